@@ -1,0 +1,39 @@
+// swift-tools-version: 6.2
+import PackageDescription
+
+let settings: [SwiftSetting] = [.enableUpcomingFeature("NonisolatedNonsendingByDefault")]
+
+func system(_ name: String, pkgConfig: String, apt: String, brew: String) -> Target {
+    .systemLibrary(
+        name: name, path: "Sources/System/\(name)", pkgConfig: pkgConfig, providers: [.apt([apt]), .brew([brew])])
+}
+
+func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
+    .target(name: name, dependencies: dependencies, swiftSettings: settings)
+}
+
+let package = Package(
+    name: "attestgate",
+    platforms: [.macOS(.v15), .iOS(.v16)],
+    products: [
+        .library(name: "AppAttest", targets: ["AppAttest"]),
+        .library(name: "PlayIntegrity", targets: ["PlayIntegrity"]),
+        .library(name: "KeyAttestation", targets: ["KeyAttestation"]),
+    ],
+    targets: [
+        .systemLibrary(name: "CPOSIX", path: "Sources/System/CPOSIX"),
+        system("COpenSSL", pkgConfig: "libcrypto", apt: "libssl-dev", brew: "openssl@3"),
+        system("CTLS", pkgConfig: "libssl", apt: "libssl-dev", brew: "openssl@3"),
+        system("CUV", pkgConfig: "libuv", apt: "libuv1-dev", brew: "libuv"),
+        system("CCurl", pkgConfig: "libcurl", apt: "libcurl4-openssl-dev", brew: "curl"),
+        system("CHiredis", pkgConfig: "hiredis", apt: "libhiredis-dev", brew: "hiredis"),
+        system("CNghttp2", pkgConfig: "libnghttp2", apt: "libnghttp2-dev", brew: "libnghttp2"),
+        system("CYAML", pkgConfig: "yaml-0.1", apt: "libyaml-dev", brew: "libyaml"),
+        system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),
+
+        module("Primitives", ["COpenSSL", "CPOSIX"]),
+        module("AppAttest", ["Primitives"]),
+        module("PlayIntegrity", ["Primitives"]),
+        module("KeyAttestation", ["Primitives"]),
+    ]
+)

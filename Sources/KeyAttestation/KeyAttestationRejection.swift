@@ -1,0 +1,58 @@
+/// Why a key attestation chain was refused.
+public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringConvertible {
+    case malformed(String)
+    case incompleteChain
+    case unknownRoot
+    /// `index` counts from the leaf.
+    case badSignature(index: Int)
+    case extensionNotOnlyInLeaf
+    case issuerNameMismatch(index: Int)
+    case notYetValid(index: Int)
+    case expired(index: Int)
+    case revoked(serial: String)
+    case notHardwareBacked(String)
+    case challengeMismatch
+    /// Keystore named a placeholder package, which it does until the phone restarts.
+    case unidentifiedApp
+    case wrongPackage(expected: String, seen: [String])
+    case wrongCertificate(expected: [Bytes], seen: [Bytes])
+
+    /// A stable name for logs and metrics.
+    public var reason: String {
+        switch self {
+        case .malformed: "malformed"
+        case .incompleteChain: "incomplete_chain"
+        case .unknownRoot: "unknown_root"
+        case .badSignature: "bad_signature"
+        case .extensionNotOnlyInLeaf: "extension_not_only_in_leaf"
+        case .issuerNameMismatch: "issuer_name_mismatch"
+        case .notYetValid: "not_yet_valid"
+        case .expired: "expired"
+        case .revoked: "revoked"
+        case .notHardwareBacked: "not_hardware_backed"
+        case .challengeMismatch: "challenge_mismatch"
+        case .unidentifiedApp: "unidentified_app"
+        case .wrongPackage: "wrong_package"
+        case .wrongCertificate: "wrong_certificate"
+        }
+    }
+
+    public var description: String {
+        switch self {
+        case .malformed(let why), .notHardwareBacked(let why): why
+        case .incompleteChain: "expected a chain of at least three certificates"
+        case .unknownRoot: "the chain does not end at a trusted key"
+        case .badSignature(let index): "certificate \(index) is not signed by the next"
+        case .extensionNotOnlyInLeaf: "expected the attestation extension in the leaf and nowhere else"
+        case .issuerNameMismatch(let index): "certificate \(index) does not name the next as its issuer"
+        case .notYetValid(let index): "certificate \(index) is not yet valid"
+        case .expired(let index): "certificate \(index) has expired"
+        case .revoked(let serial): "certificate \(serial) is on Google's revocation list"
+        case .challengeMismatch: "expected the key to be attested for this challenge, saw another"
+        case .unidentifiedApp: "Keystore could not name the app; restarting the phone cures this"
+        case .wrongPackage(let expected, let seen): "expected package \(expected), saw \(seen)"
+        case .wrongCertificate(let expected, let seen):
+            "expected signing certificate \(expected.map(\.hex)), saw \(seen.map(\.hex))"
+        }
+    }
+}

@@ -1,0 +1,75 @@
+@_exported import Primitives
+
+/// A Play Integrity verdict, in Google's spelling. Values are strings, because Google adds new ones without notice.
+public struct Verdict: Equatable, Sendable {
+    /// The three bits that an app may keep per device, and the month (`YYYYMM`) in which each was set.
+    public struct DeviceRecall: Equatable, Sendable {
+        public let bits: [Bool?]
+        public let writeMonths: [Int?]
+    }
+
+    /// What the app said its package was. It can be spoofed, so it proves nothing alone.
+    public let requestPackageName: String
+    /// Of a classic request.
+    public let nonce: Bytes?
+    /// Of a standard request.
+    public let requestHash: String?
+    public let timestamp: Timestamp
+
+    public let appRecognition: String?
+    public let packageName: String?
+    public let certificateDigests: [Bytes]
+    public let versionCode: Int?
+
+    /// Empty when the device earned no label.
+    public let deviceLabels: [String]
+    public let sdkVersion: Int?
+    public let deviceActivity: String?
+    public let deviceRecall: DeviceRecall?
+
+    public let licensing: String?
+    public let accountActivity: String?
+
+    public let appsDetected: [String]
+    public let playProtect: String?
+    public let locationSpoofingRisk: [String]
+
+    /// Play Console dictated this verdict for a tester's account.
+    public let isTestingResponse: Bool
+
+    /// Reads a verdict, bare or as `decodeIntegrityToken` wraps it. It is only as true as its source.
+    public init(json: Bytes) throws(PlayIntegrityRejection) {
+        try self.init(PlayIntegrityRejection.reading { try JSON(parsing: json) })
+    }
+
+    init(_ json: JSON) throws(PlayIntegrityRejection) {
+        let top = json["tokenPayloadExternal"] == .null ? json : json["tokenPayloadExternal"]
+        let (request, app, device) = (top["requestDetails"], top["appIntegrity"], top["deviceIntegrity"])
+        guard let package = request["requestPackageName"].string, let time = request["timestampMillis"].looseInt
+        else { throw .malformed("the verdict has no request details") }
+        (requestPackageName, timestamp) = (package, Timestamp(milliseconds: time))
+        (nonce, requestHash) = (request["nonce"].string?.base64Decoded, request["requestHash"].string)
+
+        (appRecognition, packageName) = (app["appRecognitionVerdict"].string, app["packageName"].string)
+        certificateDigests = app["certificateSha256Digest"].strings.map { $0.base64Decoded ?? [] }
+        versionCode = app["versionCode"].looseInt
+
+        deviceLabels = device["deviceRecognitionVerdict"].strings
+        sdkVersion = device["deviceAttributes"]["sdkVersion"].looseInt
+        deviceActivity = device["recentDeviceActivity"]["deviceActivityLevel"].string
+        let (recall, places) = (device["deviceRecall"], ["First", "Second", "Third"])
+        deviceRecall = recall.members.map { _ in
+            DeviceRecall(
+                bits: places.map { recall["values"]["bit" + $0].bool },
+                writeMonths: places.map { recall["writeDates"]["yyyymm" + $0].looseInt })
+        }
+
+        licensing = top["accountDetails"]["appLicensingVerdict"].string
+        accountActivity = top["accountDetails"]["accountActivity"]["activityLevel"].string
+        let environment = top["environmentDetails"]
+        appsDetected = environment["appAccessRiskVerdict"]["appsDetected"].strings
+        playProtect = environment["playProtectVerdict"].string
+        locationSpoofingRisk = environment["locationSpoofingRiskVerdict"].strings
+        isTestingResponse = top["testingDetails"]["isTestingResponse"].bool ?? false
+    }
+}

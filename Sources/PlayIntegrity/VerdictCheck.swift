@@ -1,0 +1,70 @@
+/// Why a Play Integrity token or verdict was refused.
+public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConvertible {
+    case malformed(String)
+    case undecryptable
+    case badSignature
+    case bindingMismatch
+    case wrongPackage(expected: String, seen: String)
+    case wrongCertificate(expected: [Bytes], seen: [Bytes])
+    case stale(made: Timestamp, now: Timestamp)
+
+    /// A stable name for logs and metrics.
+    public var reason: String {
+        switch self {
+        case .malformed: "malformed"
+        case .undecryptable: "undecryptable"
+        case .badSignature: "bad_signature"
+        case .bindingMismatch: "binding_mismatch"
+        case .wrongPackage: "wrong_package"
+        case .wrongCertificate: "wrong_certificate"
+        case .stale: "verdict_stale"
+        }
+    }
+
+    public var description: String {
+        switch self {
+        case .malformed(let why): why
+        case .undecryptable: "the token does not open with this app's decryption key"
+        case .badSignature: "the verdict is not signed by this app's verification key"
+        case .bindingMismatch: "expected a nonce or request hash over this request, saw another or none"
+        case .wrongPackage(let expected, let seen): "expected package \(expected), saw \(seen)"
+        case .wrongCertificate(let expected, let seen):
+            "expected signing certificate \(expected.map(\.hex)), saw \(seen.map(\.hex))"
+        case .stale(let made, let now): "expected a verdict made near \(now), saw one made at \(made)"
+        }
+    }
+
+    static func reading<Value>(_ parse: () throws -> Value) throws(PlayIntegrityRejection) -> Value {
+        do { return try parse() } catch { throw .malformed("\(error)") }
+    }
+}
+
+extension Verdict {
+    /// Checks that the verdict is for this app and this request. Judging its labels is left to the caller.
+    ///
+    /// - Parameters:
+    ///   - package: The app's package name.
+    ///   - certificates: SHA-256 digests of the accepted app signing certificates.
+    ///   - binding: The bytes that the app sent, base64url-encoded, as `nonce` or `requestHash`.
+    ///   - now: The present time.
+    ///   - maximumAge: How far from `now` the verdict's time may lie. A standard verdict may carry the time of
+    ///     its warm-up, so freshness should come from a single-use challenge inside `binding`.
+    /// - Throws: The first check that failed.
+    public func check(
+        package: String, certificates: [Bytes], binding: Bytes, at now: Timestamp, maximumAge: TimeSpan
+    ) throws(PlayIntegrityRejection) {
+        // Google pads a nonce on its way back, but returns a request hash untouched.
+        guard nonce == binding || requestHash == binding.base64URL else { throw .bindingMismatch }
+        if let other = [requestPackageName, packageName ?? package].first(where: { $0 != package }) {
+            throw .wrongPackage(expected: package, seen: other.clipped())
+        }
+        // An app that Google did not evaluate has no digests; one that it recognises must have them.
+        guard
+            certificateDigests.isEmpty
+                ? appRecognition != "PLAY_RECOGNIZED" : certificateDigests.contains(where: certificates.contains)
+        else { throw .wrongCertificate(expected: certificates, seen: certificateDigests) }
+        guard now - timestamp <= maximumAge, timestamp - now <= maximumAge else {
+            throw .stale(made: timestamp, now: now)
+        }
+    }
+}

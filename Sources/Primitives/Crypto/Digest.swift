@@ -1,0 +1,77 @@
+import COpenSSL
+
+/// A hash function. Each is fetched once, because OpenSSL 3 otherwise looks it up by name on every call.
+package struct HashAlgorithm: @unchecked Sendable {
+    let handle: OpaquePointer?
+
+    package static let sha256: HashAlgorithm = HashAlgorithm(handle: EVP_MD_fetch(nil, "SHA256", nil))
+    package static let sha384: HashAlgorithm = HashAlgorithm(handle: EVP_MD_fetch(nil, "SHA384", nil))
+    package static let sha512: HashAlgorithm = HashAlgorithm(handle: EVP_MD_fetch(nil, "SHA512", nil))
+}
+
+/// SHA-256 over data that arrives in pieces.
+package final class SHA256 {
+    private let context: OpaquePointer? = EVP_MD_CTX_new()
+
+    package init() { require(EVP_DigestInit_ex(context, HashAlgorithm.sha256.handle, nil)) }
+
+    deinit { EVP_MD_CTX_free(context) }
+
+    package func add(_ bytes: some ByteSource) {
+        require(bytes.slice.withUnsafeBytes { EVP_DigestUpdate(context, $0.baseAddress, $0.count) })
+    }
+
+    package func finish() -> Bytes {
+        var digest = Bytes(repeating: 0, count: 32)
+        require(EVP_DigestFinal_ex(context, &digest, nil))
+        return digest
+    }
+}
+
+/// A SHA-256 value held inline, to key a cache without keeping what was hashed.
+package struct Fingerprint: Hashable, Sendable {
+    private let words: SIMD4<UInt64>
+
+    package init(digest: Bytes) {
+        words = SIMD4(
+            digest[0..<8].bigEndianValue, digest[8..<16].bigEndianValue, digest[16..<24].bigEndianValue,
+            digest[24..<32].bigEndianValue)
+    }
+
+    package func hash(into hasher: inout Hasher) { hasher.combine(words[0]) }
+}
+
+extension ByteSource {
+    package var sha256: Bytes {
+        let hash = SHA256()
+        hash.add(self)
+        return hash.finish()
+    }
+
+    package func hmacSHA256(key: Bytes) -> Bytes {
+        var (code, message) = (Bytes(repeating: 0, count: 32), Bytes(slice))
+        let made = HMAC(HashAlgorithm.sha256.handle, key, Int32(key.count), &message, message.count, &code, nil)
+        require(made == nil ? 0 : 1)
+        return code
+    }
+
+    /// Compares in a time that does not depend on where the two differ.
+    package func equalsSecret(_ other: some ByteSource) -> Bool { CRYPTO_memcmp(sha256, other.sha256, 32) == 0 }
+}
+
+extension Array where Element == UInt8 {
+    package static func random(_ count: Int) -> Bytes {
+        var bytes = Bytes(repeating: 0, count: count)
+        require(RAND_bytes(&bytes, Int32(count)))
+        return bytes
+    }
+}
+
+/// Hashing and drawing random bytes fail only when OpenSSL itself is broken; going on would mean using zeros.
+private func require(_ status: Int32) { precondition(status == 1, "OpenSSL cannot hash or draw random bytes") }
+
+/// Whether a call succeeded. A failure's entry is cleared, or it would be blamed on this thread's next TLS call.
+func succeeded(_ status: Int32) -> Bool {
+    if status != 1 { ERR_clear_error() }
+    return status == 1
+}

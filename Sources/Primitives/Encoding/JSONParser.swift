@@ -1,0 +1,140 @@
+extension JSON {
+    package static let maximumDepth: Int = 32
+
+    /// Reads RFC 8259 strictly. A repeated member name is an error, since two readers could disagree on its value.
+    package init(parsing bytes: some ByteSource) throws {
+        var parser = JSONParser(bytes: bytes.slice)
+        self = try parser.value(depth: 0)
+        guard parser.peek() == nil else { throw Malformed("text follows the JSON value") }
+    }
+}
+
+private struct JSONParser {
+    private let bytes: ByteSlice
+    private var index: Int
+
+    init(bytes: ByteSlice) { (self.bytes, index) = (bytes, bytes.startIndex) }
+
+    private var invalid: Malformed { Malformed("invalid JSON at byte \(index - bytes.startIndex)") }
+    private var current: UInt8? { index < bytes.endIndex ? bytes[index] : nil }
+
+    /// The next byte that is not white space.
+    mutating func peek() -> UInt8? {
+        while let byte = current, byte.isBlank || byte == 10 || byte == 13 { index += 1 }
+        return current
+    }
+
+    private mutating func accept(_ character: Unicode.Scalar) -> Bool {
+        guard current?.is(character) == true else { return false }
+        index += 1
+        return true
+    }
+
+    private mutating func token(_ character: Unicode.Scalar) -> Bool { peek() != nil && accept(character) }
+
+    private mutating func word(_ word: String) -> Bool {
+        guard bytes[index...].starts(with: word.utf8) else { return false }
+        index += word.utf8.count
+        return true
+    }
+
+    mutating func value(depth: Int) throws -> JSON {
+        guard depth <= JSON.maximumDepth else { throw Malformed("JSON nests deeper than \(JSON.maximumDepth)") }
+        guard let first = peek() else { throw invalid }
+        if accept("\"") { return .string(try string()) }
+        if accept("{") { return try object(depth: depth) }
+        if accept("[") { return try array(depth: depth) }
+        if first.isDigit || first.is("-") { return try number() }
+        if word("true") { return .bool(true) }
+        if word("false") { return .bool(false) }
+        if word("null") { return .null }
+        throw invalid
+    }
+
+    private mutating func object(depth: Int) throws -> JSON {
+        if token("}") { return .object([]) }
+        var members: [JSON.Member] = []
+        repeat {
+            guard token("\"") else { throw invalid }
+            let name = try string()
+            guard token(":") else { throw invalid }
+            members.append(JSON.Member(name, try value(depth: depth + 1)))
+        } while token(",")
+        guard token("}") else { throw invalid }
+        let repeats =
+            members.count > 12
+            ? Set(members.map(\.name)).count < members.count
+            : members.indices.contains { last in (0..<last).contains { members[$0].name == members[last].name } }
+        guard !repeats else { throw Malformed("a JSON object repeats a name") }
+        return .object(members)
+    }
+
+    private mutating func array(depth: Int) throws -> JSON {
+        if token("]") { return .array([]) }
+        var items: [JSON] = []
+        repeat { items.append(try value(depth: depth + 1)) } while token(",")
+        guard token("]") else { throw invalid }
+        return .array(items)
+    }
+
+    private mutating func digits() throws {
+        guard current?.isDigit == true else { throw invalid }
+        while current?.isDigit == true { index += 1 }
+    }
+
+    private mutating func number() throws -> JSON {
+        let start = index
+        _ = accept("-")
+        if !accept("0") { try digits() }
+        if accept(".") { try digits() }
+        if accept("e") || accept("E") {
+            _ = accept("+") || accept("-")
+            try digits()
+        }
+        if let whole = bytes[start..<index].decimal { return .int(whole) }
+        let text = bytes[start..<index].text
+        if let whole = Int(text) { return .int(whole) }
+        guard text.utf8.count <= 64, let value = Double(text), value.isFinite else { throw invalid }
+        return .double(value)
+    }
+
+    private mutating func string() throws -> String {
+        var unescaped = Bytes()
+        while true {
+            let start = index
+            while let byte = current, byte >= 0x20, !byte.is("\""), !byte.is("\\") { index += 1 }
+            let run = bytes[start..<index]
+            if accept("\"") {
+                guard let text = String(validating: unescaped.isEmpty ? run : (unescaped + run)[...], as: UTF8.self)
+                else { throw Malformed("a JSON string is not UTF-8") }
+                return text
+            }
+            guard accept("\\") else { throw invalid }
+            unescaped += run
+            unescaped += String(try escape()).utf8
+        }
+    }
+
+    private static let escapes: [(Unicode.Scalar, Unicode.Scalar)] = [
+        ("\"", "\""), ("\\", "\\"), ("/", "/"), ("b", "\u{8}"), ("f", "\u{c}"), ("n", "\n"), ("r", "\r"), ("t", "\t"),
+    ]
+
+    private mutating func escape() throws -> Unicode.Scalar {
+        for (letter, meaning) in Self.escapes where accept(letter) { return meaning }
+        var code = try codeUnit()
+        if (0xd800..<0xdc00).contains(code) {
+            guard accept("\\"), case let low = try codeUnit(), (0xdc00..<0xe000).contains(low) else { throw invalid }
+            code = 0x10000 + (code - 0xd800) << 10 + (low - 0xdc00)
+        }
+        guard let scalar = Unicode.Scalar(code) else { throw invalid }
+        return scalar
+    }
+
+    private mutating func codeUnit() throws -> UInt32 {
+        guard accept("u") else { throw invalid }
+        let digits = bytes[index...].prefix(4).compactMap(\.hexValue)
+        guard digits.count == 4 else { throw invalid }
+        index += 4
+        return digits.reduce(0) { $0 << 4 | UInt32($1) }
+    }
+}
