@@ -35,5 +35,6 @@ let package = Package(
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),
+        module("Transport", ["Primitives", "CPOSIX", "CUV", "CTLS", "CNghttp2"]),
     ]
 )

@@ -1,3 +1,5 @@
+import CPOSIX
+
 public typealias Bytes = [UInt8]
 public typealias ByteSlice = ArraySlice<UInt8>
 
@@ -111,4 +113,14 @@ extension UInt8 {
 
     /// Compares with an ASCII character.
     @inlinable package func `is`(_ character: Unicode.Scalar) -> Bool { UInt32(self) == character.value }
+}
+
+extension ArraySlice where Element == UInt8 {
+    /// `firstIndex(of:)` by way of `memchr`, which is many times quicker on long lines.
+    package func indexOf(_ byte: UInt8) -> Int? {
+        withUnsafeBytes { buffer in
+            guard let base = buffer.baseAddress, let found = memchr(base, Int32(byte), buffer.count) else { return nil }
+            return startIndex + (UnsafeRawPointer(found) - base)
+        }
+    }
 }

@@ -1,0 +1,194 @@
+import Primitives
+
+/// Header fields in order, as ranges of one buffer. No name or value can hold a line break.
+package struct Headers: Sendable {
+    /// The names that the transport itself acts on, recognised once.
+    enum Kind: UInt8 {
+        case other, host, contentLength, transferEncoding, connection, upgrade, te, expect
+        /// Meant for one hop and otherwise ignored.
+        case hopByHop
+
+        init(_ name: ByteSlice) {
+            switch name.count {
+            case 2 where name.equalsIgnoringCase("te"): self = .te
+            case 4 where name.equalsIgnoringCase("host"): self = .host
+            case 6 where name.equalsIgnoringCase("expect"): self = .expect
+            case 7 where name.equalsIgnoringCase("upgrade"): self = .upgrade
+            case 10 where name.equalsIgnoringCase("connection"): self = .connection
+            case 10 where name.equalsIgnoringCase("keep-alive"): self = .hopByHop
+            case 14 where name.equalsIgnoringCase("content-length"): self = .contentLength
+            case 14 where name.equalsIgnoringCase("http2-settings"): self = .hopByHop
+            case 16 where name.equalsIgnoringCase("proxy-connection"): self = .hopByHop
+            case 17 where name.equalsIgnoringCase("transfer-encoding"): self = .transferEncoding
+            case 19 where name.equalsIgnoringCase("proxy-authorization"): self = .hopByHop
+            default: self = .other
+            }
+        }
+    }
+
+    struct Field {
+        let name: Range<Int>
+        let value: Range<Int>
+        let kind: Kind
+    }
+
+    package static let maximumCount: Int = 256
+
+    private(set) var storage: Bytes = []
+    private(set) var fields: [Field] = []
+
+    package init() {}
+
+    init(storage: Bytes, fields: [Field]) { (self.storage, self.fields) = (storage, fields) }
+
+    package init(_ pairs: [(name: String, value: String)]) {
+        for (name, value) in pairs { add(name: name.slice, value: value.slice) }
+    }
+
+    package var pairs: [(name: String, value: String)] { fields.map { (storage[$0.name].text, storage[$0.value].text) } }
+
+    /// The first value of a header.
+    package subscript(name: StaticString) -> ByteSlice? {
+        for field in fields where has(field, name) { return storage[field.value] }
+        return nil
+    }
+
+    package func values(_ name: StaticString) -> [ByteSlice] {
+        var found: [ByteSlice] = []
+        for field in fields where has(field, name) { found.append(storage[field.value]) }
+        return found
+    }
+
+    /// Every value of a header as one, or nil when it is absent.
+    package func joined(_ name: StaticString) -> ByteSlice? {
+        var all: ByteSlice?
+        for field in fields where has(field, name) {
+            all = all.map { $0 + ", ".utf8 + storage[field.value] } ?? storage[field.value]
+        }
+        return all
+    }
+
+    private func has(_ field: Field, _ name: StaticString) -> Bool {
+        field.name.count == name.utf8CodeUnitCount && storage[field.name].equalsIgnoringCase(name)
+    }
+
+    func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
+    func first(_ kind: Kind) -> ByteSlice? { fields.first { $0.kind == kind }.map { storage[$0.value] } }
+
+    /// The items of a comma-separated header.
+    func items(_ kind: Kind) -> [ByteSlice] {
+        var found: [ByteSlice] = []
+        for field in fields where field.kind == kind {
+            for item in storage[field.value].split(separator: UInt8(ascii: ",")) { found.append(item.trimmed) }
+        }
+        return found
+    }
+
+    func lists(_ kind: Kind, _ item: StaticString) -> Bool {
+        fields.contains { field in
+            guard field.kind == kind else { return false }
+            let value = storage[field.value]
+            guard value.contains(UInt8(ascii: ",")) else { return value.equalsIgnoringCase(item) }
+            return value.split(separator: UInt8(ascii: ",")).contains { $0.trimmed.equalsIgnoringCase(item) }
+        }
+    }
+
+    package mutating func reserve(bytes: Int, fields count: Int) {
+        storage.reserveCapacity(storage.count + bytes)
+        fields.reserveCapacity(fields.count + count)
+    }
+
+    package mutating func add(_ name: StaticString, _ value: String) {
+        let start = storage.count
+        storage.add(name)
+        storage.add(text: value)
+        finishField(at: start, nameLength: name.utf8CodeUnitCount)
+    }
+
+    package mutating func add(_ name: StaticString, bytes value: ByteSlice) {
+        let start = storage.count
+        storage.add(name)
+        storage += value
+        finishField(at: start, nameLength: name.utf8CodeUnitCount)
+    }
+
+    /// A name that is not a token is left out.
+    package mutating func add(name: ByteSlice, value: ByteSlice) {
+        guard name.isToken else { return }
+        let start = storage.count
+        storage += name
+        storage += value
+        finishField(at: start, nameLength: name.count)
+    }
+
+    /// Appends fields that were prepared earlier, without looking at them again.
+    package mutating func add(contentsOf other: Headers) {
+        let shift = storage.count
+        storage += other.storage
+        for field in other.fields {
+            let (name, value) = (field.name, field.value)
+            fields.append(
+                Field(
+                    name: name.lowerBound + shift..<name.upperBound + shift,
+                    value: value.lowerBound + shift..<value.upperBound + shift, kind: field.kind))
+        }
+    }
+
+    private mutating func finishField(at start: Int, nameLength: Int) {
+        let (name, value) = (start..<start + nameLength, start + nameLength..<storage.count)
+        if !storage[value].isFieldValue {
+            for index in value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
+        }
+        fields.append(Field(name: name, value: value, kind: Kind(storage[name])))
+    }
+
+    package mutating func remove(_ name: StaticString) { removeAll { $0.equalsIgnoringCase(name) } }
+
+    package mutating func removeAll(named matches: (ByteSlice) -> Bool) {
+        let storage = storage
+        fields.removeAll { matches(storage[$0.name]) }
+    }
+
+    /// Removes what concerned only the last hop, including whatever `Connection` names. `TE: trailers` stays.
+    /// Headers in `keeping` cannot be named away, because a proof may cover them.
+    package mutating func removeHopByHop(keeping: StaticString? = nil) {
+        var named: Set<Bytes> = []
+        for field in fields where field.kind == .connection && !storage[field.value].equalsIgnoringCase("keep-alive") {
+            for item in storage[field.value].split(separator: UInt8(ascii: ",")).map(\.trimmed)
+            where keeping.map(item.equalsIgnoringCase) != true {
+                named.insert(item.map(\.lowercased))
+            }
+        }
+        let (storage, wantsTrailers) = (storage, lists(.te, "trailers"))
+        fields.removeAll { field in
+            switch field.kind {
+            case .other: !named.isEmpty && named.contains(storage[field.name].map(\.lowercased))
+            case .host, .expect: false
+            case .contentLength, .transferEncoding, .connection, .upgrade, .te, .hopByHop: true
+            }
+        }
+        if wantsTrailers { add("TE", "trailers") }
+    }
+}
+
+extension UInt8 {
+    var isFieldByte: Bool { self >= 0x20 ? self != 0x7f : self == 0x09 }
+
+    /// RFC 9110's `tchar`, as two masks over ASCII.
+    var isTokenByte: Bool {
+        let mask: UInt64 = self < 64 ? 0x03ff_6cfa_0000_0000 : self < 128 ? 0x57ff_ffff_c7ff_fffe : 0
+        return mask &>> UInt64(self & 63) & 1 == 1
+    }
+}
+
+extension ArraySlice where Element == UInt8 {
+    package var isToken: Bool { !isEmpty && allSatisfy(\.isTokenByte) }
+
+    /// Has no early exit, so that the compiler checks many bytes at once.
+    var isFieldValue: Bool {
+        withUnsafeBufferPointer { $0.reduce(0 as UInt8) { $0 | ($1.isFieldByte ? 0 : 1) } == 0 }
+    }
+
+    /// A path and query: no space, control character or fragment.
+    package var isOriginForm: Bool { first?.is("/") == true && allSatisfy { $0 > 0x20 && $0 != 0x7f && !$0.is("#") } }
+}

@@ -1,0 +1,36 @@
+import Primitives
+
+/// What both ends of an HTTP/1.1 connection do with bodies.
+class HTTP1Channel: Channel {
+    final let connection: Connection
+    final var decoder: BodyDecoder = .sized(0)
+    /// Nil until a message is begun.
+    final var writer: MessageWriter?
+    /// How long the peer may refuse to take bytes.
+    final var patience: TimeSpan
+
+    init(_ connection: Connection, patience: TimeSpan) { (self.connection, self.patience) = (connection, patience) }
+
+    final func poll() throws -> BodyPart? {
+        try decoder.next(from: &connection.input, isAtEnd: connection.endCause == .closed && !wasAborted)
+    }
+
+    final func awaitBody(until deadline: Deadline) async throws -> Bool { try await connection.awaitInput(until: deadline) }
+
+    final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: &connection.output) }
+
+    final func end(trailers: Headers?) {
+        writer?.end(trailers: trailers, into: &connection.output)
+        if writer?.endsWithConnection == true { connection.shutDown() }
+    }
+
+    final func flush() async throws { try await connection.flush(patience: patience) }
+
+    private var wasAborted: Bool = false
+
+    final func abort() {
+        wasAborted = true
+        connection.send()
+        connection.close(reset: writer?.endsWithConnection == true && writer?.hasEnded == false)
+    }
+}

@@ -1,0 +1,178 @@
+import Primitives
+
+/// A TCP connection, with or without TLS. One task may read while another writes. It must be closed.
+package final class Connection: SocketDelegate {
+    /// Reading stops while this much is unread, which is what slows a fast sender down.
+    private static let inputLimit: Int = 64 << 10
+
+    package unowned(unsafe) let loop: EventLoop
+    /// What has arrived and is not yet consumed.
+    package var input: ByteSlice = []
+    /// What `send` will send.
+    package var output: Bytes = []
+    /// Why nothing more will arrive; nil while the connection is open.
+    package private(set) var endCause: SocketError?
+    var onEnd: (() -> Void)?
+    /// Called when a queued write has left.
+    var onDrain: (() -> Void)?
+
+    private let socket: TCPSocket
+    private let readable: Signal
+    private let writable: Signal
+    private var writeFailure: SocketError?
+    private var tls: TLSSession?
+
+    private init(on loop: EventLoop) {
+        (self.loop, socket) = (loop, TCPSocket(on: loop))
+        (readable, writable) = (Signal(on: loop), Signal(on: loop))
+        socket.delegate = self
+    }
+
+    convenience init(_ accepted: AcceptedSocket, on loop: EventLoop) {
+        self.init(on: loop)
+        if socket.adopt(accepted) { socket.setReading(true) } else { close() }
+    }
+
+    /// Connects, and with `tls` checks that the peer is `endpoint.host`.
+    package static func open(
+        _ endpoint: Endpoint, at address: IPAddress, tls: TLSClient?, on loop: EventLoop, until deadline: Deadline
+    ) async throws -> Connection {
+        let connection = Connection(on: loop)
+        do {
+            try connection.socket.connect(to: SocketAddress(address, port: endpoint.port))
+            guard await connection.writable.wait(until: deadline) else { throw SocketError.timedOut }
+            if let failure = connection.writeFailure { throw failure }
+            connection.socket.setReading(true)
+            if let tls { try await connection.secure(with: tls.session(host: endpoint.host), until: deadline) }
+            return connection
+        } catch {
+            connection.close()
+            throw error
+        }
+    }
+
+    /// Connects to the first of the host's addresses that answers.
+    package static func open(
+        _ endpoint: Endpoint, tls: TLSClient? = nil, on loop: EventLoop, until deadline: Deadline
+    ) async throws -> Connection {
+        var failure: any Error = SocketError.timedOut
+        for address in try await loop.resolve(endpoint.host, until: deadline) where loop.now < deadline {
+            do { return try await open(endpoint, at: address, tls: tls, on: loop, until: deadline) } catch {
+                failure = error
+            }
+        }
+        throw failure
+    }
+
+    /// Runs the TLS handshake. Bytes that have already arrived are its beginning.
+    func secure(with session: TLSSession, until deadline: Deadline) async throws {
+        let early = input
+        (tls, input) = (session, [])
+        early.withUnsafeBytes(received)
+        while !session.isEstablished { try await receive(until: deadline) }
+    }
+
+    var isSecure: Bool { tls != nil }
+    var negotiatedHTTP2: Bool { tls?.negotiatedProtocol == "h2" }
+
+    // MARK: Reading
+
+    /// Waits for news: more input, the end, or `interrupt`. False when the deadline came first.
+    /// Throws if the connection has already ended.
+    package func awaitInput(until deadline: Deadline) async throws -> Bool {
+        if let endCause { throw endCause }
+        if input.isEmpty { input = [] }
+        socket.setReading(true)
+        return await readable.wait(until: deadline)
+    }
+
+    /// As `awaitInput`, with a missed deadline as an error.
+    package func receive(until deadline: Deadline) async throws {
+        guard try await awaitInput(until: deadline) else { throw SocketError.timedOut }
+    }
+
+    /// Wakes the reader, so that it looks at its state again.
+    package func interrupt() { readable.fire() }
+
+    func received(_ bytes: UnsafeRawBufferPointer) {
+        if let tls {
+            let cause = tls.decrypt(bytes, into: &input)
+            transmit(tls.takeCiphertext())
+            if let cause { return ended(cause) }
+        } else if input.isEmpty {
+            input = Bytes(bytes)[...]
+        } else {
+            input.append(contentsOf: bytes)
+        }
+        if input.count >= Self.inputLimit { socket.setReading(false) }
+        readable.fire()
+    }
+
+    func ended(_ cause: SocketError) {
+        guard endCause == nil else { return }
+        endCause = cause
+        socket.setReading(false)
+        readable.fire()
+        onEnd.take()?()
+    }
+
+    // MARK: Writing
+
+    package var queuedBytes: Int { socket.queuedBytes }
+
+    /// Sends `output` without waiting. A failure shows in the next `flush`.
+    package func send() {
+        guard !output.isEmpty else { return }
+        transmit(tls?.encrypt(output) ?? output)
+        // An idle connection keeps only a small buffer.
+        output.removeAll(keepingCapacity: output.capacity <= 2048)
+    }
+
+    /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.
+    package func flush(patience: TimeSpan) async throws {
+        send()
+        while writeFailure == nil, case let before = socket.queuedBytes, before > 0 {
+            guard await writable.wait(until: loop.now + patience) || socket.queuedBytes < before else {
+                throw SocketError.timedOut
+            }
+        }
+        if let writeFailure { throw writeFailure }
+    }
+
+    private func transmit(_ bytes: Bytes) {
+        guard !bytes.isEmpty, writeFailure == nil else { return }
+        do { try socket.write(bytes) } catch { wrote(failure: error as? SocketError ?? .closed) }
+    }
+
+    func wrote(failure: SocketError?) {
+        writeFailure = writeFailure ?? failure
+        writable.fire()
+        if failure == nil { onDrain?() }
+    }
+
+    // MARK: Closing
+
+    /// Ends the sending direction.
+    package func shutDown() {
+        send()
+        if let tls { transmit(tls.closeNotify()) }
+        socket.shutDown()
+    }
+
+    /// Closes without losing the reply: unread input would make the kernel reset the connection.
+    func closeGently() async {
+        shutDown()
+        let deadline = loop.now + .seconds(2)
+        repeat { input = [] } while (try? await awaitInput(until: deadline)) == true && loop.now < deadline
+        close()
+    }
+
+    /// With `reset`, the peer sees a failure and not an end.
+    package func close(reset: Bool = false) {
+        guard !socket.isClosed else { return }
+        socket.close(reset: reset)
+        onDrain = nil
+        wrote(failure: .closed)
+        ended(.closed)
+    }
+}
