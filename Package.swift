@@ -16,6 +16,7 @@ let package = Package(
     name: "attestgate",
     platforms: [.macOS(.v15), .iOS(.v16)],
     products: [
+        .executable(name: "attestgate", targets: ["attestgate"]),
         .library(name: "AppAttest", targets: ["AppAttest"]),
         .library(name: "PlayIntegrity", targets: ["PlayIntegrity"]),
         .library(name: "KeyAttestation", targets: ["KeyAttestation"]),
@@ -36,5 +37,14 @@ let package = Package(
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),
         module("Transport", ["Primitives", "CPOSIX", "CUV", "CTLS", "CNghttp2"]),
+        module("Store", ["Primitives", "Transport", "CHiredis", "CSQLite"]),
+        module("Policy", ["Primitives", "CYAML"]),
+        .target(
+            name: "Gateway",
+            dependencies: ["AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Transport", "CCurl"],
+            resources: ["html", "css", "js"].map { .embedInCode("Admin/Dashboard/dashboard.\($0)") },
+            swiftSettings: settings),
+        module("Simulator", ["Primitives", "Transport"]),
+        .executableTarget(name: "attestgate", dependencies: ["Gateway", "Simulator", "CPOSIX"], swiftSettings: settings),
     ]
 )

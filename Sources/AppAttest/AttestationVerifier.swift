@@ -18,7 +18,7 @@ public struct VerifiedAttestation: Sendable {
     /// On a Mac, whether System Integrity Protection and Full Security are both on. Nil elsewhere.
     public var isSecureMac: Bool? { platform == "macosx" ? accessControl == Self.secureMacBlob : nil }
 
-    package static let secureMacBlob: Bytes =
+    private static let secureMacBlob: Bytes =
         "MEAMAjExMDowCQwCb2uhAwEB/zAJDAJvYaEDAQH/MAsMBG9kZWyhAwEB/zAVDARvc2duoAYMBHJzZWMwBaYDAgEB".base64Decoded ?? []
 }
 

@@ -74,10 +74,10 @@ public struct ChainVerifier: Sendable {
         _ der: [Bytes], revoked: RevocationList, at now: Timestamp
     ) throws(KeyAttestationRejection) -> VerifiedChain {
         guard der.count <= Self.maximumLength else {
-            throw .malformed("the chain has more than \(Self.maximumLength) certificates")
+            throw .unreadable("the chain has more than \(Self.maximumLength) certificates")
         }
         let chain: [Certificate]
-        do { chain = try der.map(Certificate.init(der:)) } catch { throw .malformed("\(error)") }
+        do { chain = try der.map(Certificate.init(der:)) } catch { throw .unreadable("\(error)") }
         guard chain.count >= 3 else { throw .incompleteChain }
         guard pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo) else { throw .unknownRoot }
         // From the root down, so that no key is used before it is trusted.

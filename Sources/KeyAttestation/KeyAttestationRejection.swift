@@ -1,5 +1,7 @@
 /// Why a key attestation chain was refused.
 public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringConvertible {
+    /// Not a list of certificates at all.
+    case unreadable(String)
     case malformed(String)
     case incompleteChain
     case unknownRoot
@@ -20,6 +22,7 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
     /// A stable name for logs and metrics.
     public var reason: String {
         switch self {
+        case .unreadable: "unreadable"
         case .malformed: "malformed"
         case .incompleteChain: "incomplete_chain"
         case .unknownRoot: "unknown_root"
@@ -39,7 +42,7 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
 
     public var description: String {
         switch self {
-        case .malformed(let why), .notHardwareBacked(let why): why
+        case .unreadable(let why), .malformed(let why), .notHardwareBacked(let why): why
         case .incompleteChain: "expected a chain of at least three certificates"
         case .unknownRoot: "the chain does not end at a trusted key"
         case .badSignature(let index): "certificate \(index) is not signed by the next"

@@ -48,6 +48,13 @@ extension ByteSource {
         return hash.finish()
     }
 
+    /// Redis names a script by this. It protects nothing.
+    package var sha1: Bytes {
+        var digest = Bytes(repeating: 0, count: 20)
+        require(slice.withUnsafeBytes { EVP_Digest($0.baseAddress, $0.count, &digest, nil, EVP_sha1(), nil) })
+        return digest
+    }
+
     package func hmacSHA256(key: Bytes) -> Bytes {
         var (code, message) = (Bytes(repeating: 0, count: 32), Bytes(slice))
         let made = HMAC(HashAlgorithm.sha256.handle, key, Int32(key.count), &message, message.count, &code, nil)

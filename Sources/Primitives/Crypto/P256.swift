@@ -28,6 +28,7 @@ public struct P256PublicKey: Hashable, Sendable {
     /// The DER SubjectPublicKeyInfo.
     public var der: Bytes { Self.infoPrefix + point }
 
+    package var isOnCurve: Bool { PublicKey(self) != nil }
     package var x: Bytes { Bytes(point[1...32]) }
     package var y: Bytes { Bytes(point[33...]) }
 

@@ -57,11 +57,7 @@ public struct Timestamp: Comparable, Hashable, Sendable {
     public init(milliseconds: Int) { self.milliseconds = min(max(milliseconds, -(1 << 50)), 1 << 50) }
     public init(seconds: Int) { self.init(milliseconds: min(max(seconds, -(1 << 50)), 1 << 50) * 1000) }
 
-    public static var now: Timestamp {
-        var time = timespec()
-        clock_gettime(CLOCK_REALTIME, &time)
-        return Timestamp(milliseconds: time.tv_sec * 1000 + time.tv_nsec / 1_000_000)
-    }
+    public static var now: Timestamp { Timestamp(milliseconds: microseconds(on: CLOCK_REALTIME) / 1000) }
 
     package static let distantPast: Timestamp = Timestamp(milliseconds: 0)
 
@@ -84,8 +80,13 @@ public struct Timestamp: Comparable, Hashable, Sendable {
 package typealias WallClock = @Sendable () -> Timestamp
 
 /// Microseconds on a clock that never steps, for measuring how long work took.
-package func monotonicMicroseconds() -> Int {
+package func monotonicMicroseconds() -> Int { microseconds(on: CLOCK_MONOTONIC) }
+
+/// The processor time that this process has used.
+package func processorMicroseconds() -> Int { microseconds(on: CLOCK_PROCESS_CPUTIME_ID) }
+
+private func microseconds(on clock: clockid_t) -> Int {
     var time = timespec()
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return time.tv_sec * 1_000_000 + time.tv_nsec / 1000
 }

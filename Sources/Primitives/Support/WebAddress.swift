@@ -4,6 +4,8 @@ package struct Endpoint: Hashable, Sendable, CustomStringConvertible {
     package let host: String
     package let port: Int
 
+    package static let anyLoopbackPort: Endpoint = Endpoint(host: "127.0.0.1", port: 0)
+
     package init(host: String, port: Int) { (self.host, self.port) = (host, port) }
 
     /// Reads `host:port` or `[v6]:port`; the port may be left out when there is a default.

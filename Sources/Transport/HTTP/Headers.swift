@@ -59,6 +59,12 @@ package struct Headers: Sendable {
         return found
     }
 
+    package func values(named matches: (ByteSlice) -> Bool) -> [ByteSlice] {
+        var found: [ByteSlice] = []
+        for field in fields where matches(storage[field.name]) { found.append(storage[field.value]) }
+        return found
+    }
+
     /// Every value of a header as one, or nil when it is absent.
     package func joined(_ name: StaticString) -> ByteSlice? {
         var all: ByteSlice?
@@ -74,15 +80,6 @@ package struct Headers: Sendable {
 
     func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
     func first(_ kind: Kind) -> ByteSlice? { fields.first { $0.kind == kind }.map { storage[$0.value] } }
-
-    /// The items of a comma-separated header.
-    func items(_ kind: Kind) -> [ByteSlice] {
-        var found: [ByteSlice] = []
-        for field in fields where field.kind == kind {
-            for item in storage[field.value].split(separator: UInt8(ascii: ",")) { found.append(item.trimmed) }
-        }
-        return found
-    }
 
     func lists(_ kind: Kind, _ item: StaticString) -> Bool {
         fields.contains { field in
@@ -119,19 +116,6 @@ package struct Headers: Sendable {
         storage += name
         storage += value
         finishField(at: start, nameLength: name.count)
-    }
-
-    /// Appends fields that were prepared earlier, without looking at them again.
-    package mutating func add(contentsOf other: Headers) {
-        let shift = storage.count
-        storage += other.storage
-        for field in other.fields {
-            let (name, value) = (field.name, field.value)
-            fields.append(
-                Field(
-                    name: name.lowerBound + shift..<name.upperBound + shift,
-                    value: value.lowerBound + shift..<value.upperBound + shift, kind: field.kind))
-        }
     }
 
     private mutating func finishField(at start: Int, nameLength: Int) {

@@ -21,7 +21,7 @@ package struct RequestHead: Sendable {
     package var expectsContinue: Bool { hasBody && !isHTTP10 && headers.lists(.expect, "100-continue") }
 
     /// Sending it twice does no more than sending it once (RFC 9110, 9.2.2).
-    var isIdempotent: Bool {
+    package var isIdempotent: Bool {
         switch method {
         case "GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE": true
         default: false

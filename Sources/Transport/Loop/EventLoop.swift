@@ -126,7 +126,7 @@ package struct LoopBound<Value>: @unchecked Sendable {
     }
 
     package func use<Result: Sendable>(_ body: @escaping @Sendable (Value) async throws -> Result) async throws -> Result {
-        try await loop.run { try await body(value) }
+        loop.isCurrent ? try await body(value) : try await loop.run { try await body(value) }
     }
 }
 
@@ -143,4 +143,22 @@ func closeAndRelease(_ handle: UnsafeMutableRawPointer) {
 let releaseHandle: uv_close_cb = { handle in
     if let data = handle?.pointee.data { Unmanaged<AnyObject>.fromOpaque(data).release() }
     handle?.deallocate()
+}
+
+extension EventLoop {
+    /// Runs `transform` on all items at once, on this loop, so that their store commands share round trips.
+    /// Waits for all of them, and then throws the first failure.
+    package func map<Item, Output>(_ items: [Item], _ transform: @escaping (Item) async throws -> Output) async throws -> [Output] {
+        var (results, remaining) = ([Result<Output, any Error>?](repeating: nil, count: items.count), items.count)
+        let done = Signal(on: self)
+        for (index, item) in items.enumerated() {
+            spawn {
+                do { results[index] = .success(try await transform(item)) } catch { results[index] = .failure(error) }
+                remaining -= 1
+                if remaining == 0 { done.fire() }
+            }
+        }
+        while remaining > 0 { _ = await done.wait(until: .never) }
+        return try results.compactMap { try $0?.get() }
+    }
 }

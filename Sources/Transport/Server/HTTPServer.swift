@@ -69,7 +69,7 @@ package final class HTTPServer: Sendable {
 
     /// A server on one loop and a free loopback port, for mocks and samples.
     package static func local(
-        on loop: EventLoop, at endpoint: Endpoint = Endpoint(host: "127.0.0.1", port: 0),
+        on loop: EventLoop, at endpoint: Endpoint = .anyLoopbackPort,
         settings: ServerSettings = ServerSettings(), answer: @escaping @Sendable (any Exchange) async throws -> Void
     ) async throws -> HTTPServer {
         let handler = LoopBound<any HTTPHandler>(ClosureHandler(answer), on: loop)

@@ -73,7 +73,6 @@ package final class Connection: SocketDelegate {
     }
 
     var isSecure: Bool { tls != nil }
-    var negotiatedHTTP2: Bool { tls?.negotiatedProtocol == "h2" }
 
     // MARK: Reading
 

@@ -21,12 +21,6 @@ final class TLSSession {
 
     var isEstablished: Bool { SSL_is_init_finished(handle) == 1 }
 
-    var negotiatedProtocol: String {
-        var (name, length): (UnsafePointer<UInt8>?, UInt32) = (nil, 0)
-        SSL_get0_alpn_selected(handle, &name, &length)
-        return String(decoding: UnsafeBufferPointer(start: name, count: Int(length)), as: UTF8.self)
-    }
-
     /// Feeds the handshake or decrypts. The result is why the session is over, if it is.
     func decrypt(_ ciphertext: UnsafeRawBufferPointer, into plain: inout ByteSlice) -> SocketError? {
         if !ciphertext.isEmpty { BIO_write(incoming, ciphertext.baseAddress, Int32(ciphertext.count)) }

@@ -35,8 +35,8 @@ final class Backend {
     }
 
     /// A call on a connection that is already open.
-    func reuse() -> (any Call)? {
-        if let connection = shared.first(where: { $0.isUsable && $0.hasRoom }) { return call(on: connection) }
+    func reuse(http1: Bool) -> (any Call)? {
+        if settings.usesHTTP2, !http1 { return shared.first { $0.isUsable && $0.hasRoom }.map(call) }
         while let connection = idle.popLast() {
             if isFresh(connection) {
                 busy += 1
@@ -52,21 +52,22 @@ final class Backend {
         busy += 1
         defer { busy -= 1 }
         guard settings.usesHTTP2, !http1 else {
-            let connection = HTTP1ClientConnection(try await connect(), patience: settings.sendTimeout)
+            let connection = HTTP1ClientConnection(try await connect(settings.tls), patience: settings.sendTimeout)
             connection.onRelease = { [self] in takeBack($0, isReusable: $1) }
             busy += 1
             return connection
         }
         for _ in 0..<64 {
-            try await dialling.run { shared.append(HTTP2ClientConnection(try await connect(), idleTimeout: settings.idleTimeout)) }
-            if let call = reuse() { return call }
+            try await dialling.run { shared.append(HTTP2ClientConnection(try await connect(settings.tlsForHTTP2), idleTimeout: settings.idleTimeout)) }
+            if let call = reuse(http1: false) { return call }
         }
         throw SocketError.failed("the server takes no HTTP/2 stream")
     }
 
-    private func connect() async throws -> Connection {
-        try await Connection.open(
-            url.endpoint, at: address, tls: url.isSecure ? settings.tls : nil, on: loop,
+    private func connect(_ tls: TLSClient?) async throws -> Connection {
+        guard tls != nil || !url.isSecure else { throw SocketError.failed("TLS is not set up") }
+        return try await Connection.open(
+            url.endpoint, at: address, tls: url.isSecure ? tls : nil, on: loop,
             until: loop.now + settings.connectTimeout)
     }
 

@@ -49,7 +49,7 @@ package final class Relay {
         var (tried, cause) = ([Backend](), "no address")
         while tried.count <= min(upstream.addressCount, 3), let backend = only ?? upstream.choose(avoiding: tried) {
             let isRepeat = tried.contains { $0 === backend }
-            let pooled = isRepeat ? nil : backend.reuse()
+            let pooled = isRepeat ? nil : backend.reuse(http1: head.isWebSocket)
             do {
                 call = if let pooled { pooled } else { try await backend.dial(http1: head.isWebSocket) }
             } catch {

@@ -5,6 +5,8 @@ package struct UpstreamSettings: Sendable {
     package var addresses: [WebAddress]
     /// Needed when an address is `https`.
     package var tls: TLSClient?
+    /// The same, offering `h2`. A WebSocket still needs the other.
+    package var tlsForHTTP2: TLSClient?
     package var usesHTTP2: Bool = false
     package var connectTimeout: TimeSpan = .seconds(5)
     package var sendTimeout: TimeSpan = .seconds(60)

@@ -1,0 +1,103 @@
+import Primitives
+
+extension App {
+    static func all(_ value: Value) -> [App] {
+        let identities = Identities()
+        return value.named.map { name, value in
+            var app = App(name: name)
+            value.section { section in
+                app.apple = section["apple"]?.section { Apple($0, identities) }
+                app.android = section["android"]?.section { Android($0, identities) }
+                app.debug = (section["debug"]?.items(allowingNone: true) ?? []).compactMap {
+                    $0.section { DebugCredential($0, identities) }
+                }
+                if value.entries.isEmpty { value.report("`\(name)` has no platform", fix: "add `apple`, `android` or `debug`") }
+            }
+            return app
+        }
+    }
+}
+
+/// Evidence finds its app by an App ID, a package or a credential, so each may stand only once.
+private final class Identities {
+    private var lines: [String: Int] = [:]
+
+    func claim(_ identity: String, by value: Value) {
+        guard let first = lines.updateValue(value.node.position.line, forKey: value.name + identity) else { return }
+        value.report("this `\(value.name)` is already used on line \(first)", fix: "give it to one app, once")
+    }
+}
+
+extension App.Apple {
+    fileprivate init(_ section: Section, _ identities: Identities) {
+        self.init()
+        for item in section.require("app_ids", example: "[ABCDE12345.com.example.shop]")?.items() ?? [] {
+            let id = item.parse("the ten-character App ID prefix, a dot and the bundle ID") { text -> String? in
+                guard let (prefix, bundle) = text.cut(at: "."), prefix.utf8.count == 10, !bundle.isEmpty,
+                    prefix.utf8.allSatisfy({ $0.isDigit || $0.isLetter && $0 != $0.lowercased }), Self.isBundleName(bundle)
+                else { return nil }
+                return text
+            }
+            guard let id else { continue }
+            identities.claim(id, by: item)
+            appIDs.append(id)
+        }
+        section.read("counter_window", into: &counterWindow) { $0.number(in: 0...1024) }
+        section.read("reattest_after", into: &reattestAfter, \.durationOrZero)
+        section.read("receipt_max_age", into: &receiptMaxAge, \.duration)
+        section.read("signed_requests", into: &signedRequests) { value in
+            value.isMap
+                ? value.section { $0["query"]?.flag == false ? .pathOnly : .pathAndQuery }
+                : value.flag.map { $0 ? .pathAndQuery : .off }
+        }
+        fraudMetric = section["fraud_metric"]?.section { metric in
+            let team = metric.require("team_id", example: "ABCDE12345")?.identifier
+            let keyID = metric.require("key_id", example: "KEY1234567")?.identifier
+            let rate = metric["rate"]?.rate ?? Rate(count: 20, period: .seconds(1))
+            guard let key = metric.require("key", example: "AuthKey.p8")?.file, let team, let keyID else { return nil }
+            return FraudMetric(teamID: team, keyID: keyID, key: key, rate: rate)
+        }
+        expected = section["expect"].map { Condition.all($0, on: .apple) } ?? Condition.usualLaunch
+    }
+
+    fileprivate static func isBundleName(_ text: String) -> Bool {
+        !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
+    }
+}
+
+extension App.Android {
+    fileprivate init(_ section: Section, _ identities: Identities) {
+        self.init()
+        if let value = section.require("package", example: "com.example.shop") {
+            package = value.parse("a package name such as com.example.shop") { App.Apple.isBundleName($0) ? $0 : nil } ?? ""
+            identities.claim(package, by: value)
+        }
+        certificates = section.require("certificates", example: "[\"9D:2A:…\"]")?.items().compactMap(\.digest) ?? []
+        credentials = section["service_account"].flatMap { value in
+            guard value.isMap else { return value.file.map(Credentials.keyFile) }
+            return value.section { $0.require("metadata", example: "true")?.flag == true ? .metadataService : nil }
+        }
+        if [section["decryption_key"], section["verification_key"]].contains(where: { $0 != nil }) {
+            let decryption = section.require("decryption_key", example: "${PLAY_DECRYPTION_KEY}")
+            let verification = section.require("verification_key", example: "${PLAY_VERIFICATION_KEY}")?.text
+            if let decryption, let secret = decryption.text, let verification {
+                classicKeys = (secret, verification, decryption.node.position)
+            }
+        }
+        section.read("reattest_after", into: &reattestAfter, \.durationOrZero)
+        section.read("outage_grace", into: &outageGrace, \.durationOrZero)
+        section.read("verdict_max_age", into: &verdictMaxAge, \.duration)
+        section.read("daily_decodes", into: &dailyDecodes) { $0.number(in: 1...1_000_000_000) }
+    }
+}
+
+extension App.DebugCredential {
+    fileprivate init?(_ section: Section, _ identities: Identities) {
+        let name = section.require("name", example: "ci")?.identifier
+        let expires = section.require("expires", example: "2027-06-01")?.date
+        guard let value = section.require("sha256", example: "DIGEST"), let digest = value.digest, let name, let expires
+        else { return nil }
+        identities.claim(digest.hex, by: value)
+        self.init(name: name, sha256: digest, expires: expires)
+    }
+}

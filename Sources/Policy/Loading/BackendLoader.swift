@@ -1,0 +1,102 @@
+import Primitives
+
+extension ClientTLS {
+    fileprivate init(_ section: Section) {
+        self.init(authority: section["ca"]?.file, serverName: section["server_name"]?.text)
+        if [section["certificate"], section["key"]].contains(where: { $0 != nil }) { identity = CertificateFiles(section) }
+    }
+}
+
+extension UpstreamPolicy {
+    init(name: String, _ value: Value) {
+        self.init(name: name)
+        if value.isMap { value.section { read($0) } } else { urls = Self.origins(value) }
+    }
+
+    private mutating func read(_ section: Section) {
+        urls = section.require("url", example: "http://127.0.0.1:9000").map(Self.origins) ?? []
+        section.read("tls", into: &tls) { $0.section(ClientTLS.init) }
+        if urls.contains(where: { !$0.isSecure }) {
+            section["tls"]?.report("`tls` has no effect on an http:// address", fix: "write https://")
+        }
+        section.read("http2", into: &usesHTTP2, \.flag)
+        host = section["host"]?.parse("a host name") { Endpoint($0, defaultPort: 0) == nil ? nil : $0 }
+        section.read("connect_timeout", into: &connectTimeout, \.duration)
+        section.read("timeout", into: &timeout, \.duration)
+        section.read("idle_timeout", into: &idleTimeout, \.duration)
+        section.read("max_connection_age", into: &maxConnectionAge, \.duration)
+        section.read("dns_refresh", into: &dnsRefresh, \.duration)
+        healthCheck = section["health_check"]?.section { check in
+            let every = check["interval"]?.duration ?? .seconds(5)
+            let path = check.require("path", example: "/health")?.parse("a path such as /health") { text in
+                text.hasPrefix("/") && text.utf8.allSatisfy { $0 > 0x20 && $0 < 0x7f } ? text : nil
+            }
+            return path.map { ($0, every) }
+        }
+    }
+
+    private static func origins(_ value: Value) -> [WebAddress] {
+        value.items().compactMap { item in
+            guard let url = item.url else { return nil }
+            if !["", "/"].contains(url.target) {
+                item.report("an upstream's URL cannot have a path", fix: "put the path in the route's `add_prefix`")
+            }
+            return url
+        }
+    }
+}
+
+extension StorePolicy {
+    init?(_ value: Value) {
+        var redis = Redis()
+        if value.isMap {
+            value.section { redis.read($0) }
+        } else if let text = value.text, text.lowercased().hasPrefix("sqlite:") {
+            let path = String(text.dropFirst(text.dropFirst(7).hasPrefix("//") ? 9 : 7))
+            if path.isEmpty || path.hasPrefix(":") { value.report("the store needs a file", fix: "write sqlite:attestgate.db") }
+            self = .sqlite(path: value.resolved(path))
+            return
+        } else {
+            value.parse("sqlite:FILE, redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { redis.add(url: $0) }
+        }
+        guard !redis.seeds.isEmpty else { return nil }
+        self = .redis(redis)
+    }
+}
+
+extension StorePolicy.Redis {
+    fileprivate mutating func read(_ section: Section) {
+        for item in section.require("url", example: "redis://127.0.0.1:6379")?.items() ?? [] {
+            item.parse("redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { add(url: $0) }
+        }
+        (sentinelName, sentinelPassword) = (section["sentinel"]?.text, section["sentinel_password"]?.text)
+        (username, password) = (section["username"]?.text ?? username, section["password"]?.text ?? password)
+        section.read("database", into: &database) { $0.number(in: 0...65535) }
+        section.read("key_prefix", into: &keyPrefix) { value in
+            value.parse("at most 64 letters, digits and : . _ -") { text in
+                text.utf8.count <= 64 && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || ":._-".utf8.contains($0) } ? text : nil
+            }
+        }
+        guard let settings = section["tls"] else { return }
+        if tls == nil { settings.report("`tls` has no effect on a redis:// address", fix: "write rediss://") }
+        tls = settings.section(ClientTLS.init)
+    }
+
+    /// Takes in `redis[s]://[[user]:password@]host[:port][/database]`; nil if it is not that.
+    fileprivate mutating func add(url: String) -> Void? {
+        guard let (scheme, slashed) = url.cut(at: ":"), ["redis", "rediss"].contains(scheme.lowercased()), slashed.hasPrefix("//")
+        else { return nil }
+        var rest = slashed.dropFirst(2)
+        if let at = rest.lastIndex(of: "@") {
+            let (user, secret) = rest[..<at].cut(at: ":") ?? ("", String(rest[..<at]))
+            (username, password) = (user.isEmpty ? nil : user.percentDecoded.text, secret.percentDecoded.text)
+            rest = rest[rest.index(after: at)...]
+        }
+        let (authority, number) = rest.cut(at: "/") ?? (String(rest), "")
+        guard let endpoint = Endpoint(authority, defaultPort: 6379), let index = number.isEmpty ? database : number.slice.decimal
+        else { return nil }
+        (seeds, database) = (seeds + [endpoint], index)
+        if scheme.lowercased() == "rediss" { tls = ClientTLS() }
+        return ()
+    }
+}

@@ -1,0 +1,176 @@
+import Primitives
+
+extension Policy {
+    package static let maximumFileSize: Int = YAMLTree.maximumSize
+
+    /// Reads a policy. `path` names the file in messages, and anchors the relative paths in it.
+    package init(yaml: Bytes, path: String, environment: @escaping (String) -> String?) throws(PolicyError) {
+        self = try Self.load(yaml, path: path, environment: environment).policy
+    }
+
+    /// Also gives the keys that the loader looked for in the sections that the file has.
+    package static func load(
+        _ yaml: Bytes, path: String, environment: @escaping (String) -> String?
+    ) throws(PolicyError) -> (policy: Policy, keys: Set<String>) {
+        let directory = path.lastIndex(of: "/").map { String(path[...$0]) } ?? ""
+        let context = LoadContext(directory: directory, environment: environment)
+        let root = Value(node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
+        var policy = Policy()
+        if root.isMap {
+            root.section { policy.read($0) }
+        } else {
+            root.report("the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
+        }
+        guard context.errors.isEmpty else { throw context.errors }
+        return (policy, context.keys)
+    }
+
+    private mutating func read(_ top: Section) {
+        readListeners(top)
+        top.read("workers", into: &workers) { $0.isWord("auto") ? nil : $0.number(in: 1...256) }
+        store = top["store"].flatMap(StorePolicy.init) ?? .sqlite(path: top.whole.resolved("attestgate.db"))
+        top["log"]?.section { $0.read("access", into: &accessLog) { $0.choice() } }
+        top["session"]?.section { session.read($0) }
+        if case .redis = store, session.keys.isEmpty {
+            top["store"]?.report(
+                "replicas on Redis must share their session key",
+                fix: "run `attestgate keygen session.pem` and add `session: {keys: [session.pem]}`")
+        }
+        top["limits"]?.section { limits.read($0) }
+        top["drain"]?.section { section in
+            section.read("delay", into: &drain.delay, \.durationOrZero)
+            section.read("timeout", into: &drain.timeout, \.durationOrZero)
+        }
+        top["retention"]?.section { section in
+            section.read("installs", into: &retention.installs, \.duration)
+            section.read("history", into: &retention.history, \.duration)
+        }
+        top["alerts"]?.section { alerts.read($0) }
+        top["vendors"]?.section { vendors.read($0) }
+
+        let upstreamList = forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]
+        upstreams = upstreamList?.named.map(UpstreamPolicy.init) ?? []
+        apps = top.require("apps", example: "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}").map(App.all) ?? []
+        tiers = top["tiers"].map(Tiers.init) ?? .standard
+        if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
+    }
+
+    private mutating func readListeners(_ top: Section) {
+        top.read("listen", into: &listen, \.listenAddress)
+        admin = top["admin"].flatMap(Admin.init)
+        publicURLs = (top["public_url"]?.items() ?? []).compactMap(\.url)
+        trustedProxies = (top["trusted_proxies"]?.items(allowingNone: true) ?? []).compactMap {
+            $0.parse("an address or a block such as 10.0.0.0/8", IPRange.init)
+        }
+        top.read("proxy_protocol", into: &usesProxyProtocol, \.flag)
+        if usesProxyProtocol, trustedProxies.isEmpty {
+            top["proxy_protocol"]?.report("anyone could claim any address", fix: "list the load balancers in `trusted_proxies`")
+        }
+        certificates = (top["tls"]?.items() ?? []).compactMap { $0.section { CertificateFiles($0) } }
+        forwardAuth = (top["forward_auth"]?.items() ?? []).compactMap { $0.section(ForwardAuth.init) }
+    }
+}
+
+extension Value {
+    /// Whether this is the scalar `word`, in any case.
+    func isWord(_ word: String) -> Bool {
+        if case .scalar = node.content { text?.lowercased() == word } else { false }
+    }
+
+    /// The entries of a map of names, of which there must be one at least.
+    var named: [(name: String, value: Value)] {
+        let entries = entries
+        if isMap, entries.isEmpty { report("`\(name)` is empty", fix: "add an entry") }
+        return entries.compactMap { key, value in key.identifier.map { ($0, value) } }
+    }
+}
+
+extension CertificateFiles {
+    init?(_ section: Section) {
+        let certificate = section.require("certificate", example: "cert.pem")?.file
+        guard let key = section.require("key", example: "key.pem")?.file, let certificate else { return nil }
+        self.init(certificate: certificate, key: key)
+    }
+}
+
+extension Policy.Admin {
+    fileprivate init?(_ value: Value) {
+        var address = value.isMap ? nil : value.listenAddress
+        var secret: String?
+        if value.isMap {
+            value.section { section in
+                address = section.require("listen", example: "127.0.0.1:9901")?.listenAddress
+                secret = section["token"]?.parse("16 characters or more", isSecret: true) { $0.utf8.count >= 16 ? $0 : nil }
+            }
+        }
+        guard let address else { return nil }
+        self.init(listen: address, token: secret)
+    }
+}
+
+extension Policy.ForwardAuth {
+    fileprivate init?(_ section: Section) {
+        let address = section.require("listen", example: "127.0.0.1:8081")?.listenAddress
+        let dialect: Dialect? = section.require("dialect", example: "nginx")?.choice()
+        let bringsBody = section["body"]?.flag ?? false
+        if bringsBody, dialect == .nginx || dialect == .caddy {
+            section["body"]?.report("nginx and Caddy send no body to a decision service", fix: "take `body` out")
+        }
+        guard let address, let dialect else { return nil }
+        self.init(listen: address, dialect: dialect, bringsBody: bringsBody)
+    }
+}
+
+extension Policy.Session {
+    fileprivate mutating func read(_ section: Section) {
+        section.read("ttl", into: &ttl) { $0.duration(in: .seconds(1)...TimeSpan.hours(24)) }
+        section.read("challenge_ttl", into: &challengeTTL) { $0.duration(in: .seconds(1)...TimeSpan.hours(1)) }
+        section.read("keys", into: &keys, \.files)
+    }
+}
+
+extension Policy.Limits {
+    fileprivate mutating func read(_ section: Section) {
+        section.read("max_signed_body", into: &maxSignedBody) { $0.size(in: 0...1 << 30) }
+        section.read("enrollments", into: &enrollments, \.rate)
+        section.read("per_address", into: &perAddress, \.rate)
+        section.read("renewals", into: &renewals, \.rate)
+        heldBodies = max(heldBodies, maxSignedBody)
+        section.read("held_bodies", into: &heldBodies) { [maxSignedBody] in $0.size(in: maxSignedBody...1 << 40) }
+        section.read("max_header_size", into: &maxHeaderSize) { $0.size(in: 4096...128 << 10) }
+        section.read("connections", into: &connections) { $0.number(in: 1...10_000_000) }
+        section.read("requests", into: &requests) { $0.number(in: 1...10_000_000) }
+        section.read("streams", into: &streams) { $0.number(in: 1...1000) }
+        section.read("header_timeout", into: &headerTimeout, \.duration)
+        section.read("body_timeout", into: &bodyTimeout, \.duration)
+        section.read("send_timeout", into: &sendTimeout, \.duration)
+        section.read("idle_timeout", into: &idleTimeout, \.duration)
+    }
+}
+
+extension Policy.Alerts {
+    fileprivate mutating func read(_ section: Section) {
+        webhook = section["webhook"]?.url
+        secret = (webhook == nil ? section["secret"] : section.require("secret", example: "${ALERT_SECRET}"))?.text
+        section.read("period", into: &period) { $0.duration(in: .seconds(1)...TimeSpan.days(30)) }
+        section.read("fraud_metric", into: &fraudMetric) { $0.number(in: 0...1_000_000) }
+        section.read("unsupported_per_user", into: &unsupportedPerUser) { $0.number(in: 1...1_000_000) }
+        section.read("unsupported_per_app", into: &unsupportedPerApp) { $0.number(in: 1...1_000_000_000) }
+    }
+}
+
+extension Policy.Vendors {
+    fileprivate mutating func read(_ section: Section) {
+        isSet = true
+        section["apple"]?.section { apple in
+            apple.read("attestation_roots", into: &appleAttestationRoots, \.files)
+            apple.read("receipt_roots", into: &appleReceiptRoots, \.files)
+            appleFraudURL = apple["fraud_url"]?.url
+        }
+        section["google"]?.section { google in
+            google.read("attestation_roots", into: &googleRoots, \.files)
+            (googleDecodeURL, googleStatusURL) = (google["decode_url"]?.url, google["status_url"]?.url)
+            googleMetadataURL = google["metadata_url"]?.url
+        }
+    }
+}

@@ -1,0 +1,102 @@
+import Primitives
+
+/// The kinds of scalar that a policy holds.
+extension Value {
+    var flag: Bool? { parse("true or false", Self.flag) }
+
+    static func flag(_ text: String) -> Bool? {
+        ["true": true, "yes": true, "on": true, "false": false, "no": false, "off": false][text.lowercased()]
+    }
+
+    func number(in range: ClosedRange<Int>) -> Int? {
+        parse("a whole number from \(range.lowerBound) to \(range.upperBound)") { text in
+            text.filter { $0 != "_" }.slice.decimal.flatMap { range.contains($0) ? $0 : nil }
+        }
+    }
+
+    var duration: TimeSpan? { duration(in: .milliseconds(1)...TimeSpan.days(3650)) }
+    var durationOrZero: TimeSpan? { duration(in: .zero...TimeSpan.days(3650)) }
+
+    func duration(in range: ClosedRange<TimeSpan>) -> TimeSpan? {
+        parse("a time with its unit (ms, s, m, h or d), from \(range.lowerBound) to \(range.upperBound)") { text in
+            (text == "0" ? .zero : TimeSpan(text)).flatMap { range.contains($0) ? $0 : nil }
+        }
+    }
+
+    func size(in range: ClosedRange<Int>) -> Int? {
+        let units = ["": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "kb": 1000, "mb": 1_000_000, "gb": 1_000_000_000]
+        return parse("a size such as 64KiB or 1MiB, from \(range.lowerBound) to \(range.upperBound) bytes") { text in
+            let digits = text.slice.prefix(while: \.isDigit)
+            guard let count = digits.decimal, let unit = units[text.dropFirst(digits.count).trimmed.lowercased()],
+                count <= range.upperBound / unit, count * unit >= range.lowerBound
+            else { return nil }
+            return count * unit
+        }
+    }
+
+    var rate: Rate? {
+        parse("a rate such as 80/s, 60/m or 1000/h") { text in
+            guard let (count, unit) = text.cut(at: "/"), let count = count.trimmed.slice.decimal,
+                (1...1_000_000_000).contains(count), let period = TimeSpan(unit.trimmed) ?? TimeSpan("1" + unit.trimmed),
+                period > .zero, period <= .days(365)
+            else { return nil }
+            return Rate(count: count, period: period)
+        }
+    }
+
+    /// One of `names`, in any case.
+    func choice(of names: [String]) -> String? {
+        parse("") { text in
+            if let match = names.first(where: { $0 == text }) ?? names.first(where: { $0.lowercased() == text.lowercased() }) {
+                return match
+            }
+            let fix = text.nearest(in: names).map { "did you mean `\($0)`?" } ?? "use one of \(names.joined(separator: ", "))"
+            throw Problem("`\(name)` cannot be `\(text.clipped(to: 80))`", fix: names.isEmpty ? "define it first" : fix)
+        }
+    }
+
+    func choice<Option: CaseIterable & RawRepresentable<String>>() -> Option? {
+        choice(of: Option.allCases.map(\.rawValue)).flatMap(Option.init(rawValue:))
+    }
+
+    /// A name that is safe in a header, a metric and a store key.
+    var identifier: String? {
+        parse("a name of at most 64 letters, digits, dots, dashes and underscores") { text in
+            let isSafe = text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
+            return isSafe && (1...64).contains(text.utf8.count) ? text : nil
+        }
+    }
+
+    var listenAddress: Endpoint? {
+        parse("an IP address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"") { text in
+            Endpoint(text).flatMap { $0.host == "localhost" || IPAddress($0.host) != nil ? $0 : nil }
+        }
+    }
+
+    var url: WebAddress? { parse("a URL that starts with http:// or https://", isSecret: true) { WebAddress($0) } }
+
+    var file: FileReference? { parse("a file's path") { $0.isEmpty ? nil : FileReference(path: resolved($0), position: node.position) } }
+    var files: [FileReference] { items().compactMap(\.file) }
+
+    func resolved(_ path: String) -> String { path.hasPrefix("/") ? path : context.directory + path }
+
+    /// A SHA-256 value.
+    var digest: Bytes? {
+        parse("32 bytes as hex, hex with colons, or base64") { text in
+            [Bytes(hex: text.filter { $0 != ":" }), text.base64Decoded].compactMap { $0 }.first { $0.count == 32 }
+        }
+    }
+
+    /// A bare date means the start of that day, in UTC.
+    var date: Timestamp? {
+        parse("a date such as 2027-06-01") { Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z") }
+    }
+
+    /// A path prefix, without its final slash.
+    var pathPrefix: Bytes? {
+        parse("a path such as /api") { text in
+            guard text.hasPrefix("/"), !text.contains("*"), (try? PathPattern(text)) != nil else { return nil }
+            return Bytes(text.hasSuffix("/") ? text.slice.dropLast() : text.slice)
+        }
+    }
+}

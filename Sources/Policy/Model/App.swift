@@ -1,0 +1,53 @@
+import Primitives
+
+package enum Platform: String, CaseIterable, Sendable { case apple, android, debug }
+
+/// One product, on each platform that it ships on.
+package struct App: Sendable {
+    package struct Apple: Sendable {
+        package enum SignedRequests: Sendable { case off, pathAndQuery, pathOnly }
+
+        package struct FraudMetric: Sendable {
+            package let teamID: String
+            package let keyID: String
+            package let key: FileReference
+            package let rate: Rate
+        }
+
+        package var appIDs: [String] = []
+        package var counterWindow: Int = 0
+        package var reattestAfter: TimeSpan = .hours(24)
+        package var receiptMaxAge: TimeSpan = .minutes(5)
+        package var signedRequests: SignedRequests = .off
+        package var fraudMetric: FraudMetric?
+        /// Facts outside these raise an alert, and change nothing else.
+        package var expected: [Condition] = []
+    }
+
+    package struct Android: Sendable {
+        package enum Credentials: Sendable {
+            case keyFile(FileReference)
+            case metadataService
+        }
+
+        package var package: String = ""
+        package var certificates: [Bytes] = []
+        package var credentials: Credentials?
+        package var classicKeys: (decryption: String, verification: String, position: Position)?
+        package var reattestAfter: TimeSpan = .hours(24)
+        package var outageGrace: TimeSpan = .hours(24)
+        package var verdictMaxAge: TimeSpan = .hours(24)
+        package var dailyDecodes: Int = 10000
+    }
+
+    package struct DebugCredential: Sendable {
+        package let name: String
+        package let sha256: Bytes
+        package let expires: Timestamp
+    }
+
+    package let name: String
+    package var apple: Apple?
+    package var android: Android?
+    package var debug: [DebugCredential] = []
+}

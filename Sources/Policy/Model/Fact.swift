@@ -1,0 +1,89 @@
+import Primitives
+
+/// Something that evidence or history says about an install.
+package enum Fact: String, CaseIterable, Sendable {
+    case environment, launch, os
+    case bundleVersion = "bundle_version", osVersion = "os_version", macSecure = "mac_secure", fraudMetric = "fraud_metric"
+
+    case app, device, license, activity, testing
+    case versionCode = "version_code", sdkVersion = "sdk_version", playProtect = "play_protect", accessRisk = "access_risk"
+
+    case key, boot, provisioning
+    case bootKey = "boot_key", patchAge = "patch_age"
+
+    case userInstalls = "user_installs", installUsers = "install_users"
+
+    package enum Kind: Equatable {
+        case choice([String])
+        case flag, number, version, text, hex
+    }
+
+    package static let fromApple: [Fact] = [.environment, .launch, .bundleVersion, .os, .osVersion, .macSecure, .fraudMetric]
+    package static let fromPlay: [Fact] = [
+        .app, .device, .license, .versionCode, .sdkVersion, .playProtect, .accessRisk, .activity, .testing,
+    ]
+    package static let fromKeyAttestation: [Fact] = [.key, .boot, .bootKey, .provisioning, .patchAge]
+
+    package static func all(on platform: Platform) -> [Fact] {
+        (platform == .apple ? fromApple : platform == .android ? fromPlay + fromKeyAttestation : []) + [.userInstalls, .installUsers]
+    }
+
+    package var kind: Kind {
+        switch self {
+        case .environment: .choice(["production", "development"])
+        case .launch: .choice(["app_store", "testflight", "development", "enterprise", "developer_id", "other"])
+        case .app: .choice(["PLAY_RECOGNIZED", "UNRECOGNIZED_VERSION", "UNEVALUATED", "UNKNOWN"])
+        case .device: .choice(["BASIC", "DEVICE", "STRONG", "VIRTUAL"].map { "MEETS_\($0)_INTEGRITY" } + ["UNKNOWN"])
+        case .license: .choice(["LICENSED", "UNLICENSED", "UNEVALUATED", "UNKNOWN"])
+        case .activity: .choice((1...4).map { "LEVEL_\($0)" } + ["UNEVALUATED", "DEVICE_ACTIVITY_LEVEL_UNSPECIFIED"])
+        case .playProtect:
+            .choice([
+                "NO_ISSUES", "NO_DATA", "POSSIBLE_RISK", "MEDIUM_RISK", "HIGH_RISK", "UNEVALUATED",
+                "PLAY_PROTECT_VERDICT_UNSPECIFIED",
+            ])
+        case .accessRisk:
+            .choice(
+                ["INSTALLED", "CAPTURING", "OVERLAYS", "CONTROLLING"].flatMap { ["KNOWN_" + $0, "UNKNOWN_" + $0] }
+                    + ["APPS_DETECTED_UNSPECIFIED"])
+        case .key: .choice(["tee", "strongbox"])
+        case .boot: .choice(["verified", "self_signed", "unverified"])
+        case .provisioning: .choice(["factory", "remote"])
+        case .macSecure, .testing: .flag
+        case .fraudMetric, .versionCode, .sdkVersion, .patchAge, .userInstalls, .installUsers: .number
+        case .bundleVersion, .osVersion: .version
+        case .os: .text
+        case .bootKey: .hex
+        }
+    }
+}
+
+/// What is known about an install. A fact with no value is unreported.
+package struct Facts: Equatable, Sendable {
+    package var values: [String: [String]]
+
+    package init(_ values: [String: [String]] = [:]) { self.values = values }
+
+    package subscript(fact: Fact) -> [String] {
+        get { values[fact.rawValue] ?? [] }
+        // A phone chooses some of these texts, and they are stored.
+        set { values[fact.rawValue] = newValue.isEmpty ? nil : newValue.prefix(16).map { $0.clipped(to: 128) } }
+    }
+
+    package mutating func set(_ fact: Fact, _ value: (some LosslessStringConvertible)?) {
+        self[fact] = value.map { [String($0)] } ?? []
+    }
+
+    package var json: JSON {
+        .object(
+            Fact.allCases.compactMap { fact in
+                guard let first = self[fact].first else { return nil }
+                let value: JSON =
+                    switch fact.kind {
+                    case .flag: .bool(first == "true")
+                    case .number: Int(first)?.json ?? first.json
+                    default: fact == .device || fact == .accessRisk ? self[fact].json : first.json
+                    }
+                return JSON.Member(fact.rawValue, value)
+            })
+    }
+}

@@ -1,0 +1,163 @@
+import Primitives
+
+/// A whole policy file, checked. Files that it names have not been opened.
+package struct Policy: Sendable {
+    package enum AccessLog: String, CaseIterable, Sendable { case all, refusals, none }
+
+    package struct Admin: Equatable, Sendable {
+        package var listen: Endpoint
+        package var token: String?
+    }
+
+    package struct Session: Sendable {
+        package var ttl: TimeSpan = .minutes(10)
+        package var challengeTTL: TimeSpan = .minutes(2)
+        package var keys: [FileReference] = []
+    }
+
+    package struct Limits: Sendable {
+        package var maxSignedBody: Int = 1 << 20
+        package var enrollments: Rate = Rate(count: 80, period: .seconds(1))
+        package var perAddress: Rate = Rate(count: 600, period: .minutes(1))
+        /// Applies only just after the epoch has changed, when every token ends at once.
+        package var renewals: Rate = Rate(count: 5000, period: .seconds(1))
+        package var heldBodies: Int = 256 << 20
+        package var maxHeaderSize: Int = 32 << 10
+        package var connections: Int = 20000
+        package var requests: Int = 20000
+        package var streams: Int = 128
+        package var headerTimeout: TimeSpan = .seconds(10)
+        package var bodyTimeout: TimeSpan = .seconds(60)
+        package var sendTimeout: TimeSpan = .seconds(60)
+        package var idleTimeout: TimeSpan = .seconds(90)
+    }
+
+    package struct Drain: Sendable {
+        /// How long readiness fails before the ports close. Only with an admin listener.
+        package var delay: TimeSpan = .seconds(5)
+        package var timeout: TimeSpan = .seconds(20)
+    }
+
+    package struct Retention: Sendable {
+        package var installs: TimeSpan = .days(180)
+        package var history: TimeSpan = .days(90)
+    }
+
+    package struct Alerts: Sendable {
+        package var webhook: WebAddress?
+        package var secret: String?
+        package var period: TimeSpan = .hours(1)
+        package var fraudMetric: Int = 10
+        package var unsupportedPerUser: Int = 5
+        package var unsupportedPerApp: Int = 100
+    }
+
+    package struct ForwardAuth: Equatable, Sendable {
+        package enum Dialect: String, CaseIterable, Sendable { case nginx, traefik, caddy, envoy }
+
+        package var listen: Endpoint
+        package var dialect: Dialect
+        /// The proxy is set up to send the whole body.
+        package var bringsBody: Bool
+    }
+
+    /// Replacements for the built-in roots and addresses.
+    package struct Vendors: Sendable {
+        package var isSet: Bool = false
+        package var appleAttestationRoots: [FileReference] = []
+        package var appleReceiptRoots: [FileReference] = []
+        package var appleFraudURL: WebAddress?
+        package var googleRoots: [FileReference] = []
+        package var googleDecodeURL: WebAddress?
+        package var googleStatusURL: WebAddress?
+        package var googleMetadataURL: WebAddress?
+    }
+
+    package var listen: Endpoint = Endpoint(host: "127.0.0.1", port: 8080)
+    package var admin: Admin?
+    /// Nil means one for each core.
+    package var workers: Int?
+    package var publicURLs: [WebAddress] = []
+    package var trustedProxies: [IPRange] = []
+    package var usesProxyProtocol: Bool = false
+    package var certificates: [CertificateFiles] = []
+    package var store: StorePolicy = .sqlite(path: "")
+    package var accessLog: AccessLog = .all
+    package var session: Session = Session()
+    package var limits: Limits = Limits()
+    package var drain: Drain = Drain()
+    package var retention: Retention = Retention()
+    package var alerts: Alerts = Alerts()
+    package var forwardAuth: [ForwardAuth] = []
+    package var upstreams: [UpstreamPolicy] = []
+    package var apps: [App] = []
+    package var tiers: Tiers = Tiers([])
+    package var routes: RouteTable = RouteTable([])
+    package var vendors: Vendors = Vendors()
+
+    package func app(named name: String) -> App? { apps.first { $0.name == name } }
+}
+
+/// So many in so long.
+package struct Rate: Equatable, Sendable, CustomStringConvertible {
+    package let count: Int
+    package let period: TimeSpan
+
+    package init(count: Int, period: TimeSpan) { (self.count, self.period) = (count, period) }
+
+    package var description: String {
+        let unit = period.description
+        return "\(count)/" + (unit.count == 2 && unit.hasPrefix("1") ? String(unit.dropFirst()) : unit)
+    }
+}
+
+/// A file that the policy names, and where it does so.
+package struct FileReference: Equatable, Sendable {
+    package let path: String
+    package let position: Position
+
+    package static func == (left: FileReference, right: FileReference) -> Bool { left.path == right.path }
+}
+
+package struct CertificateFiles: Equatable, Sendable {
+    package let certificate: FileReference
+    package let key: FileReference
+}
+
+/// How to trust, and be trusted by, a server that the gateway calls.
+package struct ClientTLS: Equatable, Sendable {
+    package var authority: FileReference?
+    package var identity: CertificateFiles?
+    package var serverName: String?
+}
+
+package enum StorePolicy: Equatable, Sendable {
+    package struct Redis: Equatable, Sendable {
+        package var seeds: [Endpoint] = []
+        package var sentinelName: String?
+        package var sentinelPassword: String?
+        package var username: String?
+        package var password: String?
+        package var database: Int = 0
+        package var keyPrefix: String = "attestgate:"
+        package var tls: ClientTLS?
+    }
+
+    case sqlite(path: String)
+    case redis(Redis)
+}
+
+package struct UpstreamPolicy: Sendable {
+    package let name: String
+    package var urls: [WebAddress] = []
+    package var tls: ClientTLS = ClientTLS()
+    package var usesHTTP2: Bool = false
+    /// Replaces the client's `Host`.
+    package var host: String?
+    package var connectTimeout: TimeSpan = .seconds(5)
+    package var timeout: TimeSpan = .seconds(60)
+    package var idleTimeout: TimeSpan = .seconds(4)
+    package var maxConnectionAge: TimeSpan = .minutes(5)
+    package var dnsRefresh: TimeSpan = .seconds(10)
+    package var healthCheck: (path: String, every: TimeSpan)?
+}

@@ -1,0 +1,88 @@
+import Primitives
+
+/// How much a request must prove, least first.
+package enum ProofLevel: String, CaseIterable, Comparable, Sendable {
+    case none, token, dpop, signed, attested
+
+    package static func < (left: ProofLevel, right: ProofLevel) -> Bool { left.rank < right.rank }
+
+    private var rank: Int {
+        switch self {
+        case .none: 0
+        case .token: 1
+        case .dpop: 2
+        case .signed: 3
+        case .attested: 4
+        }
+    }
+}
+
+/// Which requests a rule is for, and what it demands of them.
+package final class Route: Sendable {
+    package struct Grants: Sendable {
+        package var maxLifetime: TimeSpan = .hours(24)
+        package var maxUses: Int = 1
+    }
+
+    package struct CORS: Sendable {
+        /// Lower case; `*` stands for any.
+        package var origins: [String] = []
+        package var allowsCredentials: Bool = false
+        package var maxAge: TimeSpan = .minutes(10)
+    }
+
+    package struct Demands: Sendable {
+        package var proof: ProofLevel = .signed
+        package var tier: String = "standard"
+        package var apps: [String]?
+        package var allowsStepUp: Bool = false
+        /// The share of client addresses that are held to the rule, in hundredths of a percent.
+        package var enforcedShare: Int = 10000
+        package var forwardsOnOutage: Bool = false
+        package var rateLimits: [String: Rate] = [:]
+        package var maxAttestationAge: TimeSpan?
+        package var grants: Grants?
+        package var cors: CORS?
+
+        package var mode: String {
+            let percent = enforcedShare % 100 == 0 ? String(enforcedShare / 100) : String(Double(enforcedShare) / 100)
+            return enforcedShare == 10000 ? "enforce" : enforcedShare == 0 ? "observe" : percent + "%"
+        }
+
+        /// An address keeps its place as the share grows, so a ramp only ever adds clients.
+        package func isEnforced(for address: @autoclosure () -> IPAddress) -> Bool {
+            if enforcedShare == 10000 || enforcedShare == 0 { return enforcedShare > 0 }
+            return address().subscriber.sha256.prefix(8).bigEndianValue % 10000 < enforcedShare
+        }
+    }
+
+    package struct Forwarding: Sendable {
+        /// Nil only in a policy that serves forward auth alone.
+        package var upstream: Int?
+        package var timeout: TimeSpan?
+        package var stripPrefix: Bytes = []
+        package var addPrefix: Bytes = []
+    }
+
+    /// For logs and metrics; unique in its policy.
+    package let name: String
+    package let position: Position
+    package let path: PathPattern
+    package let methods: Set<String>?
+    package let hosts: Set<String>?
+    package let demands: Demands
+    package let forwarding: Forwarding
+
+    init(
+        name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?, demands: Demands,
+        forwarding: Forwarding
+    ) {
+        (self.name, self.position, self.path, self.methods, self.hosts) = (name, position, path, methods, hosts)
+        (self.demands, self.forwarding) = (demands, forwarding)
+    }
+
+    /// A nil method or host stands for one that no route names.
+    func applies(toMethod method: String?, host: String?) -> Bool {
+        (methods.map { method.map($0.contains) ?? false } ?? true) && (hosts.map { host.map($0.contains) ?? false } ?? true)
+    }
+}

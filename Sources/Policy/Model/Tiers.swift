@@ -1,0 +1,117 @@
+import Primitives
+
+/// What a tier accepts for one fact.
+package struct Condition: Sendable, CustomStringConvertible {
+    indirect enum Test: Sendable {
+        case unreported
+        case equals(String)
+        /// `accepted` holds -1, 0 or 1 for less than, equal to or greater than `bound`.
+        case compares(bound: Version, accepted: Set<Int>)
+        case not([Test])
+
+        func holds(for values: [String]) -> Bool {
+            switch self {
+            case .unreported: values.isEmpty
+            case .equals(let expected): values.contains(expected)
+            case .compares(let bound, let accepted): values.contains { Version($0).map { accepted.contains($0.order(to: bound)) } ?? false }
+            case .not(let tests): !values.isEmpty && !tests.contains { $0.holds(for: values) }
+            }
+        }
+    }
+
+    package let fact: Fact
+    let tests: [Test]
+    /// As the operator wrote it.
+    package let description: String
+
+    package func shortfall(in facts: Facts) -> Shortfall? {
+        let values = facts[fact]
+        return tests.contains { $0.holds(for: values) } ? nil : Shortfall(condition: self, seen: values)
+    }
+}
+
+/// Numbers with dots between them; a missing part counts as zero.
+struct Version: Sendable {
+    private let parts: [Int]
+
+    init?(_ text: String) {
+        let pieces = text.pieces(".")
+        parts = pieces.compactMap(\.slice.decimal)
+        guard parts.count == pieces.count else { return nil }
+    }
+
+    func order(to other: Version) -> Int {
+        let (left, right) = (parts + other.parts.map { _ in 0 }, other.parts + parts.map { _ in 0 })
+        return left == right ? 0 : left.lexicographicallyPrecedes(right) ? -1 : 1
+    }
+}
+
+/// A condition that an install does not meet.
+package struct Shortfall: Sendable, CustomStringConvertible {
+    package let condition: Condition
+    package let seen: [String]
+
+    package var description: String {
+        "\(condition.fact.rawValue): expected \(condition), saw \(seen.isEmpty ? "unreported" : seen.joined(separator: ", "))"
+    }
+}
+
+package struct Tier: Sendable {
+    /// For each platform that is let in, alternatives of which one must hold in full.
+    typealias Entries = [Platform: [[Condition]]]
+
+    package let name: String
+    let entries: Entries
+    let observed: Entries
+
+    /// What keeps an install out, by the alternative that it misses least. Nil if the tier is closed to its platform.
+    package func shortfalls(of facts: Facts, on platform: Platform) -> [Shortfall]? {
+        Self.nearestMiss(entries[platform], facts)
+    }
+
+    /// The same for the conditions that are only watched.
+    package func observedShortfalls(of facts: Facts, on platform: Platform) -> [Shortfall] {
+        Self.nearestMiss(observed[platform], facts) ?? []
+    }
+
+    private static func nearestMiss(_ alternatives: [[Condition]]?, _ facts: Facts) -> [Shortfall]? {
+        alternatives?.map { $0.compactMap { $0.shortfall(in: facts) } }.min { $0.count < $1.count }
+    }
+}
+
+/// The tiers, best first. `debug` lies below them all.
+package struct Tiers: Sendable {
+    package static let debug: String = "debug"
+
+    package let all: [Tier]
+    package let names: [String]
+
+    init(_ all: [Tier]) { (self.all, names) = (all, all.map(\.name) + [Self.debug]) }
+
+    /// The first tier whose conditions hold, if any.
+    package func tier(for facts: Facts, on platform: Platform) -> String? {
+        platform == .debug ? Self.debug : all.first { $0.shortfalls(of: facts, on: platform)?.isEmpty == true }?.name
+    }
+
+    /// Whether any condition looks at this fact.
+    package func mention(_ fact: Fact) -> Bool {
+        all.contains { tier in [tier.entries, tier.observed].flatMap(\.values).joined().joined().contains { $0.fact == fact } }
+    }
+
+    package subscript(name: String) -> Tier? { all.first { $0.name == name } }
+
+    /// False for a tier that this policy does not have.
+    package func tier(_ held: String, reaches needed: String) -> Bool {
+        guard let held = names.firstIndex(of: held), let needed = names.firstIndex(of: needed) else { return false }
+        return held <= needed
+    }
+
+    /// Why an install is not in a tier: a short name for counting, and a sentence.
+    package func why(not name: String, for facts: Facts, on platform: Platform) -> (reason: String, detail: String) {
+        guard let missed = self[name]?.shortfalls(of: facts, on: platform) else {
+            return ("platform", "\(name) is closed to \(platform.rawValue)")
+        }
+        guard let first = missed.first else { return ("renewal_pending", "the facts have changed since the token was made") }
+        return (first.condition.fact.rawValue, missed.map(\.description).joined(separator: "; "))
+    }
+}

@@ -1,0 +1,77 @@
+import Primitives
+
+/// A path in which `*` stands for one segment and `**` for any number.
+package struct PathPattern: Sendable {
+    private enum Part: Equatable {
+        case literal(ByteSlice)
+        case one, any
+    }
+
+    package let text: String
+    /// The liberties that make a difference to the pattern itself.
+    let liberties: PathReading
+    private let strict: [Part]
+    private let lenient: [PathReading: [Part]]
+
+    init(_ text: String) throws {
+        let path = text.slice
+        guard path.first?.is("/") == true else { throw Problem("a path must start with /", fix: "write /\(text)") }
+        guard path.count <= 1024, path.allSatisfy({ $0 > 0x20 && $0 < 0x7f && !$0.is("?") && !$0.is("#") }) else {
+            throw Problem("a path cannot hold a query, a space or a character beyond ASCII", fix: "write it as it is sent, with %XX")
+        }
+        guard !PathReading.isTreacherous(path) else {
+            throw Problem("no request with a dot segment, backslash or NUL is served", fix: "take it out")
+        }
+        for segment in text.pieces("/") {
+            guard !segment.contains("*") || segment == "*" || segment == "**" else {
+                throw Problem("`\(segment)` mixes * with other characters", fix: "use * or ** as a whole segment")
+            }
+            guard !segment.hasPrefix("{"), !segment.hasPrefix(":") else {
+                throw Problem("`\(segment)` would match only itself", fix: "write * for any one segment")
+            }
+        }
+        func parts(_ reading: PathReading) -> [Part] {
+            reading.segments(of: path).map { $0.text == "*" ? .one : $0.text == "**" ? .any : .literal($0) }
+        }
+        let own = PathReading(affecting: path)
+        (self.text, liberties) = (text, own)
+        strict = parts([])
+        lenient = own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: PathReading.all.mixtures.map { ($0, parts($0)) })
+    }
+
+    private func parts(_ reading: PathReading) -> [Part] { lenient.isEmpty ? strict : lenient[reading] ?? strict }
+
+    func matches(_ segments: [ByteSlice], as reading: PathReading) -> Bool {
+        Self.glob(parts(reading), count: segments.count) { part, index in
+            if case .literal(let literal) = part { literal == segments[index] } else { !segments[index].isEmpty }
+        }
+    }
+
+    /// Whether this matches every path that `other` does, once both are read leniently.
+    func covers(_ other: PathPattern) -> Bool {
+        let theirs = other.parts(.all)
+        return Self.glob(parts(.all), count: theirs.count) { part, index in
+            part == .one ? theirs[index] != .any : part == theirs[index]
+        }
+    }
+
+    /// Returns only to the latest `**`, so the work is at most the product of the two lengths.
+    private static func glob(_ parts: [Part], count: Int, accepts: (Part, Int) -> Bool) -> Bool {
+        var (next, index) = (0, 0)
+        var resume: (next: Int, index: Int)?
+        while index < count {
+            if next < parts.count, case .any = parts[next] {
+                next += 1
+                if next == parts.count { return true }
+                resume = (next, index)
+            } else if next < parts.count, accepts(parts[next], index) {
+                (next, index) = (next + 1, index + 1)
+            } else if let back = resume {
+                (next, index, resume) = (back.next, back.index + 1, (back.next, back.index + 1))
+            } else {
+                return false
+            }
+        }
+        return parts[next...].allSatisfy { $0 == .any }
+    }
+}

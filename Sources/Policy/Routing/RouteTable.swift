@@ -1,0 +1,75 @@
+import Primitives
+
+/// The routes in order. A request is served only if every reading of it selects the same one.
+package struct RouteTable: Sendable {
+    package enum Match: Sendable {
+        case route(Route)
+        case none
+        case ambiguous(String)
+    }
+
+    /// The most that the path's length times the number of its readings may come to.
+    package static let maximumWork: Int = 64 << 10
+
+    package let all: [Route]
+    private let namedHosts: Set<String>
+    private let liberties: PathReading
+
+    init(_ routes: [Route]) {
+        all = routes
+        namedHosts = Set(routes.flatMap { $0.hosts ?? [] })
+        liberties = routes.reduce([]) { $0.union($1.path.liberties) }
+    }
+
+    /// `overrides` are the values of any method-override headers.
+    package func match(method: String, overrides: [String] = [], host: ByteSlice, path: ByteSlice) -> Match {
+        guard !PathReading.isTreacherous(path) else {
+            return .ambiguous("the path holds a dot segment, a backslash or a NUL")
+        }
+        let host = namedHosts.isEmpty ? nil : Self.hostName(host.text)
+        guard namedHosts.isEmpty || host.map(namedHosts.contains) == true else { return .none }
+        let asSent = first(method: method, host: host, segments: PathReading().segments(of: path), as: [])
+
+        let taken = PathReading(affecting: path).union(liberties)
+        let isPlainMethod = overrides.isEmpty && method.utf8.allSatisfy { !$0.isLetter || $0 != $0.lowercased }
+        if taken.isEmpty, isPlainMethod { return asSent.map(Match.route) ?? .none }
+
+        let methods = Set([method] + ([method] + overrides).map { $0.trimmed.uppercased() })
+        let readings = taken.mixtures
+        guard readings.count * path.count * methods.count <= Self.maximumWork else {
+            return .ambiguous("the path has too many readings to compare")
+        }
+        for reading in readings {
+            let segments = reading.segments(of: path)
+            for method in methods {
+                guard case let other = first(method: method, host: host, segments: segments, as: reading), other !== asSent
+                else { continue }
+                return .ambiguous(
+                    "as sent it selects \(asSent?.name ?? "no route"), read leniently \(other?.name ?? "no route")")
+            }
+        }
+        return asSent.map(Match.route) ?? .none
+    }
+
+    private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathReading) -> Route? {
+        for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host) {
+            return route
+        }
+        return nil
+    }
+
+    /// Without its port, its case or a final dot.
+    package static func hostName(_ authority: String) -> String? {
+        Endpoint(authority, defaultPort: 0).map { $0.host.hasSuffix(".") ? String($0.host.dropLast()) : $0.host }
+    }
+
+    /// An earlier route that takes requests from this one, if together the earlier ones take them all.
+    func shadow(of index: Int) -> Route? {
+        let route = all[index]
+        let wider = all[..<index].filter { $0.path.covers(route.path) }
+        let methods: [String?] = route.methods.map(Array.init) ?? [nil]
+        let hosts: [String?] = route.hosts.map(Array.init) ?? (namedHosts.isEmpty ? [nil] : Array(namedHosts))
+        let takers = methods.flatMap { method in hosts.map { host in wider.first { $0.applies(toMethod: method, host: host) } } }
+        return takers.contains { $0 == nil } ? nil : takers.compactMap { $0 }.min { $0.position < $1.position }
+    }
+}

@@ -1,0 +1,96 @@
+import Primitives
+
+/// One enrolled copy of an app: what was established about it, and never what was concluded.
+package struct Install: Equatable, Sendable {
+    /// A user that the API has named on this install.
+    package struct User: Equatable, Sendable {
+        package let id: String
+        package let lastSeen: Timestamp
+
+        package init(id: String, lastSeen: Timestamp) { (self.id, self.lastSeen) = (id, lastSeen) }
+    }
+
+    package let id: String
+    package var app: String
+    package let platform: String
+    package var enrolledAt: Timestamp
+    /// When platform evidence last arrived.
+    package var attestedAt: Timestamp
+    package var renewedAt: Timestamp
+    /// The thumbprint of the session key.
+    package var sessionKey: String?
+    /// The App Attest key, on Apple.
+    package var attestKey: P256PublicKey?
+    package var appID: String?
+    /// The serial numbers of the key attestation chain, on Android.
+    package var serials: [String] = []
+    /// The digest of the credential, for a debug install.
+    package var credential: String?
+    package var facts: [String: [String]] = [:]
+    /// The most recently named comes last.
+    package var users: [User] = []
+    /// Until when the last user's second factor counts.
+    package var stepUpUntil: Timestamp?
+
+    package init(id: String, app: String, platform: String, at now: Timestamp) {
+        (self.id, self.app, self.platform) = (id, app, platform)
+        (enrolledAt, attestedAt, renewedAt) = (now, now, now)
+    }
+
+    /// The stored form. Names are short because there are millions; an unknown member is ignored.
+    package var document: JSON {
+        .of([
+            "a": app, "p": platform, "e": enrolledAt.milliseconds, "t": attestedAt.milliseconds,
+            "r": renewedAt.milliseconds, "j": sessionKey, "k": attestKey?.point.base64URL, "i": appID,
+            "s": serials.isEmpty ? nil : serials, "c": credential, "f": facts.isEmpty ? nil : facts,
+            "u": users.isEmpty ? nil : users.map { JSON.array([$0.id.json, $0.lastSeen.milliseconds.json]) },
+            "x": stepUpUntil?.milliseconds,
+        ])
+    }
+
+    package init?(id: String, document: JSON) {
+        func time(_ json: JSON) -> Timestamp? { json.int.map(Timestamp.init(milliseconds:)) }
+        guard let app = document["a"].string, let platform = document["p"].string, let enrolled = time(document["e"])
+        else { return nil }
+        self.init(id: id, app: app, platform: platform, at: enrolled)
+        (attestedAt, renewedAt) = (time(document["t"]) ?? enrolled, time(document["r"]) ?? enrolled)
+        (sessionKey, appID, credential) = (document["j"].string, document["i"].string, document["c"].string)
+        attestKey = document["k"].string?.base64Decoded.flatMap(P256PublicKey.init(point:))
+        (serials, stepUpUntil) = (document["s"].strings, time(document["x"]))
+        for fact in document["f"].members ?? [] { facts[fact.name] = fact.value.strings }
+        users = (document["u"].array ?? []).compactMap { pair in
+            guard let id = pair.array?.first?.string, let seen = pair.array?.last.flatMap(time) else { return nil }
+            return User(id: id, lastSeen: seen)
+        }
+    }
+}
+
+/// An install together with the parts that only the store's atomic steps change.
+package struct InstallRecord: Sendable {
+    package private(set) var install: Install
+    package let counter: UInt32
+    package let revokedAt: Timestamp?
+    /// How often the counter stood still or went back, which a cloned app would cause.
+    package let counterFaults: Int
+    /// The document as it was read, to tell whether it has changed since.
+    private(set) var stored: Bytes
+
+    package init(_ install: Install, counter: UInt32 = 0, revokedAt: Timestamp? = nil, counterFaults: Int = 0) {
+        (self.install, self.counter, self.revokedAt, self.counterFaults) = (install, counter, revokedAt, counterFaults)
+        stored = install.document.encoded
+    }
+
+    init(id: String, stored: Bytes, counter: Int?, revokedAt: Int?, counterFaults: Int?) throws {
+        guard let json = try? JSON(parsing: stored), let install = Install(id: id, document: json) else {
+            throw StoreUnavailable("the stored install \(id) is damaged; restore the store or delete that install")
+        }
+        (self.install, self.stored, self.counter) = (install, stored, UInt32(clamping: counter ?? 0))
+        (self.revokedAt, self.counterFaults) = (revokedAt.map(Timestamp.init(milliseconds:)), counterFaults ?? 0)
+    }
+
+    func replacing(_ install: Install) -> InstallRecord {
+        var copy = self
+        (copy.install, copy.stored) = (install, install.document.encoded)
+        return copy
+    }
+}

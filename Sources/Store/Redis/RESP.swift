@@ -1,0 +1,114 @@
+import CHiredis
+import Primitives
+
+/// A reply from Redis.
+enum RedisReply: Equatable, Sendable {
+    case null
+    case integer(Int)
+    case string(Bytes)
+    case error(String)
+    case array([RedisReply])
+
+    var bytes: Bytes? { if case .string(let bytes) = self { bytes } else { nil } }
+    var text: String? { bytes?.text }
+    var int: Int? { if case .integer(let value) = self { value } else { text.flatMap { Int($0) } } }
+    var items: [RedisReply] { if case .array(let items) = self { items } else { [] } }
+
+    subscript(index: Int) -> RedisReply { items.indices.contains(index) ? items[index] : .null }
+
+    /// The reply, unless it is an error.
+    func checked() throws -> RedisReply {
+        guard case .error(let message) = self else { return self }
+        let isAccess = ["NOAUTH", "WRONGPASS", "NOPERM", "ERR AUTH", "ERR DB index"].contains(where: message.hasPrefix)
+        throw StoreUnavailable(
+            "Redis answered \(message.clipped())" + (isAccess ? "; check the store's user, password and database" : ""))
+    }
+}
+
+/// A command in Redis's wire form: an array of strings.
+struct RedisCommand {
+    private var body: Bytes = []
+    private var count: Int = 0
+
+    init(_ words: String...) {
+        body.reserveCapacity(128)
+        for word in words { add(word) }
+    }
+
+    mutating func add(_ word: String) {
+        begin(length: word.utf8.count)
+        body.add(text: word)
+        body.add("\r\n")
+    }
+
+    mutating func add(_ bytes: Bytes) {
+        begin(length: bytes.count)
+        body += bytes
+        body.add("\r\n")
+    }
+
+    private mutating func begin(length: Int) {
+        count += 1
+        body.add("$")
+        body.add(decimal: length)
+        body.add("\r\n")
+    }
+
+    func write(into out: inout Bytes) {
+        out.add("*")
+        out.add(decimal: count)
+        out.add("\r\n")
+        out += body
+    }
+}
+
+/// hiredis's reader, fed from our own connection so that TLS works with every version of it.
+final class ReplyReader {
+    private let reader: UnsafeMutablePointer<redisReader>? = redisReaderCreate()
+
+    deinit { redisReaderFree(reader) }
+
+    func feed(_ bytes: ByteSlice) {
+        _ = bytes.withUnsafeBytes { redisReaderFeed(reader, $0.baseAddress?.assumingMemoryBound(to: CChar.self), $0.count) }
+    }
+
+    /// The next whole reply, if one has arrived.
+    func next() throws -> RedisReply? {
+        var object: UnsafeMutableRawPointer?
+        guard redisReaderGetReply(reader, &object) == REDIS_OK else {
+            throw Malformed("the server does not speak Redis's protocol; check the port, and redis:// against rediss://")
+        }
+        defer { freeReplyObject(object) }
+        return object.map { Self.convert($0.assumingMemoryBound(to: redisReply.self).pointee) }
+    }
+
+    private static func convert(_ reply: redisReply) -> RedisReply {
+        let text = UnsafeRawBufferPointer(start: reply.str, count: reply.str == nil ? 0 : reply.len)
+        switch reply.type {
+        case REDIS_REPLY_INTEGER: return .integer(Int(reply.integer))
+        case REDIS_REPLY_STRING, REDIS_REPLY_STATUS: return .string(Bytes(text))
+        case REDIS_REPLY_ERROR: return .error(Bytes(text).text)
+        case REDIS_REPLY_ARRAY: return .array((0..<reply.elements).map { reply.element[$0].map { convert($0.pointee) } ?? .null })
+        default: return .null
+        }
+    }
+}
+
+/// The answer to `INFO`.
+struct RedisInfo {
+    private let text: Bytes
+
+    init(_ reply: RedisReply) throws { text = try reply.checked().bytes ?? [] }
+
+    subscript(name: String) -> String {
+        let label = (name + ":").bytes
+        var rest = text[...]
+        while let feed = rest.indexOf(10) {
+            if rest.starts(with: label) { return rest[..<feed].dropFirst(label.count).dropLast().text }
+            rest = rest[(feed + 1)...]
+        }
+        return ""
+    }
+
+    var mayEvict: Bool { self["maxmemory"] != "0" && !["noeviction", ""].contains(self["maxmemory_policy"]) }
+}

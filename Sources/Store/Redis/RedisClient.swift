@@ -1,0 +1,120 @@
+import Primitives
+import Transport
+
+/// Sends each command to the node that serves its key, and keeps the view current through failures and resharding.
+final class RedisClient {
+    private(set) var view: RedisView?
+
+    private let loop: EventLoop
+    private let discovery: RedisDiscovery
+    private let prefix: String
+    private let clock: WallClock
+    /// Those who wait for the look that is under way, and those who need one that begins after now.
+    private var waiting: [Waiter]?
+    private var waitingForNext: [Waiter] = []
+    /// Set while Redis is known to be down. Commands then fail at once, so no queue grows.
+    private var outage: (cause: any Error, failures: Int, retryAt: Deadline)?
+    private var isClosed: Bool = false
+
+    private final class Waiter {
+        let done: Signal
+
+        init(on loop: EventLoop) { done = Signal(on: loop) }
+    }
+
+    init(_ settings: RedisSettings, on loop: EventLoop, clock: @escaping WallClock) {
+        (self.loop, self.clock, prefix) = (loop, clock, settings.keyPrefix)
+        discovery = RedisDiscovery(settings, on: loop)
+    }
+
+    func close() {
+        isClosed = true
+        discovery.close()
+    }
+
+    /// A view made after this call began.
+    func freshView(patience: TimeSpan = .milliseconds(900)) async throws -> RedisView {
+        if isClosed { throw StoreUnavailable("the store was closed") }
+        if let outage, loop.now < outage.retryAt { throw outage.cause }
+        let waiter = Waiter(on: loop)
+        waitingForNext.append(waiter)
+        look()
+        guard await waiter.done.wait(until: loop.now + patience) else {
+            throw outage?.cause ?? StoreUnavailable("Redis does not answer")
+        }
+        guard let view, outage == nil else { throw outage?.cause ?? StoreUnavailable("Redis is gone") }
+        return view
+    }
+
+    /// The present view, or a new one if its connections have just broken.
+    func usableView() async throws -> RedisView {
+        if let outage {
+            if outage.retryAt <= loop.now { look() }
+            throw outage.cause
+        }
+        if let view, !view.isBroken { return view }
+        if let frozen = view?.shards.first(where: \.link.hasTimedOut)?.link.failure {
+            outage = (frozen, 0, loop.now)
+            return try await usableView()
+        }
+        return try await freshView()
+    }
+
+    private func look() {
+        guard waiting == nil, !isClosed else { return }
+        (waiting, waitingForNext) = (waitingForNext, [])
+        loop.spawn { [self] in
+            do {
+                view = try await RedisView(discovery.shards(), prefix: prefix, clock: clock)
+                outage = nil
+            } catch {
+                let failures = (outage?.failures ?? 0) + 1
+                outage = (error, failures, loop.now + TimeSpan.milliseconds(25).backedOff(failures: failures, limit: .seconds(1)))
+            }
+            if isClosed { discovery.close() }
+            if outage != nil { (waiting, waitingForNext) = ((waiting ?? []) + waitingForNext, []) }
+            for waiter in waiting.take() ?? [] { waiter.done.fire() }
+            if !waitingForNext.isEmpty { look() }
+        }
+    }
+
+    /// Runs a command on one key, and says in which epoch it ran. It is sent again only when Redis says that it did
+    /// not run. `command` is given the view, and whether a script's text must be sent.
+    func run(
+        on key: String, witnessed: Bool = false, _ command: (Epoch, _ loading: Bool) -> RedisCommand
+    ) async throws -> (reply: RedisReply, epoch: Epoch) {
+        var view = try await usableView()
+        var (askedLink, isLoading): (RedisLink?, Bool) = (nil, false)
+        for _ in 0..<8 {
+            let link = askedLink ?? view.link(for: key)
+            let (reply, isWitnessed) = try await link.call(
+                command(view.epoch, isLoading), witnessed: witnessed, asking: askedLink != nil)
+            guard case .error(let message) = reply else {
+                if witnessed, !isWitnessed { return (reply, try await freshView().epoch) }
+                // The witness may have been replaced while the command was queued.
+                return (reply, witnessed ? self.view?.epoch ?? view.epoch : view.epoch)
+            }
+            let words = message.pieces(" ")
+            switch words[0] {
+            case "NOSCRIPT": isLoading = true
+            case "ASK":
+                askedLink = view.shards.map(\.link).first { "\($0.endpoint.host):\($0.endpoint.port)" == words.last }
+                guard askedLink != nil else { throw StoreUnavailable("a slot is moving to a new Cluster node") }
+            case "MOVED", "READONLY": (view, askedLink) = (try await freshView(), nil)
+            default: _ = try reply.checked()
+            }
+        }
+        throw StoreUnavailable("the Cluster keeps redirecting")
+    }
+
+    func run(_ script: RedisScript, on key: String, _ arguments: any ByteSource...) async throws -> RedisReply {
+        let arguments = arguments.map { Bytes($0.slice) }
+        return try await run(on: key) { script.command(key, arguments, loading: $1) }.reply
+    }
+
+    func run(_ name: String, on key: String, _ arguments: String...) async throws -> RedisReply {
+        var command = RedisCommand(name, key)
+        for argument in arguments { command.add(argument) }
+        return try await run(on: key) { _, _ in command }.reply
+    }
+}

@@ -1,0 +1,151 @@
+import Primitives
+import Transport
+
+/// How to reach Redis.
+package struct RedisSettings: Sendable {
+    /// One server, any nodes of a Cluster, or with `sentinelName` the Sentinels.
+    package var seeds: [Endpoint]
+    package var sentinelName: String?
+    package var sentinelPassword: String?
+    package var username: String?
+    package var password: String?
+    package var database: Int = 0
+    package var keyPrefix: String = "attestgate:"
+    package var tls: TLSClient?
+
+    package init(seeds: [Endpoint]) { self.seeds = seeds }
+}
+
+/// A primary, and the Cluster slots that it serves.
+struct Shard {
+    let link: RedisLink
+    let slots: [ClosedRange<Int>]
+
+    static let allSlots: ClosedRange<Int> = 0...16383
+
+    /// CRC-16/XMODEM of the key, or of its `{tag}`.
+    static func slot(of key: String) -> Int {
+        var bytes = key.slice
+        if let open = bytes.indexOf(UInt8(ascii: "{")), let close = bytes[open...].indexOf(UInt8(ascii: "}")), close > open + 1 {
+            bytes = bytes[open + 1..<close]
+        }
+        let crc = bytes.reduce(0 as UInt16) { crc, byte in
+            (0..<8).reduce(crc ^ UInt16(byte) << 8) { crc, _ in crc & 0x8000 == 0 ? crc << 1 : crc << 1 ^ 0x1021 }
+        }
+        return Int(crc) & allSlots.upperBound
+    }
+
+    func serves(_ slot: Int) -> Bool { slots.contains { $0.contains(slot) } }
+}
+
+/// Finds the primaries: the server itself, the one that Sentinel names, or those of a Cluster.
+final class RedisDiscovery {
+    private let settings: RedisSettings
+    private let loop: EventLoop
+    private var links: [Endpoint: RedisLink] = [:]
+    /// Whom to ask next; one that fails goes to the back.
+    private var contacts: [Endpoint]
+    private var isCluster: Bool?
+    private var lastPrimary: Endpoint?
+    private var isAskingSentinel: Bool = false
+
+    init(_ settings: RedisSettings, on loop: EventLoop) { (self.settings, self.loop, contacts) = (settings, loop, settings.seeds) }
+
+    func shards() async throws -> [Shard] {
+        let shards = if let name = settings.sentinelName { [try await sentinelShard(name)] } else { try await ask(directShards) }
+        for (endpoint, link) in links where !contacts.contains(endpoint) && !shards.contains(where: { $0.link === link }) {
+            links.removeValue(forKey: endpoint)?.close(because: "it is no longer a primary")
+        }
+        return shards
+    }
+
+    func close() { for link in links.values { link.close(because: "the store was closed") } }
+
+    /// Asks the contacts in turn until one answers.
+    private func ask<Value>(_ question: (RedisLink) async throws -> Value) async throws -> Value {
+        var failure: any Error = StoreUnavailable("no Redis address is set")
+        for contact in contacts.prefix(3) {
+            do { return try await question(link(to: contact, isSentinel: settings.sentinelName != nil)) } catch {
+                (failure, contacts) = (error, contacts.filter { $0 != contact } + [contact])
+                if links[contact].map({ $0.failure == nil }) == true { break }
+            }
+        }
+        throw failure
+    }
+
+    private func sentinelShard(_ name: String) async throws -> Shard {
+        if let known = lastPrimary.flatMap({ links[$0] }), known.failure == nil, known.witness != nil {
+            // A Sentinel that hangs must not hold up a primary that works.
+            if !isAskingSentinel { loop.spawn { [self] in try? await askSentinel(name) } }
+        } else {
+            try await askSentinel(name)
+        }
+        guard let primary = lastPrimary else { throw StoreUnavailable("no Sentinel has answered") }
+        return Shard(link: try await link(to: primary), slots: [Shard.allSlots])
+    }
+
+    private func askSentinel(_ name: String) async throws {
+        isAskingSentinel = true
+        defer { isAskingSentinel = false }
+        lastPrimary = try await ask { sentinel in
+            let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
+            guard let host = reply[0].text, let port = reply[1].int else {
+                throw StoreUnavailable("Sentinel knows no primary named \(name); check store.sentinel")
+            }
+            return Endpoint(host: host, port: port)
+        }
+    }
+
+    private func directShards(_ contact: RedisLink) async throws -> [Shard] {
+        if isCluster == nil {
+            isCluster = try await RedisInfo(contact.call(RedisCommand("INFO", "cluster")))["cluster_enabled"] == "1"
+        }
+        guard isCluster == true else { return [Shard(link: contact, slots: [Shard.allSlots])] }
+        var slots: [Endpoint: [ClosedRange<Int>]] = [:]
+        var members: [Endpoint] = []
+        for range in try await contact.call(RedisCommand("CLUSTER", "SLOTS")).checked().items {
+            // A node that does not know its own address gives an empty one.
+            let nodes = range.items.dropFirst(2).map { node in
+                Endpoint(host: node[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? contact.endpoint.host, port: node[1].int ?? 0)
+            }
+            guard let first = range[0].int, let last = range[1].int, first <= last, Shard.allSlots.contains(first),
+                Shard.allSlots.contains(last), let primary = nodes.first
+            else { continue }
+            slots[primary, default: []].append(first...last)
+            members += nodes
+        }
+        guard slots.values.joined().reduce(0, { $0 + $1.count }) == Shard.allSlots.count else {
+            throw StoreUnavailable("the Cluster does not serve every slot")
+        }
+        let known = Set(members + settings.seeds)
+        contacts = contacts.filter(known.contains) + known.subtracting(contacts)
+        var shards: [Shard] = []
+        for (primary, ranges) in slots.sorted(by: { $0.key.description < $1.key.description }) {
+            shards.append(Shard(link: try await link(to: primary), slots: ranges))
+        }
+        return shards
+    }
+
+    private func link(to endpoint: Endpoint, isSentinel: Bool = false) async throws -> RedisLink {
+        if let open = links[endpoint], open.failure == nil { return open }
+        let connection: Connection
+        do {
+            connection = try await Connection.open(endpoint, tls: settings.tls, on: loop, until: loop.now + RedisLink.timeout)
+        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)") }
+        let link = RedisLink(connection, to: endpoint)
+        do {
+            if let password = isSentinel ? settings.sentinelPassword : settings.password {
+                let user = isSentinel ? nil : settings.username
+                _ = try await link.call(user.map { RedisCommand("AUTH", $0, password) } ?? RedisCommand("AUTH", password)).checked()
+            }
+            if !isSentinel, settings.database != 0 {
+                _ = try await link.call(RedisCommand("SELECT", String(settings.database))).checked()
+            }
+        } catch {
+            link.close(because: "it refused the greeting")
+            throw error
+        }
+        links.updateValue(link, forKey: endpoint)?.close(because: "it was replaced")
+        return link
+    }
+}

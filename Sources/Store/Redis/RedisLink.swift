@@ -1,0 +1,137 @@
+import Primitives
+import Transport
+
+/// One loop's pipelined connection to one node. Commands of a turn leave in one write.
+final class RedisLink {
+    /// What proves that the node has lost no key since it was last looked at.
+    struct Witness {
+        let key: String
+        let value: Bytes
+        /// The node's count of evicted keys, when it is set up to evict.
+        let evictions: String?
+    }
+
+    /// How long a node may take over any command. Missing it ends the connection.
+    static let timeout: TimeSpan = .seconds(1)
+    static let maximumPending: Int = 50000
+
+    let endpoint: Endpoint
+    var witness: Witness?
+    private(set) var failure: StoreUnavailable?
+    private(set) var hasTimedOut: Bool = false
+
+    private let connection: Connection
+    private var pending: [Pending?] = []
+    private var answered: Int = 0
+    private var isFlushScheduled: Bool = false
+    private var unwitnessed: [Pending] = []
+
+    private final class Pending {
+        let done: Signal
+        var reply: RedisReply?
+        var awaitsWitness: Bool = false
+        var isWitnessed: Bool = true
+        /// For a command that checks the witness: what it must find, and the commands that wait on it.
+        var check: (holds: (RedisReply) -> Bool, covered: [Pending], isLast: Bool)?
+
+        init(on loop: EventLoop) { done = Signal(on: loop) }
+    }
+
+    init(_ connection: Connection, to endpoint: Endpoint) {
+        (self.connection, self.endpoint) = (connection, endpoint)
+        connection.loop.spawn { [self] in await readReplies() }
+    }
+
+    func call(_ command: RedisCommand) async throws -> RedisReply { try await call(command, witnessed: false).reply }
+
+    /// With `witnessed`, the witness is read after the command in the same pipeline, once for the whole turn.
+    /// If it is intact then, no flush or eviction came before the command.
+    func call(
+        _ command: RedisCommand, witnessed: Bool, asking: Bool = false
+    ) async throws -> (reply: RedisReply, isWitnessed: Bool) {
+        if let failure { throw failure }
+        guard pending.count - answered < Self.maximumPending else { throw StoreUnavailable("too many commands await Redis", isOverload: true) }
+        if asking { _ = enqueue(RedisCommand("ASKING")) }
+        let entry = enqueue(command)
+        if witnessed {
+            entry.awaitsWitness = true
+            unwitnessed.append(entry)
+        }
+        if await !entry.done.wait(until: connection.loop.now + Self.timeout) {
+            hasTimedOut = true
+            close(because: "no answer within \(Self.timeout)")
+        }
+        guard let reply = entry.reply, !entry.awaitsWitness else { throw failure ?? StoreUnavailable("Redis is gone") }
+        return (reply, entry.isWitnessed)
+    }
+
+    private func enqueue(_ command: RedisCommand) -> Pending {
+        let entry = Pending(on: connection.loop)
+        command.write(into: &connection.output)
+        pending.append(entry)
+        if !isFlushScheduled {
+            isFlushScheduled = true
+            connection.loop.atEndOfTurn { [self] in flush() }
+        }
+        return entry
+    }
+
+    private func flush() {
+        defer { (isFlushScheduled, unwitnessed) = (false, []) }
+        guard failure == nil else { return }
+        if !unwitnessed.isEmpty {
+            guard let witness else { return close(because: "it has no witness") }
+            if let count = witness.evictions {
+                enqueue(RedisCommand("INFO", "stats")).check = (
+                    { (try? RedisInfo($0))?["evicted_keys"] == count }, unwitnessed, false
+                )
+            }
+            enqueue(RedisCommand("GET", witness.key)).check = ({ $0.bytes == witness.value }, unwitnessed, true)
+        }
+        connection.send()
+    }
+
+    private func readReplies() async {
+        let reader = ReplyReader()
+        do {
+            while true {
+                reader.feed(connection.input)
+                connection.input = []
+                while let reply = try reader.next() { try deliver(reply) }
+                try await connection.receive(until: .never)
+            }
+        } catch { close(because: "\(error)") }
+    }
+
+    private func deliver(_ reply: RedisReply) throws {
+        guard answered < pending.count, let entry = pending[answered].take() else {
+            throw Malformed("it answered unasked: \(reply)".clipped())
+        }
+        answered += 1
+        if answered * 2 >= pending.count {
+            pending.removeFirst(answered)
+            answered = 0
+        }
+        entry.reply = reply
+        if !entry.awaitsWitness { entry.done.fire() }
+        guard let check = entry.check else { return }
+        let holds = check.holds(reply)
+        for covered in check.covered {
+            covered.isWitnessed = covered.isWitnessed && holds
+            covered.awaitsWitness = !check.isLast
+            if check.isLast { covered.done.fire() }
+        }
+    }
+
+    /// Every command in flight fails, because its outcome is unknown.
+    func close(because cause: String) {
+        guard failure == nil else { return }
+        failure = StoreUnavailable("Redis at \(endpoint): \(cause)")
+        connection.close()
+        for case let entry? in pending {
+            entry.done.fire()
+            for covered in entry.check?.covered ?? [] { covered.done.fire() }
+        }
+        (pending, answered) = ([], 0)
+    }
+}

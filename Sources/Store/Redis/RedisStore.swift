@@ -1,0 +1,185 @@
+import Primitives
+import Transport
+
+/// The store that replicas share, on Redis or Valkey: alone, behind Sentinel or as a Cluster. One for each loop.
+package final class RedisStore: Store {
+    private let client: RedisClient
+    private let prefix: String
+    private let clock: WallClock
+
+    package init(_ settings: RedisSettings, on loop: EventLoop, clock: @escaping WallClock) {
+        (client, prefix, self.clock) = (RedisClient(settings, on: loop, clock: clock), settings.keyPrefix, clock)
+    }
+
+    package var knownEpoch: Epoch? { client.view?.epoch }
+    package func epoch() async throws -> Epoch { try await client.freshView(patience: .milliseconds(1500)).epoch }
+    package func sweep() async throws {}
+    package func close() async { client.close() }
+
+    package func warnings() async throws -> [String] {
+        var found: [String] = []
+        for link in try await client.usableView().shards.map(\.link) {
+            let (info, node) = (try await RedisInfo(link.call(RedisCommand("INFO"))), "Redis at \(link.endpoint)")
+            if !["noeviction", ""].contains(info["maxmemory_policy"]) {
+                found.append(
+                    "\(node) evicts keys (\(info["maxmemory_policy"])), which loses installs and ends every token; "
+                        + "set maxmemory-policy noeviction")
+            }
+            if info["aof_enabled"] == "0" {
+                found.append("\(node) has no append-only file, so a restart loses installs; set appendonly yes")
+            }
+        }
+        return found
+    }
+
+    // MARK: Single use
+
+    package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
+        let (key, expiry) = (prefix + "c:" + name, clock() + ttl)
+        var written: Epoch?
+        // If this very write reveals a new epoch, the challenge is written again for that one.
+        for _ in 0..<2 {
+            let current = try await client.run(on: key, witnessed: true) { epoch, _ in
+                written = epoch
+                return RedisCommand("SET", key, "\(epoch.id) \(expiry.milliseconds)", "PX", ttl.argument)
+            }
+            if current.epoch == written { return }
+        }
+    }
+
+    package func consumeChallenge(_ name: String) async throws -> Bool {
+        let key = prefix + "c:" + name
+        let (reply, epoch) = try await client.run(on: key, witnessed: true) { _, _ in RedisCommand("GETDEL", key) }
+        guard let (issuedIn, expiry) = reply.text?.cut(at: " ") else { return false }
+        return issuedIn == epoch.id && Int(expiry) ?? 0 > clock().milliseconds
+    }
+
+    package func spendProof(_ name: String, in expected: String?, ttl: TimeSpan) async throws -> ProofOutcome {
+        let key = prefix + "p:" + name
+        var sentIn: String?
+        let (reply, epoch) = try await client.run(on: key, witnessed: true) { epoch, _ in
+            sentIn = epoch.id
+            return RedisCommand("SET", key, "1", "NX", "PX", ttl.argument)
+        }
+        if let expected, expected != epoch.id || expected != sentIn { return .epochEnded }
+        return reply.bytes == nil ? .replayed : .spent
+    }
+
+    package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws -> CounterOutcome {
+        switch try await client.run(.advanceCounter, on: installKey(id), String(value), String(window), ttl.argument).int {
+        case -1: .advanced
+        case -2: .unknownInstall
+        case let highest: .stale(highest: UInt32(clamping: highest ?? 0))
+        }
+    }
+
+    // MARK: Installs
+
+    private func installKey(_ id: String) -> String { prefix + "i:" + id }
+
+    package func install(_ id: String) async throws -> InstallRecord? {
+        let found = try await client.run("HMGET", on: installKey(id), "d", "c", "x", "f")
+        return try found[0].bytes.map {
+            try InstallRecord(id: id, stored: $0, counter: found[1].int, revokedAt: found[2].int, counterFaults: found[3].int)
+        }
+    }
+
+    package func addInstall(_ record: InstallRecord, ttl: TimeSpan) async throws -> Bool {
+        try await client.run(
+            .addInstall, on: installKey(record.install.id), record.stored, String(record.counter),
+            record.revokedAt?.argument ?? "", String(record.counterFaults), ttl.argument
+        ).int == 1
+    }
+
+    package func replaceInstall(_ old: InstallRecord, with install: Install, ttl: TimeSpan?) async throws -> Bool {
+        try await client.run(
+            .replaceInstall, on: installKey(install.id), old.stored, install.document.encoded, ttl?.argument ?? ""
+        ).int == 1
+    }
+
+    package func revokeInstall(_ id: String) async throws -> Bool {
+        guard try await client.run(.revokeInstall, on: installKey(id), clock().argument).int == 1 else { return false }
+        try await announce(id, isDeletion: false)
+        return true
+    }
+
+    package func deleteInstall(_ id: String) async throws -> Bool {
+        guard try await client.run("EXISTS", on: installKey(id)).int == 1 else { return false }
+        // Announced first: after a failure in between, the command can be repeated.
+        try await announce(id, isDeletion: true)
+        _ = try await client.run("DEL", on: installKey(id))
+        return true
+    }
+
+    private func announce(_ id: String, isDeletion: Bool) async throws {
+        // Redis numbers the entries by its own clock, so they are trimmed by the real one.
+        _ = try await client.run(
+            "XADD", on: prefix + "revocations", "MINID", (Timestamp.now - Revocation.lifetime).argument, "*", "install", id,
+            "at", clock().argument, "deleted", isDeletion ? "1" : "0")
+    }
+
+    package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
+        let rows = try await client.run("XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
+        let entries = rows.items.map { row in
+            Revocation(
+                installID: row[1][1].text ?? "", at: Timestamp(milliseconds: row[1][3].int ?? 0), isDeletion: row[1][5].int == 1)
+        }
+        return (entries, rows.items.last?[0].text ?? cursor)
+    }
+
+    // MARK: Values
+
+    package func value(_ name: String) async throws -> Bytes? { try await client.run("GET", on: prefix + "v:" + name).bytes }
+
+    package func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
+        func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
+        return try await client.run(.swapValue, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument).int == 1
+    }
+
+    package func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
+        try await client.run(.countUp, on: prefix + "v:" + name, String(limit), ttl.argument).int
+    }
+
+    package func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
+        let span = period.milliseconds * 1000
+        let wait = try await client.run(
+            .pace, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span), String(span / count)
+        ).int
+        return wait == 0 ? nil : .milliseconds(((wait ?? span) + 999) / 1000)
+    }
+
+    package func schedule(_ id: String, at time: Timestamp?) async throws {
+        if let time {
+            _ = try await client.run("ZADD", on: prefix + "due", time.argument, id)
+        } else {
+            _ = try await client.run("ZREM", on: prefix + "due", id)
+        }
+    }
+
+    package func leaseDue(for lease: TimeSpan) async throws -> String? {
+        let now = clock()
+        return try await client.run(.leaseDue, on: prefix + "due", now.argument, (now + lease).argument).text
+    }
+
+    /// The cursor is the shard's number and Redis's own cursor.
+    package func scan(_ shelf: Shelf, prefix start: String, after cursor: String?) async throws -> (names: [String], cursor: String?) {
+        let shards = try await client.usableView().shards
+        let (number, position) = cursor?.cut(at: ":") ?? ("0", "0")
+        guard let index = Int(number), shards.indices.contains(index), UInt64(position) != nil else { return ([], nil) }
+        let lead = prefix + (shelf == .installs ? "i:" : "v:")
+        let page = try await shards[index].link.call(
+            RedisCommand("SCAN", position, "MATCH", lead + start + "*", "COUNT", "1000")
+        ).checked()
+        let names = page[1].items.compactMap { $0.bytes?.dropFirst(lead.utf8.count).text }
+        if let next = page[0].text, next != "0" { return (names, "\(index):\(next)") }
+        return (names, index + 1 < shards.count ? "\(index + 1):0" : nil)
+    }
+}
+
+extension TimeSpan {
+    fileprivate var argument: String { String(max(1, milliseconds)) }
+}
+
+extension Timestamp {
+    fileprivate var argument: String { String(milliseconds) }
+}

@@ -1,0 +1,116 @@
+import CSQLite
+import Primitives
+
+/// A value that can be bound to a statement.
+protocol SQLValue {
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32
+}
+
+extension Int: SQLValue {
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 { sqlite3_bind_int64(statement, index, Int64(self)) }
+}
+
+extension Timestamp: SQLValue {
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 { milliseconds.bind(to: statement, at: index) }
+}
+
+extension String: SQLValue {
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 {
+        shim_bind_text(statement, index, self, Int32(utf8.count))
+    }
+}
+
+extension Array: SQLValue where Element == UInt8 {
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 {
+        shim_bind_blob(statement, index, self, Int32(count))
+    }
+}
+
+/// One SQLite connection with its prepared statements. Used by one thread at a time.
+final class Database: @unchecked Sendable {
+    /// The current row of a statement.
+    struct Row {
+        fileprivate let statement: OpaquePointer
+
+        func int(_ column: Int32) -> Int? {
+            sqlite3_column_type(statement, column) == SQLITE_NULL ? nil : Int(sqlite3_column_int64(statement, column))
+        }
+
+        func bytes(_ column: Int32) -> Bytes {
+            let start = sqlite3_column_blob(statement, column)
+            return Bytes(UnsafeRawBufferPointer(start: start, count: Int(sqlite3_column_bytes(statement, column))))
+        }
+    }
+
+    let path: String
+    private var handle: OpaquePointer?
+    private var statements: [String: OpaquePointer] = [:]
+
+    init(path: String, creating: Bool) throws {
+        self.path = path
+        let flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (creating ? SQLITE_OPEN_CREATE : 0)
+        try check(sqlite3_open_v2(path, &handle, flags, nil))
+        sqlite3_busy_timeout(handle, 1500)
+        if sqlite3_db_readonly(handle, "main") == 1 { try check(SQLITE_READONLY) }
+    }
+
+    deinit { close() }
+
+    func close() {
+        for statement in statements.values { sqlite3_finalize(statement) }
+        sqlite3_close(handle)
+        (statements, handle) = ([:], nil)
+    }
+
+    /// Runs statements that take no values and are not worth keeping.
+    func execute(_ script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
+
+    /// Runs one statement, and says whether it changed a row.
+    @discardableResult
+    func change(_ sql: String, _ values: (any SQLValue)?...) throws -> Bool {
+        _ = try rows(sql, values) { _ in }
+        return sqlite3_changes(handle) > 0
+    }
+
+    func query<Value>(_ sql: String, _ values: (any SQLValue)?..., read: (Row) throws -> Value) throws -> [Value] {
+        try rows(sql, values, read: read)
+    }
+
+    private func rows<Value>(_ sql: String, _ values: [(any SQLValue)?], read: (Row) throws -> Value) throws -> [Value] {
+        let statement = try prepared(sql)
+        defer { sqlite3_reset(statement) }
+        for (index, value) in zip(Int32(1)..., values) {
+            try check(value?.bind(to: statement, at: index) ?? sqlite3_bind_null(statement, index))
+        }
+        var found: [Value] = []
+        while case let status = sqlite3_step(statement), status != SQLITE_DONE {
+            if status != SQLITE_ROW { try check(status) }
+            found.append(try read(Row(statement: statement)))
+        }
+        return found
+    }
+
+    private func prepared(_ sql: String) throws -> OpaquePointer {
+        if let known = statements[sql] { return known }
+        var statement: OpaquePointer?
+        if handle != nil { try check(sqlite3_prepare_v2(handle, sql, -1, &statement, nil)) }
+        guard let statement else { throw StoreUnavailable("the store \(path) is closed") }
+        statements[sql] = statement
+        return statement
+    }
+
+    private func check(_ status: Int32) throws {
+        guard status != SQLITE_OK else { return }
+        let fix =
+            switch status & 0xff {
+            case SQLITE_FULL, SQLITE_IOERR: "free space on its disk, or check the disk"
+            case SQLITE_READONLY, SQLITE_PERM: "let this user write the file and its directory"
+            case SQLITE_CANTOPEN: "check that its directory exists and that this user may write there"
+            case SQLITE_CORRUPT, SQLITE_NOTADB: "restore it from a backup, or name another file"
+            case SQLITE_BUSY, SQLITE_LOCKED: "end the other program that is writing to it"
+            default: "restore it from a backup if this persists"
+            }
+        let cause = String(cString: sqlite3_errcode(handle) == status ? sqlite3_errmsg(handle) : sqlite3_errstr(status))
+        throw StoreUnavailable("cannot use the store \(path): \(cause); \(fix)")
+    }
+}

@@ -1,0 +1,73 @@
+import Primitives
+import Synchronization
+import Transport
+
+/// Runs operations on the database's own thread. All that gathered during one commit share the next transaction.
+final class GroupCommitter: Sendable {
+    enum Need: Comparable {
+        case read
+        /// Survives `kill -9`. A power cut may lose it, but then the epoch changes too.
+        case write
+        /// Reaches the disk before it is acknowledged.
+        case durableWrite
+    }
+
+    private struct Operation: Sendable {
+        let need: Need
+        /// Does the work, and gives the means to acknowledge it after the commit.
+        let run: @Sendable (Database) throws -> () -> Void
+        let fail: @Sendable (any Error) -> Void
+    }
+
+    static let maximumQueue: Int = 50000
+
+    private let thread: WorkerThread<Operation>
+    private let busySince: Stopwatch = Stopwatch()
+
+    private final class Stopwatch: Sendable {
+        let started: Atomic<Int> = Atomic(0)
+    }
+
+    init(_ database: Database, clock: @escaping WallClock) throws {
+        thread = try WorkerThread(capacity: Self.maximumQueue) { [busySince] operations in
+            busySince.started.store(monotonicMicroseconds(), ordering: .relaxed)
+            Self.commit(operations, to: database, at: clock())
+            busySince.started.store(0, ordering: .relaxed)
+        }
+    }
+
+    func perform<Value: Sendable>(_ need: Need, _ body: @escaping @Sendable (Database) throws -> Value) async throws -> Value {
+        let started = busySince.started.load(ordering: .relaxed)
+        guard started == 0 || monotonicMicroseconds() - started < 2_000_000 else {
+            throw StoreUnavailable("the store's disk has not answered for two seconds")
+        }
+        return try await withCheckedThrowingContinuation { continuation in
+            let operation = Operation(
+                need: need,
+                run: { database in
+                    let value = try body(database)
+                    return { continuation.resume(returning: value) }
+                }, fail: { continuation.resume(throwing: $0) })
+            if !thread.submit(operation) { operation.fail(StoreUnavailable("the store is closed or overloaded", isOverload: true)) }
+        }
+    }
+
+    func stop() { thread.stop() }
+
+    private static func commit(_ operations: [Operation], to database: Database, at now: Timestamp) {
+        let need = operations.map(\.need).max() ?? .read
+        do {
+            if need == .durableWrite { try database.execute("PRAGMA synchronous = FULL") }
+            try database.change(need == .read ? "BEGIN" : "BEGIN IMMEDIATE")
+            let acknowledgements = try operations.map { try $0.run(database) }
+            // Each write pays for the removal of two expired rows, so the file cannot outgrow its sweeping.
+            if need != .read { try database.sweep(at: now, limit: operations.count * 2) }
+            try database.change("COMMIT")
+            for acknowledge in acknowledgements { acknowledge() }
+        } catch {
+            try? database.execute("ROLLBACK")
+            for operation in operations { operation.fail(error) }
+        }
+        if need == .durableWrite { try? database.execute("PRAGMA synchronous = NORMAL") }
+    }
+}

@@ -1,0 +1,56 @@
+import Primitives
+
+extension Database {
+    /// Marks the file as ours: "atgt".
+    private static let applicationID: Int = 0x6174_6774
+
+    private static let tables: String = """
+        CREATE TABLE epoch (id TEXT NOT NULL);
+        CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE INDEX entries_by_expiry ON entries (expires);
+        CREATE TABLE installs (
+            id TEXT NOT NULL UNIQUE, document BLOB NOT NULL, counter INTEGER NOT NULL, gaps TEXT NOT NULL DEFAULT '',
+            faults INTEGER NOT NULL, revoked INTEGER, expires INTEGER NOT NULL);
+        CREATE INDEX installs_by_expiry ON installs (expires) WHERE revoked IS NULL;
+        CREATE TABLE revocations (
+            sequence INTEGER PRIMARY KEY AUTOINCREMENT, install TEXT NOT NULL, at INTEGER NOT NULL,
+            deleted INTEGER NOT NULL);
+        CREATE TABLE due (install TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE INDEX due_by_time ON due (at);
+        INSERT INTO epoch VALUES ('');
+        PRAGMA application_id = \(applicationID);
+        PRAGMA user_version = \(storeFormat);
+        """
+
+    /// Makes the tables in an empty file, and refuses a file that is not ours to change. Gives the epoch's id.
+    func prepare(startingEpoch: Bool) throws -> String {
+        _ = try isEmptyStore()
+        try execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384")
+        try execute("BEGIN IMMEDIATE")
+        if try isEmptyStore() { try execute(Self.tables) }
+        if startingEpoch { try change("UPDATE epoch SET id = ?", Bytes.random(9).base64URL) }
+        let id = try query("SELECT id FROM epoch") { $0.bytes(0).text }.first ?? ""
+        try execute("COMMIT")
+        return id
+    }
+
+    private func isEmptyStore() throws -> Bool {
+        func number(_ sql: String) throws -> Int { try query(sql) { $0.int(0) ?? 0 }.first ?? 0 }
+        if try number("SELECT count(*) FROM sqlite_master") == 0 { return true }
+        guard try number("PRAGMA application_id") == Self.applicationID else {
+            throw StoreUnavailable("\(path) is another program's database; name another file")
+        }
+        let version = try number("PRAGMA user_version")
+        guard version <= storeFormat else { throw StoreUnavailable.newerFormat(String(version)) }
+        return false
+    }
+
+    /// Deletes at most `limit` expired rows of each kind.
+    func sweep(at now: Timestamp, limit: Int) throws {
+        try change(
+            "DELETE FROM entries WHERE name IN (SELECT name FROM entries WHERE expires <= ? LIMIT ?)", now, limit)
+        try change(
+            "DELETE FROM installs WHERE rowid IN (SELECT rowid FROM installs WHERE revoked IS NULL AND expires <= ? LIMIT ?)",
+            now, limit)
+    }
+}

@@ -1,0 +1,134 @@
+import Primitives
+
+/// The store cannot answer, or cannot be sure that it did. Never a verdict on a phone.
+package struct StoreUnavailable: Error, CustomStringConvertible {
+    package let description: String
+    /// The store works but is swamped, which clients can bring about.
+    package let isOverload: Bool
+
+    package init(_ description: String, isOverload: Bool = false) {
+        (self.description, self.isOverload) = (description, isOverload)
+    }
+
+    static func newerFormat(_ found: String) -> StoreUnavailable {
+        StoreUnavailable(
+            "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate")
+    }
+}
+
+/// The version of the layout of both stores.
+package let storeFormat: Int = 1
+
+/// A stretch of time in which the store has lost no write.
+package struct Epoch: Equatable, Sendable {
+    package let id: String
+    /// When the store may last have lost counter values or uses of a grant.
+    package let lostAt: Timestamp
+}
+
+package enum ProofOutcome: Sendable { case spent, replayed, epochEnded }
+
+package enum CounterOutcome: Equatable, Sendable {
+    case advanced
+    /// Also recorded on the install.
+    case stale(highest: UInt32)
+    case unknownInstall
+}
+
+/// An entry in the short log from which every replica learns of revocations.
+package struct Revocation: Equatable, Sendable {
+    /// Longer than any token lives.
+    package static let lifetime: TimeSpan = .hours(25)
+
+    package let installID: String
+    package let at: Timestamp
+    /// The install was deleted, and may enrol again.
+    package let isDeletion: Bool
+}
+
+package enum Shelf: Sendable { case installs, values }
+
+/// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
+package protocol Store: AnyObject {
+    /// The epoch as last seen, without asking.
+    var knownEpoch: Epoch? { get }
+    /// Asks the store which epoch it is in.
+    func epoch() async throws -> Epoch
+    /// Settings of the store that can lose data.
+    func warnings() async throws -> [String]
+    /// Removes what has expired, where the store does not do so itself.
+    func sweep() async throws
+    func close() async
+
+    func addChallenge(_ name: String, ttl: TimeSpan) async throws
+    /// True for one caller only, while the challenge lives and its epoch lasts.
+    func consumeChallenge(_ name: String) async throws -> Bool
+    /// With `epoch`, the proof counts as spent only if that epoch still lasts.
+    func spendProof(_ name: String, in epoch: String?, ttl: TimeSpan) async throws -> ProofOutcome
+    /// Accepts a value above all earlier ones, or an unused one among the last `window`. Keeps the install for `ttl` more.
+    func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws -> CounterOutcome
+
+    func install(_ id: String) async throws -> InstallRecord?
+    /// True if it is new. A known install keeps its document; its counter can only rise and its revocation stands.
+    func addInstall(_ record: InstallRecord, ttl: TimeSpan) async throws -> Bool
+    /// Writes `install` if the stored one is still `old`. A nil `ttl` leaves its expiry alone.
+    func replaceInstall(_ old: InstallRecord, with install: Install, ttl: TimeSpan?) async throws -> Bool
+    /// False for an unknown install. A revoked install never expires.
+    func revokeInstall(_ id: String) async throws -> Bool
+    func deleteInstall(_ id: String) async throws -> Bool
+    /// Up to 1,000 entries after `cursor`, and the cursor for those that follow.
+    func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?)
+
+    func value(_ name: String) async throws -> Bytes?
+    /// Writes `new` if the value is still `old`; nil means absent.
+    func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool
+    /// Adds one and gives the sum, or nil if the count had reached `limit`. `ttl` runs from the first.
+    func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int?
+    /// Admits `count` at once, and then `count` per `period`, evenly. Nil admits; otherwise how long to wait.
+    func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan?
+
+    /// Puts an install in the queue for a receipt refresh, or with nil takes it out.
+    func schedule(_ id: String, at time: Timestamp?) async throws
+    /// Takes the entry that has been due longest, and hides it from others for `lease`.
+    func leaseDue(for lease: TimeSpan) async throws -> String?
+
+    /// Some names that start with `prefix`, in no order; the cursor is nil after the last.
+    func scan(_ shelf: Shelf, prefix: String, after cursor: String?) async throws -> (names: [String], cursor: String?)
+}
+
+extension Store {
+    /// Changes an install without losing a change that another replica makes meanwhile. Nil if it is unknown.
+    @discardableResult
+    package func modifyInstall(
+        _ id: String, startingFrom known: InstallRecord? = nil, ttl: TimeSpan? = nil, _ change: (inout Install) -> Void
+    ) async throws -> InstallRecord? {
+        var known = known
+        for _ in 0..<Self.attempts {
+            if known == nil { known = try await install(id) }
+            guard let old = known.take() else { return nil }
+            var changed = old.install
+            change(&changed)
+            if changed == old.install, ttl == nil { return old }
+            if try await replaceInstall(old, with: changed, ttl: ttl) { return old.replacing(changed) }
+        }
+        throw StoreUnavailable("too many writers are changing one install", isOverload: true)
+    }
+
+    /// The same for a value. A change to nil deletes it.
+    package func modifyValue(_ name: String, ttl: TimeSpan, _ change: (Bytes?) -> Bytes?) async throws {
+        for _ in 0..<Self.attempts {
+            let old = try await value(name)
+            let new = change(old)
+            if new == old { return }
+            if try await swapValue(name, from: old, to: new, ttl: ttl) { return }
+        }
+        throw StoreUnavailable("too many writers are changing one value", isOverload: true)
+    }
+
+    /// True for one caller in the fleet until `ttl` has passed.
+    package func claim(_ name: String, ttl: TimeSpan) async throws -> Bool {
+        try await swapValue(name, from: nil, to: [1], ttl: ttl)
+    }
+
+    private static var attempts: Int { 32 }
+}
