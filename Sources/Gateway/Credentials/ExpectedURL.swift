@@ -1,0 +1,66 @@
+import Primitives
+import Transport
+
+/// What a proof's `htu` may be: a public URL, or else the request's own host under either scheme, and the path.
+struct ExpectedURL: CustomStringConvertible {
+    private let host: ByteSlice
+    private let path: ByteSlice
+    private let publicURLs: [WebAddress]
+
+    init(for request: RequestHead, publicURLs: [WebAddress]) { (host, path, self.publicURLs) = (request.host, request.path, publicURLs) }
+
+    private var candidates: [WebAddress] {
+        let bases = publicURLs.isEmpty ? ["https://", "http://"].compactMap { WebAddress($0 + host.text) } : publicURLs
+        return bases.map {
+            let prefix = $0.target.hasSuffix("/") ? String($0.target.dropLast()) : $0.target
+            return WebAddress(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix + path.text)
+        }
+    }
+
+    var description: String { candidates.map { $0.description.clipped() }.joined(separator: " or ") }
+
+    func matches(_ htu: String) -> Bool {
+        if publicURLs.isEmpty, isSpelledAsSent(htu.slice) { return true }
+        guard let given = WebAddress(htu) else { return false }
+        let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })
+        return candidates.contains {
+            $0.isSecure == given.isSecure && $0.endpoint == given.endpoint && Self.normalized($0.target.slice) == givenPath
+        }
+    }
+
+    /// The usual case, which needs no parsing.
+    private func isSpelledAsSent(_ htu: ByteSlice) -> Bool {
+        let scheme = htu.dropLast(host.count + path.count)
+        return (scheme.equalsIgnoringCase("https://") || scheme.equalsIgnoringCase("http://")) && !host.isEmpty
+            && htu.suffix(path.count) == path && htu.dropFirst(scheme.count).starts(with: host)
+    }
+
+    /// RFC 3986, 6.2.2. Escapes of `:`, `@` and bytes beyond ASCII also equal their characters, since HTTP
+    /// libraries escape those after the proof is made.
+    private static func normalized(_ path: ByteSlice) -> [Bytes] {
+        var segments: [Bytes] = []
+        let pieces = path.dropFirst().split(separator: UInt8(ascii: "/"), omittingEmptySubsequences: false).map(unescaped)
+        for (index, piece) in pieces.enumerated() {
+            guard piece == [0x2e] || piece == [0x2e, 0x2e] else {
+                segments.append(piece)
+                continue
+            }
+            if piece.count == 2 { _ = segments.popLast() }
+            if index == pieces.count - 1 { segments.append([]) }
+        }
+        return segments
+    }
+
+    private static func unescaped(_ segment: ByteSlice) -> Bytes {
+        var (rest, out) = (segment, Bytes())
+        while let byte = rest.first {
+            guard byte.is("%"), case let decoded = rest.prefix(3).percentDecoded, rest.count >= 3, decoded.count == 1 else {
+                out.append(rest.removeFirst())
+                continue
+            }
+            out += "/?#[]!$&'()*+,;=%".utf8.contains(decoded[0]) ? rest.prefix(3).map(\.lowercased) : decoded
+            rest = rest.dropFirst(3)
+        }
+        return out
+    }
+}

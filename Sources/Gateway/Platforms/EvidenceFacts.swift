@@ -1,0 +1,62 @@
+import AppAttest
+import KeyAttestation
+import PlayIntegrity
+import Policy
+
+/// Verified evidence in the policy's words.
+extension Facts {
+    /// Stored in place of `patch_age`, which grows with time.
+    private static let patchLevel: String = "patch_level"
+
+    static let keyAttestationNames: [String] = Fact.fromKeyAttestation.map(\.rawValue) + [patchLevel]
+
+    package init(_ launch: LaunchDetails) {
+        self.init()
+        let names: [UInt32: String] = [2: "testflight", 3: "development", 4: "app_store", 5: "enterprise", 6: "developer_id"]
+        set(.launch, launch.validationCategory.map { names[$0] ?? "other" })
+        set(.bundleVersion, launch.bundleVersion)
+    }
+
+    package init(_ attestation: VerifiedAttestation) {
+        self.init(attestation.launch)
+        set(.environment, attestation.environment.rawValue)
+        set(.os, attestation.platform)
+        set(.osVersion, attestation.osVersion)
+        set(.macSecure, attestation.isSecureMac)
+    }
+
+    package init(_ verdict: Verdict) {
+        self.init()
+        (self[.device], self[.accessRisk]) = (verdict.deviceLabels, verdict.appsDetected)
+        set(.app, verdict.appRecognition)
+        set(.license, verdict.licensing)
+        set(.versionCode, verdict.versionCode)
+        set(.sdkVersion, verdict.sdkVersion)
+        set(.playProtect, verdict.playProtect)
+        set(.activity, verdict.deviceActivity)
+        set(.testing, verdict.isTestingResponse)
+    }
+
+    package init(_ chain: VerifiedChain, level: SecurityLevel) {
+        self.init()
+        let root = chain.key.rootOfTrust
+        let states: [KeyDescription.BootState: String] = [.verified: "verified", .selfSigned: "self_signed"]
+        set(.key, level == .strongBox ? "strongbox" : "tee")
+        set(.boot, root.flatMap { $0.isLocked ? states[$0.bootState] : nil } ?? "unverified")
+        set(.bootKey, root.flatMap { $0.bootKey.isEmpty ? nil : $0.bootKey.hex })
+        set(.provisioning, chain.provisioning?.rawValue)
+        values[Self.patchLevel] = chain.key.osPatchLevel.map { [String($0)] }
+    }
+
+    /// Turns the stored patch month into days since its first day.
+    package mutating func age(at now: Timestamp) {
+        guard let level = values.removeValue(forKey: Self.patchLevel)?.first.flatMap({ Int($0) }) else { return }
+        let month = level > 999_999 ? level / 100 : level
+        set(.patchAge, Timestamp(year: month / 100, month: month % 100, day: 1).map { max(0, (now - $0).milliseconds / 86_400_000) })
+    }
+
+    /// Every verdict says whether it is a testing one.
+    var hasVerdict: Bool { !self[.testing].isEmpty }
+    var hasDeviceLabel: Bool { self[.device].contains { $0.hasPrefix("MEETS_") } }
+    var appVersion: String? { (self[.bundleVersion] + self[.versionCode]).first?.clipped(to: 32) }
+}

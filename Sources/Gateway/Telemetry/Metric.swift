@@ -1,0 +1,121 @@
+import Primitives
+import Synchronization
+
+/// Every metric. Label values come from the policy or from fixed lists, apart from `app_version`, which is capped.
+package enum Metric: String, CaseIterable, Sendable {
+    case requests = "attestgate_requests_total"
+    case requestDuration = "attestgate_request_duration_seconds"
+    case gatewayDuration = "attestgate_gateway_duration_seconds"
+    case unavailableReports = "attestgate_unavailable_reports_total"
+    case tierObservations = "attestgate_tier_observations_total"
+    case candidateRequests = "attestgate_candidate_requests_total"
+    case candidateDifferences = "attestgate_candidate_differences_total"
+    case candidateSkipped = "attestgate_candidate_skipped_total"
+    case vendorCalls = "attestgate_vendor_calls_total"
+    case vendorUp = "attestgate_vendor_up"
+    case revocationListAge = "attestgate_revocation_list_age_seconds"
+    case decodesSpent = "attestgate_decodes_spent"
+    case decodesBudget = "attestgate_decodes_budget"
+    case storeUp = "attestgate_store_up"
+    case epochChanges = "attestgate_epoch_changes_total"
+    case upstreamsUp = "attestgate_upstream_addresses_up"
+    case alerts = "attestgate_alerts_total"
+    case webhooks = "attestgate_webhooks_total"
+    case reloads = "attestgate_reloads_total"
+    case reloadFailed = "attestgate_last_reload_failed"
+    case connections = "attestgate_connections"
+    case inFlight = "attestgate_requests_in_flight"
+    case heldBytes = "attestgate_held_body_bytes"
+    case droppedLogLines = "attestgate_log_lines_dropped_total"
+
+    var description: (labels: [String], help: String) {
+        switch self {
+        case .requests: (["route", "outcome", "platform", "tier", "app_version", "code", "reason"], "Requests by what became of them.")
+        case .requestDuration: (["route"], "Time from a request's head to the end of its response.")
+        case .gatewayDuration: (["route"], "Time until a request was forwarded or answered by the gateway.")
+        case .unavailableReports: (["reason"], "Requests that said why they have no evidence.")
+        case .tierObservations: (["tier", "platform", "app_version", "fact", "result"], "Tokens issued in spite of an observed condition.")
+        case .candidateRequests: (["route"], "Requests that the candidate policy judged.")
+        case .candidateDifferences:
+            (["route", "platform", "app_version", "live", "candidate", "code", "reason"], "Requests that the two policies judge differently.")
+        case .candidateSkipped: ([], "Requests that the candidate policy had no time for.")
+        case .vendorCalls: (["vendor", "result"], "Calls to Apple and Google.")
+        case .vendorUp: (["vendor"], "0 while the vendor's circuit breaker is open.")
+        case .revocationListAge: ([], "Time since this replica last fetched Google's revocation list, or since it started.")
+        case .decodesSpent: (["app"], "The fleet's decodes at Google today.")
+        case .decodesBudget: (["app"], "The app's daily_decodes.")
+        case .storeUp: ([], "1 while the store answers.")
+        case .epochChanges: ([], "Times that the store may have lost writes.")
+        case .upstreamsUp: (["upstream"], "Addresses of the upstream that are thought healthy.")
+        case .alerts: (["cause"], "Alerts that this replica raised.")
+        case .webhooks: (["result"], "Alerts delivered to the webhook, or given up.")
+        case .reloads: (["result"], "Reloads of the policy.")
+        case .reloadFailed: ([], "1 while the policy file on disk is not the one in force.")
+        case .connections: ([], "Open connections from clients.")
+        case .inFlight: ([], "Requests being served.")
+        case .heldBytes: ([], "Bytes of bodies held for verification.")
+        case .droppedLogLines: ([], "Log lines dropped because their reader was too slow.")
+        }
+    }
+}
+
+/// Counts by metric and label values.
+struct Tally: Sendable {
+    struct Key: Hashable {
+        let metric: Metric
+        let labels: [String]
+    }
+
+    var counts: [Key: Int] = [:]
+    var histograms: [Key: Histogram] = [:]
+
+    mutating func add(_ metric: Metric, _ labels: [String] = [], _ amount: Int = 1) {
+        counts[Key(metric: metric, labels: labels), default: 0] += amount
+    }
+
+    mutating func merge(_ other: Tally) {
+        counts.merge(other.counts, uniquingKeysWith: +)
+        histograms.merge(other.histograms) { $0.adding($1) }
+    }
+}
+
+struct Histogram: Sendable {
+    /// In microseconds.
+    static let bounds: [Int] = [250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000]
+
+    /// One for each bound, and one for all that is longer.
+    private(set) var buckets: [Int] = Array(repeating: 0, count: Histogram.bounds.count + 1)
+    private(set) var sum: Int = 0
+
+    mutating func observe(microseconds: Int) {
+        buckets[Self.bounds.firstIndex { microseconds <= $0 } ?? Self.bounds.count] += 1
+        sum &+= microseconds
+    }
+
+    func adding(_ other: Histogram) -> Histogram { Histogram(buckets: zip(buckets, other.buckets).map(+), sum: sum &+ other.sum) }
+}
+
+/// For what happens too rarely to need a tally on each loop.
+final class SharedTally: Sendable {
+    private let tally: Mutex<Tally> = Mutex(Tally())
+
+    var snapshot: Tally { tally.withLock { $0 } }
+
+    func count(_ metric: Metric, _ labels: String...) { tally.withLock { $0.add(metric, labels) } }
+}
+
+/// App versions as metrics show them: the first hundred plausible ones, and `other`.
+final class VersionLabels: Sendable {
+    static let maximum: Int = 100
+
+    private let known: Mutex<Set<String>> = Mutex([])
+
+    func label(for version: String?) -> String {
+        guard let version else { return "" }
+        guard version.utf8.count <= 24, version.utf8.allSatisfy({ $0.isDigit || $0.isLetter || ".-_+".utf8.contains($0) }) else { return "other" }
+        return known.withLock { known in
+            if known.count < Self.maximum { known.insert(version) }
+            return known.contains(version) ? version : "other"
+        }
+    }
+}

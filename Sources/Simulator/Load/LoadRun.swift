@@ -1,0 +1,98 @@
+import Primitives
+import Transport
+
+/// Drives a fleet of simulated phones at a fixed arrival rate. It runs on one loop, and is bounded in count and time.
+package final class LoadRun {
+    package struct Plan: Sendable {
+        package var scenario: LoadScenario = .signed
+        package var request: Request = Request("GET", "/")
+        /// Operations a second; 0 sends each as soon as a connection is free.
+        package var rate: Int = 1000
+        package var duration: TimeSpan = .seconds(10)
+        package var installs: Int = 200
+        package var connections: Int = 64
+        package var origin: String?
+
+        package init() {}
+    }
+
+    package private(set) var report: LoadReport = LoadReport()
+
+    private let plan: Plan
+    private let loop: EventLoop
+    private let client: HTTPClient
+    private let makeDevice: (Int) throws -> any SimulatedDevice
+    /// Each connection has installs of its own, so that no install's assertions overtake one another.
+    private var fleets: [[SimulatedApp]] = []
+    private var next: Int = 0
+    private var late: Int = 0
+
+    package init(_ plan: Plan, client: HTTPClient, on loop: EventLoop, makeDevice: @escaping (Int) throws -> any SimulatedDevice) {
+        (self.plan, self.client, self.loop, self.makeDevice) = (plan, client, loop, makeDevice)
+    }
+
+    /// Enrols the fleet, as fast as the gateway's pacing allows.
+    package func prepare() async throws {
+        let (count, deadline) = (max(plan.installs, plan.connections), loop.now + .minutes(30))
+        fleets = try await loop.map(Array(0..<plan.connections)) { [self] lane in
+            var apps: [SimulatedApp] = []
+            for number in stride(from: lane, to: count, by: plan.connections) {
+                let app = SimulatedApp(try makeDevice(number), client, origin: plan.origin)
+                while try await !attempt(until: deadline, { try await plan.scenario.prepare(app) }) {}
+                apps.append(app)
+            }
+            return apps
+        }
+    }
+
+    /// False after waiting out a `rate_limited`.
+    private func attempt(until deadline: Deadline, _ work: () async throws -> Void) async throws -> Bool {
+        do { try await work() } catch let refused as SimulatedApp.Refused where refused.description == "rate_limited" && loop.now < deadline {
+            await loop.sleep(.seconds(min(refused.response.headers["retry-after"]?.decimal ?? 1, 60)))
+            return false
+        }
+        return true
+    }
+
+    package func run() async throws {
+        let (start, processorAtStart) = (monotonicMicroseconds(), processorMicroseconds())
+        _ = try await loop.map(fleets) { [self] in await drive($0, from: start) }
+        let elapsed = monotonicMicroseconds() - start
+        report.seconds = Double(elapsed) / 1e6
+        let planned = plan.rate * plan.duration.milliseconds / 1000
+        if (processorMicroseconds() - processorAtStart) * 10 > elapsed * 9 {
+            report.generatorLimit = "the generator used a whole core; run several, on other cores or machines"
+        } else if plan.rate > 0, late * 20 > report.completed || report.completed < planned {
+            report.generatorLimit = "\(late) operations left over 10 ms late and \(planned - report.completed) never; "
+                + "either the gateway is saturated, or the generator needs more --connections or a core of its own"
+        }
+    }
+
+    private func drive(_ apps: [SimulatedApp], from start: Int) async {
+        let end = start + plan.duration.milliseconds * 1000
+        for turn in 0... {
+            let (number, now) = (next, monotonicMicroseconds())
+            let due = plan.rate == 0 ? now : start + number * 1_000_000 / plan.rate
+            // A backlog gets one more second, so that a saturated gateway cannot prolong the run.
+            guard due < end, now < end + 1_000_000 else { return }
+            next += 1
+            // Timers count whole milliseconds, so this wakes a little early and never late by its own fault.
+            if due - now >= 1000 { await loop.sleep(.milliseconds((due - now) / 1000)) }
+            let sent = monotonicMicroseconds()
+            if sent - due > 10000 { late += 1 }
+            let (outcome, isExpected) = await perform(number, as: apps[turn % apps.count])
+            report.record(outcome, isExpected: isExpected, microseconds: monotonicMicroseconds() - min(due, sent))
+        }
+    }
+
+    private func perform(_ number: Int, as app: SimulatedApp) async -> (String, Bool) {
+        do {
+            let app = plan.scenario == .enroll ? SimulatedApp(try makeDevice(number), client, origin: plan.origin) : app
+            let result = try await plan.scenario.perform(number, as: app, request: plan.request)
+            // A long run outlives its tokens, as real apps do.
+            guard result.outcome == "token_expired" else { return result }
+            try await app.renew()
+            return try await plan.scenario.perform(number, as: app, request: plan.request)
+        } catch { return ("\(error)", false) }
+    }
+}

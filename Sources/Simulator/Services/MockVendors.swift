@@ -1,0 +1,133 @@
+import Primitives
+import Synchronization
+import Transport
+
+/// Apple's fraud service and Google's token, decode, status and metadata services, on one port.
+/// They check credentials as the real ones are documented to.
+package final class MockVendors: Sendable {
+    package enum Service: Sendable { case token, decode, status, fraud }
+
+    package enum Fault: Sendable {
+        case status(Int)
+        case empty, garbage
+        /// Says nothing for half a minute.
+        case silence
+    }
+
+    package struct State: Sendable {
+        /// Each is used once, in order, before `outages` is looked at.
+        package var faults: [Service: [Fault]] = [:]
+        package var outages: [Service: Fault] = [:]
+        package var revokedSerials: [String] = []
+        package var statusMaxAge: Int = 3600
+        /// By key ID; any other key has 1.
+        package var riskMetrics: [Bytes: Int] = [:]
+        package fileprivate(set) var calls: [Service: Int] = [:]
+        /// How often each key's receipt was refreshed, for the first 100,000 keys.
+        package fileprivate(set) var refreshes: [Bytes: Int] = [:]
+        fileprivate var decoded: BoundedCache<Bytes, Bool> = BoundedCache(capacity: 100_000)
+    }
+
+    private let state: Mutex<State> = Mutex(State())
+    private let simulation: Simulation
+    private let clock: WallClock
+
+    package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) { (self.simulation, self.clock) = (simulation, clock) }
+
+    package func with<Value: Sendable>(_ body: (inout State) -> Value) -> Value { state.withLock { body(&$0) } }
+
+    package func serve(on loop: EventLoop, at endpoint: Endpoint = .anyLoopbackPort) async throws -> HTTPServer {
+        try await HTTPServer.local(on: loop, at: endpoint) { try await self.answer($0, on: loop) }
+    }
+
+    private func answer(_ exchange: any Exchange, on loop: EventLoop) async throws {
+            let (request, body) = (exchange.request, try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10)))
+            guard let service = Self.service(at: request.path.text) else { return await exchange.send(Response(status: 404)) }
+            let fault = with { state in
+                state.calls[service, default: 0] += 1
+                return state.faults[service]?.isEmpty == false ? state.faults[service]?.removeFirst() : state.outages[service]
+            }
+            switch fault {
+            case .status(let status): await exchange.send(Self.error(status))
+            case .empty: await exchange.send(Response(status: 200))
+            case .garbage: await exchange.send(Response(type: "text/html", body: "<html>QUJD</html>".bytes))
+            case .silence: await loop.sleep(.seconds(30))
+            case nil: await exchange.send((try? answer(service, request, body)) ?? Self.error(400))
+            }
+    }
+
+    private static func service(at path: String) -> Service? {
+        path.hasSuffix("/token") ? .token : path.hasSuffix(":decodeIntegrityToken") ? .decode : ["/status": .status, "/v1/attestationData": .fraud][path]
+    }
+
+    private static func error(_ status: Int) -> Response {
+        let names = [400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"]
+        return Response(status: status, json: .of(["error": JSON.of(["code": status, "status": names[status]])]))
+    }
+
+    private func answer(_ service: Service, _ request: RequestHead, _ body: Bytes) throws -> Response {
+        switch service {
+        case .token: return try issueAccessToken(request, body)
+        case .decode: return try decode(request, body)
+        case .fraud: return try refresh(request, body)
+        case .status:
+            let (serials, maxAge) = with { ($0.revokedSerials, $0.statusMaxAge) }
+            var response = Response(json: .of(["entries": JSON.object(serials.map { JSON.Member($0, .of(["status": "REVOKED"])) })]))
+            response.headers.add("Cache-Control", "public, max-age=\(maxAge)")
+            return response
+        }
+    }
+
+    private func accessToken(until seconds: Int) -> String { "\(seconds)." + String(seconds).hmacSHA256(key: simulation.standardTokenKey).base64URL }
+
+    private func issueAccessToken(_ request: RequestHead, _ body: Bytes) throws -> Response {
+        if request.method == "GET" {
+            guard request.headers["metadata-flavor"]?.text == "Google" else { return Self.error(403) }
+        } else {
+            let form = RequestHead(method: "GET", target: "/?".slice + body)
+            let assertion = try JWS(form.query("assertion") ?? "")
+            let claims = try assertion.payload()
+            _ = try assertion.header(algorithm: "RS256")
+            guard form.query("grant_type") == "urn:ietf:params:oauth:grant-type:jwt-bearer",
+                PublicKey.decode(simulation.serviceAccountKey.publicDER)?.verifies(assertion.signature, over: assertion.signingInput) == true,
+                claims["aud"].string == "https://oauth2.googleapis.com/token",
+                claims["scope"].string == "https://www.googleapis.com/auth/playintegrity",
+                (clock().seconds...clock().seconds + 3660).contains(claims["exp"].int ?? 0)
+            else { return Response(status: 400, json: .of(["error": "invalid_grant"])) }
+        }
+        return Response(json: .of(["access_token": accessToken(until: clock().seconds + 3600), "expires_in": 3600, "token_type": "Bearer"]))
+    }
+
+    private func decode(_ request: RequestHead, _ body: Bytes) throws -> Response {
+        let bearer = request.headers["authorization"]?.dropFirst("Bearer ".count).text ?? ""
+        guard let until = Int(bearer.prefix { $0 != "." }), until > clock().seconds, bearer == accessToken(until: until) else { return Self.error(401) }
+        let json = try JSON(parsing: body)
+        var token = ByteReader((json["integrityToken"].string ?? json["integrity_token"].string)?.base64Decoded ?? [])
+        let (iv, tag) = (Bytes(try token.take(12)), Bytes(try token.take(16)))
+        var verdict = try JSON(parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: []) ?? [])
+        let isRepeat = with { state in
+            defer { state.decoded.insert(true, for: tag) }
+            return state.decoded.value(for: tag) != nil
+        }
+        // Google does not refuse a token that it has seen; it wipes the verdict.
+        if isRepeat { (verdict["deviceIntegrity"], verdict["appIntegrity"]) = (.object([]), .of(["appRecognitionVerdict": "UNEVALUATED"])) }
+        return Response(json: .of(["tokenPayloadExternal": verdict]))
+    }
+
+    private func refresh(_ request: RequestHead, _ body: Bytes) throws -> Response {
+        guard let token = try? JWS(request.headers["authorization"] ?? []), (try? token.header())?["kid"].string == Simulation.appleKeyID,
+            simulation.appleAuthKey.p256.flatMap(P256Verifier.init).map(token.isSigned) == true,
+            try token.payload()["iss"].string == Simulation.teamID, try token.payload()["iat"].int ?? 0 > clock().seconds - 3600
+        else { return Self.error(401) }
+        var receipt = try SimulatedReceipt(body.base64Decoded ?? [])
+        if receipt.riskMetric != nil, clock() < receipt.created + .days(1) { return Response(status: 304) }
+        let keyID = try Certificate(der: receipt.leaf).p256Key?.point.sha256 ?? []
+        receipt.riskMetric = with { state in
+            if state.refreshes.count < 100_000 { state.refreshes[keyID, default: 0] += 1 }
+            return state.riskMetrics[keyID] ?? 1
+        }
+        // Apple returns the hash as damaged text.
+        (receipt.created, receipt.clientHash) = (clock(), receipt.clientHash.text.bytes)
+        return Response(type: "base64", body: try receipt.signed(by: simulation.receiptSigner, in: simulation).base64.bytes)
+    }
+}

@@ -1,0 +1,67 @@
+import Policy
+import Primitives
+
+extension Command {
+    static let initialize: Command = Command(
+        name: "init", summary: "Write a starting policy, in observe mode. With no options, it asks",
+        options: [
+            Option("upstream", "URL", "Your API (default http://127.0.0.1:9000)"),
+            Option("apple-app-id", "ID", "The App ID prefix, a dot and the bundle ID; may be repeated"),
+            Option("android-package", "NAME", "The Android package"),
+            Option("android-certificate", "SHA256", "The app signing key's digest from Play Console; may be repeated"),
+            Option("service-account", "FILE", "The Google service account's JSON key"), Option("app", "NAME", "A name for the app (default app)"),
+            Option("listen", "ADDRESS", "Where to listen (default 127.0.0.1:8080)"),
+            Option("policy", "FILE", "Where to write (default policy.yaml); - prints it"),
+        ]
+    ) { arguments in
+        let path = arguments["policy"] ?? "policy.yaml"
+        guard path == "-" || !File.exists(path) else { throw OperatorError("\(path) exists; remove it, or name another file with --policy") }
+        let asks = File.standardInput.isTerminal && !arguments.has("apple-app-id") && !arguments.has("android-package")
+        func answers(_ option: String, _ question: String) -> [String] {
+            guard asks, !arguments.has(option) else { return arguments.all(option) }
+            try? File.standardError.write(question + ": ")
+            return [readLine()?.trimmed ?? ""].filter { !$0.isEmpty }
+        }
+        let quoted = { (values: [String]) in values.map(\.json.serialized).joined(separator: ", ") }
+        let upstream = answers("upstream", "Your API's URL [http://127.0.0.1:9000]").last ?? "http://127.0.0.1:9000"
+        var platforms: [String] = []
+        if case let ids = answers("apple-app-id", "Apple App ID, such as ABCDE12345.com.example.shop [none]"), !ids.isEmpty {
+            platforms += ["apple:", "  app_ids: [\(quoted(ids))]"]
+        }
+        if let package = answers("android-package", "Android package [none]").last {
+            let digests = answers("android-certificate", "SHA-256 of the app signing key, from Play Console")
+            guard !digests.isEmpty else { throw UsageError("an Android app needs --android-certificate") }
+            let account = answers("service-account", "Service account key file [add later]").last
+            platforms += [
+                "android:", "  package: \(quoted([package]))", "  certificates: [\(quoted(digests))]",
+                account.map { "  service_account: \(quoted([$0]))" } ?? "  # service_account: google.json   # Play verdicts need this",
+            ]
+        }
+        guard !platforms.isEmpty else { throw UsageError("give --apple-app-id, --android-package or both") }
+
+        let text = """
+            listen: \(quoted([arguments["listen"] ?? "127.0.0.1:8080"]))
+            admin: 127.0.0.1:9901   # the dashboard, metrics and health checks
+
+            upstreams:
+              api: \(quoted([upstream]))
+
+            apps:
+              \(quoted([arguments["app"] ?? "app"])):
+            \(platforms.map { "    " + $0 }.joined(separator: "\n"))
+
+            routes:
+              # Every request is forwarded, and the dashboard shows which ones enforcing would refuse.
+              # When that figure is small enough, go to `mode: 10%`, and then to `mode: enforce`.
+              - path: /**
+                mode: observe
+
+            """
+        do { _ = try Policy(yaml: text.bytes, path: path, environment: environmentVariable) } catch {
+            throw OperatorError("nothing was written, because the policy would be wrong:\n\(error)")
+        }
+        guard path != "-" else { return try File.standardOutput.write(text) }
+        try File.create(path, text)
+        say("Wrote \(path). Start with `attestgate serve --policy \(path)`, and open http://127.0.0.1:9901.")
+    }
+}

@@ -1,0 +1,34 @@
+import Primitives
+
+extension Command {
+    static let keygen: Command = Command(
+        name: "keygen", operands: ["[FILE]"], summary: "Make a P-256 key for session.keys; without FILE, print it"
+    ) { arguments in
+        let key = try PrivateKey(generating: .p256)
+        guard let path = arguments.operands.first else { return try File.standardOutput.write(key.pem) }
+        try File.create(path, key.pem, secret: true)
+        say("Wrote \(path). List it in `session.keys`; the first key there signs.")
+    }
+
+    static let debugCredential: Command = Command(
+        name: "debug-credential", operands: ["[NAME]"], summary: "Make a credential for simulators and CI, and its line for the policy",
+        options: [Option("name", "NAME", "What logs call it (default ci)"), Option("expires", "DATE", "When it ends (default in 90 days)"), .json]
+    ) { arguments in
+        let (name, credential) = (arguments.operands.first ?? arguments["name"] ?? "ci", "agd_" + Bytes.random(32).base64URL)
+        let expires = try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
+        guard expires > .now else { throw UsageError("--expires is in the past") }
+        guard !arguments.has("json") else {
+            return say(JSON.of(["credential": credential, "name": name, "sha256": credential.sha256.hex, "expires": expires]).serialized)
+        }
+        say(
+            """
+            Give this to the build or the CI job. It is not stored anywhere:
+
+              \(credential)
+
+            Add this under the app's `debug:` in the policy:
+
+              - {name: \(name), sha256: "\(credential.sha256.hex)", expires: \(expires.description.replacing("T00:00:00Z", with: ""))}
+            """)
+    }
+}
