@@ -46,5 +46,11 @@ let package = Package(
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Transport"]),
         .executableTarget(name: "attestgate", dependencies: ["Gateway", "Simulator", "CPOSIX"], swiftSettings: settings),
+
+        .target(
+            name: "TestSupport", dependencies: ["Gateway", "Simulator"], path: "Tests/TestSupport",
+            swiftSettings: settings),
+        .testTarget(name: "LibraryTests", dependencies: ["TestSupport"], swiftSettings: settings),
+        .testTarget(name: "GatewayTests", dependencies: ["TestSupport"], swiftSettings: settings),
     ]
 )

@@ -1,0 +1,156 @@
+import Store
+import TestSupport
+import Testing
+
+enum Backing: CaseIterable {
+    case sqlite, redis, redisWithTLS, cluster, valkey
+
+    /// Valkey is not one of Debian 12's packages; `scripts/test` fetches it where it can.
+    static var available: [Backing] { allCases.filter { $0 != .valkey || environmentVariable("ATTESTGATE_VALKEY") != nil } }
+}
+
+/// Gives `body` two handles on one store, as two replicas have.
+func withStore(_ backing: Backing, _ body: @escaping @Sendable (any Store, any Store, TestClock, [RedisServer]) async throws -> Void) async throws {
+    let (scratch, clock, loop) = (try Scratch(), TestClock(), Loops.gateway[0])
+    var (servers, settings) = ([RedisServer](), RedisSettings(seeds: []))
+    switch backing {
+    case .sqlite: break
+    case .redis: servers = [try await RedisServer()]
+    case .valkey: servers = [try await RedisServer(program: environmentVariable("ATTESTGATE_VALKEY")!)]
+    case .cluster: servers = try await RedisServer.cluster()
+    case .redisWithTLS:
+        let certificates = try TestCertificates(in: scratch)
+        let server = try certificates.identity(for: "127.0.0.1")
+        let options = [
+            "--tls-cert-file", server.certificatePath, "--tls-key-file", server.keyPath, "--tls-ca-cert-file", certificates.authorityPath,
+            "--user", "gate", "on", ">secret", "~team:*", "+@all", "--user", "default", "off", "--port", "0", "--tls-port",
+        ]
+        servers = [try await RedisServer { options + [String($0)] }]
+        settings.tls = try TLSClient(authorityPath: certificates.authorityPath, identity: certificates.identity(for: "gateway"))
+        (settings.username, settings.password, settings.database, settings.keyPrefix) = ("gate", "secret", 3, "team:")
+    }
+    settings.seeds = servers.prefix(1).map(\.endpoint)
+    let (started, chosen) = (servers, settings)
+    try await loop.run {
+        let stores: [any Store] = try [SQLiteStore.Role.gateway, .tool(creating: false)].map { role in
+            backing == .sqlite ? try SQLiteStore(path: scratch.path + "/s.db", role: role, clock: clock.read) : RedisStore(chosen, on: loop, clock: clock.read) as any Store
+        }
+        try await run { try await body(stores[0], stores[1], clock, started) } finally: { for store in stores { await store.close() } }
+    }
+}
+
+func newInstall(_ id: String = Bytes.random(32).base64URL) -> Install { Install(id: id, app: "shop", platform: "apple", at: Timestamp(seconds: 5)) }
+
+/// One suite for every store. Each backing is started once, and meets every clause.
+struct StoreContractTests {
+    @Test(arguments: Backing.available) func meetsTheContract(backing: Backing) async throws {
+        try await withStore(backing) { one, two, clock, _ in
+            let contract = Contract(one: one, two: two, clock: clock)
+            for clause in [contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values, contract.rates, contract.queue] { try await clause() }
+        }
+    }
+}
+
+private struct Contract {
+    let one: any Store
+    let two: any Store
+    let clock: TestClock
+    let day = TimeSpan.days(1)
+
+    private func race<Value>(_ count: Int = 16, _ step: @escaping (any Store, Int) async throws -> Value) async throws -> [Value] {
+        try await Loops.gateway[0].map(Array(0..<count)) { try await step($0 % 2 == 0 ? one : two, $0) }
+    }
+
+    func challenges() async throws {
+        #expect(try await one.epoch() == two.epoch())
+        for name in ["once", "late"] { try await one.addChallenge(name, ttl: .minutes(2)) }
+        #expect(try await race { store, _ in try await store.consumeChallenge("once") }.count { $0 } == 1)
+        clock.advance(.minutes(2))
+        #expect(try await [two.consumeChallenge("late"), two.consumeChallenge("never")] == [false, false])
+    }
+
+    func proofs() async throws {
+        let epoch = try await one.epoch().id
+        #expect(try await race { store, _ in try await store.spendProof("p", in: epoch, ttl: day) }.count { $0 == .spent } == 1)
+        #expect(try await [one.spendProof("p", in: nil, ttl: day), one.spendProof("q", in: "older", ttl: day)] == [.replayed, .epochEnded])
+    }
+
+    func counters() async throws {
+        var random = Seeded(5)
+        #expect(try await one.advanceCounter(of: "nobody", to: 1, window: 0, ttl: day) == .unknownInstall)
+        for (window, base) in [(0, 0), (1, 0), (8, 0), (8, UInt32.max - 100)] {
+            let install = newInstall()
+            _ = try await one.addInstall(InstallRecord(install, counter: base), ttl: day)
+            // In turn, against a model.
+            var (seen, faults): (Set<UInt32>, Int) = ([base], 0)
+            for step in 0..<120 {
+                let value = base + UInt32(max(0, step / 3 + Int.random(in: -9...3, using: &random)))
+                let isFresh = !seen.contains(value) && Int(value) > Int(seen.max()!) - window
+                #expect(try await two.advanceCounter(of: install.id, to: value, window: window, ttl: day) == (isFresh ? .advanced : .stale(highest: seen.max()!)))
+                if isFresh { seen.insert(value) } else { faults += 1 }
+            }
+            #expect(try await one.install(install.id)?.counterFaults == faults)
+            // All at once: no interleaving accepts a value twice.
+            let values = (0..<200).map { _ in base + UInt32.random(in: 60...100, using: &random) }
+            let outcomes = try await race(200) { try await $0.advanceCounter(of: install.id, to: values[$1], window: window, ttl: day) }
+            let accepted = zip(values, outcomes).filter { $1 == .advanced }.map(\.0)
+            #expect(accepted.count == Set(accepted).count && accepted.max() == values.max())
+        }
+    }
+
+    func installs() async throws {
+        var install = newInstall()
+        (install.attestKey, install.serials, install.facts) = (simulation.sessionKey.p256, ["1", "ab"], ["device": ["A", "B"]])
+        (install.users, install.stepUpUntil) = ([.init(id: "é\"", lastSeen: clock.now)], clock.now)
+        #expect(try await one.addInstall(InstallRecord(install, counter: 9), ttl: day))
+        #expect(try await two.install(install.id)?.install == install)
+        _ = try await race { store, number in try await store.modifyInstall(install.id) { $0.serials.append(String(number)) } }
+        #expect(try await [one.revokeInstall(install.id), one.revokeInstall("nobody")] == [true, false])
+        #expect(try await !two.addInstall(InstallRecord(newInstall(install.id), counter: 3), ttl: day))
+        let kept = try #require(try await two.install(install.id))
+        #expect(kept.counter == 9 && kept.revokedAt == clock.now && kept.install.serials.count == 18)
+
+        let first = try await two.revocations(after: nil)
+        #expect(try await [one.deleteInstall(install.id), one.deleteInstall(install.id)] == [true, false])
+        let second = try await two.revocations(after: first.cursor)
+        #expect((first.entries + second.entries).map { "\($0.installID) \($0.isDeletion)" } == ["\(install.id) false", "\(install.id) true"])
+        #expect(try await two.install(install.id) == nil)
+
+        let ids = try await race(1200) { store, _ in
+            let install = newInstall()
+            _ = try await store.addInstall(InstallRecord(install), ttl: day)
+            return install.id
+        }
+        var (found, cursor): (Set<String>, String?) = ([], nil)
+        repeat {
+            let page = try await one.scan(.installs, prefix: "", after: cursor)
+            (found, cursor) = (found.union(page.names), page.cursor)
+        } while cursor != nil
+        #expect(found.isSuperset(of: ids) && found.count == ids.count + 4)
+    }
+
+    func values() async throws {
+        #expect(try await race { store, _ in try await store.claim("job", ttl: day) }.count { $0 } == 1)
+        _ = try await race { store, _ in try await store.modifyValue("list", ttl: day) { ($0 ?? []) + [0] } }
+        #expect(try await one.value("list") == Bytes(repeating: 0, count: 16))
+        try await one.modifyValue("list", ttl: day) { _ in nil }
+        #expect(try await two.value("list") == nil)
+        #expect(try await race { store, _ in try await store.countUp("n", limit: 5, ttl: day) }.compactMap { $0 }.sorted() == [1, 2, 3, 4, 5])
+    }
+
+    func rates() async throws {
+        #expect(try await race { store, _ in try await store.pace("r", count: 3, period: .minutes(1)) }.count { $0 == nil } == 3)
+        clock.advance(.seconds(19))
+        #expect(try await two.pace("r", count: 3, period: .minutes(1)) == .seconds(1))
+        clock.advance(.seconds(1))
+        #expect(try await [one.pace("r", count: 3, period: .minutes(1)), two.pace("r", count: 3, period: .minutes(1))] == [nil, .seconds(20)])
+    }
+
+    func queue() async throws {
+        for (id, delay) in [("a", 0), ("b", 60), ("c", 0)] { try await one.schedule(id, at: clock.now + .seconds(delay)) }
+        try await one.schedule("c", at: nil)
+        #expect(try await race { store, _ in try await store.leaseDue(for: .minutes(5)) }.compactMap { $0 } == ["a"])
+        clock.advance(.minutes(5))
+        #expect(try await [one.leaseDue(for: day), two.leaseDue(for: day), two.leaseDue(for: day)] == ["b", "a", nil])
+    }
+}
