@@ -45,7 +45,8 @@ let package = Package(
             resources: ["html", "css", "js"].map { .embedInCode("Admin/Dashboard/dashboard.\($0)") },
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Transport"]),
-        .executableTarget(name: "attestgate", dependencies: ["Gateway", "Simulator", "CPOSIX"], swiftSettings: settings),
+        .executableTarget(
+            name: "attestgate", dependencies: ["Gateway", "Simulator", "CPOSIX"], swiftSettings: settings),
 
         .target(
             name: "TestSupport", dependencies: ["Gateway", "Simulator"], path: "Tests/TestSupport",

@@ -11,7 +11,9 @@ struct AppleChain: Sendable {
             $0.subject.encoded == intermediate.issuer.encoded && links.isSigned(intermediate, by: $0, remember: true)
         }
         guard let root else { throw Malformed("the chain does not end at a trusted root") }
-        guard intermediate.isAuthority, !leaf.isAuthority else { throw Malformed("a certificate has the wrong CA flag") }
+        guard intermediate.isAuthority, !leaf.isAuthority else {
+            throw Malformed("a certificate has the wrong CA flag")
+        }
         guard leaf.issuer.encoded == intermediate.subject.encoded,
             links.isSigned(leaf, by: intermediate, remember: leafRecurs)
         else { throw Malformed("the leaf certificate is not signed by the intermediate") }

@@ -10,7 +10,9 @@ package struct Request: Sendable {
         (head, self.body) = (RequestHead(method: method, target: target.slice, headers: Headers(headers)), body)
     }
 
-    package init(post target: String, _ json: JSON) { self.init("POST", target, headers: [("Content-Type", "application/json")], body: json.encoded) }
+    package init(post target: String, _ json: JSON) {
+        self.init("POST", target, headers: [("Content-Type", "application/json")], body: json.encoded)
+    }
 
     /// A copy with a header replaced, or with nil removed.
     package func with(_ name: StaticString, _ value: String?) -> Request {
@@ -34,7 +36,9 @@ package struct HTTPClient: Sendable {
     }
 
     package func send(_ request: Request, timeout: TimeSpan = .seconds(30)) async throws -> Response {
-        try await upstream.use { try await $0.fetch(request.head, body: request.body, timeout: timeout, retries: false) }
+        try await upstream.use {
+            try await $0.fetch(request.head, body: request.body, timeout: timeout, retries: false)
+        }
     }
 
     package func close() async { try? await upstream.use { $0.retire() } }

@@ -39,7 +39,8 @@ package final class SimulatedApp {
     /// Adds a proof with these claims beside the usual ones. A `.null` takes a claim out.
     package func prove(_ request: Request, _ claims: JSON = .object([])) throws -> Request {
         var payload = JSON.of([
-            "jti": Bytes.random(12).base64URL, "htm": request.head.method, "htu": origin + request.head.path.text, "iat": Timestamp.now.seconds,
+            "jti": Bytes.random(12).base64URL, "htm": request.head.method, "htu": origin + request.head.path.text,
+            "iat": Timestamp.now.seconds,
         ])
         for claim in claims.members ?? [] { payload[claim.name] = claim.value }
         let header = JSON.of(["typ": "dpop+jwt", "alg": "ES256", "jwk": device.sessionKey.p256?.jwk])
@@ -50,7 +51,8 @@ package final class SimulatedApp {
 
     package func enrolment(challenge given: String? = nil) async throws -> Request {
         let challenge = if let given { given } else { try await challenge("enroll") }
-        return try prove(Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)), .of(["nonce": challenge]))
+        return try prove(
+            Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)), .of(["nonce": challenge]))
     }
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
@@ -65,7 +67,9 @@ package final class SimulatedApp {
     /// Sends an enrolment or a renewal, and keeps its token.
     package func obtainToken(by request: Request) async throws {
         let answer = try await expect(request)
-        (installID, token, tier) = (answer["install_id"].string ?? "", answer["access_token"].string ?? "", answer["tier"].string ?? "")
+        (installID, token, tier) = (
+            answer["install_id"].string ?? "", answer["access_token"].string ?? "", answer["tier"].string ?? ""
+        )
     }
 
     @discardableResult
@@ -74,27 +78,35 @@ package final class SimulatedApp {
         return self
     }
 
-    package func renew(withEvidence: Bool = false) async throws { try await obtainToken(by: renewal(withEvidence: withEvidence)) }
+    package func renew(withEvidence: Bool = false) async throws {
+        try await obtainToken(by: renewal(withEvidence: withEvidence))
+    }
 
     // MARK: Calls
 
     /// Gives a request its credentials. `claims` are added to the proof last.
-    package func sign(_ request: Request, _ level: Level = .signed, claims: JSON = .object([])) async throws -> Request {
+    package func sign(_ request: Request, _ level: Level = .signed, claims: JSON = .object([])) async throws -> Request
+    {
         guard level != .none else { return request }
         var (request, all) = (request.with("X-Attest-Token", token), JSON.of(["ath": tokenHash]))
         guard level != .token else { return request }
         let authorization = request.head.headers["authorization"] ?? []
-        let hash = ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body).sha256.base64URL
+        let hash = ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body)
+            .sha256.base64URL
         if level != .dpop { all["rh"] = hash.json }
         if level == .attested {
             let challenge = if let given = claims["nonce"].string { given } else { try await challenge("request") }
             all["nonce"] = challenge.json
-            request = request.with("X-Attest-Evidence", try device.evidence(over: "request.\(challenge).\(device.thumbprint).\(hash)".bytes))
+            request = request.with(
+                "X-Attest-Evidence",
+                try device.evidence(over: "request.\(challenge).\(device.thumbprint).\(hash)".bytes))
         }
         return try prove(request, .object((all.members ?? []) + (claims.members ?? [])))
     }
 
-    package func call(_ request: Request, _ level: Level = .signed) async throws -> Response { try await client.send(sign(request, level)) }
+    package func call(_ request: Request, _ level: Level = .signed) async throws -> Response {
+        try await client.send(sign(request, level))
+    }
 
     // MARK: Signing every request with App Attest
 
@@ -102,13 +114,18 @@ package final class SimulatedApp {
         guard let phone = device as? SimulatedIPhone else { throw Malformed("only Apple devices sign every request") }
         let session = try await expect(Request("POST", "/apple/attest-init"))
         let attestation = try phone.attest(clientDataHash: (session["nonce"].string ?? "").sha256)
-        let answer = try await expect(Request(post: "/apple/attest", .of(["sessionId": session["sessionId"], "attestation": attestation.base64])))
+        let answer = try await expect(
+            Request(post: "/apple/attest", .of(["sessionId": session["sessionId"], "attestation": attestation.base64])))
         installID = answer["keyId"].string ?? ""
     }
 
     package func assert(_ request: Request, at time: Timestamp = .now, pathOnly: Bool = false) throws -> Request {
-        let signed = "\(request.head.method)|".bytes + (pathOnly ? request.head.path : request.head.target) + "|\(time)|".utf8 + request.body
-        return request.with("X-Key-ID", (device as? SimulatedIPhone)?.keyID.base64).with("X-Timestamp", time.description)
-            .with("X-Signature", try device.evidence(over: signed))
+        let signed =
+            "\(request.head.method)|".bytes + (pathOnly ? request.head.path : request.head.target) + "|\(time)|".utf8
+            + request.body
+        return request.with("X-Key-ID", (device as? SimulatedIPhone)?.keyID.base64).with(
+            "X-Timestamp", time.description
+        )
+        .with("X-Signature", try device.evidence(over: signed))
     }
 }

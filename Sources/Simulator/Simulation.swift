@@ -39,14 +39,17 @@ package final class Simulation: Sendable {
     package init(from directory: String? = nil) throws {
         var files: [String: String] = [:]
         func key(_ name: String, _ kind: PrivateKey.Kind = .p256) throws -> PrivateKey {
-            let key = try directory.map { try PrivateKey(pem: File.read("\($0)/\(name)")) } ?? PrivateKey(generating: kind)
+            let key =
+                try directory.map { try PrivateKey(pem: File.read("\($0)/\(name)")) } ?? PrivateKey(generating: kind)
             files[name] = key.pem
             return key
         }
         func issuer(_ name: String, make: () throws -> Issuer) throws -> Issuer {
             var found = try directory.map { directory in
                 let text = try File.read("\(directory)/\(name).key")
-                guard let certificate = try Certificate.all(inPEM: text.text).first else { throw OperatorError("\(name).key is damaged") }
+                guard let certificate = try Certificate.all(inPEM: text.text).first else {
+                    throw OperatorError("\(name).key is damaged")
+                }
                 return Issuer(key: try PrivateKey(pem: text), certificate: certificate)
             }
             let issuer = try found.take() ?? make()
@@ -54,7 +57,10 @@ package final class Simulation: Sendable {
             if name.hasSuffix("root") { files[name + ".pem"] = issuer.certificate.pem }
             return issuer
         }
-        func below(_ parent: Issuer, _ name: String, _ kind: PrivateKey.Kind, _ change: (inout Issuer.Template) -> Void = { _ in }) throws -> Issuer {
+        func below(
+            _ parent: Issuer, _ name: String, _ kind: PrivateKey.Kind,
+            _ change: (inout Issuer.Template) -> Void = { _ in }
+        ) throws -> Issuer {
             var template = Issuer.Template(name: "Simulated " + name, isAuthority: true)
             change(&template)
             return try issuer(name) { try parent.issue(template, kind: kind) }
@@ -62,15 +68,25 @@ package final class Simulation: Sendable {
         appleRoot = try issuer("apple-root") { try Issuer(root: "Simulated App Attestation Root") }
         appleIntermediate = try below(appleRoot, "apple-intermediate", .p384)
         receiptRoot = try issuer("receipt-root") { try Issuer(root: "Simulated Receipt Root") }
-        receiptIntermediate = try below(receiptRoot, "receipt-intermediate", .p256) { $0.extensions = [("1.2.840.113635.100.6.2.3", [5, 0])] }
+        receiptIntermediate = try below(receiptRoot, "receipt-intermediate", .p256) {
+            $0.extensions = [("1.2.840.113635.100.6.2.3", [5, 0])]
+        }
         receiptSigner = try below(receiptIntermediate, "receipt-signer", .p256) {
             ($0.isAuthority, $0.extensions) = (false, [("1.2.840.113635.100.12.15", [5, 0])])
         }
         googleRoot = try issuer("google-root") { try Issuer(root: "Simulated Key Attestation Root") }
-        factoryIntermediate = try below(googleRoot, "factory", .p384) { $0.subject = [("2.5.4.5", "0001"), ("2.5.4.12", "Simulated")] }
-        teeBatch = try below(factoryIntermediate, "tee", .p256) { $0.subject = [("2.5.4.5", "0002"), ("2.5.4.12", "TEE")] }
-        strongBoxBatch = try below(factoryIntermediate, "strongbox", .p256) { $0.subject = [("2.5.4.5", "0003"), ("2.5.4.12", "StrongBox")] }
-        droidCA2 = try below(googleRoot, "droid-ca2", .p384) { $0.subject = [("2.5.4.10", "Google LLC"), ("2.5.4.3", "Droid CA2")] }
+        factoryIntermediate = try below(googleRoot, "factory", .p384) {
+            $0.subject = [("2.5.4.5", "0001"), ("2.5.4.12", "Simulated")]
+        }
+        teeBatch = try below(factoryIntermediate, "tee", .p256) {
+            $0.subject = [("2.5.4.5", "0002"), ("2.5.4.12", "TEE")]
+        }
+        strongBoxBatch = try below(factoryIntermediate, "strongbox", .p256) {
+            $0.subject = [("2.5.4.5", "0003"), ("2.5.4.12", "StrongBox")]
+        }
+        droidCA2 = try below(googleRoot, "droid-ca2", .p384) {
+            $0.subject = [("2.5.4.10", "Google LLC"), ("2.5.4.3", "Droid CA2")]
+        }
         droidCA3 = try below(droidCA2, "droid-ca3", .p256)
         (playSigningKey, serviceAccountKey) = (try key("play.key"), try key("service-account.key", .rsa2048))
         (appleAuthKey, sessionKey) = (try key("AuthKey.p8"), try key("session.pem"))
@@ -114,5 +130,6 @@ package final class Simulation: Sendable {
             """
     }
 
-    package static let fraudMetricSetting: String = "fraud_metric: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8}"
+    package static let fraudMetricSetting: String =
+        "fraud_metric: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8}"
 }

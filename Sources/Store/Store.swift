@@ -12,7 +12,8 @@ package struct StoreUnavailable: Error, CustomStringConvertible {
 
     static func newerFormat(_ found: String) -> StoreUnavailable {
         StoreUnavailable(
-            "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate")
+            "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate"
+        )
     }
 }
 

@@ -5,14 +5,17 @@ import Primitives
 
 extension Command {
     static let all: [Command] =
-        [serve, demo, initialize, check, explain] + inspect + installs + [keygen, debugCredential] + simulate + [load, completions, manPage]
+        [serve, demo, initialize, check, explain] + inspect + installs + [keygen, debugCredential] + simulate + [
+            load, completions, manPage,
+        ]
 }
 
 @main
 struct Main {
     static func main() async {
         let words = CommandLine.arguments.dropFirst().drop { $0 == "help" }
-        let wantsHelp = CommandLine.arguments.dropFirst().first == "help" || words.contains("--help") || words.contains("-h")
+        let wantsHelp =
+            CommandLine.arguments.dropFirst().first == "help" || words.contains("--help") || words.contains("-h")
         if words.first == "--version" || words.first == "version" { return say("attestgate \(attestgateVersion)") }
         guard let command = Command.all.first(where: { words.starts(with: $0.name.pieces(" ")) }) else {
             exit(explainUnknown(words.first, wantsHelp: wantsHelp))
@@ -21,7 +24,9 @@ struct Main {
         do {
             try await command.run(Arguments(words.dropFirst(command.name.pieces(" ").count), for: command))
         } catch let error as UsageError {
-            complain("attestgate \(command.name): \(error)\nUsage: \(command.usage)\nSee `attestgate \(command.name) --help`.")
+            complain(
+                "attestgate \(command.name): \(error)\nUsage: \(command.usage)\nSee `attestgate \(command.name) --help`."
+            )
             exit(2)
         } catch {
             if !(error is Failed) { complain(error is PolicyError ? "\(error)" : "attestgate: \(error)") }
@@ -37,7 +42,9 @@ struct Main {
         let group = Command.all.filter { $0.name.pieces(" ").first == word }
         if let word, group.isEmpty, !word.hasPrefix("-") {
             let guess = word.nearest(in: Command.all.map { $0.name.pieces(" ")[0] })
-            complain("attestgate: unknown command \(word); " + (guess.map { "did you mean \($0)?" } ?? "see `attestgate --help`"))
+            complain(
+                "attestgate: unknown command \(word); "
+                    + (guess.map { "did you mean \($0)?" } ?? "see `attestgate --help`"))
             return 2
         }
         (wantsHelp ? say : complain)(Command.overview(of: group.isEmpty ? Command.all : group))

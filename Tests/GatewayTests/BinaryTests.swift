@@ -7,13 +7,21 @@ struct BinaryTests {
     private let origin = "https://api.test"
 
     private func apps(on client: HTTPClient) async throws -> [SimulatedApp] {
-        let apps = [try SimulatedIPhone(simulation), try SimulatedAndroid(simulation) as any SimulatedDevice].map { SimulatedApp($0, client, origin: origin) }
+        let apps = [try SimulatedIPhone(simulation), try SimulatedAndroid(simulation) as any SimulatedDevice].map {
+            SimulatedApp($0, client, origin: origin)
+        }
         for app in apps { try await app.enroll() }
         return apps
     }
 
-    @Test(arguments: StoreKind.allCases) func bothPlatformsWorkAtEveryLevelAndSurviveAKill(store: StoreKind) async throws {
-        try await withGateway(binary: true) { ($0.store, $0.top, $0.session) = (store, "public_url: \(origin)", store == .redis ? "keys: [session.pem]" : "ttl: 10m") } test: { rig in
+    @Test(arguments: StoreKind.allCases) func bothPlatformsWorkAtEveryLevelAndSurviveAKill(store: StoreKind)
+        async throws
+    {
+        try await withGateway(binary: true) {
+            ($0.store, $0.top, $0.session) = (
+                store, "public_url: \(origin)", store == .redis ? "keys: [session.pem]" : "ttl: 10m"
+            )
+        } test: { rig in
             let (process, client) = try await rig.launch()
             let (apps, body) = (try await apps(on: client), Bytes(0...255) + Bytes.random(100_000))
             var accepted: [Request] = []
@@ -21,7 +29,8 @@ struct BinaryTests {
                 accepted.append(try await app.renewal(withEvidence: true))
                 try await app.obtainToken(by: accepted.last!)
                 for level in SimulatedApp.Level.allCases {
-                    let request = try await app.sign(Request("POST", level == .none ? "/public/a" : "/\(level)/a", body: body), level)
+                    let request = try await app.sign(
+                        Request("POST", level == .none ? "/public/a" : "/\(level)/a", body: body), level)
                     #expect(try await rig.outcome(request) == "200" && rig.arrivals.items.last?.body == body)
                     if ![.none, .token].contains(level) { accepted.append(request) }
                 }
@@ -29,10 +38,14 @@ struct BinaryTests {
             try await process.end(by: SIGKILL)
 
             let restarted = try await rig.launch().client
-            for request in accepted { #expect(["proof_replayed", "token_expired"].contains(try await rig.outcome(request, via: restarted))) }
+            for request in accepted {
+                #expect(["proof_replayed", "token_expired"].contains(try await rig.outcome(request, via: restarted)))
+            }
             for app in apps { app.client = restarted }
             apps[0].iPhone.counter -= 1
-            #expect(try await rig.outcome(apps[0].renewal(withEvidence: true), via: restarted) == "counter_stale" && rig.arrivals.items.count == 10)
+            #expect(
+                try await rig.outcome(apps[0].renewal(withEvidence: true), via: restarted) == "counter_stale"
+                    && rig.arrivals.items.count == 10)
             for app in apps {
                 try await app.renew()
                 #expect(try await app.call(get("/a")).status == 200)
@@ -41,15 +54,24 @@ struct BinaryTests {
     }
 
     @Test func sixteenCopiesOnTwoReplicasWinOnce() async throws {
-        try await withGateway(binary: true) { ($0.store, $0.top) = (.redis, "public_url: \(origin)") } test: { rig in
+        try await withGateway(binary: true) {
+            ($0.store, $0.top) = (.redis, "public_url: \(origin)")
+        } test: { rig in
             let replicas = [try await rig.launch().client, try await rig.launch().client]
             let app = try await apps(on: replicas[0])[1]
             func race(_ requests: [Request]) async throws -> [String: Int] {
-                let outcomes = try await Loops.peers.run { try await Loops.peers.map(Array(requests.enumerated())) { try await replicas[$0.offset % 2].send($0.element).outcome } }
+                let outcomes = try await Loops.peers.run {
+                    try await Loops.peers.map(Array(requests.enumerated())) {
+                        try await replicas[$0.offset % 2].send($0.element).outcome
+                    }
+                }
                 return Dictionary(outcomes.map { ($0, 1) }, uniquingKeysWith: +)
             }
             for _ in 0..<20 {
-                #expect(try await race(Array(repeating: app.sign(get("/a")), count: 16)) == ["200": 1, "proof_replayed": 15])
+                #expect(
+                    try await race(Array(repeating: app.sign(get("/a")), count: 16)) == [
+                        "200": 1, "proof_replayed": 15,
+                    ])
                 var (challenge, renewals) = (try await app.challenge("session"), [Request]())
                 for _ in 0..<16 { renewals.append(try await app.renewal(withEvidence: false, challenge: challenge)) }
                 #expect(try await race(renewals) == ["200": 1, "challenge_invalid": 15])
@@ -59,7 +81,9 @@ struct BinaryTests {
     }
 
     /// Sends without pause on eight connections until `work` is done. Gives the outcomes.
-    private func underLoad(_ send: @escaping @Sendable () async throws -> String, during work: () async throws -> Void) async throws -> [String] {
+    private func underLoad(_ send: @escaping @Sendable () async throws -> String, during work: () async throws -> Void)
+        async throws -> [String]
+    {
         let (outcomes, stop) = (Collected<String>(), Collected<Bool>())
         let lanes = (0..<8).map { _ in
             Task {
@@ -79,38 +103,53 @@ struct BinaryTests {
     }
 
     @Test func aHundredReloadsLoseNoRequestAndABadFileKeepsTheOldPolicy() async throws {
-        try await withGateway(binary: true) { $0.top = "public_url: \(origin)\nlog: {access: refusals}" } test: { rig in
+        try await withGateway(binary: true) {
+            $0.top = "public_url: \(origin)\nlog: {access: refusals}"
+        } test: { rig in
             let (process, client) = try await rig.launch()
             let request = try await apps(on: client)[0].sign(get("/token/a"), .token)
-            let outcomes = try await underLoad { try await client.send(request).outcome } during: {
+            let outcomes = try await underLoad {
+                try await client.send(request).outcome
+            } during: {
                 for count in 1...100 {
                     rig.setup.routes = "- {path: /r\(count)}\n" + Rig.Setup.routes
                     _ = try rig.writePolicy()
                     process.signal(SIGHUP)
-                    try await eventually("a reload") { process.output.pieces("\n").count { $0.contains("\"reloaded\"") } == count }
+                    try await eventually("a reload") {
+                        process.output.pieces("\n").count { $0.contains("\"reloaded\"") } == count
+                    }
                 }
                 try rig.scratch.write("policy.yaml", "routes: [")
                 process.signal(SIGHUP)
                 try await eventually("the complaint") { process.output.contains("reload_failed") }
             }
             #expect(Set(outcomes) == ["200"])
-            let admin = try JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"].string!
-            #expect(try await rig.connect(to: Endpoint(admin)!).send(get("/metrics")).body.text.contains("attestgate_last_reload_failed 1"))
+            let admin = try JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"]
+                .string!
+            #expect(
+                try await rig.connect(to: Endpoint(admin)!).send(get("/metrics")).body.text.contains(
+                    "attestgate_last_reload_failed 1"))
             rig.setup.top += "\nworkers: 7"
             _ = try rig.writePolicy()
             process.signal(SIGHUP)
-            try await eventually("the setting to be named") { process.output.contains("`workers` changes only with a restart") }
+            try await eventually("the setting to be named") {
+                process.output.contains("`workers` changes only with a restart")
+            }
         }
     }
 
     @Test func killingOneOfTwoUpstreamsFailsNoIdempotentRequest() async throws {
-        try await withGateway(binary: true) { $0.top = "log: {access: none}" } test: { rig in
+        try await withGateway(binary: true) {
+            $0.top = "log: {access: none}"
+        } test: { rig in
             let port = try freePort()
             let doomed = try Child([Child.attestgate, "simulate", "api", "--listen", "127.0.0.1:\(port)"])
             try await eventually("the second API") { doomed.output.contains("is at") }
             rig.setup.upstream = "['http://127.0.0.1:\(port)', 'http://\(rig.api)']"
             let client = try await rig.launch().client
-            let outcomes = try await underLoad { try await client.send(Request("PUT", "/public/a", body: .random(2000))).outcome } during: {
+            let outcomes = try await underLoad {
+                try await client.send(Request("PUT", "/public/a", body: .random(2000))).outcome
+            } during: {
                 try await doomed.end(by: SIGKILL)
                 let before = rig.arrivals.items.count
                 try await eventually("more load") { rig.arrivals.items.count > before + 500 }
@@ -120,7 +159,9 @@ struct BinaryTests {
     }
 
     @Test(arguments: [false, true]) func drainingFinishesWorkAndExitsWithZero(http2: Bool) async throws {
-        try await withGateway(binary: true) { $0.top = "drain: {delay: 300ms}\nlog: {access: none}" } test: { rig in
+        try await withGateway(binary: true) {
+            $0.top = "drain: {delay: 300ms}\nlog: {access: none}"
+        } test: { rig in
             let slow = try await rig.serve { exchange in
                 await Loops.peers.sleep(.milliseconds(exchange.request.target.text == "/public/slow" ? 900 : 2))
                 await exchange.send(Response(status: 200))
@@ -128,8 +169,13 @@ struct BinaryTests {
             rig.setup.upstream = "'http://\(slow.endpoint)'"
             let (process, plain) = try await rig.launch()
             let client = try await rig.connect(to: plain.url.endpoint, http2: http2)
-            let admin = try await rig.connect(to: Endpoint(JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"].string!)!)
-            let outcomes = try await underLoad { try await client.send(get("/public/a")).outcome } during: {
+            let admin = try await rig.connect(
+                to: Endpoint(
+                    JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"].string!)!
+            )
+            let outcomes = try await underLoad {
+                try await client.send(get("/public/a")).outcome
+            } during: {
                 async let lingering = client.send(get("/public/slow")).outcome
                 process.signal(SIGTERM)
                 try await eventually("readiness to fail") { try await admin.send(get("/readyz")).status == 503 }
@@ -145,15 +191,20 @@ struct BinaryTests {
         try await withGateway(binary: true) { rig in
             let closed = try freePort()
             let cases = [
-                ("listen: 127.0.0.1:0", "listen: \(rig.api)", "stop what uses that port"), ("session.pem", "nope.pem", "policy.yaml:4:18: cannot read"),
-                ("sqlite:store.db", "sqlite:no/store.db", "name a directory"), ("sqlite:store.db", "sqlite:session.pem", "restore it from a backup"),
-                ("sqlite:store.db", "redis://127.0.0.1:\(closed)", "check that it is running"), ("google.json", "session.pem", "not a service account key"),
+                ("listen: 127.0.0.1:0", "listen: \(rig.api)", "stop what uses that port"),
+                ("session.pem", "nope.pem", "policy.yaml:4:18: cannot read"),
+                ("sqlite:store.db", "sqlite:no/store.db", "name a directory"),
+                ("sqlite:store.db", "sqlite:session.pem", "restore it from a backup"),
+                ("sqlite:store.db", "redis://127.0.0.1:\(closed)", "check that it is running"),
+                ("google.json", "session.pem", "not a service account key"),
                 ("limits:", "limit:", "did you mean `limits`?"),
             ]
             for (old, new, expected) in cases {
                 rig.setup.edit = { $0.replacing(old, with: new) }
                 let result = try await attestgate("serve", "--policy", rig.writePolicy())
-                #expect(result.status == 1 && result.errors.contains(expected) && result.errors.pieces("\n").count == 2, "\(result.errors)")
+                #expect(
+                    result.status == 1 && result.errors.contains(expected) && result.errors.pieces("\n").count == 2,
+                    "\(result.errors)")
             }
         }
     }

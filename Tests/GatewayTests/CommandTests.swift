@@ -12,16 +12,29 @@ struct CommandTests {
     @Test func helpAndMistakesOnTheCommandLine() async throws {
         #expect(try await attestgate("--version").output == "attestgate \(attestgateVersion)\n")
         #expect(try await attestgate("installs", "import", "--help").output.contains("--environment"))
-        for (result, expected) in [(try await attestgate("srve"), "did you mean serve?"), (try await attestgate("check", "--polcy", "x"), "did you mean --policy?"), (try await attestgate("serve"), "--policy is required")] {
+        for (result, expected) in [
+            (try await attestgate("srve"), "did you mean serve?"),
+            (try await attestgate("check", "--polcy", "x"), "did you mean --policy?"),
+            (try await attestgate("serve"), "--policy is required"),
+        ] {
             #expect(result.status == 2 && result.errors.contains(expected))
         }
     }
 
     @Test func initKeygenAndDebugCredentialMakeAPolicyThatWorks() async throws {
         let (path, key) = (scratch.path + "/p.yaml", scratch.path + "/k.pem")
-        #expect(try await attestgate("init", "--apple-app-id", "wrong", "--policy", path).status == 1 && !File.exists(path))
-        #expect(try await attestgate("init", "--apple-app-id", Simulation.appID, "--android-package", "a.b", "--android-certificate", Simulation.signingDigest.hex, "--policy", path).status == 0)
-        #expect(try await [attestgate("keygen", key).status, attestgate("keygen", key).status, attestgate("check", "--policy", path).status] == [0, 1, 0])
+        #expect(
+            try await attestgate("init", "--apple-app-id", "wrong", "--policy", path).status == 1 && !File.exists(path))
+        #expect(
+            try await attestgate(
+                "init", "--apple-app-id", Simulation.appID, "--android-package", "a.b", "--android-certificate",
+                Simulation.signingDigest.hex, "--policy", path
+            ).status == 0)
+        #expect(
+            try await [
+                attestgate("keygen", key).status, attestgate("keygen", key).status,
+                attestgate("check", "--policy", path).status,
+            ] == [0, 1, 0])
         #expect(try await attestgate("explain", "--policy", path, "get", "/a").output.contains("observe"))
         #expect(!File.exists(scratch.path + "/attestgate.db.session.pem"))
 
@@ -38,19 +51,33 @@ struct CommandTests {
         try await withGateway { rig in
             let (app, path) = (try await rig.android { $0.isLocked = false }.enroll(), try rig.writePolicy())
             _ = try await app.call(get("/low/a", ("X-Sample-User", "ann")))
-            let explained = try await attestgate("explain", "--policy", path, "POST", "/strong/a", "--install", app.installID).output
-            #expect(["/strong/**", "Not standard: boot: expected verified, saw unverified", "refuses it with tier_insufficient"].allSatisfy(explained.contains), "\(explained)")
+            let explained = try await attestgate(
+                "explain", "--policy", path, "POST", "/strong/a", "--install", app.installID
+            ).output
+            #expect(
+                [
+                    "/strong/**", "Not standard: boot: expected verified, saw unverified",
+                    "refuses it with tier_insufficient",
+                ].allSatisfy(explained.contains), "\(explained)")
             let shown = try await attestgate("installs", "show", app.installID, "--policy", path).output
             #expect(["low", "saw unverified", "ann", "MEETS_STRONG_INTEGRITY"].allSatisfy(shown.contains), "\(shown)")
             #expect(try await attestgate("installs", "list", "--policy", path).output.contains(app.installID))
-            #expect(try await [attestgate("installs", "show", "nobody", "--policy", path).status, attestgate("explain", "--policy", path, "GET", "/Low/a").status] == [1, 1])
+            #expect(
+                try await [
+                    attestgate("installs", "show", "nobody", "--policy", path).status,
+                    attestgate("explain", "--policy", path, "GET", "/Low/a").status,
+                ] == [1, 1])
         }
     }
 
     @Test func checkConnectTriesTheStoreTheUpstreamsAndTheVendors() async throws {
-        try await withGateway(binary: true) { ($0.store, $0.apple) = (.redis, [Simulation.fraudMetricSetting]) } test: { rig in
+        try await withGateway(binary: true) {
+            ($0.store, $0.apple) = (.redis, [Simulation.fraudMetricSetting])
+        } test: { rig in
             let good = try await attestgate("check", "--connect", "--policy", rig.writePolicy())
-            #expect(good.status == 0 && good.output.pieces("\n").count { $0.hasPrefix("ok") } == 5 && good.output.contains("appendonly"), "\(good.output)")
+            #expect(
+                good.status == 0 && good.output.pieces("\n").count { $0.hasPrefix("ok") } == 5
+                    && good.output.contains("appendonly"), "\(good.output)")
             rig.mock.with { $0.outages = [.token: .status(400), .fraud: .status(401), .status: .garbage] }
             rig.setup.upstream = "'http://127.0.0.1:\(try freePort())'"
             try await rig.redis?.cli("config", "set", "requirepass", "other")
@@ -65,21 +92,38 @@ struct CommandTests {
         for path in Samples.paths("apple/vectors") {
             let sample = try Samples.json(path)
             guard let text = sample["attestation"].string else { continue }
-            for (content, suffix) in [((text + "\r\n").bytes, ""), (sample["attestation"].decoded, ""), (text.bytes, "x")] {
+            for (content, suffix) in [
+                ((text + "\r\n").bytes, ""), (sample["attestation"].decoded, ""), (text.bytes, "x"),
+            ] {
                 let result = try await attestgate(
-                    "inspect", "app-attest", scratch.write("a", content), "--app-id", "\(sample["teamId"].string!).\(sample["bundleId"].string!)" + suffix,
+                    "inspect", "app-attest", scratch.write("a", content), "--app-id",
+                    "\(sample["teamId"].string!).\(sample["bundleId"].string!)" + suffix,
                     "--client-data-hash", sample["clientDataHash"].string!, "--at", sample["validAt"].string!, "--json")
                 let json = try JSON(parsing: result.output)
-                #expect(result.status == suffix.count && json["code"].string == (suffix.isEmpty ? nil : "app_mismatch"), "\(path)")
+                #expect(
+                    result.status == suffix.count && json["code"].string == (suffix.isEmpty ? nil : "app_mismatch"),
+                    "\(path)")
                 if suffix.isEmpty { facts[path] = json["facts"] }
             }
         }
-        #expect(facts["apple/vectors/macos27.0.1-prod.json"] == .of(["environment": "production", "launch": "development", "os": "macosx", "os_version": "27.0.1", "mac_secure": true]))
-        #expect(facts["apple/vectors/ios27.0.1-prod.json"] == .of(["environment": "production", "launch": "development", "os": "iphoneos", "bundle_version": "1", "os_version": "27.0.1"]))
+        #expect(
+            facts["apple/vectors/macos27.0.1-prod.json"]
+                == .of([
+                    "environment": "production", "launch": "development", "os": "macosx", "os_version": "27.0.1",
+                    "mac_secure": true,
+                ]))
+        #expect(
+            facts["apple/vectors/ios27.0.1-prod.json"]
+                == .of([
+                    "environment": "production", "launch": "development", "os": "iphoneos", "bundle_version": "1",
+                    "os_version": "27.0.1",
+                ]))
         for path in Samples.paths("android/vectors/chains") {
             let sample = try Samples.json(path)
-            let file = try scratch.write("c", sample["chain"].array!.map { PEM.block("CERTIFICATE", $0.decoded) }.joined())
-            let result = try await attestgate("inspect", "key-attestation", file, "--at", sample["validAt"].string!, "--json")
+            let file = try scratch.write(
+                "c", sample["chain"].array!.map { PEM.block("CERTIFICATE", $0.decoded) }.joined())
+            let result = try await attestgate(
+                "inspect", "key-attestation", file, "--at", sample["validAt"].string!, "--json")
             #expect((result.status == 0) == sample["expected"]["chainTrusted"].bool, "\(path) \(result.output)")
         }
     }
@@ -87,11 +131,14 @@ struct CommandTests {
 
 struct TransferTests {
     @Test func keysFromAnEarlierBackendWorkAndNoCounterIsLowered() async throws {
-        try await withGateway { $0.apple = ["signed_requests: true"] } test: { rig in
+        try await withGateway {
+            $0.apple = ["signed_requests: true"]
+        } test: { rig in
             let (app, other) = (try rig.iPhone { $0.counter = 6 }, try rig.iPhone())
             let key = app.iPhone.attestKey.p256!
             let rows = [
-                "key_id,public_key,counter", "x,y,1", "\(other.iPhone.keyID.base64),\(key.der.base64),1", "\(app.iPhone.keyID.base64),\"\(PEM.block("PUBLIC KEY", key.der))\",7",
+                "key_id,public_key,counter", "x,y,1", "\(other.iPhone.keyID.base64),\(key.der.base64),1",
+                "\(app.iPhone.keyID.base64),\"\(PEM.block("PUBLIC KEY", key.der))\",7",
                 ",\(other.iPhone.attestKey.p256!.point.hex),", ",\(([4] + Bytes.random(64)).hex),1",
             ]
             let file = try rig.scratch.write("keys.csv", rows.joined(separator: "\n"))
@@ -99,8 +146,12 @@ struct TransferTests {
             #expect(first.status == 1 && first.output == "Imported 1 new, 0 already known, 4 bad.\n")
             #expect(first.errors.pieces("\n").dropLast().map { $0.pieces(":")[1] } == ["2", "3", "9", "10"])
             let now = rig.clock.now
-            #expect(try await [rig.outcome(app.assert(get("/a"), at: now)), rig.outcome(app.assert(get("/a"), at: now))] == ["counter_stale", "200"])
-            #expect(try await attestgate("installs", "import", file, "--policy", rig.writePolicy()).output.contains("0 new, 1 already known"))
+            #expect(
+                try await [rig.outcome(app.assert(get("/a"), at: now)), rig.outcome(app.assert(get("/a"), at: now))]
+                    == ["counter_stale", "200"])
+            #expect(
+                try await attestgate("installs", "import", file, "--policy", rig.writePolicy()).output.contains(
+                    "0 new, 1 already known"))
             app.iPhone.counter = 7
             #expect(try await rig.outcome(app.assert(get("/a"), at: now)) == "counter_stale")
         }
@@ -110,33 +161,49 @@ struct TransferTests {
         func read(_ bytes: Bytes, step: Int) throws -> [String] {
             var reader = ImportReader()
             let pieces = stride(from: 0, to: bytes.count, by: step).map { Bytes(bytes[$0...].prefix(step)) } + [[]]
-            return try pieces.flatMap { try reader.rows(adding: $0) }.map { row in (try? row.content.get()).map { "\($0["key_id"].string!) \($0["public_key"].string!) \($0["counter"].looseInt!)" } ?? "bad" }
+            return try pieces.flatMap { try reader.rows(adding: $0) }.map { row in
+                (try? row.content.get()).map {
+                    "\($0["key_id"].string!) \($0["public_key"].string!) \($0["counter"].looseInt!)"
+                } ?? "bad"
+            }
         }
         let clean = "key_id,public_key,counter\n+a,b,1\nc,d,2\n"
         let saved =
             [
-                clean, "\u{feff}" + clean.replacing("\n", with: "\r\n"), clean.replacing(",", with: ";"), clean.replacing(",", with: "\t").replacing("\n", with: "\r"),
+                clean, "\u{feff}" + clean.replacing("\n", with: "\r\n"), clean.replacing(",", with: ";"),
+                clean.replacing(",", with: "\t").replacing("\n", with: "\r"),
                 "Our keys;;\n;;\nCounter; Key ID ;Public-Key;Note\n1;'+a;\"b\";\"x;\"\"y\"\n;;\n\n2;c;d",
                 "{\"keyId\":\"+a\",\"publicKey\":\"b\",\"counter\":1}\n\n{\"key_id\":\"c\",\"public_key\":\"d\",\"signCount\":\"2\"}",
             ].map(\.bytes) + [[0xff, 0xfe] + clean.utf8.flatMap { [$0, 0] }]
-        for bytes in saved { for step in [1, 3, 4096] { #expect(try read(bytes, step: step) == ["+a b 1", "c d 2"]) } }
+        for bytes in saved {
+            for step in [1, 3, 4096] { #expect(try read(bytes, step: step) == ["+a b 1", "c d 2"]) }
+        }
         #expect(try read("key_id,public_key,counter\n\"a,b,1\nc,d,2\n".bytes, step: 9) == ["bad", "c d 2"])
         #expect(throws: Malformed.self) { try read("a,b,1\n".bytes, step: 9) }
     }
 
     @Test func exportAndImportMoveADeploymentFromSQLiteToRedis() async throws {
-        try await withGateway { $0.apple = [Simulation.fraudMetricSetting] } test: { old in
-            let apps = [try await old.iPhone().enroll(), try await old.android().enroll(), try await old.android().enroll()]
+        try await withGateway {
+            $0.apple = [Simulation.fraudMetricSetting]
+        } test: { old in
+            let apps = [
+                try await old.iPhone().enroll(), try await old.android().enroll(), try await old.android().enroll(),
+            ]
             try await apps[0].renew(withEvidence: true)
             _ = try await apps[0].call(get("/a", ("X-Sample-User", "=1+1;\"x")))
             _ = try await old.admin("POST", "/api/installs/\(apps[2].installID)/revoke")
-            try await eventually("the fraud metric") { try await old.story(of: apps[0])["facts"]["fraud_metric"] != .null }
+            try await eventually("the fraud metric") {
+                try await old.story(of: apps[0])["facts"]["fraud_metric"] != .null
+            }
             let file = old.scratch.path + "/all.jsonl"
             #expect(try await attestgate("installs", "export", file, "--policy", old.writePolicy()).status == 0)
-            let csv = try await attestgate("installs", "export", "--format", "csv", "--policy", old.writePolicy()).output
+            let csv = try await attestgate("installs", "export", "--format", "csv", "--policy", old.writePolicy())
+                .output
             #expect(csv.contains(",\"'=1+1;\"\"x\","))
 
-            try await withGateway { $0.store = .redis } test: { new in
+            try await withGateway {
+                $0.store = .redis
+            } test: { new in
                 #expect(try await attestgate("installs", "import", file, "--policy", new.writePolicy()).status == 0)
                 for app in apps {
                     #expect(try await new.story(of: app) == old.story(of: app))

@@ -3,14 +3,22 @@ import Testing
 
 struct EnrolmentTests {
     @Test(arguments: StoreKind.allCases) func eachPlatformGetsATokenBoundToItsKey(store: StoreKind) async throws {
-        try await withGateway { $0.store = store } test: { rig async throws in
+        try await withGateway {
+            $0.store = store
+        } test: { rig async throws in
             let apps = [try rig.iPhone(), try rig.android(), try rig.android { $0.tokens = .classic }, try rig.debug()]
             for app in apps { try await app.enroll() }
-            #expect(apps.map(\.tier) == ["strong", "strong", "strong", "debug"] && apps[0].installID == apps[0].iPhone.keyID.base64URL)
-            #expect(apps.map { $0.claims["platform"].string } == ["apple", "android", "android", "debug"] && apps[1].installID == apps[1].device.thumbprint)
+            #expect(
+                apps.map(\.tier) == ["strong", "strong", "strong", "debug"]
+                    && apps[0].installID == apps[0].iPhone.keyID.base64URL)
+            #expect(
+                apps.map { $0.claims["platform"].string } == ["apple", "android", "android", "debug"]
+                    && apps[1].installID == apps[1].device.thumbprint)
             for app in apps {
                 let claims = app.claims
-                #expect(claims["cnf"]["jkt"].string == app.device.thumbprint && claims["sub"].string == app.installID && claims["aud"].string == "shop")
+                #expect(
+                    claims["cnf"]["jkt"].string == app.device.thumbprint && claims["sub"].string == app.installID
+                        && claims["aud"].string == "shop")
                 #expect(claims["exp"].int == rig.clock.now.seconds + 600)
             }
             #expect(rig.mock.with { [$0.calls[.decode], $0.calls[.token]] } == [1, 1])
@@ -19,11 +27,15 @@ struct EnrolmentTests {
 
     @Test(arguments: [
         (Defect.untrustedRoot, "evidence_invalid untrusted_chain"), (.badSignature, "evidence_invalid untrusted_chain"),
-        (.expiredCertificate, "evidence_invalid untrusted_chain"), (.wrongBinding, "binding_mismatch nonce_mismatch"), (.wrongApp, "app_mismatch wrong_app"),
-        (.resigned, "app_mismatch wrong_app"), (.wrongKey, "evidence_invalid key_mismatch"), (.counterNotZero, "evidence_invalid counter_not_zero"),
-        (.unknownEnvironment, "evidence_invalid unknown_environment"), (.untrustedReceipt, "evidence_invalid receipt_invalid"),
+        (.expiredCertificate, "evidence_invalid untrusted_chain"), (.wrongBinding, "binding_mismatch nonce_mismatch"),
+        (.wrongApp, "app_mismatch wrong_app"),
+        (.resigned, "app_mismatch wrong_app"), (.wrongKey, "evidence_invalid key_mismatch"),
+        (.counterNotZero, "evidence_invalid counter_not_zero"),
+        (.unknownEnvironment, "evidence_invalid unknown_environment"),
+        (.untrustedReceipt, "evidence_invalid receipt_invalid"),
         (.unmarkedReceiptSigner, "evidence_invalid receipt_invalid"), (.staleReceipt, "evidence_invalid receipt_stale"),
-        (.receiptForOtherKey, "evidence_invalid receipt_mismatch"), (.receiptForOtherApp, "evidence_invalid receipt_mismatch"),
+        (.receiptForOtherKey, "evidence_invalid receipt_mismatch"),
+        (.receiptForOtherApp, "evidence_invalid receipt_mismatch"),
         (.receiptForOtherHash, "evidence_invalid receipt_mismatch"),
     ])
     func anAppleDefectGetsItsCodeAndConsumesNothing(defect: Defect, expected: String) async throws {
@@ -37,10 +49,14 @@ struct EnrolmentTests {
     }
 
     @Test(arguments: [
-        (Defect.untrustedRoot, "evidence_invalid unknown_root"), (.badSignature, "evidence_invalid bad_signature"), (.expiredCertificate, "evidence_invalid expired"),
-        (.extendedChain, "evidence_invalid extension_not_only_in_leaf"), (.softwareKey, "evidence_invalid not_hardware_backed"),
-        (.importedKey, "evidence_invalid not_hardware_backed"), (.wrongBinding, "binding_mismatch challenge_mismatch"), (.wrongKey, "binding_mismatch key_mismatch"),
-        (.wrongApp, "app_mismatch wrong_package"), (.resigned, "app_mismatch wrong_certificate"), (.unknownPackage, "app_unidentified unidentified_app"),
+        (Defect.untrustedRoot, "evidence_invalid unknown_root"), (.badSignature, "evidence_invalid bad_signature"),
+        (.expiredCertificate, "evidence_invalid expired"),
+        (.extendedChain, "evidence_invalid extension_not_only_in_leaf"),
+        (.softwareKey, "evidence_invalid not_hardware_backed"),
+        (.importedKey, "evidence_invalid not_hardware_backed"), (.wrongBinding, "binding_mismatch challenge_mismatch"),
+        (.wrongKey, "binding_mismatch key_mismatch"),
+        (.wrongApp, "app_mismatch wrong_package"), (.resigned, "app_mismatch wrong_certificate"),
+        (.unknownPackage, "app_unidentified unidentified_app"),
     ])
     func aChainDefectGetsItsCode(defect: Defect, expected: String) async throws {
         try await withGateway { rig async throws in
@@ -49,38 +65,70 @@ struct EnrolmentTests {
     }
 
     @Test(arguments: [
-        (Defect.wrongBinding, "binding_mismatch"), (.wrongApp, "app_mismatch"), (.resigned, "app_mismatch"), (.badSignature, "evidence_invalid"), (.staleVerdict, "evidence_invalid"),
+        (Defect.wrongBinding, "binding_mismatch"), (.wrongApp, "app_mismatch"), (.resigned, "app_mismatch"),
+        (.badSignature, "evidence_invalid"), (.staleVerdict, "evidence_invalid"),
     ])
     func aVerdictDefectGetsItsCode(defect: Defect, expected: String) async throws {
         try await withGateway { rig async throws in
             for tokens in [SimulatedAndroid.Tokens.standard, .classic] {
-                #expect(try await rig.outcome(rig.android { ($0.defect, $0.tokens, $0.sendsChain) = (defect, tokens, false) }.enrolment()) == expected)
+                #expect(
+                    try await rig.outcome(
+                        rig.android { ($0.defect, $0.tokens, $0.sendsChain) = (defect, tokens, false) }.enrolment())
+                        == expected)
             }
         }
     }
 
     @Test func genuineButWeakDevicesEnrolWithALowerTier() async throws {
         try await withGateway { rig async throws in
-            let mac = { (blob: Bytes?) in try rig.iPhone { ($0.platform, $0.category, $0.accessControl) = ("macosx", 6, blob) } }
+            let mac = { (blob: Bytes?) in
+                try rig.iPhone { ($0.platform, $0.category, $0.accessControl) = ("macosx", 6, blob) }
+            }
             let cases: [(SimulatedApp, String)] = [
-                (try rig.iPhone { ($0.category, $0.bundleVersion, $0.platform) = (nil, nil, nil) }, "strong"), (try rig.iPhone { $0.category = 2 }, "standard"),
-                (try rig.iPhone { $0.category = 3 }, "low"), (try rig.iPhone { $0.isProduction = false }, "low"), (try rig.iPhone { $0.accessControl = [1] }, "strong"),
+                (try rig.iPhone { ($0.category, $0.bundleVersion, $0.platform) = (nil, nil, nil) }, "strong"),
+                (try rig.iPhone { $0.category = 2 }, "standard"),
+                (try rig.iPhone { $0.category = 3 }, "low"), (try rig.iPhone { $0.isProduction = false }, "low"),
+                (try rig.iPhone { $0.accessControl = [1] }, "strong"),
                 (try mac(SimulatedIPhone.secureMacBlob), "standard"), (try mac([1]), "low"), (try mac(nil), "low"),
-                (try rig.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, "standard"), (try rig.android { $0.root() }, "low"),
-                (try rig.android { $0.isLocked = false }, "low"), (try rig.android { $0.sendsChain = false }, "low"), (try rig.android { $0.tokens = .none }, "low"),
-                (try rig.android { $0.defect = .softwareKey }, "low"), (try rig.android { $0.recognition = "UNEVALUATED" }, "low"), (try rig.android { $0.labels = [] }, "low"),
-                (try rig.android { $0.editVerdict = { $0["testingDetails"] = .of(["isTestingResponse": true]) } }, "low"),
+                (try rig.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, "standard"),
+                (try rig.android { $0.root() }, "low"),
+                (try rig.android { $0.isLocked = false }, "low"), (try rig.android { $0.sendsChain = false }, "low"),
+                (try rig.android { $0.tokens = .none }, "low"),
+                (try rig.android { $0.defect = .softwareKey }, "low"),
+                (try rig.android { $0.recognition = "UNEVALUATED" }, "low"),
+                (try rig.android { $0.labels = [] }, "low"),
+                (
+                    try rig.android { $0.editVerdict = { $0["testingDetails"] = .of(["isTestingResponse": true]) } },
+                    "low"
+                ),
             ]
-            for (index, (app, tier)) in cases.enumerated() { #expect(try await app.enroll().tier == tier, "case \(index)") }
-            #expect(try await rig.outcome(rig.android { ($0.labels, $0.sendsChain) = ([], false) }.enrolment()) == "evidence_invalid")
-            #expect(try await rig.outcome(rig.android { ($0.tokens, $0.sendsChain) = (.none, false) }.enrolment()) == "evidence_invalid")
-            #expect(try await rig.outcome(rig.android { $0.package = "com.other" }.enrolment()) == "app_mismatch")
-            #expect(try await rig.story(of: rig.android { $0.defect = .falseStrongBox }.enroll())["facts"]["key"].string == "tee")
+            for (index, (app, tier)) in cases.enumerated() {
+                #expect(try await app.enroll().tier == tier, "case \(index)")
+            }
         }
     }
 
-    @Test(arguments: StoreKind.allCases) func aChallengeServesItsPurposeOnceAndNotForLong(store: StoreKind) async throws {
-        try await withGateway { $0.store = store } test: { rig in
+    @Test func anAndroidPhoneNeedsSomeEvidenceThatCounts() async throws {
+        try await withGateway { rig in
+            let app = try rig.android()
+            app.android.defect = .falseStrongBox
+            #expect(try await rig.story(of: app.enroll())["facts"]["key"].string == "tee")
+            app.android.sendsChain = false
+            app.android.labels = []
+            #expect(try await rig.why(app.enrolment()) == "evidence_invalid no_evidence")
+            app.android.tokens = .none
+            #expect(try await rig.why(app.enrolment()) == "evidence_invalid no_evidence")
+            app.android.package = "com.other"
+            let refusal = try await rig.outcome(app.enrolment())
+            #expect(refusal == "app_mismatch")
+        }
+    }
+
+    @Test(arguments: StoreKind.allCases) func aChallengeServesItsPurposeOnceAndNotForLong(store: StoreKind) async throws
+    {
+        try await withGateway {
+            $0.store = store
+        } test: { rig in
             let app = try rig.android()
             let (session, challenge) = (try await app.challenge("session"), try await app.challenge("enroll"))
             #expect(try await rig.outcome(app.enrolment(challenge: session)) == "challenge_invalid")
@@ -103,19 +151,36 @@ struct EnrolmentTests {
             let challenge = try await app.challenge("enroll")
             let android = "{\"platform\":\"android\",\"package\":\"\(Simulation.package)\","
             let cases = [
-                ("", "request_malformed"), ("[]", "request_malformed"), ("{\"platform\":\"web\"}", "request_malformed"), ("{\"platform\":\"apple\"}", "request_malformed"),
-                (String(repeating: "[", count: 5000), "request_malformed"), (String(repeating: " ", count: 128 << 10 + 1), "body_too_large"),
-                ("{\"platform\":\"apple\",\"attestation\":\"!\"}", "evidence_invalid"), ("{\"platform\":\"apple\",\"attestation\":\"n/8=\"}", "evidence_invalid"),
-                (android + "\"key_attestation\":[1]}", "request_malformed"), (android + "\"key_attestation\":[\"MAA=\"]}", "evidence_invalid"),
-                (android + "\"integrity_token\":\"a.b.c.d.e\"}", "evidence_invalid"), ("{\"platform\":\"debug\",\"credential\":\"guess\"}", "evidence_invalid"),
+                ("", "request_malformed"), ("[]", "request_malformed"), ("{\"platform\":\"web\"}", "request_malformed"),
+                ("{\"platform\":\"apple\"}", "request_malformed"),
+                (String(repeating: "[", count: 5000), "request_malformed"),
+                (String(repeating: " ", count: 128 << 10 + 1), "body_too_large"),
+                ("{\"platform\":\"apple\",\"attestation\":\"!\"}", "evidence_invalid"),
+                ("{\"platform\":\"apple\",\"attestation\":\"n/8=\"}", "evidence_invalid"),
+                (android + "\"key_attestation\":[1]}", "request_malformed"),
+                (android + "\"key_attestation\":[\"MAA=\"]}", "evidence_invalid"),
+                (android + "\"integrity_token\":\"a.b.c.d.e\"}", "evidence_invalid"),
+                ("{\"platform\":\"debug\",\"credential\":\"guess\"}", "evidence_invalid"),
             ]
             for (body, code) in cases {
-                #expect(try await rig.outcome(app.prove(Request("POST", "/attest/v1/enroll", body: body.bytes), .of(["nonce": challenge]))) == code, "\(body.prefix(60))")
+                #expect(
+                    try await rig.outcome(
+                        app.prove(Request("POST", "/attest/v1/enroll", body: body.bytes), .of(["nonce": challenge])))
+                        == code, "\(body.prefix(60))")
             }
             let request = try await app.enrolment(challenge: challenge)
-            #expect(try await [rig.outcome(request.with("DPoP", nil)), rig.outcome(request.with("DPoP", "a.b.c")), rig.outcome(request)] == ["proof_missing", "proof_invalid", "200"])
-            #expect(try await [rig.outcome(get("/attest/v1/enroll")), rig.outcome(get("/attest/v1/other"))] == ["method_not_allowed", "no_route"])
-            #expect(try await rig.outcome(Request(post: "/attest/v1/challenge", .of(["purpose": "init"]))) == "request_malformed")
+            #expect(
+                try await [
+                    rig.outcome(request.with("DPoP", nil)), rig.outcome(request.with("DPoP", "a.b.c")),
+                    rig.outcome(request),
+                ] == ["proof_missing", "proof_invalid", "200"])
+            #expect(
+                try await [rig.outcome(get("/attest/v1/enroll")), rig.outcome(get("/attest/v1/other"))] == [
+                    "method_not_allowed", "no_route",
+                ])
+            #expect(
+                try await rig.outcome(Request(post: "/attest/v1/challenge", .of(["purpose": "init"])))
+                    == "request_malformed")
         }
     }
 
@@ -123,7 +188,9 @@ struct EnrolmentTests {
         try await withGateway { rig in
             let (victim, thief) = (try rig.iPhone(), try rig.iPhone())
             let challenge = try await victim.challenge("enroll")
-            #expect(try await rig.outcome(thief.prove(victim.enrolment(challenge: challenge), .of(["nonce": challenge]))) == "binding_mismatch")
+            #expect(
+                try await rig.outcome(thief.prove(victim.enrolment(challenge: challenge), .of(["nonce": challenge])))
+                    == "binding_mismatch")
         }
     }
 
@@ -134,22 +201,32 @@ struct EnrolmentTests {
             try await app.enroll().iPhone.counter = 0
             #expect(try await rig.outcome(app.renewal(withEvidence: true)) == "counter_stale")
             #expect(try await rig.admin("POST", "/api/installs/\(app.installID)/revoke").status == 200)
-            #expect(try await [rig.outcome(app.enrolment()), rig.outcome(app.renewal(withEvidence: true))] == ["install_revoked", "install_revoked"])
+            #expect(
+                try await [rig.outcome(app.enrolment()), rig.outcome(app.renewal(withEvidence: true))] == [
+                    "install_revoked", "install_revoked",
+                ])
         }
     }
 
     @Test func enrolmentIsPacedForTheFleetAndForEachAddress() async throws {
-        try await withGateway { ($0.store, $0.limits, $0.top) = (.redis, "enrollments: 3/s, per_address: 30/m", "trusted_proxies: [127.0.0.1]") } test: { rig in
+        try await withGateway {
+            ($0.store, $0.limits, $0.top) = (
+                .redis, "enrollments: 3/s, per_address: 30/m", "trusted_proxies: [127.0.0.1]"
+            )
+        } test: { rig in
             let replicas = [rig.client, try await rig.addGateway()]
             func ask(_ purpose: String, from address: String, _ turn: Int) async throws -> Response {
-                try await replicas[turn % 2].send(Request(post: "/attest/v1/challenge", .of(["purpose": purpose])).with("X-Forwarded-For", address))
+                try await replicas[turn % 2].send(
+                    Request(post: "/attest/v1/challenge", .of(["purpose": purpose])).with("X-Forwarded-For", address))
             }
             var (enrol, renew) = ([Response](), [Response]())
             for turn in 0..<33 {
                 enrol.append(try await ask("enroll", from: "192.0.2.\(turn)", turn))
                 renew.append(try await ask("session", from: "2001:db8::\(turn)", turn))
             }
-            #expect(enrol.count { $0.status == 200 } == 3 && renew.count { $0.status == 200 } == 30 && renew[32].outcome == "rate_limited")
+            #expect(
+                enrol.count { $0.status == 200 } == 3 && renew.count { $0.status == 200 } == 30
+                    && renew[32].outcome == "rate_limited")
             #expect(Set(enrol.compactMap { $0.headers["retry-after"]?.decimal }).count > 3)
         }
     }
@@ -187,14 +264,23 @@ struct RenewalTests {
             #expect(try await rig.outcome(app.renewal(withEvidence: false)) == "proof_invalid")
 
             let (thief, challenge) = (try rig.android(), try await android.challenge("session"))
-            let body = JSON.of(["install_id": android.installID, "integrity_token": try thief.device.evidence(over: "session.\(challenge).\(thief.device.thumbprint)".bytes)])
-            #expect(try await rig.outcome(thief.prove(Request(post: "/attest/v1/session", body), .of(["nonce": challenge]))) == "proof_invalid")
+            let body = JSON.of([
+                "install_id": android.installID,
+                "integrity_token": try thief.device.evidence(
+                    over: "session.\(challenge).\(thief.device.thumbprint)".bytes),
+            ])
+            #expect(
+                try await rig.outcome(thief.prove(Request(post: "/attest/v1/session", body), .of(["nonce": challenge])))
+                    == "proof_invalid")
             let stranger = Request(post: "/attest/v1/session", .of(["install_id": Bytes.random(32).base64]))
             #expect(try await rig.outcome(thief.prove(stranger, .of(["nonce": challenge]))) == "install_unknown")
         }
     }
 
-    @Test(arguments: [(Defect.badSignature, "evidence_invalid"), (.singleHash, "evidence_invalid"), (.wrongBinding, "evidence_invalid"), (.wrongApp, "app_mismatch")])
+    @Test(arguments: [
+        (Defect.badSignature, "evidence_invalid"), (.singleHash, "evidence_invalid"),
+        (.wrongBinding, "evidence_invalid"), (.wrongApp, "app_mismatch"),
+    ])
     func anAssertionDefectGetsItsCode(defect: Defect, expected: String) async throws {
         try await withGateway { rig in
             let app = try await rig.iPhone().enroll()
@@ -210,7 +296,9 @@ struct RenewalTests {
             (iPhone.iPhone.category, iPhone.iPhone.bundleVersion) = (2, "121")
             try await iPhone.renew(withEvidence: true)
             for (category, isFlagged) in [(UInt32?.none, true), (4, false)] {
-                (iPhone.iPhone.category, iPhone.iPhone.bundleVersion, iPhone.iPhone.flagsExtensions) = (category, nil, isFlagged)
+                (iPhone.iPhone.category, iPhone.iPhone.bundleVersion, iPhone.iPhone.flagsExtensions) = (
+                    category, nil, isFlagged
+                )
                 try await iPhone.renew(withEvidence: true)
                 #expect(iPhone.tier == "standard" && iPhone.claims["app_version"].string == "121")
             }
@@ -233,12 +321,20 @@ struct RenewalTests {
     }
 
     @Test func aDebugInstallLastsAsLongAsItsCredential() async throws {
-        try await withGateway { $0.edit = { $0.replacing("2049-01-01", with: (Timestamp.now + .days(1)).description) } } test: { rig in
+        try await withGateway {
+            $0.edit = { $0.replacing("2049-01-01", with: (Timestamp.now + .days(1)).description) }
+        } test: { rig in
             let app = try await rig.debug().enroll()
-            #expect(try await [app.call(get("/debug/a"), .attested).outcome, app.call(get("/low/a")).outcome] == ["200", "tier_insufficient"])
+            #expect(
+                try await [app.call(get("/debug/a"), .attested).outcome, app.call(get("/low/a")).outcome] == [
+                    "200", "tier_insufficient",
+                ])
             try await app.renew()
             rig.clock.advance(.days(2))
-            #expect(try await [rig.outcome(app.renewal(withEvidence: false)), rig.outcome(rig.debug().enrolment())] == ["evidence_invalid", "evidence_invalid"])
+            #expect(
+                try await [rig.outcome(app.renewal(withEvidence: false)), rig.outcome(rig.debug().enrolment())] == [
+                    "evidence_invalid", "evidence_invalid",
+                ])
         }
     }
 
@@ -248,7 +344,10 @@ struct RenewalTests {
             try rig.scratch.write("next.pem", PrivateKey(generating: .p256).pem)
             try await rig.reload { $0.session = "keys: [next.pem, session.pem]" }
             #expect(try await [old.call(get("/a")).outcome, new.enroll().call(get("/a")).outcome] == ["200", "200"])
-            #expect(try await rig.client.send(get("/attest/v1/jwks.json")).json["keys"].array?.map { $0["d"] } == [.null, .null])
+            #expect(
+                try await rig.client.send(get("/attest/v1/jwks.json")).json["keys"].array?.map { $0["d"] } == [
+                    .null, .null,
+                ])
             try await rig.reload { $0.session = "keys: [next.pem]" }
             #expect(try await [old.call(get("/a")).outcome, new.call(get("/a")).outcome] == ["token_invalid", "200"])
         }

@@ -1,17 +1,23 @@
 import TestSupport
 import Testing
 
-private func request(_ line: String, _ headers: String = "", body: String = "") -> String { "\(line) HTTP/1.1\r\nHost: a\r\n\(headers)\r\n\(body)" }
+private func request(_ line: String, _ headers: String = "", body: String = "") -> String {
+    "\(line) HTTP/1.1\r\nHost: a\r\n\(headers)\r\n\(body)"
+}
 
 struct ProxyTests {
     /// Puts a server of the test's own behind the gateway.
-    private func stand(_ rig: Rig, options: String = "", _ answer: @escaping @Sendable (any Exchange) async throws -> Void) async throws -> HTTPServer {
+    private func stand(
+        _ rig: Rig, options: String = "", _ answer: @escaping @Sendable (any Exchange) async throws -> Void
+    ) async throws -> HTTPServer {
         let server = try await rig.serve(answer)
         try await rig.reload { $0.upstream = "{url: 'http://\(server.endpoint)', \(options)}" }
         return server
     }
 
-    @Test(arguments: [(false, false), (true, false), (false, true), (true, true)]) func bodiesArriveByteForByte(frontIsHTTP2: Bool, backIsHTTP2: Bool) async throws {
+    @Test(arguments: [(false, false), (true, false), (false, true), (true, true)]) func bodiesArriveByteForByte(
+        frontIsHTTP2: Bool, backIsHTTP2: Bool
+    ) async throws {
         try await withGateway { rig in
             let server = try await stand(rig, options: "http2: \(backIsHTTP2)") { exchange in
                 let body = try await exchange.readBody(limit: 1 << 24, until: .never)
@@ -24,40 +30,59 @@ struct ProxyTests {
             app.client = try await rig.connect(to: rig.gateway.endpoint, http2: frontIsHTTP2)
             for size in [0, 1, 65536, 65537, 1 << 20, 5_000_000] {
                 let body = Bytes.random(size)
-                #expect(try await app.call(Request("POST", "/dpop/a", body: body), size > 1 << 20 ? .dpop : .signed).body == body)
+                #expect(
+                    try await app.call(Request("POST", "/dpop/a", body: body), size > 1 << 20 ? .dpop : .signed).body
+                        == body)
             }
             #expect(server.openConnections == 1)
         }
     }
 
     @Test(arguments: [
-        request("POST /public/a", "Content-Length: 4\r\nTransfer-Encoding: chunked\r\n", body: "0\r\n\r\n"), request("POST /public/a", "Content-Length: 1\r\nContent-Length: 2\r\n", body: "ab"),
-        request("POST /public/a", "Transfer-Encoding: chunked\r\n", body: "1\r\nab\r\n0\r\n\r\n"), request("GET /public/a#b"), request("GET /public/a", "A: b\nC: d\r\n"), "\u{16}\u{3}\u{1}\n",
+        request("POST /public/a", "Content-Length: 4\r\nTransfer-Encoding: chunked\r\n", body: "0\r\n\r\n"),
+        request("POST /public/a", "Content-Length: 1\r\nContent-Length: 2\r\n", body: "ab"),
+        request("POST /public/a", "Transfer-Encoding: chunked\r\n", body: "1\r\nab\r\n0\r\n\r\n"),
+        request("GET /public/a#b"), request("GET /public/a", "A: b\nC: d\r\n"), "\u{16}\u{3}\u{1}\n",
     ])
     func badFramingGets400AndAClosedConnectionAndReachesNoUpstream(text: String) async throws {
         try await withGateway { rig in
             let server = try await stand(rig) { await $0.send(Response(status: 200)) }
             let reply = try await Wire.exchange(text + request("GET /public/next"), with: rig.gateway.endpoint)
-            #expect(reply.hasPrefix("HTTP/1.1 400") && reply.contains("request_malformed") && !reply.contains("HTTP/1.1 200") && server.openConnections == 0)
+            #expect(
+                reply.hasPrefix("HTTP/1.1 400") && reply.contains("request_malformed")
+                    && !reply.contains("HTTP/1.1 200") && server.openConnections == 0)
         }
     }
 
     @Test func pipelinedRequestsOldClientsAndOtherUpgradesAreServedPlainly() async throws {
         try await withGateway { rig async throws in
             let text =
-                request("POST /a", "Content-Length: 3\r\n", body: "abc") + request("GET /public/1", "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n")
+                request("POST /a", "Content-Length: 3\r\n", body: "abc")
+                + request(
+                    "GET /public/1", "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n")
                 + "GET /public/2 HTTP/1.0\r\n\r\n"
-            #expect(try await Wire.exchange(text, with: rig.gateway.endpoint).split(separator: "HTTP/1.1 ").map { $0.prefix(3) } == ["403", "200", "200"])
-            #expect(rig.arrivals.items.map { $0.head.headers["upgrade"] } == [nil, nil] && rig.arrivals.items[1].head.host.text == "\(rig.api)")
+            #expect(
+                try await Wire.exchange(text, with: rig.gateway.endpoint).split(separator: "HTTP/1.1 ").map {
+                    $0.prefix(3)
+                } == ["403", "200", "200"])
+            #expect(
+                rig.arrivals.items.map { $0.head.headers["upgrade"] } == [nil, nil]
+                    && rig.arrivals.items[1].head.host.text == "\(rig.api)")
         }
     }
 
     @Test func continueIsSentOnlyOnceTheRequestMayGoOn() async throws {
         try await withGateway { rig in
-            let (app, expect) = (try await rig.iPhone().enroll(), "Expect: 100-continue\r\nContent-Length: 2\r\nConnection: close\r\n")
-            #expect(try await Wire.exchange(request("PUT /a", expect), with: rig.gateway.endpoint).hasPrefix("HTTP/1.1 403"))
+            let (app, expect) = (
+                try await rig.iPhone().enroll(), "Expect: 100-continue\r\nContent-Length: 2\r\nConnection: close\r\n"
+            )
+            #expect(
+                try await Wire.exchange(request("PUT /a", expect), with: rig.gateway.endpoint).hasPrefix("HTTP/1.1 403")
+            )
             app.origin = "http://a"
-            let signed = try await app.sign(Request("PUT", "/a", body: "hi".bytes)).head.headers.pairs.map { "\($0): \($1)\r\n" }.joined()
+            let signed = try await app.sign(Request("PUT", "/a", body: "hi".bytes)).head.headers.pairs.map {
+                "\($0): \($1)\r\n"
+            }.joined()
             for head in [request("PUT /public/a", expect), request("PUT /a", expect + signed)] {
                 let wire = try await Wire(to: rig.gateway.endpoint)
                 try await wire.send(head)
@@ -72,12 +97,18 @@ struct ProxyTests {
     @Test func eventsFlowAsTheyComeWithTrailersAndEndAtARevocation() async throws {
         try await withGateway { rig in
             _ = try await stand(rig) { exchange in
+                // Says that the body is still being read while the response goes out.
+                exchange.onHangUp = {}
                 exchange.begin(ResponseHead(status: 200))
                 var last: Headers?
                 while case let part = try exchange.poll() {
                     if case .end(let trailers) = part { last = trailers }
                     if case .end = part { break }
-                    if case .data(let bytes) = part { exchange.write(bytes) } else { _ = try await exchange.awaitBody(until: .never) }
+                    if case .data(let bytes) = part {
+                        exchange.write(bytes)
+                    } else {
+                        _ = try await exchange.awaitBody(until: .never)
+                    }
                     try await exchange.flush()
                 }
                 exchange.end(trailers: last)
@@ -86,12 +117,17 @@ struct ProxyTests {
             let app = try await rig.iPhone().enroll()
             for isRevoked in [false, true] {
                 let wire = try await Wire(to: rig.gateway.endpoint)
-                try await wire.send(request("POST /token/a", "Transfer-Encoding: chunked\r\nX-Attest-Token: \(app.token)\r\n"))
+                try await wire.send(
+                    request("POST /token/a", "Transfer-Encoding: chunked\r\nX-Attest-Token: \(app.token)\r\n"))
                 for word in ["one", "two"] {
                     try await wire.send("3\r\n\(word)\r\n")
                     _ = try await wire.read(until: word + "\r\n")
                 }
-                if isRevoked { _ = try await rig.admin("POST", "/api/installs/\(app.installID)/revoke") } else { try await wire.send("0\r\nSum: 1\r\nX-Attest-Tier: x\r\n\r\n") }
+                if isRevoked {
+                    _ = try await rig.admin("POST", "/api/installs/\(app.installID)/revoke")
+                } else {
+                    try await wire.send("0\r\nSum: 1\r\nX-Attest-Tier: x\r\n\r\n")
+                }
                 #expect(try await wire.read() == (isRevoked ? "" : "0\r\nSum: 1\r\n\r\n"))
                 await wire.close()
             }
@@ -101,7 +137,10 @@ struct ProxyTests {
     @Test func anUpstreamMayAnswerBeforeTheUploadEnds() async throws {
         try await withGateway { rig in
             _ = try await stand(rig) { await $0.send(Response(status: 413)) }
-            #expect(try await Wire.exchange(request("POST /public/a", "Content-Length: 9999999\r\n", body: "start"), with: rig.gateway.endpoint).hasPrefix("HTTP/1.1 413"))
+            #expect(
+                try await Wire.exchange(
+                    request("POST /public/a", "Content-Length: 9999999\r\n", body: "start"), with: rig.gateway.endpoint
+                ).hasPrefix("HTTP/1.1 413"))
             #expect(try await rig.client.send(Request("POST", "/public/a", body: .random(8 << 20))).status == 413)
         }
     }
@@ -114,11 +153,19 @@ struct ProxyTests {
                 exchange.abort()
             }
             var outcomes: [String: Set<String>] = [:]
-            for (method, other) in [("GET", broken.endpoint.port), ("PUT", broken.endpoint.port), ("POST", broken.endpoint.port), ("PATCH", try freePort())] {
+            for (method, other) in [
+                ("GET", broken.endpoint.port), ("PUT", broken.endpoint.port), ("POST", broken.endpoint.port),
+                ("PATCH", try freePort()),
+            ] {
                 try await rig.reload { $0.upstream = "['http://127.0.0.1:\(other)', 'http://\(rig.api)']" }
-                for _ in 0..<4 { outcomes[method, default: []].insert(try await rig.outcome(Request(method, "/public/a", body: [1]))) }
+                for _ in 0..<4 {
+                    outcomes[method, default: []].insert(try await rig.outcome(Request(method, "/public/a", body: [1])))
+                }
             }
-            #expect(outcomes == ["GET": ["200"], "PUT": ["200"], "POST": ["200", "upstream_unavailable"], "PATCH": ["200"]])
+            #expect(
+                outcomes == [
+                    "GET": ["200"], "PUT": ["200"], "POST": ["200", "upstream_unavailable"], "PATCH": ["200"],
+                ])
             #expect(seen.items.count { $0 == "POST" } + rig.arrivals.items.count { $0.head.method == "POST" } == 4)
         }
     }
@@ -127,7 +174,9 @@ struct ProxyTests {
         try await withGateway { rig in
             let (seen, checks) = (Collected<String>(), Collected<Bool>())
             let stuck = try await rig.serve { exchange in
-                guard exchange.request.target.text != "/health" else { return await exchange.send(Response(status: 200)) }
+                guard exchange.request.target.text != "/health" else {
+                    return await exchange.send(Response(status: 200))
+                }
                 seen.add("stuck")
                 await Loops.peers.sleep(.seconds(20))
             }
@@ -137,7 +186,9 @@ struct ProxyTests {
             }
             let urls = [stuck.endpoint, sick.endpoint, rig.api].map { "'http://\($0)'" }.joined(separator: ", ")
             try await rig.reload { $0.upstream = "{url: [\(urls)], health_check: {path: /health, interval: 1s}}" }
-            try await eventually("the health checks") { try await rig.series(.upstreamsUp).first?["value"].int == 2 && checks.items.count >= 2 }
+            try await eventually("the health checks") {
+                try await rig.series(.upstreamsUp).first?["value"].int == 2 && checks.items.count >= 2
+            }
             let client = try await rig.connect(to: rig.gateway.endpoint, http2: true)
             for _ in 0..<10 {
                 let done = Collected<Bool>()
@@ -152,9 +203,13 @@ struct ProxyTests {
     @Test func namesAreResolvedAgainAndOldConnectionsRetired() async throws {
         try await withGateway { rig in
             let (loop, answers) = (Loops.peers, Collected<String>())
-            let other = try await HTTPServer.local(on: loop, at: Endpoint(host: "127.0.0.2", port: rig.api.port)) { await $0.send(Response(status: 201)) }
+            let other = try await HTTPServer.local(on: loop, at: Endpoint(host: "127.0.0.2", port: rig.api.port)) {
+                await $0.send(Response(status: 201))
+            }
             var draft = UpstreamSettings(addresses: [WebAddress("http://api.test:\(rig.api.port)")!])
-            (draft.resolveEvery, draft.maximumAge, draft.idleTimeout) = (.milliseconds(20), .milliseconds(50), .hours(1))
+            (draft.resolveEvery, draft.maximumAge, draft.idleTimeout) = (
+                .milliseconds(20), .milliseconds(50), .hours(1)
+            )
             let settings = draft
             try await loop.run {
                 let upstream = Upstream(settings, on: loop) { _, _ in [IPAddress(answers.items.last ?? "127.0.0.1")!] }
@@ -169,7 +224,10 @@ struct ProxyTests {
     }
 
     @Test func prefixesHostsAndTimeoutsAreTheRoutes() async throws {
-        try await withGateway { $0.routes = "- {path: /v1/**, proof: none, strip_prefix: /v1, add_prefix: /api}\n- {path: /old/**, proof: none, strip_prefix: /old, timeout: 50ms}" } test: { rig in
+        try await withGateway {
+            $0.routes =
+                "- {path: /v1/**, proof: none, strip_prefix: /v1, add_prefix: /api}\n- {path: /old/**, proof: none, strip_prefix: /old, timeout: 50ms}"
+        } test: { rig in
             try await rig.reload { $0.upstream = "{url: 'http://localhost:\(rig.api.port)', host: inner.test}" }
             for (sent, seen) in [("/v1/a%2Fb?c", "/api/a%2Fb?c"), ("/v1", "/api"), ("/old?x", "/?x")] {
                 let response = try await rig.client.send(get(sent))
@@ -183,31 +241,53 @@ struct ProxyTests {
     }
 
     @Test func forwardedAddressesAreBelievedOnlyFromTrustedPeers() async throws {
-        try await withGateway { $0.top = "trusted_proxies: [127.0.0.1, 10.0.0.0/8]" } test: { rig in
-            let headers = [("X-Forwarded-For", "6.6.6.6, 192.0.2.7"), ("X-Forwarded-For", "10.1.1.1"), ("X-Forwarded-Proto", "https"), ("X-Forwarded-Uri", "/public/a")]
+        try await withGateway {
+            $0.top = "trusted_proxies: [127.0.0.1, 10.0.0.0/8]"
+        } test: { rig in
+            let headers = [
+                ("X-Forwarded-For", "6.6.6.6, 192.0.2.7"), ("X-Forwarded-For", "10.1.1.1"),
+                ("X-Forwarded-Proto", "https"), ("X-Forwarded-Uri", "/public/a"),
+            ]
             let response = try await rig.client.send(Request("GET", "/public/a", headers: headers))
-            #expect(response.seen("x-forwarded-for") == "6.6.6.6, 192.0.2.7, 10.1.1.1, 127.0.0.1" && response.seen("x-forwarded-proto") == "https")
-            #expect(try await rig.logLine(of: rig.client.send(Request("GET", "/a", headers: headers)))["client"].string == "192.0.2.7")
+            #expect(
+                response.seen("x-forwarded-for") == "6.6.6.6, 192.0.2.7, 10.1.1.1, 127.0.0.1"
+                    && response.seen("x-forwarded-proto") == "https")
+            #expect(
+                try await rig.logLine(of: rig.client.send(Request("GET", "/a", headers: headers)))["client"].string
+                    == "192.0.2.7")
 
             try await rig.reload { $0.top += "\nproxy_protocol: true" }
             let plain = request("GET /public/a", "Connection: close\r\n")
-            #expect(try await Wire.exchange("PROXY TCP6 2001:db8::7 ::1 1 2\r\n" + plain, with: rig.gateway.endpoint).contains("\"x-forwarded-for\":\"2001:db8::7\""))
+            #expect(
+                try await Wire.exchange("PROXY TCP6 2001:db8::7 ::1 1 2\r\n" + plain, with: rig.gateway.endpoint)
+                    .contains("\"x-forwarded-for\":\"2001:db8::7\""))
             #expect(try await Wire.exchange(plain, with: rig.gateway.endpoint) == "")
             try await rig.reload { $0.top = "trusted_proxies: [10.0.0.0/8]\nproxy_protocol: true" }
-            #expect((try? await Wire.exchange("PROXY TCP4 10.0.0.1 10.0.0.2 1 2\r\n" + plain, with: rig.gateway.endpoint)) ?? "" == "")
+            #expect(
+                (try? await Wire.exchange("PROXY TCP4 10.0.0.1 10.0.0.2 1 2\r\n" + plain, with: rig.gateway.endpoint))
+                    ?? "" == "")
         }
     }
 
     @Test func certificatesAreChosenBySNIAndReloaded() async throws {
         try await withGateway { rig in
-            func answer(_ name: String, trusting certificates: TestCertificates, http2: Bool = false) async throws -> String? {
+            func answer(_ name: String, trusting certificates: TestCertificates, http2: Bool = false) async throws
+                -> String?
+            {
                 let tls = try TLSClient(authorityPath: certificates.authorityPath, serverName: name, http2: http2)
-                return try? await rig.connect(to: rig.gateway.endpoint, tls: tls, http2: http2).send(get("/public/a")).seen("x-forwarded-proto")
+                return try? await rig.connect(to: rig.gateway.endpoint, tls: tls, http2: http2).send(get("/public/a"))
+                    .seen("x-forwarded-proto")
             }
             let (old, new) = (try TestCertificates(in: rig.scratch), try TestCertificates(in: rig.scratch))
             for name in ["a", "b"] { _ = try old.identity(for: name + ".test", file: name) }
-            try await rig.reload { $0.top = "tls: [{certificate: a.pem, key: a.key}, {certificate: b.pem, key: b.key}]" }
-            #expect(try await [answer("a.test", trusting: old), answer("b.test", trusting: old, http2: true), answer("c.test", trusting: old)] == ["https", "https", nil])
+            try await rig.reload {
+                $0.top = "tls: [{certificate: a.pem, key: a.key}, {certificate: b.pem, key: b.key}]"
+            }
+            #expect(
+                try await [
+                    answer("a.test", trusting: old), answer("b.test", trusting: old, http2: true),
+                    answer("c.test", trusting: old),
+                ] == ["https", "https", nil])
             _ = try new.identity(for: "b.test", file: "b")
             try await rig.reload()
             #expect(try await [answer("b.test", trusting: old), answer("b.test", trusting: new)] == [nil, "https"])
@@ -216,14 +296,19 @@ struct ProxyTests {
 
     @Test func anUpstreamsCertificateAndNameAreVerified() async throws {
         try await withGateway { rig in
-            let (certificates, stranger) = (try TestCertificates(in: rig.scratch), try TestCertificates(in: rig.scratch))
+            let (certificates, stranger) = (
+                try TestCertificates(in: rig.scratch), try TestCertificates(in: rig.scratch)
+            )
             var settings = ServerSettings()
             settings.tls = try TLSServer(certificates.identity(for: "api.test"))
             let server = try await rig.serve(settings: settings) { await $0.send(Response(status: 200)) }
             let ca = certificates.authorityPath
             let cases = [
-                ("tls: {ca: \(ca), server_name: api.test}", "200"), ("http2: true, tls: {ca: \(ca), server_name: api.test}", "200"), ("tls: {ca: \(ca)}", "upstream_unavailable"),
-                ("tls: {ca: \(stranger.authorityPath), server_name: api.test}", "upstream_unavailable"), ("tls: {server_name: api.test}", "upstream_unavailable"),
+                ("tls: {ca: \(ca), server_name: api.test}", "200"),
+                ("http2: true, tls: {ca: \(ca), server_name: api.test}", "200"),
+                ("tls: {ca: \(ca)}", "upstream_unavailable"),
+                ("tls: {ca: \(stranger.authorityPath), server_name: api.test}", "upstream_unavailable"),
+                ("tls: {server_name: api.test}", "upstream_unavailable"),
             ]
             for (options, expected) in cases {
                 try await rig.reload { $0.upstream = "{url: 'https://\(server.endpoint)', \(options)}" }
@@ -235,34 +320,57 @@ struct ProxyTests {
 
 struct LimitTests {
     @Test func largeAndSlowHeadsAndBodiesAreRefused() async throws {
-        try await withGateway { $0.limits = "max_header_size: 4KiB, header_timeout: 100ms, body_timeout: 100ms, idle_timeout: 100ms" } test: { rig in
+        try await withGateway {
+            $0.limits = "max_header_size: 4KiB, header_timeout: 100ms, body_timeout: 100ms, idle_timeout: 100ms"
+        } test: { rig in
             for http2 in [false, true] {
                 let client = try await rig.connect(to: rig.gateway.endpoint, http2: http2)
-                #expect(try await client.send(get("/public/a", ("Big", String(repeating: "x", count: 4096)))).outcome == "headers_too_large")
-                #expect(try await client.send(Request("GET", "/public/a", headers: Array(repeating: ("a", ""), count: 257))).status == 431)
+                #expect(
+                    try await client.send(get("/public/a", ("Big", String(repeating: "x", count: 4096)))).outcome
+                        == "headers_too_large")
+                #expect(
+                    try await client.send(Request("GET", "/public/a", headers: Array(repeating: ("a", ""), count: 257)))
+                        .status == 431)
             }
-            for text in ["GET /public/a HTTP/1.1\r\nHos", request("POST /attest/v1/enroll", "Content-Length: 9\r\n", body: "{")] {
+            for text in [
+                "GET /public/a HTTP/1.1\r\nHos", request("POST /attest/v1/enroll", "Content-Length: 9\r\n", body: "{"),
+            ] {
                 #expect(try await Wire.exchange(text, with: rig.gateway.endpoint).contains("request_timeout"))
             }
             #expect(try await Wire.exchange("", with: rig.gateway.endpoint) == "")
         }
     }
 
-    @Test(arguments: ["connections: 1", "requests: 1", "max_signed_body: 1KiB, held_bodies: 1KiB"]) func overloadIsShedAndThenForgotten(limits: String) async throws {
-        try await withGateway { $0.limits = limits } test: { rig in
-            let (hog, body) = (try await Wire(to: rig.gateway.endpoint), "{\"purpose\":\"session\"}" + String(repeating: " ", count: 500))
-            try await hog.send(request("POST /attest/v1/enroll", "Content-Length: 1001\r\n", body: String(repeating: " ", count: 1000)))
-            let probe = request("POST /attest/v1/challenge", "Connection: close\r\nContent-Length: \(body.count)\r\n", body: body)
-            try await eventually("the hog to be seated") { try await rig.series(.heldBytes).first?["value"].int == 1000 }
+    @Test(arguments: ["connections: 1", "requests: 1", "max_signed_body: 1KiB, held_bodies: 1KiB"])
+    func overloadIsShedAndThenForgotten(limits: String) async throws {
+        try await withGateway {
+            $0.limits = limits
+        } test: { rig in
+            let (hog, body) = (
+                try await Wire(to: rig.gateway.endpoint),
+                "{\"purpose\":\"session\"}" + String(repeating: " ", count: 500)
+            )
+            try await hog.send(
+                request("POST /attest/v1/enroll", "Content-Length: 1001\r\n", body: String(repeating: " ", count: 1000))
+            )
+            let probe = request(
+                "POST /attest/v1/challenge", "Connection: close\r\nContent-Length: \(body.count)\r\n", body: body)
+            try await eventually("the hog to be seated") {
+                try await rig.series(.heldBytes).first?["value"].int == 1000
+            }
             let reply = try await Wire.exchange(probe, with: rig.gateway.endpoint)
             #expect(reply.hasPrefix("HTTP/1.1 503") && reply.contains("overloaded") && reply.contains("Retry-After"))
             await hog.close()
-            try await eventually("room") { try await Wire.exchange(probe, with: rig.gateway.endpoint).hasPrefix("HTTP/1.1 200") }
+            try await eventually("room") {
+                try await Wire.exchange(probe, with: rig.gateway.endpoint).hasPrefix("HTTP/1.1 200")
+            }
         }
     }
 
     @Test func aReaderThatTakesNothingIsCut() async throws {
-        try await withGateway { $0.limits = "send_timeout: 100ms" } test: { rig in
+        try await withGateway {
+            $0.limits = "send_timeout: 100ms"
+        } test: { rig in
             let ended = Collected<Int>()
             let server = try await rig.serve { exchange in
                 var sent = 0
@@ -285,12 +393,17 @@ struct LimitTests {
 
     @Test func floodsOfResetsOrContinuationsEndAnHTTP2Connection() async throws {
         func frame(_ type: UInt8, _ flags: UInt8, _ stream: Int, _ payload: Bytes = []) -> Bytes {
-            Bytes(bigEndian: UInt64(payload.count), count: 3) + [type, flags] + Bytes(bigEndian: UInt64(stream), count: 4) + payload
+            Bytes(bigEndian: UInt64(payload.count), count: 3) + [type, flags]
+                + Bytes(bigEndian: UInt64(stream), count: 4) + payload
         }
-        let (opening, head) = ("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".bytes + frame(4, 0, 0), [0x82, 0x86, 0x84, 1, 1, 97] as Bytes)
+        let (opening, head) = (
+            "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".bytes + frame(4, 0, 0), [0x82, 0x86, 0x84, 1, 1, 97] as Bytes
+        )
         try await withGateway { rig async throws in
             let resets = (0..<1100).flatMap { frame(1, 5, $0 * 2 + 1, head) + frame(3, 0, $0 * 2 + 1, [0, 0, 0, 8]) }
-            for flood in [resets, frame(1, 1, 1, head) + (0..<100).flatMap { _ in frame(9, 0, 1) }] { _ = try await Wire.exchange(opening + flood, with: rig.gateway.endpoint) }
+            for flood in [resets, frame(1, 1, 1, head) + (0..<100).flatMap { _ in frame(9, 0, 1) }] {
+                _ = try await Wire.exchange(opening + flood, with: rig.gateway.endpoint)
+            }
             #expect(try await rig.outcome(get("/public/a")) == "200")
         }
     }
@@ -299,29 +412,50 @@ struct LimitTests {
 struct ForwardAuthTests {
     private func ask(_ rig: Rig, _ index: Int, about request: Request, body: Bytes = []) async throws -> Response {
         let names = index == 0 ? ["X-Original-Method", "X-Original-URI"] : ["X-Forwarded-Method", "X-Forwarded-Uri"]
-        let described = zip(names + ["X-Forwarded-Host"], [request.head.method, request.head.target.text, "\(rig.gateway.endpoint)"]).map { (name: $0, value: $1) }
-        let question = index == 3 ? request.with("Host", "\(rig.gateway.endpoint)") : Request("GET", "/", headers: request.head.headers.pairs + described, body: body)
+        let described = zip(
+            names + ["X-Forwarded-Host"], [request.head.method, request.head.target.text, "\(rig.gateway.endpoint)"]
+        ).map { (name: $0, value: $1) }
+        let question =
+            index == 3
+            ? request.with("Host", "\(rig.gateway.endpoint)")
+            : Request("GET", "/", headers: request.head.headers.pairs + described, body: body)
         return try await rig.connect(to: rig.gateway.decisionEndpoints[index]).send(question)
     }
 
     @Test func eachDialectJudgesTheRequestThatItDescribes() async throws {
-        let listeners = ["nginx", "caddy", "traefik, body: true", "envoy, body: true"].map { "{listen: '127.0.0.1:0', dialect: \($0)}" }
-        try await withGateway { $0.top = "forward_auth: [\(listeners.joined(separator: ", "))]" } test: { rig in
+        let listeners = ["nginx", "caddy", "traefik, body: true", "envoy, body: true"].map {
+            "{listen: '127.0.0.1:0', dialect: \($0)}"
+        }
+        try await withGateway {
+            $0.top = "forward_auth: [\(listeners.joined(separator: ", "))]"
+        } test: { rig in
             let (app, post) = (try await rig.iPhone().enroll(), { (path: String) in Request("POST", path, body: [7]) })
             for index in 0..<4 {
                 let signed = try await app.sign(post("/dpop/a?b"))
                 let allowed = try await ask(rig, index, about: signed, body: [7])
-                #expect(allowed.status == 200 && allowed.headers["x-attest-proof"]?.text == (index < 2 ? "dpop" : "signed") && allowed.headers["x-attest-step-up-user"] == [])
+                #expect(
+                    allowed.status == 200 && allowed.headers["x-attest-proof"]?.text == (index < 2 ? "dpop" : "signed")
+                        && allowed.headers["x-attest-step-up-user"] == [])
                 #expect(try await ask(rig, index, about: signed, body: [7]).outcome == "proof_replayed")
-                #expect(try await ask(rig, index, about: app.sign(post("/a")), body: [7]).outcome == (index < 2 ? "body_unavailable" : "200"))
-                #expect(try await ask(rig, index, about: get("/public/a", ("X_Attest_Tier", "strong"))).outcome == "request_malformed")
+                #expect(
+                    try await ask(rig, index, about: app.sign(post("/a")), body: [7]).outcome
+                        == (index < 2 ? "body_unavailable" : "200"))
+                #expect(
+                    try await ask(rig, index, about: get("/public/a", ("X_Attest_Tier", "strong"))).outcome
+                        == "request_malformed")
             }
             let ambiguous = try await ask(rig, 0, about: get("/public/../a"))
             #expect(ambiguous.status == 403 && ambiguous.headers["x-attest-refusal-status"]?.text == "400")
-            #expect(try await ask(rig, 3, about: app.sign(post("/a")).with("x-envoy-auth-partial-body", "true")).outcome == "body_unavailable")
+            #expect(
+                try await ask(rig, 3, about: app.sign(post("/a")).with("x-envoy-auth-partial-body", "true")).outcome
+                    == "body_unavailable")
             // A client's own header of another dialect is never read.
-            #expect(try await ask(rig, 1, about: get("/a", ("X-Original-URI", "/public/a"))).outcome == "credentials_missing")
-            #expect(try await ask(rig, 1, about: get("/a", ("X-Forwarded-Uri", "/public/a"))).outcome == "request_malformed" && rig.arrivals.items.isEmpty)
+            #expect(
+                try await ask(rig, 1, about: get("/a", ("X-Original-URI", "/public/a"))).outcome
+                    == "credentials_missing")
+            #expect(
+                try await ask(rig, 1, about: get("/a", ("X-Forwarded-Uri", "/public/a"))).outcome == "request_malformed"
+                    && rig.arrivals.items.isEmpty)
         }
     }
 }

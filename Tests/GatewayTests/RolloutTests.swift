@@ -3,11 +3,17 @@ import Testing
 
 struct RolloutTests {
     @Test func observeModeAndTheCandidatePredictExactlyWhatEnforcingDoes() async throws {
-        func routes(_ mode: String) -> String { "- {path: /pay, tier: strong, mode: \(mode)}\n- {path: /feed, mode: \(mode)}" }
-        try await withGateway { $0.routes = routes("observe") } test: { rig in
+        func routes(_ mode: String) -> String {
+            "- {path: /pay, tier: strong, mode: \(mode)}\n- {path: /feed, mode: \(mode)}"
+        }
+        try await withGateway {
+            $0.routes = routes("observe")
+        } test: { rig in
             let fleet = try [
-                rig.iPhone(), rig.iPhone { $0.bundleVersion = "90" }, rig.iPhone { $0.category = 2 }, rig.iPhone { $0.isProduction = false }, rig.android(),
-                rig.android { $0.versionCode = 90 }, rig.android { $0.root() }, rig.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, rig.android { $0.tokens = .none },
+                rig.iPhone(), rig.iPhone { $0.bundleVersion = "90" }, rig.iPhone { $0.category = 2 },
+                rig.iPhone { $0.isProduction = false }, rig.android(),
+                rig.android { $0.versionCode = 90 }, rig.android { $0.root() },
+                rig.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, rig.android { $0.tokens = .none },
             ]
             for app in fleet { try await app.enroll() }
             /// Every phone on every route, then an app from before attestation and an unsupported phone.
@@ -15,35 +21,61 @@ struct RolloutTests {
                 var all: [Response] = []
                 for path in ["/pay", "/feed"] {
                     for app in fleet { all.append(try await app.call(get(path))) }
-                    all += [try await rig.client.send(get(path)), try await rig.client.send(get(path, ("X-Attest-Unavailable", "unsupported")))]
+                    all += [
+                        try await rig.client.send(get(path)),
+                        try await rig.client.send(get(path, ("X-Attest-Unavailable", "unsupported"))),
+                    ]
                 }
                 return all
             }
             func counts(_ metric: Metric, where wanted: (JSON) -> Bool) async throws -> [String: Int] {
                 let rows = try await rig.series(metric).filter(wanted)
-                return Dictionary(rows.map { row in (["route", "platform", "app_version", "code", "reason"].map { row[$0].string! }.joined(separator: " "), row["value"].int!) }, uniquingKeysWith: +)
+                return Dictionary(
+                    rows.map { row in
+                        (
+                            ["route", "platform", "app_version", "code", "reason"].map { row[$0].string! }.joined(
+                                separator: " "), row["value"].int!
+                        )
+                    }, uniquingKeysWith: +)
             }
 
             let observed = try await walk()
-            #expect(observed.allSatisfy { $0.status == 200 && ($0.seen("x-attest-reason") == nil) == ($0.seen("x-attest-install") != nil) })
+            #expect(
+                observed.allSatisfy {
+                    $0.status == 200 && ($0.seen("x-attest-reason") == nil) == ($0.seen("x-attest-install") != nil)
+                })
             try await rig.reload { $0.routes = routes("enforce") }
             #expect(try await walk().map(\.outcome) == observed.map { $0.seen("x-attest-reason") ?? "200" })
             let predicted = try await counts(.requests) { $0["outcome"].string == "unverified" }
-            #expect(try await counts(.requests) { $0["outcome"].string == "refused" } == predicted && predicted.values.reduce(0, +) == 12)
+            #expect(
+                try await counts(.requests) { $0["outcome"].string == "refused" } == predicted
+                    && predicted.values.reduce(0, +) == 12)
 
             // The candidate shuts old versions out, and opens /pay to standard devices.
             var candidate = rig.setup
             candidate.routes = "- {path: /pay}\n- {path: /feed}"
-            candidate.top = "tiers:\n" + Tiers.standardYAML.replacing("environment:", with: "bundle_version: ['>= 100'], environment:").replacing("key:", with: "version_code: ['>= 100'], key:")
+            candidate.top =
+                "tiers:\n"
+                + Tiers.standardYAML.replacing("environment:", with: "bundle_version: ['>= 100'], environment:")
+                .replacing("key:", with: "version_code: ['>= 100'], key:")
             try await rig.reload(candidate: candidate)
             let live = try await walk().map(\.outcome)
-            try await eventually("the comparisons") { try await rig.series(.candidateRequests).reduce(0) { $0 + $1["value"].int! } == live.count }
-            let (newlyRefused, newlyAllowed) = (try await counts(.candidateDifferences) { $0["candidate"].string == "refuse" }, try await counts(.candidateDifferences) { $0["candidate"].string == "allow" })
+            try await eventually("the comparisons") {
+                try await rig.series(.candidateRequests).reduce(0) { $0 + $1["value"].int! } == live.count
+            }
+            let (newlyRefused, newlyAllowed) = (
+                try await counts(.candidateDifferences) { $0["candidate"].string == "refuse" },
+                try await counts(.candidateDifferences) { $0["candidate"].string == "allow" }
+            )
             try await rig.reload { $0 = candidate }
             for app in fleet { try await app.renew() }
             let changes = try await zip(live, walk().map(\.outcome)).filter { $0 != $1 }
-            #expect(changes.count { $1 != "200" } == 4 && changes.count { $1 == "200" } == 2 && newlyAllowed.values.reduce(0, +) == 2)
-            #expect(try await counts(.requests) { $0["outcome"].string == "refused" && $0["app_version"].string == "90" } == newlyRefused && newlyRefused.count == 4)
+            #expect(
+                changes.count { $1 != "200" } == 4 && changes.count { $1 == "200" } == 2
+                    && newlyAllowed.values.reduce(0, +) == 2)
+            #expect(
+                try await counts(.requests) { $0["outcome"].string == "refused" && $0["app_version"].string == "90" }
+                    == newlyRefused && newlyRefused.count == 4)
         }
     }
 
@@ -54,69 +86,124 @@ struct RolloutTests {
             try await rig.reload(candidate: candidate)
             let app = try await rig.iPhone().enroll()
             let open = try await app.sign(get("/public/a"))
-            for request in [open, open, try await app.sign(get("/token/a"), .token), try await app.sign(get("/limited")), try await app.sign(get("/gone"))] {
+            for request in [
+                open, open, try await app.sign(get("/token/a"), .token), try await app.sign(get("/limited")),
+                try await app.sign(get("/gone")),
+            ] {
                 #expect(try await rig.outcome(request) == "200")
             }
-            try await eventually("the comparisons") { try await rig.series(.candidateRequests).reduce(0) { $0 + $1["value"].int! } == 5 }
-            let found = try await rig.series(.candidateDifferences).map { "\($0["route"].string!) \($0["candidate"].string!) \($0["code"].string!)" }
-            #expect(found.sorted() == ["/** refuse no_route", "/limited unchecked ", "/public/** unchecked ", "/token/** refuse proof_missing"])
+            try await eventually("the comparisons") {
+                try await rig.series(.candidateRequests).reduce(0) { $0 + $1["value"].int! } == 5
+            }
+            let found = try await rig.series(.candidateDifferences).map {
+                "\($0["route"].string!) \($0["candidate"].string!) \($0["code"].string!)"
+            }
+            #expect(
+                found.sorted() == [
+                    "/** refuse no_route", "/limited unchecked ", "/public/** unchecked ",
+                    "/token/** refuse proof_missing",
+                ])
             try await rig.reload { $0 = candidate }
             #expect(try await [rig.outcome(open), app.call(get("/limited")).outcome] == ["200", "200"])
         }
     }
 
     @Test func aShareOfAddressesIsEnforcedAndOnlyGrows() async throws {
-        try await withGateway { $0.top = "trusted_proxies: [127.0.0.1]" } test: { rig in
+        try await withGateway {
+            $0.top = "trusted_proxies: [127.0.0.1]"
+        } test: { rig in
             var refused: [Set<Int>] = []
             for share in [25, 60] {
                 try await rig.reload { $0.routes = "- {path: /**, mode: \(share)%}" }
                 var found: Set<Int> = []
-                for number in 0..<250 where try await rig.outcome(get("/a", ("X-Forwarded-For", "192.0.2.\(number)"))) != "200" { found.insert(number) }
+                for number in 0..<250
+                where try await rig.outcome(get("/a", ("X-Forwarded-For", "192.0.2.\(number)"))) != "200" {
+                    found.insert(number)
+                }
                 refused.append(found)
             }
-            #expect((45...80).contains(refused[0].count) && (125...175).contains(refused[1].count) && refused[1].isSuperset(of: refused[0]))
+            #expect(
+                (45...80).contains(refused[0].count) && (125...175).contains(refused[1].count)
+                    && refused[1].isSuperset(of: refused[0]))
         }
     }
 
     @Test func observeModeForwardsABodyThatWasTooLargeToCheck() async throws {
-        try await withGateway { ($0.routes, $0.limits) = ("- {path: /**, mode: observe}", "max_signed_body: 1KiB") } test: { rig in
+        try await withGateway {
+            ($0.routes, $0.limits) = ("- {path: /**, mode: observe}", "max_signed_body: 1KiB")
+        } test: { rig in
             let (app, body) = (try await rig.iPhone().enroll(), Bytes.random(300_000))
             let signed = try await app.sign(Request("POST", "/a", body: body))
             #expect(try await rig.client.send(signed).seen("x-attest-reason") == "body_too_large")
-            let head = "POST /a HTTP/1.1\r\nHost: \(rig.gateway.endpoint)\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n" + signed.head.headers.pairs.map { "\($0): \($1)\r\n" }.joined()
-            #expect(try await Wire.exchange((head + "\r\n493e0\r\n").bytes + body + "\r\n0\r\n\r\n".utf8, with: rig.gateway.endpoint).contains("body_too_large"))
+            let head =
+                "POST /a HTTP/1.1\r\nHost: \(rig.gateway.endpoint)\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n"
+                + signed.head.headers.pairs.map { "\($0): \($1)\r\n" }.joined()
+            #expect(
+                try await Wire.exchange(
+                    (head + "\r\n493e0\r\n").bytes + body + "\r\n0\r\n\r\n".utf8, with: rig.gateway.endpoint
+                ).contains("body_too_large"))
             #expect(rig.arrivals.items.map(\.body) == [body, body])
         }
     }
 
     @Test func anObservedConditionIsCountedAndChangesNothing() async throws {
-        try await withGateway { ($0.routes, $0.top) = ("- {path: /**}", "tiers: [{name: standard, android: any, observe: {android: {play_protect: [NO_ISSUES]}}}]") } test: { rig in
+        try await withGateway {
+            ($0.routes, $0.top) = (
+                "- {path: /**}",
+                "tiers: [{name: standard, android: any, observe: {android: {play_protect: [NO_ISSUES]}}}]"
+            )
+        } test: { rig in
             let app = try await rig.android().enroll()
-            #expect(try await rig.series(.tierObservations).map { [$0["fact"].string, $0["result"].string] } == [["play_protect", "unreported"]] && app.tier == "standard")
-            try await eventually("the log line") { rig.log.contains { $0["event"].string == "tier_observation" && $0["install"].string == app.installID } }
+            #expect(
+                try await rig.series(.tierObservations).map { [$0["fact"].string, $0["result"].string] } == [
+                    ["play_protect", "unreported"]
+                ] && app.tier == "standard")
+            try await eventually("the log line") {
+                rig.log.contains { $0["event"].string == "tier_observation" && $0["install"].string == app.installID }
+            }
             #expect(try await rig.why(rig.iPhone().enrolment()) == "tier_insufficient platform")
         }
     }
 
     @Test(arguments: StoreKind.allCases) func stepUpAdmitsALowerTierForAWhile(store: StoreKind) async throws {
-        try await withGateway { ($0.store, $0.routes) = (store, "- {path: /pay, tier: strong, step_up: true}\n- {path: /other, tier: strong}\n- {path: /**, proof: token, tier: debug}") } test: { rig in
+        try await withGateway {
+            ($0.store, $0.routes) = (
+                store,
+                "- {path: /pay, tier: strong, step_up: true}\n- {path: /other, tier: strong}\n- {path: /**, proof: token, tier: debug}"
+            )
+        } test: { rig in
             let (app, debug) = (try await rig.android { $0.root() }.enroll(), try await rig.debug().enroll())
-            func login(_ app: SimulatedApp, _ level: SimulatedApp.Level = .dpop, user: String = "ann", seconds: String? = "300") async throws -> String? {
-                #expect(try await app.call(get("/login", ("X-Sample-User", user)).with("X-Sample-Step-Up", seconds), level).headers["x-attest-step-up"] == nil)
+            func login(
+                _ app: SimulatedApp, _ level: SimulatedApp.Level = .dpop, user: String = "ann", seconds: String? = "300"
+            ) async throws -> String? {
+                #expect(
+                    try await app.call(get("/login", ("X-Sample-User", user)).with("X-Sample-Step-Up", seconds), level)
+                        .headers["x-attest-step-up"] == nil)
                 let response = try await app.call(get("/pay"))
                 return response.seen("x-attest-step-up-user") ?? response.outcome
             }
-            #expect(try await [login(app, .token), login(app), login(app, seconds: nil), login(debug)] == ["step_up_required", "ann", "ann", "tier_insufficient"])
+            #expect(
+                try await [login(app, .token), login(app), login(app, seconds: nil), login(debug)] == [
+                    "step_up_required", "ann", "ann", "tier_insufficient",
+                ])
             #expect(try await app.call(get("/other")).outcome == "tier_insufficient")
-            #expect(try await [login(app, user: "bo", seconds: nil), login(app, seconds: nil), login(app)] == ["step_up_required", "step_up_required", "ann"])
+            #expect(
+                try await [login(app, user: "bo", seconds: nil), login(app, seconds: nil), login(app)] == [
+                    "step_up_required", "step_up_required", "ann",
+                ])
             rig.clock.advance(.minutes(5))
             #expect(try await app.call(get("/pay")).outcome == "step_up_required")
         }
     }
 
     @Test func rateLimitsGoByInstallAndTierAcrossReplicas() async throws {
-        try await withGateway { ($0.store, $0.routes) = (.redis, "- {path: /**, tier: low, rate_limit: {low: 3/m}}") } test: { rig in
-            let (low, other, strong) = (try await rig.android { $0.root() }.enroll(), try await rig.android { $0.root() }.enroll(), try await rig.iPhone().enroll())
+        try await withGateway {
+            ($0.store, $0.routes) = (.redis, "- {path: /**, tier: low, rate_limit: {low: 3/m}}")
+        } test: { rig in
+            let (low, other, strong) = (
+                try await rig.android { $0.root() }.enroll(), try await rig.android { $0.root() }.enroll(),
+                try await rig.iPhone().enroll()
+            )
             let replicas = [rig.client, try await rig.addGateway()]
             func burst(_ app: SimulatedApp) async throws -> [String] {
                 var found: [String] = []
@@ -135,15 +222,31 @@ struct RolloutTests {
     }
 
     @Test func preflightsAreAnsweredOnlyWhereARouteOptsIn() async throws {
-        try await withGateway { $0.routes = "- {path: /web, methods: [PUT], cors: {origins: ['capacitor://localhost']}}\n- {path: /**}" } test: { rig in
+        try await withGateway {
+            $0.routes = "- {path: /web, methods: [PUT], cors: {origins: ['capacitor://localhost']}}\n- {path: /**}"
+        } test: { rig in
             func preflight(_ path: String, from origin: String) -> Request {
-                Request("OPTIONS", path, headers: [("Origin", origin), ("Access-Control-Request-Method", "PUT"), ("Access-Control-Request-Headers", "dpop")])
+                Request(
+                    "OPTIONS", path,
+                    headers: [
+                        ("Origin", origin), ("Access-Control-Request-Method", "PUT"),
+                        ("Access-Control-Request-Headers", "dpop"),
+                    ])
             }
             let answer = try await rig.client.send(preflight("/web", from: "capacitor://localhost"))
-            #expect(answer.status == 204 && answer.headers["access-control-allow-origin"]?.text == "capacitor://localhost" && answer.headers["access-control-allow-headers"]?.text == "dpop")
-            #expect(try await [rig.outcome(preflight("/web", from: "https://evil.test")), rig.outcome(preflight("/a", from: "capacitor://localhost"))] == ["origin_not_allowed", "credentials_missing"])
-            let refusal = try await rig.client.send(Request("PUT", "/web", headers: [("Origin", "capacitor://localhost")]))
-            #expect(refusal.headers["access-control-expose-headers"]?.text.contains("X-Attest-Error") == true && rig.arrivals.items.isEmpty)
+            #expect(
+                answer.status == 204 && answer.headers["access-control-allow-origin"]?.text == "capacitor://localhost"
+                    && answer.headers["access-control-allow-headers"]?.text == "dpop")
+            #expect(
+                try await [
+                    rig.outcome(preflight("/web", from: "https://evil.test")),
+                    rig.outcome(preflight("/a", from: "capacitor://localhost")),
+                ] == ["origin_not_allowed", "credentials_missing"])
+            let refusal = try await rig.client.send(
+                Request("PUT", "/web", headers: [("Origin", "capacitor://localhost")]))
+            #expect(
+                refusal.headers["access-control-expose-headers"]?.text.contains("X-Attest-Error") == true
+                    && rig.arrivals.items.isEmpty)
         }
     }
 }
@@ -151,27 +254,48 @@ struct RolloutTests {
 struct GrantTests {
     private let routes = "- {path: /up/*, grants: {max_lifetime: 2h, max_uses: 2}}\n- {path: /**}"
 
-    private func grant(_ app: SimulatedApp, _ target: String = "/up/a?v=1", _ more: JSON = .of(["uses": 9]), level: SimulatedApp.Level = .signed) async throws -> Response {
-        try await app.call(Request(post: "/attest/v1/grant", .object(JSON.of(["method": "PUT", "target": target]).members! + more.members!)), level)
+    private func grant(
+        _ app: SimulatedApp, _ target: String = "/up/a?v=1", _ more: JSON = .of(["uses": 9]),
+        level: SimulatedApp.Level = .signed
+    ) async throws -> Response {
+        try await app.call(
+            Request(
+                post: "/attest/v1/grant",
+                .object(JSON.of(["method": "PUT", "target": target]).members! + more.members!)), level)
     }
 
-    private func upload(_ grant: Response, _ target: String = "/up/a?v=1", method: String = "PUT", body: Bytes = [1]) -> Request {
+    private func upload(_ grant: Response, _ target: String = "/up/a?v=1", method: String = "PUT", body: Bytes = [1])
+        -> Request
+    {
         Request(method, target, headers: [("X-Attest-Grant", grant.json["grant"].string ?? "")], body: body)
     }
 
     @Test(arguments: StoreKind.allCases) func aGrantPassesLaterForItsOwnRequestAndUses(store: StoreKind) async throws {
-        try await withGateway { ($0.store, $0.routes) = (store, routes) } test: { rig in
+        try await withGateway {
+            ($0.store, $0.routes) = (store, routes)
+        } test: { rig in
             let app = try await rig.iPhone().enroll()
-            let (first, expiring, ended) = (try await grant(app), try await grant(app, "/up/a?v=1", .of(["expires_in": 60])), try await grant(app))
+            let (first, expiring, ended) = (
+                try await grant(app), try await grant(app, "/up/a?v=1", .of(["expires_in": 60])), try await grant(app)
+            )
             #expect(first.json["uses"].int == 2 && first.json["expires_in"].int == 7200)
-            #expect(try await [grant(app, "/a").outcome, grant(app, level: .dpop).outcome, grant(app, "up").outcome] == ["grant_not_allowed", "proof_missing", "request_malformed"])
+            #expect(
+                try await [grant(app, "/a").outcome, grant(app, level: .dpop).outcome, grant(app, "up").outcome] == [
+                    "grant_not_allowed", "proof_missing", "request_malformed",
+                ])
             #expect(try await grant(rig.android { $0.root() }.enroll()).outcome == "tier_insufficient")
             rig.clock.advance(.hours(1))
-            for (request, code) in [(upload(first, "/up/b?v=1"), "grant_invalid"), (upload(first, "/up/a"), "grant_invalid"), (upload(first, method: "DELETE"), "grant_invalid"), (upload(first, "/a"), "grant_not_allowed"), (upload(expiring), "grant_invalid")] {
+            for (request, code) in [
+                (upload(first, "/up/b?v=1"), "grant_invalid"), (upload(first, "/up/a"), "grant_invalid"),
+                (upload(first, method: "DELETE"), "grant_invalid"), (upload(first, "/a"), "grant_not_allowed"),
+                (upload(expiring), "grant_invalid"),
+            ] {
                 #expect(try await rig.outcome(request) == code)
             }
             let response = try await rig.client.send(upload(first))
-            #expect(response.seen("x-attest-proof") == "grant" && response.seen("x-attest-install") == app.installID && response.seen("x-attest-grant") == nil)
+            #expect(
+                response.seen("x-attest-proof") == "grant" && response.seen("x-attest-install") == app.installID
+                    && response.seen("x-attest-grant") == nil)
             #expect(try await [rig.outcome(upload(first)), rig.outcome(upload(first))] == ["200", "grant_invalid"])
             _ = try await rig.admin("POST", "/api/installs/\(app.installID)/revoke")
             #expect(try await rig.outcome(upload(ended)) == "install_revoked")
@@ -179,11 +303,15 @@ struct GrantTests {
     }
 
     @Test(arguments: [0, 10, 3_000_000]) func aBodyThatMissesItsHashNeverArrivesComplete(size: Int) async throws {
-        try await withGateway { $0.routes = routes } test: { rig in
+        try await withGateway {
+            $0.routes = routes
+        } test: { rig in
             let body = Bytes.random(size + 1)
-            let made = try await grant(rig.iPhone().enroll(), "/up/a?v=1", .of(["uses": 2, "body_sha256": body.sha256.base64]))
+            let made = try await grant(
+                rig.iPhone().enroll(), "/up/a?v=1", .of(["uses": 2, "body_sha256": body.sha256.base64]))
             #expect(try await rig.outcome(upload(made, body: Bytes(body.dropLast()))) == "request_mismatch")
-            #expect(try await rig.outcome(upload(made, body: body)) == "200" && rig.arrivals.items.map(\.body) == [body])
+            #expect(
+                try await rig.outcome(upload(made, body: body)) == "200" && rig.arrivals.items.map(\.body) == [body])
         }
     }
 }
@@ -198,16 +326,29 @@ struct OutageTests {
         """
 
     @Test func anOutageIsNeverAVerdictAndExcusesOnlyWhatItPrevents() async throws {
-        try await withGateway { ($0.store, $0.routes) = (.redis, routes) } test: { rig in
+        try await withGateway {
+            ($0.store, $0.routes) = (.redis, routes)
+        } test: { rig in
             let (app, rooted) = (try await rig.iPhone().enroll(), try await rig.android { $0.root() }.enroll())
             let renewal = try await app.renewal(withEvidence: false)
             rig.redis?.freeze(true)
             let refusal = try await app.call(get("/a"))
             #expect(refusal.outcome == "store_unavailable" && refusal.headers["retry-after"] != nil)
-            try await eventually("token routes to close") { try await app.call(get("/token"), .token).outcome == "store_unavailable" }
-            #expect(try await [rig.outcome(renewal), rig.outcome(get("/public")), rig.admin("GET", "/readyz").outcome] == ["store_unavailable", "200", "200"])
-            for path in ["/observed", "/lenient"] { #expect(try await app.call(get(path)).seen("x-attest-reason") == "store_unavailable") }
-            #expect(try await [rooted.call(get("/lenient")).outcome, app.call(get("/lenient"), .dpop).outcome, rig.outcome(get("/lenient"))] == ["tier_insufficient", "proof_missing", "credentials_missing"])
+            try await eventually("token routes to close") {
+                try await app.call(get("/token"), .token).outcome == "store_unavailable"
+            }
+            #expect(
+                try await [rig.outcome(renewal), rig.outcome(get("/public")), rig.admin("GET", "/readyz").outcome] == [
+                    "store_unavailable", "200", "200",
+                ])
+            for path in ["/observed", "/lenient"] {
+                #expect(try await app.call(get(path)).seen("x-attest-reason") == "store_unavailable")
+            }
+            #expect(
+                try await [
+                    rooted.call(get("/lenient")).outcome, app.call(get("/lenient"), .dpop).outcome,
+                    rig.outcome(get("/lenient")),
+                ] == ["tier_insufficient", "proof_missing", "credentials_missing"])
             #expect(try await rig.outcome(app.sign(get("/lenient"), claims: .of(["rh": "AA"]))) == "request_mismatch")
             rig.redis?.freeze(false)
             try await eventually("recovery") { try await app.call(get("/a")).outcome == "200" }
@@ -215,7 +356,9 @@ struct OutageTests {
     }
 
     @Test func afterARestartTheFleetRenewsSpreadOutAndWithoutAVendor() async throws {
-        try await withGateway { ($0.store, $0.routes, $0.limits) = (.redis, routes, "renewals: 20/m") } test: { rig in
+        try await withGateway {
+            ($0.store, $0.routes, $0.limits) = (.redis, routes, "renewals: 20/m")
+        } test: { rig in
             var apps: [SimulatedApp] = []
             for _ in 0..<21 { apps.append(try await rig.android().enroll()) }
             try await rig.redis?.cli("save")
@@ -225,11 +368,17 @@ struct OutageTests {
             try await rig.redis?.start()
             try await eventually("the new epoch") { try await rig.series(.epochChanges).first?["value"].int == 1 }
             try await eventually("the store") { try await rig.outcome(replay) == "token_expired" }
-            try await eventually("token routes") { try await apps[0].call(get("/token"), .token).outcome == "token_expired" }
-            #expect(try await rig.outcome(renewal) == "challenge_invalid" && rig.arrivals.items.count { $0.head.target.text == "/a" } == 1)
+            try await eventually("token routes") {
+                try await apps[0].call(get("/token"), .token).outcome == "token_expired"
+            }
+            #expect(
+                try await rig.outcome(renewal) == "challenge_invalid"
+                    && rig.arrivals.items.count { $0.head.target.text == "/a" } == 1)
             for app in apps.dropLast() { try await app.renew() }
             let paced = await #expect(throws: SimulatedApp.Refused.self) { try await apps[20].renew() }
-            #expect(paced?.description == "rate_limited" && Set(apps.map { $0.claims["exp"].int }).count > 10 && rig.mock.with { $0.calls[.decode] } == 21)
+            #expect(
+                paced?.description == "rate_limited" && Set(apps.map { $0.claims["exp"].int }).count > 10
+                    && rig.mock.with { $0.calls[.decode] } == 21)
         }
     }
 }
@@ -238,8 +387,13 @@ struct AdminTests {
     @Test func aPageFromAnotherOriginCanNeitherReadNorChange() async throws {
         try await withGateway { rig in
             let path = "/api/installs/\(try await rig.iPhone().enroll().installID)"
-            for header in [("Origin", "https://evil.test"), ("Origin", "null"), ("Sec-Fetch-Site", "cross-site"), ("Sec-Fetch-Site", "same-site"), ("Host", "evil.test")] {
-                for (method, target) in [("GET", "/metrics"), ("GET", path), ("POST", path + "/revoke")] { #expect(try await rig.admin(method, target, headers: [header]).status == 403) }
+            for header in [
+                ("Origin", "https://evil.test"), ("Origin", "null"), ("Sec-Fetch-Site", "cross-site"),
+                ("Sec-Fetch-Site", "same-site"), ("Host", "evil.test"),
+            ] {
+                for (method, target) in [("GET", "/metrics"), ("GET", path), ("POST", path + "/revoke")] {
+                    #expect(try await rig.admin(method, target, headers: [header]).status == 403)
+                }
             }
             #expect(try await rig.admin("GET", path + "/revoke").status == 404)
             #expect(try await rig.admin("GET", path).json["revoked_at"] == .null)
@@ -249,18 +403,27 @@ struct AdminTests {
 
     @Test func withATokenEverythingButTheHealthChecksNeedsIt() async throws {
         let token = "0123456789abcdef"
-        try await withGateway { $0.edit = { $0.replacing("admin: 127.0.0.1:0", with: "admin: {listen: '127.0.0.1:0', token: \(token)}") } } test: { rig async throws in
-            for (path, status) in [("/healthz", 200), ("/readyz", 200), ("/metrics", 401), ("/", 401), ("/api/installs", 401)] { #expect(try await rig.admin("GET", path).status == status) }
-            for (value, status) in [("Bearer " + token, 200), ("Basic " + "me:\(token)".base64, 200), ("Bearer " + token + "0", 401)] {
+        try await withGateway {
+            $0.edit = { $0.replacing("admin: 127.0.0.1:0", with: "admin: {listen: '127.0.0.1:0', token: \(token)}") }
+        } test: { rig async throws in
+            for (path, status) in [
+                ("/healthz", 200), ("/readyz", 200), ("/metrics", 401), ("/", 401), ("/api/installs", 401),
+            ] { #expect(try await rig.admin("GET", path).status == status) }
+            for (value, status) in [
+                ("Bearer " + token, 200), ("Basic " + "me:\(token)".base64, 200), ("Bearer " + token + "0", 401),
+            ] {
                 #expect(try await rig.admin("GET", "/metrics", headers: [("Authorization", value)]).status == status)
             }
         }
     }
 
     @Test func offLoopbackWithoutATokenOnlyTheHealthChecksAnswer() async throws {
-        try await withGateway { $0.edit = { $0.replacing("admin: 127.0.0.1:0", with: "admin: 0.0.0.0:0") } } test: { rig in
+        try await withGateway {
+            $0.edit = { $0.replacing("admin: 127.0.0.1:0", with: "admin: 0.0.0.0:0") }
+        } test: { rig in
             let client = try await rig.connect(to: Endpoint(host: "127.0.0.1", port: rig.gateway.adminEndpoint!.port))
-            #expect(try await [client.send(get("/healthz")).status, client.send(get("/metrics")).status] == [200, 403])
+            #expect(
+                try await [client.send(get("/healthz")).status, client.send(get("/metrics")).status] == [200, 403])
         }
     }
 
@@ -268,10 +431,15 @@ struct AdminTests {
         try await withGateway { rig in
             for number in 0..<130 {
                 try await rig.iPhone { $0.bundleVersion = number == 0 ? "\"}\n<b>" : "\(number)" }.enroll()
-                _ = try await rig.client.send(Request("M\(number)", "/p\(number)", headers: [("X-Attest-Unavailable", "r\(number)"), ("X-Attest-Token", "t\(number)")]))
+                _ = try await rig.client.send(
+                    Request(
+                        "M\(number)", "/p\(number)",
+                        headers: [("X-Attest-Unavailable", "r\(number)"), ("X-Attest-Token", "t\(number)")]))
             }
             let text = try await rig.admin("GET", "/metrics").body.text
-            #expect(text.pieces("\n").count { $0.hasPrefix("attestgate_requests_total") } == 103 && !text.contains("<b>") && !text.contains("r12"))
+            #expect(
+                text.pieces("\n").count { $0.hasPrefix("attestgate_requests_total") } == 103 && !text.contains("<b>")
+                    && !text.contains("r12"))
         }
     }
 }

@@ -7,7 +7,10 @@ struct FactTests {
         "tiers:\n- {name: strong, \(platform): {\(condition)}}\n- {name: standard, apple: any, android: any}\n- {name: low, apple: any}"
     }
 
-    private func check(_ rig: Rig, _ platform: String, _ cases: [(condition: String, make: () throws -> SimulatedApp)], plain: () throws -> SimulatedApp) async throws {
+    private func check(
+        _ rig: Rig, _ platform: String, _ cases: [(condition: String, make: () throws -> SimulatedApp)],
+        plain: () throws -> SimulatedApp
+    ) async throws {
         for (condition, make) in cases {
             try await rig.reload { $0.top = Self.tiers(platform, condition) }
             #expect(try await [make().enroll().tier, plain().enroll().tier] == ["strong", "standard"], "\(condition)")
@@ -16,54 +19,103 @@ struct FactTests {
 
     @Test func eachAppleFactReachesATier() async throws {
         try await withGateway { rig in
-            let launches = [(2, "testflight"), (3, "development"), (5, "enterprise"), (6, "developer_id"), (10, "other")]
+            let launches = [
+                (2, "testflight"), (3, "development"), (5, "enterprise"), (6, "developer_id"), (10, "other"),
+            ]
             try await check(
                 rig, "apple",
-                launches.map { number, name in ("launch: [\(name)]", { try rig.iPhone { $0.category = UInt32(number) } }) } + [
-                    ("environment: [development]", { try rig.iPhone { $0.isProduction = false } }), ("bundle_version: ['> 120']", { try rig.iPhone { $0.bundleVersion = "120.1" } }),
-                    ("os: [macos]", { try rig.iPhone { $0.platform = "macosx" } }), ("os_version: ['< 27']", { try rig.iPhone { $0.osVersion = "18.2" } }),
-                    ("mac_secure: [true]", { try rig.iPhone { ($0.platform, $0.accessControl) = ("macosx", SimulatedIPhone.secureMacBlob) } }),
+                launches.map { number, name in
+                    ("launch: [\(name)]", { try rig.iPhone { $0.category = UInt32(number) } })
+                } + [
+                    ("environment: [development]", { try rig.iPhone { $0.isProduction = false } }),
+                    ("bundle_version: ['> 120']", { try rig.iPhone { $0.bundleVersion = "120.1" } }),
+                    ("os: [macos]", { try rig.iPhone { $0.platform = "macosx" } }),
+                    ("os_version: ['< 27']", { try rig.iPhone { $0.osVersion = "18.2" } }),
+                    (
+                        "mac_secure: [true]",
+                        {
+                            try rig.iPhone {
+                                ($0.platform, $0.accessControl) = ("macosx", SimulatedIPhone.secureMacBlob)
+                            }
+                        }
+                    ),
                 ], plain: { try rig.iPhone() })
         }
     }
 
     @Test func eachAndroidFactReachesATier() async throws {
         try await withGateway { rig in
-            func verdict(_ part: String, _ text: String) -> () throws -> SimulatedApp { { try rig.android { $0.editVerdict = { $0[part] = try! JSON(parsing: text) } } } }
+            func verdict(_ part: String, _ text: String) -> () throws -> SimulatedApp {
+                { try rig.android { $0.editVerdict = { $0[part] = try! JSON(parsing: text) } } }
+            }
             let key = Bytes.random(32)
             try await check(
                 rig, "android",
                 [
-                    ("app: [UNRECOGNIZED_VERSION]", { try rig.android { $0.recognition = "UNRECOGNIZED_VERSION" } }), ("version_code: ['>= 121']", { try rig.android { $0.versionCode = 121 } }),
-                    ("device: [MEETS_VIRTUAL_INTEGRITY]", { try rig.android { $0.labels = ["FUTURE_LABEL", "MEETS_VIRTUAL_INTEGRITY"] } }),
+                    ("app: [UNRECOGNIZED_VERSION]", { try rig.android { $0.recognition = "UNRECOGNIZED_VERSION" } }),
+                    ("version_code: ['>= 121']", { try rig.android { $0.versionCode = 121 } }),
+                    (
+                        "device: [MEETS_VIRTUAL_INTEGRITY]",
+                        { try rig.android { $0.labels = ["FUTURE_LABEL", "MEETS_VIRTUAL_INTEGRITY"] } }
+                    ),
                     ("license: [UNLICENSED]", verdict("accountDetails", "{\"appLicensingVerdict\":\"UNLICENSED\"}")),
-                    ("sdk_version: ['>= 33']", verdict("deviceIntegrity", "{\"deviceAttributes\":{\"sdkVersion\":36}}")),
-                    ("activity: [LEVEL_1]", verdict("deviceIntegrity", "{\"recentDeviceActivity\":{\"deviceActivityLevel\":\"LEVEL_1\"}}")),
-                    ("play_protect: {not: [HIGH_RISK]}", verdict("environmentDetails", "{\"playProtectVerdict\":\"NO_ISSUES\",\"future\":{}}")),
-                    ("access_risk: [KNOWN_CAPTURING]", verdict("environmentDetails", "{\"appAccessRiskVerdict\":{\"appsDetected\":[\"KNOWN_INSTALLED\",\"KNOWN_CAPTURING\"]}}")),
-                    ("testing: [true]", verdict("testingDetails", "{\"isTestingResponse\":true}")), ("key: [strongbox]", { try rig.android { $0.usesStrongBox = true } }),
-                    ("boot: [self_signed]", { try rig.android { $0.bootState = 1 } }), ("boot_key: [\(key.hex.uppercased())]", { try rig.android { $0.bootKey = key } }),
-                    ("provisioning: [remote]", { try rig.android { $0.isRemotelyProvisioned = true } }), ("patch_age: ['> 365']", { try rig.android { $0.patchLevel = 202001 } }),
+                    (
+                        "sdk_version: ['>= 33']",
+                        verdict("deviceIntegrity", "{\"deviceAttributes\":{\"sdkVersion\":36}}")
+                    ),
+                    (
+                        "activity: [LEVEL_1]",
+                        verdict("deviceIntegrity", "{\"recentDeviceActivity\":{\"deviceActivityLevel\":\"LEVEL_1\"}}")
+                    ),
+                    (
+                        "play_protect: {not: [HIGH_RISK]}",
+                        verdict("environmentDetails", "{\"playProtectVerdict\":\"NO_ISSUES\",\"future\":{}}")
+                    ),
+                    (
+                        "access_risk: [KNOWN_CAPTURING]",
+                        verdict(
+                            "environmentDetails",
+                            "{\"appAccessRiskVerdict\":{\"appsDetected\":[\"KNOWN_INSTALLED\",\"KNOWN_CAPTURING\"]}}")
+                    ),
+                    ("testing: [true]", verdict("testingDetails", "{\"isTestingResponse\":true}")),
+                    ("key: [strongbox]", { try rig.android { $0.usesStrongBox = true } }),
+                    ("boot: [self_signed]", { try rig.android { $0.bootState = 1 } }),
+                    ("boot_key: [\(key.hex.uppercased())]", { try rig.android { $0.bootKey = key } }),
+                    ("provisioning: [remote]", { try rig.android { $0.isRemotelyProvisioned = true } }),
+                    ("patch_age: ['> 365']", { try rig.android { $0.patchLevel = 202001 } }),
                 ], plain: { try rig.android() })
         }
     }
 
     @Test(arguments: StoreKind.allCases) func usersGiveFactsAndCanBeForgotten(store: StoreKind) async throws {
-        try await withGateway { ($0.store, $0.top) = (store, Self.tiers("apple", "user_installs: ['<= 2'], install_users: ['<= 1']")) } test: { rig in
+        try await withGateway {
+            ($0.store, $0.top) = (store, Self.tiers("apple", "user_installs: ['<= 2'], install_users: ['<= 1']"))
+        } test: { rig in
             func tier(_ app: SimulatedApp, after user: String? = nil) async throws -> String {
-                if let user { #expect(try await app.call(get("/a", ("X-Sample-User", user))).headers["x-attest-user"] == nil) }
+                if let user {
+                    #expect(try await app.call(get("/a", ("X-Sample-User", user))).headers["x-attest-user"] == nil)
+                }
                 try await app.renew(withEvidence: true)
                 return app.tier
             }
-            let apps = [try await rig.iPhone().enroll(), try await rig.iPhone().enroll(), try await rig.iPhone().enroll()]
-            #expect(try await [tier(apps[0], after: "ann"), tier(apps[1], after: "ann"), tier(apps[2], after: "ann")] == ["strong", "strong", "standard"])
-            _ = try await rig.client.send(get("/public/a", ("X-Sample-User", "ann"), ("X-Attest-Unavailable", "unsupported")))
+            let apps = [
+                try await rig.iPhone().enroll(), try await rig.iPhone().enroll(), try await rig.iPhone().enroll(),
+            ]
+            #expect(
+                try await [tier(apps[0], after: "ann"), tier(apps[1], after: "ann"), tier(apps[2], after: "ann")] == [
+                    "strong", "strong", "standard",
+                ])
+            _ = try await rig.client.send(
+                get("/public/a", ("X-Sample-User", "ann"), ("X-Attest-Unavailable", "unsupported")))
             let history = try await rig.admin("GET", "/api/users/ann").json
-            #expect(history["installs"].array?.map { $0["id"].string } == apps.map(\.installID) && history["unavailable"].array?.count == 1)
+            #expect(
+                history["installs"].array?.map { $0["id"].string } == apps.map(\.installID)
+                    && history["unavailable"].array?.count == 1)
             rig.clock.advance(.days(31))
             #expect(try await [tier(apps[2]), tier(apps[2], after: "bo")] == ["strong", "standard"])
 
-            #expect(try await attestgate("installs", "delete", "--user", "ann", "--policy", rig.writePolicy()).status == 0)
+            #expect(
+                try await attestgate("installs", "delete", "--user", "ann", "--policy", rig.writePolicy()).status == 0)
             #expect(try await [rig.admin("GET", "/api/users/ann").outcome, tier(apps[2])] == ["404", "strong"])
             rig.clock.advance(.days(91))
             #expect(try await rig.story(of: apps[2])["users"] == .array([]))
@@ -77,18 +129,28 @@ struct FactTests {
                 _ = try await app.call(get("/a", ("X-Sample-User", "u\(number)")))
                 _ = try await rig.client.send(get("/public/a", ("X-Sample-User", "u0"), ("X-Attest-Unavailable", "e")))
             }
-            #expect(try await [rig.story(of: app)["users"].array?.count, rig.admin("GET", "/api/users/u0").json["unavailable"].array?.count] == [32, 100])
+            #expect(
+                try await [
+                    rig.story(of: app)["users"].array?.count,
+                    rig.admin("GET", "/api/users/u0").json["unavailable"].array?.count,
+                ] == [32, 100])
         }
     }
 }
 
 struct GoogleTests {
     @Test(arguments: [
-        (MockVendors.Fault.status(400), "evidence_invalid", false), (.status(403), "vendor_unavailable", false), (.status(429), "vendor_unavailable", false),
-        (.status(401), "vendor_unavailable", true), (.status(503), "vendor_unavailable", true), (.empty, "vendor_unavailable", true), (.garbage, "vendor_unavailable", true),
+        (MockVendors.Fault.status(400), "evidence_invalid", false), (.status(403), "vendor_unavailable", false),
+        (.status(429), "vendor_unavailable", false),
+        (.status(401), "vendor_unavailable", true), (.status(503), "vendor_unavailable", true),
+        (.empty, "vendor_unavailable", true), (.garbage, "vendor_unavailable", true),
     ])
-    func googlesFailuresChangeNoFactAndOnlyOutagesAreExcused(fault: MockVendors.Fault, code: String, isOutage: Bool) async throws {
-        try await withGateway { $0.routes = "- {path: /pay, proof: attested, on_outage: forward}" } test: { rig in
+    func googlesFailuresChangeNoFactAndOnlyOutagesAreExcused(fault: MockVendors.Fault, code: String, isOutage: Bool)
+        async throws
+    {
+        try await withGateway {
+            $0.routes = "- {path: /pay, proof: attested, on_outage: forward}"
+        } test: { rig in
             let app = try await rig.android().enroll()
             let before = try await rig.story(of: app)
             rig.mock.with { $0.outages[.decode] = fault }
@@ -113,7 +175,9 @@ struct GoogleTests {
             for request in requests { Task { answered.add(try await client.send(request).outcome) } }
             try await eventually("Google to be called") { rig.mock.with { $0.calls[.decode] } == 5 }
             #expect(try await rig.iPhone().enroll().call(get("/a")).status == 200 && answered.items.isEmpty)
-            try await eventually("the calls to time out") { answered.items == Array(repeating: "vendor_unavailable", count: 5) }
+            try await eventually("the calls to time out") {
+                answered.items == Array(repeating: "vendor_unavailable", count: 5)
+            }
             #expect(try await rig.why(rig.android().enrolment()) == "vendor_unavailable breaker_open")
             #expect(rig.mock.with { [$0.calls[.decode], $0.calls[.token]] } == [5, 1])
             rig.mock.with { $0.outages = [:] }
@@ -126,7 +190,9 @@ struct GoogleTests {
         try await withGateway { rig async throws in
             for (pause, exchanges) in [(0, 1), (3300, 1), (100, 2)] {
                 rig.clock.advance(.seconds(pause))
-                #expect(try await rig.android().enroll().tier == "strong" && rig.mock.with { $0.calls[.token] } == exchanges)
+                #expect(
+                    try await rig.android().enroll().tier == "strong" && rig.mock.with { $0.calls[.token] } == exchanges
+                )
             }
             rig.mock.with { $0.faults[.decode] = [.status(401)] }
             #expect(try await rig.android().enroll().tier == "strong" && rig.mock.with { $0.calls[.token] } == 3)
@@ -140,15 +206,22 @@ struct GoogleTests {
     @Test func credentialsCanComeFromTheMetadataService() async throws {
         try await withGateway { rig in
             try await rig.reload {
-                $0.edit = { $0.replacing("google.json", with: "{metadata: true}").replacing("decode_url", with: "metadata_url: \"\(rig.vendors)\", decode_url") }
+                $0.edit = {
+                    $0.replacing("google.json", with: "{metadata: true}").replacing(
+                        "decode_url", with: "metadata_url: \"\(rig.vendors)\", decode_url")
+                }
             }
             #expect(try await rig.android().enroll().tier == "strong" && rig.mock.with { $0.calls[.token] } == 1)
         }
     }
 
     @Test func theRevocationListIsKeptCurrentAndOutlastsARestart() async throws {
-        try await withGateway { $0.store = .redis } test: { rig in
-            let (both, chainOnly) = (try await rig.android().enroll(), try await rig.android { $0.tokens = .none }.enroll())
+        try await withGateway {
+            $0.store = .redis
+        } test: { rig in
+            let (both, chainOnly) = (
+                try await rig.android().enroll(), try await rig.android { $0.tokens = .none }.enroll()
+            )
             rig.mock.with { $0.revokedSerials = ["0" + simulation.teeBatch.certificate.serialNumber.uppercased()] }
             for (minutes, tier) in [(59, "strong"), (1, "low")] {
                 rig.clock.advance(.minutes(minutes))
@@ -176,7 +249,9 @@ struct GoogleTests {
     }
 
     @Test func junkCannotSpendWhatEnrolledInstallsNeed() async throws {
-        try await withGateway { ($0.store, $0.android, $0.top) = (.redis, ["daily_decodes: 40"], "trusted_proxies: [127.0.0.1]") } test: { rig in
+        try await withGateway {
+            ($0.store, $0.android, $0.top) = (.redis, ["daily_decodes: 40"], "trusted_proxies: [127.0.0.1]")
+        } test: { rig in
             let apps = [try await rig.android().enroll(), try await rig.android().enroll()]
             var outcomes: [String: Int] = [:]
             for number in 0..<60 {
@@ -186,23 +261,33 @@ struct GoogleTests {
             #expect(outcomes == ["evidence_invalid": 26, "vendor_unavailable": 14, "rate_limited": 20])
             func renew(_ index: Int, times: Int) async throws -> [String] {
                 var found: [String] = []
-                for _ in 0..<times { found.append(try await rig.outcome(apps[index].renewal(withEvidence: true).with("X-Forwarded-For", "192.0.2.\(index)"))) }
+                for _ in 0..<times {
+                    found.append(
+                        try await rig.outcome(
+                            apps[index].renewal(withEvidence: true).with("X-Forwarded-For", "192.0.2.\(index)")))
+                }
                 return found
             }
             #expect(try await renew(0, times: 11).suffix(2) == ["200", "rate_limited"])
             #expect(try await renew(1, times: 3) == ["200", "200", "vendor_unavailable"])
             try await eventually("the alert") { rig.alerts(.decodeBudget).count == 1 }
-            #expect(try await rig.series(.decodesSpent).first?["value"].int == 40 && rig.mock.with { $0.calls[.decode] } == 40)
+            #expect(
+                try await rig.series(.decodesSpent).first?["value"].int == 40
+                    && rig.mock.with { $0.calls[.decode] } == 40)
             rig.clock.advance(DecodeBudget.nextReset(after: rig.clock.now) - rig.clock.now)
             #expect(try await renew(0, times: 1) == ["200"])
         }
     }
 
     @Test(arguments: [
-        ("2026-01-15T07:59:59Z", "2026-01-15T08:00:00Z"), ("2026-01-15T08:00:00Z", "2026-01-16T08:00:00Z"), ("2026-03-08T01:00:00Z", "2026-03-08T08:00:00Z"),
-        ("2026-03-08T12:00:00Z", "2026-03-09T07:00:00Z"), ("2026-11-01T01:00:00Z", "2026-11-01T07:00:00Z"), ("2026-11-01T07:30:00Z", "2026-11-02T08:00:00Z"),
+        ("2026-01-15T07:59:59Z", "2026-01-15T08:00:00Z"), ("2026-01-15T08:00:00Z", "2026-01-16T08:00:00Z"),
+        ("2026-03-08T01:00:00Z", "2026-03-08T08:00:00Z"),
+        ("2026-03-08T12:00:00Z", "2026-03-09T07:00:00Z"), ("2026-11-01T01:00:00Z", "2026-11-01T07:00:00Z"),
+        ("2026-11-01T07:30:00Z", "2026-11-02T08:00:00Z"),
     ])
-    func theBudgetResetsAtMidnightPacificTime(now: String, reset: String) { #expect(DecodeBudget.nextReset(after: Timestamp(rfc3339: now)!).description == reset) }
+    func theBudgetResetsAtMidnightPacificTime(now: String, reset: String) {
+        #expect(DecodeBudget.nextReset(after: Timestamp(rfc3339: now)!).description == reset)
+    }
 }
 
 struct FraudMetricTests {
@@ -210,14 +295,20 @@ struct FraudMetricTests {
 
     @Test func twoReplicasRefreshAThousandReceiptsOnceEach() async throws {
         let example = try File.read(projectRoot + "/policies/leaderboard.yaml").text
-        let tiers = String(example[example.firstRange(of: "tiers:")!.lowerBound..<example.firstRange(of: "routes:")!.lowerBound])
-        try await withGateway { ($0.store, $0.apple, $0.top, $0.routes) = (.redis, [setting], tiers, "- {path: /**, tier: casual}") } test: { rig in
+        let tiers = String(
+            example[example.firstRange(of: "tiers:")!.lowerBound..<example.firstRange(of: "routes:")!.lowerBound])
+        try await withGateway {
+            ($0.store, $0.apple, $0.top, $0.routes) = (.redis, [setting], tiers, "- {path: /**, tier: casual}")
+        } test: { rig in
             try await rig.addGateway()
             let apps = try (0..<1000).map { _ in try rig.iPhone() }
             let farm = apps.prefix(3).map(\.iPhone.keyID)
             rig.mock.with { state in
                 for key in farm { state.riskMetrics[key] = 80 }
-                state.faults[.fraud] = [304, 401, 404, 429, 503, 400, 304, 401, 404, 429, 503, 500].map { .status($0) } + [.empty, .garbage]
+                state.faults[.fraud] =
+                    [304, 401, 404, 429, 503, 400, 304, 401, 404, 429, 503, 500].map { .status($0) } + [
+                        .empty, .garbage,
+                    ]
             }
             for app in apps { try await app.enroll() }
             #expect(apps.allSatisfy { $0.tier == "ranked" })
@@ -229,14 +320,20 @@ struct FraudMetricTests {
                 try await eventually("refreshes to settle") {
                     var counted = 0
                     for replica in 0..<2 {
-                        let calls = try await rig.admin("GET", "/api/overview", replica: replica).json["metrics"][Metric.vendorCalls.rawValue].array ?? []
+                        let calls =
+                            try await rig.admin("GET", "/api/overview", replica: replica).json["metrics"][
+                                Metric.vendorCalls.rawValue
+                            ].array ?? []
                         counted += calls.filter { $0["vendor"].string == "apple" }.reduce(0) { $0 + $1["value"].int! }
                     }
                     return counted == rig.mock.with { $0.calls[.fraud] ?? 0 }
                 }
                 if rig.mock.with(\.refreshes.count) < 1000 { rig.clock.advance(.minutes(4)) }
             }
-            #expect(rig.mock.with { $0.refreshes.count == 1000 && $0.refreshes.values.allSatisfy { $0 == 1 } && $0.calls[.fraud] == 1014 })
+            #expect(
+                rig.mock.with {
+                    $0.refreshes.count == 1000 && $0.refreshes.values.allSatisfy { $0 == 1 } && $0.calls[.fraud] == 1014
+                })
             try await eventually("the alert") { !rig.alerts(.fraudMetric).isEmpty }
             for app in apps.prefix(4) { try await app.renew() }
             #expect(apps.prefix(4).map(\.tier) == ["casual", "casual", "casual", "ranked"])
@@ -245,7 +342,9 @@ struct FraudMetricTests {
     }
 
     @Test func aFailedRefreshChangesNothingAndIsRepeatedLaterAndLater() async throws {
-        try await withGateway { $0.apple = [setting] } test: { rig in
+        try await withGateway {
+            $0.apple = [setting]
+        } test: { rig in
             let app = try await rig.iPhone().enroll()
             func metric(after span: TimeSpan) async throws -> Int? {
                 rig.clock.advance(span)
@@ -269,21 +368,39 @@ struct FraudMetricTests {
 
 struct AlertTests {
     @Test func eachCauseIsRaisedOnceAPeriodAndDeliveredSigned() async throws {
-        try await withGateway { $0.apple = ["expect: {launch: [app_store], bundle_version: ['>= 100']}"] } test: { rig in
+        try await withGateway {
+            $0.apple = ["expect: {launch: [app_store], bundle_version: ['>= 100']}"]
+        } test: { rig in
             let deliveries = Collected<(signature: String, body: Bytes)>()
             let hook = try await rig.serve { exchange in
-                deliveries.add((exchange.request.headers["x-attest-signature"]?.text ?? "", try await exchange.readBody(limit: 9999, until: .never)))
+                deliveries.add(
+                    (
+                        exchange.request.headers["x-attest-signature"]?.text ?? "",
+                        try await exchange.readBody(limit: 9999, until: .never)
+                    ))
                 await exchange.send(Response(status: deliveries.items.count == 1 ? 500 : 204))
             }
-            try await rig.reload { $0.top = "alerts: {webhook: 'http://\(hook.endpoint)', secret: s3, unsupported_per_user: 3, unsupported_per_app: 6}" }
+            try await rig.reload {
+                $0.top =
+                    "alerts: {webhook: 'http://\(hook.endpoint)', secret: s3, unsupported_per_user: 3, unsupported_per_app: 6}"
+            }
             for _ in 0..<2 {
                 let clone = try await rig.iPhone { ($0.category, $0.bundleVersion) = (5, "99") }.enroll()
                 try await clone.renew(withEvidence: true)
                 clone.iPhone.counter = 0
-                #expect(try await [rig.outcome(clone.renewal(withEvidence: true)), rig.story(of: clone)["counter_faults"].serialized] == ["counter_stale", "1"])
-                for _ in 0..<4 { _ = try await rig.client.send(get("/public/a", ("X-Sample-User", "ann"), ("X-Attest-Unavailable", "unsupported"))) }
+                #expect(
+                    try await [
+                        rig.outcome(clone.renewal(withEvidence: true)),
+                        rig.story(of: clone)["counter_faults"].serialized,
+                    ] == ["counter_stale", "1"])
+                for _ in 0..<4 {
+                    _ = try await rig.client.send(
+                        get("/public/a", ("X-Sample-User", "ann"), ("X-Attest-Unavailable", "unsupported")))
+                }
             }
-            let causes: [AlertCause] = [.unexpectedLaunch, .unexpectedBundleVersion, .counterWentBack, .unsupportedForUser, .unsupportedForApp]
+            let causes: [AlertCause] = [
+                .unexpectedLaunch, .unexpectedBundleVersion, .counterWentBack, .unsupportedForUser, .unsupportedForApp,
+            ]
             try await eventually("five alerts and one retry") { deliveries.items.count == 6 }
             #expect(causes.map { rig.alerts($0).count } == [1, 1, 1, 1, 1])
             for (signature, body) in deliveries.items {
@@ -299,7 +416,9 @@ struct AlertTests {
 
 struct SignedRequestTests {
     @Test(arguments: StoreKind.allCases) func anAppThatSignsEveryRequestEnrolsAndCalls(store: StoreKind) async throws {
-        try await withGateway { ($0.store, $0.apple) = (store, ["signed_requests: true", "counter_window: 4"]) } test: { rig in
+        try await withGateway {
+            ($0.store, $0.apple) = (store, ["signed_requests: true", "counter_window: 4"])
+        } test: { rig in
             let (app, now) = (try rig.iPhone(), rig.clock.now)
             let upload = Request("POST", "/a?b=c", body: [0xff, 0, 0xfe, 0x7c])
             #expect(try await rig.outcome(app.assert(upload, at: now)) == "install_unknown")
@@ -308,14 +427,19 @@ struct SignedRequestTests {
 
             let (first, second) = (try app.assert(upload, at: now), try app.assert(upload, at: now))
             let response = try await rig.client.send(second)
-            #expect(try response.seen("x-attest-proof") == "signed" && JWS(response.seen("x-attest-token")!).payload()["tier"].string == "strong")
+            #expect(
+                try response.seen("x-attest-proof") == "signed"
+                    && JWS(response.seen("x-attest-token")!).payload()["tier"].string == "strong")
             #expect(try await [rig.outcome(first), rig.outcome(first)] == ["200", "counter_stale"])
             var changed = try app.assert(upload, at: now)
             changed.body[0] = 0xfd
             let cases: [(Request, String)] = [
-                (changed, "evidence_invalid"), (try app.assert(upload, at: now - .minutes(6)), "timestamp_stale"), (try app.assert(upload, at: now + .minutes(6)), "timestamp_stale"),
-                (try app.assert(get("/a|b"), at: now), "request_malformed"), (try app.assert(upload, at: now, pathOnly: true), "evidence_invalid"),
-                (try app.assert(get("/attested/a"), at: now), "evidence_required"), (first.with("X-Signature", nil), "proof_missing"), (first.with("X-Timestamp", "now"), "proof_invalid"),
+                (changed, "evidence_invalid"), (try app.assert(upload, at: now - .minutes(6)), "timestamp_stale"),
+                (try app.assert(upload, at: now + .minutes(6)), "timestamp_stale"),
+                (try app.assert(get("/a|b"), at: now), "request_malformed"),
+                (try app.assert(upload, at: now, pathOnly: true), "evidence_invalid"),
+                (try app.assert(get("/attested/a"), at: now), "evidence_required"),
+                (first.with("X-Signature", nil), "proof_missing"), (first.with("X-Timestamp", "now"), "proof_invalid"),
             ]
             for (request, code) in cases { #expect(try await rig.outcome(request) == code) }
             app.iPhone.category = 3
@@ -325,12 +449,17 @@ struct SignedRequestTests {
             try await rig.reload { $0.apple = ["signed_requests: {query: false}"] }
             #expect(try await rig.outcome(app.assert(upload, at: now, pathOnly: true)) == "200")
             try await rig.reload { $0.apple = [] }
-            #expect(try await [rig.outcome(app.assert(upload, at: now)), rig.outcome(Request("POST", "/apple/attest-init"))] == ["credentials_missing", "credentials_missing"])
+            #expect(
+                try await [
+                    rig.outcome(app.assert(upload, at: now)), rig.outcome(Request("POST", "/apple/attest-init")),
+                ] == ["credentials_missing", "credentials_missing"])
         }
     }
 
     @Test func aRequestFromBeforeCountersWereLostCannotBeReplayed() async throws {
-        try await withGateway { ($0.store, $0.apple) = (.redis, ["signed_requests: true"]) } test: { rig in
+        try await withGateway {
+            ($0.store, $0.apple) = (.redis, ["signed_requests: true"])
+        } test: { rig in
             let app = try rig.iPhone()
             try await app.enrollForSignedRequests()
             try await rig.redis?.cli("save")
@@ -340,7 +469,9 @@ struct SignedRequestTests {
             try await rig.redis?.kill()
             try await rig.redis?.start()
             try await eventually("the store") { try await rig.outcome(request) == "timestamp_stale" }
-            try await eventually("every loop") { try await rig.outcome(app.assert(get("/a"), at: rig.clock.now)) == "200" }
+            try await eventually("every loop") {
+                try await rig.outcome(app.assert(get("/a"), at: rig.clock.now)) == "200"
+            }
             #expect(rig.arrivals.items.count == 2)
         }
     }

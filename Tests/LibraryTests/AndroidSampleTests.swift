@@ -21,27 +21,40 @@ struct AndroidSampleTests {
         let sample = try Samples.json(path)
         let (expected, der) = (sample["expected"], sample["chain"].array!.map(\.decoded))
         func failure(at time: Timestamp, revoked: RevocationList = .empty) -> String? {
-            do { _ = try ChainVerifier().verify(der, revoked: revoked, at: time) } catch { return error.reason.replacing("_", with: "-") }
+            do { _ = try ChainVerifier().verify(der, revoked: revoked, at: time) } catch {
+                return error.reason.replacing("_", with: "-")
+            }
             return nil
         }
         #expect(failure(at: sample["validAt"].time!) == expected["failure"].string)
         #expect(failure(at: Timestamp(year: 2027, month: 1, day: 1)!) == expected["failureIn2027"].string)
-        #expect((failure(at: sample["validAt"].time!, revoked: try revocations()) == "revoked") == expected["revoked"].bool)
+        #expect(
+            (failure(at: sample["validAt"].time!, revoked: try revocations()) == "revoked") == expected["revoked"].bool)
 
         let chain = try der.map(Certificate.init(der:))
         let key = try KeyDescription(of: chain[0])
-        let (levels, states) = (["Software", "TrustedEnvironment", "StrongBox"], ["Verified", "SelfSigned", "Unverified", "Failed"])
+        let (levels, states) = (
+            ["Software", "TrustedEnvironment", "StrongBox"], ["Verified", "SelfSigned", "Unverified", "Failed"]
+        )
         let found = JSON.of([
-            "provisioning": Provisioning(of: chain)?.rawValue ?? "other", "serials": chain.map(\.serialNumber), "challenge": key.challenge.base64,
-            "securityLevel": levels[key.securityLevel.rawValue], "keyMintSecurityLevel": levels[key.keyMintSecurityLevel.rawValue],
-            "attestationVersion": key.attestationVersion, "keyMintVersion": key.keyMintVersion, "deviceLocked": key.rootOfTrust?.isLocked,
-            "verifiedBootState": key.rootOfTrust.map { states[$0.bootState.rawValue] }, "osVersion": key.osVersion, "osPatchLevel": key.osPatchLevel,
-            "vendorPatchLevel": key.vendorPatchLevel, "bootPatchLevel": key.bootPatchLevel, "origin": key.origin, "purposes": key.purposes?.sorted(),
-            "packages": key.packages.map { JSON.of(["name": $0.name, "version": $0.version]) }, "signatureDigests": key.signatureDigests.map(\.hex),
+            "provisioning": Provisioning(of: chain)?.rawValue ?? "other", "serials": chain.map(\.serialNumber),
+            "challenge": key.challenge.base64,
+            "securityLevel": levels[key.securityLevel.rawValue],
+            "keyMintSecurityLevel": levels[key.keyMintSecurityLevel.rawValue],
+            "attestationVersion": key.attestationVersion, "keyMintVersion": key.keyMintVersion,
+            "deviceLocked": key.rootOfTrust?.isLocked,
+            "verifiedBootState": key.rootOfTrust.map { states[$0.bootState.rawValue] }, "osVersion": key.osVersion,
+            "osPatchLevel": key.osPatchLevel,
+            "vendorPatchLevel": key.vendorPatchLevel, "bootPatchLevel": key.bootPatchLevel, "origin": key.origin,
+            "purposes": key.purposes?.sorted(),
+            "packages": key.packages.map { JSON.of(["name": $0.name, "version": $0.version]) },
+            "signatureDigests": key.signatureDigests.map(\.hex),
             "publicKeySha256": chain[0].publicKeyInfo.sha256.hex,
         ])
         let checkedElsewhere = ["chainTrusted", "failure", "failureIn2027", "revoked", "root", "keyAlgorithm"]
-        for member in expected.members! where !checkedElsewhere.contains(member.name) { #expect(found[member.name] == member.value, "\(member.name)") }
+        for member in expected.members! where !checkedElsewhere.contains(member.name) {
+            #expect(found[member.name] == member.value, "\(member.name)")
+        }
         #expect((chain[0].p256Key != nil) == (expected["keyAlgorithm"].string == "EC-P256"))
 
         guard expected["chainTrusted"].bool == true else { return }
@@ -61,22 +74,33 @@ struct AndroidSampleTests {
         let sample = try Samples.json(path)
         let verdict =
             try sample["token"].string.map {
-                try ClassicTokenOpener(decryptionKey: sample["decryptionKey"].string! + "\n", verificationKey: sample["verificationKey"].string!).open($0)
+                try ClassicTokenOpener(
+                    decryptionKey: sample["decryptionKey"].string! + "\n",
+                    verificationKey: sample["verificationKey"].string!
+                ).open($0)
             } ?? Verdict(json: sample["json"].string!.bytes)
         let found = JSON.of([
-            "requestKind": verdict.nonce == nil ? "standard" : "classic", "requestPackageName": verdict.requestPackageName, "nonceHex": verdict.nonce?.hex,
-            "requestHash": verdict.requestHash, "timestampMillis": verdict.timestamp.milliseconds, "appRecognitionVerdict": verdict.appRecognition,
-            "versionCode": verdict.versionCode, "deviceLabels": verdict.deviceLabels.sorted(), "appLicensingVerdict": verdict.licensing,
-            "certificateSha256": verdict.certificateDigests.map { $0.map { [$0].hex.uppercased() }.joined(separator: ":") },
+            "requestKind": verdict.nonce == nil ? "standard" : "classic",
+            "requestPackageName": verdict.requestPackageName, "nonceHex": verdict.nonce?.hex,
+            "requestHash": verdict.requestHash, "timestampMillis": verdict.timestamp.milliseconds,
+            "appRecognitionVerdict": verdict.appRecognition,
+            "versionCode": verdict.versionCode, "deviceLabels": verdict.deviceLabels.sorted(),
+            "appLicensingVerdict": verdict.licensing,
+            "certificateSha256": verdict.certificateDigests.map {
+                $0.map { [$0].hex.uppercased() }.joined(separator: ":")
+            },
             "isTestingResponse": verdict.isTestingResponse,
         ])
         for member in sample["expected"].members! { #expect(found[member.name] == member.value, "\(member.name)") }
         guard let nonce = verdict.nonce else { return }
-        try verdict.check(package: verdict.requestPackageName, certificates: verdict.certificateDigests, binding: nonce, at: verdict.timestamp, maximumAge: .zero)
+        try verdict.check(
+            package: verdict.requestPackageName, certificates: verdict.certificateDigests, binding: nonce,
+            at: verdict.timestamp, maximumAge: .zero)
     }
 
     @Test func everyIssueOfGooglesRootsHasAPinnedKey() throws {
-        let keys = try Samples.paths("android/roots").flatMap { try Certificate.all(inPEM: Samples.text($0)) }.map(\.publicKeyInfo)
+        let keys = try Samples.paths("android/roots").flatMap { try Certificate.all(inPEM: Samples.text($0)) }.map(
+            \.publicKeyInfo)
         #expect(keys.count == 5 && Set(keys) == Set(GoogleRoots.all.map(\.publicKeyInfo)))
     }
 }

@@ -5,11 +5,15 @@ struct EncodingTests {
     @Test func base64TakesEitherAlphabetButJOSETakesOneSpelling() {
         #expect(["+/8=", "+/8", "-_8", "-_8="].allSatisfy { $0.base64Decoded == [0xfb, 0xff] })
         #expect(["A", "AA=", "A A=", "====", "AA==AA"].allSatisfy { $0.base64Decoded == nil })
-        #expect("-_8".strictBase64URLDecoded == [0xfb, 0xff] && ["-_9", "+/8", "-_8="].allSatisfy { $0.strictBase64URLDecoded == nil })
+        #expect(
+            "-_8".strictBase64URLDecoded == [0xfb, 0xff]
+                && ["-_9", "+/8", "-_8="].allSatisfy { $0.strictBase64URLDecoded == nil })
         #expect(["f", "fo", "foo"].map(\.base64) == ["Zg==", "Zm8=", "Zm9v"])
     }
 
-    @Test(arguments: ["", "{", "[1,]", "{\"a\":1,\"a\":2}", "01", "1e", "\"\\ud800\"", "\"\n\"", "nul", "{} x", "1e999", "'a'"])
+    @Test(arguments: [
+        "", "{", "[1,]", "{\"a\":1,\"a\":2}", "01", "1e", "\"\\ud800\"", "\"\n\"", "nul", "{} x", "1e999", "'a'",
+    ])
     func badJSONIsRefused(text: String) { #expect(throws: Malformed.self) { try JSON(parsing: text) } }
 
     @Test func jsonReadsBackWhatItWrites() throws {
@@ -19,16 +23,26 @@ struct EncodingTests {
     }
 
     @Test func depthAndCountLimitsHoldExactly() throws {
-        func nested(_ depth: Int) -> String { String(repeating: "[", count: depth) + "0" + String(repeating: "]", count: depth) }
+        func nested(_ depth: Int) -> String {
+            String(repeating: "[", count: depth) + "0" + String(repeating: "]", count: depth)
+        }
         _ = try JSON(parsing: nested(JSON.maximumDepth))
         #expect(throws: Malformed.self) { try JSON(parsing: nested(JSON.maximumDepth + 1)) }
         _ = try CBOR(decoding: Bytes(repeating: 0x81, count: CBOR.maximumDepth) + [0])
-        #expect(throws: Malformed.self) { try CBOR(decoding: Bytes(repeating: 0x81, count: CBOR.maximumDepth + 1) + [0]) }
-        #expect(throws: Malformed.self) { try CBOR(decoding: CBOR.array(Array(repeating: .other, count: CBOR.maximumItems)).encoded) }
-        func indefinite(_ depth: Int) -> Bytes { (0..<depth).reduce([5, 0]) { inner, _ in DER.indefinite(0x30, inner) } }
+        #expect(throws: Malformed.self) {
+            try CBOR(decoding: Bytes(repeating: 0x81, count: CBOR.maximumDepth + 1) + [0])
+        }
+        #expect(throws: Malformed.self) {
+            try CBOR(decoding: CBOR.array(Array(repeating: .other, count: CBOR.maximumItems)).encoded)
+        }
+        func indefinite(_ depth: Int) -> Bytes {
+            (0..<depth).reduce([5, 0]) { inner, _ in DER.indefinite(0x30, inner) }
+        }
         _ = try BER(decoding: indefinite(BER.maximumDepth))
         #expect(throws: Malformed.self) { try BER(decoding: indefinite(BER.maximumDepth + 1)) }
-        #expect(throws: Malformed.self) { try BER(decoding: DER.sequence(Array(repeating: [5, 0], count: BER.maximumChildren + 1))).children() }
+        #expect(throws: Malformed.self) {
+            try BER(decoding: DER.sequence(Array(repeating: [5, 0], count: BER.maximumChildren + 1))).children()
+        }
     }
 
     @Test(arguments: ["5bffffffffffffffff", "9bffffffffffffffff", "9f00ff", "a201010102", "0000", "19"])
@@ -40,13 +54,21 @@ struct EncodingTests {
     @Test func timesReadAsRFC3339() {
         #expect(Timestamp(rfc3339: "2026-04-21T20:13:12.56+02:00")?.description == "2026-04-21T18:13:12.560Z")
         #expect(Timestamp(rfc3339: "1970-01-01T00:00:01.123456789Z")?.milliseconds == 1123)
-        #expect(["2026-02-30T00:00:00Z", "2026-01-01T24:00:00Z", "2026-01-01 00:00:00Z", "2026-01-01T00:00:00", "2026-01-01T00:00:00.Z"].allSatisfy { Timestamp(rfc3339: $0) == nil })
+        #expect(
+            [
+                "2026-02-30T00:00:00Z", "2026-01-01T24:00:00Z", "2026-01-01 00:00:00Z", "2026-01-01T00:00:00",
+                "2026-01-01T00:00:00.Z",
+            ].allSatisfy { Timestamp(rfc3339: $0) == nil })
     }
 
     @Test func addressesAndRanges() throws {
         let range = try #require(IPRange("10.128.0.0/9"))
-        #expect(range.contains(IPAddress("::ffff:10.200.0.1")!) && !range.contains(IPAddress("10.127.0.1")!) && !range.contains(IPAddress("::1")!))
-        #expect(IPAddress("2001:db8::1")?.subscriber == IPAddress("2001:db8::ffff:2")?.subscriber && IPRange("10.0.0.0/33") == nil)
+        #expect(
+            range.contains(IPAddress("::ffff:10.200.0.1")!) && !range.contains(IPAddress("10.127.0.1")!)
+                && !range.contains(IPAddress("::1")!))
+        #expect(
+            IPAddress("2001:db8::1")?.subscriber == IPAddress("2001:db8::ffff:2")?.subscriber
+                && IPRange("10.0.0.0/33") == nil)
         #expect(WebAddress("HTTPS://[::1]:443/a")?.description == "https://[::1]/a" && WebAddress("http://a@b/") == nil)
     }
 
@@ -60,7 +82,10 @@ struct EncodingTests {
     }
 
     @Test func theThumbprintIsThatOfRFC9449sExample() {
-        let jwk = JSON.of(["kty": "EC", "crv": "P-256", "alg": "ES256", "x": "l8tFrhx-34tV3hRICRDY9zCkDlpBhF42UQUfWVAWBFs", "y": "9VE4jf_Ok_o64zbTTlcuNJajHmt6v9TDVrU0CdvGRDA"])
+        let jwk = JSON.of([
+            "kty": "EC", "crv": "P-256", "alg": "ES256", "x": "l8tFrhx-34tV3hRICRDY9zCkDlpBhF42UQUfWVAWBFs",
+            "y": "9VE4jf_Ok_o64zbTTlcuNJajHmt6v9TDVrU0CdvGRDA",
+        ])
         #expect(P256PublicKey(jwk: jwk)?.thumbprint == "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I")
     }
 }

@@ -9,7 +9,9 @@ struct HTTP1Tests {
             for piece in pieces {
                 input += piece
                 while true {
-                    if decoder == nil, asResponse, let (head, body) = try parser.response(from: &input, answering: "GET") {
+                    if decoder == nil, asResponse,
+                        let (head, body) = try parser.response(from: &input, answering: "GET")
+                    {
                         (told, decoder) = (told + "\(head.status) \(head.headers.pairs) ", body)
                     } else if decoder == nil, !asResponse, let head = try parser.request(from: &input) {
                         told += "\(head.method) \(head.target.text) \(head.headers.pairs) "
@@ -34,14 +36,26 @@ struct HTTP1Tests {
     ]
     static let broken =
         [
-            "Content-Length: 1\r\nTransfer-Encoding: chunked", "Content-Length: 1\r\nContent-Length: 1", "Content-Length: +1", "Content-Length: 1, 1",
-            "Content-Length: 99999999999999999999", "Transfer-Encoding: gzip, chunked", "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
-            "Transfer-Encoding : chunked", "A: b\r\n c", "A: b\nC: d", "A: b\rC: d", "A: \0", ": b", "Host: b", "A: " + String(repeating: "x", count: 256),
+            "Content-Length: 1\r\nTransfer-Encoding: chunked", "Content-Length: 1\r\nContent-Length: 1",
+            "Content-Length: +1", "Content-Length: 1, 1",
+            "Content-Length: 99999999999999999999", "Transfer-Encoding: gzip, chunked",
+            "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked",
+            "Transfer-Encoding : chunked", "A: b\r\n c", "A: b\nC: d", "A: b\rC: d", "A: \0", ": b", "Host: b",
+            "A: " + String(repeating: "x", count: 256),
         ].map { "POST / HTTP/1.1\r\nHost: a\r\n\($0)\r\n\r\n" }
-        + ["GET /a b HTTP/1.1", "GET  / HTTP/1.1", "GET /#a HTTP/1.1", "GET / HTTP/1.2", "GET * HTTP/1.1", "CONNECT / HTTP/1.1", "GET /\ra HTTP/1.1", "\r\n", ""]
+        + [
+            "GET /a b HTTP/1.1", "GET  / HTTP/1.1", "GET /#a HTTP/1.1", "GET / HTTP/1.2", "GET * HTTP/1.1",
+            "CONNECT / HTTP/1.1", "GET /\ra HTTP/1.1", "\r\n", "",
+        ]
         .map { $0 + "\r\nHost: a\r\n\r\n" }
-        + ["GET / HTTP/1.1\r\n\r\n", "GET / HTTP/1.1\r\nHost: a/b\r\n\r\n", "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n"]
-        + ["3\nabc\r\n", "3\r\nabcd\r\n", "0x3\r\nabc\r\n", "-1\r\n", "3 \r\nabc\r\n", "\r\n", "\n", "ffffffffffffffff\r\n", "1;a\rb\r\n", "0\r\nbad\r\n\r\n"].map { chunked + $0 }
+        + [
+            "GET / HTTP/1.1\r\n\r\n", "GET / HTTP/1.1\r\nHost: a/b\r\n\r\n",
+            "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
+        ]
+        + [
+            "3\nabc\r\n", "3\r\nabcd\r\n", "0x3\r\nabc\r\n", "-1\r\n", "3 \r\nabc\r\n", "\r\n", "\n",
+            "ffffffffffffffff\r\n", "1;a\rb\r\n", "0\r\nbad\r\n\r\n",
+        ].map { chunked + $0 }
 
     @Test(arguments: sound + broken) func everySplitGivesTheSameResult(text: String) {
         let bytes = text.bytes
@@ -53,8 +67,10 @@ struct HTTP1Tests {
 
     @Test(arguments: [
         ("HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200\r\nContent-Length: 2\r\n\r\nok", true),
-        ("HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n", true), ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", true),
-        ("HTTP/1.1 20 OK\r\n\r\n", false), ("ICY 200 OK\r\n\r\n", false), ("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", false),
+        ("HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n", true),
+        ("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n", true),
+        ("HTTP/1.1 20 OK\r\n\r\n", false), ("ICY 200 OK\r\n\r\n", false),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", false),
     ])
     func everySplitOfAReplyGivesTheSameResult(text: String, isSound: Bool) {
         let (bytes, whole) = (text.bytes, read([text.slice], asResponse: true))
@@ -64,10 +80,15 @@ struct HTTP1Tests {
 
     @Test func whatIsWrittenIsReadBackTheSame() throws {
         var random = Seeded(2)
-        func noise(_ limit: Int) -> ByteSlice { (0..<Int.random(in: 0...limit, using: &random)).map { _ in UInt8.random(in: 0...255, using: &random) }[...] }
+        func noise(_ limit: Int) -> ByteSlice {
+            (0..<Int.random(in: 0...limit, using: &random)).map { _ in UInt8.random(in: 0...255, using: &random) }[...]
+        }
         for _ in 0..<500 {
-            var head = RequestHead(method: "PATCH", target: "/".slice + noise(20).base64URL.utf8, headers: Headers([("Host", "a")]))
-            for _ in 0..<3 { head.headers.add(name: "X-".slice + noise(1), value: "<".slice + noise(30) + "\r\nX: y>".utf8) }
+            var head = RequestHead(
+                method: "PATCH", target: "/".slice + noise(20).base64URL.utf8, headers: Headers([("Host", "a")]))
+            for _ in 0..<3 {
+                head.headers.add(name: "X-".slice + noise(1), value: "<".slice + noise(30) + "\r\nX: y>".utf8)
+            }
             let pieces = (0..<3).map { _ in noise(300) }
             (head.hasBody, head.contentLength) = (true, Bool.random(using: &random) ? pieces.joined().count : nil)
             var out = Bytes()

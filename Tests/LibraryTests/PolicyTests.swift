@@ -25,31 +25,47 @@ struct PolicyTests {
     @Test func theSmallestPolicyHasTheDocumentedDefaults() throws {
         let policy = try load(smallestPolicy + "routes:\n  - path: /**")
         let demands = policy.routes.all[0].demands
-        #expect(demands.proof == .signed && demands.tier == "standard" && demands.mode == "enforce" && !demands.forwardsOnOutage)
-        #expect(policy.listen.description == "127.0.0.1:8080" && policy.admin == nil && policy.store == .sqlite(path: "dir/attestgate.db"))
-        #expect(policy.session.ttl == .minutes(10) && policy.limits.maxSignedBody == 1 << 20 && policy.limits.enrollments.description == "80/s")
+        #expect(
+            demands.proof == .signed && demands.tier == "standard" && demands.mode == "enforce"
+                && !demands.forwardsOnOutage)
+        #expect(
+            policy.listen.description == "127.0.0.1:8080" && policy.admin == nil
+                && policy.store == .sqlite(path: "dir/attestgate.db"))
+        #expect(
+            policy.session.ttl == .minutes(10) && policy.limits.maxSignedBody == 1 << 20
+                && policy.limits.enrollments.description == "80/s")
         #expect(policy.tiers.names == ["strong", "standard", "low", "debug"])
     }
 
     @Test(arguments: ["minimal", "bank", "leaderboard", "exam"]) func theExamplesLoad(name: String) throws {
         let path = "\(projectRoot)/policies/\(name).yaml"
-        #expect(try !Policy(yaml: File.read(path), path: path) { _ in "a value from the environment" }.routes.all.isEmpty)
+        #expect(
+            try !Policy(yaml: File.read(path), path: path) { _ in "a value from the environment" }.routes.all.isEmpty)
     }
 
     @Test(arguments: [
         ("routes:\n  - path: /**\n    prof: none", "9:5: unknown key `prof` in `routes`; did you mean `proof`?"),
         ("routes:\n  - path: /**\n    proof: singed", "9:12: `proof` cannot be `singed`; did you mean `signed`?"),
-        ("routes:\n  - path: /**\n    proof:", "`proof` has no value"), ("routes:\n  - path: /**\n    proof: null", "`proof` has no value"),
-        ("routes:\n  - {path: /a, path: /b}", "8:16: `path` is repeated from line 8"), ("routes: []", "`routes` is an empty list"), ("", "lacks `routes`"),
+        ("routes:\n  - path: /**\n    proof:", "`proof` has no value"),
+        ("routes:\n  - path: /**\n    proof: null", "`proof` has no value"),
+        ("routes:\n  - {path: /a, path: /b}", "8:16: `path` is repeated from line 8"),
+        ("routes: []", "`routes` is an empty list"), ("", "lacks `routes`"),
         ("routes:\n  - path: /**\n  - path: /a", "9:5: the route `/a` is unreachable, because `/**` on line 8"),
         ("routes:\n  - {path: /a, methods: [GET]}\n  - {path: /A/, methods: [HEAD]}", "unreachable"),
-        ("routes:\n\t- path: /**", "8:1: a tab is used for indentation; indent with spaces"), ("routes:\n  - path: /*.png", "mixes *"),
-        ("routes:\n  - path: /users/:id", "write * for any one segment"), ("routes:\n  - {path: /a, tier: gold}", "use one of strong, standard, low, debug"),
-        ("routes:\n  - {path: /a, proof: none, tier: low}", "`tier` has no effect"), ("routes:\n  - {path: /a, mode: 25}", "a share such as 25%"),
-        ("routes:\n  - {path: /a, apps: [shpo]}", "did you mean `shop`?"), ("routes:\n  - {path: /a, rate_limit: 0/s}", "a rate such as"),
-        ("routes:\n  - {path: /a, strip_prefix: /b}", "does not start with this"), ("routes: [{path: /a}]\nsession: {ttl: 600}", "a time with its unit"),
-        ("routes: [{path: /a}]\nstore: redis://h", "attestgate keygen"), ("routes: [{path: /a}]\nstore: ${NOPE}", "NOPE is not set"),
-        ("routes: [{path: /a}]\n---\na: b", "a second document"), ("routes: [{path: /a}]\nproxy_protocol: true", "trusted_proxies"),
+        ("routes:\n\t- path: /**", "8:1: a tab is used for indentation; indent with spaces"),
+        ("routes:\n  - path: /*.png", "mixes *"),
+        ("routes:\n  - path: /users/:id", "write * for any one segment"),
+        ("routes:\n  - {path: /a, tier: gold}", "use one of strong, standard, low, debug"),
+        ("routes:\n  - {path: /a, proof: none, tier: low}", "`tier` has no effect"),
+        ("routes:\n  - {path: /a, mode: 25}", "a share such as 25%"),
+        ("routes:\n  - {path: /a, apps: [shpo]}", "did you mean `shop`?"),
+        ("routes:\n  - {path: /a, rate_limit: 0/s}", "a rate such as"),
+        ("routes:\n  - {path: /a, strip_prefix: /b}", "does not start with this"),
+        ("routes: [{path: /a}]\nsession: {ttl: 600}", "a time with its unit"),
+        ("routes: [{path: /a}]\nstore: redis://h", "attestgate keygen"),
+        ("routes: [{path: /a}]\nstore: ${NOPE}", "NOPE is not set"),
+        ("routes: [{path: /a}]\n---\na: b", "a second document"),
+        ("routes: [{path: /a}]\nproxy_protocol: true", "trusted_proxies"),
         ("routes: [{path: /a}]\ntiers: [{name: gold, apple: any}]", "the default tier `standard`"),
         ("routes: [{path: /a}]\ntiers: [{name: standard, apple: {boot: [verified]}}]", "unknown key `boot`"),
         ("routes: [{path: /a}]\ntiers: [{name: standard, apple: {}}]", "write `any`"),
@@ -61,15 +77,29 @@ struct PolicyTests {
     }
 
     @Test func allMistakesAreToldAtOnceAndSecretsAreNot() {
-        let told = mistakes(in: "listen: nowhere\nstore: redis//:hunter2@h\n" + smallestPolicy + "routes: [{path: a}]\nlogs: {}")
-        #expect(told.pieces("\n").map { $0.pieces(":")[1] } == ["1", "2", "9", "10"] && !told.contains("hunter2"), "\(told)")
+        let told = mistakes(
+            in: "listen: nowhere\nstore: redis//:hunter2@h\n" + smallestPolicy + "routes: [{path: a}]\nlogs: {}")
+        #expect(
+            told.pieces("\n").map { $0.pieces(":")[1] } == ["1", "2", "9", "10"] && !told.contains("hunter2"), "\(told)"
+        )
     }
 
     @Test func filesAsPeopleSaveThemMeanTheSame() throws {
-        let clean = smallestPolicy + "routes:\n  - &open {path: /a, proof: None}\n  - {<<: *open, path: /b}\n  - {path: /**, mode: Observe, step_up: Yes}\n"
-        let utf16 = { (isBig: Bool) in ("\u{feff}" + clean).utf16.flatMap { isBig ? [UInt8($0 >> 8), UInt8($0 & 255)] : [UInt8($0 & 255), UInt8($0 >> 8)] } }
-        for saved in [clean.bytes, clean.replacing("\n", with: "\r\n").bytes, [0xef, 0xbb, 0xbf] + clean.bytes, ("---\n" + clean + "...\n").bytes, utf16(true), utf16(false)] {
-            let routes = try load(saved).routes.all.map { "\($0.name) \($0.demands.proof) \($0.demands.mode) \($0.demands.allowsStepUp)" }
+        let clean =
+            smallestPolicy
+            + "routes:\n  - &open {path: /a, proof: None}\n  - {<<: *open, path: /b}\n  - {path: /**, mode: Observe, step_up: Yes}\n"
+        let utf16 = { (isBig: Bool) in
+            ("\u{feff}" + clean).utf16.flatMap {
+                isBig ? [UInt8($0 >> 8), UInt8($0 & 255)] : [UInt8($0 & 255), UInt8($0 >> 8)]
+            }
+        }
+        for saved in [
+            clean.bytes, clean.replacing("\n", with: "\r\n").bytes, [0xef, 0xbb, 0xbf] + clean.bytes,
+            ("---\n" + clean + "...\n").bytes, utf16(true), utf16(false),
+        ] {
+            let routes = try load(saved).routes.all.map {
+                "\($0.name) \($0.demands.proof) \($0.demands.mode) \($0.demands.allowsStepUp)"
+            }
             #expect(routes == ["/a none enforce false", "/b none enforce false", "/** signed observe true"])
         }
         #expect(mistakes(in: "# caf".bytes + [0xe9] + ("\n" + clean).bytes).contains("save it as UTF-8"))
@@ -84,20 +114,27 @@ struct PolicyTests {
 
     @Test func theEnvironmentAndRedisAddressesAreRead() throws {
         let policy = try load(
-            smallestPolicy + "routes: [{path: /a}]\nsession: {keys: k.pem}\nstore: rediss://me:${SECRET}@[::1]:7000/3", environment: ["SECRET": "p%40ss"])
+            smallestPolicy + "routes: [{path: /a}]\nsession: {keys: k.pem}\nstore: rediss://me:${SECRET}@[::1]:7000/3",
+            environment: ["SECRET": "p%40ss"])
         guard case .redis(let redis) = policy.store else { throw Malformed("not Redis") }
-        #expect(redis.username == "me" && redis.password == "p@ss" && redis.database == 3 && redis.tls != nil && redis.seeds == [Endpoint("[::1]:7000")])
+        #expect(
+            redis.username == "me" && redis.password == "p@ss" && redis.database == 3 && redis.tls != nil
+                && redis.seeds == [Endpoint("[::1]:7000")])
     }
 }
 
 struct TierTests {
     @Test(arguments: [
-        ("bundle_version: ['>= 1.10']", ["1.9"], false), ("bundle_version: ['>= 1.10']", ["1.10.0"], true), ("bundle_version: [1.10]", ["1.1"], false),
-        ("bundle_version: ['< 5']", [], false), ("bundle_version: ['< 5']", ["beta"], false), ("bundle_version: ['< 5', unreported]", [], true),
-        ("bundle_version: {not: [3, 4]}", [], false), ("bundle_version: [{not: [3, 4]}]", ["5"], true), ("bundle_version: {not: [3]}", ["5", "3"], false),
+        ("bundle_version: ['>= 1.10']", ["1.9"], false), ("bundle_version: ['>= 1.10']", ["1.10.0"], true),
+        ("bundle_version: [1.10]", ["1.1"], false),
+        ("bundle_version: ['< 5']", [], false), ("bundle_version: ['< 5']", ["beta"], false),
+        ("bundle_version: ['< 5', unreported]", [], true),
+        ("bundle_version: {not: [3, 4]}", [], false), ("bundle_version: [{not: [3, 4]}]", ["5"], true),
+        ("bundle_version: {not: [3]}", ["5", "3"], false),
     ])
     func conditionsHoldAsDocumented(condition: String, values: [String], holds: Bool) throws {
-        let tiers = try load(smallestPolicy + "routes: [{path: /a}]\ntiers: [{name: standard, apple: {\(condition)}}]").tiers
+        let tiers = try load(smallestPolicy + "routes: [{path: /a}]\ntiers: [{name: standard, apple: {\(condition)}}]")
+            .tiers
         #expect((tiers.tier(for: Facts(["bundle_version": values]), on: .apple) != nil) == holds)
         #expect(tiers.tier(for: Facts(), on: .android) == nil)
     }
@@ -146,14 +183,18 @@ struct RoutingTests {
     }
 
     @Test(arguments: [
-        ("/admin", "admin"), ("/admin/", "admin"), ("/admin/x/y", "admin"), ("/administer", "open"), ("/items/7/edit", "edit"), ("/a/z", "deep"),
-        ("/a/z/b/z", "deep"), ("/", "open"), ("/files/a%2Fb", "open"), ("/files/A;v=1//b.c/", "open"), ("/admin/100%", "admin"), ("/files/..a", "open"),
+        ("/admin", "admin"), ("/admin/", "admin"), ("/admin/x/y", "admin"), ("/administer", "open"),
+        ("/items/7/edit", "edit"), ("/a/z", "deep"),
+        ("/a/z/b/z", "deep"), ("/", "open"), ("/files/a%2Fb", "open"), ("/files/A;v=1//b.c/", "open"),
+        ("/admin/100%", "admin"), ("/files/..a", "open"),
     ])
     func ordinaryPathsSelectTheirRoute(path: String, name: String) { #expect(match("GET", path) == name) }
 
     @Test(arguments: [
-        "/Admin", "/%61dmin", "//admin", "/admin;x", "/admin%2Fx", "/%2561dmin", "/;/admin", "/page/", "/x/../admin", "/x/%2e%2E/admin", "/x/..;/admin",
-        "/x/%252e%252e/y", "/./x", "/x\\y", "/x%5Cy", "/x%00", "/item%C5%BF/7/edit", "/ITEMS/a%2Fb/edit", "/items//7/edit",
+        "/Admin", "/%61dmin", "//admin", "/admin;x", "/admin%2Fx", "/%2561dmin", "/;/admin", "/page/", "/x/../admin",
+        "/x/%2e%2E/admin", "/x/..;/admin",
+        "/x/%252e%252e/y", "/./x", "/x\\y", "/x%5Cy", "/x%00", "/item%C5%BF/7/edit", "/ITEMS/a%2Fb/edit",
+        "/items//7/edit",
     ])
     func aPathWithTwoReadingsIsRefused(path: String) { #expect(match("GET", path) == "ambiguous") }
 
@@ -164,9 +205,15 @@ struct RoutingTests {
     }
 
     @Test func onceARouteHasHostsNoOtherHostIsServed() throws {
-        let table = try load(smallestPolicy + "routes: [{name: a, path: /a, hosts: [API.example.com]}, {name: b, path: /**}]").routes
+        let table = try load(
+            smallestPolicy + "routes: [{name: a, path: /a, hosts: [API.example.com]}, {name: b, path: /**}]"
+        ).routes
         let names = ["api.example.com.:8443", "other.example.com", ""].map { host in
-            if case .route(let route) = table.match(method: "GET", host: host.slice, path: "/a".slice) { route.name } else { "refused" }
+            if case .route(let route) = table.match(method: "GET", host: host.slice, path: "/a".slice) {
+                route.name
+            } else {
+                "refused"
+            }
         }
         #expect(names == ["a", "refused", "refused"])
     }
@@ -175,18 +222,29 @@ struct RoutingTests {
     @Test func noSpellingOfAPathReachesAWeakerRoute() {
         var random = Seeded(4)
         let liberties: [(String) -> String] = [
-            { $0.removingPercentEncoding ?? $0 }, { $0.lowercased() }, { $0.replacing(/\/+/, with: "/") }, { $0.replacing(/;[^\/]*/, with: "") },
+            { $0.removingPercentEncoding ?? $0 }, { $0.lowercased() }, { $0.replacing(/\/+/, with: "/") },
+            { $0.replacing(/;[^\/]*/, with: "") },
             { $0.count > 1 && $0.hasSuffix("/") ? String($0.dropLast()) : $0 },
         ]
-        let pieces = ["admin", "ADMIN", "%61dmin", "items", "7", "edit", "Edit", "page", "/", "/", "/", "%2F", ";", ";x", "%3B", "a", "z"]
+        let pieces = [
+            "admin", "ADMIN", "%61dmin", "items", "7", "edit", "Edit", "page", "/", "/", "/", "%2F", ";", ";x", "%3B",
+            "a", "z",
+        ]
         var open = 0
         for _ in 0..<4000 {
-            let path = "/" + (0..<Int.random(in: 1...6, using: &random)).map { _ in pieces.randomElement(using: &random)! }.joined()
+            let path =
+                "/"
+                + (0..<Int.random(in: 1...6, using: &random)).map { _ in pieces.randomElement(using: &random)! }
+                .joined()
             guard match("GET", path) == "open" else { continue }
             open += 1
             for _ in 0..<6 {
-                let read = liberties.filter { _ in Bool.random(using: &random) }.shuffled(using: &random).reduce(path) { $1($0) }
-                #expect(read.wholeMatch(of: /\/admin(\/.*)?|\/items\/[^\/]+\/edit|\/page|\/a(\/.*)?\/z/) == nil, "\(path) reads as \(read)")
+                let read = liberties.filter { _ in Bool.random(using: &random) }.shuffled(using: &random).reduce(path) {
+                    $1($0)
+                }
+                #expect(
+                    read.wholeMatch(of: /\/admin(\/.*)?|\/items\/[^\/]+\/edit|\/page|\/a(\/.*)?\/z/) == nil,
+                    "\(path) reads as \(read)")
             }
         }
         #expect(open > 1000)

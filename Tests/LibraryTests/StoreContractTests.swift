@@ -6,11 +6,16 @@ enum Backing: CaseIterable {
     case sqlite, redis, redisWithTLS, cluster, valkey
 
     /// Valkey is not one of Debian 12's packages; `scripts/test` fetches it where it can.
-    static var available: [Backing] { allCases.filter { $0 != .valkey || environmentVariable("ATTESTGATE_VALKEY") != nil } }
+    static var available: [Backing] {
+        allCases.filter { $0 != .valkey || environmentVariable("ATTESTGATE_VALKEY") != nil }
+    }
 }
 
 /// Gives `body` two handles on one store, as two replicas have.
-func withStore(_ backing: Backing, _ body: @escaping @Sendable (any Store, any Store, TestClock, [RedisServer]) async throws -> Void) async throws {
+func withStore(
+    _ backing: Backing,
+    _ body: @escaping @Sendable (any Store, any Store, TestClock, [RedisServer]) async throws -> Void
+) async throws {
     let (scratch, clock, loop) = (try Scratch(), TestClock(), Loops.gateway[0])
     var (servers, settings) = ([RedisServer](), RedisSettings(seeds: []))
     switch backing {
@@ -22,31 +27,45 @@ func withStore(_ backing: Backing, _ body: @escaping @Sendable (any Store, any S
         let certificates = try TestCertificates(in: scratch)
         let server = try certificates.identity(for: "127.0.0.1")
         let options = [
-            "--tls-cert-file", server.certificatePath, "--tls-key-file", server.keyPath, "--tls-ca-cert-file", certificates.authorityPath,
-            "--user", "gate", "on", ">secret", "~team:*", "+@all", "--user", "default", "off", "--port", "0", "--tls-port",
+            "--tls-cert-file", server.certificatePath, "--tls-key-file", server.keyPath, "--tls-ca-cert-file",
+            certificates.authorityPath,
+            "--user", "gate", "on", ">secret", "~team:*", "+@all", "--user", "default", "off", "--port", "0",
+            "--tls-port",
         ]
         servers = [try await RedisServer { options + [String($0)] }]
-        settings.tls = try TLSClient(authorityPath: certificates.authorityPath, identity: certificates.identity(for: "gateway"))
+        settings.tls = try TLSClient(
+            authorityPath: certificates.authorityPath, identity: certificates.identity(for: "gateway"))
         (settings.username, settings.password, settings.database, settings.keyPrefix) = ("gate", "secret", 3, "team:")
     }
     settings.seeds = servers.prefix(1).map(\.endpoint)
     let (started, chosen) = (servers, settings)
     try await loop.run {
         let stores: [any Store] = try [SQLiteStore.Role.gateway, .tool(creating: false)].map { role in
-            backing == .sqlite ? try SQLiteStore(path: scratch.path + "/s.db", role: role, clock: clock.read) : RedisStore(chosen, on: loop, clock: clock.read) as any Store
+            backing == .sqlite
+                ? try SQLiteStore(path: scratch.path + "/s.db", role: role, clock: clock.read)
+                : RedisStore(chosen, on: loop, clock: clock.read) as any Store
         }
-        try await run { try await body(stores[0], stores[1], clock, started) } finally: { for store in stores { await store.close() } }
+        try await run {
+            try await body(stores[0], stores[1], clock, started)
+        } finally: {
+            for store in stores { await store.close() }
+        }
     }
 }
 
-func newInstall(_ id: String = Bytes.random(32).base64URL) -> Install { Install(id: id, app: "shop", platform: "apple", at: Timestamp(seconds: 5)) }
+func newInstall(_ id: String = Bytes.random(32).base64URL) -> Install {
+    Install(id: id, app: "shop", platform: "apple", at: Timestamp(seconds: 5))
+}
 
 /// One suite for every store. Each backing is started once, and meets every clause.
 struct StoreContractTests {
     @Test(arguments: Backing.available) func meetsTheContract(backing: Backing) async throws {
         try await withStore(backing) { one, two, clock, _ in
             let contract = Contract(one: one, two: two, clock: clock)
-            for clause in [contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values, contract.rates, contract.queue] { try await clause() }
+            for clause in [
+                contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
+                contract.rates, contract.queue,
+            ] { try await clause() }
         }
     }
 }
@@ -57,7 +76,9 @@ private struct Contract {
     let clock: TestClock
     let day = TimeSpan.days(1)
 
-    private func race<Value>(_ count: Int = 16, _ step: @escaping (any Store, Int) async throws -> Value) async throws -> [Value] {
+    private func race<Value>(_ count: Int = 16, _ step: @escaping (any Store, Int) async throws -> Value) async throws
+        -> [Value]
+    {
         try await Loops.gateway[0].map(Array(0..<count)) { try await step($0 % 2 == 0 ? one : two, $0) }
     }
 
@@ -71,8 +92,13 @@ private struct Contract {
 
     func proofs() async throws {
         let epoch = try await one.epoch().id
-        #expect(try await race { store, _ in try await store.spendProof("p", in: epoch, ttl: day) }.count { $0 == .spent } == 1)
-        #expect(try await [one.spendProof("p", in: nil, ttl: day), one.spendProof("q", in: "older", ttl: day)] == [.replayed, .epochEnded])
+        #expect(
+            try await race { store, _ in try await store.spendProof("p", in: epoch, ttl: day) }.count { $0 == .spent }
+                == 1)
+        #expect(
+            try await [one.spendProof("p", in: nil, ttl: day), one.spendProof("q", in: "older", ttl: day)] == [
+                .replayed, .epochEnded,
+            ])
     }
 
     func counters() async throws {
@@ -86,13 +112,17 @@ private struct Contract {
             for step in 0..<120 {
                 let value = base + UInt32(max(0, step / 3 + Int.random(in: -9...3, using: &random)))
                 let isFresh = !seen.contains(value) && Int(value) > Int(seen.max()!) - window
-                #expect(try await two.advanceCounter(of: install.id, to: value, window: window, ttl: day) == (isFresh ? .advanced : .stale(highest: seen.max()!)))
+                #expect(
+                    try await two.advanceCounter(of: install.id, to: value, window: window, ttl: day)
+                        == (isFresh ? .advanced : .stale(highest: seen.max()!)))
                 if isFresh { seen.insert(value) } else { faults += 1 }
             }
             #expect(try await one.install(install.id)?.counterFaults == faults)
             // All at once: no interleaving accepts a value twice.
             let values = (0..<200).map { _ in base + UInt32.random(in: 60...100, using: &random) }
-            let outcomes = try await race(200) { try await $0.advanceCounter(of: install.id, to: values[$1], window: window, ttl: day) }
+            let outcomes = try await race(200) {
+                try await $0.advanceCounter(of: install.id, to: values[$1], window: window, ttl: day)
+            }
             let accepted = zip(values, outcomes).filter { $1 == .advanced }.map(\.0)
             #expect(accepted.count == Set(accepted).count && accepted.max() == values.max())
         }
@@ -100,11 +130,15 @@ private struct Contract {
 
     func installs() async throws {
         var install = newInstall()
-        (install.attestKey, install.serials, install.facts) = (simulation.sessionKey.p256, ["1", "ab"], ["device": ["A", "B"]])
+        (install.attestKey, install.serials, install.facts) = (
+            simulation.sessionKey.p256, ["1", "ab"], ["device": ["A", "B"]]
+        )
         (install.users, install.stepUpUntil) = ([.init(id: "é\"", lastSeen: clock.now)], clock.now)
         #expect(try await one.addInstall(InstallRecord(install, counter: 9), ttl: day))
         #expect(try await two.install(install.id)?.install == install)
-        _ = try await race { store, number in try await store.modifyInstall(install.id) { $0.serials.append(String(number)) } }
+        _ = try await race { store, number in
+            try await store.modifyInstall(install.id) { $0.serials.append(String(number)) }
+        }
         #expect(try await [one.revokeInstall(install.id), one.revokeInstall("nobody")] == [true, false])
         #expect(try await !two.addInstall(InstallRecord(newInstall(install.id), counter: 3), ttl: day))
         let kept = try #require(try await two.install(install.id))
@@ -113,7 +147,10 @@ private struct Contract {
         let first = try await two.revocations(after: nil)
         #expect(try await [one.deleteInstall(install.id), one.deleteInstall(install.id)] == [true, false])
         let second = try await two.revocations(after: first.cursor)
-        #expect((first.entries + second.entries).map { "\($0.installID) \($0.isDeletion)" } == ["\(install.id) false", "\(install.id) true"])
+        #expect(
+            (first.entries + second.entries).map { "\($0.installID) \($0.isDeletion)" } == [
+                "\(install.id) false", "\(install.id) true",
+            ])
         #expect(try await two.install(install.id) == nil)
 
         let ids = try await race(1200) { store, _ in
@@ -135,19 +172,28 @@ private struct Contract {
         #expect(try await one.value("list") == Bytes(repeating: 0, count: 16))
         try await one.modifyValue("list", ttl: day) { _ in nil }
         #expect(try await two.value("list") == nil)
-        #expect(try await race { store, _ in try await store.countUp("n", limit: 5, ttl: day) }.compactMap { $0 }.sorted() == [1, 2, 3, 4, 5])
+        #expect(
+            try await race { store, _ in try await store.countUp("n", limit: 5, ttl: day) }.compactMap { $0 }.sorted()
+                == [1, 2, 3, 4, 5])
     }
 
     func rates() async throws {
-        #expect(try await race { store, _ in try await store.pace("r", count: 3, period: .minutes(1)) }.count { $0 == nil } == 3)
+        #expect(
+            try await race { store, _ in try await store.pace("r", count: 3, period: .minutes(1)) }.count { $0 == nil }
+                == 3)
         clock.advance(.seconds(19))
         #expect(try await two.pace("r", count: 3, period: .minutes(1)) == .seconds(1))
         clock.advance(.seconds(1))
-        #expect(try await [one.pace("r", count: 3, period: .minutes(1)), two.pace("r", count: 3, period: .minutes(1))] == [nil, .seconds(20)])
+        #expect(
+            try await [one.pace("r", count: 3, period: .minutes(1)), two.pace("r", count: 3, period: .minutes(1))] == [
+                nil, .seconds(20),
+            ])
     }
 
     func queue() async throws {
-        for (id, delay) in [("a", 0), ("b", 60), ("c", 0)] { try await one.schedule(id, at: clock.now + .seconds(delay)) }
+        for (id, delay) in [("a", 0), ("b", 60), ("c", 0)] {
+            try await one.schedule(id, at: clock.now + .seconds(delay))
+        }
         try await one.schedule("c", at: nil)
         #expect(try await race { store, _ in try await store.leaseDue(for: .minutes(5)) }.compactMap { $0 } == ["a"])
         clock.advance(.minutes(5))

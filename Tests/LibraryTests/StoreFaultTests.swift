@@ -9,7 +9,9 @@ struct RedisFaultTests {
     /// The replay is sent on a connection that has not yet noticed anything.
     @Test(arguments: Loss.allCases) func aLossEndsTheEpochBeforeAReplayCanPass(loss: Loss) async throws {
         try await withStore(loss == .flushOfOneShard ? .cluster : .redis) { one, two, _, servers in
-            if loss == .eviction { try await servers[0].cli("config", "set", "maxmemory", "100mb", "maxmemory-policy", "allkeys-random") }
+            if loss == .eviction {
+                try await servers[0].cli("config", "set", "maxmemory", "100mb", "maxmemory-policy", "allkeys-random")
+            }
             let (epoch, names) = (try await one.epoch(), (0..<30).map(String.init))
             for name in names { #expect(try await one.spendProof(name, in: epoch.id, ttl: .hours(1)) == .spent) }
             try await one.addChallenge("c", ttl: .hours(1))
@@ -43,7 +45,11 @@ struct RedisFaultTests {
         try await withStore(.redis) { one, _, _, servers in
             let epoch = try await one.epoch()
             servers[0].freeze(true)
-            for _ in 0..<1000 { await #expect(throws: StoreUnavailable.self) { try await one.spendProof("p", in: epoch.id, ttl: .hours(1)) } }
+            for _ in 0..<1000 {
+                await #expect(throws: StoreUnavailable.self) {
+                    try await one.spendProof("p", in: epoch.id, ttl: .hours(1))
+                }
+            }
             servers[0].freeze(false)
             try await eventually("recovery") { (try? await one.epoch()) == epoch }
             // Only the first of the thousand was ever sent.
@@ -61,10 +67,14 @@ struct RedisFaultTests {
             try await from.cli("cluster", "setslot", slot, "migrating", toID)
             #expect(try await one.spendProof("{b}2", in: epoch, ttl: .hours(1)) == .spent)
             #expect(try await one.countUp("{b}n", limit: 9, ttl: .hours(1)) == 1)
-            #expect(try await from.cli("migrate", "127.0.0.1", String(to.endpoint.port), "attestgate:p:{b}1", "0", "5000") == "OK")
+            #expect(
+                try await from.cli("migrate", "127.0.0.1", String(to.endpoint.port), "attestgate:p:{b}1", "0", "5000")
+                    == "OK")
             #expect(try await one.spendProof("{b}1", in: epoch, ttl: .hours(1)) == .replayed)
             for node in [to, from, servers[2]] { try await node.cli("cluster", "setslot", slot, "node", toID) }
-            for name in ["{b}1", "{b}2"] { #expect(try await one.spendProof(name, in: epoch, ttl: .hours(1)) == .replayed) }
+            for name in ["{b}1", "{b}2"] {
+                #expect(try await one.spendProof(name, in: epoch, ttl: .hours(1)) == .replayed)
+            }
         }
     }
 
@@ -100,8 +110,15 @@ struct SQLiteFaultTests {
 
     @Test func aDamagedForeignOrNewerFileIsRefusedAndLeftAlone() async throws {
         let python = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
-        for (script, expected) in [("", "restore it from a backup"), ("CREATE TABLE t(x); PRAGMA application_id = 0", "another program's"), ("PRAGMA application_id = 1635018612; PRAGMA user_version = 2", "has format 2")] {
-            if script.isEmpty { try scratch.write("s.db", Bytes.random(8192)) } else { try await Child(["python3", "-c", python, path, script]).end() }
+        for (script, expected) in [
+            ("", "restore it from a backup"), ("CREATE TABLE t(x); PRAGMA application_id = 0", "another program's"),
+            ("PRAGMA application_id = 1635018612; PRAGMA user_version = 2", "has format 2"),
+        ] {
+            if script.isEmpty {
+                try scratch.write("s.db", Bytes.random(8192))
+            } else {
+                try await Child(["python3", "-c", python, path, script]).end()
+            }
             let before = try File.read(path)
             #expect(refusal().contains(expected))
             #expect(try File.read(path) == before)
@@ -113,9 +130,17 @@ struct SQLiteFaultTests {
         let (store, loop) = (try open(), Loops.gateway[0])
         var sizes: [Int] = []
         for _ in 0..<8 {
-            try await loop.run { _ = try await loop.map(Array(0..<3000)) { _ in try await store.spendProof(Bytes.random(16).hex, in: nil, ttl: .minutes(1)) } }
+            try await loop.run {
+                _ = try await loop.map(Array(0..<3000)) { _ in
+                    try await store.spendProof(Bytes.random(16).hex, in: nil, ttl: .minutes(1))
+                }
+            }
             clock.advance(.minutes(2))
-            let child = try Child(["python3", "-c", "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute('PRAGMA page_count').fetchone()[0])", path])
+            let child = try Child([
+                "python3", "-c",
+                "import sqlite3, sys; print(sqlite3.connect(sys.argv[1]).execute('PRAGMA page_count').fetchone()[0])",
+                path,
+            ])
             try await child.end()
             sizes.append(Int(child.output.trimmed) ?? .max)
         }

@@ -51,7 +51,9 @@ package final class Scratch: Sendable {
 }
 
 /// Waits for something that another thread or process is about to do.
-package func eventually(_ what: String, within limit: TimeSpan = .seconds(15), _ holds: () async throws -> Bool) async throws {
+package func eventually(_ what: String, within limit: TimeSpan = .seconds(15), _ holds: () async throws -> Bool)
+    async throws
+{
     let deadline = Timestamp.now + limit
     while try await !holds() {
         guard Timestamp.now < deadline else { throw OperatorError("gave up waiting: \(what)") }
@@ -97,7 +99,11 @@ package enum Samples {
     package static var areAvailable: Bool { root != nil }
 
     package static func paths(_ folder: String) -> [String] {
-        root.map { root in ((try? FileManager.default.contentsOfDirectory(atPath: "\(root)/\(folder)")) ?? []).sorted().map { "\(folder)/\($0)" } } ?? []
+        root.map { root in
+            ((try? FileManager.default.contentsOfDirectory(atPath: "\(root)/\(folder)")) ?? []).sorted().map {
+                "\(folder)/\($0)"
+            }
+        } ?? []
     }
 
     package static func text(_ path: String) throws -> String { try File.read("\(root ?? "")/\(path)").text }
@@ -122,8 +128,15 @@ package struct TestCertificates {
 
     package func identity(for host: String, file: String? = nil) throws -> TLSIdentity {
         var template = Issuer.Template(name: host)
-        template.extensions = [("2.5.29.17", DER.sequence(IPAddress(host).map { DER.element([0x87], $0.bytes) } ?? DER.element([0x82], host.bytes)))]
+        template.extensions = [
+            (
+                "2.5.29.17",
+                DER.sequence(IPAddress(host).map { DER.element([0x87], $0.bytes) } ?? DER.element([0x82], host.bytes))
+            )
+        ]
         let (leaf, name) = (try root.issue(template), file ?? Bytes.random(4).hex)
-        return TLSIdentity(certificatePath: try scratch.write(name + ".pem", leaf.certificate.pem), keyPath: try scratch.write(name + ".key", leaf.key.pem))
+        return TLSIdentity(
+            certificatePath: try scratch.write(name + ".pem", leaf.certificate.pem),
+            keyPath: try scratch.write(name + ".key", leaf.key.pem))
     }
 }

@@ -50,7 +50,9 @@ package final class RedisServer: @unchecked Sendable {
     /// `options` is given the port.
     package init(program: String = "redis-server", _ options: (Int) throws -> [String] = { _ in [] }) async throws {
         (endpoint, scratch) = (Endpoint(host: "127.0.0.1", port: try freePort()), try Scratch())
-        command = try [program, "--port", String(endpoint.port), "--bind", "127.0.0.1", "--dir", scratch.path, "--save", ""] + options(endpoint.port)
+        command =
+            try [program, "--port", String(endpoint.port), "--bind", "127.0.0.1", "--dir", scratch.path, "--save", ""]
+            + options(endpoint.port)
         try await start()
     }
 
@@ -84,8 +86,14 @@ package final class RedisServer: @unchecked Sendable {
             try await node.cli("cluster", "set-config-epoch", String(index + 1))
             nodes.append(node)
         }
-        for node in nodes.dropFirst() { try await node.cli("cluster", "meet", "127.0.0.1", String(nodes[0].endpoint.port), busPorts[0]) }
-        for node in nodes { try await eventually("the Cluster to form") { try await node.cli("cluster", "info").contains("cluster_state:ok") } }
+        for node in nodes.dropFirst() {
+            try await node.cli("cluster", "meet", "127.0.0.1", String(nodes[0].endpoint.port), busPorts[0])
+        }
+        for node in nodes {
+            try await eventually("the Cluster to form") {
+                try await node.cli("cluster", "info").contains("cluster_state:ok")
+            }
+        }
         return nodes
     }
 }

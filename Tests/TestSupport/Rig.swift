@@ -52,7 +52,10 @@ package final class Rig: @unchecked Sendable {
         self.setup = setup
         mock = isLive ? MockVendors(simulation) : MockVendors(simulation, clock: clock.read)
         let arrivals = arrivals
-        servers = [try await mock.serve(on: Loops.peers), try await SampleAPI.serve(on: Loops.peers) { arrivals.add(($0, $1)) }]
+        servers = [
+            try await mock.serve(on: Loops.peers),
+            try await SampleAPI.serve(on: Loops.peers) { arrivals.add(($0, $1)) },
+        ]
         (vendors, api) = ("http://\(servers[0].endpoint)", servers[1].endpoint)
         try simulation.save(to: scratch.path, vendors: vendors)
         if setup.store == .redis { redis = try await RedisServer() }
@@ -92,17 +95,23 @@ package final class Rig: @unchecked Sendable {
         children.append(child)
         try await eventually("the gateway to listen") { child.output.contains("\"listening\"") || !child.isRunning }
         let line = child.output.pieces("\n").first { $0.contains("\"listening\"") } ?? ""
-        guard let endpoint = (try? JSON(parsing: line))?["address"].string.flatMap({ Endpoint($0) }) else { throw OperatorError(child.errors) }
+        guard let endpoint = (try? JSON(parsing: line))?["address"].string.flatMap({ Endpoint($0) }) else {
+            throw OperatorError(child.errors)
+        }
         return (child, try await connect(to: endpoint))
     }
 
     package func connect(to endpoint: Endpoint, tls: TLSClient? = nil, http2: Bool = false) async throws -> HTTPClient {
-        clients.append(try await HTTPClient(WebAddress(isSecure: tls != nil, endpoint: endpoint), on: Loops.peers, tls: tls, http2: http2))
+        clients.append(
+            try await HTTPClient(
+                WebAddress(isSecure: tls != nil, endpoint: endpoint), on: Loops.peers, tls: tls, http2: http2))
         return clients[clients.count - 1]
     }
 
     /// Starts a server of the test's own, which is stopped with the rig.
-    package func serve(settings: ServerSettings = ServerSettings(), _ answer: @escaping @Sendable (any Exchange) async throws -> Void) async throws -> HTTPServer {
+    package func serve(
+        settings: ServerSettings = ServerSettings(), _ answer: @escaping @Sendable (any Exchange) async throws -> Void
+    ) async throws -> HTTPServer {
         servers.append(try await HTTPServer.local(on: Loops.peers, settings: settings, answer: answer))
         return servers[servers.count - 1]
     }
@@ -110,7 +119,9 @@ package final class Rig: @unchecked Sendable {
     /// Changes the policy of every replica in this process.
     package func reload(candidate: Setup? = nil, _ change: (inout Setup) throws -> Void = { _ in }) async throws {
         try change(&setup)
-        let (path, other) = (try writePolicy(), try candidate.map { try scratch.write("candidate.yaml", policyText($0)) })
+        let (path, other) = (
+            try writePolicy(), try candidate.map { try scratch.write("candidate.yaml", policyText($0)) }
+        )
         for gateway in gateways {
             let configuration = try Configuration(path: path, candidatePath: other, makingKey: true)
             await gateway.reload { configuration }
@@ -139,7 +150,9 @@ package final class Rig: @unchecked Sendable {
         return SimulatedApp(phone, client)
     }
 
-    package func debug() throws -> SimulatedApp { SimulatedApp(try DebugDevice(credential: simulation.debugCredential), client) }
+    package func debug() throws -> SimulatedApp {
+        SimulatedApp(try DebugDevice(credential: simulation.debugCredential), client)
+    }
 
     // MARK: Looking
 
@@ -162,14 +175,22 @@ package final class Rig: @unchecked Sendable {
     /// The code and the logged reason.
     package func why(_ request: Request) async throws -> String {
         let response = try await client.send(request)
-        return response.status == 200 ? "200" : response.outcome + " " + (try await logLine(of: response)["reason"].string ?? "")
+        return response.status == 200
+            ? "200" : response.outcome + " " + (try await logLine(of: response)["reason"].string ?? "")
     }
 
     package func alerts(_ cause: AlertCause) -> [JSON] { log.filter { $0["cause"].string == cause.rawValue } }
 
-    package func admin(_ method: String, _ path: String, headers: [(name: String, value: String)] = [], replica: Int = 0) async throws -> Response {
-        let client = try await HTTPClient(WebAddress(endpoint: gateways[replica].adminEndpoint ?? .anyLoopbackPort), on: Loops.peers)
-        return try await run { try await client.send(Request(method, path, headers: headers)) } finally: { await client.close() }
+    package func admin(
+        _ method: String, _ path: String, headers: [(name: String, value: String)] = [], replica: Int = 0
+    ) async throws -> Response {
+        let client = try await HTTPClient(
+            WebAddress(endpoint: gateways[replica].adminEndpoint ?? .anyLoopbackPort), on: Loops.peers)
+        return try await run {
+            try await client.send(Request(method, path, headers: headers))
+        } finally: {
+            await client.close()
+        }
     }
 
     package func story(of app: SimulatedApp) async throws -> JSON {
@@ -177,11 +198,15 @@ package final class Rig: @unchecked Sendable {
     }
 
     /// A metric's series, each with its labels and `value`.
-    package func series(_ metric: Metric) async throws -> [JSON] { try await admin("GET", "/api/overview").json["metrics"][metric.rawValue].array ?? [] }
+    package func series(_ metric: Metric) async throws -> [JSON] {
+        try await admin("GET", "/api/overview").json["metrics"][metric.rawValue].array ?? []
+    }
 }
 
 /// With `binary`, nothing is started until the test calls `launch`, and the vendors keep real time.
-package func withGateway(binary: Bool = false, _ configure: (inout Rig.Setup) -> Void = { _ in }, test: (Rig) async throws -> Void) async throws {
+package func withGateway(
+    binary: Bool = false, _ configure: (inout Rig.Setup) -> Void = { _ in }, test: (Rig) async throws -> Void
+) async throws {
     var setup = Rig.Setup()
     configure(&setup)
     let rig = try await Rig(setup, isLive: binary)
@@ -193,7 +218,9 @@ package func withGateway(binary: Bool = false, _ configure: (inout Rig.Setup) ->
     }
 }
 
-package func get(_ target: String, _ headers: (name: String, value: String)...) -> Request { Request("GET", target, headers: headers) }
+package func get(_ target: String, _ headers: (name: String, value: String)...) -> Request {
+    Request("GET", target, headers: headers)
+}
 
 extension Response {
     /// A header as the sample API received it.

@@ -4,7 +4,9 @@ package struct Wire: Sendable {
 
     package init(to endpoint: Endpoint, tls: TLSClient? = nil) async throws {
         let loop = Loops.peers
-        connection = try await loop.run { LoopBound(try await Connection.open(endpoint, tls: tls, on: loop, until: loop.now + .seconds(5)), on: loop) }
+        connection = try await loop.run {
+            LoopBound(try await Connection.open(endpoint, tls: tls, on: loop, until: loop.now + .seconds(5)), on: loop)
+        }
     }
 
     package func send(_ bytes: some ByteSource) async throws {
@@ -32,7 +34,9 @@ package struct Wire: Sendable {
     package func close() async { try? await connection.use { $0.close() } }
 
     /// Sends, and reads until the server closes.
-    package static func exchange(_ bytes: some ByteSource, with endpoint: Endpoint, tls: TLSClient? = nil) async throws -> String {
+    package static func exchange(_ bytes: some ByteSource, with endpoint: Endpoint, tls: TLSClient? = nil) async throws
+        -> String
+    {
         let wire = try await Wire(to: endpoint, tls: tls)
         return try await run {
             try await wire.send(bytes)

@@ -10,7 +10,9 @@ final class AdminHandler: HTTPHandler {
     private let isOnLoopback: Bool
 
     init(_ worker: Worker, among workers: [LoopBound<Worker>], listen: Endpoint, main: HTTPServer) {
-        (self.worker, overview, isOnLoopback) = (worker, Overview(worker, among: workers, main: main), listen.isLoopback)
+        (self.worker, overview, isOnLoopback) = (
+            worker, Overview(worker, among: workers, main: main), listen.isLoopback
+        )
     }
 
     func handle(_ exchange: any Exchange) async {
@@ -32,21 +34,28 @@ final class AdminHandler: HTTPHandler {
         if method == "GET", path == "/readyz" {
             // The store is left out: its outage would take every replica away, and the public routes with them.
             let isDraining = worker.services.isDraining.load(ordering: .relaxed)
-            return Response(status: isDraining ? 503 : 200, type: "text/plain", body: (isDraining ? "draining\n" : "ready\n").bytes)
+            return Response(
+                status: isDraining ? 503 : 200, type: "text/plain", body: (isDraining ? "draining\n" : "ready\n").bytes)
         }
         if let refusal = refusal(of: request) { return refusal }
         switch (method, path) {
         case ("GET", "/"): return Response(type: "text/html; charset=utf-8", body: PackageResources.dashboard_html)
         case ("GET", "/dashboard.css"): return Response(type: "text/css", body: PackageResources.dashboard_css)
-        case ("GET", "/dashboard.js"): return Response(type: "text/javascript; charset=utf-8", body: PackageResources.dashboard_js)
-        case ("GET", "/metrics"): return Response(type: "text/plain; version=0.0.4", body: try await overview.everything().prometheusText.bytes)
+        case ("GET", "/dashboard.js"):
+            return Response(type: "text/javascript; charset=utf-8", body: PackageResources.dashboard_js)
+        case ("GET", "/metrics"):
+            return Response(
+                type: "text/plain; version=0.0.4", body: try await overview.everything().prometheusText.bytes)
         case ("GET", "/api/overview"): return Response(json: try await overview.json())
-        case ("GET", "/api/refusals"): return Response(json: .of(["refusals": try await overview.refusals(matching: request.query("q") ?? "")]))
-        default: return try await answerInstalls(method, path.pieces("/").dropFirst().map(\.percentDecoded.text), request)
+        case ("GET", "/api/refusals"):
+            return Response(json: .of(["refusals": try await overview.refusals(matching: request.query("q") ?? "")]))
+        default:
+            return try await answerInstalls(method, path.pieces("/").dropFirst().map(\.percentDecoded.text), request)
         }
     }
 
-    private func answerInstalls(_ method: String, _ segments: [String], _ request: RequestHead) async throws -> Response {
+    private func answerInstalls(_ method: String, _ segments: [String], _ request: RequestHead) async throws -> Response
+    {
         let desk = worker.desk
         let name = segments.count > 2 ? segments[2] : ""
         let shape = segments.enumerated().map { $0 == 2 ? "*" : $1 }.joined(separator: "/")
@@ -75,7 +84,8 @@ final class AdminHandler: HTTPHandler {
     private func refusal(of request: RequestHead) -> Response? {
         let (headers, host) = (request.headers, request.host.text.lowercased())
         // A browser says where a request comes from. Following a link to the page itself is harmless.
-        let isLink = request.method == "GET" && request.path.text == "/" && headers["sec-fetch-dest"]?.text == "document"
+        let isLink =
+            request.method == "GET" && request.path.text == "/" && headers["sec-fetch-dest"]?.text == "document"
         let site = headers["sec-fetch-site"]?.text ?? "none"
         guard isLink || site == "none" || site == "same-origin",
             headers["origin"].map({ ["http://" + host, "https://" + host].contains($0.text.lowercased()) }) ?? true
@@ -84,7 +94,8 @@ final class AdminHandler: HTTPHandler {
         guard let token = worker.configuration.policy.admin?.token else {
             guard isOnLoopback else { return Self.problem(403, "set admin.token to use this off loopback") }
             // Another site's name can be made to resolve to loopback, but it still shows here.
-            return Endpoint(host, defaultPort: 80)?.isLoopback == true ? nil : Self.problem(403, "use localhost or a loopback address")
+            return Endpoint(host, defaultPort: 80)?.isLoopback == true
+                ? nil : Self.problem(403, "use localhost or a loopback address")
         }
         if Self.secret(in: headers["authorization"] ?? [])?.equalsSecret(token) == true { return nil }
         var response = Self.problem(401, "send the admin token as a bearer token, or as the password")
@@ -94,10 +105,13 @@ final class AdminHandler: HTTPHandler {
 
     private static func secret(in authorization: ByteSlice) -> String? {
         if authorization.startsIgnoringCase(with: "bearer ") { return authorization.dropFirst(7).trimmed.text }
-        return authorization.startsIgnoringCase(with: "basic ") ? authorization.dropFirst(6).base64Decoded?.text.cut(at: ":")?.after : nil
+        return authorization.startsIgnoringCase(with: "basic ")
+            ? authorization.dropFirst(6).base64Decoded?.text.cut(at: ":")?.after : nil
     }
 
-    private static func problem(_ status: Int, _ message: String) -> Response { Response(status: status, json: .of(["error": message])) }
+    private static func problem(_ status: Int, _ message: String) -> Response {
+        Response(status: status, json: .of(["error": message]))
+    }
 }
 
 extension Worker {

@@ -40,13 +40,17 @@ final class Overview {
         all.add(.droppedLogLines, [], services.log.droppedLines)
         for upstream in worker.upstreamHealth { all.add(.upstreamsUp, [upstream.name], upstream.up) }
         if configuration.revocationListURL != nil {
-            all.add(.revocationListAge, [], (services.clock() - (services.keyRevocations.fetchedAt ?? services.startedAt)).seconds)
+            all.add(
+                .revocationListAge, [],
+                (services.clock() - (services.keyRevocations.fetchedAt ?? services.startedAt)).seconds)
         }
         for app in configuration.policy.apps {
             guard let android = app.android, android.credentials != nil else { continue }
             all.add(.decodesBudget, [app.name], android.dailyDecodes)
             let budget = DecodeBudget(app: app.name, daily: android.dailyDecodes, at: services.clock())
-            if services.watch.isUp, let spent = try? await budget.spent(in: worker.store) { all.add(.decodesSpent, [app.name], spent) }
+            if services.watch.isUp, let spent = try? await budget.spent(in: worker.store) {
+                all.add(.decodesSpent, [app.name], spent)
+            }
         }
         return all
     }
@@ -60,12 +64,16 @@ final class Overview {
         }
         let (policy, now) = (worker.configuration.policy, worker.services.clock())
         let routes = policy.routes.all.map {
-            JSON.of(["name": $0.name, "proof": $0.demands.proof.rawValue, "tier": $0.demands.tier, "mode": $0.demands.mode])
+            JSON.of([
+                "name": $0.name, "proof": $0.demands.proof.rawValue, "tier": $0.demands.tier, "mode": $0.demands.mode,
+            ])
         }
         return .of([
-            "version": attestgateVersion, "started_at": worker.services.startedAt, "routes": routes, "tiers": policy.tiers.names,
+            "version": attestgateVersion, "started_at": worker.services.startedAt, "routes": routes,
+            "tiers": policy.tiers.names,
             "has_candidate": worker.configuration.candidate != nil, "fraud_threshold": policy.alerts.fraudMetric,
-            "quota_resets_at": DecodeBudget.nextReset(after: now), "metrics": metrics, "timeline": timeline, "fleet": await fleetSample(),
+            "quota_resets_at": DecodeBudget.nextReset(after: now), "metrics": metrics, "timeline": timeline,
+            "fleet": await fleetSample(),
         ])
     }
 
@@ -85,7 +93,9 @@ final class Overview {
                 tiers[summary["platform"].string ?? "", default: [:]][summary["tier"].string ?? "", default: 0] += 1
             }
             for value in records.flatMap({ Facts($0.install.facts)[.fraudMetric] }) { fraud[value, default: 0] += 1 }
-            sample.json = .of(["installs": records.count, "is_complete": cursor == nil, "tiers": tiers, "fraud_metric": fraud])
+            sample.json = .of([
+                "installs": records.count, "is_complete": cursor == nil, "tiers": tiers, "fraud_metric": fraud,
+            ])
         } catch { sample.json = .null }
         return sample.json
     }
@@ -107,16 +117,23 @@ extension Tally {
         var lines: [String] = []
         for metric in Metric.allCases {
             let name = metric.rawValue
-            let type = name.hasSuffix("_total") ? "counter" : name.hasSuffix("_duration_seconds") ? "histogram" : "gauge"
+            let type =
+                name.hasSuffix("_total") ? "counter" : name.hasSuffix("_duration_seconds") ? "histogram" : "gauge"
             lines += ["# HELP \(name) \(metric.description.help)", "# TYPE \(name) \(type)"]
-            lines += counts.filter { $0.key.metric == metric }.map { "\(name)\(Self.labels($0.key)) \($0.value)" }.sorted()
+            lines += counts.filter { $0.key.metric == metric }.map { "\(name)\(Self.labels($0.key)) \($0.value)" }
+                .sorted()
             for (key, histogram) in histograms where key.metric == metric {
                 var total = 0
-                for (bound, count) in zip(Histogram.bounds.map { String(Double($0) / 1e6) } + ["+Inf"], histogram.buckets) {
+                for (bound, count) in zip(
+                    Histogram.bounds.map { String(Double($0) / 1e6) } + ["+Inf"], histogram.buckets)
+                {
                     total += count
                     lines.append("\(name)_bucket\(Self.labels(key, and: [("le", bound)])) \(total)")
                 }
-                lines += ["\(name)_sum\(Self.labels(key)) \(Double(histogram.sum) / 1e6)", "\(name)_count\(Self.labels(key)) \(total)"]
+                lines += [
+                    "\(name)_sum\(Self.labels(key)) \(Double(histogram.sum) / 1e6)",
+                    "\(name)_count\(Self.labels(key)) \(total)",
+                ]
             }
         }
         return lines.joined(separator: "\n") + "\n"

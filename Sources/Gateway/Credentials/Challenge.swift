@@ -16,7 +16,9 @@ struct Challenge {
 
     init(_ given: String?, for purpose: Purpose) throws {
         guard let bytes = given?.base64Decoded, bytes.count == 32 else {
-            throw Refusal(.challengeInvalid, "malformed", "expected a \(purpose.rawValue) challenge, saw \(given?.clipped() ?? "none")")
+            throw Refusal(
+                .challengeInvalid, "malformed",
+                "expected a \(purpose.rawValue) challenge, saw \(given?.clipped() ?? "none")")
         }
         (self.purpose, text) = (purpose, bytes.base64URL)
     }
@@ -35,7 +37,9 @@ struct Binding {
     let hash: Bytes
 
     init(_ challenge: Challenge, key: ProofKey, requestHash: Bytes? = nil) {
-        let parts = [challenge.purpose.rawValue, challenge.text, key.thumbprint, requestHash?.base64URL].compactMap { $0 }
+        let parts = [challenge.purpose.rawValue, challenge.text, key.thumbprint, requestHash?.base64URL].compactMap {
+            $0
+        }
         (self.challenge, self.key, hash) = (challenge, key, parts.joined(separator: ".").sha256)
     }
 
@@ -48,7 +52,8 @@ extension Worker {
         guard try await store.consumeChallenge(challenge.name) else {
             throw Refusal(
                 .challengeInvalid, "not_live",
-                "expected a live \(challenge.purpose.rawValue) challenge, saw one that is unknown, used, expired or of an earlier epoch")
+                "expected a live \(challenge.purpose.rawValue) challenge, saw one that is unknown, used, expired or of an earlier epoch"
+            )
         }
     }
 }

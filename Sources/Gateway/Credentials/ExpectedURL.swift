@@ -7,7 +7,9 @@ struct ExpectedURL: CustomStringConvertible {
     private let path: ByteSlice
     private let publicURLs: [WebAddress]
 
-    init(for request: RequestHead, publicURLs: [WebAddress]) { (host, path, self.publicURLs) = (request.host, request.path, publicURLs) }
+    init(for request: RequestHead, publicURLs: [WebAddress]) {
+        (host, path, self.publicURLs) = (request.host, request.path, publicURLs)
+    }
 
     private var candidates: [WebAddress] {
         let bases = publicURLs.isEmpty ? ["https://", "http://"].compactMap { WebAddress($0 + host.text) } : publicURLs
@@ -24,7 +26,8 @@ struct ExpectedURL: CustomStringConvertible {
         guard let given = WebAddress(htu) else { return false }
         let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })
         return candidates.contains {
-            $0.isSecure == given.isSecure && $0.endpoint == given.endpoint && Self.normalized($0.target.slice) == givenPath
+            $0.isSecure == given.isSecure && $0.endpoint == given.endpoint
+                && Self.normalized($0.target.slice) == givenPath
         }
     }
 
@@ -39,7 +42,8 @@ struct ExpectedURL: CustomStringConvertible {
     /// libraries escape those after the proof is made.
     private static func normalized(_ path: ByteSlice) -> [Bytes] {
         var segments: [Bytes] = []
-        let pieces = path.dropFirst().split(separator: UInt8(ascii: "/"), omittingEmptySubsequences: false).map(unescaped)
+        let pieces = path.dropFirst().split(separator: UInt8(ascii: "/"), omittingEmptySubsequences: false).map(
+            unescaped)
         for (index, piece) in pieces.enumerated() {
             guard piece == [0x2e] || piece == [0x2e, 0x2e] else {
                 segments.append(piece)
@@ -54,7 +58,8 @@ struct ExpectedURL: CustomStringConvertible {
     private static func unescaped(_ segment: ByteSlice) -> Bytes {
         var (rest, out) = (segment, Bytes())
         while let byte = rest.first {
-            guard byte.is("%"), case let decoded = rest.prefix(3).percentDecoded, rest.count >= 3, decoded.count == 1 else {
+            guard byte.is("%"), case let decoded = rest.prefix(3).percentDecoded, rest.count >= 3, decoded.count == 1
+            else {
                 out.append(rest.removeFirst())
                 continue
             }

@@ -34,7 +34,8 @@ extension Grant {
             let issued = json["issued"].int, let expires = json["expires"].int, let uses = json["uses"].int
         else { return nil }
         self.init(
-            installID: id, scope: scope, bodyDigest: json["body"].string?.base64Decoded, issued: Timestamp(milliseconds: issued),
+            installID: id, scope: scope, bodyDigest: json["body"].string?.base64Decoded,
+            issued: Timestamp(milliseconds: issued),
             expires: Timestamp(milliseconds: expires), uses: uses)
     }
 }
@@ -49,17 +50,25 @@ extension Worker {
         let digest = try body.optionalText("body_sha256").map { $0.base64Decoded ?? [] }
         let (seconds, uses) = (try body.optionalCount("expires_in"), try body.optionalCount("uses") ?? 1)
         guard intended.method.slice.isToken, intended.target.isOriginForm, digest?.count ?? 32 == 32 else {
-            throw Refusal(.requestMalformed, "body", "expected a method, a target that starts with /, and 32 bytes in body_sha256")
+            throw Refusal(
+                .requestMalformed, "body", "expected a method, a target that starts with /, and 32 bytes in body_sha256"
+            )
         }
         guard let token = try visit.single("x-attest-token", else: .tokenInvalid) else { throw Refusal.noCredentials }
         let identity = try await checkToken(token, of: visit, demands: nil).establish()
-        guard identity.level >= .signed else { throw Refusal(.proofMissing, "proof_level", "expected proof signed, saw \(identity.level)") }
+        guard identity.level >= .signed else {
+            throw Refusal(.proofMissing, "proof_level", "expected proof signed, saw \(identity.level)")
+        }
         let demands = try visit.policy.routes.route(for: intended).demands
-        guard let caps = demands.grants else { throw Refusal(.grantNotAllowed, "route", "expected a target whose route has `grants`") }
+        guard let caps = demands.grants else {
+            throw Refusal(.grantNotAllowed, "route", "expected a target whose route has `grants`")
+        }
         if demands.isEnforced(for: visit.client) { _ = try await judge(identity, by: demands, visit) }
         try await pace("grants:" + identity.subject.id, at: Self.grantsPerInstall, reason: "grants")
 
-        let (secret, lifetime) = (Bytes.random(32), min(seconds.map(TimeSpan.seconds) ?? caps.maxLifetime, caps.maxLifetime))
+        let (secret, lifetime) = (
+            Bytes.random(32), min(seconds.map(TimeSpan.seconds) ?? caps.maxLifetime, caps.maxLifetime)
+        )
         let grant = Grant(
             installID: identity.subject.id, scope: Grant.scope(of: intended), bodyDigest: digest, issued: visit.now,
             expires: visit.now + lifetime, uses: min(uses, caps.maxUses))
@@ -68,19 +77,25 @@ extension Worker {
     }
 
     func checkGrant(_ header: ByteSlice, of visit: Visit, demands: Route.Demands) async throws -> Claim {
-        guard let caps = demands.grants else { throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`") }
+        guard let caps = demands.grants else {
+            throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`")
+        }
         guard let secret = header.base64Decoded, secret.count == 32 else {
             throw Refusal(.grantInvalid, "malformed", "expected a grant of 32 bytes in base64")
         }
         return Claim(unproved: nil) { [self] in
             let name = Grant.name(of: secret)
-            guard let grant = try await store.value(name).flatMap(Grant.init), visit.now < min(grant.expires, grant.issued + caps.maxLifetime)
+            guard let grant = try await store.value(name).flatMap(Grant.init),
+                visit.now < min(grant.expires, grant.issued + caps.maxLifetime)
             else { throw Refusal(.grantInvalid, "not_live", "expected a live grant, saw an unknown or expired one") }
             guard grant.scope == Grant.scope(of: visit.request) else {
-                throw Refusal(.grantInvalid, "scope", "expected the method, host and target that the grant was made for")
+                throw Refusal(
+                    .grantInvalid, "scope", "expected the method, host and target that the grant was made for")
             }
             if let digest = grant.bodyDigest {
-                if visit.isBehindOwnProxy { _ = try await holdBody(of: visit, limit: visit.policy.limits.maxSignedBody) }
+                if visit.isBehindOwnProxy {
+                    _ = try await holdBody(of: visit, limit: visit.policy.limits.maxSignedBody)
+                }
                 visit.body.require(digest: digest)
                 _ = try visit.body.takeWhole()
             }

@@ -33,7 +33,8 @@ struct Proof {
     /// Nil when the request has no proof. With `token`, the proof must be by its key and name it.
     init?(of visit: Visit, token: Token?, keys: inout BoundedCache<ByteSlice, ProofKey>) throws {
         guard
-            let compact = try visit.single("x-attest-dpop", else: .proofInvalid) ?? visit.single("dpop", else: .proofInvalid)
+            let compact = try visit.single("x-attest-dpop", else: .proofInvalid)
+                ?? visit.single("dpop", else: .proofInvalid)
         else { return nil }
         do {
             guard compact.count <= Self.maximumSize else { throw Malformed("it is too long") }
@@ -41,18 +42,25 @@ struct Proof {
             let known = keys.value(for: jws.headerSegment)
             key = try known ?? ProofKey(header: jws.header())
             if let token, token.keyThumbprint != key.thumbprint {
-                throw Refusal(.proofInvalid, "wrong_key", "expected a proof by key \(token.keyThumbprint), saw \(key.thumbprint)")
+                throw Refusal(
+                    .proofInvalid, "wrong_key", "expected a proof by key \(token.keyThumbprint), saw \(key.thumbprint)")
             }
             let claims = try jws.payload()
-            guard let id = claims["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count), claims["iat"].isNumber
+            guard let id = claims["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count),
+                claims["iat"].isNumber
             else { throw Malformed("it needs a jti of at most \(Self.maximumIDSize) bytes and an iat") }
-            (self.id, nonce, requestHash) = (id, try Self.optional("nonce", in: claims), try Self.optional("rh", in: claims))
+            (self.id, nonce, requestHash) = (
+                id, try Self.optional("nonce", in: claims), try Self.optional("rh", in: claims)
+            )
             try Self.checkTarget(claims, of: visit, token: token)
             guard jws.isSigned(by: key.verifier) else {
-                throw Refusal(.proofInvalid, "bad_signature", "expected a signature by the proof's own key, saw another")
+                throw Refusal(
+                    .proofInvalid, "bad_signature", "expected a signature by the proof's own key, saw another")
             }
             // Only keys that hold a token are worth remembering, and only under headers of the usual size.
-            if known == nil, token != nil, jws.headerSegment.count <= 512 { keys.insert(key, for: Bytes(jws.headerSegment)[...]) }
+            if known == nil, token != nil, jws.headerSegment.count <= 512 {
+                keys.insert(key, for: Bytes(jws.headerSegment)[...])
+            }
         } catch let error as Malformed {
             throw Refusal(.proofInvalid, "malformed", "expected a DPoP proof: \(error)")
         }
@@ -75,7 +83,9 @@ struct Proof {
         guard expected.matches(url) else {
             throw Refusal(.proofInvalid, "htu", "expected htu \(expected), saw \(url.prefix { $0 != "?" }.clipped())")
         }
-        if let token, case let hash = claims["ath"].string, hash != token.hash, hash?.base64Decoded?.base64URL != token.hash {
+        if let token, case let hash = claims["ath"].string, hash != token.hash,
+            hash?.base64Decoded?.base64URL != token.hash
+        {
             throw Refusal(.proofInvalid, "ath", "expected ath to be the hash of this token, saw another or none")
         }
     }

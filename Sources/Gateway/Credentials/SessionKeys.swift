@@ -12,7 +12,9 @@ final class Token {
     let hash: String
 
     fileprivate init(subject: Subject, keyThumbprint: String, expires: Timestamp, epoch: String, hash: String) {
-        (self.subject, self.keyThumbprint, self.expires, self.epoch, self.hash) = (subject, keyThumbprint, expires, epoch, hash)
+        (self.subject, self.keyThumbprint, self.expires, self.epoch, self.hash) = (
+            subject, keyThumbprint, expires, epoch, hash
+        )
     }
 }
 
@@ -46,7 +48,8 @@ struct SessionKeys: Sendable {
         try JWS.sign(
             header: .of(["alg": "ES256", "typ": "JWT", "kid": ids[0]]),
             payload: .of([
-                "iss": issuer, "aud": subject.app, "sub": subject.id, "iat": subject.statedAt.seconds, "exp": expires.seconds,
+                "iss": issuer, "aud": subject.app, "sub": subject.id, "iat": subject.statedAt.seconds,
+                "exp": expires.seconds,
                 "cnf": binding.map { JSON.of(["jkt": $0.keyThumbprint]) }, "platform": subject.platform.rawValue,
                 "tier": subject.tier, "epoch": binding?.epoch, "attested_at": subject.attestedAt.seconds,
                 "app_version": subject.version, "play": subject.isWithoutPlay ? false : nil,
@@ -59,10 +62,12 @@ struct SessionKeys: Sendable {
             guard compact.count <= Self.maximumTokenSize else { throw Malformed("it is too long") }
             let jws = try JWS(compact)
             guard let index = try jws.header()["kid"].string.flatMap(ids.firstIndex) else {
-                throw Refusal(.tokenInvalid, "unknown_key", "expected a token signed by one of the keys \(ids), saw another")
+                throw Refusal(
+                    .tokenInvalid, "unknown_key", "expected a token signed by one of the keys \(ids), saw another")
             }
             guard P256Verifier(publicKeys[index]).map(jws.isSigned) == true else {
-                throw Refusal(.tokenInvalid, "bad_signature", "expected the signature of key \(ids[index]), saw another")
+                throw Refusal(
+                    .tokenInvalid, "bad_signature", "expected the signature of key \(ids[index]), saw another")
             }
             return try Self.token(from: jws.payload(), hash: digest.base64URL)
         } catch let error as Malformed {
@@ -73,11 +78,15 @@ struct SessionKeys: Sendable {
     private static func token(from claims: JSON, hash: String) throws -> Token {
         guard let id = claims["sub"].string, let app = claims["aud"].string, let tier = claims["tier"].string,
             let platform = claims["platform"].string.flatMap(Platform.init), let issued = claims["iat"].int,
-            let expires = claims["exp"].int, let thumbprint = claims["cnf"]["jkt"].string, let epoch = claims["epoch"].string
+            let expires = claims["exp"].int, let thumbprint = claims["cnf"]["jkt"].string,
+            let epoch = claims["epoch"].string
         else { throw Malformed("a claim is missing") }
         let subject = Subject(
-            id: id, app: app, platform: platform, tier: tier, attestedAt: Timestamp(seconds: claims["attested_at"].int ?? 0),
-            version: claims["app_version"].string, isWithoutPlay: claims["play"].bool == false, statedAt: Timestamp(seconds: issued))
-        return Token(subject: subject, keyThumbprint: thumbprint, expires: Timestamp(seconds: expires), epoch: epoch, hash: hash)
+            id: id, app: app, platform: platform, tier: tier,
+            attestedAt: Timestamp(seconds: claims["attested_at"].int ?? 0),
+            version: claims["app_version"].string, isWithoutPlay: claims["play"].bool == false,
+            statedAt: Timestamp(seconds: issued))
+        return Token(
+            subject: subject, keyThumbprint: thumbprint, expires: Timestamp(seconds: expires), epoch: epoch, hash: hash)
     }
 }

@@ -21,12 +21,16 @@ extension Worker {
             guard claimed.base64Decoded == hash else {
                 throw Refusal(
                     .requestMismatch, "rh",
-                    "expected rh \(hash.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())")
+                    "expected rh \(hash.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())"
+                )
             }
-            evidence = try visit.single("x-attest-evidence", else: .evidenceInvalid).map { Evidence(text: $0.text, requestHash: hash) }
+            evidence = try visit.single("x-attest-evidence", else: .evidenceInvalid).map {
+                Evidence(text: $0.text, requestHash: hash)
+            }
             level = evidence == nil ? .signed : .attested
         } else if visit.bringsBody, visit.request.headers["x-attest-evidence"] != nil {
-            throw Refusal(.proofMissing, "proof_level", "expected a proof with rh beside the evidence, saw proof \(level)")
+            throw Refusal(
+                .proofMissing, "proof_level", "expected a proof with rh beside the evidence, saw proof \(level)")
         }
         let unproved = Identity(subject: token.subject, level: level, token: compact)
         let needsEvidence = demands?.proof == .attested
@@ -53,7 +57,9 @@ extension Worker {
         let token = try known ?? configuration.sessionKeys.verify(compact, digest: digest)
         visit.subject = token.subject
         guard visit.now < token.expires else {
-            throw Refusal(.tokenExpired, "expired", "expected a token that is good at \(visit.now), saw one that ended at \(token.expires)")
+            throw Refusal(
+                .tokenExpired, "expired",
+                "expected a token that is good at \(visit.now), saw one that ended at \(token.expires)")
         }
         if known == nil {
             token.subject.versionLabel = services.versions.label(for: token.subject.version)
@@ -100,7 +106,9 @@ extension Worker {
     }
 
     /// An `attested` request: the tier is judged anew with its evidence.
-    private func establish(_ evidence: Evidence, proof: Proof, token: Token, _ unproved: Identity, _ visit: Visit) async throws -> Identity {
+    private func establish(_ evidence: Evidence, proof: Proof, token: Token, _ unproved: Identity, _ visit: Visit)
+        async throws -> Identity
+    {
         let challenge = try Challenge(of: proof, for: .request)
         let record = try await standingInstall(token.subject.id)
         let binding = Binding(challenge, key: proof.key, requestHash: evidence.requestHash)
@@ -110,7 +118,9 @@ extension Worker {
         let install = try await store(await pending(), on: record, visit)
         let subject = try await classify(install, visit)
         // The upstream's copy of the token must agree with the headers beside it.
-        return Identity(subject: subject, level: .attested, token: subject.tier == token.subject.tier ? unproved.token : try statement(of: subject, visit))
+        return Identity(
+            subject: subject, level: .attested,
+            token: subject.tier == token.subject.tier ? unproved.token : try statement(of: subject, visit))
     }
 }
 

@@ -10,7 +10,9 @@ extension Worker {
     func answerEndpoint(_ visit: Visit) async throws -> Response? {
         let target = visit.request.target
         let isOwn = target.starts(with: "/attest/v1/".utf8)
-        guard isOwn || visit.configuration.hasSignedRequests && target.starts(with: "/apple/attest".utf8) else { return nil }
+        guard isOwn || visit.configuration.hasSignedRequests && target.starts(with: "/apple/attest".utf8) else {
+            return nil
+        }
         let path = visit.request.path.text
         let answer: (Visit) async throws -> JSON
         switch path {
@@ -41,21 +43,29 @@ extension Worker {
     func readJSON(_ visit: Visit) async throws -> JSON {
         let body = try await holdBody(of: visit, limit: Self.maximumEndpointBody)
         let json: JSON
-        do { json = try JSON(parsing: body) } catch { throw Refusal(.requestMalformed, "body", "expected a JSON body: \(error)") }
+        do { json = try JSON(parsing: body) } catch {
+            throw Refusal(.requestMalformed, "body", "expected a JSON body: \(error)")
+        }
         guard json.members != nil else { throw Refusal(.requestMalformed, "body", "expected a JSON object") }
         return json
     }
 
     /// Calls that cost a verification and calls for a challenge are counted apart, so that the limit means enrolments.
     func limitAddress(of visit: Visit, bucket: String = "call") async throws {
-        try await pace("\(bucket):\(visit.client.subscriber)", at: visit.policy.limits.perAddress, reason: "per_address", spread: .seconds(5))
+        try await pace(
+            "\(bucket):\(visit.client.subscriber)", at: visit.policy.limits.perAddress, reason: "per_address",
+            spread: .seconds(5))
     }
 
     private func issueChallenge(_ visit: Visit) async throws -> JSON {
-        guard let purpose = try await Challenge.Purpose(rawValue: readJSON(visit).text("purpose")), purpose != .signedRequests else {
+        guard let purpose = try await Challenge.Purpose(rawValue: readJSON(visit).text("purpose")),
+            purpose != .signedRequests
+        else {
             throw Refusal(.requestMalformed, "body", "expected the purpose enroll, session or request")
         }
-        return .of(["challenge": try await issue(purpose, visit).text, "expires_in": visit.policy.session.challengeTTL.seconds])
+        return .of([
+            "challenge": try await issue(purpose, visit).text, "expires_in": visit.policy.session.challengeTTL.seconds,
+        ])
     }
 
     func issue(_ purpose: Challenge.Purpose, _ visit: Visit) async throws -> Challenge {
@@ -71,7 +81,9 @@ extension Worker {
         return challenge
     }
 
-    func isJustAfterEpochChange(_ visit: Visit) -> Bool { visit.now - services.watch.epochChangedAt < visit.policy.session.ttl }
+    func isJustAfterEpochChange(_ visit: Visit) -> Bool {
+        visit.now - services.watch.epochChangedAt < visit.policy.session.ttl
+    }
 }
 
 /// Members of a request's body. One of the wrong type is refused, never taken for absent.
@@ -87,12 +99,16 @@ extension JSON {
     }
 
     func optionalCount(_ name: String) throws -> Int? {
-        guard self[name] == .null || self[name].int ?? 0 > 0 else { throw Self.malformed(name, "a positive whole number") }
+        guard self[name] == .null || self[name].int ?? 0 > 0 else {
+            throw Self.malformed(name, "a positive whole number")
+        }
         return self[name].int.map { Swift.min($0, 1 << 31) }
     }
 
     func optionalTexts(_ name: String) throws -> [String] {
-        guard self[name] == .null || self[name].array?.count == self[name].strings.count else { throw Self.malformed(name, "a list of texts") }
+        guard self[name] == .null || self[name].array?.count == self[name].strings.count else {
+            throw Self.malformed(name, "a list of texts")
+        }
         return self[name].strings
     }
 

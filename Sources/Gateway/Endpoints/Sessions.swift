@@ -29,14 +29,18 @@ extension Worker {
 
         let evidence = try adapter.evidenceMember.flatMap(body.optionalText)
         guard install.sessionKey == proof.key.thumbprint || evidence != nil && adapter.evidenceVouchesForKey else {
-            throw Refusal(.proofInvalid, "wrong_key", "expected a proof by key \(install.sessionKey ?? "none"), saw \(proof.key.thumbprint)")
+            throw Refusal(
+                .proofInvalid, "wrong_key",
+                "expected a proof by key \(install.sessionKey ?? "none"), saw \(proof.key.thumbprint)")
         }
         let pending = try evidence.map { try adapter.check($0, of: install, binding: binding) }
         let isWithoutPlay = try pending == nil && adapter.renewalWithoutEvidence(of: install) == .withoutPlayFacts
         try await spend(proof, and: binding.challenge, visit)
 
         var fresh: FreshFacts?
-        do { fresh = try await pending?() } catch let refusal as Refusal where refusal.isOutage && adapter.isInGrace(install) {
+        do { fresh = try await pending?() } catch let refusal as Refusal
+            where refusal.isOutage && adapter.isInGrace(install)
+        {
             visit.note = "the last verdict stands: \(refusal.detail)"
         }
         let renewed = try await store(fresh, on: record, visit, sessionKey: fresh == nil ? nil : proof.key.thumbprint)
@@ -48,7 +52,9 @@ extension Worker {
         guard let proof = try Proof(of: visit, token: nil, keys: &proofKeys) else {
             throw Refusal(.proofMissing, "no_proof", "expected a DPoP header, saw none")
         }
-        if let claimed = proof.requestHash, claimed.base64Decoded != Proof.requestHash(of: visit.request, body: visit.body.held) {
+        if let claimed = proof.requestHash,
+            claimed.base64Decoded != Proof.requestHash(of: visit.request, body: visit.body.held)
+        {
             throw Refusal(.requestMismatch, "rh", "expected rh over this request, saw \(claimed.clipped())")
         }
         return (proof, Binding(try Challenge(of: proof, for: purpose), key: proof.key))
@@ -59,17 +65,22 @@ extension Worker {
         try await consume(challenge)
     }
 
-    private func issueToken(to install: Install, key: String? = nil, withoutPlay: Bool = false, _ visit: Visit) async throws -> JSON {
+    private func issueToken(to install: Install, key: String? = nil, withoutPlay: Bool = false, _ visit: Visit)
+        async throws -> JSON
+    {
         let subject = try await classify(install, withoutPlay: withoutPlay, visit)
         observeTier(of: subject, visit)
-        guard let epoch = store.knownEpoch?.id, let key = key ?? install.sessionKey else { throw StoreUnavailable("the epoch is unknown") }
+        guard let epoch = store.knownEpoch?.id, let key = key ?? install.sessionKey else {
+            throw StoreUnavailable("the epoch is unknown")
+        }
         // Tokens that were all made at one moment should not all end at one moment too.
         let ttl = visit.policy.session.ttl
         let lifetime = isJustAfterEpochChange(visit) ? ttl.jittered.seconds : ttl.seconds
         let token = try visit.configuration.sessionKeys.mint(
             subject, issuer: visit.configuration.issuer, expires: visit.now + .seconds(lifetime), binding: (key, epoch))
         return .of([
-            "install_id": subject.id, "access_token": token, "token_type": "DPoP", "expires_in": lifetime, "tier": subject.tier,
+            "install_id": subject.id, "access_token": token, "token_type": "DPoP", "expires_in": lifetime,
+            "tier": subject.tier,
         ])
     }
 
@@ -78,9 +89,12 @@ extension Worker {
         guard let facts = subject.facts else { return }
         for missed in visit.policy.tiers[subject.tier]?.observedShortfalls(of: facts, on: subject.platform) ?? [] {
             let fact = missed.condition.fact.rawValue
-            count(.tierObservations, subject.tier, subject.platform.rawValue, subject.versionLabel, fact, missed.seen.isEmpty ? "unreported" : "unmet")
+            count(
+                .tierObservations, subject.tier, subject.platform.rawValue, subject.versionLabel, fact,
+                missed.seen.isEmpty ? "unreported" : "unmet")
             services.log.event(
-                "tier_observation", ["request_id": visit.id, "install": subject.id, "tier": subject.tier, "detail": missed.description])
+                "tier_observation",
+                ["request_id": visit.id, "install": subject.id, "tier": subject.tier, "detail": missed.description])
         }
     }
 
@@ -88,7 +102,8 @@ extension Worker {
     func statement(of subject: Subject, _ visit: Visit) throws -> ByteSlice {
         let (name, ttl) = ("\(subject.id) \(subject.tier) \(subject.version ?? "")", visit.policy.session.ttl)
         if let known = statements.value(for: name), visit.now < known.renewAt { return known.token }
-        let token = try visit.configuration.sessionKeys.mint(subject, issuer: visit.configuration.issuer, expires: visit.now + ttl, binding: nil)
+        let token = try visit.configuration.sessionKeys.mint(
+            subject, issuer: visit.configuration.issuer, expires: visit.now + ttl, binding: nil)
         statements.insert((token.slice, visit.now + .milliseconds(ttl.milliseconds / 2)), for: name)
         return token.slice
     }

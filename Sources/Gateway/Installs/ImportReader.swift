@@ -19,7 +19,8 @@ package struct ImportReader {
 
     private static let names: [String: String] = [
         "keyid": "key_id", "id": "key_id", "installid": "key_id", "publickey": "public_key", "pubkey": "public_key",
-        "publickeypem": "public_key", "counter": "counter", "signcount": "counter", "environment": "environment", "app": "app",
+        "publickeypem": "public_key", "counter": "counter", "signcount": "counter", "environment": "environment",
+        "app": "app",
     ]
 
     private var format: Format = .undecided
@@ -60,7 +61,9 @@ package struct ImportReader {
     private mutating func finishLine(into rows: inout [Row]) throws {
         line += 1
         defer { (pending, isOverlong) = ([], false) }
-        guard !isOverlong else { return rows.append(Row(line: line, content: .failure(Malformed("the line is longer than 256 KiB")))) }
+        guard !isOverlong else {
+            return rows.append(Row(line: line, content: .failure(Malformed("the line is longer than 256 KiB"))))
+        }
         try take(pending, line: line, into: &rows)
     }
 
@@ -71,7 +74,9 @@ package struct ImportReader {
             format = .jsonLines
             if !bare.isEmpty { rows.append(Row(line: line, content: Self.object(bare))) }
         case .undecided:
-            if bare.first?.is("[") == true { throw Malformed("this looks like a JSON array; write one object on each line") }
+            if bare.first?.is("[") == true {
+                throw Malformed("this looks like a JSON array; write one object on each line")
+            }
             format = Self.header(in: text) ?? .undecided
             if case .undecided = format, line >= Self.maximumPreamble { throw Self.noHeader }
         case .csv(let delimiter, let columns):
@@ -83,9 +88,15 @@ package struct ImportReader {
             }
             unfinished = nil
             guard cells.contains(where: { !$0.isEmpty }) else { return }
-            let members = zip(columns, cells).compactMap { name, cell in cell.isEmpty ? nil : name.map { JSON.Member($0, cell.json) } }
+            let members = zip(columns, cells).compactMap { name, cell in
+                cell.isEmpty ? nil : name.map { JSON.Member($0, cell.json) }
+            }
             let hasExtra = cells.dropFirst(columns.count).contains { !$0.isEmpty }
-            rows.append(Row(line: record.line, content: hasExtra ? .failure(Malformed("the row has more cells than the header")) : .success(.object(members))))
+            rows.append(
+                Row(
+                    line: record.line,
+                    content: hasExtra
+                        ? .failure(Malformed("the row has more cells than the header")) : .success(.object(members))))
         }
     }
 
@@ -93,7 +104,8 @@ package struct ImportReader {
     private mutating func abandonUnfinished(into rows: inout [Row]) throws {
         while let (start, text) = unfinished.take() {
             rows.append(Row(line: start, content: .failure(Malformed("a quote is never closed"))))
-            for (offset, later) in text.split(separator: 10, omittingEmptySubsequences: false).enumerated().dropFirst() {
+            for (offset, later) in text.split(separator: 10, omittingEmptySubsequences: false).enumerated().dropFirst()
+            {
                 try take(Bytes(later), line: start + offset, into: &rows)
             }
         }
@@ -115,7 +127,9 @@ package struct ImportReader {
 
     private static func object(_ text: ByteSlice) -> Result<JSON, Malformed> {
         do {
-            guard let members = try JSON(parsing: text).members else { throw Malformed("the line is not a JSON object") }
+            guard let members = try JSON(parsing: text).members else {
+                throw Malformed("the line is not a JSON object")
+            }
             return .success(.object(members.map { JSON.Member(known($0.name) ?? $0.name, $0.value) }))
         } catch { return .failure(Malformed("\(error)")) }
     }
@@ -156,7 +170,8 @@ private struct TextDecoder {
                 carried = Bytes(input)
                 return []
             }
-            isBigEndian = .some(input.starts(with: [0xfe, 0xff]) ? true : input.starts(with: [0xff, 0xfe]) ? false : nil)
+            isBigEndian = .some(
+                input.starts(with: [0xfe, 0xff]) ? true : input.starts(with: [0xff, 0xfe]) ? false : nil)
             input = input.dropFirst(isBigEndian != .some(nil) ? 2 : input.starts(with: [0xef, 0xbb, 0xbf]) ? 3 : 0)
         }
         carried = []

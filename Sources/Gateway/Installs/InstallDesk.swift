@@ -15,7 +15,9 @@ package struct InstallDesk {
     }
 
     /// An id in either base64 alphabet, in its stored form.
-    package static func canonical(_ id: String) -> String? { id.base64Decoded.flatMap { $0.count == 32 ? $0.base64URL : nil } }
+    package static func canonical(_ id: String) -> String? {
+        id.base64Decoded.flatMap { $0.count == 32 ? $0.base64URL : nil }
+    }
 
     /// Some installs, in no order, and the cursor for more.
     package func page(after cursor: String?) async throws -> (records: [InstallRecord], cursor: String?) {
@@ -39,7 +41,8 @@ package struct InstallDesk {
         var (history, revoked): (UserHistory?, RevocationList?) = (nil, revoked)
         if let user = install.users.last { history = try await UserHistory.load(user.id, from: store) }
         if revoked == nil { revoked = try await KeyRevocations.saved(in: store) }
-        return Facts(of: install, history: history, revoked: revoked ?? .empty, withoutPlay: false, policy: policy, at: clock())
+        return Facts(
+            of: install, history: history, revoked: revoked ?? .empty, withoutPlay: false, policy: policy, at: clock())
     }
 
     private func summary(of record: InstallRecord, facts: Facts) -> JSON {
@@ -64,12 +67,15 @@ package struct InstallDesk {
             policy.tiers.all.prefix { $0.name != held }.map {
                 JSON.of(["tier": $0.name, "why": policy.tiers.why(not: $0.name, for: facts, on: platform).detail])
             }.json
-        story["observed"] = (policy.tiers[held]?.observedShortfalls(of: facts, on: platform) ?? []).map(\.description).json
+        story["observed"] =
+            (policy.tiers[held]?.observedShortfalls(of: facts, on: platform) ?? []).map(\.description).json
         story["users"] =
             install.users.filter { now - $0.lastSeen < policy.retention.history }
             .map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) }.json
         story["step_up_until"] = install.stepUpUntil.flatMap { $0 > now ? $0.json : nil } ?? .null
-        if platform == .apple { (story["counter"], story["counter_faults"]) = (Int(record.counter).json, record.counterFaults.json) }
+        if platform == .apple {
+            (story["counter"], story["counter_faults"]) = (Int(record.counter).json, record.counterFaults.json)
+        }
         if !install.serials.isEmpty { story["chain_revoked"] = facts[.key].isEmpty.json }
         return story
     }

@@ -4,9 +4,14 @@ import Store
 
 extension Facts {
     /// An install's stored facts as they count now: without a revoked chain, and with its history.
-    init(of install: Install, history: UserHistory?, revoked: RevocationList, withoutPlay: Bool, policy: Policy, at now: Timestamp) {
+    init(
+        of install: Install, history: UserHistory?, revoked: RevocationList, withoutPlay: Bool, policy: Policy,
+        at now: Timestamp
+    ) {
         self.init(install.facts)
-        if revoked.firstListed(of: install.serials) != nil { for name in Self.keyAttestationNames { values[name] = nil } }
+        if revoked.firstListed(of: install.serials) != nil {
+            for name in Self.keyAttestationNames { values[name] = nil }
+        }
         if withoutPlay { for fact in Fact.fromPlay { self[fact] = [] } }
         age(at: now)
         set(.installUsers, install.users.count { now - $0.lastSeen < policy.retention.history })
@@ -29,7 +34,8 @@ extension Worker {
         if try await !store.addInstall(InstallRecord(install), ttl: visit.policy.retention.installs) {
             let known = try await standingInstall(install.id)
             guard known.install.platform == install.platform, known.install.app == install.app else {
-                throw Refusal(.appMismatch, "key_in_use", "the key belongs to \(known.install.app) on \(known.install.platform)")
+                throw Refusal(
+                    .appMismatch, "key_in_use", "the key belongs to \(known.install.app) on \(known.install.platform)")
             }
             install = try await update(known, visit) { [new = install] known in
                 enrolment.fresh.apply(to: &known)
@@ -38,7 +44,9 @@ extension Worker {
                 if !new.serials.isEmpty { known.serials = new.serials }
             }
         }
-        if let receipt = enrolment.receipt { try await StoredReceipt(receipt).keep(for: install.id, due: visit.now, in: store, at: visit.now) }
+        if let receipt = enrolment.receipt {
+            try await StoredReceipt(receipt).keep(for: install.id, due: visit.now, in: store, at: visit.now)
+        }
         alertOnUnexpected(enrolment.fresh, of: install, visit)
         return install
     }
@@ -46,7 +54,8 @@ extension Worker {
     /// Records a renewal or new evidence. `isRoutine` evidence comes with every request, and is written only when it
     /// says something new.
     func store(
-        _ fresh: FreshFacts?, on record: InstallRecord, _ visit: Visit, sessionKey: String? = nil, isRoutine: Bool = false
+        _ fresh: FreshFacts?, on record: InstallRecord, _ visit: Visit, sessionKey: String? = nil,
+        isRoutine: Bool = false
     ) async throws -> Install {
         func change(_ install: inout Install) {
             fresh?.apply(to: &install)
@@ -59,19 +68,27 @@ extension Worker {
         if let fresh, isNews { alertOnUnexpected(fresh, of: install, visit) }
         // A plain renewal only keeps the install from expiring, which need not be written every few minutes.
         let interval = min(TimeSpan.hours(1), .milliseconds(visit.policy.retention.installs.milliseconds / 4))
-        guard isNews || fresh != nil && !isRoutine || visit.now - record.install.renewedAt >= interval else { return install }
+        guard isNews || fresh != nil && !isRoutine || visit.now - record.install.renewedAt >= interval else {
+            return install
+        }
         return try await update(record, visit, change)
     }
 
-    private func update(_ record: InstallRecord, _ visit: Visit, _ change: (inout Install) -> Void) async throws -> Install {
-        guard let updated = try await store.modifyInstall(record.install.id, startingFrom: record, ttl: visit.policy.retention.installs, change)
+    private func update(_ record: InstallRecord, _ visit: Visit, _ change: (inout Install) -> Void) async throws
+        -> Install
+    {
+        guard
+            let updated = try await store.modifyInstall(
+                record.install.id, startingFrom: record, ttl: visit.policy.retention.installs, change)
         else { throw Refusal.unknownInstall }
         return updated.install
     }
 
     func currentFacts(of install: Install, withoutPlay: Bool) async throws -> Facts {
         var history: UserHistory?
-        if configuration.needsUserHistory, let user = install.users.last { history = try await UserHistory.load(user.id, from: store) }
+        if configuration.needsUserHistory, let user = install.users.last {
+            history = try await UserHistory.load(user.id, from: store)
+        }
         return Facts(
             of: install, history: history, revoked: install.serials.isEmpty ? .empty : try await keyRevocations(),
             withoutPlay: withoutPlay, policy: configuration.policy, at: services.clock())
@@ -79,7 +96,8 @@ extension Worker {
 
     /// Gives an install its tier, from its facts as they are now.
     func classify(_ install: Install, withoutPlay: Bool = false, _ visit: Visit) async throws -> Subject {
-        guard let platform = Platform(rawValue: install.platform), visit.configuration.appNames.contains(install.app) else {
+        guard let platform = Platform(rawValue: install.platform), visit.configuration.appNames.contains(install.app)
+        else {
             throw Refusal(.installUnknown, "app_removed", "the policy no longer has the app \(install.app)")
         }
         let (facts, tiers) = (try await currentFacts(of: install, withoutPlay: withoutPlay), visit.policy.tiers)
@@ -87,11 +105,15 @@ extension Worker {
         let subject = Subject(
             id: install.id, app: install.app, platform: platform, tier: tier ?? "none", attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutPlay: withoutPlay, statedAt: visit.now)
-        (subject.facts, subject.versionLabel, visit.subject) = (facts, services.versions.label(for: subject.version), subject)
+        (subject.facts, subject.versionLabel, visit.subject) = (
+            facts, services.versions.label(for: subject.version), subject
+        )
 
         if !install.serials.isEmpty, facts[.key].isEmpty {
             visit.note = "the key attestation no longer counts: it is on Google's revocation list"
-            guard facts.hasDeviceLabel else { throw Refusal(.evidenceInvalid, "revoked", "the chain is revoked, and Play gave no device label") }
+            guard facts.hasDeviceLabel else {
+                throw Refusal(.evidenceInvalid, "revoked", "the chain is revoked, and Play gave no device label")
+            }
         }
         guard tier == nil else { return subject }
         let lowest = tiers.all.last { $0.shortfalls(of: facts, on: platform) != nil } ?? tiers.all.last
@@ -101,10 +123,14 @@ extension Worker {
 
     private func alertOnUnexpected(_ fresh: FreshFacts, of install: Install, _ visit: Visit) {
         // Development builds are not expected to look like released ones.
-        guard Facts(install.facts)[.environment] == ["production"], let apple = visit.policy.app(named: install.app)?.apple else { return }
+        guard Facts(install.facts)[.environment] == ["production"],
+            let apple = visit.policy.app(named: install.app)?.apple
+        else { return }
         for missed in apple.expected.compactMap({ $0.shortfall(in: Facts(install.facts)) }) {
             let causes: [Fact: AlertCause] = [.launch: .unexpectedLaunch, .bundleVersion: .unexpectedBundleVersion]
-            raise(causes[missed.condition.fact] ?? .unexpectedFact, app: install.app, install: install.id, missed.description)
+            raise(
+                causes[missed.condition.fact] ?? .unexpectedFact, app: install.app, install: install.id,
+                missed.description)
         }
     }
 }

@@ -28,7 +28,8 @@ package struct UserHistory: Equatable, Sendable {
 
     /// Applies a change, and drops what is too old or too much. Gives the result.
     static func modify(
-        _ user: String, in store: any Store, retention: TimeSpan, at now: Timestamp, _ change: (inout UserHistory) -> Void
+        _ user: String, in store: any Store, retention: TimeSpan, at now: Timestamp,
+        _ change: (inout UserHistory) -> Void
     ) async throws -> UserHistory {
         var history = UserHistory(user: user)
         try await store.modifyValue(name(of: user), ttl: retention) { stored in
@@ -45,7 +46,8 @@ package struct UserHistory: Equatable, Sendable {
 
     var json: JSON {
         .of([
-            "user": user, "installs": installs.map { JSON.of(["id": $0.text, "since": $0.first, "last_seen": $0.last]) },
+            "user": user,
+            "installs": installs.map { JSON.of(["id": $0.text, "since": $0.first, "last_seen": $0.last]) },
             "unavailable": reports.map { JSON.of(["reason": $0.text, "at": $0.last]) },
         ])
     }
@@ -58,7 +60,8 @@ extension UserHistory {
         func entries(_ list: JSON, _ text: String, _ first: String, _ last: String) -> [Entry] {
             (list.array ?? []).compactMap { item in
                 let times = [first, last].compactMap { item[$0].string.flatMap(Timestamp.init(rfc3339:)) }
-                return times.count == 2 ? item[text].string.map { Entry(text: $0, first: times[0], last: times[1]) } : nil
+                return times.count == 2
+                    ? item[text].string.map { Entry(text: $0, first: times[0], last: times[1]) } : nil
             }
         }
         guard let user = json["user"].string else { return nil }
@@ -79,10 +82,15 @@ extension Worker {
         headers.removeAll(named: \.isUpstreamDirective)
         guard users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
-        else { return visit.note = "expected one X-Attest-User of at most \(UserHistory.maximumIDSize) bytes from the upstream" }
+        else {
+            visit.note = "expected one X-Attest-User of at most \(UserHistory.maximumIDSize) bytes from the upstream"
+            return
+        }
         do {
             if let identity = visit.identity {
-                let stepUp = identity.level >= .dpop ? seconds.map { TimeSpan.seconds(min($0, Self.longestStepUp.seconds)) } : nil
+                let stepUp =
+                    identity.level >= .dpop
+                    ? seconds.map { TimeSpan.seconds(min($0, Self.longestStepUp.seconds)) } : nil
                 try await link(user, to: identity.subject.id, stepUp: stepUp, visit)
             }
             if let reason = visit.unavailability { try await report(reason, by: user, visit) }
@@ -101,19 +109,27 @@ extension Worker {
             history.installs = history.installs.filter { $0.text != id } + [.init(text: id, first: first, last: now)]
         }
         try await store.modifyInstall(id, startingFrom: record) { install in
-            if stepUp != nil || install.users.last?.id != user { install.stepUpUntil = stepUp.map { services.clock() + $0 } }
+            if stepUp != nil || install.users.last?.id != user {
+                install.stepUpUntil = stepUp.map { services.clock() + $0 }
+            }
             let others = install.users.filter { $0.id != user && now - $0.lastSeen < retention }
-            install.users = (others + [Install.User(id: user, lastSeen: now)]).suffix(UserHistory.maximumUsersPerInstall)
+            install.users = (others + [Install.User(id: user, lastSeen: now)]).suffix(
+                UserHistory.maximumUsersPerInstall)
         }
     }
 
     private func report(_ reason: String, by user: String, _ visit: Visit) async throws {
         let (now, alerts) = (visit.now, visit.policy.alerts)
-        let history = try await UserHistory.modify(user, in: store, retention: visit.policy.retention.history, at: now) {
+        let history = try await UserHistory.modify(user, in: store, retention: visit.policy.retention.history, at: now)
+        {
             $0.reports.append(.init(text: reason, first: now, last: now))
         }
         let recent = history.reports.count { $0.text == "unsupported" && now - $0.last < alerts.period }
-        guard reason == "unsupported", recent >= min(alerts.unsupportedPerUser, UserHistory.maximumEntries) else { return }
-        raise(.unsupportedForUser, app: visit.likelyApp, user: user, "\(recent) reports in \(alerts.period), with \(history.installs.count) attested installs")
+        guard reason == "unsupported", recent >= min(alerts.unsupportedPerUser, UserHistory.maximumEntries) else {
+            return
+        }
+        raise(
+            .unsupportedForUser, app: visit.likelyApp, user: user,
+            "\(recent) reports in \(alerts.period), with \(history.installs.count) attested installs")
     }
 }

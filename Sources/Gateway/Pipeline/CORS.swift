@@ -11,10 +11,14 @@ extension Worker {
         else { return nil }
         var intended = visit.request
         intended.method = method.text
-        guard let route = try? visit.policy.routes.route(for: intended), let cors = route.demands.cors else { return nil }
+        guard let route = try? visit.policy.routes.route(for: intended), let cors = route.demands.cors else {
+            return nil
+        }
         visit.route = route
         guard cors.allows(origin) else {
-            throw Refusal(.originNotAllowed, "origin", "expected origin \(cors.origins.joined(separator: " or ")), saw \(origin.text.clipped())")
+            throw Refusal(
+                .originNotAllowed, "origin",
+                "expected origin \(cors.origins.joined(separator: " or ")), saw \(origin.text.clipped())")
         }
         var response = Response(status: 204)
         response.headers.add("Access-Control-Allow-Methods", bytes: method)
@@ -28,7 +32,9 @@ extension Worker {
 }
 
 extension Route.CORS {
-    fileprivate func allows(_ origin: ByteSlice) -> Bool { origins.contains("*") || origins.contains(origin.text.lowercased()) }
+    fileprivate func allows(_ origin: ByteSlice) -> Bool {
+        origins.contains("*") || origins.contains(origin.text.lowercased())
+    }
 
     /// Lets an allowed page read the response, refusals included. The route's word replaces the upstream's.
     func decorate(_ headers: inout Headers, for request: RequestHead) {

@@ -14,7 +14,9 @@ struct Decision: Equatable {
     let kind: Kind
     var refusal: Refusal?
 
-    static func == (left: Decision, right: Decision) -> Bool { left.kind == right.kind && left.refusal?.code == right.refusal?.code }
+    static func == (left: Decision, right: Decision) -> Bool {
+        left.kind == right.kind && left.refusal?.code == right.refusal?.code
+    }
 }
 
 extension Worker {
@@ -49,11 +51,18 @@ extension Worker {
         do {
             let matched = try candidate.routes.route(for: visit.request)
             route = matched
-            return (route, Decision(kind: try await isKnownToPass(visit, matched.demands, under: candidate) ? .allow : .unchecked))
+            return (
+                route,
+                Decision(kind: try await isKnownToPass(visit, matched.demands, under: candidate) ? .allow : .unchecked)
+            )
         } catch {
             let refusal = Refusal(error)
             if refusal.isOutage { return (route, Decision(kind: .unchecked)) }
-            return (route, Decision(kind: route?.demands.isEnforced(for: visit.client) == false ? .observe : .refuse, refusal: refusal))
+            return (
+                route,
+                Decision(
+                    kind: route?.demands.isEnforced(for: visit.client) == false ? .observe : .refuse, refusal: refusal)
+            )
         }
     }
 
@@ -63,12 +72,17 @@ extension Worker {
         guard var identity = visit.identity else {
             guard visit.presentsCredentials else { throw Refusal.noCredentials }
             // Failed credentials fail on any route, unless the live route turned them away unchecked.
-            guard visit.route != nil, let failure = visit.judgement, failure.code != .grantNotAllowed else { return false }
+            guard visit.route != nil, let failure = visit.judgement, failure.code != .grantNotAllowed else {
+                return false
+            }
             throw failure
         }
         let subject = identity.subject
-        guard candidate.app(named: subject.app) != nil else { throw Refusal(.tokenInvalid, "app_removed", "the candidate lacks this app") }
-        identity.subject = subject.with(tier: candidate.tiers.tier(for: try await facts(of: subject), on: subject.platform) ?? "none")
+        guard candidate.app(named: subject.app) != nil else {
+            throw Refusal(.tokenInvalid, "app_removed", "the candidate lacks this app")
+        }
+        identity.subject = subject.with(
+            tier: candidate.tiers.tier(for: try await facts(of: subject), on: subject.platform) ?? "none")
         _ = try await judge(identity, by: demands, visit, tiers: candidate.tiers)
 
         // Counting against another rate would consume it.

@@ -37,18 +37,23 @@ final class DecisionHandler: HTTPHandler {
     private func describe(_ visit: Visit) throws {
         let headers = visit.request.headers
         visit.isBehindOwnProxy = true
-        visit.bringsBody = settings.bringsBody && headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") != true
+        visit.bringsBody =
+            settings.bringsBody && headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") != true
         if let name = headers.pairs.map(\.name).first(where: Self.cannotBeRemoved) {
-            throw Refusal(.requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
+            throw Refusal(
+                .requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
         }
         guard settings.dialect != .envoy else { return }
         let (methodName, targetName): (StaticString, StaticString) =
-            settings.dialect == .nginx ? ("X-Original-Method", "X-Original-URI") : ("X-Forwarded-Method", "X-Forwarded-Uri")
+            settings.dialect == .nginx
+            ? ("X-Original-Method", "X-Original-URI") : ("X-Forwarded-Method", "X-Forwarded-Uri")
         guard let method = try visit.single(methodName, else: .requestMalformed), method.isToken,
             let target = try visit.single(targetName, else: .requestMalformed), target.isOriginForm,
             let host = try visit.single("X-Forwarded-Host", else: .requestMalformed)
         else {
-            throw Refusal(.requestMalformed, "dialect", "expected \(methodName), \(targetName) and X-Forwarded-Host from \(settings.dialect)")
+            throw Refusal(
+                .requestMalformed, "dialect",
+                "expected \(methodName), \(targetName) and X-Forwarded-Host from \(settings.dialect)")
         }
         (visit.request.method, visit.request.target) = (method.text, target)
         visit.request.headers.remove("host")
@@ -59,7 +64,9 @@ final class DecisionHandler: HTTPHandler {
         Admission.identityHeaders.map { $0.description.lowercased() }
             + ["dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
 
-    private static func cannotBeRemoved(_ name: String) -> Bool { name.slice.isAttestHeader && !knownNames.contains(name.lowercased()) }
+    private static func cannotBeRemoved(_ name: String) -> Bool {
+        name.slice.isAttestHeader && !knownNames.contains(name.lowercased())
+    }
 
     private func refuse(_ visit: Visit, _ refusal: Refusal) async {
         var response = refusal.response(requestID: visit.id)

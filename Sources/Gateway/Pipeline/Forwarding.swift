@@ -40,7 +40,9 @@ extension Worker {
         if response.contentLength == nil, case .verified(let identity, _) = admission.standing {
             (openStreams[key], isWatched) = ((identity.subject, relay), true)
         }
-        do { try await relay.deliver(response, to: visit.exchange) } catch { visit.note = "the reply was cut: \(error)" }
+        do { try await relay.deliver(response, to: visit.exchange) } catch {
+            visit.note = "the reply was cut: \(error)"
+        }
         if isWatched { openStreams[key] = nil }
     }
 
@@ -48,7 +50,8 @@ extension Worker {
         var head = visit.request
         let isTrusted = visit.isFromTrustedProxy
         let ownsDPoP =
-            admission.route.demands.proof != .none && head.headers["x-attest-token"] != nil && head.headers["x-attest-dpop"] == nil
+            admission.route.demands.proof != .none && head.headers["x-attest-token"] != nil
+            && head.headers["x-attest-dpop"] == nil
         head.headers.reserve(bytes: 896, fields: 12)
         // First what `Connection` names, so that a client cannot name our own headers away.
         head.headers.removeHopByHop(keeping: "authorization")
@@ -62,7 +65,9 @@ extension Worker {
         if !isTrusted || head.headers["x-forwarded-proto"] == nil {
             head.headers.add("X-Forwarded-Proto", visit.exchange.isSecure ? "https" : "http")
         }
-        if !isTrusted || head.headers["x-forwarded-host"] == nil { head.headers.add("X-Forwarded-Host", bytes: visit.request.host) }
+        if !isTrusted || head.headers["x-forwarded-host"] == nil {
+            head.headers.add("X-Forwarded-Host", bytes: visit.request.host)
+        }
         if let host {
             head.headers.remove("host")
             head.headers.add("Host", host)

@@ -14,7 +14,9 @@ extension ArraySlice where Element == UInt8 {
     /// What an upstream tells the gateway, and no client may see.
     var isUpstreamDirective: Bool { equalsIgnoringCase("x-attest-user") || equalsIgnoringCase("x-attest-step-up") }
 
-    private func isLoosely(_ name: StaticString) -> Bool { count == name.utf8CodeUnitCount && startsLoosely(with: name) }
+    private func isLoosely(_ name: StaticString) -> Bool {
+        count == name.utf8CodeUnitCount && startsLoosely(with: name)
+    }
 
     private func startsLoosely(with prefix: StaticString) -> Bool {
         guard count >= prefix.utf8CodeUnitCount, first?.lowercased == UInt8(ascii: "x") else { return false }

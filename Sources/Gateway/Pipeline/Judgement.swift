@@ -4,7 +4,9 @@ import Store
 
 extension Worker {
     /// Holds an identity against a route's demands. Consumes nothing. Gives the user whose step-up let it in, if one did.
-    func judge(_ identity: Identity, by demands: Route.Demands, _ visit: Visit, tiers: Tiers? = nil) async throws -> String? {
+    func judge(_ identity: Identity, by demands: Route.Demands, _ visit: Visit, tiers: Tiers? = nil) async throws
+        -> String?
+    {
         let subject = identity.subject
         try Self.checkLevel(of: identity, against: demands)
         if let apps = demands.apps, !apps.contains(subject.app) {
@@ -12,13 +14,15 @@ extension Worker {
         }
         if let limit = demands.maxAttestationAge, subject.platform != .debug, visit.now - subject.attestedAt > limit {
             throw Refusal(
-                .attestationStale, "max_attestation_age", "expected evidence from the last \(limit), saw some from \(subject.attestedAt)")
+                .attestationStale, "max_attestation_age",
+                "expected evidence from the last \(limit), saw some from \(subject.attestedAt)")
         }
         let tiers = tiers ?? visit.configuration.policy.tiers
         if tiers.tier(subject.tier, reaches: demands.tier) { return nil }
 
         let mayStepUp = demands.allowsStepUp && subject.platform != .debug && tiers[subject.tier] != nil
-        if mayStepUp, let install = try await store.install(subject.id)?.install, install.stepUpUntil ?? .distantPast > visit.now,
+        if mayStepUp, let install = try await store.install(subject.id)?.install,
+            install.stepUpUntil ?? .distantPast > visit.now,
             let user = install.users.last
         {
             return user.id
@@ -31,7 +35,9 @@ extension Worker {
 
     private static func checkLevel(of identity: Identity, against demands: Route.Demands) throws {
         if identity.isByGrant {
-            guard demands.grants != nil else { throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`") }
+            guard demands.grants != nil else {
+                throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`")
+            }
         } else if identity.level < demands.proof {
             throw Refusal(
                 identity.level == .signed ? .evidenceRequired : .proofMissing, "proof_level",
@@ -40,15 +46,19 @@ extension Worker {
     }
 
     func limitRate(of identity: Identity, on route: Route) async throws {
-        guard !route.demands.rateLimits.isEmpty, let rate = route.demands.rateLimits[identity.subject.tier] else { return }
-        try await pace("route:\(route.name.sha256.prefix(9).base64URL):\(identity.subject.id)", at: rate, reason: "route")
+        guard !route.demands.rateLimits.isEmpty, let rate = route.demands.rateLimits[identity.subject.tier] else {
+            return
+        }
+        try await pace(
+            "route:\(route.name.sha256.prefix(9).base64URL):\(identity.subject.id)", at: rate, reason: "route")
     }
 
     /// Throws `rate_limited` when the fleet has used the rate up. `spread` keeps those who wait from returning together.
     func pace(_ name: String, at rate: Rate, reason: String, spread: TimeSpan = .zero) async throws {
         guard let wait = try await store.pace(name, count: rate.count, period: rate.period) else { return }
         throw Refusal(
-            .rateLimited, reason, "expected at most \(rate)", retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))
+            .rateLimited, reason, "expected at most \(rate)",
+            retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))
     }
 
     /// The facts behind a subject's tier. They are read from the store once for each token.
@@ -62,7 +72,11 @@ extension Worker {
 }
 
 extension Refusal {
-    static var unknownInstall: Refusal { Refusal(.installUnknown, "not_stored", "expected an install that the store knows") }
+    static var unknownInstall: Refusal {
+        Refusal(.installUnknown, "not_stored", "expected an install that the store knows")
+    }
 
-    static func revoked(at time: Timestamp) -> Refusal { Refusal(.installRevoked, "revoked", "the install was revoked at \(time)") }
+    static func revoked(at time: Timestamp) -> Refusal {
+        Refusal(.installRevoked, "revoked", "the install was revoked at \(time)")
+    }
 }

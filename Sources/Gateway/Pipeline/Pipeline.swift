@@ -79,7 +79,8 @@ extension Worker: HTTPHandler {
             try await limitRate(of: identity, on: route)
             return Admission(visit, route, .verified(identity, stepUpUser: stepUpUser))
         } catch {
-            return Admission(visit, route, .unverified(try await excuse(Refusal(error), claim: claim, on: route, visit)))
+            return Admission(
+                visit, route, .unverified(try await excuse(Refusal(error), claim: claim, on: route, visit)))
         }
     }
 

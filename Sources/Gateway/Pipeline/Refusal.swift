@@ -35,7 +35,8 @@ package struct Refusal: Error, Sendable {
             isOutage = !failure.isOverload
         case let rejection as AppAttestRejection: self.init(rejection.code, rejection.reason, rejection.description)
         case let rejection as PlayIntegrityRejection: self.init(rejection.code, rejection.reason, rejection.description)
-        case let rejection as KeyAttestationRejection: self.init(rejection.code, rejection.reason, rejection.description)
+        case let rejection as KeyAttestationRejection:
+            self.init(rejection.code, rejection.reason, rejection.description)
         case let fault as HTTPFault: self.init(fault.code, "http", fault.description)
         case UpstreamError.timedOut: self.init(.upstreamTimeout, "upstream", "\(error)")
         case is UpstreamError: self.init(.upstreamUnavailable, "upstream", "\(error)")
@@ -69,7 +70,8 @@ package struct Refusal: Error, Sendable {
         var response =
             asGRPC
             ? Response(type: "application/grpc", body: [])
-            : Response(status: code.answer.status, type: "application/problem+json", body: problem(requestID: requestID))
+            : Response(
+                status: code.answer.status, type: "application/problem+json", body: problem(requestID: requestID))
         if asGRPC {
             let statuses = [400: 3, 403: 7, 404: 12, 405: 12, 408: 4, 413: 8, 429: 8, 431: 8, 502: 14, 503: 14, 504: 4]
             response.headers.add("grpc-status", String(statuses[code.answer.status] ?? 13))

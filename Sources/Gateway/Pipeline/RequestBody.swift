@@ -87,7 +87,8 @@ extension Worker {
         if declared <= limit {
             try await visit.body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count in
                 guard services.heldBodies.take(count, limit: limits.heldBodies) else {
-                    throw Refusal(.overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
+                    throw Refusal(
+                        .overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
                 }
                 visit.heldBytes += count
             }

@@ -69,19 +69,25 @@ final class Visit {
         var client = exchange.peer
         guard isFromTrustedProxy, let list = request.headers.joined("x-forwarded-for") else { return client }
         for hop in list.split(separator: UInt8(ascii: ",")).suffix(16).reversed().map(\.trimmed.text) {
-            guard let address = IPAddress(hop) ?? Endpoint(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else { break }
+            guard let address = IPAddress(hop) ?? Endpoint(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
+                break
+            }
             client = address
             guard isTrusted(address) else { break }
         }
         return client
     }
 
-    private func isTrusted(_ address: IPAddress) -> Bool { configuration.policy.trustedProxies.contains { $0.contains(address) } }
+    private func isTrusted(_ address: IPAddress) -> Bool {
+        configuration.policy.trustedProxies.contains { $0.contains(address) }
+    }
 
     /// A header that may stand only once.
     func single(_ name: StaticString, else code: RefusalCode) throws -> ByteSlice? {
         let values = request.headers.values(name)
-        guard values.count <= 1 else { throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(values.count)") }
+        guard values.count <= 1 else {
+            throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(values.count)")
+        }
         return values.first
     }
 

@@ -10,14 +10,20 @@ struct AndroidAdapter: PlatformAdapter {
     var evidenceMember: String? { "integrity_token" }
 
     func check(enrolment body: JSON, binding: Binding) async throws -> () async throws -> Enrolment {
-        let (package, token, chain) = (try body.text("package"), try body.optionalText("integrity_token"), try body.optionalTexts("key_attestation"))
-        guard let app = visit.policy.apps.first(where: { $0.android?.package == package }), let android = app.android else {
+        let (package, token, chain) = (
+            try body.text("package"), try body.optionalText("integrity_token"),
+            try body.optionalTexts("key_attestation")
+        )
+        guard let app = visit.policy.apps.first(where: { $0.android?.package == package }), let android = app.android
+        else {
             let known = visit.policy.apps.compactMap(\.android?.package).joined(separator: " or ")
             throw Refusal(.appMismatch, "wrong_package", "expected package \(known), saw \(package.clipped())")
         }
-        var install = Install(id: binding.key.thumbprint, app: app.name, platform: Platform.android.rawValue, at: visit.now)
+        var install = Install(
+            id: binding.key.thumbprint, app: app.name, platform: Platform.android.rawValue, at: visit.now)
         var fresh = FreshFacts()
-        var absence = Refusal(.evidenceInvalid, "no_evidence", "expected a key attestation or a device label from Play, saw neither")
+        var absence = Refusal(
+            .evidenceInvalid, "no_evidence", "expected a key attestation or a device label from Play, saw neither")
         if !chain.isEmpty {
             switch try await check(chain: chain, android, binding: binding) {
             case .success(let counted):
@@ -29,8 +35,12 @@ struct AndroidAdapter: PlatformAdapter {
             }
         }
         let isDecodable = android.credentials != nil || android.classicKeys != nil
-        if token != nil, !isDecodable { visit.note = "the integrity token does not count: the app has no key to decode it" }
-        let pending = try (isDecodable ? token : nil).map { try verdict(of: $0, app: app.name, android, installID: nil, binding: binding) }
+        if token != nil, !isDecodable {
+            visit.note = "the integrity token does not count: the app has no key to decode it"
+        }
+        let pending = try (isDecodable ? token : nil).map {
+            try verdict(of: $0, app: app.name, android, installID: nil, binding: binding)
+        }
         guard pending != nil || !install.serials.isEmpty else { throw absence }
         return { [install, fresh, absence] in
             var all = fresh
@@ -50,16 +60,19 @@ struct AndroidAdapter: PlatformAdapter {
         let revoked = try await worker.keyRevocations()
         let (verified, level): (VerifiedChain, SecurityLevel)
         do throws(KeyAttestationRejection) {
-            verified = try visit.configuration.chains.verify(chain.map { $0.base64Decoded ?? [] }, revoked: revoked, at: visit.now)
+            verified = try visit.configuration.chains.verify(
+                chain.map { $0.base64Decoded ?? [] }, revoked: revoked, at: visit.now)
             level = try verified.hardware()
         } catch {
             if case .unreadable = error { throw error }
             return .failure(error)
         }
         guard verified.publicKey == binding.key.publicKey else {
-            throw Refusal(.bindingMismatch, "key_mismatch", "expected the attested key to be the session key, saw another")
+            throw Refusal(
+                .bindingMismatch, "key_mismatch", "expected the attested key to be the session key, saw another")
         }
-        try verified.check(challenge: binding.keyAttestationChallenge, package: android.package, certificates: android.certificates)
+        try verified.check(
+            challenge: binding.keyAttestationChallenge, package: android.package, certificates: android.certificates)
         return .success((Facts(verified, level: level), verified.serials))
     }
 
@@ -84,12 +97,17 @@ struct AndroidAdapter: PlatformAdapter {
             return { found }
         }
         guard let credentials = access?.credentials else {
-            throw Refusal(.vendorUnavailable, "not_configured", "\(app) has neither `service_account` nor `decryption_key`")
+            throw Refusal(
+                .vendorUnavailable, "not_configured", "\(app) has neither `service_account` nor `decryption_key`")
         }
-        guard token.utf8.count <= ClassicTokenOpener.maximumSize else { throw PlayIntegrityRejection.malformed("the token is larger than 32 KiB") }
+        guard token.utf8.count <= ClassicTokenOpener.maximumSize else {
+            throw PlayIntegrityRejection.malformed("the token is larger than 32 KiB")
+        }
         return {
             let budget = DecodeBudget(app: app, daily: android.dailyDecodes, at: visit.now)
-            let verdict = try await worker.services.play.decode(token, package: android.package, credentials, visit.policy.vendors) {
+            let verdict = try await worker.services.play.decode(
+                token, package: android.package, credentials, visit.policy.vendors
+            ) {
                 try await worker.spend(budget, address: visit.client, installID: installID)
             }
             return try facts(verdict)
@@ -108,6 +126,7 @@ struct AndroidAdapter: PlatformAdapter {
 
     func isInGrace(_ install: Install) -> Bool {
         guard let android = visit.policy.app(named: install.app)?.android else { return false }
-        return !Facts(install.facts).hasVerdict || visit.now - install.attestedAt < android.reattestAfter + android.outageGrace
+        return !Facts(install.facts).hasVerdict
+            || visit.now - install.attestedAt < android.reattestAfter + android.outageGrace
     }
 }

@@ -15,29 +15,36 @@ struct AppleAdapter: PlatformAdapter {
     }
 
     func verify(_ attestation: String, clientDataHash: Bytes, apps: [App]) throws -> Enrolment {
-        guard let bytes = attestation.base64Decoded else { throw AppAttestRejection.malformed("the attestation is not base64") }
+        guard let bytes = attestation.base64Decoded else {
+            throw AppAttestRejection.malformed("the attestation is not base64")
+        }
         let verified = try visit.configuration.attestations.verify(
             bytes, clientDataHash: clientDataHash, appIDs: apps.flatMap { $0.apple?.appIDs ?? [] }, at: visit.now)
         guard let app = apps.first(where: { $0.apple?.appIDs.contains(verified.appID) == true }), let apple = app.apple,
             visit.now - verified.receipt.created <= apple.receiptMaxAge
         else { throw AppAttestRejection.receiptStale(created: verified.receipt.created, now: visit.now) }
-        var install = Install(id: verified.keyID.base64URL, app: app.name, platform: Platform.apple.rawValue, at: visit.now)
+        var install = Install(
+            id: verified.keyID.base64URL, app: app.name, platform: Platform.apple.rawValue, at: visit.now)
         (install.attestKey, install.appID) = (verified.publicKey, verified.appID)
-        return Enrolment(install, fresh: FreshFacts(facts: Facts(verified)), receipt: apple.fraudMetric == nil ? nil : verified.receipt)
+        return Enrolment(
+            install, fresh: FreshFacts(facts: Facts(verified)),
+            receipt: apple.fraudMetric == nil ? nil : verified.receipt)
     }
 
     func check(_ evidence: String, of install: Install, binding: Binding) throws -> () async throws -> FreshFacts {
         try check(evidence, of: install, clientDataHash: binding.hash)
     }
 
-    func check(_ assertion: String, of install: Install, clientDataHash: Bytes) throws -> () async throws -> FreshFacts {
+    func check(_ assertion: String, of install: Install, clientDataHash: Bytes) throws -> () async throws -> FreshFacts
+    {
         let apple = try settings(\.apple, of: install, in: visit.policy)
         guard let bytes = assertion.base64Decoded, let key = install.attestKey else {
             throw AppAttestRejection.malformed("the assertion is not base64")
         }
         // An imported key does not say which of the app's IDs it was made under.
         let appIDs = apple.appIDs.filter { $0 == install.appID ?? $0 }
-        let verified = try AssertionVerifier.verify(bytes, clientDataHash: clientDataHash, publicKey: key, appIDs: appIDs, storedCounter: nil)
+        let verified = try AssertionVerifier.verify(
+            bytes, clientDataHash: clientDataHash, publicKey: key, appIDs: appIDs, storedCounter: nil)
         return {
             switch try await worker.store.advanceCounter(
                 of: install.id, to: verified.counter, window: apple.counterWindow, ttl: visit.policy.retention.installs)
@@ -53,7 +60,8 @@ struct AppleAdapter: PlatformAdapter {
     }
 
     func renewalWithoutEvidence(of install: Install) throws -> Renewal {
-        try requireEvidence(of: install, within: settings(\.apple, of: install, in: visit.policy).reattestAfter, at: visit.now)
+        try requireEvidence(
+            of: install, within: settings(\.apple, of: install, in: visit.policy).reattestAfter, at: visit.now)
         return .asStored
     }
 }

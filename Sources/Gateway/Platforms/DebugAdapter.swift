@@ -10,7 +10,9 @@ struct DebugAdapter: PlatformAdapter {
 
     func check(enrolment body: JSON, binding: Binding) async throws -> () async throws -> Enrolment {
         let digest = try body.text("credential").sha256
-        var install = Install(id: binding.key.thumbprint, app: try owner(of: digest).name, platform: Platform.debug.rawValue, at: visit.now)
+        var install = Install(
+            id: binding.key.thumbprint, app: try owner(of: digest).name, platform: Platform.debug.rawValue,
+            at: visit.now)
         install.credential = digest.base64URL
         return { [install] in Enrolment(install, fresh: FreshFacts()) }
     }
@@ -31,7 +33,9 @@ struct DebugAdapter: PlatformAdapter {
         for app in visit.policy.apps {
             guard let credential = app.debug.first(where: { $0.sha256 == digest }) else { continue }
             guard visit.now < credential.expires else {
-                throw Refusal(.evidenceInvalid, "credential_expired", "the credential \(credential.name) ended at \(credential.expires)")
+                throw Refusal(
+                    .evidenceInvalid, "credential_expired",
+                    "the credential \(credential.name) ended at \(credential.expires)")
             }
             visit.note = "debug credential \(credential.name)"
             return app
@@ -39,5 +43,7 @@ struct DebugAdapter: PlatformAdapter {
         throw Self.unknown
     }
 
-    private static var unknown: Refusal { Refusal(.evidenceInvalid, "credential_unknown", "expected a debug credential from the policy") }
+    private static var unknown: Refusal {
+        Refusal(.evidenceInvalid, "credential_unknown", "expected a debug credential from the policy")
+    }
 }

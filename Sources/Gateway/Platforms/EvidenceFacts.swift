@@ -12,7 +12,9 @@ extension Facts {
 
     package init(_ launch: LaunchDetails) {
         self.init()
-        let names: [UInt32: String] = [2: "testflight", 3: "development", 4: "app_store", 5: "enterprise", 6: "developer_id"]
+        let names: [UInt32: String] = [
+            2: "testflight", 3: "development", 4: "app_store", 5: "enterprise", 6: "developer_id",
+        ]
         set(.launch, launch.validationCategory.map { names[$0] ?? "other" })
         set(.bundleVersion, launch.bundleVersion)
     }
@@ -52,7 +54,11 @@ extension Facts {
     package mutating func age(at now: Timestamp) {
         guard let level = values.removeValue(forKey: Self.patchLevel)?.first.flatMap({ Int($0) }) else { return }
         let month = level > 999_999 ? level / 100 : level
-        set(.patchAge, Timestamp(year: month / 100, month: month % 100, day: 1).map { max(0, (now - $0).milliseconds / 86_400_000) })
+        set(
+            .patchAge,
+            Timestamp(year: month / 100, month: month % 100, day: 1).map {
+                max(0, (now - $0).milliseconds / 86_400_000)
+            })
     }
 
     /// Every verdict says whether it is a testing one.

@@ -51,13 +51,17 @@ extension PlatformAdapter {
 
     func requireEvidence(of install: Install, within limit: TimeSpan, at now: Timestamp) throws {
         guard now - install.attestedAt >= limit else { return }
-        throw Refusal(.attestationStale, "reattest_after", "expected evidence from the last \(limit), saw some from \(install.attestedAt)")
+        throw Refusal(
+            .attestationStale, "reattest_after",
+            "expected evidence from the last \(limit), saw some from \(install.attestedAt)")
     }
 
     /// An app that has left the policy cannot renew; enrolling again tells it so.
-    func settings<Settings>(_ part: KeyPath<App, Settings?>, of install: Install, in policy: Policy) throws -> Settings {
+    func settings<Settings>(_ part: KeyPath<App, Settings?>, of install: Install, in policy: Policy) throws -> Settings
+    {
         guard let found = policy.app(named: install.app)?[keyPath: part] else {
-            throw Refusal(.installUnknown, "app_removed", "the policy no longer has \(install.app) on \(install.platform)")
+            throw Refusal(
+                .installUnknown, "app_removed", "the policy no longer has \(install.app) on \(install.platform)")
         }
         return found
     }

@@ -40,29 +40,41 @@ package final class Configuration: Sendable {
         let oldestReceipt = policy.apps.compactMap(\.apple?.receiptMaxAge).max() ?? .minutes(5)
         attestations = AttestationVerifier(
             roots: files.roots(vendors.appleAttestationRoots) ?? AppleRoots.attestation,
-            receipts: ReceiptVerifier(roots: files.roots(vendors.appleReceiptRoots) ?? AppleRoots.receipt, maximumAge: oldestReceipt))
+            receipts: ReceiptVerifier(
+                roots: files.roots(vendors.appleReceiptRoots) ?? AppleRoots.receipt, maximumAge: oldestReceipt))
         let googleRoots = files.roots(vendors.googleRoots) ?? GoogleRoots.all
         chains = ChainVerifier(roots: googleRoots)
         // Google's list says nothing about chains under other roots.
         let trustsGoogle = googleRoots.contains { GoogleRoots.all.map(\.publicKeyInfo).contains($0.publicKeyInfo) }
-        let listURL = vendors.googleStatusURL ?? (trustsGoogle ? WebAddress("https://android.googleapis.com/attestation/status") : nil)
+        let listURL =
+            vendors.googleStatusURL
+            ?? (trustsGoogle ? WebAddress("https://android.googleapis.com/attestation/status") : nil)
         revocationListURL = policy.apps.contains { $0.android != nil } ? listURL : nil
 
-        play = Dictionary(uniqueKeysWithValues: policy.apps.compactMap { app in app.android.map { (app.name, files.playAccess($0, vendors)) } })
+        play = Dictionary(
+            uniqueKeysWithValues: policy.apps.compactMap { app in
+                app.android.map { (app.name, files.playAccess($0, vendors)) }
+            })
         appleCredentials = Dictionary(
             uniqueKeysWithValues: policy.apps.compactMap { app in
-                app.apple?.fraudMetric.flatMap { metric in files.p256Key(metric.key).map { (app.name, AppleCredentials(metric, key: $0)) } }
+                app.apple?.fraudMetric.flatMap { metric in
+                    files.p256Key(metric.key).map { (app.name, AppleCredentials(metric, key: $0)) }
+                }
             })
         server = files.serverSettings(policy)
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
         if case .redis(let redis) = policy.store { _ = files.redisSettings(redis) }
         let keys = policy.session.keys.compactMap { files.p256Key($0) }
         guard files.errors.isEmpty else { throw files.errors }
-        sessionKeys = SessionKeys(signer: try keys.first ?? Self.keyBesideStore(policy.store, making: makingKey), others: Array(keys.dropFirst()))
+        sessionKeys = SessionKeys(
+            signer: try keys.first ?? Self.keyBesideStore(policy.store, making: makingKey),
+            others: Array(keys.dropFirst()))
     }
 
     private static func keyBesideStore(_ store: StorePolicy, making: Bool) throws -> PrivateKey {
-        guard case .sqlite(let storePath) = store, case let path = storePath + ".session.pem", making || File.exists(path) else {
+        guard case .sqlite(let storePath) = store, case let path = storePath + ".session.pem",
+            making || File.exists(path)
+        else {
             return try PrivateKey(generating: .p256)
         }
         do {
@@ -71,18 +83,25 @@ package final class Configuration: Sendable {
                 throw OperatorError("\(path) is unreadable or no P-256 key")
             }
             return key
-        } catch { throw OperatorError("the store's session key: \(error); check the store's directory, or set `session.keys`") }
+        } catch {
+            throw OperatorError("the store's session key: \(error); check the store's directory, or set `session.keys`")
+        }
     }
 
     /// What is legal in the policy, and worth a second look.
     package func warnings(at now: Timestamp) -> [String] {
         var found: [String] = []
-        if policy.vendors.isSet { found.append("`vendors` replaces Apple's and Google's roots or addresses; it is for tests") }
+        if policy.vendors.isSet {
+            found.append("`vendors` replaces Apple's and Google's roots or addresses; it is for tests")
+        }
         for app in policy.apps {
             if let android = app.android, android.credentials == nil, android.classicKeys == nil {
-                found.append("\(app.name) has neither `service_account` nor `decryption_key`, so its Play facts stay unreported")
+                found.append(
+                    "\(app.name) has neither `service_account` nor `decryption_key`, so its Play facts stay unreported")
             }
-            found += app.debug.filter { $0.expires <= now }.map { "the debug credential \($0.name) of \(app.name) has expired" }
+            found += app.debug.filter { $0.expires <= now }.map {
+                "the debug credential \($0.name) of \(app.name) has expired"
+            }
         }
         if let admin = policy.admin, admin.token == nil, !admin.listen.isLoopback {
             found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
@@ -98,7 +117,8 @@ package final class Configuration: Sendable {
 
 extension Policy {
     package init(path: String) throws {
-        try self.init(yaml: File.read(path, limit: Policy.maximumFileSize), path: path, environment: environmentVariable)
+        try self.init(
+            yaml: File.read(path, limit: Policy.maximumFileSize), path: path, environment: environmentVariable)
     }
 }
 

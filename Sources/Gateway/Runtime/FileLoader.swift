@@ -33,21 +33,28 @@ struct FileLoader {
     mutating func roots(_ files: [FileReference]) -> [Certificate]? {
         guard !files.isEmpty else { return nil }
         return files.flatMap { file in
-            read(file, fix: "give certificates in PEM") { (try? Certificate.all(inPEM: $0.text)).flatMap { $0.isEmpty ? nil : $0 } } ?? []
+            read(file, fix: "give certificates in PEM") {
+                (try? Certificate.all(inPEM: $0.text)).flatMap { $0.isEmpty ? nil : $0 }
+            } ?? []
         }
     }
 
-    mutating func playAccess(_ android: App.Android, _ vendors: Policy.Vendors) -> (ClassicTokenOpener?, GoogleCredentials?) {
+    mutating func playAccess(_ android: App.Android, _ vendors: Policy.Vendors) -> (
+        ClassicTokenOpener?, GoogleCredentials?
+    ) {
         let opener = android.classicKeys.flatMap { keys in
             attempt(at: keys.position) {
-                do { return try ClassicTokenOpener(decryptionKey: keys.decryption, verificationKey: keys.verification) } catch {
+                do {
+                    return try ClassicTokenOpener(decryptionKey: keys.decryption, verificationKey: keys.verification)
+                } catch {
                     throw OperatorError("\(error); copy both keys from the file that Play Console gives")
                 }
             }
         }
         switch android.credentials {
         case nil: return (opener, nil)
-        case .keyFile(let file): return (opener, read(file, fix: "give the service account's JSON key", GoogleCredentials.init(keyFile:)))
+        case .keyFile(let file):
+            return (opener, read(file, fix: "give the service account's JSON key", GoogleCredentials.init(keyFile:)))
         case .metadataService:
             let usual = "http://" + (environmentVariable("GCE_METADATA_HOST") ?? "metadata.google.internal")
             return (opener, GoogleCredentials(metadataOrigin: vendors.googleMetadataURL?.origin ?? usual))
@@ -58,21 +65,29 @@ struct FileLoader {
         var settings = ServerSettings()
         let limits = policy.limits
         // Each is tried alone first, so that a failure is told at its own line.
-        let identities = policy.certificates.filter { files in attempt(at: files.certificate.position) { try TLSServer(files.identity) } != nil }
-            .map(\.identity)
+        let identities = policy.certificates.filter { files in
+            attempt(at: files.certificate.position) { try TLSServer(files.identity) } != nil
+        }
+        .map(\.identity)
         settings.tls = identities.first.flatMap { try? TLSServer($0, others: Array(identities.dropFirst())) }
         if settings.tls == nil, let first = policy.certificates.first, errors.isEmpty {
             errors.add("the certificates changed while they were read; try again", at: first.certificate.position)
         }
         settings.proxyProtocolPeers = policy.usesProxyProtocol ? policy.trustedProxies : nil
-        (settings.maximumConnections, settings.maximumHeadSize, settings.maximumStreams) = (limits.connections, limits.maxHeaderSize, limits.streams)
-        (settings.headTimeout, settings.idleTimeout, settings.sendTimeout) = (limits.headerTimeout, limits.idleTimeout, limits.sendTimeout)
+        (settings.maximumConnections, settings.maximumHeadSize, settings.maximumStreams) = (
+            limits.connections, limits.maxHeaderSize, limits.streams
+        )
+        (settings.headTimeout, settings.idleTimeout, settings.sendTimeout) = (
+            limits.headerTimeout, limits.idleTimeout, limits.sendTimeout
+        )
         return settings
     }
 
     private mutating func client(_ tls: ClientTLS, http2: Bool = false) -> TLSClient? {
         attempt(at: (tls.authority ?? tls.identity?.certificate)?.position) {
-            try TLSClient(authorityPath: tls.authority?.path, identity: tls.identity?.identity, serverName: tls.serverName, http2: http2)
+            try TLSClient(
+                authorityPath: tls.authority?.path, identity: tls.identity?.identity, serverName: tls.serverName,
+                http2: http2)
         }
     }
 
@@ -82,7 +97,9 @@ struct FileLoader {
             settings.tls = client(upstream.tls)
             if upstream.usesHTTP2 { settings.tlsForHTTP2 = client(upstream.tls, http2: true) }
         }
-        (settings.usesHTTP2, settings.healthCheck, settings.resolveEvery) = (upstream.usesHTTP2, upstream.healthCheck, upstream.dnsRefresh)
+        (settings.usesHTTP2, settings.healthCheck, settings.resolveEvery) = (
+            upstream.usesHTTP2, upstream.healthCheck, upstream.dnsRefresh
+        )
         (settings.connectTimeout, settings.sendTimeout) = (upstream.connectTimeout, upstream.timeout)
         (settings.idleTimeout, settings.maximumAge) = (upstream.idleTimeout, upstream.maxConnectionAge)
         return settings
@@ -92,7 +109,9 @@ struct FileLoader {
         var settings = RedisSettings(seeds: redis.seeds)
         (settings.sentinelName, settings.sentinelPassword) = (redis.sentinelName, redis.sentinelPassword)
         (settings.username, settings.password) = (redis.username, redis.password)
-        (settings.database, settings.keyPrefix, settings.tls) = (redis.database, redis.keyPrefix, redis.tls.flatMap { client($0) })
+        (settings.database, settings.keyPrefix, settings.tls) = (
+            redis.database, redis.keyPrefix, redis.tls.flatMap { client($0) }
+        )
         return settings
     }
 }

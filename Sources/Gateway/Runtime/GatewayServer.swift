@@ -18,18 +18,25 @@ package final class GatewayServer: Sendable {
     package var decisionEndpoints: [Endpoint] { deciders.map(\.endpoint) }
 
     /// Binds the ports, opens the store and starts serving. Nothing is left open if that fails.
-    package init(_ configuration: Configuration, loops: [EventLoop], log: Log, clock: @escaping WallClock = { .now }) async throws {
+    package init(_ configuration: Configuration, loops: [EventLoop], log: Log, clock: @escaping WallClock = { .now })
+        async throws
+    {
         let (policy, services) = (configuration.policy, Services(clock: clock, log: log))
         var (listeners, made) = ([Listener](), [LoopBound<Worker>]())
         do {
-            for endpoint in [policy.listen] + policy.forwardAuth.map(\.listen) + [policy.admin?.listen].compactMap({ $0 }) {
+            for endpoint in [policy.listen] + policy.forwardAuth.map(\.listen)
+                + [policy.admin?.listen].compactMap({ $0 })
+            {
                 listeners.append(try Listener(endpoint))
             }
             let source = try StoreSource(policy.store, role: .gateway, clock: clock)
             for loop in loops {
                 made.append(
                     try await loop.run {
-                        LoopBound(Worker(configuration, services: services, store: source.store(on: loop, clock: clock), on: loop), on: loop)
+                        LoopBound(
+                            Worker(
+                                configuration, services: services, store: source.store(on: loop, clock: clock), on: loop
+                            ), on: loop)
                     })
             }
             let warnings = try await made[0].use { try await Self.meetStore($0) }
@@ -42,7 +49,8 @@ package final class GatewayServer: Sendable {
         let workers = made
         (self.services, self.workers, first) = (services, workers, policy)
 
-        let main = try await HTTPServer(listeners[0], settings: configuration.server, handlers: Self.handlers(workers) { $0 })
+        let main = try await HTTPServer(
+            listeners[0], settings: configuration.server, handlers: Self.handlers(workers) { $0 })
         var deciders: [HTTPServer] = []
         for (listener, settings) in zip(listeners.dropFirst(), policy.forwardAuth) {
             let handlers = try await Self.handlers(workers) { DecisionHandler($0, settings) }
@@ -50,7 +58,9 @@ package final class GatewayServer: Sendable {
         }
         (self.main, self.deciders) = (main, deciders)
         if let settings = policy.admin, let listener = listeners.last {
-            let handlers = try await Self.handlers([workers[0]]) { AdminHandler($0, among: workers, listen: settings.listen, main: main) }
+            let handlers = try await Self.handlers([workers[0]]) {
+                AdminHandler($0, among: workers, listen: settings.listen, main: main)
+            }
             var limits = ServerSettings()
             limits.maximumConnections = 256
             admin = try await HTTPServer(listener, settings: limits, handlers: handlers)
@@ -58,7 +68,12 @@ package final class GatewayServer: Sendable {
             admin = nil
         }
         try await workers[0].use(Self.startJobs)
-        log.event("listening", ["address": endpoint.description, "admin": adminEndpoint?.description, "workers": loops.count, "version": attestgateVersion])
+        log.event(
+            "listening",
+            [
+                "address": endpoint.description, "admin": adminEndpoint?.description, "workers": loops.count,
+                "version": attestgateVersion,
+            ])
     }
 
     private static func meetStore(_ worker: Worker) async throws -> [String] {
@@ -66,7 +81,8 @@ package final class GatewayServer: Sendable {
             try await worker.services.watch.poll(worker.store)
             return try await worker.store.warnings()
         } catch {
-            throw OperatorError("\(error)" + ("\(error)".contains(";") ? "" : "; check that it is running, and the policy's `store`"))
+            throw OperatorError(
+                "\(error)" + ("\(error)".contains(";") ? "" : "; check that it is running, and the policy's `store`"))
         }
     }
 
@@ -111,7 +127,9 @@ package final class GatewayServer: Sendable {
             for worker in workers { try await worker.use { $0.adopt(next) } }
             await main.update(next.server)
             for decider in deciders { await decider.update(next.decisionServer) }
-            for name in settingsNeedingRestart(in: next.policy) { services.log.warn("restart_needed", "`\(name)` changes only with a restart") }
+            for name in settingsNeedingRestart(in: next.policy) {
+                services.log.warn("restart_needed", "`\(name)` changes only with a restart")
+            }
             services.log.event("reloaded", [:])
             return noteReload(succeeded: true)
         } catch {

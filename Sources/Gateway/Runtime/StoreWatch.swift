@@ -26,7 +26,9 @@ final class StoreWatch: Sendable {
     private let counters: SharedTally
     private let clock: WallClock
 
-    init(log: Log, counters: SharedTally, clock: @escaping WallClock) { (self.log, self.counters, self.clock) = (log, counters, clock) }
+    init(log: Log, counters: SharedTally, clock: @escaping WallClock) {
+        (self.log, self.counters, self.clock) = (log, counters, clock)
+    }
 
     var isFresh: Bool { monotonicMicroseconds() < freshUntil.load(ordering: .acquiring) }
     var isUp: Bool { isFresh && state.withLock { $0.failure == nil } }

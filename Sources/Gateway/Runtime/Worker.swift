@@ -33,7 +33,9 @@ final class Worker {
         recorder = Recorder(log: services.log, on: loop)
         upstreams = configuration.upstreams.map { Upstream($0, on: loop) }
         every(.milliseconds(250)) { [self] in
-            for (subject, relay) in openStreams.values where (try? services.watch.check(subject)) == nil { relay.cancel() }
+            for (subject, relay) in openStreams.values where (try? services.watch.check(subject)) == nil {
+                relay.cancel()
+            }
         }
         every(.milliseconds(250)) {
             if let epoch = services.watch.epoch, epoch != store.knownEpoch { _ = try await store.epoch() }

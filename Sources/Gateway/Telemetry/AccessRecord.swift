@@ -22,8 +22,12 @@ struct AccessRecord: Sendable {
 
     init(_ visit: Visit, microseconds: Int) {
         let request = visit.request
-        (time, id, method, path) = (visit.now, visit.id, request.target.isEmpty ? "" : request.method, request.path.prefix(512).text)
-        (client, route, outcome, status) = (visit.client.description, visit.endpoint ?? visit.route?.name, visit.outcome, visit.status)
+        (time, id, method, path) = (
+            visit.now, visit.id, request.target.isEmpty ? "" : request.method, request.path.prefix(512).text
+        )
+        (client, route, outcome, status) = (
+            visit.client.description, visit.endpoint ?? visit.route?.name, visit.outcome, visit.status
+        )
         subject = visit.subject.map { ($0.id, $0.app, $0.tier, $0.version) }
         (platform, proof) = ((visit.subject?.platform ?? visit.claimedPlatform)?.rawValue, visit.identity?.proofName)
         (refusal, note, unavailable) = (visit.refusal, visit.note, visit.unavailability)

@@ -61,10 +61,13 @@ extension Worker {
             services.alerts.silence(name, until: until)
             guard isOurs else { return }
             services.counters.count(.alerts, cause.rawValue)
-            services.log.event("alert", level: "warning", ["cause": cause.rawValue, "app": app, "install": install, "user": user, "detail": detail])
+            services.log.event(
+                "alert", level: "warning",
+                ["cause": cause.rawValue, "app": app, "install": install, "user": user, "detail": detail])
             guard let url = settings.webhook, let secret = settings.secret else { return }
             let alert = JSON.of([
-                "id": Bytes.random(12).base64URL, "time": now, "cause": cause.rawValue, "app": app, "install": install, "user": user,
+                "id": Bytes.random(12).base64URL, "time": now, "cause": cause.rawValue, "app": app, "install": install,
+                "user": user,
                 "detail": detail,
             ])
             await deliver(alert.encoded, to: url, secret: secret)
@@ -89,9 +92,12 @@ extension Worker {
         count(.unavailableReports, reason == "unsupported" ? reason : "error")
         guard reason == "unsupported" else { return }
         let (app, alerts) = (visit.likelyApp, visit.policy.alerts)
-        let (count, before) = services.alerts.countUnsupported(app: app, period: visit.now.milliseconds / alerts.period.milliseconds)
+        let (count, before) = services.alerts.countUnsupported(
+            app: app, period: visit.now.milliseconds / alerts.period.milliseconds)
         guard count >= alerts.unsupportedPerApp, count >= before * 3 else { return }
-        raise(.unsupportedForApp, app: app, "\(count) reports of unsupported on one replica in \(alerts.period), after \(before) in the period before")
+        raise(
+            .unsupportedForApp, app: app,
+            "\(count) reports of unsupported on one replica in \(alerts.period), after \(before) in the period before")
     }
 }
 

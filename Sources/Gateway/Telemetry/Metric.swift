@@ -30,18 +30,27 @@ package enum Metric: String, CaseIterable, Sendable {
 
     var description: (labels: [String], help: String) {
         switch self {
-        case .requests: (["route", "outcome", "platform", "tier", "app_version", "code", "reason"], "Requests by what became of them.")
+        case .requests:
+            (
+                ["route", "outcome", "platform", "tier", "app_version", "code", "reason"],
+                "Requests by what became of them."
+            )
         case .requestDuration: (["route"], "Time from a request's head to the end of its response.")
         case .gatewayDuration: (["route"], "Time until a request was forwarded or answered by the gateway.")
         case .unavailableReports: (["reason"], "Requests that said why they have no evidence.")
-        case .tierObservations: (["tier", "platform", "app_version", "fact", "result"], "Tokens issued in spite of an observed condition.")
+        case .tierObservations:
+            (["tier", "platform", "app_version", "fact", "result"], "Tokens issued in spite of an observed condition.")
         case .candidateRequests: (["route"], "Requests that the candidate policy judged.")
         case .candidateDifferences:
-            (["route", "platform", "app_version", "live", "candidate", "code", "reason"], "Requests that the two policies judge differently.")
+            (
+                ["route", "platform", "app_version", "live", "candidate", "code", "reason"],
+                "Requests that the two policies judge differently."
+            )
         case .candidateSkipped: ([], "Requests that the candidate policy had no time for.")
         case .vendorCalls: (["vendor", "result"], "Calls to Apple and Google.")
         case .vendorUp: (["vendor"], "0 while the vendor's circuit breaker is open.")
-        case .revocationListAge: ([], "Time since this replica last fetched Google's revocation list, or since it started.")
+        case .revocationListAge:
+            ([], "Time since this replica last fetched Google's revocation list, or since it started.")
         case .decodesSpent: (["app"], "The fleet's decodes at Google today.")
         case .decodesBudget: (["app"], "The app's daily_decodes.")
         case .storeUp: ([], "1 while the store answers.")
@@ -81,7 +90,9 @@ struct Tally: Sendable {
 
 struct Histogram: Sendable {
     /// In microseconds.
-    static let bounds: [Int] = [250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000]
+    static let bounds: [Int] = [
+        250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000,
+    ]
 
     /// One for each bound, and one for all that is longer.
     private(set) var buckets: [Int] = Array(repeating: 0, count: Histogram.bounds.count + 1)
@@ -92,7 +103,9 @@ struct Histogram: Sendable {
         sum &+= microseconds
     }
 
-    func adding(_ other: Histogram) -> Histogram { Histogram(buckets: zip(buckets, other.buckets).map(+), sum: sum &+ other.sum) }
+    func adding(_ other: Histogram) -> Histogram {
+        Histogram(buckets: zip(buckets, other.buckets).map(+), sum: sum &+ other.sum)
+    }
 }
 
 /// For what happens too rarely to need a tally on each loop.
@@ -112,7 +125,9 @@ final class VersionLabels: Sendable {
 
     func label(for version: String?) -> String {
         guard let version else { return "" }
-        guard version.utf8.count <= 24, version.utf8.allSatisfy({ $0.isDigit || $0.isLetter || ".-_+".utf8.contains($0) }) else { return "other" }
+        guard version.utf8.count <= 24,
+            version.utf8.allSatisfy({ $0.isDigit || $0.isLetter || ".-_+".utf8.contains($0) })
+        else { return "other" }
         return known.withLock { known in
             if known.count < Self.maximum { known.insert(version) }
             return known.contains(version) ? version : "other"

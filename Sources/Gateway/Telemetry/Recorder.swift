@@ -49,8 +49,10 @@ final class Recorder {
         let (subject, elapsed) = (visit.subject, monotonicMicroseconds() - visit.startedAt)
         let found = series(
             for: SeriesKey(
-                route: visit.endpoint ?? visit.route?.name ?? "", outcome: visit.outcome, platform: subject?.platform ?? visit.claimedPlatform,
-                tier: subject?.tier ?? "", version: subject?.versionLabel ?? "", code: visit.refusal?.code, reason: visit.refusal?.reason ?? ""))
+                route: visit.endpoint ?? visit.route?.name ?? "", outcome: visit.outcome,
+                platform: subject?.platform ?? visit.claimedPlatform,
+                tier: subject?.tier ?? "", version: subject?.versionLabel ?? "", code: visit.refusal?.code,
+                reason: visit.refusal?.reason ?? ""))
         found.count += 1
         found.timings.whole.observe(microseconds: elapsed)
         found.timings.own.observe(microseconds: visit.forwardedAt.map { $0 - visit.startedAt } ?? elapsed)
@@ -91,7 +93,10 @@ final class Recorder {
     var snapshot: Tally {
         var all = tally
         for (key, found) in series {
-            let labels = [key.route, key.outcome.rawValue, key.platform?.rawValue ?? "", key.tier, key.version, key.code?.rawValue ?? "", key.reason]
+            let labels = [
+                key.route, key.outcome.rawValue, key.platform?.rawValue ?? "", key.tier, key.version,
+                key.code?.rawValue ?? "", key.reason,
+            ]
             all.add(.requests, labels, found.count)
         }
         for (route, found) in timings {
@@ -101,7 +106,9 @@ final class Recorder {
         return all
     }
 
-    var totalsByOutcome: [String: Int] { Dictionary(series.map { ($0.outcome.rawValue, $1.count) }, uniquingKeysWith: +) }
+    var totalsByOutcome: [String: Int] {
+        Dictionary(series.map { ($0.outcome.rawValue, $1.count) }, uniquingKeysWith: +)
+    }
 
     var recentRefusals: [AccessRecord] { refusals }
 }

@@ -5,7 +5,8 @@ import Synchronization
 final class CircuitBreaker: Sendable {
     static let threshold: Int = 5
 
-    private let state: Mutex<(failures: Int, failedAt: Timestamp, retryAt: Timestamp)> = Mutex((0, .distantPast, .distantPast))
+    private let state: Mutex<(failures: Int, failedAt: Timestamp, retryAt: Timestamp)> = Mutex(
+        (0, .distantPast, .distantPast))
     private let clock: WallClock
     private let longestPause: TimeSpan
 
@@ -31,7 +32,8 @@ final class CircuitBreaker: Sendable {
 
     func failed() {
         state.withLock { state in
-            let pause = TimeSpan.seconds(2).backedOff(failures: state.failures + 1 - Self.threshold, limit: longestPause)
+            let pause = TimeSpan.seconds(2).backedOff(
+                failures: state.failures + 1 - Self.threshold, limit: longestPause)
             state = (state.failures + 1, clock(), clock() + pause)
         }
     }

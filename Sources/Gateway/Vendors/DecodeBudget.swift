@@ -37,10 +37,14 @@ package struct DecodeBudget {
     }
 
     fileprivate func refusal(_ code: RefusalCode, _ reason: String, limit: Int) -> Refusal {
-        Refusal(code, reason, "expected at most \(limit) decodes a day", retryAfter: min(remaining + .minutes(10), .hours(1)).jittered)
+        Refusal(
+            code, reason, "expected at most \(limit) decodes a day",
+            retryAfter: min(remaining + .minutes(10), .hours(1)).jittered)
     }
 
-    func spent(in store: any Store) async throws -> Int { try await store.value("decodes:\(app):\(day):all")?.slice.decimal ?? 0 }
+    func spent(in store: any Store) async throws -> Int {
+        try await store.value("decodes:\(app):\(day):all")?.slice.decimal ?? 0
+    }
 }
 
 extension Worker {
@@ -54,12 +58,16 @@ extension Worker {
             throw budget.refusal(.rateLimited, "decode_share", limit: budget.perAddress)
         }
         if installID == nil, try await budget.take("new", limit: budget.forEnrolment, from: store) == nil {
-            raise(.decodeBudget, app: budget.app, "enrolments have spent their \(budget.forEnrolment) of \(budget.daily) daily decodes")
+            raise(
+                .decodeBudget, app: budget.app,
+                "enrolments have spent their \(budget.forEnrolment) of \(budget.daily) daily decodes")
             throw budget.refusal(.vendorUnavailable, "decode_budget", limit: budget.forEnrolment)
         }
         guard let spent = try await budget.take("all", limit: budget.daily, from: store) else {
             throw budget.refusal(.vendorUnavailable, "decode_budget", limit: budget.daily)
         }
-        if spent * 10 >= budget.daily * 8 { raise(.decodeBudget, app: budget.app, "\(spent) of \(budget.daily) daily decodes are spent") }
+        if spent * 10 >= budget.daily * 8 {
+            raise(.decodeBudget, app: budget.app, "\(spent) of \(budget.daily) daily decodes are spent")
+        }
     }
 }

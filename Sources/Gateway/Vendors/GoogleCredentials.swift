@@ -17,11 +17,15 @@ final class GoogleCredentials: Sendable {
     private let renewal: SingleFlight<String> = SingleFlight()
 
     init(keyFile: Bytes) throws {
-        guard let json = try? JSON(parsing: keyFile), json["type"].string == "service_account", let email = json["client_email"].string,
+        guard let json = try? JSON(parsing: keyFile), json["type"].string == "service_account",
+            let email = json["client_email"].string,
             let pem = json["private_key"].string, let key = try? PrivateKey(pem: pem.bytes), key.isRSA,
             let url = WebAddress(json["token_uri"].string ?? Self.audience)
-        else { throw OperatorError("this is not a service account key; download a JSON key from the Google Cloud console") }
-        source = .serviceAccount(email: email, keyID: json["private_key_id"].string ?? "", key: key, tokenURL: url.description)
+        else {
+            throw OperatorError("this is not a service account key; download a JSON key from the Google Cloud console")
+        }
+        source = .serviceAccount(
+            email: email, keyID: json["private_key_id"].string ?? "", key: key, tokenURL: url.description)
     }
 
     init(metadataOrigin: String) { source = .metadataService(origin: metadataOrigin) }
@@ -51,9 +55,12 @@ final class GoogleCredentials: Sendable {
         guard reply.status == 200, let token = reply.json["access_token"].string, !token.isEmpty,
             token.utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7f })
         else {
-            let said = [reply.json["error"].string, reply.json["error_description"].string].compactMap { $0 }.joined(separator: ": ")
+            let said = [reply.json["error"].string, reply.json["error_description"].string].compactMap { $0 }.joined(
+                separator: ": ")
             throw Refusal.vendorDown(
-                "oauth", "Google's token service answered \(reply.status) \(said.clipped()); check the service account and this host's clock")
+                "oauth",
+                "Google's token service answered \(reply.status) \(said.clipped()); check the service account and this host's clock"
+            )
         }
         let life = min(max(reply.json["expires_in"].looseInt ?? 3600, 1), 86400)
         kept.withLock { $0 = (token, now + .seconds(max(life - 225, life / 2)), now + .seconds(life)) }
@@ -68,10 +75,14 @@ final class GoogleCredentials: Sendable {
         case .serviceAccount(let email, let keyID, let key, let tokenURL):
             let assertion = try JWS.sign(
                 header: .of(["alg": "RS256", "typ": "JWT", "kid": keyID]),
-                payload: .of(["iss": email, "scope": Self.scope, "aud": Self.audience, "iat": now.seconds, "exp": now.seconds + 3600]),
+                payload: .of([
+                    "iss": email, "scope": Self.scope, "aud": Self.audience, "iat": now.seconds,
+                    "exp": now.seconds + 3600,
+                ]),
                 with: key)
             let form = "grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer&assertion=" + assertion
-            return WebClient.Request(url: tokenURL, headers: ["Content-Type: application/x-www-form-urlencoded"], body: form.bytes)
+            return WebClient.Request(
+                url: tokenURL, headers: ["Content-Type: application/x-www-form-urlencoded"], body: form.bytes)
         }
     }
 }

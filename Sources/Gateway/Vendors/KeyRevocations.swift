@@ -21,7 +21,9 @@ final class KeyRevocations: Sendable {
     var fetchedAt: Timestamp? { state.withLock(\.fetchedAt) }
 
     static func saved(in store: any Store) async throws -> RevocationList? {
-        try await store.value(name).flatMap { try? JSON(parsing: $0) }.map { RevocationList(serials: $0["serials"].strings) }
+        try await store.value(name).flatMap { try? JSON(parsing: $0) }.map {
+            RevocationList(serials: $0["serials"].strings)
+        }
     }
 
     /// Fetches the list if its time has come. A failure changes nothing but the time of the next attempt.
@@ -37,7 +39,11 @@ final class KeyRevocations: Sendable {
                 let copy = JSON.of(["serials": fresh.serials.sorted()]).encoded
                 try? await store.modifyValue(Self.name, ttl: .days(3650)) { _ in copy }
             } catch {
-                state.withLock { ($0.dueAt, $0.failures) = (now + TimeSpan.seconds(1).backedOff(failures: $0.failures, limit: .minutes(1)), $0.failures + 1) }
+                state.withLock {
+                    ($0.dueAt, $0.failures) = (
+                        now + TimeSpan.seconds(1).backedOff(failures: $0.failures, limit: .minutes(1)), $0.failures + 1
+                    )
+                }
                 services.counters.count(.vendorCalls, "google_status", "failed")
                 services.log.warn("revocation_list", "cannot fetch Google's revocation list: \(error)")
             }
@@ -45,9 +51,12 @@ final class KeyRevocations: Sendable {
     }
 
     static func fetch(_ url: WebAddress) async throws -> (RevocationList, life: TimeSpan) {
-        let reply = try await WebClient.send(WebClient.Request(url: url.description, timeout: .seconds(10), maximumSize: 16 << 20))
+        let reply = try await WebClient.send(
+            WebClient.Request(url: url.description, timeout: .seconds(10), maximumSize: 16 << 20))
         guard reply.status == 200 else { throw Malformed("it answered \(reply.status)") }
-        let directives = (reply.header("cache-control") ?? "").lowercased().pieces(",").compactMap { $0.trimmed.cut(at: "=") }
+        let directives = (reply.header("cache-control") ?? "").lowercased().pieces(",").compactMap {
+            $0.trimmed.cut(at: "=")
+        }
         let maximumAge = directives.first { $0.before == "max-age" }?.after.slice.decimal ?? 3600
         let left = maximumAge - (reply.header("age")?.slice.decimal ?? 0)
         return (try RevocationList(json: reply.body), .seconds(min(max(left, 1), 86400)))
@@ -60,7 +69,9 @@ extension Worker {
         guard let url = configuration.revocationListURL else { return .empty }
         let keeper = services.keyRevocations
         if keeper.list == nil { await keeper.refreshIfDue(from: url, store: store, services: services) }
-        guard let list = keeper.list else { throw Refusal.vendorDown("revocation_list", "Google's revocation list has never been fetched") }
+        guard let list = keeper.list else {
+            throw Refusal.vendorDown("revocation_list", "Google's revocation list has never been fetched")
+        }
         return list
     }
 }

@@ -12,21 +12,30 @@ final class PlayService: Sendable {
     private let clock: WallClock
 
     init(counters: SharedTally, clock: @escaping WallClock) {
-        (breaker, self.counters, self.clock) = (CircuitBreaker(longestPause: .seconds(30), clock: clock), counters, clock)
+        (breaker, self.counters, self.clock) = (
+            CircuitBreaker(longestPause: .seconds(30), clock: clock), counters, clock
+        )
     }
 
     var isDown: Bool { breaker.hasJustFailed }
 
     /// `charge` takes the call from the budget, and is asked only when the call will really be made.
     func decode(
-        _ token: String, package: String, _ credentials: GoogleCredentials, _ vendors: Policy.Vendors, charge: () async throws -> Void
+        _ token: String, package: String, _ credentials: GoogleCredentials, _ vendors: Policy.Vendors,
+        charge: () async throws -> Void
     ) async throws -> Verdict {
-        guard breaker.admit() else { throw Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment") }
+        guard breaker.admit() else {
+            throw Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment")
+        }
         guard inFlight.take(limit: Self.maximumInFlight) else {
-            throw Refusal(.vendorUnavailable, "too_many_calls", "expected at most \(Self.maximumInFlight) calls to Google at once")
+            throw Refusal(
+                .vendorUnavailable, "too_many_calls", "expected at most \(Self.maximumInFlight) calls to Google at once"
+            )
         }
         defer { inFlight.giveBack() }
-        let url = (vendors.googleDecodeURL?.origin ?? "https://playintegrity.googleapis.com") + "/v1/\(package):decodeIntegrityToken"
+        let url =
+            (vendors.googleDecodeURL?.origin ?? "https://playintegrity.googleapis.com")
+            + "/v1/\(package):decodeIntegrityToken"
         do {
             _ = try await credentials.accessToken(at: clock())
             try await charge()
@@ -60,13 +69,19 @@ final class PlayService: Sendable {
         let said = "Google answered \(reply.status) \(reply.json["error"]["status"].string?.clipped(to: 40) ?? "")"
         switch reply.status {
         case 200:
-            do { return try Verdict(json: reply.body) } catch { throw Refusal.vendorDown("bad_reply", "Google's reply is no verdict: \(error)") }
+            do { return try Verdict(json: reply.body) } catch {
+                throw Refusal.vendorDown("bad_reply", "Google's reply is no verdict: \(error)")
+            }
         case 400: throw Refusal(.evidenceInvalid, "google_400", "\(said): it cannot decode the token")
         case 403:
             throw Refusal(
                 .vendorUnavailable, "google_403",
-                "\(said): the token is from another project, the API is off, or the service account's project is not linked to the app")
-        case 429: throw Refusal(.vendorUnavailable, "google_429", "\(said): the quota is spent", retryAfter: TimeSpan.minutes(10).jittered)
+                "\(said): the token is from another project, the API is off, or the service account's project is not linked to the app"
+            )
+        case 429:
+            throw Refusal(
+                .vendorUnavailable, "google_429", "\(said): the quota is spent",
+                retryAfter: TimeSpan.minutes(10).jittered)
         case 401: throw Refusal.vendorDown("google_401", "\(said): it refuses the service account's access token")
         case 500...: throw Refusal.vendorDown("google_5xx", said)
         default: throw Refusal(.vendorUnavailable, "google_other", said)

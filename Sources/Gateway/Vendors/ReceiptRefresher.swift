@@ -11,22 +11,31 @@ final class AppleCredentials: Sendable {
     private let key: PrivateKey
     private let kept: Mutex<(token: String, made: Timestamp)?> = Mutex(nil)
 
-    init(_ settings: App.Apple.FraudMetric, key: PrivateKey) { (teamID, keyID, self.key) = (settings.teamID, settings.keyID, key) }
+    init(_ settings: App.Apple.FraudMetric, key: PrivateKey) {
+        (teamID, keyID, self.key) = (settings.teamID, settings.keyID, key)
+    }
 
     fileprivate func token(at now: Timestamp) throws -> String {
         try kept.withLock { kept in
             if let kept, now - kept.made < .minutes(30) { return kept.token }
-            let token = try JWS.sign(header: .of(["alg": "ES256", "kid": keyID]), payload: .of(["iss": teamID, "iat": now.seconds]), with: key)
+            let token = try JWS.sign(
+                header: .of(["alg": "ES256", "kid": keyID]), payload: .of(["iss": teamID, "iat": now.seconds]),
+                with: key)
             kept = (token, now)
             return token
         }
     }
 
-    func send(_ receipt: Bytes, isProduction: Bool, _ vendors: Policy.Vendors, at now: Timestamp) async throws -> WebClient.Reply {
-        let origin = vendors.appleFraudURL?.origin ?? "https://\(isProduction ? "data" : "data-development").appattest.apple.com"
+    func send(_ receipt: Bytes, isProduction: Bool, _ vendors: Policy.Vendors, at now: Timestamp) async throws
+        -> WebClient.Reply
+    {
+        let origin =
+            vendors.appleFraudURL?.origin ?? "https://\(isProduction ? "data" : "data-development").appattest.apple.com"
         let headers = ["Authorization: " + (try token(at: now)), "Content-Type: application/octet-stream"]
         let reply = try await WebClient.send(
-            WebClient.Request(url: origin + "/v1/attestationData", headers: headers, body: receipt.base64.bytes, timeout: .seconds(10)))
+            WebClient.Request(
+                url: origin + "/v1/attestationData", headers: headers, body: receipt.base64.bytes, timeout: .seconds(10)
+            ))
         if reply.status == 401 { kept.withLock { $0 = nil } }
         return reply
     }
@@ -59,7 +68,8 @@ struct ReceiptRefresher {
 
     private func refresh(_ id: String) async throws {
         let configuration = worker.configuration
-        guard let record = try await store.install(id), record.revokedAt == nil, var stored = try await StoredReceipt.load(id, from: store),
+        guard let record = try await store.install(id), record.revokedAt == nil,
+            var stored = try await StoredReceipt.load(id, from: store),
             services.clock() < stored.expires
         else { return try await StoredReceipt.forget(id, in: store) }
         let install = record.install
@@ -97,10 +107,14 @@ struct ReceiptRefresher {
     ) async -> Result<VerifiedReceipt, Setback> {
         let isProduction = Facts(install.facts)[.environment] == ["production"]
         do {
-            let reply = try await credentials.send(stored.bytes, isProduction: isProduction, configuration.policy.vendors, at: services.clock())
+            let reply = try await credentials.send(
+                stored.bytes, isProduction: isProduction, configuration.policy.vendors, at: services.clock())
             guard reply.status == 200 else { return .failure(Self.setback(reply)) }
-            guard let bytes = reply.body.wrappedBase64Decoded, let key = install.attestKey else { throw Malformed("the reply is not base64") }
-            let receipt = try configuration.attestations.receipts.verify(bytes, appID: install.appID ?? "", publicKey: key, at: services.clock())
+            guard let bytes = reply.body.wrappedBase64Decoded, let key = install.attestKey else {
+                throw Malformed("the reply is not base64")
+            }
+            let receipt = try configuration.attestations.receipts.verify(
+                bytes, appID: install.appID ?? "", publicKey: key, at: services.clock())
             guard receipt.kind == "RECEIPT" else { throw Malformed("the reply is not a refreshed receipt") }
             return .success(receipt)
         } catch {
@@ -116,7 +130,9 @@ struct ReceiptRefresher {
         case 304: return ofThisReceipt("it is too early for a new receipt")
         case 400: return ofThisReceipt("Apple answered 400 \(reply.body.text.clipped(to: 60))")
         case 404: return ofThisReceipt("Apple has no data for this receipt")
-        case 401: return Setback(name: "401", detail: "Apple refuses the token; check team_id, key_id and that the key has DeviceCheck")
+        case 401:
+            return Setback(
+                name: "401", detail: "Apple refuses the token; check team_id, key_id and that the key has DeviceCheck")
         case 429: return Setback(name: "429", detail: "Apple asks for fewer requests; lower fraud_metric.rate")
         default: return Setback(name: reply.status >= 500 ? "5xx" : "other", detail: "Apple answered \(reply.status)")
         }
@@ -128,7 +144,9 @@ struct ReceiptRefresher {
         if let metric = receipt.riskMetric {
             try await store.modifyInstall(install.id) { $0.facts[Fact.fraudMetric.rawValue] = [String(metric)] }
             if metric > policy.alerts.fraudMetric {
-                worker.raise(.fraudMetric, app: install.app, install: install.id, "expected at most \(policy.alerts.fraudMetric) keys on a device, saw \(metric)")
+                worker.raise(
+                    .fraudMetric, app: install.app, install: install.id,
+                    "expected at most \(policy.alerts.fraudMetric) keys on a device, saw \(metric)")
             }
         }
         // Soon after the window opens, and spread out, but never past its middle.

@@ -8,11 +8,15 @@ struct StoredReceipt {
     /// Attempts since the last success.
     var failures: Int = 0
 
-    init(_ receipt: VerifiedReceipt) { (bytes, expires) = (receipt.bytes, receipt.expires ?? receipt.created + .days(90)) }
+    init(_ receipt: VerifiedReceipt) {
+        (bytes, expires) = (receipt.bytes, receipt.expires ?? receipt.created + .days(90))
+    }
 
     init?(json: JSON) {
         guard let bytes = json["receipt"].string?.base64Decoded, let expires = json["expires"].int else { return nil }
-        (self.bytes, self.expires, failures) = (bytes, Timestamp(milliseconds: expires), min(json["failures"].int ?? 0, 1000))
+        (self.bytes, self.expires, failures) = (
+            bytes, Timestamp(milliseconds: expires), min(json["failures"].int ?? 0, 1000)
+        )
     }
 
     var json: JSON { .of(["receipt": bytes.base64, "expires": expires.milliseconds, "failures": failures]) }

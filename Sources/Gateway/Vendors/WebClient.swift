@@ -24,7 +24,9 @@ final class WebClient: @unchecked Sendable {
         var json: JSON { (try? JSON(parsing: body)) ?? .null }
 
         func header(_ name: String) -> String? {
-            head.split { $0 == 10 || $0 == 13 }.compactMap { $0.text.cut(at: ":") }.last { $0.before.lowercased() == name }?.after.trimmed
+            head.split { $0 == 10 || $0 == 13 }.compactMap { $0.text.cut(at: ":") }.last {
+                $0.before.lowercased() == name
+            }?.after.trimmed
         }
     }
 
@@ -52,7 +54,10 @@ final class WebClient: @unchecked Sendable {
     private func run() {
         var (active, count): ([UnsafeMutableRawPointer?: Transfer], Int32) = ([:], 0)
         while true {
-            for transfer in submitted.withLock({ list in defer { list = [] }; return list }) {
+            for transfer in submitted.withLock({ list in
+                defer { list = [] }
+                return list
+            }) {
                 transfer.prepare()
                 if curl_multi_add_handle(multi, transfer.easy) == CURLM_OK {
                     active[transfer.easy] = transfer
@@ -92,7 +97,9 @@ final class WebClient: @unchecked Sendable {
             shim_set_number(easy, CURLOPT_TIMEOUT_MS, request.timeout.milliseconds)
             // No proxy can reach this machine's own loopback or metadata service.
             let host = WebAddress(request.url)?.endpoint.host ?? ""
-            if request.isDirect || host == "localhost" || IPAddress(host)?.isLoopback == true { shim_set_text(easy, CURLOPT_PROXY, "") }
+            if request.isDirect || host == "localhost" || IPAddress(host)?.isLoopback == true {
+                shim_set_text(easy, CURLOPT_PROXY, "")
+            }
             if let bytes = request.body {
                 shim_set_number(easy, CURLOPT_POSTFIELDSIZE, bytes.count)
                 shim_set_pointer(easy, CURLOPT_COPYPOSTFIELDS, bytes + [0])
@@ -105,7 +112,8 @@ final class WebClient: @unchecked Sendable {
             let reply = Reply(status: easy == nil ? 0 : shim_status(easy), body: body.bytes, head: head.bytes)
             curl_easy_cleanup(easy)
             curl_slist_free_all(list)
-            let cause = result == CURLE_WRITE_ERROR ? "the reply is too large" : String(cString: curl_easy_strerror(result))
+            let cause =
+                result == CURLE_WRITE_ERROR ? "the reply is too large" : String(cString: curl_easy_strerror(result))
             continuation.resume(with: result == CURLE_OK ? .success(reply) : .failure(SocketError.failed(cause)))
         }
     }

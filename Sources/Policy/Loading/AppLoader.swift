@@ -11,7 +11,9 @@ extension App {
                 app.debug = (section["debug"]?.items(allowingNone: true) ?? []).compactMap {
                     $0.section { DebugCredential($0, identities) }
                 }
-                if value.entries.isEmpty { value.report("`\(name)` has no platform", fix: "add `apple`, `android` or `debug`") }
+                if value.entries.isEmpty {
+                    value.report("`\(name)` has no platform", fix: "add `apple`, `android` or `debug`")
+                }
             }
             return app
         }
@@ -34,7 +36,8 @@ extension App.Apple {
         for item in section.require("app_ids", example: "[ABCDE12345.com.example.shop]")?.items() ?? [] {
             let id = item.parse("the ten-character App ID prefix, a dot and the bundle ID") { text -> String? in
                 guard let (prefix, bundle) = text.cut(at: "."), prefix.utf8.count == 10, !bundle.isEmpty,
-                    prefix.utf8.allSatisfy({ $0.isDigit || $0.isLetter && $0 != $0.lowercased }), Self.isBundleName(bundle)
+                    prefix.utf8.allSatisfy({ $0.isDigit || $0.isLetter && $0 != $0.lowercased }),
+                    Self.isBundleName(bundle)
                 else { return nil }
                 return text
             }
@@ -69,7 +72,8 @@ extension App.Android {
     fileprivate init(_ section: Section, _ identities: Identities) {
         self.init()
         if let value = section.require("package", example: "com.example.shop") {
-            package = value.parse("a package name such as com.example.shop") { App.Apple.isBundleName($0) ? $0 : nil } ?? ""
+            package =
+                value.parse("a package name such as com.example.shop") { App.Apple.isBundleName($0) ? $0 : nil } ?? ""
             identities.claim(package, by: value)
         }
         certificates = section.require("certificates", example: "[\"9D:2A:…\"]")?.items().compactMap(\.digest) ?? []

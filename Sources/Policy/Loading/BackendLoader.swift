@@ -3,7 +3,9 @@ import Primitives
 extension ClientTLS {
     fileprivate init(_ section: Section) {
         self.init(authority: section["ca"]?.file, serverName: section["server_name"]?.text)
-        if [section["certificate"], section["key"]].contains(where: { $0 != nil }) { identity = CertificateFiles(section) }
+        if [section["certificate"], section["key"]].contains(where: { $0 != nil }) {
+            identity = CertificateFiles(section)
+        }
     }
 }
 
@@ -53,7 +55,9 @@ extension StorePolicy {
             value.section { redis.read($0) }
         } else if let text = value.text, text.lowercased().hasPrefix("sqlite:") {
             let path = String(text.dropFirst(text.dropFirst(7).hasPrefix("//") ? 9 : 7))
-            if path.isEmpty || path.hasPrefix(":") { value.report("the store needs a file", fix: "write sqlite:attestgate.db") }
+            if path.isEmpty || path.hasPrefix(":") {
+                value.report("the store needs a file", fix: "write sqlite:attestgate.db")
+            }
             self = .sqlite(path: value.resolved(path))
             return
         } else {
@@ -74,7 +78,8 @@ extension StorePolicy.Redis {
         section.read("database", into: &database) { $0.number(in: 0...65535) }
         section.read("key_prefix", into: &keyPrefix) { value in
             value.parse("at most 64 letters, digits and : . _ -") { text in
-                text.utf8.count <= 64 && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || ":._-".utf8.contains($0) } ? text : nil
+                text.utf8.count <= 64 && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || ":._-".utf8.contains($0) }
+                    ? text : nil
             }
         }
         guard let settings = section["tls"] else { return }
@@ -84,7 +89,8 @@ extension StorePolicy.Redis {
 
     /// Takes in `redis[s]://[[user]:password@]host[:port][/database]`; nil if it is not that.
     fileprivate mutating func add(url: String) -> Void? {
-        guard let (scheme, slashed) = url.cut(at: ":"), ["redis", "rediss"].contains(scheme.lowercased()), slashed.hasPrefix("//")
+        guard let (scheme, slashed) = url.cut(at: ":"), ["redis", "rediss"].contains(scheme.lowercased()),
+            slashed.hasPrefix("//")
         else { return nil }
         var rest = slashed.dropFirst(2)
         if let at = rest.lastIndex(of: "@") {
@@ -93,7 +99,8 @@ extension StorePolicy.Redis {
             rest = rest[rest.index(after: at)...]
         }
         let (authority, number) = rest.cut(at: "/") ?? (String(rest), "")
-        guard let endpoint = Endpoint(authority, defaultPort: 6379), let index = number.isEmpty ? database : number.slice.decimal
+        guard let endpoint = Endpoint(authority, defaultPort: 6379),
+            let index = number.isEmpty ? database : number.slice.decimal
         else { return nil }
         (seeds, database) = (seeds + [endpoint], index)
         if scheme.lowercased() == "rediss" { tls = ClientTLS() }

@@ -7,7 +7,9 @@ package struct Position: Comparable, Hashable, Sendable, CustomStringConvertible
     /// For a failure that no line of the file caused.
     package static let nowhere: Position = Position(file: "policy", line: 1, column: 1)
 
-    package static func < (left: Position, right: Position) -> Bool { (left.line, left.column) < (right.line, right.column) }
+    package static func < (left: Position, right: Position) -> Bool {
+        (left.line, left.column) < (right.line, right.column)
+    }
 
     package var description: String { "\(file):\(line):\(column)" }
 }
@@ -37,7 +39,9 @@ package struct PolicyError: Error, CustomStringConvertible {
     }
 
     package var description: String {
-        let lines = entries.prefix(Self.maximumShown).sorted { $0.position < $1.position }.map { "\($0.position): \($0.text.printable)" }
+        let lines = entries.prefix(Self.maximumShown).sorted { $0.position < $1.position }.map {
+            "\($0.position): \($0.text.printable)"
+        }
         return (lines + (entries.count > Self.maximumShown ? ["and more"] : [])).joined(separator: "\n")
     }
 }

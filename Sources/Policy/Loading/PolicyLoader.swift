@@ -14,12 +14,14 @@ extension Policy {
     ) throws(PolicyError) -> (policy: Policy, keys: Set<String>) {
         let directory = path.lastIndex(of: "/").map { String(path[...$0]) } ?? ""
         let context = LoadContext(directory: directory, environment: environment)
-        let root = Value(node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
+        let root = Value(
+            node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
         var policy = Policy()
         if root.isMap {
             root.section { policy.read($0) }
         } else {
-            root.report("the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
+            root.report(
+                "the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
         }
         guard context.errors.isEmpty else { throw context.errors }
         return (policy, context.keys)
@@ -48,7 +50,8 @@ extension Policy {
         top["alerts"]?.section { alerts.read($0) }
         top["vendors"]?.section { vendors.read($0) }
 
-        let upstreamList = forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]
+        let upstreamList =
+            forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]
         upstreams = upstreamList?.named.map(UpstreamPolicy.init) ?? []
         apps = top.require("apps", example: "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}").map(App.all) ?? []
         tiers = top["tiers"].map(Tiers.init) ?? .standard
@@ -64,7 +67,8 @@ extension Policy {
         }
         top.read("proxy_protocol", into: &usesProxyProtocol, \.flag)
         if usesProxyProtocol, trustedProxies.isEmpty {
-            top["proxy_protocol"]?.report("anyone could claim any address", fix: "list the load balancers in `trusted_proxies`")
+            top["proxy_protocol"]?.report(
+                "anyone could claim any address", fix: "list the load balancers in `trusted_proxies`")
         }
         certificates = (top["tls"]?.items() ?? []).compactMap { $0.section { CertificateFiles($0) } }
         forwardAuth = (top["forward_auth"]?.items() ?? []).compactMap { $0.section(ForwardAuth.init) }
@@ -100,7 +104,9 @@ extension Policy.Admin {
         if value.isMap {
             value.section { section in
                 address = section.require("listen", example: "127.0.0.1:9901")?.listenAddress
-                secret = section["token"]?.parse("16 characters or more", isSecret: true) { $0.utf8.count >= 16 ? $0 : nil }
+                secret = section["token"]?.parse("16 characters or more", isSecret: true) {
+                    $0.utf8.count >= 16 ? $0 : nil
+                }
             }
         }
         guard let address else { return nil }

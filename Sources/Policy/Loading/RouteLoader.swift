@@ -10,12 +10,14 @@ extension RouteTable {
             list.report("there are more than \(Self.maximumRoutes) routes", fix: "join some with * or **")
         }
         var names: Set<String> = []
-        self.init(items.prefix(Self.maximumRoutes).compactMap { $0.section { Route($0, in: policy, takenNames: &names) } })
+        self.init(
+            items.prefix(Self.maximumRoutes).compactMap { $0.section { Route($0, in: policy, takenNames: &names) } })
         for (index, route) in all.enumerated() {
             guard let earlier = shadow(of: index) else { continue }
             list.context.errors.add(
                 "the route `\(route.path.text)` is unreachable, because `\(earlier.path.text)` on line "
-                    + "\(earlier.position.line) matches first; move it above that one, or take it out", at: route.position)
+                    + "\(earlier.position.line) matches first; move it above that one, or take it out",
+                at: route.position)
         }
     }
 }
@@ -28,19 +30,26 @@ extension Route {
                 !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.is("-") } ? text.uppercased() : nil
             }
         }
-        let hosts = section["hosts"]?.items().compactMap { $0.parse("a host name, without scheme or wildcard", RouteTable.hostName) }
+        let hosts = section["hosts"]?.items().compactMap {
+            $0.parse("a host name, without scheme or wildcard", RouteTable.hostName)
+        }
         let given = section["name"]?.identifier
         let (demands, forwarding) = (Demands(section, in: policy), Forwarding(section, path: path, in: policy))
         guard let path, written?.isEmpty != true, hosts?.isEmpty != true else { return nil }
 
         // Routes may share a path, and then their methods and hosts tell them apart.
-        let fuller = [written?.joined(separator: ","), (hosts?.joined(separator: ",") ?? "") + path.text].compactMap { $0 }
+        let fuller = [written?.joined(separator: ","), (hosts?.joined(separator: ",") ?? "") + path.text].compactMap {
+            $0
+        }
         let name = given ?? (takenNames.contains(path.text) ? fuller.joined(separator: " ") : path.text)
         let isNew = takenNames.insert(name).inserted
-        if !isNew, given != nil { section["name"]?.report("another route is named `\(name)`", fix: "choose another name") }
+        if !isNew, given != nil {
+            section["name"]?.report("another route is named `\(name)`", fix: "choose another name")
+        }
         self.init(
             name: isNew ? name : "\(name) #\(takenNames.count)", position: section.whole.node.position, path: path,
-            methods: written.map { Set($0 + ($0.contains("GET") ? ["HEAD"] : [])) }, hosts: hosts.map(Set.init), demands: demands,
+            methods: written.map { Set($0 + ($0.contains("GET") ? ["HEAD"] : [])) }, hosts: hosts.map(Set.init),
+            demands: demands,
             forwarding: forwarding)
     }
 }
@@ -54,7 +63,9 @@ extension Route.Demands {
         apps = section["apps"]?.items().compactMap { $0.choice(of: policy.apps.map(\.name)) }
         section.read("step_up", into: &allowsStepUp, \.flag)
         section.read("mode", into: &enforcedShare) { $0.parse("enforce, observe, or a share such as 25%", Self.share) }
-        section.read("on_outage", into: &forwardsOnOutage) { $0.choice(of: ["deny", "forward"]).map { $0 == "forward" } }
+        section.read("on_outage", into: &forwardsOnOutage) {
+            $0.choice(of: ["deny", "forward"]).map { $0 == "forward" }
+        }
         section.read("rate_limit", into: &rateLimits) { Self.rates($0, tiers: tiers) }
         maxAttestationAge = section["max_attestation_age"]?.duration
         grants = section["grants"].flatMap(Route.Grants.init)
@@ -62,25 +73,31 @@ extension Route.Demands {
 
         if proof == .none {
             for key in ["tier", "apps", "step_up", "rate_limit", "max_attestation_age", "grants"] {
-                section[key]?.report("`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")
+                section[key]?.report(
+                    "`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")
             }
         } else if section["tier"] == nil, !tiers.contains(tier) {
             section.whole.report(
                 "the default tier `standard` is not among this policy's tiers", fix: "give this route a `tier`")
         }
         if proof == .attested, grants != nil {
-            section["grants"]?.report("a grant cannot bring fresh evidence", fix: "use `proof: signed`, or take `grants` out")
+            section["grants"]?.report(
+                "a grant cannot bring fresh evidence", fix: "use `proof: signed`, or take `grants` out")
         }
     }
 
     private static func share(_ text: String) -> Int? {
         if let named = ["enforce": 10000, "observe": 0][text.lowercased()] { return named }
-        guard text.hasSuffix("%"), let percent = Double(text.dropLast().trimmed), (0...100).contains(percent) else { return nil }
+        guard text.hasSuffix("%"), let percent = Double(text.dropLast().trimmed), (0...100).contains(percent) else {
+            return nil
+        }
         return Int((percent * 100).rounded())
     }
 
     private static func rates(_ value: Value, tiers: [String]) -> [String: Rate]? {
-        guard value.isMap else { return value.rate.map { rate in Dictionary(tiers.map { ($0, rate) }) { first, _ in first } } }
+        guard value.isMap else {
+            return value.rate.map { rate in Dictionary(tiers.map { ($0, rate) }) { first, _ in first } }
+        }
         var rates: [String: Rate] = [:]
         for (key, rate) in value.entries {
             if let tier = key.choice(of: tiers) { rates[tier] = rate.rate }
@@ -107,7 +124,8 @@ extension Route.CORS {
         origins = (section.require("origins", example: "[https://app.example.com]")?.items() ?? []).compactMap { item in
             item.parse("an origin such as https://app.example.com or capacitor://localhost, or \"*\"") { text in
                 let parts = text.pieces("/")
-                return text == "*" || parts.count == 3 && parts[0].hasSuffix(":") && !text.contains("*") ? text.lowercased() : nil
+                return text == "*" || parts.count == 3 && parts[0].hasSuffix(":") && !text.contains("*")
+                    ? text.lowercased() : nil
             }
         }
         section.read("credentials", into: &allowsCredentials, \.flag)
@@ -128,7 +146,8 @@ extension Route.Forwarding {
         section.read("strip_prefix", into: &stripPrefix, \.pathPrefix)
         section.read("add_prefix", into: &addPrefix, \.pathPrefix)
         if let path, !(path.text + "/").hasPrefix(stripPrefix.text + "/") {
-            section["strip_prefix"]?.report("the route's path does not start with this", fix: "give whole leading segments of it")
+            section["strip_prefix"]?.report(
+                "the route's path does not start with this", fix: "give whole leading segments of it")
         }
     }
 }

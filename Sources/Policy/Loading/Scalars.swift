@@ -24,7 +24,10 @@ extension Value {
     }
 
     func size(in range: ClosedRange<Int>) -> Int? {
-        let units = ["": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "kb": 1000, "mb": 1_000_000, "gb": 1_000_000_000]
+        let units = [
+            "": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "kb": 1000, "mb": 1_000_000,
+            "gb": 1_000_000_000,
+        ]
         return parse("a size such as 64KiB or 1MiB, from \(range.lowerBound) to \(range.upperBound) bytes") { text in
             let digits = text.slice.prefix(while: \.isDigit)
             guard let count = digits.decimal, let unit = units[text.dropFirst(digits.count).trimmed.lowercased()],
@@ -37,7 +40,8 @@ extension Value {
     var rate: Rate? {
         parse("a rate such as 80/s, 60/m or 1000/h") { text in
             guard let (count, unit) = text.cut(at: "/"), let count = count.trimmed.slice.decimal,
-                (1...1_000_000_000).contains(count), let period = TimeSpan(unit.trimmed) ?? TimeSpan("1" + unit.trimmed),
+                (1...1_000_000_000).contains(count),
+                let period = TimeSpan(unit.trimmed) ?? TimeSpan("1" + unit.trimmed),
                 period > .zero, period <= .days(365)
             else { return nil }
             return Rate(count: count, period: period)
@@ -47,10 +51,13 @@ extension Value {
     /// One of `names`, in any case.
     func choice(of names: [String]) -> String? {
         parse("") { text in
-            if let match = names.first(where: { $0 == text }) ?? names.first(where: { $0.lowercased() == text.lowercased() }) {
+            if let match = names.first(where: { $0 == text })
+                ?? names.first(where: { $0.lowercased() == text.lowercased() })
+            {
                 return match
             }
-            let fix = text.nearest(in: names).map { "did you mean `\($0)`?" } ?? "use one of \(names.joined(separator: ", "))"
+            let fix =
+                text.nearest(in: names).map { "did you mean `\($0)`?" } ?? "use one of \(names.joined(separator: ", "))"
             throw Problem("`\(name)` cannot be `\(text.clipped(to: 80))`", fix: names.isEmpty ? "define it first" : fix)
         }
     }
@@ -75,7 +82,9 @@ extension Value {
 
     var url: WebAddress? { parse("a URL that starts with http:// or https://", isSecret: true) { WebAddress($0) } }
 
-    var file: FileReference? { parse("a file's path") { $0.isEmpty ? nil : FileReference(path: resolved($0), position: node.position) } }
+    var file: FileReference? {
+        parse("a file's path") { $0.isEmpty ? nil : FileReference(path: resolved($0), position: node.position) }
+    }
     var files: [FileReference] { items().compactMap(\.file) }
 
     func resolved(_ path: String) -> String { path.hasPrefix("/") ? path : context.directory + path }

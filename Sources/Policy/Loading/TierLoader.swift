@@ -27,7 +27,9 @@ extension Tiers {
         for item in list.items() {
             guard let tier = item.section(Tier.init) else { continue }
             if tier.name == Self.debug || tiers.contains(where: { $0.name == tier.name }) {
-                item.report("the tier name `\(tier.name)` is taken", fix: "choose another; `debug` always exists, below the rest")
+                item.report(
+                    "the tier name `\(tier.name)` is taken",
+                    fix: "choose another; `debug` always exists, below the rest")
             }
             tiers.append(tier)
         }
@@ -48,7 +50,9 @@ extension Tier {
         let name = section.require("name", example: "standard")?.identifier
         let entries = Self.entries(section)
         let observed = section["observe"]?.section(Self.entries) ?? [:]
-        if entries.isEmpty { section.whole.report("this tier is closed to every platform", fix: "add `apple` or `android`") }
+        if entries.isEmpty {
+            section.whole.report("this tier is closed to every platform", fix: "add `apple` or `android`")
+        }
         guard let name else { return nil }
         self.init(name: name, entries: entries, observed: observed)
     }
@@ -70,11 +74,14 @@ extension Condition {
     static func all(_ value: Value, on platform: Platform) -> [Condition] {
         if value.isWord("any") { return [] }
         return value.section { section in
-            if value.entries.isEmpty { value.report("there is no condition here", fix: "write `any` to accept every install") }
+            if value.entries.isEmpty {
+                value.report("there is no condition here", fix: "write `any` to accept every install")
+            }
             return Fact.all(on: platform).compactMap { fact in
                 section[fact.rawValue].map { list in
                     let tests = list.items().compactMap { test($0, of: fact, isNegated: false) }
-                    return Condition(fact: fact, tests: tests.map(\.test), description: tests.map(\.text).joined(separator: " or "))
+                    return Condition(
+                        fact: fact, tests: tests.map(\.test), description: tests.map(\.text).joined(separator: " or "))
                 }
             }
         } ?? []
@@ -87,7 +94,9 @@ extension Condition {
     private static func test(_ value: Value, of fact: Fact, isNegated: Bool) -> (test: Test, text: String)? {
         if value.isMap, !isNegated {
             return value.section { section in
-                let inner = section.require("not", example: "[VALUE]")?.items().compactMap { test($0, of: fact, isNegated: true) }
+                let inner = section.require("not", example: "[VALUE]")?.items().compactMap {
+                    test($0, of: fact, isNegated: true)
+                }
                 return inner.map { (.not($0.map(\.test)), "none of " + $0.map(\.text).joined(separator: ", ")) }
             }
         }
@@ -98,8 +107,12 @@ extension Condition {
             case .choice(let names): value.choice(of: names + ["unreported"]).map(Test.equals)
             case .flag: value.flag.map { .equals(String($0)) }
             case .hex: value.digest.map { .equals($0.hex) }
-            case .text: .equals(["ios": "iphoneos", "ipados": "iphoneos", "macos": "macosx"][text.lowercased()] ?? text.lowercased())
-            case .number, .version: value.parse("a number, or a comparison in quotes such as \">= 120\"") { numeric($0, of: fact) }
+            case .text:
+                .equals(
+                    ["ios": "iphoneos", "ipados": "iphoneos", "macos": "macosx"][text.lowercased()] ?? text.lowercased()
+                )
+            case .number, .version:
+                value.parse("a number, or a comparison in quotes such as \">= 120\"") { numeric($0, of: fact) }
             }
         return found.map { ($0, text) }
     }
@@ -109,7 +122,8 @@ extension Condition {
         let operand = text.dropFirst(comparison?.symbol.count ?? 0).trimmed
         guard let bound = Version(operand), fact.kind == .version || !operand.contains(".") else {
             // A build number may hold letters, and then matches only itself.
-            return fact.kind == .version && text.utf8.first?.isDigit == true && !text.contains(",") ? .equals(text) : nil
+            return fact.kind == .version && text.utf8.first?.isDigit == true && !text.contains(",")
+                ? .equals(text) : nil
         }
         return .compares(bound: bound, accepted: comparison?.accepted ?? [0])
     }

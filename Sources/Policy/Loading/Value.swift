@@ -44,7 +44,8 @@ struct Value {
             }
             let variable = String(rest.prefix { $0 != "}" })
             guard variable.count < rest.count, let found = context.environment(variable), !found.isEmpty else {
-                report("the environment variable \(variable.clipped()) is not set", fix: "set it, or write the value here")
+                report(
+                    "the environment variable \(variable.clipped()) is not set", fix: "set it, or write the value here")
                 return nil
             }
             out += before + found
@@ -69,14 +70,18 @@ struct Value {
     /// The items of a list; anything else counts as a list of one. An empty list is a mistake unless allowed.
     func items(allowingNone: Bool = false) -> [Value] {
         guard case .list(let nodes) = node.content else { return [self] }
-        if nodes.isEmpty, !allowingNone { report("`\(name)` is an empty list", fix: "add an item, or take the key out") }
+        if nodes.isEmpty, !allowingNone {
+            report("`\(name)` is an empty list", fix: "add an item, or take the key out")
+        }
         return nodes.map { Value(node: $0, name: name, context: context) }
     }
 
     /// The entries of a map whose keys the operator chooses.
     var entries: [(key: Value, value: Value)] {
         guard case .map(let entries) = node.content else {
-            report("`\(name)` takes keys with values", fix: "indent `key: value` lines under it, with a space after each colon")
+            report(
+                "`\(name)` takes keys with values",
+                fix: "indent `key: value` lines under it, with a space after each colon")
             return []
         }
         return entries.map {
@@ -133,7 +138,8 @@ final class Section {
             let fix =
                 value.name.contains("\u{a0}")
                 ? "replace the no-break spaces with plain ones"
-                : value.name.nearest(in: asked).map { "did you mean `\($0)`?" } ?? "use one of \(asked.joined(separator: ", "))"
+                : value.name.nearest(in: asked).map { "did you mean `\($0)`?" }
+                    ?? "use one of \(asked.joined(separator: ", "))"
             key.report("unknown key `\(value.name)` in `\(whole.name)`", fix: fix)
         }
         for (key, example) in missing where unknown.isEmpty {

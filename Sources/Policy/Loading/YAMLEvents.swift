@@ -55,18 +55,22 @@ final class YAMLEvents {
         }
     }
 
-    private func position(_ mark: yaml_mark_t) -> Position { Position(file: file, line: mark.line + 1, column: mark.column + 1) }
+    private func position(_ mark: yaml_mark_t) -> Position {
+        Position(file: file, line: mark.line + 1, column: mark.column + 1)
+    }
 
     private var failure: SyntaxError {
         let state = parser.pointee
         let problem = state.problem.map { String(cString: $0) } ?? "unreadable"
         guard state.error == YAML_READER_ERROR else {
             return SyntaxError(
-                problem: problem, context: state.context.map { String(cString: $0) } ?? "", position: position(state.problem_mark))
+                problem: problem, context: state.context.map { String(cString: $0) } ?? "",
+                position: position(state.problem_mark))
         }
         // An encoding error comes with a byte offset only.
         let lines = text.prefix(state.problem_offset).split(separator: 10, omittingEmptySubsequences: false)
         return SyntaxError(
-            problem: problem, context: "encoding", position: Position(file: file, line: lines.count, column: (lines.last?.count ?? 0) + 1))
+            problem: problem, context: "encoding",
+            position: Position(file: file, line: lines.count, column: (lines.last?.count ?? 0) + 1))
     }
 }

@@ -30,7 +30,9 @@ struct YAMLTree {
         var tree = YAMLTree(events: YAMLEvents(bytes, file: file))
         let start = Position(file: file, line: 1, column: 1)
         do {
-            guard bytes.count <= maximumSize else { throw tree.fail("the file is larger than 1 MiB; name the policy file", at: start) }
+            guard bytes.count <= maximumSize else {
+                throw tree.fail("the file is larger than 1 MiB; name the policy file", at: start)
+            }
             let node = try tree.document() ?? Node(content: .null, position: start)
             errors = tree.errors
             return node
@@ -51,7 +53,9 @@ struct YAMLTree {
             if case .streamEnd = event { return found }
             guard case .documentStart = event, let node = try node(depth: 0) else { continue }
             if case .null = node.content { continue }
-            guard found == nil else { throw fail("a second document begins here; keep one policy in a file", at: position) }
+            guard found == nil else {
+                throw fail("a second document begins here; keep one policy in a file", at: position)
+            }
             found = node
         }
     }
@@ -69,7 +73,9 @@ struct YAMLTree {
             node = Node(content: isNull ? .null : .scalar(text), position: position, weight: 1 + text.utf8.count / 64)
         case .alias(let name):
             guard let target = anchors[name] else {
-                throw fail("no anchor is named `\(name.clipped())`; define it earlier, or put a value that starts with * in quotes", at: position)
+                throw fail(
+                    "no anchor is named `\(name.clipped())`; define it earlier, or put a value that starts with * in quotes",
+                    at: position)
             }
             node = target
         case .listStart, .mapStart:
@@ -78,7 +84,8 @@ struct YAMLTree {
                 children.append(child)
                 weight += child.weight
                 guard weight <= Self.maximumWeight else {
-                    throw fail("this expands to more than \(Self.maximumWeight) values; use fewer aliases", at: position)
+                    throw fail(
+                        "this expands to more than \(Self.maximumWeight) values; use fewer aliases", at: position)
                 }
             }
             let content: Node.Content = if case .listStart = event { .list(children) } else { map(of: children) }
@@ -124,7 +131,9 @@ struct YAMLTree {
             return "a tab is used for indentation; indent with spaces"
         }
         let fix =
-            if line.text.contains("\u{a0}") { "replace the no-break spaces with plain ones" } else if line.text.contains("${") {
+            if line.text.contains("\u{a0}") {
+                "replace the no-break spaces with plain ones"
+            } else if line.text.contains("${") {
                 "put ${NAME} in quotes inside [ ] or { }"
             } else if error.context.contains("alias") || error.context.contains("block scalar") {
                 "put a value that starts with * or > in quotes"

@@ -3,29 +3,41 @@ import Primitives
 /// Something that evidence or history says about an install.
 package enum Fact: String, CaseIterable, Sendable {
     case environment, launch, os
-    case bundleVersion = "bundle_version", osVersion = "os_version", macSecure = "mac_secure", fraudMetric = "fraud_metric"
+    case bundleVersion = "bundle_version"
+    case osVersion = "os_version"
+    case macSecure = "mac_secure"
+    case fraudMetric = "fraud_metric"
 
     case app, device, license, activity, testing
-    case versionCode = "version_code", sdkVersion = "sdk_version", playProtect = "play_protect", accessRisk = "access_risk"
+    case versionCode = "version_code"
+    case sdkVersion = "sdk_version"
+    case playProtect = "play_protect"
+    case accessRisk = "access_risk"
 
     case key, boot, provisioning
-    case bootKey = "boot_key", patchAge = "patch_age"
+    case bootKey = "boot_key"
+    case patchAge = "patch_age"
 
-    case userInstalls = "user_installs", installUsers = "install_users"
+    case userInstalls = "user_installs"
+    case installUsers = "install_users"
 
     package enum Kind: Equatable {
         case choice([String])
         case flag, number, version, text, hex
     }
 
-    package static let fromApple: [Fact] = [.environment, .launch, .bundleVersion, .os, .osVersion, .macSecure, .fraudMetric]
+    package static let fromApple: [Fact] = [
+        .environment, .launch, .bundleVersion, .os, .osVersion, .macSecure, .fraudMetric,
+    ]
     package static let fromPlay: [Fact] = [
         .app, .device, .license, .versionCode, .sdkVersion, .playProtect, .accessRisk, .activity, .testing,
     ]
     package static let fromKeyAttestation: [Fact] = [.key, .boot, .bootKey, .provisioning, .patchAge]
 
     package static func all(on platform: Platform) -> [Fact] {
-        (platform == .apple ? fromApple : platform == .android ? fromPlay + fromKeyAttestation : []) + [.userInstalls, .installUsers]
+        (platform == .apple ? fromApple : platform == .android ? fromPlay + fromKeyAttestation : []) + [
+            .userInstalls, .installUsers,
+        ]
     }
 
     package var kind: Kind {

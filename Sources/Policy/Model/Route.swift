@@ -74,7 +74,8 @@ package final class Route: Sendable {
     package let forwarding: Forwarding
 
     init(
-        name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?, demands: Demands,
+        name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?,
+        demands: Demands,
         forwarding: Forwarding
     ) {
         (self.name, self.position, self.path, self.methods, self.hosts) = (name, position, path, methods, hosts)
@@ -83,6 +84,7 @@ package final class Route: Sendable {
 
     /// A nil method or host stands for one that no route names.
     func applies(toMethod method: String?, host: String?) -> Bool {
-        (methods.map { method.map($0.contains) ?? false } ?? true) && (hosts.map { host.map($0.contains) ?? false } ?? true)
+        (methods.map { method.map($0.contains) ?? false } ?? true)
+            && (hosts.map { host.map($0.contains) ?? false } ?? true)
     }
 }

@@ -13,7 +13,8 @@ package struct Condition: Sendable, CustomStringConvertible {
             switch self {
             case .unreported: values.isEmpty
             case .equals(let expected): values.contains(expected)
-            case .compares(let bound, let accepted): values.contains { Version($0).map { accepted.contains($0.order(to: bound)) } ?? false }
+            case .compares(let bound, let accepted):
+                values.contains { Version($0).map { accepted.contains($0.order(to: bound)) } ?? false }
             case .not(let tests): !values.isEmpty && !tests.contains { $0.holds(for: values) }
             }
         }
@@ -95,7 +96,9 @@ package struct Tiers: Sendable {
 
     /// Whether any condition looks at this fact.
     package func mention(_ fact: Fact) -> Bool {
-        all.contains { tier in [tier.entries, tier.observed].flatMap(\.values).joined().joined().contains { $0.fact == fact } }
+        all.contains { tier in
+            [tier.entries, tier.observed].flatMap(\.values).joined().joined().contains { $0.fact == fact }
+        }
     }
 
     package subscript(name: String) -> Tier? { all.first { $0.name == name } }
@@ -111,7 +114,9 @@ package struct Tiers: Sendable {
         guard let missed = self[name]?.shortfalls(of: facts, on: platform) else {
             return ("platform", "\(name) is closed to \(platform.rawValue)")
         }
-        guard let first = missed.first else { return ("renewal_pending", "the facts have changed since the token was made") }
+        guard let first = missed.first else {
+            return ("renewal_pending", "the facts have changed since the token was made")
+        }
         return (first.condition.fact.rawValue, missed.map(\.description).joined(separator: "; "))
     }
 }

@@ -17,7 +17,9 @@ package struct PathPattern: Sendable {
         let path = text.slice
         guard path.first?.is("/") == true else { throw Problem("a path must start with /", fix: "write /\(text)") }
         guard path.count <= 1024, path.allSatisfy({ $0 > 0x20 && $0 < 0x7f && !$0.is("?") && !$0.is("#") }) else {
-            throw Problem("a path cannot hold a query, a space or a character beyond ASCII", fix: "write it as it is sent, with %XX")
+            throw Problem(
+                "a path cannot hold a query, a space or a character beyond ASCII",
+                fix: "write it as it is sent, with %XX")
         }
         guard !PathReading.isTreacherous(path) else {
             throw Problem("no request with a dot segment, backslash or NUL is served", fix: "take it out")

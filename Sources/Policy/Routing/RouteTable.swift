@@ -42,7 +42,8 @@ package struct RouteTable: Sendable {
         for reading in readings {
             let segments = reading.segments(of: path)
             for method in methods {
-                guard case let other = first(method: method, host: host, segments: segments, as: reading), other !== asSent
+                guard case let other = first(method: method, host: host, segments: segments, as: reading),
+                    other !== asSent
                 else { continue }
                 return .ambiguous(
                     "as sent it selects \(asSent?.name ?? "no route"), read leniently \(other?.name ?? "no route")")
@@ -52,7 +53,8 @@ package struct RouteTable: Sendable {
     }
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathReading) -> Route? {
-        for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host) {
+        for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host)
+        {
             return route
         }
         return nil
@@ -69,7 +71,9 @@ package struct RouteTable: Sendable {
         let wider = all[..<index].filter { $0.path.covers(route.path) }
         let methods: [String?] = route.methods.map(Array.init) ?? [nil]
         let hosts: [String?] = route.hosts.map(Array.init) ?? (namedHosts.isEmpty ? [nil] : Array(namedHosts))
-        let takers = methods.flatMap { method in hosts.map { host in wider.first { $0.applies(toMethod: method, host: host) } } }
+        let takers = methods.flatMap { method in
+            hosts.map { host in wider.first { $0.applies(toMethod: method, host: host) } }
+        }
         return takers.contains { $0 == nil } ? nil : takers.compactMap { $0 }.min { $0.position < $1.position }
     }
 }

@@ -1,10 +1,13 @@
 /// One ASN.1 element. Reads BER, because real phones and Apple's receipts break DER.
 package struct BER: Sendable {
     package enum Universal: Int {
-        case boolean = 1, integer, bitString, octetString, null, objectIdentifier
+        case boolean = 1
+        case integer, bitString, octetString, null, objectIdentifier
         case enumerated = 10
-        case sequence = 16, set
-        case utcTime = 23, generalizedTime
+        case sequence = 16
+        case set
+        case utcTime = 23
+        case generalizedTime
     }
 
     /// How far indefinite lengths and split strings may nest. Receipts need six.

@@ -29,7 +29,9 @@ package final class File: Sendable {
         self.init(descriptor: descriptor, path: path)
     }
 
-    package convenience init(reading path: String) throws { try self.init(path, flags: O_RDONLY, mode: 0, verb: "read") }
+    package convenience init(reading path: String) throws {
+        try self.init(path, flags: O_RDONLY, mode: 0, verb: "read")
+    }
 
     /// Makes a new file; one that exists is never overwritten. A secret is readable by its owner alone.
     package convenience init(creating path: String, secret: Bool) throws {

@@ -29,8 +29,11 @@ package final class SimulatedAndroid: SimulatedDevice {
     private let simulation: Simulation
     private let clock: WallClock
 
-    package init(_ simulation: Simulation, sessionKey: PrivateKey? = nil, clock: @escaping WallClock = { .now }) throws {
-        (self.simulation, self.clock, self.sessionKey) = (simulation, clock, try sessionKey ?? PrivateKey(generating: .p256))
+    package init(_ simulation: Simulation, sessionKey: PrivateKey? = nil, clock: @escaping WallClock = { .now }) throws
+    {
+        (self.simulation, self.clock, self.sessionKey) = (
+            simulation, clock, try sessionKey ?? PrivateKey(generating: .p256)
+        )
     }
 
     /// Unlocks the bootloader, which costs the device its labels but the basic one.
@@ -43,7 +46,8 @@ package final class SimulatedAndroid: SimulatedDevice {
         .of([
             "platform": "android", "package": package,
             "integrity_token": tokens == .none ? nil : try evidence(over: "enroll.\(challenge).\(thumbprint)".bytes),
-            "key_attestation": sendsChain ? try chain(challenge: hash(of: "enroll.\(challenge)".bytes)).map(\.der.base64) : nil,
+            "key_attestation": sendsChain
+                ? try chain(challenge: hash(of: "enroll.\(challenge)".bytes)).map(\.der.base64) : nil,
         ])
     }
 
@@ -65,7 +69,10 @@ package final class SimulatedAndroid: SimulatedDevice {
             return [try root.issue(.init(name: "Impostor CA", isAuthority: true)), root]
         }
         guard isRemotelyProvisioned || defect == .expiredCertificate else {
-            return [usesStrongBox ? simulation.strongBoxBatch : simulation.teeBatch, simulation.factoryIntermediate, simulation.googleRoot]
+            return [
+                usesStrongBox ? simulation.strongBoxBatch : simulation.teeBatch, simulation.factoryIntermediate,
+                simulation.googleRoot,
+            ]
         }
         var batch = Issuer.Template(name: Bytes.random(16).hex, isAuthority: true)
         batch.subject.append(("2.5.4.10", usesStrongBox ? "StrongBox" : "TEE"))
@@ -76,12 +83,16 @@ package final class SimulatedAndroid: SimulatedDevice {
     private func keyDescription(challenge: Bytes) -> Bytes {
         let level = DER.enumerated(defect == .softwareKey ? 0 : usesStrongBox || defect == .falseStrongBox ? 2 : 1)
         let name = defect == .unknownPackage ? "UnknownPackage" : signedPackage
-        let application = DER.sequence(DER.set([DER.sequence(DER.octets(name), DER.integer(versionCode))]), DER.set([DER.octets(digest)]))
-        let trust = DER.sequence(DER.octets(bootKey), DER.boolean(isLocked), DER.enumerated(bootState), DER.octets(bootKey.sha256))
+        let application = DER.sequence(
+            DER.set([DER.sequence(DER.octets(name), DER.integer(versionCode))]), DER.set([DER.octets(digest)]))
+        let trust = DER.sequence(
+            DER.octets(bootKey), DER.boolean(isLocked), DER.enumerated(bootState), DER.octets(bootKey.sha256))
         let month = clock().description.utf8.filter(\.isDigit).prefix(6).decimal ?? 0
         let hardware = DER.sequence(
-            DER.explicit(1, DER.set([DER.integer(2)])), DER.explicit(2, DER.integer(3)), DER.explicit(3, DER.integer(256)),
-            DER.explicit(702, DER.integer(defect == .importedKey ? 2 : 0)), DER.explicit(704, trust), DER.explicit(705, DER.integer(160_000)),
+            DER.explicit(1, DER.set([DER.integer(2)])), DER.explicit(2, DER.integer(3)),
+            DER.explicit(3, DER.integer(256)),
+            DER.explicit(702, DER.integer(defect == .importedKey ? 2 : 0)), DER.explicit(704, trust),
+            DER.explicit(705, DER.integer(160_000)),
             DER.explicit(706, DER.integer(patchLevel ?? month)))
         return DER.sequence(
             DER.integer(400), level, DER.integer(400), level, DER.octets(challenge), DER.octets(Bytes()),
@@ -95,18 +106,24 @@ package final class SimulatedAndroid: SimulatedDevice {
         let isForged = defect == .badSignature || defect == .untrustedRoot
         guard tokens == .classic else {
             let iv = Bytes.random(12)
-            guard let (sealed, tag) = AES256.seal(verdict.encoded, key: isForged ? .random(32) : simulation.standardTokenKey, iv: iv, header: [])
+            guard
+                let (sealed, tag) = AES256.seal(
+                    verdict.encoded, key: isForged ? .random(32) : simulation.standardTokenKey, iv: iv, header: [])
             else { throw Malformed("cannot seal a token") }
             return (iv + tag + sealed).base64URL
         }
-        let signed = try JWS.sign(header: .of(["alg": "ES256"]), payload: verdict, with: isForged ? sessionKey : simulation.playSigningKey)
+        let signed = try JWS.sign(
+            header: .of(["alg": "ES256"]), payload: verdict, with: isForged ? sessionKey : simulation.playSigningKey)
         return try Self.encrypt(signed, key: simulation.playDecryptionKey)
     }
 
     /// A compact JWE, as classic tokens are.
-    package static func encrypt(_ text: String, key: Bytes, header: JSON = .of(["alg": "A256KW", "enc": "A256GCM"])) throws -> String {
+    package static func encrypt(_ text: String, key: Bytes, header: JSON = .of(["alg": "A256KW", "enc": "A256GCM"]))
+        throws -> String
+    {
         let (header, secret, iv) = (header.encoded.base64URL, Bytes.random(32), Bytes.random(12))
-        guard let wrapped = AES256.wrap(secret, key: key), let (sealed, tag) = AES256.seal(text.bytes, key: secret, iv: iv, header: header.bytes)
+        guard let wrapped = AES256.wrap(secret, key: key),
+            let (sealed, tag) = AES256.seal(text.bytes, key: secret, iv: iv, header: header.bytes)
         else { throw Malformed("cannot seal a token") }
         return ([header] + [wrapped, iv, sealed, tag].map(\.base64URL)).joined(separator: ".")
     }
@@ -116,11 +133,13 @@ package final class SimulatedAndroid: SimulatedDevice {
         var verdict = JSON.of([
             "requestDetails": JSON.of([
                 "requestPackageName": signedPackage, "timestampMillis": String(time.milliseconds),
-                "nonce": tokens == .classic ? hash.base64URL + "=" : nil, "requestHash": tokens == .classic ? nil : hash.base64URL,
+                "nonce": tokens == .classic ? hash.base64URL + "=" : nil,
+                "requestHash": tokens == .classic ? nil : hash.base64URL,
             ]),
             "appIntegrity": JSON.of([
                 "appRecognitionVerdict": defect == .resigned ? "UNRECOGNIZED_VERSION" : recognition,
-                "packageName": isEvaluated ? signedPackage : nil, "certificateSha256Digest": isEvaluated ? [digest.base64URL] : nil,
+                "packageName": isEvaluated ? signedPackage : nil,
+                "certificateSha256Digest": isEvaluated ? [digest.base64URL] : nil,
                 "versionCode": isEvaluated ? String(versionCode) : nil,
             ]),
             "deviceIntegrity": JSON.of(["deviceRecognitionVerdict": labels.isEmpty ? nil : labels]),

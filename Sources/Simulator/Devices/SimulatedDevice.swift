@@ -53,7 +53,8 @@ extension SimulatedDevice {
 
     /// The genuine issuer's name with another key, when the defect is a bad signature.
     func signing(as issuer: Issuer) throws -> Issuer {
-        defect == .badSignature ? Issuer(key: try PrivateKey(generating: .p256), certificate: issuer.certificate) : issuer
+        defect == .badSignature
+            ? Issuer(key: try PrivateKey(generating: .p256), certificate: issuer.certificate) : issuer
     }
 }
 
@@ -64,8 +65,12 @@ package final class DebugDevice: SimulatedDevice {
     package var evidenceMember: String? { nil }
     private let credential: String
 
-    package init(credential: String) throws { (self.credential, sessionKey) = (credential, try PrivateKey(generating: .p256)) }
+    package init(credential: String) throws {
+        (self.credential, sessionKey) = (credential, try PrivateKey(generating: .p256))
+    }
 
-    package func enrolment(challenge: String) throws -> JSON { .of(["platform": "debug", "credential": try evidence(over: [])]) }
+    package func enrolment(challenge: String) throws -> JSON {
+        .of(["platform": "debug", "credential": try evidence(over: [])])
+    }
     package func evidence(over binding: Bytes) throws -> String { defect == nil ? credential : credential + "x" }
 }

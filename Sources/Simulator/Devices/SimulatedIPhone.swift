@@ -30,10 +30,15 @@ package final class SimulatedIPhone: SimulatedDevice {
 
     package var keyID: Bytes { attestKey.p256?.point.sha256 ?? [] }
 
-    private var signedAppID: String { defect == .wrongApp ? appID + ".other" : defect == .resigned ? "OTHERTEAM1" + appID.dropFirst(10) : appID }
+    private var signedAppID: String {
+        defect == .wrongApp ? appID + ".other" : defect == .resigned ? "OTHERTEAM1" + appID.dropFirst(10) : appID
+    }
 
     package func enrolment(challenge: String) throws -> JSON {
-        .of(["platform": "apple", "attestation": try attest(clientDataHash: hash(of: "enroll.\(challenge).\(thumbprint)".bytes)).base64])
+        .of([
+            "platform": "apple",
+            "attestation": try attest(clientDataHash: hash(of: "enroll.\(challenge).\(thumbprint)".bytes)).base64,
+        ])
     }
 
     package func evidence(over binding: Bytes) throws -> String { try assert(clientDataHash: hash(of: binding)).base64 }
@@ -42,23 +47,30 @@ package final class SimulatedIPhone: SimulatedDevice {
     package func attest(clientDataHash: Bytes) throws -> Bytes {
         let data = authenticatorData(counter: defect == .counterNotZero ? 1 : 0, credential: credential)
         let intermediate =
-            defect == .untrustedRoot ? try Issuer(root: "Impostor").issue(.init(name: "Impostor CA", isAuthority: true)) : simulation.appleIntermediate
+            defect == .untrustedRoot
+            ? try Issuer(root: "Impostor").issue(.init(name: "Impostor CA", isAuthority: true))
+            : simulation.appleIntermediate
         let template = leafTemplate(nonce: (data + clientDataHash).sha256)
-        let leaf = try signing(as: intermediate).certify((defect == .wrongKey ? sessionKey : attestKey).publicDER, template)
+        let leaf = try signing(as: intermediate).certify(
+            (defect == .wrongKey ? sessionKey : attestKey).publicDER, template)
 
-        var receipt = SimulatedReceipt(appID: signedAppID, leaf: leaf.der, clientHash: clientDataHash, isProduction: isProduction, created: clock())
+        var receipt = SimulatedReceipt(
+            appID: signedAppID, leaf: leaf.der, clientHash: clientDataHash, isProduction: isProduction, created: clock()
+        )
         var signer = simulation.receiptSigner
         switch defect {
         case .staleReceipt: receipt.created = clock() - .minutes(6)
         case .receiptForOtherKey: receipt.leaf = try intermediate.certify(sessionKey.publicDER, template).der
         case .receiptForOtherApp: receipt.appID += ".other"
         case .receiptForOtherHash: receipt.clientHash = clientDataHash.sha256
-        case .unmarkedReceiptSigner: signer = try simulation.receiptIntermediate.issue(.init(name: "Another Apple service"))
+        case .unmarkedReceiptSigner:
+            signer = try simulation.receiptIntermediate.issue(.init(name: "Another Apple service"))
         case .untrustedReceipt: signer = Issuer(key: sessionKey, certificate: signer.certificate)
         default: break
         }
         let statement = CBOR.of([
-            "x5c": .array([.bytes(leaf.der), .bytes(intermediate.certificate.der)]), "receipt": .bytes(try receipt.signed(by: signer, in: simulation)),
+            "x5c": .array([.bytes(leaf.der), .bytes(intermediate.certificate.der)]),
+            "receipt": .bytes(try receipt.signed(by: signer, in: simulation)),
         ])
         return CBOR.of(["fmt": .text("apple-appattest"), "attStmt": statement, "authData": .bytes(data)]).encoded
     }
@@ -73,9 +85,12 @@ package final class SimulatedIPhone: SimulatedDevice {
     }
 
     private var credential: Bytes {
-        let aaguid = defect == .unknownEnvironment ? "appattestunknown" : isProduction ? "appattest\0\0\0\0\0\0\0" : "appattestdevelop"
+        let aaguid =
+            defect == .unknownEnvironment
+            ? "appattestunknown" : isProduction ? "appattest\0\0\0\0\0\0\0" : "appattestdevelop"
         let key: [(Int, CBOR)] = [
-            (1, .integer(2)), (3, .integer(-7)), (-1, .integer(1)), (-2, .bytes(attestKey.p256?.x ?? [])), (-3, .bytes(attestKey.p256?.y ?? [])),
+            (1, .integer(2)), (3, .integer(-7)), (-1, .integer(1)), (-2, .bytes(attestKey.p256?.x ?? [])),
+            (-3, .bytes(attestKey.p256?.y ?? [])),
         ]
         return aaguid.bytes + [0, 32] + keyID + CBOR.map(key.map { CBOR.Entry(.integer($0), $1) }).encoded
     }
@@ -91,9 +106,13 @@ package final class SimulatedIPhone: SimulatedDevice {
     }
 
     private func leafTemplate(nonce: Bytes) -> Issuer.Template {
-        func tagged(_ values: (Int, Bytes?)...) -> Bytes { DER.sequence(values.compactMap { tag, value in value.map { DER.explicit(tag, DER.octets($0)) } }) }
+        func tagged(_ values: (Int, Bytes?)...) -> Bytes {
+            DER.sequence(values.compactMap { tag, value in value.map { DER.explicit(tag, DER.octets($0)) } })
+        }
         var template = Issuer.Template(name: keyID.hex)
-        (template.notBefore, template.notAfter) = (clock() - .days(1), defect == .expiredCertificate ? clock() - .minutes(1) : clock() + .days(2))
+        (template.notBefore, template.notAfter) = (
+            clock() - .days(1), defect == .expiredCertificate ? clock() - .minutes(1) : clock() + .days(2)
+        )
         template.extensions = [
             ("2.5.29.37", DER.sequence(DER.identifier("1.2.840.113635.100.4.24"))),
             ("1.2.840.113635.100.8.5", tagged((1204, signedAppID.bytes))),

@@ -42,7 +42,8 @@ package struct LoadReport: Sendable {
     package var json: JSON {
         .of([
             "operations": completed, "seconds": seconds, "per_second": throughput,
-            "latency_ms": JSON.object(percentiles.map { JSON.Member($0.name, $0.milliseconds.json) }), "outcomes": outcomes,
+            "latency_ms": JSON.object(percentiles.map { JSON.Member($0.name, $0.milliseconds.json) }),
+            "outcomes": outcomes,
             "unexpected": unexpected, "generator_limit": generatorLimit,
         ])
     }

@@ -27,7 +27,9 @@ package final class LoadRun {
     private var next: Int = 0
     private var late: Int = 0
 
-    package init(_ plan: Plan, client: HTTPClient, on loop: EventLoop, makeDevice: @escaping (Int) throws -> any SimulatedDevice) {
+    package init(
+        _ plan: Plan, client: HTTPClient, on loop: EventLoop, makeDevice: @escaping (Int) throws -> any SimulatedDevice
+    ) {
         (self.plan, self.client, self.loop, self.makeDevice) = (plan, client, loop, makeDevice)
     }
 
@@ -47,7 +49,9 @@ package final class LoadRun {
 
     /// False after waiting out a `rate_limited`.
     private func attempt(until deadline: Deadline, _ work: () async throws -> Void) async throws -> Bool {
-        do { try await work() } catch let refused as SimulatedApp.Refused where refused.description == "rate_limited" && loop.now < deadline {
+        do { try await work() } catch let refused as SimulatedApp.Refused
+            where refused.description == "rate_limited" && loop.now < deadline
+        {
             await loop.sleep(.seconds(min(refused.response.headers["retry-after"]?.decimal ?? 1, 60)))
             return false
         }
@@ -63,7 +67,8 @@ package final class LoadRun {
         if (processorMicroseconds() - processorAtStart) * 10 > elapsed * 9 {
             report.generatorLimit = "the generator used a whole core; run several, on other cores or machines"
         } else if plan.rate > 0, late * 20 > report.completed || report.completed < planned {
-            report.generatorLimit = "\(late) operations left over 10 ms late and \(planned - report.completed) never; "
+            report.generatorLimit =
+                "\(late) operations left over 10 ms late and \(planned - report.completed) never; "
                 + "either the gateway is saturated, or the generator needs more --connections or a core of its own"
         }
     }

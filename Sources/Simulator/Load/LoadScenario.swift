@@ -27,7 +27,9 @@ package enum LoadScenario: String, CaseIterable, Sendable {
     }
 
     /// One operation. Gives what came of it, and whether that was expected.
-    func perform(_ number: Int, as app: SimulatedApp, request: Request) async throws -> (outcome: String, isExpected: Bool) {
+    func perform(_ number: Int, as app: SimulatedApp, request: Request) async throws -> (
+        outcome: String, isExpected: Bool
+    ) {
         func send(_ request: Request, expecting code: String? = nil) async throws -> (String, Bool) {
             let response = try await app.client.send(request)
             return (response.outcome, code.map { $0 == response.outcome } ?? (200..<300).contains(response.status))
@@ -43,7 +45,8 @@ package enum LoadScenario: String, CaseIterable, Sendable {
         case .mix where number % 20 == 5:
             return try await send(app.sign(request, claims: .of(["ath": "forged"])), expecting: "proof_invalid")
         case .mix where number % 20 == 10:
-            return try await send(request.with("X-Attest-Token", Bytes.random(64).base64URL), expecting: "token_invalid")
+            return try await send(
+                request.with("X-Attest-Token", Bytes.random(64).base64URL), expecting: "token_invalid")
         case .mix where number % 20 == 15: return try await send(request, expecting: "credentials_missing")
         default: return try await send(app.sign(request, SimulatedApp.Level(rawValue: rawValue) ?? .signed))
         }

@@ -32,7 +32,9 @@ package final class MockVendors: Sendable {
     private let simulation: Simulation
     private let clock: WallClock
 
-    package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) { (self.simulation, self.clock) = (simulation, clock) }
+    package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) {
+        (self.simulation, self.clock) = (simulation, clock)
+    }
 
     package func with<Value: Sendable>(_ body: (inout State) -> Value) -> Value { state.withLock { body(&$0) } }
 
@@ -41,27 +43,37 @@ package final class MockVendors: Sendable {
     }
 
     private func answer(_ exchange: any Exchange, on loop: EventLoop) async throws {
-            let (request, body) = (exchange.request, try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10)))
-            guard let service = Self.service(at: request.path.text) else { return await exchange.send(Response(status: 404)) }
-            let fault = with { state in
-                state.calls[service, default: 0] += 1
-                return state.faults[service]?.isEmpty == false ? state.faults[service]?.removeFirst() : state.outages[service]
-            }
-            switch fault {
-            case .status(let status): await exchange.send(Self.error(status))
-            case .empty: await exchange.send(Response(status: 200))
-            case .garbage: await exchange.send(Response(type: "text/html", body: "<html>QUJD</html>".bytes))
-            case .silence: await loop.sleep(.seconds(30))
-            case nil: await exchange.send((try? answer(service, request, body)) ?? Self.error(400))
-            }
+        let (request, body) = (
+            exchange.request, try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10))
+        )
+        guard let service = Self.service(at: request.path.text) else {
+            return await exchange.send(Response(status: 404))
+        }
+        let fault = with { state in
+            state.calls[service, default: 0] += 1
+            return state.faults[service]?.isEmpty == false
+                ? state.faults[service]?.removeFirst() : state.outages[service]
+        }
+        switch fault {
+        case .status(let status): await exchange.send(Self.error(status))
+        case .empty: await exchange.send(Response(status: 200))
+        case .garbage: await exchange.send(Response(type: "text/html", body: "<html>QUJD</html>".bytes))
+        case .silence: await loop.sleep(.seconds(30))
+        case nil: await exchange.send((try? answer(service, request, body)) ?? Self.error(400))
+        }
     }
 
     private static func service(at path: String) -> Service? {
-        path.hasSuffix("/token") ? .token : path.hasSuffix(":decodeIntegrityToken") ? .decode : ["/status": .status, "/v1/attestationData": .fraud][path]
+        path.hasSuffix("/token")
+            ? .token
+            : path.hasSuffix(":decodeIntegrityToken")
+                ? .decode : ["/status": .status, "/v1/attestationData": .fraud][path]
     }
 
     private static func error(_ status: Int) -> Response {
-        let names = [400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED"]
+        let names = [
+            400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 429: "RESOURCE_EXHAUSTED",
+        ]
         return Response(status: status, json: .of(["error": JSON.of(["code": status, "status": names[status]])]))
     }
 
@@ -72,13 +84,16 @@ package final class MockVendors: Sendable {
         case .fraud: return try refresh(request, body)
         case .status:
             let (serials, maxAge) = with { ($0.revokedSerials, $0.statusMaxAge) }
-            var response = Response(json: .of(["entries": JSON.object(serials.map { JSON.Member($0, .of(["status": "REVOKED"])) })]))
+            var response = Response(
+                json: .of(["entries": JSON.object(serials.map { JSON.Member($0, .of(["status": "REVOKED"])) })]))
             response.headers.add("Cache-Control", "public, max-age=\(maxAge)")
             return response
         }
     }
 
-    private func accessToken(until seconds: Int) -> String { "\(seconds)." + String(seconds).hmacSHA256(key: simulation.standardTokenKey).base64URL }
+    private func accessToken(until seconds: Int) -> String {
+        "\(seconds)." + String(seconds).hmacSHA256(key: simulation.standardTokenKey).base64URL
+    }
 
     private func issueAccessToken(_ request: RequestHead, _ body: Bytes) throws -> Response {
         if request.method == "GET" {
@@ -89,35 +104,48 @@ package final class MockVendors: Sendable {
             let claims = try assertion.payload()
             _ = try assertion.header(algorithm: "RS256")
             guard form.query("grant_type") == "urn:ietf:params:oauth:grant-type:jwt-bearer",
-                PublicKey.decode(simulation.serviceAccountKey.publicDER)?.verifies(assertion.signature, over: assertion.signingInput) == true,
+                PublicKey.decode(simulation.serviceAccountKey.publicDER)?.verifies(
+                    assertion.signature, over: assertion.signingInput) == true,
                 claims["aud"].string == "https://oauth2.googleapis.com/token",
                 claims["scope"].string == "https://www.googleapis.com/auth/playintegrity",
                 (clock().seconds...clock().seconds + 3660).contains(claims["exp"].int ?? 0)
             else { return Response(status: 400, json: .of(["error": "invalid_grant"])) }
         }
-        return Response(json: .of(["access_token": accessToken(until: clock().seconds + 3600), "expires_in": 3600, "token_type": "Bearer"]))
+        return Response(
+            json: .of([
+                "access_token": accessToken(until: clock().seconds + 3600), "expires_in": 3600, "token_type": "Bearer",
+            ]))
     }
 
     private func decode(_ request: RequestHead, _ body: Bytes) throws -> Response {
         let bearer = request.headers["authorization"]?.dropFirst("Bearer ".count).text ?? ""
-        guard let until = Int(bearer.prefix { $0 != "." }), until > clock().seconds, bearer == accessToken(until: until) else { return Self.error(401) }
+        guard let until = Int(bearer.prefix { $0 != "." }), until > clock().seconds, bearer == accessToken(until: until)
+        else { return Self.error(401) }
         let json = try JSON(parsing: body)
         var token = ByteReader((json["integrityToken"].string ?? json["integrity_token"].string)?.base64Decoded ?? [])
         let (iv, tag) = (Bytes(try token.take(12)), Bytes(try token.take(16)))
-        var verdict = try JSON(parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: []) ?? [])
+        var verdict = try JSON(
+            parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: [])
+                ?? [])
         let isRepeat = with { state in
             defer { state.decoded.insert(true, for: tag) }
             return state.decoded.value(for: tag) != nil
         }
         // Google does not refuse a token that it has seen; it wipes the verdict.
-        if isRepeat { (verdict["deviceIntegrity"], verdict["appIntegrity"]) = (.object([]), .of(["appRecognitionVerdict": "UNEVALUATED"])) }
+        if isRepeat {
+            (verdict["deviceIntegrity"], verdict["appIntegrity"]) = (
+                .object([]), .of(["appRecognitionVerdict": "UNEVALUATED"])
+            )
+        }
         return Response(json: .of(["tokenPayloadExternal": verdict]))
     }
 
     private func refresh(_ request: RequestHead, _ body: Bytes) throws -> Response {
-        guard let token = try? JWS(request.headers["authorization"] ?? []), (try? token.header())?["kid"].string == Simulation.appleKeyID,
+        guard let token = try? JWS(request.headers["authorization"] ?? []),
+            (try? token.header())?["kid"].string == Simulation.appleKeyID,
             simulation.appleAuthKey.p256.flatMap(P256Verifier.init).map(token.isSigned) == true,
-            try token.payload()["iss"].string == Simulation.teamID, try token.payload()["iat"].int ?? 0 > clock().seconds - 3600
+            try token.payload()["iss"].string == Simulation.teamID,
+            try token.payload()["iat"].int ?? 0 > clock().seconds - 3600
         else { return Self.error(401) }
         var receipt = try SimulatedReceipt(body.base64Decoded ?? [])
         if receipt.riskMetric != nil, clock() < receipt.created + .days(1) { return Response(status: 304) }
@@ -128,6 +156,7 @@ package final class MockVendors: Sendable {
         }
         // Apple returns the hash as damaged text.
         (receipt.created, receipt.clientHash) = (clock(), receipt.clientHash.text.bytes)
-        return Response(type: "base64", body: try receipt.signed(by: simulation.receiptSigner, in: simulation).base64.bytes)
+        return Response(
+            type: "base64", body: try receipt.signed(by: simulation.receiptSigner, in: simulation).base64.bytes)
     }
 }

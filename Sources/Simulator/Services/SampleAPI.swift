@@ -10,16 +10,21 @@ package enum SampleAPI {
         observe: @escaping @Sendable (RequestHead, Bytes) -> Void = { _, _ in }
     ) async throws -> HTTPServer {
         try await HTTPServer.local(on: loop, at: endpoint) { exchange in
-            let (request, body) = (exchange.request, try await exchange.readBody(limit: 16 << 20, until: loop.now + .seconds(30)))
+            let (request, body) = (
+                exchange.request, try await exchange.readBody(limit: 16 << 20, until: loop.now + .seconds(30))
+            )
             observe(request, body)
             let headers = Dictionary(request.headers.pairs.map { ($0.name.lowercased(), $0.value) }) { $0 + ", " + $1 }
             var response = Response(
                 json: .of([
-                    "method": request.method, "target": request.target.text, "headers": headers, "body_length": body.count,
+                    "method": request.method, "target": request.target.text, "headers": headers,
+                    "body_length": body.count,
                     "body_sha256": body.sha256.hex,
                 ]))
             if let user = request.headers["x-sample-user"] { response.headers.add("X-Attest-User", bytes: user) }
-            if let seconds = request.headers["x-sample-step-up"] { response.headers.add("X-Attest-Step-Up", bytes: seconds) }
+            if let seconds = request.headers["x-sample-step-up"] {
+                response.headers.add("X-Attest-Step-Up", bytes: seconds)
+            }
             await exchange.send(response)
         }
     }

@@ -4,7 +4,8 @@ import Primitives
 package enum DER {
     package static func element(_ identifier: Bytes, _ content: Bytes) -> Bytes {
         let length = Bytes(bigEndian: UInt64(content.count), count: 4).drop { $0 == 0 }
-        return identifier + (content.count < 128 ? [UInt8(content.count)] : [0x80 | UInt8(length.count)] + length) + content
+        return identifier + (content.count < 128 ? [UInt8(content.count)] : [0x80 | UInt8(length.count)] + length)
+            + content
     }
 
     package static func sequence(_ parts: Bytes...) -> Bytes { sequence(parts) }
@@ -25,7 +26,9 @@ package enum DER {
     }
 
     /// A constructed element of indefinite length, as in Apple's receipts.
-    package static func indefinite(_ identifier: UInt8, _ parts: Bytes...) -> Bytes { [identifier, 0x80] + parts.joined() + [0, 0] }
+    package static func indefinite(_ identifier: UInt8, _ parts: Bytes...) -> Bytes {
+        [identifier, 0x80] + parts.joined() + [0, 0]
+    }
 
     static func time(_ time: Timestamp) -> Bytes {
         let digits = Timestamp(seconds: time.seconds).description.utf8.filter(\.isDigit) + "Z".utf8

@@ -11,10 +11,15 @@ package struct Issuer: Sendable {
         package var serial: Int = .random(in: 1 << 32...Int.max)
         package var extensions: [(ObjectID, Bytes)] = []
 
-        package init(name: String, isAuthority: Bool = false) { (subject, self.isAuthority) = ([("2.5.4.3", name)], isAuthority) }
+        package init(name: String, isAuthority: Bool = false) {
+            (subject, self.isAuthority) = ([("2.5.4.3", name)], isAuthority)
+        }
 
         fileprivate var encodedSubject: Bytes {
-            DER.sequence(subject.map { DER.set([DER.sequence(DER.identifier($0), DER.element([$0 == "2.5.4.5" ? 19 : 12], $1.bytes))]) })
+            DER.sequence(
+                subject.map {
+                    DER.set([DER.sequence(DER.identifier($0), DER.element([$0 == "2.5.4.5" ? 19 : 12], $1.bytes))])
+                })
         }
     }
 
@@ -25,7 +30,9 @@ package struct Issuer: Sendable {
 
     package init(root name: String, kind: PrivateKey.Kind = .p384) throws {
         let (key, template) = (try PrivateKey(generating: kind), Template(name: name, isAuthority: true))
-        self.init(key: key, certificate: try Self.sign(template, publicKey: key.publicDER, issuer: template.encodedSubject, with: key))
+        self.init(
+            key: key,
+            certificate: try Self.sign(template, publicKey: key.publicDER, issuer: template.encodedSubject, with: key))
     }
 
     package func certify(_ publicKey: Bytes, _ template: Template) throws -> Certificate {
@@ -37,10 +44,16 @@ package struct Issuer: Sendable {
         return Issuer(key: key, certificate: try certify(key.publicDER, template))
     }
 
-    private static func sign(_ template: Template, publicKey: Bytes, issuer: Bytes, with key: PrivateKey) throws -> Certificate {
-        let algorithm = key.isRSA ? DER.sequence(DER.identifier("1.2.840.113549.1.1.11"), [5, 0]) : DER.sequence(DER.identifier("1.2.840.10045.4.3.2"))
+    private static func sign(_ template: Template, publicKey: Bytes, issuer: Bytes, with key: PrivateKey) throws
+        -> Certificate
+    {
+        let algorithm =
+            key.isRSA
+            ? DER.sequence(DER.identifier("1.2.840.113549.1.1.11"), [5, 0])
+            : DER.sequence(DER.identifier("1.2.840.10045.4.3.2"))
         let constraints = DER.sequence(
-            DER.identifier("2.5.29.19"), DER.boolean(true), DER.octets(DER.sequence(template.isAuthority ? [DER.boolean(true)] : [])))
+            DER.identifier("2.5.29.19"), DER.boolean(true),
+            DER.octets(DER.sequence(template.isAuthority ? [DER.boolean(true)] : [])))
         let extensions = [constraints] + template.extensions.map { DER.sequence(DER.identifier($0), DER.octets($1)) }
         let body = DER.sequence(
             DER.explicit(0, DER.integer(2)), DER.integer(template.serial), algorithm, issuer,

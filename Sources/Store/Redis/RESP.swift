@@ -69,14 +69,17 @@ final class ReplyReader {
     deinit { redisReaderFree(reader) }
 
     func feed(_ bytes: ByteSlice) {
-        _ = bytes.withUnsafeBytes { redisReaderFeed(reader, $0.baseAddress?.assumingMemoryBound(to: CChar.self), $0.count) }
+        _ = bytes.withUnsafeBytes {
+            redisReaderFeed(reader, $0.baseAddress?.assumingMemoryBound(to: CChar.self), $0.count)
+        }
     }
 
     /// The next whole reply, if one has arrived.
     func next() throws -> RedisReply? {
         var object: UnsafeMutableRawPointer?
         guard redisReaderGetReply(reader, &object) == REDIS_OK else {
-            throw Malformed("the server does not speak Redis's protocol; check the port, and redis:// against rediss://")
+            throw Malformed(
+                "the server does not speak Redis's protocol; check the port, and redis:// against rediss://")
         }
         defer { freeReplyObject(object) }
         return object.map { Self.convert($0.assumingMemoryBound(to: redisReply.self).pointee) }
@@ -88,7 +91,8 @@ final class ReplyReader {
         case REDIS_REPLY_INTEGER: return .integer(Int(reply.integer))
         case REDIS_REPLY_STRING, REDIS_REPLY_STATUS: return .string(Bytes(text))
         case REDIS_REPLY_ERROR: return .error(Bytes(text).text)
-        case REDIS_REPLY_ARRAY: return .array((0..<reply.elements).map { reply.element[$0].map { convert($0.pointee) } ?? .null })
+        case REDIS_REPLY_ARRAY:
+            return .array((0..<reply.elements).map { reply.element[$0].map { convert($0.pointee) } ?? .null })
         default: return .null
         }
     }

@@ -69,7 +69,10 @@ final class RedisClient {
                 outage = nil
             } catch {
                 let failures = (outage?.failures ?? 0) + 1
-                outage = (error, failures, loop.now + TimeSpan.milliseconds(25).backedOff(failures: failures, limit: .seconds(1)))
+                outage = (
+                    error, failures,
+                    loop.now + TimeSpan.milliseconds(25).backedOff(failures: failures, limit: .seconds(1))
+                )
             }
             if isClosed { discovery.close() }
             if outage != nil { (waiting, waitingForNext) = ((waiting ?? []) + waitingForNext, []) }

@@ -26,7 +26,9 @@ struct Shard {
     /// CRC-16/XMODEM of the key, or of its `{tag}`.
     static func slot(of key: String) -> Int {
         var bytes = key.slice
-        if let open = bytes.indexOf(UInt8(ascii: "{")), let close = bytes[open...].indexOf(UInt8(ascii: "}")), close > open + 1 {
+        if let open = bytes.indexOf(UInt8(ascii: "{")), let close = bytes[open...].indexOf(UInt8(ascii: "}")),
+            close > open + 1
+        {
             bytes = bytes[open + 1..<close]
         }
         let crc = bytes.reduce(0 as UInt16) { crc, byte in
@@ -49,11 +51,15 @@ final class RedisDiscovery {
     private var lastPrimary: Endpoint?
     private var isAskingSentinel: Bool = false
 
-    init(_ settings: RedisSettings, on loop: EventLoop) { (self.settings, self.loop, contacts) = (settings, loop, settings.seeds) }
+    init(_ settings: RedisSettings, on loop: EventLoop) {
+        (self.settings, self.loop, contacts) = (settings, loop, settings.seeds)
+    }
 
     func shards() async throws -> [Shard] {
-        let shards = if let name = settings.sentinelName { [try await sentinelShard(name)] } else { try await ask(directShards) }
-        for (endpoint, link) in links where !contacts.contains(endpoint) && !shards.contains(where: { $0.link === link }) {
+        let shards =
+            if let name = settings.sentinelName { [try await sentinelShard(name)] } else { try await ask(directShards) }
+        for (endpoint, link) in links
+        where !contacts.contains(endpoint) && !shards.contains(where: { $0.link === link }) {
             links.removeValue(forKey: endpoint)?.close(because: "it is no longer a primary")
         }
         return shards
@@ -106,7 +112,9 @@ final class RedisDiscovery {
         for range in try await contact.call(RedisCommand("CLUSTER", "SLOTS")).checked().items {
             // A node that does not know its own address gives an empty one.
             let nodes = range.items.dropFirst(2).map { node in
-                Endpoint(host: node[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? contact.endpoint.host, port: node[1].int ?? 0)
+                Endpoint(
+                    host: node[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? contact.endpoint.host,
+                    port: node[1].int ?? 0)
             }
             guard let first = range[0].int, let last = range[1].int, first <= last, Shard.allSlots.contains(first),
                 Shard.allSlots.contains(last), let primary = nodes.first
@@ -130,13 +138,16 @@ final class RedisDiscovery {
         if let open = links[endpoint], open.failure == nil { return open }
         let connection: Connection
         do {
-            connection = try await Connection.open(endpoint, tls: settings.tls, on: loop, until: loop.now + RedisLink.timeout)
+            connection = try await Connection.open(
+                endpoint, tls: settings.tls, on: loop, until: loop.now + RedisLink.timeout)
         } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)") }
         let link = RedisLink(connection, to: endpoint)
         do {
             if let password = isSentinel ? settings.sentinelPassword : settings.password {
                 let user = isSentinel ? nil : settings.username
-                _ = try await link.call(user.map { RedisCommand("AUTH", $0, password) } ?? RedisCommand("AUTH", password)).checked()
+                _ = try await link.call(
+                    user.map { RedisCommand("AUTH", $0, password) } ?? RedisCommand("AUTH", password)
+                ).checked()
             }
             if !isSentinel, settings.database != 0 {
                 _ = try await link.call(RedisCommand("SELECT", String(settings.database))).checked()

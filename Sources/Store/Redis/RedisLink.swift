@@ -50,7 +50,9 @@ final class RedisLink {
         _ command: RedisCommand, witnessed: Bool, asking: Bool = false
     ) async throws -> (reply: RedisReply, isWitnessed: Bool) {
         if let failure { throw failure }
-        guard pending.count - answered < Self.maximumPending else { throw StoreUnavailable("too many commands await Redis", isOverload: true) }
+        guard pending.count - answered < Self.maximumPending else {
+            throw StoreUnavailable("too many commands await Redis", isOverload: true)
+        }
         if asking { _ = enqueue(RedisCommand("ASKING")) }
         let entry = enqueue(command)
         if witnessed {

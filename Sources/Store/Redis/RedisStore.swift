@@ -65,8 +65,12 @@ package final class RedisStore: Store {
         return reply.bytes == nil ? .replayed : .spent
     }
 
-    package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws -> CounterOutcome {
-        switch try await client.run(.advanceCounter, on: installKey(id), String(value), String(window), ttl.argument).int {
+    package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws
+        -> CounterOutcome
+    {
+        switch try await client.run(.advanceCounter, on: installKey(id), String(value), String(window), ttl.argument)
+            .int
+        {
         case -1: .advanced
         case -2: .unknownInstall
         case let highest: .stale(highest: UInt32(clamping: highest ?? 0))
@@ -80,7 +84,8 @@ package final class RedisStore: Store {
     package func install(_ id: String) async throws -> InstallRecord? {
         let found = try await client.run("HMGET", on: installKey(id), "d", "c", "x", "f")
         return try found[0].bytes.map {
-            try InstallRecord(id: id, stored: $0, counter: found[1].int, revokedAt: found[2].int, counterFaults: found[3].int)
+            try InstallRecord(
+                id: id, stored: $0, counter: found[1].int, revokedAt: found[2].int, counterFaults: found[3].int)
         }
     }
 
@@ -114,26 +119,32 @@ package final class RedisStore: Store {
     private func announce(_ id: String, isDeletion: Bool) async throws {
         // Redis numbers the entries by its own clock, so they are trimmed by the real one.
         _ = try await client.run(
-            "XADD", on: prefix + "revocations", "MINID", (Timestamp.now - Revocation.lifetime).argument, "*", "install", id,
+            "XADD", on: prefix + "revocations", "MINID", (Timestamp.now - Revocation.lifetime).argument, "*", "install",
+            id,
             "at", clock().argument, "deleted", isDeletion ? "1" : "0")
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
-        let rows = try await client.run("XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
+        let rows = try await client.run(
+            "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
         let entries = rows.items.map { row in
             Revocation(
-                installID: row[1][1].text ?? "", at: Timestamp(milliseconds: row[1][3].int ?? 0), isDeletion: row[1][5].int == 1)
+                installID: row[1][1].text ?? "", at: Timestamp(milliseconds: row[1][3].int ?? 0),
+                isDeletion: row[1][5].int == 1)
         }
         return (entries, rows.items.last?[0].text ?? cursor)
     }
 
     // MARK: Values
 
-    package func value(_ name: String) async throws -> Bytes? { try await client.run("GET", on: prefix + "v:" + name).bytes }
+    package func value(_ name: String) async throws -> Bytes? {
+        try await client.run("GET", on: prefix + "v:" + name).bytes
+    }
 
     package func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
-        return try await client.run(.swapValue, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument).int == 1
+        return try await client.run(.swapValue, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument).int
+            == 1
     }
 
     package func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
@@ -162,7 +173,9 @@ package final class RedisStore: Store {
     }
 
     /// The cursor is the shard's number and Redis's own cursor.
-    package func scan(_ shelf: Shelf, prefix start: String, after cursor: String?) async throws -> (names: [String], cursor: String?) {
+    package func scan(_ shelf: Shelf, prefix start: String, after cursor: String?) async throws -> (
+        names: [String], cursor: String?
+    ) {
         let shards = try await client.usableView().shards
         let (number, position) = cursor?.cut(at: ":") ?? ("0", "0")
         guard let index = Int(number), shards.indices.contains(index), UInt64(position) != nil else { return ([], nil) }

@@ -40,11 +40,14 @@ struct RedisView {
         return (shards.first { $0.serves(slot) } ?? shards[0]).link
     }
 
-    private static func witness(of shard: Shard, prefix: String, isNew: Bool, now: Timestamp) async throws -> RedisLink.Witness {
+    private static func witness(of shard: Shard, prefix: String, isNew: Bool, now: Timestamp) async throws
+        -> RedisLink.Witness
+    {
         let info = try await RedisInfo(shard.link.call(RedisCommand("INFO")))
         guard info["role"] == "master" else {
             shard.link.close(because: "it is a replica")
-            throw StoreUnavailable("Redis at \(shard.link.endpoint) is not a primary; name the primary, or set store.sentinel")
+            throw StoreUnavailable(
+                "Redis at \(shard.link.endpoint) is not a primary; name the primary, or set store.sentinel")
         }
         let version = info["redis_version"].pieces(".").compactMap { Int($0) }
         guard !version.lexicographicallyPrecedes([6, 2]) else {
@@ -54,7 +57,8 @@ struct RedisView {
         // The first tag that the node serves, so that moving other slots leaves the witness where it is.
         for tag in (0..<200_000).lazy.filter({ shard.serves(Shard.slot(of: String($0))) }).prefix(4) {
             let key = "\(prefix)witness:{\(tag)}"
-            let arguments = [identity, Bytes.random(9).base64URL, String(now.milliseconds), isNew ? "1" : "0"].map(\.bytes)
+            let arguments = [identity, Bytes.random(9).base64URL, String(now.milliseconds), isNew ? "1" : "0"].map(
+                \.bytes)
             let reply = try await shard.link.call(RedisScript.witness.command(key, arguments, loading: true))
             if case .error(let message) = reply, message.hasPrefix("ASK ") { continue }
             return RedisLink.Witness(

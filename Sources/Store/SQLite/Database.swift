@@ -7,7 +7,9 @@ protocol SQLValue {
 }
 
 extension Int: SQLValue {
-    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 { sqlite3_bind_int64(statement, index, Int64(self)) }
+    func bind(to statement: OpaquePointer, at index: Int32) -> Int32 {
+        sqlite3_bind_int64(statement, index, Int64(self))
+    }
 }
 
 extension Timestamp: SQLValue {
@@ -76,7 +78,8 @@ final class Database: @unchecked Sendable {
         try rows(sql, values, read: read)
     }
 
-    private func rows<Value>(_ sql: String, _ values: [(any SQLValue)?], read: (Row) throws -> Value) throws -> [Value] {
+    private func rows<Value>(_ sql: String, _ values: [(any SQLValue)?], read: (Row) throws -> Value) throws -> [Value]
+    {
         let statement = try prepared(sql)
         defer { sqlite3_reset(statement) }
         for (index, value) in zip(Int32(1)..., values) {

@@ -36,7 +36,9 @@ final class GroupCommitter: Sendable {
         }
     }
 
-    func perform<Value: Sendable>(_ need: Need, _ body: @escaping @Sendable (Database) throws -> Value) async throws -> Value {
+    func perform<Value: Sendable>(_ need: Need, _ body: @escaping @Sendable (Database) throws -> Value) async throws
+        -> Value
+    {
         let started = busySince.started.load(ordering: .relaxed)
         guard started == 0 || monotonicMicroseconds() - started < 2_000_000 else {
             throw StoreUnavailable("the store's disk has not answered for two seconds")
@@ -48,7 +50,9 @@ final class GroupCommitter: Sendable {
                     let value = try body(database)
                     return { continuation.resume(returning: value) }
                 }, fail: { continuation.resume(throwing: $0) })
-            if !thread.submit(operation) { operation.fail(StoreUnavailable("the store is closed or overloaded", isOverload: true)) }
+            if !thread.submit(operation) {
+                operation.fail(StoreUnavailable("the store is closed or overloaded", isOverload: true))
+            }
         }
     }
 

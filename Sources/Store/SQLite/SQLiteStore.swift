@@ -84,7 +84,9 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws -> CounterOutcome {
+    package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws
+        -> CounterOutcome
+    {
         try await perform(.durableWrite) { db, now in
             let found = try db.query("SELECT counter, gaps FROM installs WHERE \(liveInstall)", id, now) {
                 (highest: $0.int(0) ?? 0, gaps: $0.bytes(1).text.pieces(",").compactMap { Int($0) })
@@ -112,7 +114,9 @@ package final class SQLiteStore: Store, Sendable {
                 ($0.bytes(0), $0.int(1), $0.int(2), $0.int(3))
             }
         }
-        return try row.first.map { try InstallRecord(id: id, stored: $0, counter: $1, revokedAt: $2, counterFaults: $3) }
+        return try row.first.map {
+            try InstallRecord(id: id, stored: $0, counter: $1, revokedAt: $2, counterFaults: $3)
+        }
     }
 
     package func addInstall(_ record: InstallRecord, ttl: TimeSpan) async throws -> Bool {
@@ -157,10 +161,13 @@ package final class SQLiteStore: Store, Sendable {
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
         try await perform(.read) { db, _ in
             let rows = try db.query(
-                "SELECT * FROM revocations WHERE sequence > ? ORDER BY sequence LIMIT 1000", cursor.flatMap { Int($0) } ?? 0
+                "SELECT * FROM revocations WHERE sequence > ? ORDER BY sequence LIMIT 1000",
+                cursor.flatMap { Int($0) } ?? 0
             ) { row in
                 let at = Timestamp(milliseconds: row.int(2) ?? 0)
-                return (row.bytes(0).text, Revocation(installID: row.bytes(1).text, at: at, isDeletion: row.int(3) == 1))
+                return (
+                    row.bytes(0).text, Revocation(installID: row.bytes(1).text, at: at, isDeletion: row.int(3) == 1)
+                )
             }
             return (rows.map(\.1), rows.last?.0 ?? cursor)
         }
@@ -223,10 +230,13 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func scan(_ shelf: Shelf, prefix: String, after cursor: String?) async throws -> (names: [String], cursor: String?) {
+    package func scan(_ shelf: Shelf, prefix: String, after cursor: String?) async throws -> (
+        names: [String], cursor: String?
+    ) {
         let (lead, sql) =
             switch shelf {
-            case .installs: ("", "SELECT id FROM installs WHERE id > ?1 AND id < ?2 AND (expires > ?3 OR revoked NOTNULL)")
+            case .installs:
+                ("", "SELECT id FROM installs WHERE id > ?1 AND id < ?2 AND (expires > ?3 OR revoked NOTNULL)")
             case .values: ("v:", "SELECT name FROM entries WHERE name > ?1 AND name < ?2 AND expires > ?3")
             }
         // Names are ASCII, so DEL sorts after all of them.

@@ -45,7 +45,9 @@ package struct Headers: Sendable {
         for (name, value) in pairs { add(name: name.slice, value: value.slice) }
     }
 
-    package var pairs: [(name: String, value: String)] { fields.map { (storage[$0.name].text, storage[$0.value].text) } }
+    package var pairs: [(name: String, value: String)] {
+        fields.map { (storage[$0.name].text, storage[$0.value].text) }
+    }
 
     /// The first value of a header.
     package subscript(name: StaticString) -> ByteSlice? {

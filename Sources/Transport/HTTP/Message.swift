@@ -71,7 +71,9 @@ package struct Response: Sendable {
         headers.add("Content-Type", type)
     }
 
-    package init(status: Int = 200, json: JSON) { self.init(status: status, type: "application/json", body: json.encoded) }
+    package init(status: Int = 200, json: JSON) {
+        self.init(status: status, type: "application/json", body: json.encoded)
+    }
 
     /// The body as JSON, or `.null`.
     package var json: JSON { (try? JSON(parsing: body)) ?? .null }

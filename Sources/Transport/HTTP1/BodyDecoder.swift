@@ -45,7 +45,9 @@ package struct BodyDecoder {
                 return .data(Self.take(remaining, from: &input))
             case .chunkEnd:
                 guard input.count >= 2 else { return nil }
-                guard Self.take(2, from: &input) == [13, 10] else { throw .malformed("a chunk is longer than its size") }
+                guard Self.take(2, from: &input) == [13, 10] else {
+                    throw .malformed("a chunk is longer than its size")
+                }
                 state = .chunkLine
             case .chunkLine:
                 guard let size = try Self.chunkSize(from: &input) else { return nil }

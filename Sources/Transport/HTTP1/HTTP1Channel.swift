@@ -15,7 +15,9 @@ class HTTP1Channel: Channel {
         try decoder.next(from: &connection.input, isAtEnd: connection.endCause == .closed && !wasAborted)
     }
 
-    final func awaitBody(until deadline: Deadline) async throws -> Bool { try await connection.awaitInput(until: deadline) }
+    final func awaitBody(until deadline: Deadline) async throws -> Bool {
+        try await connection.awaitInput(until: deadline)
+    }
 
     final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: &connection.output) }
 

@@ -29,7 +29,9 @@ final class HTTP1ClientConnection: HTTP1Channel, Call {
 
     func response(until deadline: Deadline) async throws -> ResponseHead? {
         while true {
-            if !connection.input.isEmpty, let (head, body) = try parser.response(from: &connection.input, answering: method) {
+            if !connection.input.isEmpty,
+                let (head, body) = try parser.response(from: &connection.input, answering: method)
+            {
                 try adopt(head, body)
                 return head
             }
@@ -42,7 +44,8 @@ final class HTTP1ClientConnection: HTTP1Channel, Call {
             guard isWebSocket, head.headers.lists(.upgrade, "websocket") else {
                 throw HTTPFault.malformed("the server switched to a protocol that was not asked for")
             }
-            return (decoder, writer) = (.untilClose, MessageWriter())
+            (decoder, writer) = (.untilClose, MessageWriter())
+            return
         }
         decoder = body
         keepsAlive = !head.isInterim && !head.isHTTP10 && !head.headers.lists(.connection, "close")

@@ -29,7 +29,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
                 decoder = head.hasBody ? head.contentLength.map(BodyDecoder.sized) ?? .chunked : .sized(0)
                 if context.isOverLimit { throw HTTPFault.overloaded }
                 keepsAlive =
-                    head.isHTTP10 ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
+                    head.isHTTP10
+                    ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
                 await context.handler.handle(self)
             } catch let fault as HTTPFault {
                 await context.handler.reject(self, for: fault)

@@ -65,7 +65,9 @@ class HTTP2Connection: NGHTTP2Delegate {
     private func send() {
         var hasMore = true
         while hasMore, connection.queuedBytes < Self.outputLimit {
-            while hasMore, connection.output.count < Self.outputLimit { hasMore = frames.produce(into: &connection.output) }
+            while hasMore, connection.output.count < Self.outputLimit {
+                hasMore = frames.produce(into: &connection.output)
+            }
             connection.send()
         }
     }
@@ -86,7 +88,9 @@ class HTTP2Connection: NGHTTP2Delegate {
         streams[stream]?.block.add(name: name, value: value, limit: maximumHeadSize)
     }
 
-    final func headersEnded(on stream: Int32, endsStream: Bool) { streams[stream]?.receivedBlock(endsStream: endsStream) }
+    final func headersEnded(on stream: Int32, endsStream: Bool) {
+        streams[stream]?.receivedBlock(endsStream: endsStream)
+    }
     final func data(_ bytes: UnsafeRawBufferPointer, on stream: Int32) { streams[stream]?.received(bytes) }
     final func dataEnded(on stream: Int32) { streams[stream]?.receivedEnd(trailers: nil) }
     final func sentEnd(on stream: Int32) { streams[stream]?.sentEnd() }

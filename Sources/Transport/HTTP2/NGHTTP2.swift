@@ -106,7 +106,9 @@ final class NGHTTP2 {
         nghttp2_submit_goaway(session, 0, nghttp2_session_get_last_proc_stream_id(session), 0, nil, 0)
     }
 
-    private static func withProvider(_ hasBody: Bool, _ submit: (UnsafePointer<nghttp2_data_provider>?) -> Int32) -> Int32 {
+    private static func withProvider(_ hasBody: Bool, _ submit: (UnsafePointer<nghttp2_data_provider>?) -> Int32)
+        -> Int32
+    {
         guard hasBody else { return submit(nil) }
         var provider = nghttp2_data_provider()
         provider.read_callback = { session, stream, buffer, limit, flags, _, user in
@@ -139,7 +141,8 @@ final class NGHTTP2 {
             NGHTTP2.delegate(user).headersBegan(on: frame?.pointee.hd.stream_id ?? 0)
             return 0
         }
-        nghttp2_session_callbacks_set_on_header_callback(table) { _, frame, name, nameCount, value, valueCount, _, user in
+        nghttp2_session_callbacks_set_on_header_callback(table) {
+            _, frame, name, nameCount, value, valueCount, _, user in
             var both = Bytes()
             both.reserveCapacity(nameCount + valueCount)
             both.append(contentsOf: UnsafeBufferPointer(start: name, count: nameCount))
@@ -164,7 +167,9 @@ final class NGHTTP2 {
             return 0
         }
         nghttp2_session_callbacks_set_on_frame_send_callback(table) { _, frame, user in
-            if let header = frame?.pointee.hd, header.endsStream { NGHTTP2.delegate(user).sentEnd(on: header.stream_id) }
+            if let header = frame?.pointee.hd, header.endsStream {
+                NGHTTP2.delegate(user).sentEnd(on: header.stream_id)
+            }
             return 0
         }
         nghttp2_session_callbacks_set_on_stream_close_callback(table) { _, stream, code, user in

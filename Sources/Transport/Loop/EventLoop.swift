@@ -125,7 +125,9 @@ package struct LoopBound<Value>: @unchecked Sendable {
         return stored
     }
 
-    package func use<Result: Sendable>(_ body: @escaping @Sendable (Value) async throws -> Result) async throws -> Result {
+    package func use<Result: Sendable>(_ body: @escaping @Sendable (Value) async throws -> Result) async throws
+        -> Result
+    {
         loop.isCurrent ? try await body(value) : try await loop.run { try await body(value) }
     }
 }
@@ -148,7 +150,9 @@ let releaseHandle: uv_close_cb = { handle in
 extension EventLoop {
     /// Runs `transform` on all items at once, on this loop, so that their store commands share round trips.
     /// Waits for all of them, and then throws the first failure.
-    package func map<Item, Output>(_ items: [Item], _ transform: @escaping (Item) async throws -> Output) async throws -> [Output] {
+    package func map<Item, Output>(_ items: [Item], _ transform: @escaping (Item) async throws -> Output) async throws
+        -> [Output]
+    {
         var (results, remaining) = ([Result<Output, any Error>?](repeating: nil, count: items.count), items.count)
         let done = Signal(on: self)
         for (index, item) in items.enumerated() {

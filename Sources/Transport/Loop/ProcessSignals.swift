@@ -7,14 +7,16 @@ package enum ProcessSignal: Sendable {
 
     /// SIGHUP, SIGTERM and SIGINT from now on.
     package static func stream(on loop: EventLoop) async throws -> AsyncStream<ProcessSignal> {
-        let (stream, continuation) = AsyncStream.makeStream(of: ProcessSignal.self, bufferingPolicy: .bufferingNewest(8))
+        let (stream, continuation) = AsyncStream.makeStream(
+            of: ProcessSignal.self, bufferingPolicy: .bufferingNewest(8))
         try await loop.run {
             for number in [SIGHUP, SIGTERM, SIGINT] {
                 let handle = UnsafeMutablePointer<uv_signal_t>.allocate(capacity: 1)
                 uv_signal_init(loop.handle, handle)
                 handle.pointee.data = Unmanaged.passRetained(Sink(continuation)).toOpaque()
                 uv_signal_start(
-                    handle, { owner($0, as: Sink.self).continuation.yield($1 == SIGHUP ? .reload : .terminate) }, number)
+                    handle, { owner($0, as: Sink.self).continuation.yield($1 == SIGHUP ? .reload : .terminate) }, number
+                )
             }
         }
         return stream

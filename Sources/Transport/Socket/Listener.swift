@@ -17,7 +17,8 @@ package struct Listener: Sendable {
         var enabled: Int32 = 1
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &enabled, 4)
         guard address.withPointer({ bind(descriptor, $0, $1) }) == 0, listen(descriptor, 4096) == 0 else {
-            let fix = shim_errno() == EADDRINUSE ? "stop what uses that port, or choose another" : "choose another address"
+            let fix =
+                shim_errno() == EADDRINUSE ? "stop what uses that port, or choose another" : "choose another address"
             defer { CPOSIX.close(descriptor) }
             throw OperatorError("cannot listen on \(endpoint): \(systemErrorText()); \(fix)")
         }

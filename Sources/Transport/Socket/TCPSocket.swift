@@ -54,7 +54,10 @@ final class TCPSocket {
     func setReading(_ wanted: Bool) {
         guard wanted != isReading, !isClosed else { return }
         isReading = wanted
-        guard wanted else { return _ = uv_read_stop(stream) }
+        guard wanted else {
+            _ = uv_read_stop(stream)
+            return
+        }
         let allocate: uv_alloc_cb = { handle, _, buffer in
             let shared = owner(handle, as: TCPSocket.self).loop.readBuffer
             buffer?.pointee = uv_buf_init(shared.baseAddress, UInt32(shared.count))
@@ -104,7 +107,9 @@ final class TCPSocket {
         uv_buf_init(base?.assumingMemoryBound(to: CChar.self), UInt32(count))
     }
 
-    private func finishedWrite(_ status: Int32) { delegate?.wrote(failure: status < 0 ? SocketError(code: status) : nil) }
+    private func finishedWrite(_ status: Int32) {
+        delegate?.wrote(failure: status < 0 ? SocketError(code: status) : nil)
+    }
 
     /// Ends the sending direction once what is queued has gone.
     func shutDown() {

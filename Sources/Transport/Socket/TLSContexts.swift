@@ -23,7 +23,8 @@ private final class TLSContext: @unchecked Sendable {
         guard let identity else { return }
         guard SSL_CTX_use_certificate_chain_file(handle, identity.certificatePath) == 1 else {
             throw OperatorError(
-                "cannot use the certificate \(identity.certificatePath): \(takeTLSError()); give a PEM chain, leaf first")
+                "cannot use the certificate \(identity.certificatePath): \(takeTLSError()); give a PEM chain, leaf first"
+            )
         }
         guard SSL_CTX_use_PrivateKey_file(handle, identity.keyPath, SSL_FILETYPE_PEM) == 1,
             SSL_CTX_check_private_key(handle) == 1
@@ -48,7 +49,8 @@ package final class TLSServer: Sendable {
         contexts = try ([first] + others).map { try TLSContext(method: TLS_server_method(), identity: $0) }
         for context in contexts.map(\.handle) {
             SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20")
-            SSL_CTX_set_ciphersuites(context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256")
+            SSL_CTX_set_ciphersuites(
+                context, "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256")
             shim_set_ticket_keys(context, Self.ticketKeys, Self.ticketKeys.count)
             SSL_CTX_set_alpn_select_cb(context, Self.chooseProtocol, nil)
             shim_on_server_name(context, Self.chooseCertificate, Unmanaged.passUnretained(self).toOpaque())

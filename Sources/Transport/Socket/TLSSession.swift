@@ -35,7 +35,8 @@ final class TLSSession {
         if status == SSL_ERROR_ZERO_RETURN { return .closed }
         hasFailed = true
         let (verdict, cause) = (SSL_get_verify_result(handle), takeTLSError())
-        return .failed("TLS: " + (verdict == X509_V_OK ? cause : String(cString: X509_verify_cert_error_string(verdict))))
+        return .failed(
+            "TLS: " + (verdict == X509_V_OK ? cause : String(cString: X509_verify_cert_error_string(verdict))))
     }
 
     func encrypt(_ plain: Bytes) -> Bytes {

@@ -58,7 +58,10 @@ final class Backend {
             return connection
         }
         for _ in 0..<64 {
-            try await dialling.run { shared.append(HTTP2ClientConnection(try await connect(settings.tlsForHTTP2), idleTimeout: settings.idleTimeout)) }
+            try await dialling.run {
+                shared.append(
+                    HTTP2ClientConnection(try await connect(settings.tlsForHTTP2), idleTimeout: settings.idleTimeout))
+            }
             if let call = reuse(http1: false) { return call }
         }
         throw SocketError.failed("the server takes no HTTP/2 stream")

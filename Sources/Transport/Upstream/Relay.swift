@@ -31,7 +31,9 @@ package final class Relay {
         case failed(any Error)
     }
 
-    package convenience init(to upstream: Upstream, timeout: TimeSpan) { self.init(to: upstream, timeout: timeout, only: nil) }
+    package convenience init(to upstream: Upstream, timeout: TimeSpan) {
+        self.init(to: upstream, timeout: timeout, only: nil)
+    }
 
     init(to upstream: Upstream, timeout: TimeSpan, only: Backend?) {
         (self.upstream, self.timeout, self.only) = (upstream, timeout, only)
@@ -70,7 +72,8 @@ package final class Relay {
                 if pooled == nil { backend.failed(connecting: false) }
                 if error is UpstreamError { throw error }
                 (tried, cause) = (tried + [backend], "\(backend.url.endpoint): \(error)")
-                guard case .held = body, !(error is HTTPFault), error is StreamRefused || head.isIdempotent && mayResend,
+                guard case .held = body, !(error is HTTPFault),
+                    error is StreamRefused || head.isIdempotent && mayResend,
                     pooled != nil || upstream.addressCount > 1
                 else { break }
                 call.take()?.release()
@@ -130,7 +133,11 @@ package final class Relay {
         loop.spawn { [self] in
             defer { finished.fire() }
             do {
-                if let source { try await copy(from: source, to: call, isUpload: true) } else { try? await call.flush() }
+                if let source {
+                    try await copy(from: source, to: call, isUpload: true)
+                } else {
+                    try? await call.flush()
+                }
                 upload = .none
             } catch is WriteFailure {
                 upload = .none
@@ -199,7 +206,9 @@ package final class Relay {
     }
 
     private func setWaitingForClient(_ isWaiting: Bool) {
-        if case .running(let finished, _) = upload { upload = .running(finished: finished, isWaitingForClient: isWaiting) }
+        if case .running(let finished, _) = upload {
+            upload = .running(finished: finished, isWaitingForClient: isWaiting)
+        }
     }
 
     // MARK: Ending

@@ -108,14 +108,17 @@ package final class Upstream {
         for backend in backends {
             var head = RequestHead(method: "GET", target: path.slice)
             head.headers.add("Host", backend.url.authority)
-            let status = try? await Relay(to: self, timeout: timeout, only: backend).fetch(head, body: [], limit: 1 << 20).status
+            let status = try? await Relay(to: self, timeout: timeout, only: backend).fetch(
+                head, body: [], limit: 1 << 20
+            ).status
             backend.passesHealthCheck = (200..<400).contains(status ?? 0)
         }
     }
 
     /// Sends a request and reads the whole response.
     package func fetch(
-        _ head: RequestHead, body: Bytes = [], timeout: TimeSpan = .seconds(30), limit: Int = 16 << 20, retries: Bool = true
+        _ head: RequestHead, body: Bytes = [], timeout: TimeSpan = .seconds(30), limit: Int = 16 << 20,
+        retries: Bool = true
     ) async throws -> Response {
         let relay = Relay(to: self, timeout: timeout)
         relay.mayResend = retries

@@ -8,7 +8,9 @@ struct Command: Sendable {
         let value: String?
         let help: String
 
-        init(_ name: String, _ value: String? = nil, _ help: String) { (self.name, self.value, self.help) = (name, value, help) }
+        init(_ name: String, _ value: String? = nil, _ help: String) {
+            (self.name, self.value, self.help) = (name, value, help)
+        }
 
         var usage: String { "--" + name + (value.map { " " + $0 } ?? "") }
 
@@ -23,12 +25,15 @@ struct Command: Sendable {
     var options: [Option] = []
     let run: @Sendable (Arguments) async throws -> Void
 
-    var usage: String { (["attestgate", name] + operands + (options.isEmpty ? [] : ["[OPTIONS]"])).joined(separator: " ") }
+    var usage: String {
+        (["attestgate", name] + operands + (options.isEmpty ? [] : ["[OPTIONS]"])).joined(separator: " ")
+    }
 
     var help: String {
         let width = (options.map(\.usage.count).max() ?? 0) + 2
         let lines = options.map { "  " + $0.usage.padded(to: width) + $0.help }
-        return (["Usage: \(usage)", "", summary + "."] + (lines.isEmpty ? [] : ["", "Options:"] + lines)).joined(separator: "\n")
+        return (["Usage: \(usage)", "", summary + "."] + (lines.isEmpty ? [] : ["", "Options:"] + lines)).joined(
+            separator: "\n")
     }
 }
 
@@ -59,17 +64,24 @@ struct Arguments: Sendable {
                 operands += rest
                 break
             }
-            let (name, attached) = word.dropFirst(2).cut(at: "=").map { ($0, Optional($1)) } ?? (String(word.dropFirst(2)), nil)
+            let (name, attached) =
+                word.dropFirst(2).cut(at: "=").map { ($0, Optional($1)) } ?? (String(word.dropFirst(2)), nil)
             guard let option = command.options.first(where: { $0.name == name }) else {
-                throw UsageError("unknown option --\(name)" + (name.nearest(in: command.options.map(\.name)).map { "; did you mean --\($0)?" } ?? ""))
+                throw UsageError(
+                    "unknown option --\(name)"
+                        + (name.nearest(in: command.options.map(\.name)).map { "; did you mean --\($0)?" } ?? ""))
             }
             guard option.value != nil || attached == nil else { throw UsageError("--\(name) takes no value") }
-            guard let value = option.value == nil ? "" : attached ?? rest.popFirst() else { throw UsageError("\(option.usage) lacks its value") }
+            guard let value = option.value == nil ? "" : attached ?? rest.popFirst() else {
+                throw UsageError("\(option.usage) lacks its value")
+            }
             values[name, default: []].append(value)
         }
         let needed = command.operands.filter { !$0.hasPrefix("[") }
         guard operands.count >= needed.count else { throw UsageError("\(needed[operands.count]) is missing") }
-        guard operands.count <= command.operands.count else { throw UsageError("unexpected \(operands[command.operands.count])") }
+        guard operands.count <= command.operands.count else {
+            throw UsageError("unexpected \(operands[command.operands.count])")
+        }
     }
 
     subscript(name: String) -> String? { values[name]?.last }
@@ -90,7 +102,9 @@ struct Arguments: Sendable {
     }
 
     func number(_ name: String, in range: ClosedRange<Int>) throws -> Int? {
-        try parsed(name, "a number from \(range.lowerBound) to \(range.upperBound)") { Int($0).flatMap { range.contains($0) ? $0 : nil } }
+        try parsed(name, "a number from \(range.lowerBound) to \(range.upperBound)") {
+            Int($0).flatMap { range.contains($0) ? $0 : nil }
+        }
     }
 
     func choice<Choice: CaseIterable & RawRepresentable<String>>(_ name: String) throws -> Choice? {
@@ -98,7 +112,9 @@ struct Arguments: Sendable {
     }
 
     func time(_ name: String) throws -> Timestamp? {
-        try parsed(name, "a date or an RFC 3339 time") { Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z") }
+        try parsed(name, "a date or an RFC 3339 time") {
+            Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z")
+        }
     }
 
     func endpoint(_ name: String) throws -> Endpoint? { try parsed(name, "an address and a port") { Endpoint($0) } }

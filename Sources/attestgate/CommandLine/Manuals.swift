@@ -16,7 +16,9 @@ extension Command {
 
     static let manPage: Command = Command(name: "man", summary: "Print the man page") { _ in
         let escape = { (text: String) in text.replacing("-", with: "\\-") }
-        say(".TH ATTESTGATE 1 \"\" \"attestgate \(attestgateVersion)\"\n.SH NAME\nattestgate \\- mobile attestation gateway\n.SH COMMANDS")
+        say(
+            ".TH ATTESTGATE 1 \"\" \"attestgate \(attestgateVersion)\"\n.SH NAME\nattestgate \\- mobile attestation gateway\n.SH COMMANDS"
+        )
         for command in all {
             say(".SS \(escape(command.usage))\n\(escape(command.summary)).")
             for option in command.options { say(".TP\n.B \(escape(option.usage))\n\(escape(option.help)).") }
@@ -25,7 +27,9 @@ extension Command {
         say(".SH EXIT STATUS\n0 for success, 1 for a failure, 2 for a wrong command line.")
     }
 
-    static let completions: Command = Command(name: "completions", operands: ["SHELL"], summary: "Print completions for bash, zsh or fish") { arguments in
+    static let completions: Command = Command(
+        name: "completions", operands: ["SHELL"], summary: "Print completions for bash, zsh or fish"
+    ) { arguments in
         switch arguments.operands[0] {
         case "bash": say(bashFunction + "\ncomplete -o default -F _attestgate attestgate")
         case "zsh":
@@ -34,7 +38,9 @@ extension Command {
             say("esac\ncompadd -a choices || _files")
         case "fish":
             for (prefix, choices) in followers {
-                say("complete -c attestgate -n 'string match -qr \"^\\S+ \(prefix)\(choices.hasPrefix("-") ? "" : "\\S*\\$")\" -- (commandline -cp)' -a '\(choices)'")
+                say(
+                    "complete -c attestgate -n 'string match -qr \"^\\S+ \(prefix)\(choices.hasPrefix("-") ? "" : "\\S*\\$")\" -- (commandline -cp)' -a '\(choices)'"
+                )
             }
         default: throw UsageError("the shell must be bash, zsh or fish")
         }
@@ -45,7 +51,8 @@ extension Command {
         let names = all.map { $0.name.pieces(" ") }
         let groups = Set(names.filter { $0.count == 2 }.map { $0[0] }).sorted()
         return all.map { ($0.name + " ", ($0.options.map { "--" + $0.name } + ["--help"]).joined(separator: " ")) }
-            + groups.map { group in (group + " ", names.filter { $0[0] == group }.map { $0[1] }.joined(separator: " ")) }
+            + groups.map { group in (group + " ", names.filter { $0[0] == group }.map { $0[1] }.joined(separator: " "))
+            }
             + [("", Set(names.map { $0[0] }).sorted().joined(separator: " "))]
     }
 

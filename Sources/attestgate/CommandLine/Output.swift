@@ -12,13 +12,18 @@ private func write(_ text: String, to file: File) {
 /// Rows as aligned columns.
 func table(_ rows: [[String]], indent: String = "") -> String {
     let rows = rows.map { $0.map(\.printable) }
-    let widths = (0..<(rows.map(\.count).max() ?? 0)).map { column in rows.map { $0.dropFirst(column).first?.count ?? 0 }.max() ?? 0 }
-    return rows.map { indent + zip($0, widths).map { $0.padded(to: $1) }.joined(separator: "  ").trimmed }.joined(separator: "\n")
+    let widths = (0..<(rows.map(\.count).max() ?? 0)).map { column in
+        rows.map { $0.dropFirst(column).first?.count ?? 0 }.max() ?? 0
+    }
+    return rows.map { indent + zip($0, widths).map { $0.padded(to: $1) }.joined(separator: "  ").trimmed }.joined(
+        separator: "\n")
 }
 
 extension JSON {
     /// A value as a person reads it.
-    var plain: String { string ?? array.map { $0.map(\.plain).joined(separator: ", ") } ?? (self == .null ? "" : serialized) }
+    var plain: String {
+        string ?? array.map { $0.map(\.plain).joined(separator: ", ") } ?? (self == .null ? "" : serialized)
+    }
 
     /// An object's members as rows for `table`.
     var rows: [[String]] { (members ?? []).map { [$0.name, $0.value.plain] } }

@@ -22,16 +22,24 @@ extension Command {
         let apps = simulation.policy(vendors: vendors, apple: [Simulation.fraudMetricSetting])
         let (live, path) = (demoPolicy(api: api.endpoint, searchTier: "low") + apps, directory + "/policy.yaml")
         try File.create(path, live)
-        let candidate = try Policy(yaml: (demoPolicy(api: api.endpoint, searchTier: "standard") + apps).bytes, path: path) { _ in nil }
+        let candidate = try Policy(
+            yaml: (demoPolicy(api: api.endpoint, searchTier: "standard") + apps).bytes, path: path
+        ) { _ in nil }
         let configuration = try Configuration(Policy(path: path), candidate: candidate, makingKey: false)
         let gateway = try await GatewayServer(configuration, loops: [EventLoop()], log: Log { _ in })
         let client = try await HTTPClient(WebAddress(endpoint: gateway.endpoint), on: loop)
 
-        say("A gateway is at http://\(gateway.endpoint), in front of a sample API. The phones are simulated, under test roots.\n")
+        say(
+            "A gateway is at http://\(gateway.endpoint), in front of a sample API. The phones are simulated, under test roots.\n"
+        )
         let isRight = try await DemoStory(simulation: simulation, client: client, arrivals: arrivals).tell()
         if arguments.has("keep"), isRight, let admin = gateway.adminEndpoint {
-            say("\nDashboard: http://\(admin)\nMore phones: attestgate simulate phone \(directory) --url http://\(gateway.endpoint)\nPress Ctrl-C to stop.")
-            Task.detached(executorPreference: loop) { try await DemoTraffic(simulation, client: client, mock: mock, on: loop).run(for: .hours(1)) }
+            say(
+                "\nDashboard: http://\(admin)\nMore phones: attestgate simulate phone \(directory) --url http://\(gateway.endpoint)\nPress Ctrl-C to stop."
+            )
+            Task.detached(executorPreference: loop) {
+                try await DemoTraffic(simulation, client: client, mock: mock, on: loop).run(for: .hours(1))
+            }
             try await untilTerminated(on: loop)
         }
         await gateway.stop()

@@ -11,7 +11,10 @@ struct DemoStory {
 
     func tell() async throws -> Bool {
         let order = Request("POST", "/orders", body: "{\"item\":7,\"price\":499}".bytes)
-        let (iPhone, android) = (SimulatedApp(try SimulatedIPhone(simulation), client), SimulatedApp(try SimulatedAndroid(simulation), client))
+        let (iPhone, android) = (
+            SimulatedApp(try SimulatedIPhone(simulation), client),
+            SimulatedApp(try SimulatedAndroid(simulation), client)
+        )
         var captured = order
         var results: [Bool] = []
 
@@ -24,7 +27,10 @@ struct DemoStory {
             await step("An Android phone enrols and pays, with fresh evidence", expecting: "200") {
                 try await android.enroll().call(Request("POST", "/payments", body: order.body), .attested)
             })
-        results.append(await step("The iPhone's order is replayed", expecting: "proof_replayed") { try await client.send(captured) })
+        results.append(
+            await step("The iPhone's order is replayed", expecting: "proof_replayed") {
+                try await client.send(captured)
+            })
         results.append(
             await step("A stolen token is used with another key", expecting: "proof_invalid") {
                 let thief = SimulatedApp(try SimulatedIPhone(simulation), client)
@@ -50,7 +56,9 @@ struct DemoStory {
                 return try await SimulatedApp(rooted, client).enroll().call(order)
             })
         let isRight = !results.contains(false) && arrivals.used == 2
-        say("\n\(arrivals.used) of \(results.count) requests reached the API. " + (isRight ? "Every outcome is right." : "AN OUTCOME IS WRONG."))
+        say(
+            "\n\(arrivals.used) of \(results.count) requests reached the API. "
+                + (isRight ? "Every outcome is right." : "AN OUTCOME IS WRONG."))
         return isRight
     }
 
@@ -60,9 +68,14 @@ struct DemoStory {
             let response = try await act()
             let seen = response.json["headers"]
             outcome = response.outcome
-            shown = "\(response.status) " + (response.status == 200 ? "\(seen["x-attest-status"].plain), tier \(seen["x-attest-tier"].plain)" : outcome)
+            shown =
+                "\(response.status) "
+                + (response.status == 200
+                    ? "\(seen["x-attest-status"].plain), tier \(seen["x-attest-tier"].plain)" : outcome)
         } catch { shown = "\(error)" }
-        say("  \(outcome == expected ? "ok   " : "WRONG") \(title.padded(to: 56))\(shown)" + (outcome == expected ? "" : " (expected \(expected))"))
+        say(
+            "  \(outcome == expected ? "ok   " : "WRONG") \(title.padded(to: 56))\(shown)"
+                + (outcome == expected ? "" : " (expected \(expected))"))
         return outcome == expected
     }
 }
@@ -83,12 +96,16 @@ struct DemoTraffic {
         for number in 0..<120 { apps.append(try await SimulatedApp(device(number), client).enroll()) }
         let end = loop.now + duration
         while loop.now < end, let app = apps.randomElement() {
-            let path = ["/feed/today", "/feed/today", "/feed/friends", "/search", "/search", "/items", "/items", "/health"].randomElement() ?? "/"
-            let request = Request("GET", path, headers: [("X-Sample-User", "user-" + app.installID.sha256.prefix(2).hex)])
+            let path =
+                ["/feed/today", "/feed/today", "/feed/friends", "/search", "/search", "/items", "/items", "/health"]
+                .randomElement() ?? "/"
+            let request = Request(
+                "GET", path, headers: [("X-Sample-User", "user-" + app.installID.sha256.prefix(2).hex)])
             switch Int.random(in: 0..<100) {
             case 0..<3: _ = try await client.send(Request("GET", path).with("X-Attest-Unavailable", "unsupported"))
             case 3..<5: _ = try await client.send(Request("GET", path).with("X-Attest-Token", "junk"))
-            case 5..<8 where app.device is SimulatedIPhone: _ = try await app.call(Request("POST", "/payments"), .attested)
+            case 5..<8 where app.device is SimulatedIPhone:
+                _ = try await app.call(Request("POST", "/payments"), .attested)
             default: if try await app.call(request).outcome == "token_expired" { try? await app.renew() }
             }
             await loop.sleep(TimeSpan.milliseconds(40).jittered)
@@ -107,7 +124,9 @@ struct DemoTraffic {
         }
         let iPhone = try SimulatedIPhone(simulation)
         (iPhone.bundleVersion, iPhone.category) = (String(version), number % 26 == 0 ? 5 : number % 14 == 0 ? 2 : 4)
-        mock.with { [keyID = iPhone.keyID] in $0.riskMetrics[keyID] = number == 2 ? 37 : [1, 1, 1, 2, 1, 3, 2, 1, 1, 5, 1][number % 11] }
+        mock.with { [keyID = iPhone.keyID] in
+            $0.riskMetrics[keyID] = number == 2 ? 37 : [1, 1, 1, 2, 1, 3, 2, 1, 1, 5, 1][number % 11]
+        }
         return iPhone
     }
 }

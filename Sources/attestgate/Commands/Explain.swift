@@ -12,7 +12,8 @@ extension Command {
         ]
     ) { arguments in
         let (policy, url) = (try Policy(path: arguments.required("policy")), WebAddress(arguments.operands[1]))
-        var request = RequestHead(method: arguments.operands[0].uppercased(), target: (url?.target ?? arguments.operands[1]).slice)
+        var request = RequestHead(
+            method: arguments.operands[0].uppercased(), target: (url?.target ?? arguments.operands[1]).slice)
         guard request.target.isOriginForm else { throw UsageError("PATH must start with /") }
         let host = arguments["host"] ?? url?.authority ?? policy.routes.all.lazy.compactMap { $0.hosts?.min() }.first
         request.headers.add("Host", host ?? "localhost")
@@ -26,9 +27,15 @@ extension Command {
         }
         say(table(demands(of: route, in: policy), indent: "  "))
         guard let id = arguments["install"] else { return }
-        guard let story = try await withDesk(arguments, { try await $0.story(of: id) }) else { throw unknownInstall(id) }
-        say("\nInstall \(story["id"].plain) (\(story["app"].plain), \(story["platform"].plain)) has tier \(story["tier"].plain).")
-        for missed in story["missed_tiers"].array ?? [] { say("  Not \(missed["tier"].plain): \(missed["why"].plain.printable)") }
+        guard let story = try await withDesk(arguments, { try await $0.story(of: id) }) else {
+            throw unknownInstall(id)
+        }
+        say(
+            "\nInstall \(story["id"].plain) (\(story["app"].plain), \(story["platform"].plain)) has tier \(story["tier"].plain)."
+        )
+        for missed in story["missed_tiers"].array ?? [] {
+            say("  Not \(missed["tier"].plain): \(missed["why"].plain.printable)")
+        }
         let answer = prospect(of: story, under: route.demands, tiers: policy.tiers)
         say(answer.map { "Enforcing this route refuses it with \($0.rawValue)." } ?? "It passes this route.")
     }
@@ -42,15 +49,24 @@ extension Command {
         ]
         let limits = policy.tiers.names.compactMap { tier in demands.rateLimits[tier].map { "\(tier) \($0)" } }
         let checked: [(String, String?)] = [
-            ("tier", "\(demands.tier) or better" + (demands.allowsStepUp ? ", or a lower one after step-up" : "")), ("mode", demands.mode),
-            ("apps", demands.apps?.joined(separator: ", ")), ("on_outage", demands.forwardsOnOutage ? "forward" : "deny"),
-            ("rate_limit", limits.isEmpty ? nil : limits.joined(separator: ", ")), ("max_attestation_age", demands.maxAttestationAge?.description),
+            ("tier", "\(demands.tier) or better" + (demands.allowsStepUp ? ", or a lower one after step-up" : "")),
+            ("mode", demands.mode),
+            ("apps", demands.apps?.joined(separator: ", ")),
+            ("on_outage", demands.forwardsOnOutage ? "forward" : "deny"),
+            ("rate_limit", limits.isEmpty ? nil : limits.joined(separator: ", ")),
+            ("max_attestation_age", demands.maxAttestationAge?.description),
             ("grants", demands.grants.map { "up to \($0.maxUses) uses within \($0.maxLifetime)" }),
         ]
         let rows: [(String, String?)] =
-            [("route", "\(route.name) (\(route.position))"), ("proof", "\(demands.proof): \(carries[demands.proof] ?? "")")]
+            [
+                ("route", "\(route.name) (\(route.position))"),
+                ("proof", "\(demands.proof): \(carries[demands.proof] ?? "")"),
+            ]
             + (demands.proof == .none ? [] : checked)
-            + [("cors", demands.cors?.origins.joined(separator: ", ")), ("upstream", route.forwarding.upstream.map { policy.upstreams[$0].name })]
+            + [
+                ("cors", demands.cors?.origins.joined(separator: ", ")),
+                ("upstream", route.forwarding.upstream.map { policy.upstreams[$0].name }),
+            ]
         return rows.compactMap { name, value in value.map { [name, $0] } }
     }
 

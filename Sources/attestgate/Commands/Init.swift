@@ -9,13 +9,16 @@ extension Command {
             Option("apple-app-id", "ID", "The App ID prefix, a dot and the bundle ID; may be repeated"),
             Option("android-package", "NAME", "The Android package"),
             Option("android-certificate", "SHA256", "The app signing key's digest from Play Console; may be repeated"),
-            Option("service-account", "FILE", "The Google service account's JSON key"), Option("app", "NAME", "A name for the app (default app)"),
+            Option("service-account", "FILE", "The Google service account's JSON key"),
+            Option("app", "NAME", "A name for the app (default app)"),
             Option("listen", "ADDRESS", "Where to listen (default 127.0.0.1:8080)"),
             Option("policy", "FILE", "Where to write (default policy.yaml); - prints it"),
         ]
     ) { arguments in
         let path = arguments["policy"] ?? "policy.yaml"
-        guard path == "-" || !File.exists(path) else { throw OperatorError("\(path) exists; remove it, or name another file with --policy") }
+        guard path == "-" || !File.exists(path) else {
+            throw OperatorError("\(path) exists; remove it, or name another file with --policy")
+        }
         let asks = File.standardInput.isTerminal && !arguments.has("apple-app-id") && !arguments.has("android-package")
         func answers(_ option: String, _ question: String) -> [String] {
             guard asks, !arguments.has(option) else { return arguments.all(option) }
@@ -25,7 +28,9 @@ extension Command {
         let quoted = { (values: [String]) in values.map(\.json.serialized).joined(separator: ", ") }
         let upstream = answers("upstream", "Your API's URL [http://127.0.0.1:9000]").last ?? "http://127.0.0.1:9000"
         var platforms: [String] = []
-        if case let ids = answers("apple-app-id", "Apple App ID, such as ABCDE12345.com.example.shop [none]"), !ids.isEmpty {
+        if case let ids = answers("apple-app-id", "Apple App ID, such as ABCDE12345.com.example.shop [none]"),
+            !ids.isEmpty
+        {
             platforms += ["apple:", "  app_ids: [\(quoted(ids))]"]
         }
         if let package = answers("android-package", "Android package [none]").last {
@@ -34,7 +39,8 @@ extension Command {
             let account = answers("service-account", "Service account key file [add later]").last
             platforms += [
                 "android:", "  package: \(quoted([package]))", "  certificates: [\(quoted(digests))]",
-                account.map { "  service_account: \(quoted([$0]))" } ?? "  # service_account: google.json   # Play verdicts need this",
+                account.map { "  service_account: \(quoted([$0]))" }
+                    ?? "  # service_account: google.json   # Play verdicts need this",
             ]
         }
         guard !platforms.isEmpty else { throw UsageError("give --apple-app-id, --android-package or both") }

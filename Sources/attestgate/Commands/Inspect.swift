@@ -8,22 +8,27 @@ extension Command {
 
     static let inspect: [Command] = [
         Command(
-            name: "inspect app-attest", operands: ["FILE"], summary: "Verify a captured attestation, base64 or binary, against Apple's roots",
+            name: "inspect app-attest", operands: ["FILE"],
+            summary: "Verify a captured attestation, base64 or binary, against Apple's roots",
             options: [
                 Option("app-id", "ID", "The App ID prefix, a dot and the bundle ID"),
                 Option("client-data-hash", "BASE64", "What the app passed to attestKey"), at, .json,
             ]
         ) { arguments in
             let (appID, now) = (try arguments.required("app-id"), try arguments.time("at") ?? .now)
-            guard let hash = try arguments.required("client-data-hash").base64Decoded else { throw UsageError("--client-data-hash is not base64") }
+            guard let hash = try arguments.required("client-data-hash").base64Decoded else {
+                throw UsageError("--client-data-hash is not base64")
+            }
             let content = try captured(arguments.operands[0])
             try report(asJSON: arguments.has("json")) {
-                let verified = try AttestationVerifier().verify(content.wrappedBase64Decoded ?? content, clientDataHash: hash, appIDs: [appID], at: now)
+                let verified = try AttestationVerifier().verify(
+                    content.wrappedBase64Decoded ?? content, clientDataHash: hash, appIDs: [appID], at: now)
                 return (Facts(verified), "a genuine attestation of key \(verified.keyID.base64) for \(appID)")
             }
         },
         Command(
-            name: "inspect key-attestation", operands: ["FILE"], summary: "Verify a PEM chain, leaf first, against Google's roots",
+            name: "inspect key-attestation", operands: ["FILE"],
+            summary: "Verify a PEM chain, leaf first, against Google's roots",
             options: [at, Option("revoked", "FILE", "A saved copy of Google's revocation list"), .json]
         ) { arguments in
             let (now, text) = (try arguments.time("at") ?? .now, try captured(arguments.operands[0]).text)
@@ -35,7 +40,8 @@ extension Command {
                 let chain = try ChainVerifier().verify(der, revoked: revoked ?? .empty, at: now)
                 var facts = Facts(chain, level: try chain.hardware())
                 facts.age(at: now)
-                let app = "\(chain.key.packages.map(\.name).joined(separator: ", ")) signed by \(chain.key.signatureDigests.map(\.hex).joined(separator: ", "))"
+                let app =
+                    "\(chain.key.packages.map(\.name).joined(separator: ", ")) signed by \(chain.key.signatureDigests.map(\.hex).joined(separator: ", "))"
                 return (facts, "a genuine chain for \(app)" + (revoked == nil ? "; revocation was not checked" : ""))
             }
         },
@@ -53,7 +59,11 @@ extension Command {
         do { (facts, detail) = try verify() } catch { (refusal, detail) = (Refusal(error), Refusal(error).detail) }
         if asJSON {
             let code = refusal?.code.rawValue.json ?? .null
-            say(JSON.of(["valid": refusal == nil, "code": code, "reason": refusal?.reason, "detail": detail, "facts": facts.json]).serialized)
+            say(
+                JSON.of([
+                    "valid": refusal == nil, "code": code, "reason": refusal?.reason, "detail": detail,
+                    "facts": facts.json,
+                ]).serialized)
         } else if let refusal {
             say("not valid: \(refusal.code.rawValue) (\(refusal.reason)): \(detail.printable)")
         } else {

@@ -7,18 +7,29 @@ extension Command {
     static let installs: [Command] = [
         Command(
             name: "installs list", summary: "List installs with their tiers",
-            options: [.policy, Option("app", "NAME", "Only this app's"), Option("user", "ID", "Show this user's history instead"), .json], run: listInstalls),
-        Command(name: "installs show", operands: ["ID"], summary: "Tell one install's story", options: [.policy, .json]) { arguments in
+            options: [
+                .policy, Option("app", "NAME", "Only this app's"),
+                Option("user", "ID", "Show this user's history instead"), .json,
+            ], run: listInstalls),
+        Command(
+            name: "installs show", operands: ["ID"], summary: "Tell one install's story", options: [.policy, .json]
+        ) { arguments in
             let story = try await withDesk(arguments) { try await $0.story(of: arguments.operands[0]) }
             guard let story else { throw unknownInstall(arguments.operands[0]) }
             say(arguments.has("json") ? story.serialized : told(story))
         },
-        Command(name: "installs revoke", operands: ["ID"], summary: "Refuse an install for good, on every replica", options: [.policy]) { arguments in
-            guard try await withDesk(arguments, { try await $0.revoke(arguments.operands[0]) }) else { throw unknownInstall(arguments.operands[0]) }
+        Command(
+            name: "installs revoke", operands: ["ID"], summary: "Refuse an install for good, on every replica",
+            options: [.policy]
+        ) { arguments in
+            guard try await withDesk(arguments, { try await $0.revoke(arguments.operands[0]) }) else {
+                throw unknownInstall(arguments.operands[0])
+            }
             say("Revoked \(arguments.operands[0]).")
         },
         Command(
-            name: "installs delete", operands: ["[ID]"], summary: "Forget an install, which may then enrol again, or a user's history",
+            name: "installs delete", operands: ["[ID]"],
+            summary: "Forget an install, which may then enrol again, or a user's history",
             options: [.policy, Option("user", "ID", "Delete this user's history; the installs stay")]
         ) { arguments in
             switch (arguments.operands.first, arguments["user"]) {
@@ -26,26 +37,36 @@ extension Command {
                 guard try await withDesk(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
                 say("Deleted \(id).")
             case (nil, let user?):
-                guard try await withDesk(arguments, { try await $0.forget(user: user) }) else { throw OperatorError("no history is stored for \(user)") }
+                guard try await withDesk(arguments, { try await $0.forget(user: user) }) else {
+                    throw OperatorError("no history is stored for \(user)")
+                }
                 say("Deleted the history of \(user).")
             default: throw UsageError("give an install's ID or --user")
             }
         },
         Command(
-            name: "installs import", operands: ["FILE"], summary: "Bring in keys from JSON lines or CSV, or an export; - is standard input",
+            name: "installs import", operands: ["FILE"],
+            summary: "Bring in keys from JSON lines or CSV, or an export; - is standard input",
             options: [
                 .policy, Option("app", "NAME", "The keys' app, when the policy has several"),
                 Option("environment", "NAME", "The keys' App Attest environment (default production)"),
             ], run: importInstalls),
         Command(
-            name: "installs export", operands: ["[FILE]"], summary: "Write all installs, receipts and user history as JSON lines",
-            options: [.policy, Option("format", "NAME", "jsonl, or csv for keys and counters alone (default by FILE's ending)")]
+            name: "installs export", operands: ["[FILE]"],
+            summary: "Write all installs, receipts and user history as JSON lines",
+            options: [
+                .policy,
+                Option("format", "NAME", "jsonl, or csv for keys and counters alone (default by FILE's ending)"),
+            ]
         ) { arguments in
             let path = arguments.operands.first.flatMap { $0 == "-" ? nil : $0 }
-            let isCSV = try arguments.parsed("format", "jsonl or csv") { ["jsonl": false, "csv": true][$0] } ?? (path?.hasSuffix(".csv") == true)
+            let isCSV =
+                try arguments.parsed("format", "jsonl or csv") { ["jsonl": false, "csv": true][$0] }
+                ?? (path?.hasSuffix(".csv") == true)
             let count = try await withDesk(arguments) { desk in
                 let file = try path.map { try File(creating: $0, secret: true) } ?? .standardOutput
-                return isCSV ? try await desk.exportCSV { try file.write($0) } : try await desk.export { try file.write($0) }
+                return isCSV
+                    ? try await desk.exportCSV { try file.write($0) } : try await desk.export { try file.write($0) }
             }
             complain("Exported \(count) installs.")
         },
@@ -72,27 +93,37 @@ extension Command {
 
     private static func told(_ story: JSON) -> String {
         let sections: [(String, [[String]])] = [
-            ("Facts", story["facts"].rows), ("Why not a higher tier", (story["missed_tiers"].array ?? []).map { [$0["tier"].plain, $0["why"].plain] }),
+            ("Facts", story["facts"].rows),
+            ("Why not a higher tier", (story["missed_tiers"].array ?? []).map { [$0["tier"].plain, $0["why"].plain] }),
             ("Observed conditions that it would fail", story["observed"].strings.map { [$0] }),
             ("Users", (story["users"].array ?? []).map { [$0["id"].plain, "last seen " + $0["last_seen"].plain] }),
         ]
         let scalars = JSON.object((story.members ?? []).filter { $0.value.array == nil && $0.value.members == nil })
-        return ([table(scalars.rows)] + sections.filter { !$1.isEmpty }.map { "\($0)\n\(table($1, indent: "  "))" }).joined(separator: "\n\n")
+        return ([table(scalars.rows)] + sections.filter { !$1.isEmpty }.map { "\($0)\n\(table($1, indent: "  "))" })
+            .joined(separator: "\n\n")
     }
 
     @Sendable private static func listInstalls(_ arguments: Arguments) async throws {
         let isJSON = arguments.has("json")
         try await withDesk(arguments) { desk in
             if let user = arguments["user"] {
-                guard let history = try await desk.history(of: user) else { throw OperatorError("no history is stored for \(user)") }
+                guard let history = try await desk.history(of: user) else {
+                    throw OperatorError("no history is stored for \(user)")
+                }
                 let installs = (history["installs"].array ?? []).map { [$0["id"].plain, "since " + $0["since"].plain] }
-                let reports = (history["unavailable"].array ?? []).map { ["unavailable: " + $0["reason"].plain, "at " + $0["at"].plain] }
+                let reports = (history["unavailable"].array ?? []).map {
+                    ["unavailable: " + $0["reason"].plain, "at " + $0["at"].plain]
+                }
                 return say(isJSON ? history.serialized : table(installs + reports))
             }
-            let columns = [("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 0)]
+            let columns = [
+                ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 0),
+            ]
             if !isJSON { say(columns.map { $0.uppercased().padded(to: $1) }.joined()) }
             _ = try await desk.eachPage { records in
-                let lines = try await desk.summaries(of: records.filter { $0.install.app == arguments["app"] ?? $0.install.app }).map { row in
+                let lines = try await desk.summaries(
+                    of: records.filter { $0.install.app == arguments["app"] ?? $0.install.app }
+                ).map { row in
                     isJSON ? row.serialized : columns.map { (row[$0].plain + " ").padded(to: $1) }.joined().trimmed
                 }
                 if !lines.isEmpty { try File.standardOutput.write(lines.joined(separator: "\n") + "\n") }
@@ -102,7 +133,8 @@ extension Command {
 
     @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
         let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
-        let defaults = InstallDesk.ImportDefaults(app: arguments["app"], environment: arguments["environment"] ?? "production")
+        let defaults = InstallDesk.ImportDefaults(
+            app: arguments["app"], environment: arguments["environment"] ?? "production")
         let hasBadRows = try await withDesk(arguments, creating: true) { desk in
             var (reader, progress, rows, isAtEnd) = (ImportReader(), Progress(), [ImportReader.Row](), false)
             var (new, known, bad) = (0, 0, 0)

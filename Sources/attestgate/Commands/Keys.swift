@@ -11,14 +11,23 @@ extension Command {
     }
 
     static let debugCredential: Command = Command(
-        name: "debug-credential", operands: ["[NAME]"], summary: "Make a credential for simulators and CI, and its line for the policy",
-        options: [Option("name", "NAME", "What logs call it (default ci)"), Option("expires", "DATE", "When it ends (default in 90 days)"), .json]
+        name: "debug-credential", operands: ["[NAME]"],
+        summary: "Make a credential for simulators and CI, and its line for the policy",
+        options: [
+            Option("name", "NAME", "What logs call it (default ci)"),
+            Option("expires", "DATE", "When it ends (default in 90 days)"), .json,
+        ]
     ) { arguments in
-        let (name, credential) = (arguments.operands.first ?? arguments["name"] ?? "ci", "agd_" + Bytes.random(32).base64URL)
-        let expires = try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
+        let (name, credential) = (
+            arguments.operands.first ?? arguments["name"] ?? "ci", "agd_" + Bytes.random(32).base64URL
+        )
+        let expires =
+            try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
         guard expires > .now else { throw UsageError("--expires is in the past") }
         guard !arguments.has("json") else {
-            return say(JSON.of(["credential": credential, "name": name, "sha256": credential.sha256.hex, "expires": expires]).serialized)
+            return say(
+                JSON.of(["credential": credential, "name": name, "sha256": credential.sha256.hex, "expires": expires])
+                    .serialized)
         }
         say(
             """

@@ -8,28 +8,38 @@ extension Command {
         options: [
             Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
             Option("simulation", "DIRECTORY", "From `simulate init`; without it, ATTESTGATE_DEBUG_CREDENTIAL is used"),
-            Option("scenario", "NAME", LoadScenario.allCases.map(\.rawValue).joined(separator: ", ") + " (default signed)"),
+            Option(
+                "scenario", "NAME", LoadScenario.allCases.map(\.rawValue).joined(separator: ", ") + " (default signed)"),
             Option("rate", "N", "Operations a second (default 1000); 0 for as many as the connections allow"),
-            Option("duration", "TIME", "How long (default 10s; at most 24h)"), Option("installs", "N", "Simulated installs (default 200)"),
+            Option("duration", "TIME", "How long (default 10s; at most 24h)"),
+            Option("installs", "N", "Simulated installs (default 200)"),
             Option("connections", "N", "Operations in flight at most (default 64)"),
-            Option("platform", "NAME", "apple, android, or both (default)"), Option("method", "METHOD", "The calls' method (default GET)"),
+            Option("platform", "NAME", "apple, android, or both (default)"),
+            Option("method", "METHOD", "The calls' method (default GET)"),
             Option("path", "PATH", "The calls' target (default as in the policy of `simulate init`)"),
-            Option("body-size", "BYTES", "Random bytes in each call's body"), Option("public-url", "URL", "What proofs name, if not --url"),
+            Option("body-size", "BYTES", "Random bytes in each call's body"),
+            Option("public-url", "URL", "What proofs name, if not --url"),
             Option("ca", "FILE", "The authority of an https gateway"), Option("http2", nil, "Use HTTP/2"), .json,
         ]
     ) { arguments in
         let url = try arguments.url("url") ?? WebAddress(endpoint: Endpoint(host: "127.0.0.1", port: 8080))
-        let (plan, makeDevice, loop) = (try plan(from: arguments, url: url), try devices(from: arguments), try EventLoop())
+        let (plan, makeDevice, loop) = (
+            try plan(from: arguments, url: url), try devices(from: arguments), try EventLoop()
+        )
         let tls = try arguments["ca"].map { try TLSClient(authorityPath: $0, http2: arguments.has("http2")) }
         Listener.raiseDescriptorLimit()
         let client = try await HTTPClient(url, on: loop, tls: tls, http2: arguments.has("http2"))
         let report = try await loop.run {
             let run = LoadRun(plan, client: client, on: loop, makeDevice: makeDevice)
-            do { try await run.prepare() } catch { throw OperatorError("the fleet cannot enrol at \(url.origin): \(error)") }
+            do { try await run.prepare() } catch {
+                throw OperatorError("the fleet cannot enrol at \(url.origin): \(error)")
+            }
             complain("Sending \(plan.scenario.rawValue) to \(url.origin) for \(plan.duration).")
             var progress = Progress()
             let ticker = Repeater(on: loop) {
-                progress.show("\(run.report.completed) done, \(run.report.unexpected.values.reduce(0, +)) unexpected, p99 \(run.report.latency(at: 0.99)) ms")
+                progress.show(
+                    "\(run.report.completed) done, \(run.report.unexpected.values.reduce(0, +)) unexpected, p99 \(run.report.latency(at: 0.99)) ms"
+                )
                 return .milliseconds(250)
             }
             try await run.run()
@@ -45,12 +55,17 @@ extension Command {
         var plan = LoadRun.Plan()
         plan.scenario = try arguments.choice("scenario") ?? plan.scenario
         plan.rate = try arguments.number("rate", in: 0...1_000_000) ?? plan.rate
-        plan.duration = try arguments.parsed("duration", "a time up to 24h, such as 30s") { TimeSpan($0).flatMap { $0 <= .hours(24) ? $0 : nil } } ?? plan.duration
+        plan.duration =
+            try arguments.parsed("duration", "a time up to 24h, such as 30s") {
+                TimeSpan($0).flatMap { $0 <= .hours(24) ? $0 : nil }
+            } ?? plan.duration
         plan.installs = try arguments.number("installs", in: 1...1_000_000) ?? plan.installs
         plan.connections = try arguments.number("connections", in: 1...20000) ?? plan.connections
         plan.origin = try arguments.url("public-url")?.description ?? url.origin
         let body = Bytes.random(try arguments.number("body-size", in: 0...16 << 20) ?? 0)
-        plan.request = Request(arguments["method"] ?? (body.isEmpty ? "GET" : "POST"), arguments["path"] ?? plan.scenario.defaultPath, body: body)
+        plan.request = Request(
+            arguments["method"] ?? (body.isEmpty ? "GET" : "POST"), arguments["path"] ?? plan.scenario.defaultPath,
+            body: body)
         guard plan.request.head.target.isOriginForm else { throw UsageError("--path must start with /") }
         return plan
     }
@@ -58,13 +73,19 @@ extension Command {
     private static func devices(from arguments: Arguments) throws -> @Sendable (Int) throws -> any SimulatedDevice {
         guard let simulation = try arguments["simulation"].map(Simulation.init(from:)) else {
             // From the environment, since a command line is visible to every user of the machine.
-            guard let credential = environmentVariable("ATTESTGATE_DEBUG_CREDENTIAL") ?? (arguments["scenario"] == "none" ? "" : nil) else {
+            guard
+                let credential = environmentVariable("ATTESTGATE_DEBUG_CREDENTIAL")
+                    ?? (arguments["scenario"] == "none" ? "" : nil)
+            else {
                 throw UsageError("give --simulation, or set ATTESTGATE_DEBUG_CREDENTIAL")
             }
             return { _ in try DebugDevice(credential: credential.trimmed) }
         }
         let usual = arguments["scenario"] == LoadScenario.signedRequests.rawValue ? [true] : [true, false]
-        let isApple = try arguments.parsed("platform", "apple, android or both") { ["apple": [true], "android": [false], "both": [true, false]][$0] } ?? usual
+        let isApple =
+            try arguments.parsed("platform", "apple, android or both") {
+                ["apple": [true], "android": [false], "both": [true, false]][$0]
+            } ?? usual
         return { number in
             if isApple[number % isApple.count] { return try SimulatedIPhone(simulation) }
             // Classic tokens, so that the decode budget is not what is measured.
@@ -80,7 +101,10 @@ extension Command {
         }
         return [
             "\(report.completed) operations, \(report.throughput) a second",
-            table([["latency"] + report.percentiles.map(\.name), ["ms"] + report.percentiles.map { String($0.milliseconds) }]),
+            table([
+                ["latency"] + report.percentiles.map(\.name),
+                ["ms"] + report.percentiles.map { String($0.milliseconds) },
+            ]),
             table([["outcome", "count"]] + outcomes), report.generatorLimit.map { "Note: \($0)." },
         ].compactMap { $0 }.joined(separator: "\n\n")
     }

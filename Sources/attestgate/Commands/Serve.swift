@@ -31,10 +31,14 @@ extension Command {
         let configuration = try Configuration(path: path, makingKey: false)
         for warning in configuration.warnings(at: .now) { complain("warning: \(warning)") }
         let policy = configuration.policy
-        say("\(path) is valid: apps \(policy.apps.count), routes \(policy.routes.all.count), tiers \(policy.tiers.names.joined(separator: " > "))")
+        say(
+            "\(path) is valid: apps \(policy.apps.count), routes \(policy.routes.all.count), tiers \(policy.tiers.names.joined(separator: " > "))"
+        )
         guard arguments.has("connect") else { return }
         let probes = try await configuration.probe(on: EventLoop())
-        for probe in probes { say(probe.result.rawValue.padded(to: 9) + probe.subject + (probe.detail.isEmpty ? "" : ": " + probe.detail)) }
+        for probe in probes {
+            say(probe.result.rawValue.padded(to: 9) + probe.subject + (probe.detail.isEmpty ? "" : ": " + probe.detail))
+        }
         if probes.contains(where: { $0.result == .failed }) { throw Failed() }
     }
 }

@@ -9,32 +9,43 @@ extension Command {
 
     static let simulate: [Command] = [
         Command(
-            name: "simulate init", operands: ["DIRECTORY"], summary: "Make test roots, keys, and a policy.yaml that trusts them",
+            name: "simulate init", operands: ["DIRECTORY"],
+            summary: "Make test roots, keys, and a policy.yaml that trusts them",
             options: [
                 Option("listen", "ADDRESS", "The gateway's address (default 127.0.0.1:8080)"),
                 Option("upstream", "URL", "The API (default http://127.0.0.1:9000)"),
                 Option("vendors", "URL", "Where `simulate vendors` will run (default http://127.0.0.1:9100)"),
                 Option("store", "URL", "The store (default SQLite in DIRECTORY)"),
             ], run: writeSimulation),
-        Command(name: "simulate vendors", operands: ["DIRECTORY"], summary: "Run mock Apple and Google services (default port 9100)", options: [listen]) { arguments in
+        Command(
+            name: "simulate vendors", operands: ["DIRECTORY"],
+            summary: "Run mock Apple and Google services (default port 9100)", options: [listen]
+        ) { arguments in
             let (mock, loop) = (MockVendors(try Simulation(from: arguments.operands[0])), try EventLoop())
-            let server = try await mock.serve(on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9100))
+            let server = try await mock.serve(
+                on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9100))
             say("Mock Apple and Google are at http://\(server.endpoint)")
             try await untilTerminated(on: loop)
         },
-        Command(name: "simulate api", summary: "Run a sample API that answers with what it received (default port 9000)", options: [listen]) { arguments in
+        Command(
+            name: "simulate api", summary: "Run a sample API that answers with what it received (default port 9000)",
+            options: [listen]
+        ) { arguments in
             let loop = try EventLoop()
-            let server = try await SampleAPI.serve(on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9000))
+            let server = try await SampleAPI.serve(
+                on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9000))
             say("The sample API is at http://\(server.endpoint)")
             try await untilTerminated(on: loop)
         },
         Command(
-            name: "simulate phone", operands: ["DIRECTORY"], summary: "Enrol one simulated phone, renew, and call the API",
+            name: "simulate phone", operands: ["DIRECTORY"],
+            summary: "Enrol one simulated phone, renew, and call the API",
             options: [
                 Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
                 Option("device", "KIND", "apple (default), android, classic, rooted or debug"),
                 Option("defect", "NAME", "One thing to get wrong, such as resigned or untrusted-root"),
-                Option("proof", "LEVEL", "none, token, dpop, signed (default) or attested"), Option("method", "METHOD", "The call's method (default GET)"),
+                Option("proof", "LEVEL", "none, token, dpop, signed (default) or attested"),
+                Option("method", "METHOD", "The call's method (default GET)"),
                 Option("path", "PATH", "The call's target (default /items)"), Option("body", "TEXT", "The call's body"),
                 Option("headers", nil, "Print the call's headers, for `curl -H @FILE`, instead of making it"),
             ], run: runPhone),
@@ -42,7 +53,9 @@ extension Command {
 
     @Sendable private static func writeSimulation(_ arguments: Arguments) async throws {
         let (directory, simulation) = (arguments.operands[0], try Simulation())
-        guard !File.exists(directory + "/policy.yaml") else { throw OperatorError("\(directory) holds a simulation already; name a new directory") }
+        guard !File.exists(directory + "/policy.yaml") else {
+            throw OperatorError("\(directory) holds a simulation already; name a new directory")
+        }
         let vendors = try arguments.url("vendors")?.origin ?? "http://127.0.0.1:9100"
         let policy = """
             # For simulated phones only: it trusts the test roots beside it, and no real phone.
@@ -62,16 +75,23 @@ extension Command {
 
             """
         try simulation.save(to: directory, vendors: vendors)
-        try File.create(directory + "/policy.yaml", policy + simulation.policy(vendors: vendors, apple: ["signed_requests: true"]), secret: true)
+        try File.create(
+            directory + "/policy.yaml", policy + simulation.policy(vendors: vendors, apple: ["signed_requests: true"]),
+            secret: true)
         try File.create(directory + "/debug-credential", simulation.debugCredential + "\n", secret: true)
         say("Wrote \(directory). Run each of these in a terminal of its own:\n")
-        for line in ["simulate vendors \(directory)", "simulate api", "serve --policy \(directory)/policy.yaml", "simulate phone \(directory)"] {
+        for line in [
+            "simulate vendors \(directory)", "simulate api", "serve --policy \(directory)/policy.yaml",
+            "simulate phone \(directory)",
+        ] {
             say("  attestgate " + line)
         }
     }
 
     @Sendable private static func runPhone(_ arguments: Arguments) async throws {
-        let (simulation, kind) = (try Simulation(from: arguments.operands[0]), try arguments.choice("device") ?? DeviceKind.apple)
+        let (simulation, kind) = (
+            try Simulation(from: arguments.operands[0]), try arguments.choice("device") ?? DeviceKind.apple
+        )
         let android = try SimulatedAndroid(simulation)
         if kind == .classic { android.tokens = .classic }
         if kind == .rooted { android.root() }
@@ -84,12 +104,15 @@ extension Command {
         device.defect = try arguments.choice("defect")
         let url = try arguments.url("url") ?? WebAddress(endpoint: Endpoint(host: "127.0.0.1", port: 8080))
         let app = SimulatedApp(device, try await HTTPClient(url, on: EventLoop()), origin: url.origin)
-        let request = Request(arguments["method"] ?? "GET", arguments["path"] ?? "/items", body: arguments["body"]?.bytes ?? [])
+        let request = Request(
+            arguments["method"] ?? "GET", arguments["path"] ?? "/items", body: arguments["body"]?.bytes ?? [])
         do {
             try await app.enroll().renew(withEvidence: true)
             complain("Enrolled and renewed as \(app.installID), tier \(app.tier).")
             let signed = try await app.sign(request, arguments.choice("proof") ?? .signed)
-            guard !arguments.has("headers") else { return say(signed.head.headers.pairs.map { "\($0.name): \($0.value)" }.joined(separator: "\n")) }
+            guard !arguments.has("headers") else {
+                return say(signed.head.headers.pairs.map { "\($0.name): \($0.value)" }.joined(separator: "\n"))
+            }
             let response = try await app.client.send(signed)
             say("\(response.status) \(response.body.text)")
             if response.status >= 400 { throw Failed() }

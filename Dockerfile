@@ -1,0 +1,24 @@
+FROM swift:6.3-bookworm AS build
+WORKDIR /source
+COPY scripts/setup scripts/build scripts/
+RUN scripts/setup build
+COPY Package.swift ./
+COPY Sources Sources
+COPY Tests Tests
+RUN scripts/build && install -s .build/release/attestgate /attestgate
+
+FROM debian:12-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends \
+       ca-certificates curl libcurl4 libhiredis0.14 libnghttp2-14 libsqlite3-0 libssl3 libstdc++6 libuv1 libyaml-0-2 \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home attestgate \
+    && install -d -o attestgate /var/lib/attestgate
+COPY --from=build /attestgate /usr/bin/attestgate
+USER 10001
+WORKDIR /var/lib/attestgate
+EXPOSE 8080 9901
+# Needs `admin` on port 9901 in the policy.
+HEALTHCHECK --interval=5s --timeout=2s CMD ["curl", "-fsS", "http://127.0.0.1:9901/healthz"]
+ENTRYPOINT ["attestgate"]
+CMD ["serve", "--policy", "/etc/attestgate/policy.yaml"]

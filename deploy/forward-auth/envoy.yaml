@@ -1,0 +1,56 @@
+# UNTESTED: this file has never been run by Envoy. In the policy:
+#   forward_auth: {listen: 127.0.0.1:8081, dialect: envoy, body: true}
+#   trusted_proxies: [127.0.0.1]
+static_resources:
+  listeners:
+    - address: {socket_address: {address: 127.0.0.1, port_value: 8000}}
+      filter_chains:
+        - filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: ingress
+                use_remote_address: true
+                route_config:
+                  virtual_hosts:
+                    - name: api
+                      domains: ["*"]
+                      response_headers_to_remove: [x-attest-user, x-attest-step-up]
+                      routes:
+                        - match: {prefix: /attest/v1/}
+                          route: {cluster: attestgate}
+                          typed_per_filter_config:
+                            envoy.filters.http.ext_authz:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
+                              disabled: true
+                        - match: {prefix: /}
+                          route: {cluster: api}
+                http_filters:
+                  - name: envoy.filters.http.ext_authz
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+                      failure_mode_allow: false
+                      status_on_error: {code: ServiceUnavailable}
+                      with_request_body: {max_request_bytes: 1048576, allow_partial_message: false, pack_as_bytes: true}
+                      # All of them, since method overrides and misspelt identity headers are judged too.
+                      allowed_headers: {patterns: [{safe_regex: {regex: ".*"}}]}
+                      http_service:
+                        server_uri: {uri: "http://127.0.0.1:8081", cluster: decisions, timeout: 10s}
+                        authorization_response:
+                          allowed_upstream_headers: {patterns: [{prefix: x-attest-}]}
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+  clusters:
+    - name: attestgate
+      load_assignment:
+        cluster_name: attestgate
+        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8080}}}}]}]
+    - name: decisions
+      load_assignment:
+        cluster_name: decisions
+        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 8081}}}}]}]
+    - name: api
+      load_assignment:
+        cluster_name: api
+        endpoints: [{lb_endpoints: [{endpoint: {address: {socket_address: {address: 127.0.0.1, port_value: 9000}}}}]}]

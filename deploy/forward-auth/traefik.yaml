@@ -1,0 +1,33 @@
+# Dynamic configuration, for Traefik 3.3 or later. In the policy:
+#   forward_auth: {listen: 127.0.0.1:8081, dialect: traefik, body: true}
+#   trusted_proxies: [127.0.0.1]
+http:
+  routers:
+    attestgate: {rule: "PathPrefix(`/attest/v1/`)", service: attestgate}
+    api: {rule: "PathPrefix(`/`)", service: api, middlewares: [attestgate, hide-directives]}
+  middlewares:
+    attestgate:
+      forwardAuth:
+        address: http://127.0.0.1:8081
+        # `body: true` in the policy promises this. Without it, an unsigned body could pass for an empty one.
+        forwardBody: true
+        maxBodySize: 1048576
+        trustForwardHeader: false
+        authResponseHeaders:
+          - X-Attest-Status
+          - X-Attest-Install
+          - X-Attest-App
+          - X-Attest-Platform
+          - X-Attest-Tier
+          - X-Attest-Proof
+          - X-Attest-Token
+          - X-Attest-Step-Up-User
+          - X-Attest-Reason
+    hide-directives:
+      headers:
+        customResponseHeaders: {X-Attest-User: "", X-Attest-Step-Up: ""}
+  services:
+    attestgate:
+      loadBalancer: {servers: [{url: "http://127.0.0.1:8080"}]}
+    api:
+      loadBalancer: {servers: [{url: "http://127.0.0.1:9000"}]}

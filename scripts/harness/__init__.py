@@ -1,0 +1,1 @@
+"""What the interoperability tests, the fault test and the benchmarks share. Everything talks to loopback."""

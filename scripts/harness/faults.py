@@ -1,0 +1,181 @@
+"""Three replicas under load, with faults drawn from a seed. Everything that was accepted is sent again."""
+
+import argparse
+import http.client
+import random
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from .phone import Phone, Reply, Request
+from .processes import wait_for
+from .stack import Stack
+from .topologies import TOPOLOGIES, freeze, restart
+
+ORIGIN = "https://api.test"
+# What an honest request may meet while things fail. Anything else would be a verdict on the phone.
+HARMLESS = {"200", "no answer", "store_unavailable", "upstream_unavailable", "token_expired", "challenge_invalid"}
+# How long before a fault a write may have been acknowledged and still not have reached a replica.
+REPLICATION_LAG = 0.5
+
+
+class Traffic:
+    """Honest phones, an attacker who repeats what they sent, and the record of both."""
+
+    def __init__(self, credential: str) -> None:
+        self.credential = credential
+        self.ports: list[int] = []
+        self.arrivals: list[str] = []
+        self.installs: list[tuple[float, Phone]] = []
+        self.called: list[Request] = []
+        self.renewed: list[tuple[Phone, str]] = []
+        self.outcomes: list[tuple[str, Phone]] = []
+        self.repeats: list[str] = []
+        self.is_running = True
+
+    def outcome(self, send: Callable[..., Reply], *more: object) -> str:
+        try:
+            return send(random.choice(self.ports), *more).outcome
+        except (OSError, http.client.HTTPException):
+            return "no answer"
+
+    def act_honestly(self, lane: int) -> None:
+        phone = Phone(ORIGIN)
+        for number in range(1_000_000):
+            if not self.is_running:
+                return
+            if not phone.token or number % 25 == 0:
+                phone = Phone(ORIGIN)
+                if (outcome := self.outcome(phone.obtain_token, self.credential)) == "200":
+                    self.installs.append((time.monotonic(), phone))
+            elif number % 5 == 0:
+                if (outcome := self.outcome(phone.obtain_token)) == "200":
+                    self.renewed.append((phone, phone.last_challenge))
+            else:
+                request = phone.sign("POST", f"/call/{lane}/{number}", b"pay")
+                # Without an answer it may have been accepted all the same.
+                if (outcome := self.outcome(request.send)) in ("200", "no answer"):
+                    self.called.append(request)
+            self.outcomes.append((outcome, phone))
+            time.sleep(0.02)
+
+    def repeat(self, calls: list[Request], renewals: list[tuple[Phone, str]]) -> None:
+        self.repeats += ["call " + self.outcome(request.send) for request in calls]
+        # A new proof each time, so that only the challenge stands in the way.
+        self.repeats += ["challenge " + self.outcome(phone.token_request(used).send) for phone, used in renewals]
+
+    def attack(self) -> None:
+        while self.is_running:
+            self.repeat(self.called[-2:], self.renewed[-1:])
+            time.sleep(0.03)
+
+    def serve_upstream(self) -> ThreadingHTTPServer:
+        arrivals = self.arrivals
+
+        class Recorder(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_POST(self) -> None:
+                self.rfile.read(int(self.headers["Content-Length"]))
+                arrivals.append(self.path)
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Recorder)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return server
+
+
+def run_faults(name: str, count: int, seed: int) -> list[str]:
+    """Gives what the checker found wrong."""
+    chance = random.Random(seed)
+    with Stack() as stack:
+        topology, traffic = TOPOLOGIES[name](stack, chance), Traffic(stack.credential)
+        upstream = traffic.serve_upstream()
+        wait_for("the topology", topology.is_whole)
+        settings = {"store": topology.store, "public_url": ORIGIN, "log": {"access": "none"}, "workers": 2}
+        gateways = [stack.gateway(upstream.server_port, (), **settings) for _ in range(3)]
+        traffic.ports = [gateway.port for gateway in gateways]
+        faults = topology.faults() | {
+            "gateway killed": (lambda: restart(chance.choice(gateways).process, chance.uniform(0, 0.3)), False),
+            "gateway frozen": (lambda: freeze(chance.choice(gateways).process, chance.uniform(0.2, 2.5)), False),
+        }
+        threads = [threading.Thread(target=traffic.act_honestly, args=[lane], daemon=True) for lane in range(4)]
+        threads.append(threading.Thread(target=traffic.attack, daemon=True))
+        for thread in threads:
+            thread.start()
+
+        def is_serving() -> bool:
+            return all(Phone(ORIGIN).obtain_token(port, stack.credential).status == 200 for port in traffic.ports)
+
+        # Every kind comes up once before any comes up again.
+        order = [kind for _ in range(count) for kind in chance.sample(sorted(faults), len(faults))][:count]
+        lossy: list[tuple[float, float]] = []
+        for kind in order:
+            calls, renewals = len(traffic.called), len(traffic.renewed)
+            time.sleep(REPLICATION_LAG + 0.2)
+            if not topology.is_whole():
+                # Sentinel and Cluster may begin a failover only after the node has come back.
+                wait_for("a late failover", topology.is_whole, seconds=90, pause=0.1)
+                lossy[-1:] = [(start, time.monotonic()) for start, _ in lossy[-1:]]
+            (inflict, may_lose), began = faults[kind], time.monotonic()
+            inflict()
+            wait_for(f"recovery from: {kind}", lambda: topology.is_whole() and is_serving(), seconds=90, pause=0.1)
+            if may_lose:
+                lossy.append((began - REPLICATION_LAG, time.monotonic()))
+            traffic.repeat(traffic.called[calls:], traffic.renewed[renewals:])
+        traffic.is_running = False
+        for thread in threads:
+            thread.join()
+        traffic.repeat(traffic.called, traffic.renewed)
+        problems = check(traffic, lossy)
+        upstream.shutdown()
+        print(f"{name}, seed {seed}: {count} faults {dict(Counter(order))}")
+        return problems + [
+            "a gateway ended by itself" for gateway in gateways if gateway.process.child.poll() is not None
+        ]
+
+
+def check(traffic: Traffic, lossy: list[tuple[float, float]]) -> list[str]:
+    problems = [f"{path} was accepted {times} times" for path, times in Counter(traffic.arrivals).items() if times > 1]
+    problems += ["a challenge was accepted twice" for outcome in traffic.repeats if outcome == "challenge 200"]
+    lost: set[Phone] = set()
+    exposed = 0
+    for at, phone in traffic.installs:
+        may_be_lost = any(start <= at <= end for start, end in lossy)
+        exposed += may_be_lost
+        outcome = next(
+            (found for _ in range(20) if (found := traffic.outcome(phone.obtain_token)) in ("200", "install_unknown")),
+            "",
+        )
+        if outcome != "200":
+            lost.add(phone)
+            if not may_be_lost:
+                problems.append(f"install {phone.install_id} was lost outside any fault that may lose writes")
+    verdicts = [outcome for outcome, phone in traffic.outcomes if not (outcome == "install_unknown" and phone in lost)]
+    problems += [f"an honest request got {outcome}" for outcome in verdicts if outcome not in HARMLESS]
+    if len(traffic.arrivals) < 50 or not traffic.renewed:
+        problems.append("too little traffic passed to show anything")
+    print(f"honest requests: {dict(Counter(outcome for outcome, _ in traffic.outcomes))}")
+    print(f"sent again: {dict(Counter(traffic.repeats))}")
+    print(f"installs: {len(traffic.installs)} acknowledged, {exposed} during a loss of writes, {len(lost)} lost")
+    return problems
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/faults", description=__doc__)
+    parser.add_argument("--topology", choices=TOPOLOGIES, action="append", help="default: each in turn")
+    parser.add_argument("--faults", type=int, default=70, help="for each topology (default 70)")
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    problems = [
+        text for name in options.topology or TOPOLOGIES for text in run_faults(name, options.faults, options.seed)
+    ]
+    print("\n".join([*problems[:20], f"{len(problems)} problems"]))
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

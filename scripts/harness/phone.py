@@ -1,0 +1,84 @@
+"""A client of the wire protocol that shares no code with the gateway. It enrols with a debug credential."""
+
+import base64
+import hashlib
+import http.client
+import json
+import secrets
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec
+from jwt.algorithms import ECAlgorithm
+
+
+def digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: http.client.HTTPMessage
+    body: bytes
+
+    @property
+    def outcome(self) -> str:
+        return self.headers.get("X-Attest-Error", str(self.status))
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+
+    def send(self, port: int, timeout: float = 10) -> Reply:
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+        try:
+            connection.request(self.method, self.target, self.body or None, self.headers)
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+
+class Phone:
+    def __init__(self, origin: str) -> None:
+        self.origin, self.install_id, self.token = origin, "", ""
+        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.header = {"typ": "dpop+jwt", "jwk": ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)}
+        self.last_challenge = ""
+
+    def proof(self, method: str, target: str, **claims: str) -> str:
+        url = self.origin + target.split("?")[0]
+        usual = {"jti": secrets.token_urlsafe(12), "htm": method, "htu": url, "iat": int(time.time())}
+        return jwt.encode(usual | claims, self.key, "ES256", self.header)
+
+    def token_request(self, challenge: str, credential: str | None = None) -> Request:
+        """An enrolment with a credential, else a renewal."""
+        target = "/attest/v1/enroll" if credential else "/attest/v1/session"
+        body = {"platform": "debug", "credential": credential} if credential else {"install_id": self.install_id}
+        return Request("POST", target, {"DPoP": self.proof("POST", target, nonce=challenge)}, json.dumps(body).encode())
+
+    def obtain_token(self, port: int, credential: str | None = None) -> Reply:
+        purpose = json.dumps({"purpose": "enroll" if credential else "session"}).encode()
+        reply = Request("POST", "/attest/v1/challenge", body=purpose).send(port)
+        if reply.status == 200:
+            self.last_challenge = reply.json["challenge"]
+            reply = self.token_request(self.last_challenge, credential).send(port)
+        if reply.status == 200:
+            self.install_id, self.token = reply.json["install_id"], reply.json["access_token"]
+        return reply
+
+    def sign(self, method: str, target: str, body: bytes = b"", covers_body: bool = True) -> Request:
+        claims = {"rh": digest(f"{method}\n{target}\n\n".encode() + body)} if covers_body else {}
+        proof = self.proof(method, target, ath=digest(self.token.encode()), **claims)
+        return Request(method, target, {"X-Attest-Token": self.token, "DPoP": proof}, body)

@@ -1,0 +1,59 @@
+"""Gateways that trust one simulation, with its mock vendors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .phone import Phone
+from .processes import BINARY, Process, Workspace, free_port, run
+
+
+@dataclass
+class Gateway:
+    process: Process
+    port: int
+    admin: int
+    policy: Path
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+class Stack(Workspace):
+    def __init__(self) -> None:
+        super().__init__()
+        self.simulation, port = self.path / "simulation", free_port()
+        run(BINARY, "simulate", "init", self.simulation, "--vendors", f"http://127.0.0.1:{port}")
+        self.start(BINARY, "simulate", "vendors", self.simulation, "--listen", f"127.0.0.1:{port}", port=port)
+        self.credential = (self.simulation / "debug-credential").read_text().strip()
+
+    def sample_api(self) -> int:
+        port = free_port()
+        self.start(BINARY, "simulate", "api", "--listen", f"127.0.0.1:{port}", port=port)
+        return port
+
+    def policy(self, upstream: object, port: int, **changes: Any) -> Path:
+        """The policy of `simulate init`, with top-level keys replaced. `upstream` is a port or a policy value."""
+        policy = yaml.safe_load((self.simulation / "policy.yaml").read_text())
+        policy["upstreams"]["api"] = f"http://127.0.0.1:{upstream}" if isinstance(upstream, int) else upstream
+        # A debug install can then reach every route.
+        policy["routes"] = [
+            route | ({} if route.get("proof") == "none" else {"tier": "debug"}) for route in policy["routes"]
+        ]
+        policy |= {"listen": f"127.0.0.1:{port}", "store": f"sqlite:{port}.db"} | changes
+        return self.write(f"simulation/{port}.yaml", yaml.safe_dump(policy))
+
+    def gateway(self, upstream: object, prefix: Sequence[object] = (), **changes: Any) -> Gateway:
+        port, admin = free_port(), free_port()
+        policy = self.policy(upstream, port, **{"admin": f"127.0.0.1:{admin}"} | changes)
+        return Gateway(self.start(*prefix, BINARY, "serve", "--policy", policy, port=admin), port, admin, policy)
+
+    def phone(self, port: int, origin: str | None = None) -> Phone:
+        phone = Phone(origin or f"http://127.0.0.1:{port}")
+        reply = phone.obtain_token(port, self.credential)
+        assert reply.status == 200, reply
+        return phone
