@@ -17,6 +17,7 @@ let package = Package(
     platforms: [.macOS(.v15), .iOS(.v16)],
     products: [
         .executable(name: "attestgate", targets: ["attestgate"]),
+        .library(name: "AttestGateClient", targets: ["AttestGateClient"]),
         .library(name: "AppAttest", targets: ["AppAttest"]),
         .library(name: "PlayIntegrity", targets: ["PlayIntegrity"]),
         .library(name: "KeyAttestation", targets: ["KeyAttestation"]),
@@ -32,6 +33,7 @@ let package = Package(
         system("CYAML", pkgConfig: "yaml-0.1", apt: "libyaml-dev", brew: "libyaml"),
         system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),
 
+        module("AttestGateClient", []),
         module("Primitives", ["COpenSSL", "CPOSIX"]),
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
@@ -51,6 +53,7 @@ let package = Package(
         .target(
             name: "TestSupport", dependencies: ["Gateway", "Simulator"], path: "Tests/TestSupport",
             swiftSettings: settings),
+        .testTarget(name: "ClientTests", dependencies: ["AttestGateClient", "TestSupport"], swiftSettings: settings),
         .testTarget(name: "LibraryTests", dependencies: ["TestSupport"], swiftSettings: settings),
         .testTarget(name: "GatewayTests", dependencies: ["TestSupport"], swiftSettings: settings),
     ]

@@ -37,9 +37,11 @@ public struct VerifiedChain: Sendable {
         }
         guard key.origin == 0 else { throw .notHardwareBacked("expected a generated key, saw an imported one") }
         guard key.rootOfTrust != nil else { throw .notHardwareBacked("the hardware reports no root of trust") }
+        // Whoever holds a leaked batch key can add certificates below it, so these are counted from the root.
+        let signedByGoogle = certificates.dropFirst().dropLast().suffix(provisioning == .remote ? 3 : 2)
         let isStrongBox =
             key.securityLevel == .strongBox
-            && certificates.dropFirst().dropLast().flatMap(\.subjectAttributes)
+            && signedByGoogle.flatMap(\.subjectAttributes)
                 .contains { $0.value.lowercased().contains("strongbox") }
         return isStrongBox ? .strongBox : .trustedEnvironment
     }
@@ -80,6 +82,10 @@ public struct ChainVerifier: Sendable {
         do { chain = try der.map(Certificate.init(der:)) } catch { throw .unreadable("\(error)") }
         guard chain.count >= 3 else { throw .incompleteChain }
         guard pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo) else { throw .unknownRoot }
+        // A root that signs itself could stand twice, and be taken for the certificate that tells the chain's kind.
+        guard !chain.dropLast().contains(where: { pinnedKeys.contains($0.publicKeyInfo) }) else {
+            throw .malformed("a root stands inside the chain")
+        }
         // From the root down, so that no key is used before it is trusted.
         for index in chain.indices.dropLast().reversed()
         where !links.isSigned(chain[index], by: chain[index + 1], remember: index > 0) {

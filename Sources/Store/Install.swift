@@ -88,7 +88,7 @@ package struct InstallRecord: Sendable {
         (self.revokedAt, self.counterFaults) = (revokedAt.map(Timestamp.init(milliseconds:)), counterFaults ?? 0)
     }
 
-    func replacing(_ install: Install) -> InstallRecord {
+    package func replacing(_ install: Install) -> InstallRecord {
         var copy = self
         (copy.install, copy.stored) = (install, install.document.encoded)
         return copy

@@ -443,3 +443,44 @@ struct AdminTests {
         }
     }
 }
+
+struct StaleStandingTests {
+    @Test func neitherANewChainNorAGrantRevivesAnOldVerdict() async throws {
+        try await withGateway {
+            $0.routes = "- {path: /up, tier: low, grants: true, rate_limit: {low: 1/m}}"
+        } test: { rig in
+            let app = try await rig.android().enroll()
+            rig.clock.advance(.days(2))
+            app.android.tokens = .none
+            try await app.enroll()
+            #expect(try await rig.outcome(app.renewal(withEvidence: false)) == "attestation_stale")
+            try await app.obtainToken(by: app.renewal(withEvidence: false).with("X-Attest-Unavailable", "-3"))
+            let grant = try await app.call(Request(post: "/attest/v1/grant", .of(["method": "GET", "target": "/up"])))
+            let upload = get("/up", ("X-Attest-Grant", grant.json["grant"].string!))
+
+            // Being told to wait does not cost the grant its one use.
+            #expect(try await [app.call(get("/up")).outcome, rig.outcome(upload)] == ["200", "rate_limited"])
+            rig.clock.advance(.minutes(1))
+            #expect(try await rig.client.send(upload).seen("x-attest-tier") == "low")
+        }
+    }
+
+    @Test func enrollingOnAChainAloneIsJudgedWithoutTheOldVerdict() async throws {
+        try await withGateway { rig in
+            let app = try await rig.android().enroll()
+            rig.clock.advance(.days(2))
+            app.android.tokens = .none
+            #expect(try await app.enroll().tier == "low")
+        }
+    }
+
+    @Test func aVendorsOutageDoesNotLiftARateLimit() async throws {
+        try await withGateway {
+            $0.routes = "- {path: /**, on_outage: forward, rate_limit: 1/m}"
+        } test: { rig in
+            let app = try await rig.android().enroll()
+            rig.mock.with { $0.outages[.decode] = .status(503) }
+            #expect(try await [app.call(get("/a"), .attested).outcome, app.call(get("/a"), .attested).outcome] == ["200", "rate_limited"])
+        }
+    }
+}

@@ -15,7 +15,7 @@ def stack():
         yield started
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def need():
     """Skips without a program that Debian lacks. In CI nothing may be skipped."""
 

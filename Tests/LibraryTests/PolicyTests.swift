@@ -194,7 +194,7 @@ struct RoutingTests {
         "/Admin", "/%61dmin", "//admin", "/admin;x", "/admin%2Fx", "/%2561dmin", "/;/admin", "/page/", "/x/../admin",
         "/x/%2e%2E/admin", "/x/..;/admin",
         "/x/%252e%252e/y", "/./x", "/x\\y", "/x%5Cy", "/x%00", "/item%C5%BF/7/edit", "/ITEMS/a%2Fb/edit",
-        "/items//7/edit",
+        "/items//7/edit", "//host/admin",
     ])
     func aPathWithTwoReadingsIsRefused(path: String) { #expect(match("GET", path) == "ambiguous") }
 

@@ -124,6 +124,20 @@ struct VerifierTests {
                 && list.firstListed(of: ["10"]) == nil)
     }
 
+    @Test func certificatesAddedToAChainChangeNeitherItsKindNorItsLevel() throws {
+        let phone = try SimulatedAndroid(simulation)
+        phone.defect = .falseStrongBox
+        let chain = try phone.chain(challenge: hash)
+        let doubled = chain.map(\.der) + [simulation.googleRoot.certificate.der]
+        #expect(throws: KeyAttestationRejection.malformed("a root stands inside the chain")) { try google.verify(doubled, revoked: .empty, at: .now) }
+
+        let added = try simulation.teeBatch.issue(.init(name: "StrongBox", isAuthority: true))
+        var leaf = Issuer.Template(name: "Key")
+        leaf.extensions = [(KeyDescription.extensionID, chain[0].extensionValue(KeyDescription.extensionID)!)]
+        let longer = try [added.certify(phone.sessionKey.publicDER, leaf), added.certificate] + chain.dropFirst()
+        #expect(try google.verify(longer.map(\.der), revoked: .empty, at: .now).hardware() == .trustedEnvironment)
+    }
+
     // MARK: No signed byte can change
 
     private func accepted(_ bytes: Bytes, _ verify: (Bytes) throws -> Void) throws -> [Int] {

@@ -122,7 +122,8 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
                 lossy[-1:] = [(start, time.monotonic()) for start, _ in lossy[-1:]]
             (inflict, may_lose), began = faults[kind], time.monotonic()
             inflict()
-            wait_for(f"recovery from: {kind}", lambda: topology.is_whole() and is_serving(), seconds=90, pause=0.1)
+            wait_for(f"Redis to recover from: {kind}", topology.is_whole, seconds=90, pause=0.1)
+            wait_for(f"the gateways to recover from: {kind}", is_serving, pause=0.1)
             if may_lose:
                 lossy.append((began - REPLICATION_LAG, time.monotonic()))
             traffic.repeat(traffic.called[calls:], traffic.renewed[renewals:])

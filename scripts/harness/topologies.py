@@ -169,7 +169,9 @@ class Cluster(Replicated):
     def is_whole(self) -> bool:
         if not super().is_whole() or any("cluster_state:ok" not in cli(node, "cluster", "info") for node in self.nodes):
             return False
-        return len({cli(node, "cluster", "slots") for node in self.nodes}) == 1
+        # Nodes may disagree for good on which replicas are worth listing, so only the owners are compared.
+        views = [[line.split() for line in cli(node, "cluster", "nodes").splitlines()] for node in self.nodes]
+        return len({frozenset((row[0], *row[8:]) for row in view if row[8:]) for view in views}) == 1
 
 
 TOPOLOGIES: dict[str, type[Single]] = {"single": Single, "sentinel": Sentinel, "cluster": Cluster}

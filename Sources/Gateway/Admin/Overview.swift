@@ -31,7 +31,7 @@ final class Overview {
         for bound in workers { all.merge(try await bound.use(\.recorder.snapshot)) }
         all.add(.epochChanges, [], 0)
         all.add(.storeUp, [], services.watch.isUp ? 1 : 0)
-        all.add(.vendorUp, ["google"], services.play.breaker.isOpen ? 0 : 1)
+        all.add(.vendorUp, ["google"], services.play.isUp ? 1 : 0)
         all.add(.vendorUp, ["apple"], services.appleBreaker.isOpen ? 0 : 1)
         all.add(.reloadFailed, [], services.lastReloadFailed.load(ordering: .relaxed) ? 1 : 0)
         all.add(.connections, [], main.openConnections)

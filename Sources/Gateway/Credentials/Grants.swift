@@ -12,6 +12,8 @@ private struct Grant {
     let issued: Timestamp
     let expires: Timestamp
     let uses: Int
+    /// As in the token that asked for it, so that a grant cannot bring back a verdict that no longer counted.
+    let isWithoutPlay: Bool
 
     static func scope(of request: RequestHead) -> String {
         ("\(request.method) \(RouteTable.hostName(request.host.text) ?? "") ".bytes + request.target).sha256.base64URL
@@ -23,7 +25,7 @@ private struct Grant {
     var encoded: Bytes {
         JSON.of([
             "install": installID, "scope": scope, "body": bodyDigest?.base64URL, "issued": issued.milliseconds,
-            "expires": expires.milliseconds, "uses": uses,
+            "expires": expires.milliseconds, "uses": uses, "play": !isWithoutPlay,
         ]).encoded
     }
 }
@@ -36,7 +38,7 @@ extension Grant {
         self.init(
             installID: id, scope: scope, bodyDigest: json["body"].string?.base64Decoded,
             issued: Timestamp(milliseconds: issued),
-            expires: Timestamp(milliseconds: expires), uses: uses)
+            expires: Timestamp(milliseconds: expires), uses: uses, isWithoutPlay: json["play"].bool != true)
     }
 }
 
@@ -71,7 +73,7 @@ extension Worker {
         )
         let grant = Grant(
             installID: identity.subject.id, scope: Grant.scope(of: intended), bodyDigest: digest, issued: visit.now,
-            expires: visit.now + lifetime, uses: min(uses, caps.maxUses))
+            expires: visit.now + lifetime, uses: min(uses, caps.maxUses), isWithoutPlay: identity.subject.isWithoutPlay)
         _ = try await store.swapValue(Grant.name(of: secret), from: nil, to: grant.encoded, ttl: lifetime)
         return .of(["grant": secret.base64URL, "expires_in": lifetime.seconds, "uses": grant.uses])
     }
@@ -100,15 +102,17 @@ extension Worker {
                 _ = try visit.body.takeWhole()
             }
             let install = try await standingInstall(grant.installID).install
-            let subject = try await classify(install, visit)
-            let (uses, remaining) = (min(grant.uses, caps.maxUses), grant.expires - visit.now)
-            guard try await store.countUp(name + ":uses", limit: uses, ttl: remaining + .minutes(1)) != nil else {
-                throw Refusal(.grantInvalid, "used_up", "expected at most \(uses) uses")
+            if install.credential != nil { _ = try DebugAdapter(visit: visit).renewalWithoutEvidence(of: install) }
+            let subject = try await classify(install, withoutPlay: grant.isWithoutPlay, visit)
+            return Identity(subject: subject, level: .token, token: try statement(of: subject, visit)) { [self] in
+                let (uses, remaining) = (min(grant.uses, caps.maxUses), grant.expires - visit.now)
+                guard try await store.countUp(name + ":uses", limit: uses, ttl: remaining + .minutes(1)) != nil else {
+                    throw Refusal(.grantInvalid, "used_up", "expected at most \(uses) uses")
+                }
+                guard grant.issued >= max(store.knownEpoch?.lostAt ?? .distantPast, install.enrolledAt) else {
+                    throw Refusal(.grantInvalid, "epoch", "the store may have lost count of this grant's uses")
+                }
             }
-            guard grant.issued >= max(store.knownEpoch?.lostAt ?? .distantPast, install.enrolledAt) else {
-                throw Refusal(.grantInvalid, "epoch", "the store may have lost count of this grant's uses")
-            }
-            return Identity(subject: subject, level: .token, token: try statement(of: subject, visit), isByGrant: true)
         }
     }
 }

@@ -44,8 +44,10 @@ struct Identity {
     let level: ProofLevel
     /// What the upstream can check against the JWKS.
     let token: ByteSlice
-    var isByGrant: Bool = false
+    /// Counts a use of its grant. It comes last, because a frozen request that is told to retry cannot get another.
+    var spendGrant: (() async throws -> Void)?
 
+    var isByGrant: Bool { spendGrant != nil }
     var proofName: String { isByGrant ? "grant" : level.rawValue }
 }
 

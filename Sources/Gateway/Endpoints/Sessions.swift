@@ -15,7 +15,9 @@ extension Worker {
         try await spend(proof, and: binding.challenge, visit)
         var enrolment = try await pending()
         enrolment.install.sessionKey = proof.key.thumbprint
-        return try await issueToken(to: store(enrolment, visit), visit)
+        let install = try await store(enrolment, visit)
+        let isWithoutPlay = Facts(install.facts).hasVerdict && !enrolment.fresh.facts.hasVerdict
+        return try await issueToken(to: install, withoutPlay: isWithoutPlay, visit)
     }
 
     func renew(_ visit: Visit) async throws -> JSON {

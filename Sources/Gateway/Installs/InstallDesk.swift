@@ -28,7 +28,14 @@ package struct InstallDesk {
             (ids, cursor) = (ids + found.names, found.cursor)
             if ids.count >= 100 || cursor == nil { break }
         }
-        return (try await loop.map(ids) { try await store.install($0) }.compactMap { $0 }, cursor)
+        let records = try await loop.map(ids) { try await store.install($0) }.compactMap { $0 }
+        return (records.map(withoutExpiredUsers), cursor)
+    }
+
+    private func withoutExpiredUsers(_ record: InstallRecord) -> InstallRecord {
+        var install = record.install
+        install.forgetUsers(before: clock() - policy.retention.history)
+        return install == record.install ? record : record.replacing(install)
     }
 
     /// One line each, with tiers as they would be given now.
@@ -57,7 +64,7 @@ package struct InstallDesk {
 
     /// All that is known of one install, with the conditions that keep it out of each higher tier.
     package func story(of id: String) async throws -> JSON? {
-        guard let id = Self.canonical(id), let record = try await store.install(id) else { return nil }
+        guard let id = Self.canonical(id), let record = try await store.install(id).map(withoutExpiredUsers) else { return nil }
         let (install, now) = (record.install, clock())
         let (facts, platform) = (try await facts(of: install), Platform(rawValue: install.platform) ?? .debug)
         var story = summary(of: record, facts: facts)
@@ -70,8 +77,7 @@ package struct InstallDesk {
         story["observed"] =
             (policy.tiers[held]?.observedShortfalls(of: facts, on: platform) ?? []).map(\.description).json
         story["users"] =
-            install.users.filter { now - $0.lastSeen < policy.retention.history }
-            .map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) }.json
+            install.users.map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) }.json
         story["step_up_until"] = install.stepUpUntil.flatMap { $0 > now ? $0.json : nil } ?? .null
         if platform == .apple {
             (story["counter"], story["counter_faults"]) = (Int(record.counter).json, record.counterFaults.json)

@@ -39,7 +39,9 @@ extension Worker {
             }
             install = try await update(known, visit) { [new = install] known in
                 enrolment.fresh.apply(to: &known)
-                (known.attestedAt, known.renewedAt, known.appID) = (visit.now, visit.now, new.appID)
+                (known.renewedAt, known.appID) = (visit.now, new.appID)
+                // A new chain does not make an old verdict any younger.
+                if enrolment.fresh.facts.hasVerdict || !Facts(known.facts).hasVerdict { known.attestedAt = visit.now }
                 (known.sessionKey, known.credential) = (new.sessionKey ?? known.sessionKey, new.credential)
                 if !new.serials.isEmpty { known.serials = new.serials }
             }
@@ -61,6 +63,7 @@ extension Worker {
             fresh?.apply(to: &install)
             (install.sessionKey, install.renewedAt) = (sessionKey ?? install.sessionKey, visit.now)
             if fresh != nil { install.attestedAt = visit.now }
+            install.forgetUsers(before: visit.now - visit.policy.retention.history)
         }
         var install = record.install
         change(&install)

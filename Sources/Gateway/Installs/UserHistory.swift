@@ -71,6 +71,13 @@ extension UserHistory {
     }
 }
 
+extension Install {
+    mutating func forgetUsers(before time: Timestamp) {
+        users.removeAll { $0.lastSeen <= time }
+        if users.isEmpty { stepUpUntil = nil }
+    }
+}
+
 extension Worker {
     static let longestStepUp: TimeSpan = .days(30)
 

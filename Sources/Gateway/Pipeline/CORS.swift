@@ -44,6 +44,6 @@ extension Route.CORS {
         guard let origin = request.headers["origin"], allows(origin) else { return }
         headers.add("Access-Control-Allow-Origin", bytes: origin)
         if allowsCredentials { headers.add("Access-Control-Allow-Credentials", "true") }
-        headers.add("Access-Control-Expose-Headers", "X-Attest-Error, X-Request-Id, Retry-After")
+        headers.add("Access-Control-Expose-Headers", "X-Attest-Error, X-Attest-Action, X-Request-Id, Retry-After")
     }
 }

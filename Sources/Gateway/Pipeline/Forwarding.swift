@@ -37,7 +37,7 @@ extension Worker {
     private func deliver(_ response: ResponseHead, by relay: Relay, _ visit: Visit, _ admission: Admission) async {
         let key = ObjectIdentifier(relay)
         var isWatched = false
-        if response.contentLength == nil, case .verified(let identity, _) = admission.standing {
+        if response.contentLength == nil || response.status == 101, case .verified(let identity, _) = admission.standing {
             (openStreams[key], isWatched) = ((identity.subject, relay), true)
         }
         do { try await relay.deliver(response, to: visit.exchange) } catch {
@@ -126,6 +126,7 @@ extension Route.Forwarding {
     func rewrite(_ target: ByteSlice) -> ByteSlice {
         guard !stripPrefix.isEmpty || !addPrefix.isEmpty else { return target }
         let rewritten = addPrefix + target.dropFirst(stripPrefix.count)
-        return (rewritten.first?.is("/") == true ? rewritten : "/".bytes + rewritten)[...]
+        // One slash exactly: two would begin a host.
+        return "/".slice + rewritten.drop { $0.is("/") }
     }
 }

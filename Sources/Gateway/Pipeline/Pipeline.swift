@@ -77,6 +77,7 @@ extension Worker: HTTPHandler {
             visit.identity = identity
             let stepUpUser = try await judge(identity, by: route.demands, visit)
             try await limitRate(of: identity, on: route)
+            try await identity.spendGrant?()
             return Admission(visit, route, .verified(identity, stepUpUser: stepUpUser))
         } catch {
             return Admission(
@@ -88,14 +89,17 @@ extension Worker: HTTPHandler {
     private func excuse(_ refusal: Refusal, claim: Claim?, on route: Route, _ visit: Visit) async throws -> Refusal {
         var refusal = refusal
         defer { visit.judgement = refusal }
+        // A grant that is used up proves nothing.
+        if refusal.code == .grantInvalid { visit.identity = nil }
         if refusal.isOutage, let unproved = visit.identity ?? claim?.unproved {
             do {
                 // An outage excuses only the checks that it prevents.
                 _ = try await judge(unproved, by: route.demands, visit)
-                if route.demands.forwardsOnOutage { return refusal }
+                if refusal.code == .vendorUnavailable { try await limitRate(of: unproved, on: route) }
+                if route.demands.forwardsOnOutage, !unproved.isByGrant { return refusal }
             } catch {
                 // Fresh evidence might have raised the tier, and an outage is never a verdict.
-                if unproved.level < .attested { refusal = Refusal(error) }
+                if case let other = Refusal(error), unproved.level < .attested || other.code == .rateLimited { refusal = other }
             }
         }
         guard !refusal.isBrokenRequest, !route.demands.isEnforced(for: visit.client) else { throw refusal }
@@ -112,6 +116,8 @@ extension Worker: HTTPHandler {
         var response = response
         (visit.outcome, visit.status) = (outcome, response.status)
         visit.route?.demands.cors?.decorate(&response.headers, for: visit.request)
+        if date.second != visit.now.seconds { date = (visit.now.seconds, visit.now.httpDate) }
+        response.headers.add("Date", date.text)
         await visit.exchange.send(response)
     }
 }

@@ -78,6 +78,7 @@ package struct Refusal: Error, Sendable {
             response.headers.add("grpc-message", code.rawValue)
         }
         response.headers.add("X-Attest-Error", code.rawValue)
+        response.headers.add("X-Attest-Action", code.answer.action)
         response.headers.add("X-Request-Id", requestID)
         response.headers.add("Cache-Control", "no-store")
         if let retryAfter { response.headers.add("Retry-After", String(max(1, retryAfter.seconds))) }

@@ -78,7 +78,9 @@ struct AndroidAdapter: PlatformAdapter {
 
     func check(_ evidence: String, of install: Install, binding: Binding) throws -> () async throws -> FreshFacts {
         let android = try settings(\.android, of: install, in: visit.policy)
-        return try verdict(of: evidence, app: install.app, android, installID: install.id, binding: binding)
+        // A chain alone costs no decode, so only an install that has had a verdict draws on the reserve.
+        let id = Facts(install.facts).hasVerdict ? install.id : nil
+        return try verdict(of: evidence, app: install.app, android, installID: id, binding: binding)
     }
 
     /// A classic token is opened here and now; any other waits for Google.
@@ -118,7 +120,7 @@ struct AndroidAdapter: PlatformAdapter {
         let android = try settings(\.android, of: install, in: visit.policy)
         guard Facts(install.facts).hasVerdict else { return .asStored }
         // When Google is down, phones get no token from it either.
-        if worker.services.play.isDown, isInGrace(install) { return .asStored }
+        if worker.services.play.breaker(for: android.package).hasJustFailed, isInGrace(install) { return .asStored }
         if visit.unavailability != nil { return .withoutPlayFacts }
         try requireEvidence(of: install, within: android.reattestAfter, at: visit.now)
         return .asStored

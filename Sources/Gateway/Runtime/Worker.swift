@@ -21,6 +21,8 @@ final class Worker {
     var statements: BoundedCache<String, (token: ByteSlice, renewAt: Timestamp)> = BoundedCache(capacity: 20000)
     var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
     var openStreams: [ObjectIdentifier: (subject: Subject, relay: Relay)] = [:]
+    /// The `Date` header, which changes once a second.
+    var date: (second: Int, text: String) = (0, "")
     var comparisons: Int = 0
     let recorder: Recorder
 

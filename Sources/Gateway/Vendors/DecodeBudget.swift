@@ -53,7 +53,8 @@ extension Worker {
         if let installID, try await budget.take("install:" + installID, limit: budget.perInstall, from: store) == nil {
             throw budget.refusal(.rateLimited, "decode_share", limit: budget.perInstall)
         }
-        let source = (installID == nil ? "new:" : "enrolled:") + address.subscriber
+        // An IPv6 site has a /48, with many subscribers' worth of addresses.
+        let source = (installID == nil ? "new:" : "enrolled:") + address.bytes.prefix(6).hex
         guard try await budget.take(source, limit: budget.perAddress, from: store) != nil else {
             throw budget.refusal(.rateLimited, "decode_share", limit: budget.perAddress)
         }

@@ -1,32 +1,40 @@
 import PlayIntegrity
 import Policy
+import Synchronization
 import Transport
 
 /// Decodes standard integrity tokens at Google.
 final class PlayService: Sendable {
     static let maximumInFlight: Int = 256
 
-    let breaker: CircuitBreaker
+    /// By package, since one app's bad credentials say nothing about another's.
+    private let breakers: Mutex<[String: CircuitBreaker]> = Mutex([:])
     private let inFlight: Budget = Budget()
     private let counters: SharedTally
     private let clock: WallClock
 
     init(counters: SharedTally, clock: @escaping WallClock) {
-        (breaker, self.counters, self.clock) = (
-            CircuitBreaker(longestPause: .seconds(30), clock: clock), counters, clock
-        )
+        (self.counters, self.clock) = (counters, clock)
     }
 
-    var isDown: Bool { breaker.hasJustFailed }
+    var isUp: Bool { breakers.withLock { !$0.values.contains(where: \.isOpen) } }
+
+    func breaker(for package: String) -> CircuitBreaker {
+        breakers.withLock { all in
+            let breaker = all[package] ?? CircuitBreaker(longestPause: .seconds(30), clock: clock)
+            all[package] = breaker
+            return breaker
+        }
+    }
 
     /// `charge` takes the call from the budget, and is asked only when the call will really be made.
     func decode(
         _ token: String, package: String, _ credentials: GoogleCredentials, _ vendors: Policy.Vendors,
         charge: () async throws -> Void
     ) async throws -> Verdict {
-        guard breaker.admit() else {
-            throw Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment")
-        }
+        let breaker = breaker(for: package)
+        let paused = Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment")
+        guard !breaker.isPausing else { throw paused }
         guard inFlight.take(limit: Self.maximumInFlight) else {
             throw Refusal(
                 .vendorUnavailable, "too_many_calls", "expected at most \(Self.maximumInFlight) calls to Google at once"
@@ -39,13 +47,15 @@ final class PlayService: Sendable {
         do {
             _ = try await credentials.accessToken(at: clock())
             try await charge()
+            // After the charge, or a caller with no share left could take every trial call and never make it.
+            guard breaker.admit() else { throw paused }
             var reply = try await call(url, token: token, credentials)
             if reply.status == 401 { reply = try await call(url, token: token, credentials) }
             let verdict = try Self.verdict(in: reply)
             breaker.succeeded()
             counters.count(.vendorCalls, "google", "ok")
             return verdict
-        } catch let refusal as Refusal where refusal.isOutage || refusal.reason.hasPrefix("google_") {
+        } catch let refusal as Refusal where refusal.isOutage && refusal.reason != paused.reason || refusal.reason.hasPrefix("google_") {
             if refusal.isOutage { breaker.failed() } else { breaker.succeeded() }
             counters.count(.vendorCalls, "google", refusal.reason)
             throw refusal

@@ -36,12 +36,14 @@ package struct RouteTable: Sendable {
 
         let methods = Set([method] + ([method] + overrides).map { $0.trimmed.uppercased() })
         let readings = taken.mixtures
+        // A URL parser takes what follows two slashes for a host, and the rest for the path.
+        let afterHost = path.drop { $0.is("/") }.drop { !$0.is("/") }
+        let paths = path.starts(with: "//".utf8) ? [path, afterHost.isEmpty ? path.prefix(1) : afterHost] : [path]
         guard readings.count * path.count * methods.count <= Self.maximumWork else {
             return .ambiguous("the path has too many readings to compare")
         }
         for reading in readings {
-            let segments = reading.segments(of: path)
-            for method in methods {
+            for (segments, method) in paths.map(reading.segments).flatMap({ segments in methods.map { (segments, $0) } }) {
                 guard case let other = first(method: method, host: host, segments: segments, as: reading),
                     other !== asSent
                 else { continue }

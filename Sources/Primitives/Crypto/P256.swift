@@ -65,7 +65,7 @@ package final class P256Verifier {
 }
 
 /// Converts between the two ways of writing a P-256 signature.
-enum ECDSASignature {
+package enum ECDSASignature {
     static func der(fromRaw raw: Bytes) -> Bytes {
         var der: Bytes = [0x30, 0]
         der.reserveCapacity(72)
@@ -81,7 +81,7 @@ enum ECDSASignature {
         return der
     }
 
-    static func raw(fromDER der: Bytes) throws -> Bytes {
+    package static func raw(fromDER der: Bytes) throws -> Bytes {
         try BER(decoding: der).children(atLeast: 2).flatMap { (Bytes(repeating: 0, count: 32) + $0.content).suffix(32) }
     }
 }

@@ -54,13 +54,13 @@ package final class SimulatedAndroid: SimulatedDevice {
     // MARK: Key attestation
 
     /// The session key's chain, leaf first.
-    package func chain(challenge: Bytes) throws -> [Certificate] {
+    package func chain(challenge: Bytes, publicKey: Bytes? = nil) throws -> [Certificate] {
         var (issuers, template) = (try issuers(), Issuer.Template(name: "Android Keystore Key"))
         (template.serial, template.notBefore) = (1, .distantPast)
         template.extensions = [("1.3.6.1.4.1.11129.2.1.17", keyDescription(challenge: challenge))]
         if defect == .extendedChain { issuers.insert(try issuers[0].issue(template), at: 0) }
         let key = defect == .wrongKey ? try PrivateKey(generating: .p256) : sessionKey
-        return [try signing(as: issuers[0]).certify(key.publicDER, template)] + issuers.map(\.certificate)
+        return [try signing(as: issuers[0]).certify(publicKey ?? key.publicDER, template)] + issuers.map(\.certificate)
     }
 
     private func issuers() throws -> [Issuer] {
@@ -101,8 +101,10 @@ package final class SimulatedAndroid: SimulatedDevice {
 
     // MARK: Play Integrity
 
-    package func evidence(over binding: Bytes) throws -> String {
-        let verdict = verdict(over: hash(of: binding))
+    package func evidence(over binding: Bytes) throws -> String { try token(hash: hash(of: binding)) }
+
+    func token(hash: Bytes) throws -> String {
+        let verdict = verdict(over: hash)
         let isForged = defect == .badSignature || defect == .untrustedRoot
         guard tokens == .classic else {
             let iv = Bytes.random(12)

@@ -3,9 +3,10 @@ import Synchronization
 import Transport
 
 /// Apple's fraud service and Google's token, decode, status and metadata services, on one port.
+/// `/device/chain` and `/device/verdict` stand in for a Keystore and Play services, for clients in other languages.
 /// They check credentials as the real ones are documented to.
 package final class MockVendors: Sendable {
-    package enum Service: Sendable { case token, decode, status, fraud }
+    package enum Service: Sendable { case token, decode, status, fraud, device }
 
     package enum Fault: Sendable {
         case status(Int)
@@ -67,7 +68,7 @@ package final class MockVendors: Sendable {
         path.hasSuffix("/token")
             ? .token
             : path.hasSuffix(":decodeIntegrityToken")
-                ? .decode : ["/status": .status, "/v1/attestationData": .fraud][path]
+                ? .decode : ["/status": .status, "/v1/attestationData": .fraud, "/device/chain": .device, "/device/verdict": .device][path]
     }
 
     private static func error(_ status: Int) -> Response {
@@ -82,6 +83,10 @@ package final class MockVendors: Sendable {
         case .token: return try issueAccessToken(request, body)
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
+        case .device:
+            let (phone, hash) = (try SimulatedAndroid(simulation, clock: clock), request.query("hash")?.base64Decoded ?? [])
+            let chain = try request.query("key")?.base64Decoded.map { try phone.chain(challenge: hash, publicKey: $0) }
+            return Response(type: "text/plain", body: try (chain?.map(\.der.base64).joined(separator: "\n") ?? phone.token(hash: hash)).bytes)
         case .status:
             let (serials, maxAge) = with { ($0.revokedSerials, $0.statusMaxAge) }
             var response = Response(

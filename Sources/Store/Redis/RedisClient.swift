@@ -60,6 +60,14 @@ final class RedisClient {
         return try await freshView()
     }
 
+    /// After a failover the old primary may answer for a moment, and lack what the new one has. So this comes before
+    /// an install is declared unknown.
+    func confirmPrimaries() async throws {
+        guard view?.shards.count != 1 || discovery.usesSentinel else { return }
+        try await discovery.requireAgreement()
+        _ = try await freshView()
+    }
+
     private func look() {
         guard waiting == nil, !isClosed else { return }
         (waiting, waitingForNext) = (waitingForNext, [])
@@ -97,6 +105,11 @@ final class RedisClient {
                 // The witness may have been replaced while the command was queued.
                 return (reply, witnessed ? self.view?.epoch ?? view.epoch : view.epoch)
             }
+            guard !witnessed || isWitnessed || !message.hasPrefix("ASK ") else {
+                // The node that redirects has lost keys, which the next node's witness would not show.
+                (view, askedLink) = (try await freshView(), nil)
+                continue
+            }
             let words = message.pieces(" ")
             switch words[0] {
             case "NOSCRIPT": isLoading = true
@@ -110,9 +123,9 @@ final class RedisClient {
         throw StoreUnavailable("the Cluster keeps redirecting")
     }
 
-    func run(_ script: RedisScript, on key: String, _ arguments: any ByteSource...) async throws -> RedisReply {
+    func run(_ script: RedisScript, on key: String, witnessed: Bool = false, _ arguments: any ByteSource...) async throws -> RedisReply {
         let arguments = arguments.map { Bytes($0.slice) }
-        return try await run(on: key) { script.command(key, arguments, loading: $1) }.reply
+        return try await run(on: key, witnessed: witnessed) { script.command(key, arguments, loading: $1) }.reply
     }
 
     func run(_ name: String, on key: String, _ arguments: String...) async throws -> RedisReply {

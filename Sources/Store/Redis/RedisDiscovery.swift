@@ -50,6 +50,7 @@ final class RedisDiscovery {
     private var isCluster: Bool?
     private var lastPrimary: Endpoint?
     private var isAskingSentinel: Bool = false
+    private let canvassing: SingleFlight<[Endpoint?]> = SingleFlight()
 
     init(_ settings: RedisSettings, on loop: EventLoop) {
         (self.settings, self.loop, contacts) = (settings, loop, settings.seeds)
@@ -90,16 +91,29 @@ final class RedisDiscovery {
         return Shard(link: try await link(to: primary), slots: [Shard.allSlots])
     }
 
+    var usesSentinel: Bool { settings.sentinelName != nil }
+
+    /// Throws while any Sentinel that answers names another primary than ours, as during a failover.
+    func requireAgreement() async throws {
+        guard let name = settings.sentinelName else { return }
+        let named = try await canvassing.run {
+            try await loop.map(contacts) { [self] in try? await primary(name, accordingTo: link(to: $0, isSentinel: true)) }
+        }
+        guard named.allSatisfy({ $0 == nil || $0 == lastPrimary }) else { throw StoreUnavailable("a failover is under way") }
+    }
+
     private func askSentinel(_ name: String) async throws {
         isAskingSentinel = true
         defer { isAskingSentinel = false }
-        lastPrimary = try await ask { sentinel in
+        lastPrimary = try await ask { try await primary(name, accordingTo: $0) }
+    }
+
+    private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> Endpoint {
             let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
             guard let host = reply[0].text, let port = reply[1].int else {
                 throw StoreUnavailable("Sentinel knows no primary named \(name); check store.sentinel")
             }
             return Endpoint(host: host, port: port)
-        }
     }
 
     private func directShards(_ contact: RedisLink) async throws -> [Shard] {

@@ -82,7 +82,12 @@ package final class RedisStore: Store {
     private func installKey(_ id: String) -> String { prefix + "i:" + id }
 
     package func install(_ id: String) async throws -> InstallRecord? {
-        let found = try await client.run("HMGET", on: installKey(id), "d", "c", "x", "f")
+        func read() async throws -> RedisReply { try await client.run("HMGET", on: installKey(id), "d", "c", "x", "f") }
+        var found = try await read()
+        if found[0] == .null {
+            try await client.confirmPrimaries()
+            found = try await read()
+        }
         return try found[0].bytes.map {
             try InstallRecord(
                 id: id, stored: $0, counter: found[1].int, revokedAt: found[2].int, counterFaults: found[3].int)
@@ -148,7 +153,7 @@ package final class RedisStore: Store {
     }
 
     package func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
-        try await client.run(.countUp, on: prefix + "v:" + name, String(limit), ttl.argument).int
+        try await client.run(.countUp, on: prefix + "v:" + name, witnessed: true, String(limit), ttl.argument).int
     }
 
     package func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {

@@ -16,10 +16,11 @@ struct RedisView {
         let format = try await formatLink.call(RedisCommand("GET", formatKey))
         if let found = format.text, Int(found) ?? .max > storeFormat { throw StoreUnavailable.newerFormat(found) }
 
+        // A lone server with no format key is new or flushed, and has no count that could have gone back.
+        let isNew = format == .null && shards.count == 1
         var witnesses: [RedisLink.Witness] = []
         for shard in shards {
-            // A store with no format key is new or flushed, and has no counter that could have gone back.
-            witnesses.append(try await Self.witness(of: shard, prefix: prefix, isNew: format == .null, now: clock()))
+            witnesses.append(try await Self.witness(of: shard, prefix: prefix, isNew: isNew, now: clock()))
         }
         if format == .null { _ = try await formatLink.call(RedisCommand("SET", formatKey, String(storeFormat), "NX")) }
 

@@ -31,8 +31,7 @@ package final class SQLiteStore: Store, Sendable {
             throw StoreUnavailable("there is no store at \(path); `attestgate serve` makes it")
         }
         let database = try Database(path: path, creating: true)
-        // Counters reach the disk before they are acknowledged, so no restart loses one.
-        current = Epoch(id: try database.prepare(startingEpoch: held != nil), lostAt: .distantPast)
+        current = try database.prepare(startingEpoch: held != nil)
         try database.execute("PRAGMA synchronous = NORMAL")
         (committer, self.clock) = (try GroupCommitter(database, clock: clock), clock)
         lock = Mutex(held)

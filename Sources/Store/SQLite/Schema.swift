@@ -5,7 +5,7 @@ extension Database {
     private static let applicationID: Int = 0x6174_6774
 
     private static let tables: String = """
-        CREATE TABLE epoch (id TEXT NOT NULL);
+        CREATE TABLE epoch (id TEXT NOT NULL, restored INTEGER NOT NULL);
         CREATE TABLE entries (name TEXT PRIMARY KEY, value BLOB NOT NULL, expires INTEGER NOT NULL) WITHOUT ROWID;
         CREATE INDEX entries_by_expiry ON entries (expires);
         CREATE TABLE installs (
@@ -17,21 +17,23 @@ extension Database {
             deleted INTEGER NOT NULL);
         CREATE TABLE due (install TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
         CREATE INDEX due_by_time ON due (at);
-        INSERT INTO epoch VALUES ('');
+        INSERT INTO epoch VALUES ('', 0);
         PRAGMA application_id = \(applicationID);
         PRAGMA user_version = \(storeFormat);
         """
 
-    /// Makes the tables in an empty file, and refuses a file that is not ours to change. Gives the epoch's id.
-    func prepare(startingEpoch: Bool) throws -> String {
+    /// Makes the tables in an empty file, and refuses a file that is not ours to change. 
+    func prepare(startingEpoch: Bool) throws -> Epoch {
         _ = try isEmptyStore()
         try execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384")
         try execute("BEGIN IMMEDIATE")
         if try isEmptyStore() { try execute(Self.tables) }
         if startingEpoch { try change("UPDATE epoch SET id = ?", Bytes.random(9).base64URL) }
-        let id = try query("SELECT id FROM epoch") { $0.bytes(0).text }.first ?? ""
+        // Counters reach the disk before they are acknowledged, so only restoring a backup loses any.
+        let epoch = try query("SELECT id, restored FROM epoch") { Epoch(id: $0.bytes(0).text, lostAt: Timestamp(seconds: $0.int(1) ?? 0)) }.first
         try execute("COMMIT")
-        return id
+        guard let epoch else { throw StoreUnavailable("the store \(path) is damaged; restore it from a backup") }
+        return epoch
     }
 
     private func isEmptyStore() throws -> Bool {

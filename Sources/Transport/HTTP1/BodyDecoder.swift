@@ -10,6 +10,8 @@ package struct BodyDecoder {
         case chunkEnd
         case trailers(HeadParser)
         case done
+        /// For good: what follows a framing error cannot be trusted to be anything.
+        case failed(HTTPFault)
     }
 
     package static let maximumChunkLine: Int = 1024
@@ -28,8 +30,17 @@ package struct BodyDecoder {
 
     /// The next part, or nil when `input` holds too little. `isAtEnd` says that the peer has closed in good order.
     package mutating func next(from input: inout ByteSlice, isAtEnd: Bool) throws(HTTPFault) -> BodyPart? {
+        do { return try advance(&input, isAtEnd: isAtEnd) } catch {
+            state = .failed(error)
+            throw error
+        }
+    }
+
+    private mutating func advance(_ input: inout ByteSlice, isAtEnd: Bool) throws(HTTPFault) -> BodyPart? {
         while true {
             switch state {
+            case .failed(let fault):
+                throw fault
             case .done:
                 return .end(trailers: nil)
             case .untilClose:

@@ -12,7 +12,7 @@ class HTTP1Channel: Channel {
     init(_ connection: Connection, patience: TimeSpan) { (self.connection, self.patience) = (connection, patience) }
 
     final func poll() throws -> BodyPart? {
-        try decoder.next(from: &connection.input, isAtEnd: connection.endCause == .closed && !wasAborted)
+        try decoder.next(from: &connection.input, isAtEnd: connection.hasEndedCleanly)
     }
 
     final func awaitBody(until deadline: Deadline) async throws -> Bool {
@@ -28,10 +28,7 @@ class HTTP1Channel: Channel {
 
     final func flush() async throws { try await connection.flush(patience: patience) }
 
-    private var wasAborted: Bool = false
-
     final func abort() {
-        wasAborted = true
         connection.send()
         connection.close(reset: writer?.endsWithConnection == true && writer?.hasEnded == false)
     }

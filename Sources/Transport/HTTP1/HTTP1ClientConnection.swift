@@ -56,6 +56,8 @@ final class HTTP1ClientConnection: HTTP1Channel, Call {
     }
 
     func release() {
+        // An idle connection must notice a close, or bytes that nobody asked for.
+        connection.keepReading()
         let isSpent = writer?.isComplete != true || writer?.hasEnded != true || connection.queuedBytes > 0
         onRelease?(self, keepsAlive && decoder.isDone && !isSpent && isQuiet)
     }

@@ -49,8 +49,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         isBetweenRequests = true
         while connection.input.isEmpty {
             // While draining, a request that is already on its way is still served.
-            let allowance = context.isDraining ? .milliseconds(200) : context.limits.idleTimeout
-            guard try await connection.awaitInput(until: idleSince + allowance) else { return nil }
+            let deadline = context.isDraining ? loop.now + .milliseconds(200) : idleSince + context.limits.idleTimeout
+            guard try await connection.awaitInput(until: deadline) else { return nil }
         }
         isBetweenRequests = false
         var parser = HeadParser(limit: context.limits.maximumHeadSize)

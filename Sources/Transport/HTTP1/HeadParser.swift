@@ -61,7 +61,7 @@ package struct HeadParser {
     /// Everything up to and including the first empty line.
     private mutating func block(from input: inout ByteSlice) throws(HTTPFault) -> Bytes? {
         let (start, stop) = (input.startIndex, input.startIndex + min(input.count, limit))
-        var from = start + searched
+        var from = min(start + searched, stop)
         while let feed = input[from..<stop].indexOf(10) {
             guard feed > start, input[feed - 1] == 13 else { throw .malformed("a line ends without CR") }
             if feed >= start + 3, input[feed - 2] == 10 {

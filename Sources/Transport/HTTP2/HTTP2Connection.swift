@@ -19,6 +19,7 @@ class HTTP2Connection: NGHTTP2Delegate {
     private var isSendScheduled: Bool = false
     private var resets: (count: Int, since: Deadline) = (0, .longAgo)
     private var continuations: Int = 0
+    private var decodedSize: Int = 0
 
     /// `maximumStreams` is nil for a client.
     init(_ connection: Connection, maximumStreams: Int?, maximumHeadSize: Int) {
@@ -74,6 +75,7 @@ class HTTP2Connection: NGHTTP2Delegate {
 
     final func frameBegan(_ type: NGHTTP2.FrameType) -> Bool {
         continuations = type == .continuation ? continuations + 1 : 0
+        if type == .headers { decodedSize = 0 }
         if type == .reset, maximumStreams != nil {
             let now = connection.loop.now
             resets = now - resets.since > .seconds(10) ? (1, now) : (resets.count + 1, resets.since)
@@ -84,8 +86,11 @@ class HTTP2Connection: NGHTTP2Delegate {
 
     func headersBegan(on stream: Int32) {}
 
-    final func header(name: ByteSlice, value: ByteSlice, on stream: Int32) {
+    /// A head that is too large gets a refusal. One that HPACK has blown up far beyond that is not worth reading.
+    final func header(name: ByteSlice, value: ByteSlice, on stream: Int32) -> Bool {
+        decodedSize += name.count + value.count + 4
         streams[stream]?.block.add(name: name, value: value, limit: maximumHeadSize)
+        return decodedSize <= maximumHeadSize * 4
     }
 
     final func headersEnded(on stream: Int32, endsStream: Bool) {

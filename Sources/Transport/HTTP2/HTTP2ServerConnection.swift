@@ -50,6 +50,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 
     func drain() {
         guard !isOver else { return }
+        idleSince = connection.loop.now
         frames.announceShutdown()
         scheduleSend()
         connection.loop.spawn { [self] in

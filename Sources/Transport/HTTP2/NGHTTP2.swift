@@ -6,7 +6,8 @@ protocol NGHTTP2Delegate: AnyObject {
     /// Returns false to end the connection.
     func frameBegan(_ type: NGHTTP2.FrameType) -> Bool
     func headersBegan(on stream: Int32)
-    func header(name: ByteSlice, value: ByteSlice, on stream: Int32)
+    /// Returns false to end the connection.
+    func header(name: ByteSlice, value: ByteSlice, on stream: Int32) -> Bool
     func headersEnded(on stream: Int32, endsStream: Bool)
     func data(_ bytes: UnsafeRawBufferPointer, on stream: Int32)
     func dataEnded(on stream: Int32)
@@ -30,6 +31,9 @@ final class NGHTTP2 {
     }
 
     static let streamWindow: Int = 128 << 10
+
+    /// A peer that provokes answers and reads none would otherwise queue them without end.
+    static let maximumQueuedFrames: Int = 10000
 
     private var session: OpaquePointer?
 
@@ -67,6 +71,7 @@ final class NGHTTP2 {
     /// False when the peer broke the protocol past repair.
     func receive(_ bytes: ByteSlice) -> Bool {
         bytes.withUnsafeBufferPointer { nghttp2_session_mem_recv(session, $0.baseAddress, $0.count) } >= 0
+            && nghttp2_session_get_outbound_queue_size(session) <= Self.maximumQueuedFrames
     }
 
     /// Appends the next frame, if one is ready.
@@ -147,9 +152,9 @@ final class NGHTTP2 {
             both.reserveCapacity(nameCount + valueCount)
             both.append(contentsOf: UnsafeBufferPointer(start: name, count: nameCount))
             both.append(contentsOf: UnsafeBufferPointer(start: value, count: valueCount))
-            NGHTTP2.delegate(user).header(
+            let goesOn = NGHTTP2.delegate(user).header(
                 name: both[..<nameCount], value: both[nameCount...], on: frame?.pointee.hd.stream_id ?? 0)
-            return 0
+            return goesOn ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE.rawValue
         }
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(table) { session, _, stream, data, count, user in
             // The connection's window opens at once, so that one slow stream does not stall the others.

@@ -80,10 +80,18 @@ package final class Connection: SocketDelegate {
     /// Throws if the connection has already ended.
     package func awaitInput(until deadline: Deadline) async throws -> Bool {
         if let endCause { throw endCause }
-        if input.isEmpty { input = [] }
-        socket.setReading(true)
+        keepReading()
         return await readable.wait(until: deadline)
     }
+
+    /// Undoes a pause for back-pressure, and lets go of a buffer that has been consumed.
+    func keepReading() {
+        if input.isEmpty { input = [] }
+        if endCause == nil { socket.setReading(true) }
+    }
+
+    /// The peer ended the stream on purpose. Under TLS, anyone on the way could have sent a bare FIN.
+    var hasEndedCleanly: Bool { endCause == .closed && !socket.isClosed && tls?.hasReceivedCloseNotify != false }
 
     /// As `awaitInput`, with a missed deadline as an error.
     package func receive(until deadline: Deadline) async throws {

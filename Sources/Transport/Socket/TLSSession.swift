@@ -19,6 +19,7 @@ final class TLSSession {
 
     deinit { SSL_free(handle) }
 
+    var hasReceivedCloseNotify: Bool { SSL_get_shutdown(handle) & SSL_RECEIVED_SHUTDOWN != 0 }
     var isEstablished: Bool { SSL_is_init_finished(handle) == 1 }
 
     /// Feeds the handshake or decrypts. The result is why the session is over, if it is.

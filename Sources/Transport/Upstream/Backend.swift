@@ -31,7 +31,10 @@ final class Backend {
     /// A refused connection condemns an address at once; broken replies must come three in a row.
     func failed(connecting: Bool) {
         failures += 1
-        if connecting || failures >= 3 { avoidUntil = loop.now + Self.coolDown }
+        guard connecting || failures >= 3 else { return }
+        avoidUntil = loop.now + Self.coolDown
+        // A shared connection to a peer that has vanished would otherwise be used until it is too old.
+        if !connecting { for connection in shared { connection.retire() } }
     }
 
     /// A call on a connection that is already open.

@@ -69,7 +69,7 @@ package final class Relay {
                 if isCancelled { throw SocketError.closed }
                 if error as? HTTPFault == .tooSlow { throw error }
                 // A pooled connection may simply have been closed as it was used.
-                if pooled == nil { backend.failed(connecting: false) }
+                if pooled == nil || error is UpstreamError { backend.failed(connecting: false) }
                 if error is UpstreamError { throw error }
                 (tried, cause) = (tried + [backend], "\(backend.url.endpoint): \(error)")
                 guard case .held = body, !(error is HTTPFault),

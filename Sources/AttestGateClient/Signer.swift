@@ -1,0 +1,53 @@
+/// Makes proofs with one session key.
+struct Signer: Sendable {
+    /// The key's handle no longer works, as after a restore to another device.
+    struct DeadKey: Error {}
+
+    let thumbprint: String
+    private let keys: any SessionKeys
+    private let handle: Data
+    private let header: String
+
+    init(_ handle: Data, keys: any SessionKeys) throws {
+        guard let point = try? keys.publicKey(of: handle), point.count == 65 else { throw DeadKey() }
+        let jwk = ["crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL, "y": Data(point.suffix(32)).base64URL]
+        (self.keys, self.handle, thumbprint) = (keys, handle, keys.sha256(try Data(json: jwk)).base64URL)
+        header = try Data(json: ["typ": "dpop+jwt", "alg": "ES256", "jwk": jwk]).base64URL
+    }
+
+    func proof(for request: URLRequest, claims: [String: String], at date: Date) throws -> String {
+        let url = (request.url?.origin ?? "") + (request.url?.encodedPath ?? "")
+        let usual: [String: Any] = ["jti": UUID().uuidString, "htm": request.method, "htu": url, "iat": Int(date.timeIntervalSince1970)]
+        let input = header + "." + (try Data(json: usual.merging(claims) { $1 }).base64URL)
+        guard let signature = try? keys.sign(input.data, with: handle) else { throw DeadKey() }
+        return input + "." + signature.base64URL
+    }
+}
+
+/// Lets one task at a time make an assertion and send it, so that counters arrive in order.
+actor Turnstile {
+    private var isTaken: Bool = false
+    private var waiting: [CheckedContinuation<Void, Never>] = []
+
+    nonisolated func inTurn<Value>(_ body: () async throws -> Value) async throws -> Value {
+        await enter()
+        do {
+            try Task.checkCancellation()
+            let value = try await body()
+            await leave()
+            return value
+        } catch {
+            await leave()
+            throw error
+        }
+    }
+
+    private func enter() async {
+        if isTaken { await withCheckedContinuation { waiting.append($0) } }
+        isTaken = true
+    }
+
+    private func leave() {
+        if waiting.isEmpty { isTaken = false } else { waiting.removeFirst().resume() }
+    }
+}

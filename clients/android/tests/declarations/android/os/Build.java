@@ -1,0 +1,7 @@
+// Only what the client calls, for type checking without the SDK.
+package android.os;
+
+public class Build {
+    public static class VERSION { public static int SDK_INT; }
+    public static class VERSION_CODES { public static final int P = 28; }
+}

@@ -1,0 +1,1 @@
+"""Measurements of the release binary, on loopback."""

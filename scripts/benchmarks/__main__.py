@@ -1,0 +1,57 @@
+"""Measures the release binary. It needs two cores and an otherwise idle machine."""
+
+import argparse
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from . import chart, peers, resources
+from .rig import Figures, Rig
+
+
+def show_peers(figures: Figures) -> bool:
+    """Prints the comparisons, and says whether every "must" holds."""
+    print(f"{'CPU µs per request':22}{'median':>9}{'min':>9}{'max':>9}")
+    for name, cost in figures["cpu_us"].items():
+        print(f"{name:22}{cost['median']:9.1f}{cost['min']:9.1f}{cost['max']:9.1f}")
+    for name, ratio in figures["ratios"].items():
+        verdict = "aim met" if ratio["median"] <= ratio["aim"] else "must met" if ratio["median"] <= ratio["must"] else "MISSED"
+        spread = f"{ratio['median']} ({ratio['min']} to {ratio['max']})"
+        print(f"{name + ' / ' + ratio['peer']:40}{spread:24}must {ratio['must']}, aim {ratio['aim']}: {verdict}")
+    print("the access log adds, in µs:", figures["access_log_us"])
+    return all(ratio["median"] <= ratio["must"] for ratio in figures["ratios"].values())
+
+
+def main() -> int:
+    parts: dict[str, Callable[[Rig], Figures]] = {"peers": lambda rig: peers.measure(rig, options.rounds)}
+    for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "active", "soak"):
+        parts[part] = getattr(resources, part)
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")
+    parser.add_argument("--json", type=Path, help="merge the figures into this file, and draw an .svg beside it")
+    options = parser.parse_args()
+    chosen = list(parts) if options.parts == ["all"] else options.parts or ["peers"]
+    if unknown := set(chosen) - set(parts):
+        parser.error(f"unknown part {unknown.pop()}")
+
+    holds = True
+    for name in chosen:
+        with Rig(options.seconds) as rig:
+            figures = parts[name](rig)
+        if name == "peers":
+            holds = show_peers(figures)
+        else:
+            print(name, json.dumps(figures), flush=True)
+        if options.json:
+            earlier = json.loads(options.json.read_text()) if options.json.exists() else {}
+            options.json.write_text(json.dumps(earlier | {name: figures}, indent=1) + "\n")
+            if name == "peers":
+                options.json.with_suffix(".svg").write_text(chart.draw(figures))
+    return 0 if holds else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,89 @@
+"""CPU per request, alternating the gateway with each peer."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from harness.processes import Process, free_port, run
+
+from .rig import ALONE, INSTALLS, Figures, Rig, cost, summary
+
+# Each figure, what it is divided by, and the ratios that it must and should stay under.
+TARGETS = [
+    ("none", "nginx", 1.2, 0.9),
+    ("token", "haproxy_jwt", 0.2, 0.15),
+    ("signed", "haproxy_jwt", 1.15, 0.95),
+    ("apple_enrolment", "p384_verification", 3, 2),
+    ("none_tls_http2", "nginx_tls_http2", 1.3, 1),
+    ("refusal", "none", 1, 0.6),
+]
+
+
+def start_nginx(rig: Rig, identity: tuple[Path, Path] | None) -> tuple[Process, int]:
+    port = free_port()
+    tls = f"ssl http2; ssl_protocols TLSv1.3; ssl_certificate {identity[0]}; ssl_certificate_key {identity[1]}" if identity else ""
+    settings = f"""upstream api {{ server 127.0.0.1:{rig.upstream}; keepalive 128; keepalive_requests 100000000; }}
+        server {{ listen 127.0.0.1:{port} {tls};
+            location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}"""
+    return rig.nginx(settings, port, ALONE), port
+
+
+def start_haproxy(rig: Rig) -> tuple[Process, int]:
+    port, key = free_port(), rig.write("jwt.pem", run("openssl", "pkey", "-pubout", "-in", rig.simulation / "session.pem"))
+    settings = f"""global
+          nbthread 1
+          maxconn 1000
+        listen api
+          mode http
+          bind 127.0.0.1:{port}
+          timeout connect 5s
+          timeout client 30s
+          timeout server 30s
+          http-reuse always
+          http-request deny unless {{ req.hdr(x-attest-token),jwt_verify(ES256,"{key}") -m int 1 }}
+          server one 127.0.0.1:{rig.upstream}\n"""
+    return rig.start(*ALONE, "haproxy", "-db", "-f", rig.write("haproxy.cfg", settings), port=port), port
+
+
+def p384_verification() -> float:
+    text = run(*ALONE, "openssl", "speed", "-seconds", 1, "ecdsap384")
+    return 1e6 / float(re.findall(r"nistp384\).* ([\d.]+)", text)[0])
+
+
+def measure(rig: Rig, rounds: int) -> Figures:
+    identity = rig.certificate("front")
+    plain, logging = rig.measured(), rig.measured(log={"access": "all"})
+    secure = rig.measured(tls={"certificate": str(identity[0]), "key": str(identity[1])})
+    sqlite = rig.measured(store="sqlite:bench.db")
+    (nginx, nginx_port), (nginx_tls, nginx_tls_port) = start_nginx(rig, None), start_nginx(rig, identity)
+    haproxy, haproxy_port = start_haproxy(rig)
+    tokens = rig.rotating("tokens", [rig.phone(plain.port).token for _ in range(INSTALLS)])
+
+    def logged() -> float:
+        logging.process.log.write_text("")
+        return cost(logging.process, lambda _: rig.wrk(logging.port, "/public/a"))
+
+    steps: dict[str, Callable[[], float]] = {
+        "nginx": lambda: cost(nginx, lambda _: rig.wrk(nginx_port, "/public/a")),
+        "none": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/public/a")),
+        "none_with_log": logged,
+        "refusal": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/a", refused=True)),
+        "token": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/token/a", tokens)),
+        "haproxy_jwt": lambda: cost(haproxy, lambda _: rig.wrk(haproxy_port, "/token/a", tokens)),
+        "signed": lambda: rig.load_cost(plain, "signed"),
+        "signed_on_sqlite": lambda: rig.load_cost(sqlite, "signed"),
+        "p384_verification": p384_verification,
+        "apple_enrolment": lambda: rig.load_cost(plain, "enroll", platform="apple"),
+        "nginx_tls_http2": lambda: cost(nginx_tls, lambda _: rig.h2load(nginx_tls_port)),
+        "none_tls_http2": lambda: cost(secure.process, lambda _: rig.h2load(secure.port)),
+    }
+    turns = [{name: step() for name, step in steps.items()} for _ in range(rounds)]
+    ratios = {
+        name: summary([turn[name] / turn[peer] for turn in turns]) | {"peer": peer, "must": must, "aim": aim}
+        for name, peer, must, aim in TARGETS
+    }
+    return {
+        "cpu_us": {name: summary([turn[name] for turn in turns]) for name in steps},
+        "ratios": ratios,
+        "access_log_us": summary([turn["none_with_log"] - turn["none"] for turn in turns]),
+    }

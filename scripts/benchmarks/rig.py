@@ -1,0 +1,87 @@
+"""What is measured runs alone on one core. The generator, the upstream and Redis share the others."""
+
+import json
+import os
+import re
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from harness.processes import BINARY, Process, free_port, run, wait_for
+from harness.stack import Gateway, Stack
+
+CORES = sorted(os.sched_getaffinity(0))
+ALONE = ["taskset", "-c", str(CORES[0])]
+BESIDE = ["taskset", "-c", ",".join(map(str, CORES[1:] or CORES))]
+CONNECTIONS = 64
+INSTALLS = 200
+
+Figures = dict[str, Any]
+
+
+def summary(values: list[float]) -> dict[str, float]:
+    return {"median": round(statistics.median(values), 2), "min": round(min(values), 2), "max": round(max(values), 2)}
+
+
+def cost(process: Process, work: Callable[[Callable[[], None]], int]) -> float:
+    """CPU microseconds of `process` for each operation. `work` gives their number, and may restart the clock."""
+    start = [process.cpu_seconds()]
+    count = work(lambda: start.append(process.cpu_seconds()))
+    return (process.cpu_seconds() - start[-1]) * 1e6 / count
+
+
+class Rig(Stack):
+    def __init__(self, seconds: int) -> None:
+        super().__init__()
+        self.seconds, self.upstream = seconds, free_port()
+        reply = """default_type application/json; return 200 '{"id":7,"name":"a small JSON reply"}';"""
+        self.nginx(f"server {{ listen 127.0.0.1:{self.upstream}; {reply} }}", self.upstream, BESIDE)
+
+    def measured(self, prefix: list[str] = ALONE, upstream: int | None = None, **changes: Any) -> Gateway:
+        """One worker, a Redis of its own and no access log, unless `changes` say otherwise."""
+        if "store" not in changes:
+            changes["store"] = f"redis://127.0.0.1:{self.redis(prefix=BESIDE).port}"
+        usual = {"workers": 1, "log": {"access": "none"}, "session": {"keys": ["session.pem"], "ttl": "2h"}}
+        return self.gateway(upstream or self.upstream, prefix, **usual | changes)
+
+    def rotating(self, name: str, tokens: list[str]) -> Path:
+        """A wrk script that sends each token in turn."""
+        listed = self.write(name + ".txt", "\n".join(tokens))
+        return self.write(
+            name + ".lua",
+            f"""local all, n = {{}}, 0
+            function init()
+              for token in io.lines("{listed}") do all[#all + 1] = wrk.format(nil, nil, {{["X-Attest-Token"] = token}}) end
+            end
+            function request() n = n % #all + 1; return all[n] end""",
+        )
+
+    def wrk(self, port: int, path: str, script: Path | None = None, refused: bool = False) -> int:
+        options = ["-t1", f"-c{CONNECTIONS}", f"-d{self.seconds}s", *(["-s", script] if script else [])]
+        text = run(*BESIDE, "wrk", *options, f"http://127.0.0.1:{port}{path}")
+        total, failed = (int((re.findall(pattern, text) or [0])[0]) for pattern in [r"(\d+) requests in", r"3xx responses: (\d+)"])
+        if failed != (total if refused else 0) or "Socket errors" in text:
+            raise RuntimeError(f"unexpected answers:\n{text}")
+        return total
+
+    def h2load(self, port: int) -> int:
+        text = run(*BESIDE, "h2load", f"-c{CONNECTIONS}", "-m1", f"-D{self.seconds}", f"https://127.0.0.1:{port}/public/a")
+        if "protocol: h2" not in text or "0 3xx, 0 4xx, 0 5xx" not in text:
+            raise RuntimeError(f"unexpected answers:\n{text}")
+        return int(re.findall(r"(\d+) 2xx", text)[0])
+
+    def load(self, port: int, scenario: str, started: Callable[[], None] = lambda: None, **options: object) -> Figures:
+        """Runs `attestgate load`, calling `started` once its fleet has enrolled."""
+        usual = {"rate": 0, "duration": f"{self.seconds}s", "installs": INSTALLS, "connections": CONNECTIONS}
+        flags = [f"--{name}={value}" for name, value in (usual | options).items()]
+        where = ["--simulation", self.simulation, "--url", f"http://127.0.0.1:{port}"]
+        generator = self.start(*BESIDE, BINARY, "load", *where, "--scenario", scenario, "--json", *flags)
+        wait_for("the fleet", lambda: generator.output, seconds=900, pause=0.001)
+        started()
+        if generator.child.wait():
+            raise RuntimeError(generator.output[-2000:])
+        return dict(json.loads(generator.output.splitlines()[-1]))
+
+    def load_cost(self, gateway: Gateway, scenario: str, **options: object) -> float:
+        return cost(gateway.process, lambda started: self.load(gateway.port, scenario, started, **options)["operations"])
