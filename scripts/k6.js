@@ -29,7 +29,7 @@ async function newInstall() {
 async function proof(method, path, claims) {
   const usual = {jti: crypto.randomUUID(), htm: method, htu: origin + path.split("?")[0], iat: Math.floor(Date.now() / 1000)};
   const input = `${install.header}.${b64url(JSON.stringify(Object.assign(usual, claims)))}`;
-  const bytes = Uint8Array.from(input, (character) => character.charCodeAt(0));
+  const bytes = new Uint8Array(input.split("").map((character) => character.charCodeAt(0)));
   return `${input}.${b64url(await crypto.subtle.sign({name: "ECDSA", hash: "SHA-256"}, install.key, bytes))}`;
 }
 

@@ -29,7 +29,9 @@ public actor AttestGate {
 
     /// The present state, and then each change.
     public func states() -> AsyncStream<State> {
-        let (id, (stream, observer)) = (UUID(), AsyncStream.makeStream(of: State.self, bufferingPolicy: .bufferingNewest(16)))
+        let (id, (stream, observer)) = (
+            UUID(), AsyncStream.makeStream(of: State.self, bufferingPolicy: .bufferingNewest(16))
+        )
         observers[id] = observer
         observer.onTermination = { [weak self] _ in Task { await self?.removeObserver(id) } }
         observer.yield(state)
@@ -81,7 +83,9 @@ public actor AttestGate {
         }
     }
 
-    private func resume(_ id: UUID, with result: Result<Session, any Error>) { waiters.removeValue(forKey: id)?.resume(with: result) }
+    private func resume(_ id: UUID, with result: Result<Session, any Error>) {
+        waiters.removeValue(forKey: id)?.resume(with: result)
+    }
 
     enum Cure { case renew, reattest, enroll }
 
@@ -97,7 +101,9 @@ public actor AttestGate {
     var enroller: Enroller { enroller(reportingFor: nil) }
 
     private func enroller(reportingFor id: UUID?) -> Enroller {
-        Enroller(configuration: configuration, platform: platform, user: user, assertions: assertions) { await self.update($0, for: id) }
+        Enroller(configuration: configuration, platform: platform, user: user, assertions: assertions) {
+            await self.update($0, for: id)
+        }
     }
 
     private func update(_ state: State, for id: UUID?) { if attempt?.id == id { self.state = state } }
@@ -127,7 +133,10 @@ public actor AttestGate {
             if case .refused(let refusal) = error { (pause, limit) = (refusal.retryAfter, 3600) }
             if case .unavailable = error { limit = 3600 }
             if error == .needsApp { failures = 0 }
-            rest = (error, platform.time.elapsed + backOff(failures: failures + 2, retryAfter: pause, limit: limit), failures)
+            rest = (
+                error, platform.time.elapsed + backOff(failures: failures + 2, retryAfter: pause, limit: limit),
+                failures
+            )
             state = .failed(error)
         }
         for id in waiters.keys { resume(id, with: result.mapError { $0 }) }

@@ -35,7 +35,9 @@ public struct Configuration: Sendable {
         }
     #endif
 
-    func covers(_ url: URL?) -> Bool { url?.origin != nil && ([gateway] + otherOrigins).contains { $0.origin == url?.origin } }
+    func covers(_ url: URL?) -> Bool {
+        url?.origin != nil && ([gateway] + otherOrigins).contains { $0.origin == url?.origin }
+    }
 }
 
 /// What the client is doing, for an app's own UI and logs.
@@ -77,6 +79,8 @@ public struct Refusal: Error, Equatable, Sendable {
         // A reply to HEAD has no body, so the action is also a header.
         action = response.value(forHTTPHeaderField: "X-Attest-Action") ?? body.jsonObject["action"] as? String ?? "stop"
         requestID = response.value(forHTTPHeaderField: "X-Request-Id")
-        retryAfter = response.value(forHTTPHeaderField: "Retry-After").flatMap { Int($0) }.map { TimeInterval(min(max($0, 0), 3600)) }
+        retryAfter = response.value(forHTTPHeaderField: "Retry-After").flatMap { Int($0) }.map {
+            TimeInterval(min(max($0, 0), 3600))
+        }
     }
 }

@@ -1,8 +1,12 @@
 extension Data {
-    var base64URL: String { base64EncodedString().replacing("+", with: "-").replacing("/", with: "_").replacing("=", with: "") }
+    var base64URL: String {
+        base64EncodedString().replacing("+", with: "-").replacing("/", with: "_").replacing("=", with: "")
+    }
     var jsonObject: [String: Any] { (try? JSONSerialization.jsonObject(with: self)) as? [String: Any] ?? [:] }
 
-    init(json: [String: Any]) throws { self = try JSONSerialization.data(withJSONObject: json, options: [.sortedKeys, .withoutEscapingSlashes]) }
+    init(json: [String: Any]) throws {
+        self = try JSONSerialization.data(withJSONObject: json, options: [.sortedKeys, .withoutEscapingSlashes])
+    }
 }
 
 extension String {
@@ -21,7 +25,10 @@ extension URL {
         return path.isEmpty ? "/" : path
     }
 
-    var target: String { encodedPath + (URLComponents(url: self, resolvingAgainstBaseURL: true)?.percentEncodedQuery.map { "?" + $0 } ?? "") }
+    var target: String {
+        encodedPath
+            + (URLComponents(url: self, resolvingAgainstBaseURL: true)?.percentEncodedQuery.map { "?" + $0 } ?? "")
+    }
 }
 
 extension URLRequest {
@@ -37,7 +44,8 @@ extension URLRequest {
     /// The request that a redirect asks for. The app's own credentials do not follow it to another origin.
     func following(_ response: HTTPURLResponse) -> URLRequest? {
         guard [301, 302, 303, 307, 308].contains(response.statusCode), httpBodyStream == nil,
-            let next = response.value(forHTTPHeaderField: "Location").flatMap({ URL(string: $0, relativeTo: url) })?.absoluteURL,
+            let next = response.value(forHTTPHeaderField: "Location").flatMap({ URL(string: $0, relativeTo: url) })?
+                .absoluteURL,
             next.scheme == "https" || next.scheme == url?.scheme
         else { return nil }
         var (copy, dropped) = (self, next.origin == url?.origin ? [] : ["Authorization", "Cookie"])

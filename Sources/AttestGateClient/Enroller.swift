@@ -28,13 +28,16 @@ struct Enroller: Sendable {
     let report: @Sendable (State) async -> Void
 
     private var slot: String {
-        "install." + platform.keys.sha256("\(configuration.gateway) \(configuration.credential != nil) \(user ?? "")".data).base64URL
+        "install."
+            + platform.keys.sha256("\(configuration.gateway) \(configuration.credential != nil) \(user ?? "")".data)
+            .base64URL
     }
 
     func forget() throws { if !configuration.isExtension { try platform.storage.write(nil, to: slot) } }
 
     private func load() throws -> StoredInstall {
-        try platform.storage.read(slot).flatMap { try? JSONDecoder().decode(StoredInstall.self, from: $0) } ?? StoredInstall()
+        try platform.storage.read(slot).flatMap { try? JSONDecoder().decode(StoredInstall.self, from: $0) }
+            ?? StoredInstall()
     }
 
     private func save(_ install: StoredInstall) throws {
@@ -50,7 +53,8 @@ struct Enroller: Sendable {
             guard install.installID != nil || !configuration.isExtension else { throw AttestGateError.needsApp }
             await report(install.installID == nil ? .enrolling : .renewing)
             do {
-                return install.installID == nil ? try await enroll(install) : try await renew(install, withEvidence: withEvidence)
+                return install.installID == nil
+                    ? try await enroll(install) : try await renew(install, withEvidence: withEvidence)
             } catch {
                 failure = error
                 switch try remedy(for: error, hadEvidence: withEvidence, wasRenewal: install.installID != nil) {
@@ -59,7 +63,8 @@ struct Enroller: Sendable {
                     guard !configuration.isExtension else { throw AttestGateError.needsApp }
                     try forget()
                     withEvidence = false
-                case .wait where step < Self.steps - 1: try await pause(backOff(failures: step, retryAfter: (error as? Refusal)?.retryAfter))
+                case .wait where step < Self.steps - 1:
+                    try await pause(backOff(failures: step, retryAfter: (error as? Refusal)?.retryAfter))
                 case .wait: break
                 }
             }
@@ -74,11 +79,14 @@ struct Enroller: Sendable {
         switch error {
         case let refusal as Refusal:
             // The gateway may hold a newer session key than we do, if its answer to a change of key was lost.
-            if wasRenewal, !hadEvidence, refusal.action == "reattest" || refusal.code == "proof_invalid" { return .assert }
+            if wasRenewal, !hadEvidence, refusal.action == "reattest" || refusal.code == "proof_invalid" {
+                return .assert
+            }
             if refusal.action == "enroll" { return .startOver }
             if refusal.action.hasPrefix("retry") { return .wait }
             if !wasRenewal { try forget() }
-        case is Signer.DeadKey: return wasRenewal && !hadEvidence && configuration.credential == nil ? .assert : .startOver
+        case is Signer.DeadKey:
+            return wasRenewal && !hadEvidence && configuration.credential == nil ? .assert : .startOver
         case AppAttestError.serverUnavailable, is URLError: return .wait
         // A dead key shows as any of three errors. From an attestation, another turn would only make another key.
         case let failure as AppAttestError where failure != .featureUnsupported:
@@ -98,7 +106,9 @@ struct Enroller: Sendable {
 
     private func enroll(_ stored: StoredInstall) async throws -> Session {
         var install = stored
-        guard configuration.credential != nil || platform.appAttest.isSupported else { throw AppAttestError.featureUnsupported }
+        guard configuration.credential != nil || platform.appAttest.isSupported else {
+            throw AppAttestError.featureUnsupported
+        }
         guard configuration.scheme == .session else { return try await enrollForSigning(&install) }
         // The challenge comes first, so that a paced gateway costs no key.
         let challenge = try await challenge(for: "enroll")
@@ -120,7 +130,8 @@ struct Enroller: Sendable {
         let attestation = try await attest(&install, over: opening["nonce"] as? String ?? "")
         install.installID = install.attestKeyID
         try save(install)
-        _ = try await post("apple/attest", ["sessionId": opening["sessionId"] as? String ?? "", "attestation": attestation])
+        _ = try await post(
+            "apple/attest", ["sessionId": opening["sessionId"] as? String ?? "", "attestation": attestation])
         return try await renew(install, withEvidence: false)
     }
 
@@ -134,8 +145,10 @@ struct Enroller: Sendable {
         var failures = 0
         while true {
             do {
-                return try await platform.appAttest.attestKey(install.attestKeyID ?? "", clientDataHash: platform.keys.sha256(binding.data))
-                    .base64EncodedString()
+                return try await platform.appAttest.attestKey(
+                    install.attestKeyID ?? "", clientDataHash: platform.keys.sha256(binding.data)
+                )
+                .base64EncodedString()
             } catch AppAttestError.serverUnavailable where failures < 2 {
                 failures += 1
                 try await pause(backOff(failures: failures + 1))
@@ -146,7 +159,9 @@ struct Enroller: Sendable {
     /// Each key raises the device's fraud metric for 30 days.
     private func countNewKey() throws {
         let now = platform.time.date.timeIntervalSince1970
-        let made = try platform.storage.read("new-keys").flatMap { try? JSONDecoder().decode([TimeInterval].self, from: $0) } ?? []
+        let made =
+            try platform.storage.read("new-keys").flatMap { try? JSONDecoder().decode([TimeInterval].self, from: $0) }
+            ?? []
         let recent = made.filter { abs(now - $0) < 86400 }
         guard recent.count < configuration.newKeysPerDay else { throw AttestGateError.unavailable(reason: "key_limit") }
         try platform.storage.write(JSONEncoder().encode(recent + [now]), to: "new-keys")
@@ -157,12 +172,14 @@ struct Enroller: Sendable {
     private func renew(_ stored: StoredInstall, withEvidence: Bool) async throws -> Session {
         guard configuration.scheme == .session else {
             guard !configuration.isExtension else { throw AttestGateError.needsApp }
-            return Session(attestKeyID: stored.attestKeyID, token: nil, tier: nil, renewAt: .infinity, expiresAt: .infinity)
+            return Session(
+                attestKeyID: stored.attestKeyID, token: nil, tier: nil, renewAt: .infinity, expiresAt: .infinity)
         }
         var (install, body) = (stored, ["install_id": stored.installID ?? ""])
         guard withEvidence, let keyID = install.attestKeyID else {
             let signer = try Signer(install.sessionKey ?? Data(), keys: platform.keys)
-            return try await session(from: "session", body, challenge: challenge(for: "session"), signer: signer, install)
+            return try await session(
+                from: "session", body, challenge: challenge(for: "session"), signer: signer, install)
         }
         guard !configuration.isExtension else { throw AttestGateError.needsApp }
         // An assertion can vouch for a new session key, which costs nothing at Apple.
@@ -170,7 +187,9 @@ struct Enroller: Sendable {
             install.sessionKey = try platform.keys.makeKey()
             try save(install)
         }
-        let (signer, challenge) = (try Signer(install.sessionKey ?? Data(), keys: platform.keys), try await challenge(for: "session"))
+        let (signer, challenge) = (
+            try Signer(install.sessionKey ?? Data(), keys: platform.keys), try await challenge(for: "session")
+        )
         return try await assertions.inTurn {
             body["assertion"] = try await assertion(by: keyID, over: "session.\(challenge).\(signer.thumbprint)".data)
             return try await session(from: "session", body, challenge: challenge, signer: signer, install)
@@ -178,7 +197,8 @@ struct Enroller: Sendable {
     }
 
     func assertion(by keyID: String, over binding: Data) async throws -> String {
-        try await platform.appAttest.generateAssertion(keyID, clientDataHash: platform.keys.sha256(binding)).base64EncodedString()
+        try await platform.appAttest.generateAssertion(keyID, clientDataHash: platform.keys.sha256(binding))
+            .base64EncodedString()
     }
 
     // MARK: Talking to the gateway
@@ -192,9 +212,12 @@ struct Enroller: Sendable {
     ) async throws -> Session {
         let asked = platform.time.elapsed
         let answer = try await post("attest/v1/" + endpoint, body) {
-            $0.adding(["X-Attest-DPoP": try signer.proof(for: $0, claims: ["nonce": challenge], at: platform.time.date)])
+            $0.adding(["X-Attest-DPoP": try signer.proof(for: $0, claims: ["nonce": challenge], at: platform.time.date)]
+            )
         }
-        guard let token = answer["access_token"] as? String, let seconds = answer["expires_in"] as? Int else { throw URLError(.badServerResponse) }
+        guard let token = answer["access_token"] as? String, let seconds = answer["expires_in"] as? Int else {
+            throw URLError(.badServerResponse)
+        }
         let life = TimeInterval(seconds)
         return Session(
             attestKeyID: install.attestKeyID, token: (token, signer), tier: answer["tier"] as? String,
@@ -202,10 +225,14 @@ struct Enroller: Sendable {
     }
 
     /// Anything but an answer or a refusal, such as a captive portal's page, counts as a network failure.
-    private func post(_ path: String, _ body: [String: String], sign: (URLRequest) throws -> URLRequest = { $0 }) async throws -> [String: Any] {
+    private func post(_ path: String, _ body: [String: String], sign: (URLRequest) throws -> URLRequest = { $0 })
+        async throws -> [String: Any]
+    {
         let (data, response) = try await platform.http.send(sign(configuration.post(path, body)))
         if let refusal = Refusal(data, response) { throw refusal }
-        guard response.statusCode == 200, case let answer = data.jsonObject, !answer.isEmpty else { throw URLError(.badServerResponse) }
+        guard response.statusCode == 200, case let answer = data.jsonObject, !answer.isEmpty else {
+            throw URLError(.badServerResponse)
+        }
         return answer
     }
 }
@@ -223,7 +250,9 @@ extension AttestGateError {
         switch error {
         case let known as AttestGateError: self = known
         case let refusal as Refusal: self = refusal.action == "step_up" ? .stepUpRequired(refusal) : .refused(refusal)
-        case let failure as AppAttestError: self = .unavailable(reason: failure == .featureUnsupported ? "unsupported" : "devicecheck_\(failure.rawValue)")
+        case let failure as AppAttestError:
+            self = .unavailable(
+                reason: failure == .featureUnsupported ? "unsupported" : "devicecheck_\(failure.rawValue)")
         default: self = .failed("\(error)")
         }
     }

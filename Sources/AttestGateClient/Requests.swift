@@ -8,15 +8,21 @@ extension AttestGate {
 
     /// As URLSession's method of this name. With `attested` the request brings a fresh assertion from the start;
     /// without, it does so when the gateway asks. A refusal that no retry cures is thrown as `AttestGateError`.
-    public nonisolated func data(for request: URLRequest, attested: Bool = false) async throws -> (Data, HTTPURLResponse) {
+    public nonisolated func data(for request: URLRequest, attested: Bool = false) async throws -> (
+        Data, HTTPURLResponse
+    ) {
         try await send(request, attested: attested) { try await self.platform.http.send($0) }
     }
 
     /// The same through the app's own `next`, which must neither change the request nor follow redirects.
-    public nonisolated func send(_ request: URLRequest, attested: Bool = false, through next: Next) async throws -> (Data, HTTPURLResponse) {
+    public nonisolated func send(_ request: URLRequest, attested: Bool = false, through next: Next) async throws -> (
+        Data, HTTPURLResponse
+    ) {
         var request = request
         for _ in 0...Self.redirects {
-            let result = configuration.covers(request.url) ? try await deliver(request, attested: attested, next) : try await next(request)
+            let result =
+                configuration.covers(request.url)
+                ? try await deliver(request, attested: attested, next) : try await next(request)
             guard let following = request.following(result.1) else { return result }
             request = following
         }
@@ -39,12 +45,17 @@ extension AttestGate {
     public nonisolated func grant(
         for request: URLRequest, bodySHA256: Data? = nil, lifetime: TimeInterval? = nil, uses: Int = 1
     ) async throws -> [String: String] {
-        guard configuration.covers(request.url), let url = request.url, let origin = url.origin.flatMap(URL.init(string:)) else { return [:] }
-        var (asking, body): (Configuration, [String: Any]) = (configuration, ["method": request.method, "target": url.target, "uses": uses])
+        guard configuration.covers(request.url), let url = request.url,
+            let origin = url.origin.flatMap(URL.init(string:))
+        else { return [:] }
+        var (asking, body): (Configuration, [String: Any]) = (
+            configuration, ["method": request.method, "target": url.target, "uses": uses]
+        )
         if origin.origin != asking.gateway.origin { asking.gateway = origin }
         body["body_sha256"] = (bodySHA256 ?? request.httpBody.map(platform.keys.sha256))?.base64URL
         body["expires_in"] = lifetime.map { Int($0) }
-        guard let grant = try await data(for: asking.post("attest/v1/grant", body)).0.jsonObject["grant"] as? String else {
+        guard let grant = try await data(for: asking.post("attest/v1/grant", body)).0.jsonObject["grant"] as? String
+        else {
             throw URLError(.badServerResponse)
         }
         return ["X-Attest-Grant": grant]
@@ -56,13 +67,17 @@ extension AttestGate {
     }
 
     private nonisolated func sessionOrReason() async throws -> Standing {
-        do { return .session(try await currentSession()) } catch AttestGateError.unavailable(let reason) where configuration.sendsUnavailable {
+        do { return .session(try await currentSession()) } catch AttestGateError.unavailable(let reason)
+            where configuration.sendsUnavailable
+        {
             return .unavailable(["X-Attest-Unavailable": reason])
         }
     }
 
     /// Signs and sends, again and again as each refusal says. A network failure is the app's to handle.
-    private nonisolated func deliver(_ request: URLRequest, attested: Bool, _ next: Next) async throws -> (Data, HTTPURLResponse) {
+    private nonisolated func deliver(_ request: URLRequest, attested: Bool, _ next: Next) async throws -> (
+        Data, HTTPURLResponse
+    ) {
         var (attested, attempt) = (attested, 0)
         while true {
             attempt += 1
@@ -89,14 +104,22 @@ extension AttestGate {
     private nonisolated func sendSigned(
         _ request: URLRequest, _ session: Session, attested: Bool, _ next: Next
     ) async throws -> (Data, HTTPURLResponse) {
-        guard attested || session.token == nil else { return try await next(request.adding(credentials(for: request, session, attested: false))) }
-        return try await assertions.inTurn { try await next(request.adding(credentials(for: request, session, attested: attested))) }
+        guard attested || session.token == nil else {
+            return try await next(request.adding(credentials(for: request, session, attested: false)))
+        }
+        return try await assertions.inTurn {
+            try await next(request.adding(credentials(for: request, session, attested: attested)))
+        }
     }
 
     /// Prepares another attempt, and says whether that must bring evidence. Throws when there should be none.
-    private nonisolated func recover(from error: any Error, of request: URLRequest, _ session: Session, attempt: Int) async throws -> Bool {
+    private nonisolated func recover(from error: any Error, of request: URLRequest, _ session: Session, attempt: Int)
+        async throws -> Bool
+    {
         let refusal = error as? Refusal
-        let actions: [AppAttestError?: String] = [nil: "reattest", .serverUnavailable: "retry", .featureUnsupported: "stop"]
+        let actions: [AppAttestError?: String] = [
+            nil: "reattest", .serverUnavailable: "retry", .featureUnsupported: "stop",
+        ]
         switch refusal?.action ?? actions[error as? AppAttestError] ?? "enroll" {
         case "attest_request" where session.token != nil: return true
         case "refresh": try await discard(session, by: .renew)
@@ -114,19 +137,28 @@ extension AttestGate {
         return false
     }
 
-    private nonisolated func credentials(for request: URLRequest, _ session: Session, attested: Bool) async throws -> [String: String] {
+    private nonisolated func credentials(for request: URLRequest, _ session: Session, attested: Bool) async throws
+        -> [String: String]
+    {
         let (body, keys, enroller) = (request.httpBody ?? Data(), platform.keys, await enroller)
         guard let (token, signer) = session.token else {
-            guard request.httpBodyStream == nil else { throw AttestGateError.failed("a streamed body cannot be signed") }
-            let time = await (platform.time.date + clockError).formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true))
-            let target = configuration.scheme == .signEveryRequest(includingQuery: true) ? request.url?.target : request.url?.encodedPath
+            guard request.httpBodyStream == nil else {
+                throw AttestGateError.failed("a streamed body cannot be signed")
+            }
+            let time = await (platform.time.date + clockError).formatted(
+                Date.ISO8601FormatStyle(includingFractionalSeconds: true))
+            let target =
+                configuration.scheme == .signEveryRequest(includingQuery: true)
+                ? request.url?.target : request.url?.encodedPath
             let keyID = session.attestKeyID ?? ""
-            let signature = try await enroller.assertion(by: keyID, over: "\(request.method)|\(target ?? "")|\(time)|".data + body)
+            let signature = try await enroller.assertion(
+                by: keyID, over: "\(request.method)|\(target ?? "")|\(time)|".data + body)
             return ["X-Key-ID": keyID, "X-Timestamp": time, "X-Signature": signature]
         }
         var (headers, claims) = (["X-Attest-Token": token], ["ath": keys.sha256(token.data).base64URL])
         if request.httpBodyStream == nil, body.count <= configuration.maximumSignedBody {
-            let covered = "\(request.method)\n\(request.url?.target ?? "")\n\(request.value(forHTTPHeaderField: "Authorization") ?? "")\n"
+            let covered =
+                "\(request.method)\n\(request.url?.target ?? "")\n\(request.value(forHTTPHeaderField: "Authorization") ?? "")\n"
             claims["rh"] = keys.sha256(covered.data + body).base64URL
         }
         if attested, let hash = claims["rh"] {
@@ -134,7 +166,8 @@ extension AttestGate {
             claims["nonce"] = challenge
             headers["X-Attest-Evidence"] = configuration.credential
             if let keyID = session.attestKeyID {
-                headers["X-Attest-Evidence"] = try await enroller.assertion(by: keyID, over: "request.\(challenge).\(signer.thumbprint).\(hash)".data)
+                headers["X-Attest-Evidence"] = try await enroller.assertion(
+                    by: keyID, over: "request.\(challenge).\(signer.thumbprint).\(hash)".data)
             }
         }
         headers["X-Attest-DPoP"] = try signer.proof(for: request, claims: claims, at: platform.time.date)

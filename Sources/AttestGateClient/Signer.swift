@@ -10,14 +10,19 @@ struct Signer: Sendable {
 
     init(_ handle: Data, keys: any SessionKeys) throws {
         guard let point = try? keys.publicKey(of: handle), point.count == 65 else { throw DeadKey() }
-        let jwk = ["crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL, "y": Data(point.suffix(32)).base64URL]
+        let jwk = [
+            "crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL,
+            "y": Data(point.suffix(32)).base64URL,
+        ]
         (self.keys, self.handle, thumbprint) = (keys, handle, keys.sha256(try Data(json: jwk)).base64URL)
         header = try Data(json: ["typ": "dpop+jwt", "alg": "ES256", "jwk": jwk]).base64URL
     }
 
     func proof(for request: URLRequest, claims: [String: String], at date: Date) throws -> String {
         let url = (request.url?.origin ?? "") + (request.url?.encodedPath ?? "")
-        let usual: [String: Any] = ["jti": UUID().uuidString, "htm": request.method, "htu": url, "iat": Int(date.timeIntervalSince1970)]
+        let usual: [String: Any] = [
+            "jti": UUID().uuidString, "htm": request.method, "htu": url, "iat": Int(date.timeIntervalSince1970),
+        ]
         let input = header + "." + (try Data(json: usual.merging(claims) { $1 }).base64URL)
         guard let signature = try? keys.sign(input.data, with: handle) else { throw DeadKey() }
         return input + "." + signature.base64URL

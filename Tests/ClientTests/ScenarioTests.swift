@@ -4,12 +4,16 @@ import Testing
 
 /// The shared list of scenarios, against the real binary.
 struct ScenarioTests {
-    static let names = try! File.read(projectRoot + "/clients/scenarios.txt").text.pieces("\n").filter { !$0.isEmpty && !$0.hasPrefix("#") }.map { $0.pieces(" ")[0] }
+    static let names = try! File.read(projectRoot + "/clients/scenarios.txt").text.pieces("\n").filter {
+        !$0.isEmpty && !$0.hasPrefix("#")
+    }.map { $0.pieces(" ")[0] }
 
     @Test(arguments: names) func passes(name: String) async throws {
         try await withGateway(binary: true) { rig in
             let port = try freePort()
-            rig.setup.routes = "- {path: /step, tier: strong, step_up: true}\n- {path: /up, grants: true}\n- {path: /open, mode: observe}\n" + Rig.Setup.routes
+            rig.setup.routes =
+                "- {path: /step, tier: strong, step_up: true}\n- {path: /up, grants: true}\n- {path: /open, mode: observe}\n"
+                + Rig.Setup.routes
             rig.setup.apple = ["signed_requests: true"]
             rig.setup.edit = { $0.replacing("listen: 127.0.0.1:0", with: "listen: 127.0.0.1:\(port)") }
             if name == "paced-enrolment" { rig.setup.limits = "enrollments: 1/s" }
@@ -39,11 +43,18 @@ private struct Scenario {
     }
 
     /// A header as the API saw it, or the error.
-    func call(_ gate: AttestGate, _ path: String = "/a%20b?c=d", method: String = "GET", headers: [String: String] = [:], seeing name: String = "x-attest-proof") async -> String {
+    func call(
+        _ gate: AttestGate, _ path: String = "/a%20b?c=d", method: String = "GET", headers: [String: String] = [:],
+        seeing name: String = "x-attest-proof"
+    ) async -> String {
         do {
-            let data = try await gate.data(for: request(path, method: method, headers: headers.merging(["Authorization": "Bearer user"]) { $1 })).0
+            let data = try await gate.data(
+                for: request(path, method: method, headers: headers.merging(["Authorization": "Bearer user"]) { $1 })
+            ).0
             return try JSON(parsing: Bytes(data))["headers"][name].string ?? "absent"
-        } catch AttestGateError.refused(let refusal) { return "refused " + refusal.code } catch AttestGateError.stepUpRequired { return "step up" } catch { return "\(error)" }
+        } catch AttestGateError.refused(let refusal) { return "refused " + refusal.code } catch AttestGateError
+            .stepUpRequired
+        { return "step up" } catch { return "\(error)" }
     }
 
     func many(_ count: Int, _ gates: [AttestGate], _ path: String = "/a", method: String = "GET") async -> Set<String> {
@@ -59,9 +70,12 @@ private struct Scenario {
 
     func run(_ name: String) async throws {
         let all: [String: (AttestGate) async throws -> Void] = [
-            "first-launch": firstLaunch, "relaunch": relaunch, "expiry": expiry, "epoch-change": epochChange, "restore": restore, "lost-reply": lostReply,
-            "paced-enrolment": pacedEnrolment, "vendor-outage": vendorOutage, "revocation": revocation, "step-up": stepUp, "wrong-clock": wrongClock,
-            "redirect": redirect, "unsupported-device": unsupported, "payment": payment, "grant": grant, "key-cap": keyCap, "gate": waiting, "users": users,
+            "first-launch": firstLaunch, "relaunch": relaunch, "expiry": expiry, "epoch-change": epochChange,
+            "restore": restore, "lost-reply": lostReply,
+            "paced-enrolment": pacedEnrolment, "vendor-outage": vendorOutage, "revocation": revocation,
+            "step-up": stepUp, "wrong-clock": wrongClock,
+            "redirect": redirect, "unsupported-device": unsupported, "payment": payment, "grant": grant,
+            "key-cap": keyCap, "gate": waiting, "users": users,
             "debug-credential": debugCredential, "extension": appExtension, "signed-requests": signedRequests,
         ]
         guard let scenario = all[name] else { throw Malformed("no scenario is named \(name)") }
@@ -72,7 +86,8 @@ private struct Scenario {
         let states = await gate.states()
         #expect(await many(100, [gate]) == ["signed"])
         #expect(keys == 1 && device.count("/attest/v1/enroll") == 1 && renewals == 0)
-        #expect(await states.prefix(3).reduce(into: []) { $0.append($1) } == [.idle, .enrolling, .ready(tier: "strong")])
+        #expect(
+            await states.prefix(3).reduce(into: []) { $0.append($1) } == [.idle, .enrolling, .ready(tier: "strong")])
     }
 
     func relaunch(_ gate: AttestGate) async throws {
@@ -84,9 +99,13 @@ private struct Scenario {
         let token = try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"]!
         device.with { $0.elapsed += 1.8 }
         #expect(try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"] == token)
-        try await eventually("an early renewal") { try await gate.headers(for: request("/a"))["X-Attest-Token"] != token }
+        try await eventually("an early renewal") {
+            try await gate.headers(for: request("/a"))["X-Attest-Token"] != token
+        }
         let fresh = try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"]!
-        try await eventually("the token to end") { try await rig.outcome(get("/token/a", ("X-Attest-Token", fresh))) == "token_expired" }
+        try await eventually("the token to end") {
+            try await rig.outcome(get("/token/a", ("X-Attest-Token", fresh))) == "token_expired"
+        }
         #expect(await many(10, [gate], method: "POST") == ["signed"] && renewals == 2)
     }
 
@@ -118,7 +137,9 @@ private struct Scenario {
         device.with { $0.sleepsForReal = true }
         let taken = try await rig.client.send(Request(post: "/attest/v1/challenge", .of(["purpose": "enroll"])))
         #expect(await call(gate) == "signed" && taken.status == 200 && keys == 1)
-        #expect(device.snapshot.sleeps.count == device.count("/attest/v1/challenge") - 1 && device.snapshot.sleeps.allSatisfy { $0 > 1 })
+        #expect(
+            device.snapshot.sleeps.count == device.count("/attest/v1/challenge") - 1
+                && device.snapshot.sleeps.allSatisfy { $0 > 1 })
     }
 
     func vendorOutage(_ gate: AttestGate) async throws {
@@ -128,14 +149,19 @@ private struct Scenario {
     }
 
     func revocation(_ gate: AttestGate) async throws {
-        _ = try await attestgate("installs", "revoke", await call(gate, seeing: "x-attest-install"), "--policy", rig.writePolicy())
+        _ = try await attestgate(
+            "installs", "revoke", await call(gate, seeing: "x-attest-install"), "--policy", rig.writePolicy())
         try await eventually("the revocation") { await call(gate) == "refused install_revoked" }
         #expect(await many(20, [launch()]) == ["refused install_revoked"] && keys == 1 && renewals == 1)
     }
 
     func stepUp(_ gate: AttestGate) async throws {
         device.with { $0.category = 2 }
-        #expect(await [call(gate, "/step"), call(gate, headers: ["X-Sample-User": "ann", "X-Sample-Step-Up": "60"]), call(gate, "/step")] == ["step up", "signed", "signed"])
+        #expect(
+            await [
+                call(gate, "/step"), call(gate, headers: ["X-Sample-User": "ann", "X-Sample-Step-Up": "60"]),
+                call(gate, "/step"),
+            ] == ["step up", "signed", "signed"])
     }
 
     func wrongClock(_ gate: AttestGate) async throws {
@@ -150,7 +176,10 @@ private struct Scenario {
         let hops = try await rig.serve { exchange in
             seen.add("\(exchange.request.method) \(exchange.request.headers["x-attest-proof"]?.text ?? "")")
             let first = exchange.request.path.text == "/first"
-            await exchange.send(Response(status: first ? 307 : 303, headers: Headers([("Location", first ? "/second" : "http://\(api)/out")])))
+            await exchange.send(
+                Response(
+                    status: first ? 307 : 303, headers: Headers([("Location", first ? "/second" : "http://\(api)/out")])
+                ))
         }
         try await process.end(by: 9)
         rig.setup.upstream = "'http://\(hops.endpoint)'"
@@ -164,7 +193,10 @@ private struct Scenario {
         device.with { $0.isSupported = false }
         #expect(await call(gate, "/open").contains("unsupported") && device.snapshot.calls.isEmpty)
         let willing = launch { $0.sendsUnavailable = true }
-        #expect(await [call(willing, "/open", seeing: "x-attest-status"), call(willing)] == ["unverified", "refused credentials_missing"])
+        #expect(
+            await [call(willing, "/open", seeing: "x-attest-status"), call(willing)] == [
+                "unverified", "refused credentials_missing",
+            ])
         try await eventually("the report") { process.output.contains("\"unavailable\":\"unsupported\"") }
     }
 
@@ -179,13 +211,17 @@ private struct Scenario {
         }
         let chain: Next = { try await SigningInterceptor(gate).intercept($0, next: twice) }
         for (method, arrivals) in [("POST", 12), ("GET", 16)] {
-            await #expect(throws: AttestGateError.self) { try await GatingInterceptor(gate).intercept(request("/pay", method: method), next: chain) }
+            await #expect(throws: AttestGateError.self) {
+                try await GatingInterceptor(gate).intercept(request("/pay", method: method), next: chain)
+            }
             #expect(rig.arrivals.items.count == arrivals)
         }
     }
 
     func grant(_ gate: AttestGate) async throws {
-        let headers = try await gate.grant(for: request("/up?a=1", method: "PUT"), lifetime: 3600, uses: 2).map { (name: $0, value: $1) }
+        let headers = try await gate.grant(for: request("/up?a=1", method: "PUT"), lifetime: 3600, uses: 2).map {
+            (name: $0, value: $1)
+        }
         #expect(try await rig.outcome(Request("PUT", "/up?a=1", headers: headers, body: [1])) == "request_mismatch")
         #expect(try await rig.outcome(Request("PUT", "/up?a=1", headers: headers, body: [0xff, 0])) == "200")
         #expect(try await gate.headers(for: URLRequest(url: URL(string: "https://elsewhere.test")!)) == [:])
@@ -218,7 +254,8 @@ private struct Scenario {
             ids.append(await call(gate, seeing: "x-attest-install"))
         }
         try await gate.reset()
-        #expect(await ![ids[0], ids[1]].contains(call(gate, seeing: "x-attest-install")) && ids[0] == ids[2] && keys == 3)
+        #expect(
+            await ![ids[0], ids[1]].contains(call(gate, seeing: "x-attest-install")) && ids[0] == ids[2] && keys == 3)
     }
 
     func debugCredential(_: AttestGate) async throws {
@@ -233,7 +270,9 @@ private struct Scenario {
         let (install, stored) = (await call(gate, seeing: "x-attest-install"), device.snapshot.stored)
         let pair = [launch(), launch { $0.isExtension = true }]
         #expect(await many(20, pair) == ["signed"])
-        #expect(await call(pair[1], seeing: "x-attest-install") == install && renewals == 2 && assertions == 0 && device.snapshot.stored == stored)
+        #expect(
+            await call(pair[1], seeing: "x-attest-install") == install && renewals == 2 && assertions == 0
+                && device.snapshot.stored == stored)
     }
 
     func signedRequests(_: AttestGate) async throws {

@@ -3,7 +3,8 @@ import Synchronization
 import TestSupport
 
 /// An iPhone for the client to run on. Sleeping only moves its clock.
-final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTransport, Timekeeper, @unchecked Sendable {
+final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTransport, Timekeeper, @unchecked Sendable
+{
     struct Inside {
         var isSupported = true
         var category: UInt32 = 4
@@ -26,10 +27,14 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
     private var inside = Inside()
     private let network = URLSessionTransport(configuration: .ephemeral)
 
-    @discardableResult func with<Value>(_ body: (inout Inside) throws -> Value) rethrows -> Value { try lock.withLock { try body(&inside) } }
+    @discardableResult func with<Value>(_ body: (inout Inside) throws -> Value) rethrows -> Value {
+        try lock.withLock { try body(&inside) }
+    }
 
     var snapshot: Inside { with { $0 } }
-    var platform: AttestGateClient.Platform { .init(appAttest: self, keys: self, storage: self, http: self, time: self) }
+    var platform: AttestGateClient.Platform {
+        .init(appAttest: self, keys: self, storage: self, http: self, time: self)
+    }
 
     func count(_ call: String) -> Int { snapshot.calls.count { $0 == call } }
 
@@ -49,7 +54,9 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
         try with { inside in
             inside.attested.append(clientDataHash)
             if !inside.attestFailures.isEmpty { throw inside.attestFailures.removeFirst() }
-            guard let phone = inside.attestKeys[keyID], !inside.calls.contains(keyID) else { throw AppAttestError.invalidKey }
+            guard let phone = inside.attestKeys[keyID], !inside.calls.contains(keyID) else {
+                throw AppAttestError.invalidKey
+            }
             inside.calls.append(keyID)
             return Data(try phone.attest(clientDataHash: Bytes(clientDataHash)))
         }
@@ -58,7 +65,9 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
     func generateAssertion(_ keyID: String, clientDataHash: Data) async throws -> Data {
         try with { inside in
             inside.calls.append("generateAssertion")
-            guard let phone = inside.attestKeys[keyID] else { throw [AppAttestError.unknownSystemFailure, .invalidInput, .invalidKey][inside.calls.count % 3] }
+            guard let phone = inside.attestKeys[keyID] else {
+                throw [AppAttestError.unknownSystemFailure, .invalidInput, .invalidKey][inside.calls.count % 3]
+            }
             return Data(try phone.assert(clientDataHash: Bytes(clientDataHash)))
         }
     }
@@ -75,7 +84,9 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
     }
 
     func publicKey(of handle: Data) throws -> Data { Data(try key(handle).p256!.point) }
-    func sign(_ message: Data, with handle: Data) throws -> Data { Data(try ECDSASignature.raw(fromDER: key(handle).sign(Bytes(message)))) }
+    func sign(_ message: Data, with handle: Data) throws -> Data {
+        Data(try ECDSASignature.raw(fromDER: key(handle).sign(Bytes(message))))
+    }
     func sha256(_ message: Data) -> Data { Data(Bytes(message).sha256) }
 
     func read(_ name: String) -> Data? { snapshot.stored[name] }

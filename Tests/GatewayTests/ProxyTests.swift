@@ -58,8 +58,11 @@ struct ProxyTests {
     func nothingIsReadAfterABodysFramingHasFailed(pieces: [String]) async throws {
         try await withGateway { rig in
             let wire = try await Wire(to: rig.gateway.endpoint)
-            try await wire.send(request("POST /attest/v1/enroll", "Transfer-Encoding: chunked\r\n") + pieces.dropLast().joined())
-            try await eventually("the first part to be read") { try await rig.series(.inFlight).first?["value"].int == 1 }
+            try await wire.send(
+                request("POST /attest/v1/enroll", "Transfer-Encoding: chunked\r\n") + pieces.dropLast().joined())
+            try await eventually("the first part to be read") {
+                try await rig.series(.inFlight).first?["value"].int == 1
+            }
             try await wire.send(pieces.last! + request("GET /public/smuggled"))
             #expect(try await wire.read().hasPrefix("HTTP/1.1 400") && rig.arrivals.items.isEmpty)
             await wire.close()
@@ -241,7 +244,9 @@ struct ProxyTests {
                 "- {path: /v1/**, proof: none, strip_prefix: /v1, add_prefix: /api}\n- {path: /old/**, proof: none, strip_prefix: /old, timeout: 50ms}"
         } test: { rig in
             try await rig.reload { $0.upstream = "{url: 'http://localhost:\(rig.api.port)', host: inner.test}" }
-            for (sent, seen) in [("/v1/a%2Fb?c", "/api/a%2Fb?c"), ("/v1", "/api"), ("/old?x", "/?x"), ("/old//x/y", "/x/y")] {
+            for (sent, seen) in [
+                ("/v1/a%2Fb?c", "/api/a%2Fb?c"), ("/v1", "/api"), ("/old?x", "/?x"), ("/old//x/y", "/x/y"),
+            ] {
                 let response = try await rig.client.send(get(sent))
                 #expect(response.json["target"].string == seen && response.seen("host") == "inner.test")
             }
@@ -413,8 +418,12 @@ struct LimitTests {
         )
         try await withGateway { rig async throws in
             let resets = (0..<1100).flatMap { frame(1, 5, $0 * 2 + 1, head) + frame(3, 0, $0 * 2 + 1, [0, 0, 0, 8]) }
-            let bomb = head + [0x40, 1, 97, 0x7f, 0xa1, 0x1e] + Bytes(repeating: 97, count: 4000) + Bytes(repeating: 0xbe, count: 12000)
-            for flood in [resets, frame(1, 1, 1, head) + (0..<100).flatMap { _ in frame(9, 0, 1) }, frame(1, 5, 1, bomb)] {
+            let bomb =
+                head + [0x40, 1, 97, 0x7f, 0xa1, 0x1e] + Bytes(repeating: 97, count: 4000)
+                + Bytes(repeating: 0xbe, count: 12000)
+            for flood in [
+                resets, frame(1, 1, 1, head) + (0..<100).flatMap { _ in frame(9, 0, 1) }, frame(1, 5, 1, bomb),
+            ] {
                 _ = try await Wire.exchange(opening + flood, with: rig.gateway.endpoint)
             }
             #expect(try await rig.outcome(get("/public/a")) == "200")

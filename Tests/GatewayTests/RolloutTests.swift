@@ -474,13 +474,25 @@ struct StaleStandingTests {
         }
     }
 
+    @Test func aFirstVerdictThatAnOutagePreventsIsNotALowTier() async throws {
+        try await withGateway { rig in
+            let app = try await rig.android { $0.tokens = .none }.enroll()
+            app.android.tokens = .standard
+            rig.mock.with { $0.outages[.decode] = .status(503) }
+            #expect(try await rig.outcome(app.renewal(withEvidence: true)) == "vendor_unavailable")
+        }
+    }
+
     @Test func aVendorsOutageDoesNotLiftARateLimit() async throws {
         try await withGateway {
             $0.routes = "- {path: /**, on_outage: forward, rate_limit: 1/m}"
         } test: { rig in
             let app = try await rig.android().enroll()
             rig.mock.with { $0.outages[.decode] = .status(503) }
-            #expect(try await [app.call(get("/a"), .attested).outcome, app.call(get("/a"), .attested).outcome] == ["200", "rate_limited"])
+            #expect(
+                try await [app.call(get("/a"), .attested).outcome, app.call(get("/a"), .attested).outcome] == [
+                    "200", "rate_limited",
+                ])
         }
     }
 }

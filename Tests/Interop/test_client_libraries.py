@@ -10,7 +10,11 @@ import pytest
 from harness.processes import BINARY, ROOT, free_port, run, wait_for
 
 ANDROID = ROOT / "clients/android"
-SCENARIOS = [line.split()[0] for line in (ROOT / "clients/scenarios.txt").read_text().splitlines() if not re.search(r"^#|\(Swift\)", line)]
+SCENARIOS = [
+    line.split()[0]
+    for line in (ROOT / "clients/scenarios.txt").read_text().splitlines()
+    if not re.search(r"^#|\(Swift\)", line)
+]
 ROUTES = [
     {"path": "/step", "tier": "strong", "step_up": True},
     {"path": "/up", "grants": True},
@@ -35,9 +39,20 @@ def class_path(tmp_path_factory, need):
     jars = [next(home.rglob(name + ".jar")) for name in ("kotlin-stdlib", "kotlinx-coroutines-core-jvm")]
     path = ":".join(map(str, [*jars, "/usr/share/java/okhttp.jar", "/usr/share/java/okio.jar", out]))
     sources = [ANDROID / "core/src", ANDROID / "android/src", ANDROID / "tests/declarations"]
-    run("kotlinc", "-Werror", "-Xexplicit-api=strict", "-cp", path, "-d", out, "-module-name", "client", *sources)
+    run(
+        home / "libexec/kotlin/bin/kotlinc",
+        "-Werror",
+        "-Xexplicit-api=strict",
+        "-cp",
+        path,
+        "-d",
+        out,
+        "-module-name",
+        "client",
+        *sources,
+    )
     others = [*ANDROID.glob("tests/*.kt"), quick_start("kotlin", out, "QuickStart.kt"), ANDROID / "tests/declarations"]
-    run("kotlinc", "-Werror", "-cp", path, "-d", out, *others)
+    run(home / "libexec/kotlin/bin/kotlinc", "-Werror", "-cp", path, "-d", out, *others)
     return path
 
 
@@ -51,7 +66,16 @@ def test_kotlin(stack, class_path, name):
     stack.start(BINARY, "simulate", "vendors", stack.simulation, "--listen", f"127.0.0.1:{device}", port=device)
     gateway = stack.gateway(api, routes=ROUTES, **settings)
     arguments = [name, gateway.url, f"http://127.0.0.1:{device}", f"http://127.0.0.1:{api}", stack.credential]
-    command = ["timeout", "100", "java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.tests.ScenariosKt", *arguments]
+    command = [
+        "timeout",
+        "100",
+        "java",
+        "-XX:TieredStopAtLevel=1",
+        "-cp",
+        class_path,
+        "attestgate.tests.ScenariosKt",
+        *arguments,
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as scenario:
         for line in scenario.stdout:
             match line.split():
@@ -72,7 +96,19 @@ def test_kotlin(stack, class_path, name):
 
 def test_the_apple_layer_and_the_quick_start_type_check(tmp_path):
     def module(name, *more):
-        run("swiftc", "-swift-version", 6, "-I", tmp_path, "-emit-module", "-module-name", name, "-o", tmp_path / f"{name}.swiftmodule", *more)
+        run(
+            "swiftc",
+            "-swift-version",
+            6,
+            "-I",
+            tmp_path,
+            "-emit-module",
+            "-module-name",
+            name,
+            "-o",
+            tmp_path / f"{name}.swiftmodule",
+            *more,
+        )
 
     for declarations in (ROOT / "clients/apple-declarations").glob("*.swift"):
         module(declarations.stem, "-parse-as-library", declarations)

@@ -1,6 +1,8 @@
 """Faults in each Redis topology, and what is shipped for deployment."""
 
+import json
 import os
+from pathlib import Path
 
 import pytest
 import yaml
@@ -55,3 +57,27 @@ def test_the_packages_run_without_a_toolchain(tmp_path):
     typed = "COMP_WORDS=(attestgate installs re); COMP_CWORD=2; _attestgate; echo ${COMPREPLY[*]}"
     assert run("bash", "-c", f"{completion}; {typed}") == "revoke\n"
     assert "libssl3" in run("dpkg-deb", "--field", deb, "Depends")
+
+
+def test_another_package_can_depend_on_a_verifier_by_git_url(tmp_path):
+    if not (samples := os.environ.get("ATTESTGATE_SAMPLES")):
+        pytest.skip("ATTESTGATE_SAMPLES is not set")
+    sample = json.loads(Path(samples, "apple/vectors/ios27.0.1-prod.json").read_text())
+    run("git", "clone", "--bare", ROOT, tmp_path / "attestgate.git")
+    (tmp_path / "Package.swift").write_text(f"""// swift-tools-version: 6.2
+        import PackageDescription
+        let package = Package(
+            name: "user",
+            dependencies: [.package(url: "file://{tmp_path}/attestgate.git", revision: "{run("git", "rev-parse", "HEAD", cwd=ROOT).strip()}")],
+            targets: [.executableTarget(name: "user", dependencies: [.product(name: "AppAttest", package: "attestgate")])])""")
+    (tmp_path / "Sources").mkdir()
+    (tmp_path / "Sources/main.swift").write_text(f"""import AppAttest
+        import Foundation
+        let given = CommandLine.arguments.dropFirst().map {{ [UInt8](Data(base64Encoded: $0)!) }}
+        let key = try AttestationVerifier().verify(
+            given[0], clientDataHash: given[1], appIDs: ["{sample["teamId"]}.{sample["bundleId"]}"], at: Timestamp(rfc3339: "{sample["validAt"]}")!)
+        print(Data(key.keyID).base64EncodedString())""")
+    assert (
+        run("swift", "run", "user", sample["attestation"], sample["clientDataHash"], cwd=tmp_path).strip()
+        == sample["keyId"]
+    )

@@ -11,11 +11,17 @@ from harness.processes import BINARY, ROOT, run
 BRIEFLY = ["--rate", "100", "--duration", "400ms", "--installs", "8", "--connections", "4", "--json"]
 
 
-@pytest.mark.parametrize("scenario", ["none", "token", "dpop", "signed", "attested", "enroll", "renew", "signed-requests", "mix"])
+@pytest.mark.parametrize(
+    "scenario", ["none", "token", "dpop", "signed", "attested", "enroll", "renew", "signed-requests", "mix"]
+)
 def test_a_scenario_meets_only_the_outcomes_that_it_expects(stack, scenario):
     gateway = stack.gateway(stack.sample_api())
-    report = json.loads(run(BINARY, "load", "--simulation", stack.simulation, "--url", gateway.url, "--scenario", scenario, *BRIEFLY))
-    refusals = {"proof_replayed", "proof_invalid", "token_invalid", "credentials_missing"} if scenario == "mix" else set()
+    report = json.loads(
+        run(BINARY, "load", "--simulation", stack.simulation, "--url", gateway.url, "--scenario", scenario, *BRIEFLY)
+    )
+    refusals = (
+        {"proof_replayed", "proof_invalid", "token_invalid", "credentials_missing"} if scenario == "mix" else set()
+    )
     assert set(report["outcomes"]) == {"200"} | refusals and report["unexpected"] == {}
 
 
@@ -23,19 +29,44 @@ def test_an_unexpected_outcome_fails_the_run(stack):
     gateway = stack.gateway(stack.sample_api(), routes=[{"path": "/staging", "tier": "debug"}, {"path": "/**"}])
     for path, status, outcome in [("/staging", 0, "200"), ("/other", 1, "tier_insufficient")]:
         command = [BINARY, "load", "--url", gateway.url, "--path", path, "--body-size", "100", *BRIEFLY]
-        result = subprocess.run(command, env={"ATTESTGATE_DEBUG_CREDENTIAL": stack.credential}, capture_output=True, timeout=60)
+        result = subprocess.run(
+            command, env={"ATTESTGATE_DEBUG_CREDENTIAL": stack.credential}, capture_output=True, timeout=60
+        )
         assert (result.returncode, list(json.loads(result.stdout)["outcomes"])) == (status, [outcome])
 
 
 def test_a_rate_beyond_the_generator_is_said_to_be(stack):
     gateway = stack.gateway(stack.sample_api())
-    flags = ["--simulation", stack.simulation, "--url", gateway.url, *BRIEFLY, "--rate", "1000000", "--connections", "1"]
+    flags = [
+        "--simulation",
+        stack.simulation,
+        "--url",
+        gateway.url,
+        *BRIEFLY,
+        "--rate",
+        "1000000",
+        "--connections",
+        "1",
+    ]
     assert "generator" in json.loads(run(BINARY, "load", *flags))["generator_limit"]
 
 
 def test_the_k6_script_enrols_and_signs(stack, need):
     gateway = stack.gateway(stack.sample_api())
-    settings = {"ATTESTGATE_DEBUG_CREDENTIAL": stack.credential, "URL": gateway.url, "TARGET": "/items?a=1", "DURATION": "1s"}
-    run(need("k6"), "run", "--no-usage-report", "--address", "127.0.0.1:0", ROOT / "scripts/k6.js", env=settings | {"HOME": str(stack.path)})
+    settings = {
+        "ATTESTGATE_DEBUG_CREDENTIAL": stack.credential,
+        "URL": gateway.url,
+        "TARGET": "/items?a=1",
+        "DURATION": "1s",
+    }
+    run(
+        need("k6"),
+        "run",
+        "--no-usage-report",
+        "--address",
+        "127.0.0.1:0",
+        ROOT / "scripts/k6.js",
+        env=settings | {"HOME": str(stack.path)},
+    )
     metrics = Request("GET", "/metrics").send(gateway.admin).body.decode()
     assert 'outcome="verified"' in metrics and 'outcome="refused"' not in metrics

@@ -78,6 +78,18 @@ struct HTTP1Tests {
         #expect(bytes.indices.allSatisfy { read([bytes[..<$0], bytes[$0...]], asResponse: true) == whole })
     }
 
+    @Test func aControlByteIsFoundAtEveryPlaceInALongValue() {
+        for byte in UInt8.min...UInt8.max {
+            for place in 0..<20 {
+                var value = Bytes(repeating: 0xe9, count: 20)
+                value[place] = byte
+                let isRefused = read(["GET / HTTP/1.1\r\nHost: a\r\nX: x".slice + value + "x\r\n\r\n".utf8]).contains(
+                    "FAULT")
+                #expect(isRefused == (byte == 0x7f || byte < 0x20 && byte != 9))
+            }
+        }
+    }
+
     @Test func whatIsWrittenIsReadBackTheSame() throws {
         var random = Seeded(2)
         func noise(_ limit: Int) -> ByteSlice {

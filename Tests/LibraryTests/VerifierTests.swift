@@ -129,7 +129,9 @@ struct VerifierTests {
         phone.defect = .falseStrongBox
         let chain = try phone.chain(challenge: hash)
         let doubled = chain.map(\.der) + [simulation.googleRoot.certificate.der]
-        #expect(throws: KeyAttestationRejection.malformed("a root stands inside the chain")) { try google.verify(doubled, revoked: .empty, at: .now) }
+        #expect(throws: KeyAttestationRejection.malformed("a root stands inside the chain")) {
+            try google.verify(doubled, revoked: .empty, at: .now)
+        }
 
         let added = try simulation.teeBatch.issue(.init(name: "StrongBox", isAuthority: true))
         var leaf = Issuer.Template(name: "Key")

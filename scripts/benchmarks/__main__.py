@@ -16,7 +16,13 @@ def show_peers(figures: Figures) -> bool:
     for name, cost in figures["cpu_us"].items():
         print(f"{name:22}{cost['median']:9.1f}{cost['min']:9.1f}{cost['max']:9.1f}")
     for name, ratio in figures["ratios"].items():
-        verdict = "aim met" if ratio["median"] <= ratio["aim"] else "must met" if ratio["median"] <= ratio["must"] else "MISSED"
+        verdict = (
+            "aim met"
+            if ratio["median"] <= ratio["aim"]
+            else "must met"
+            if ratio["median"] <= ratio["must"]
+            else "MISSED"
+        )
         spread = f"{ratio['median']} ({ratio['min']} to {ratio['max']})"
         print(f"{name + ' / ' + ratio['peer']:40}{spread:24}must {ratio['must']}, aim {ratio['aim']}: {verdict}")
     print("the access log adds, in µs:", figures["access_log_us"])

@@ -16,12 +16,17 @@ def draw(peers: Figures) -> str:
     scale = 380 / max(max(ours, theirs) for _, ours, _, theirs in rows)
     parts = ['<text x="16" y="26" font-weight="bold">CPU microseconds per request (median; shorter is better)</text>']
     for index, (title, ours, peer, theirs) in enumerate(rows):
-        for offset, label, value, colour in [(0, f"attestgate, {title}", ours, "#1d8a63"), (20, peer, theirs, "#9aa4b5")]:
+        for offset, label, value, colour in [
+            (0, f"attestgate, {title}", ours, "#1d8a63"),
+            (20, peer, theirs, "#9aa4b5"),
+        ]:
             top = 44 + index * 54 + offset
             parts += [
                 f'<text x="330" y="{top + 13}" text-anchor="end">{label}</text>',
                 f'<rect x="340" y="{top}" width="{value * scale:.0f}" height="17" fill="{colour}"/>',
                 f'<text x="{346 + value * scale:.0f}" y="{top + 13}">{value:.1f}</text>',
             ]
-    opening = '<svg xmlns="http://www.w3.org/2000/svg" width="780" height="264" font-family="sans-serif" font-size="13">'
+    opening = (
+        '<svg xmlns="http://www.w3.org/2000/svg" width="780" height="264" font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([opening, '<rect width="780" height="264" fill="white"/>', *parts, "</svg>\n"])

@@ -21,7 +21,11 @@ TARGETS = [
 
 def start_nginx(rig: Rig, identity: tuple[Path, Path] | None) -> tuple[Process, int]:
     port = free_port()
-    tls = f"ssl http2; ssl_protocols TLSv1.3; ssl_certificate {identity[0]}; ssl_certificate_key {identity[1]}" if identity else ""
+    tls = (
+        f"ssl http2; ssl_protocols TLSv1.3; ssl_certificate {identity[0]}; ssl_certificate_key {identity[1]}"
+        if identity
+        else ""
+    )
     settings = f"""upstream api {{ server 127.0.0.1:{rig.upstream}; keepalive 128; keepalive_requests 100000000; }}
         server {{ listen 127.0.0.1:{port} {tls};
             location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}"""
@@ -29,7 +33,10 @@ def start_nginx(rig: Rig, identity: tuple[Path, Path] | None) -> tuple[Process, 
 
 
 def start_haproxy(rig: Rig) -> tuple[Process, int]:
-    port, key = free_port(), rig.write("jwt.pem", run("openssl", "pkey", "-pubout", "-in", rig.simulation / "session.pem"))
+    port, key = (
+        free_port(),
+        rig.write("jwt.pem", run("openssl", "pkey", "-pubout", "-in", rig.simulation / "session.pem")),
+    )
     settings = f"""global
           nbthread 1
           maxconn 1000

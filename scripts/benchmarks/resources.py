@@ -79,7 +79,13 @@ def latency(rig: Rig) -> Figures:
     gateway, figures = rig.measured(), {}
     for scenario in ("none", "signed"):
         rate = rig.load(gateway.port, scenario)["per_second"] // 2
-        pairs = [[rig.load(port, name, rate=rate)["latency_ms"] for port, name in [(gateway.port, scenario), (rig.upstream, "none")]] for _ in range(3)]
+        pairs = [
+            [
+                rig.load(port, name, rate=rate)["latency_ms"]
+                for port, name in [(gateway.port, scenario), (rig.upstream, "none")]
+            ]
+            for _ in range(3)
+        ]
         added = {name: summary([through[name] - direct[name] for through, direct in pairs]) for name in ("p50", "p99")}
         figures[scenario] = {"rate": rate, "added_ms": added}
     return figures
@@ -88,7 +94,9 @@ def latency(rig: Rig) -> Figures:
 def workers(rig: Rig) -> Figures:
     """Unpinned, so with few cores the second worker competes with the generator."""
     gateways = {count: rig.measured([], workers=count) for count in (1, 2)}
-    turns = [{count: rig.load(gateway.port, "signed")["per_second"] for count, gateway in gateways.items()} for _ in range(3)]
+    turns = [
+        {count: rig.load(gateway.port, "signed")["per_second"] for count, gateway in gateways.items()} for _ in range(3)
+    ]
     return {f"signed_per_second_with_{count}": summary([turn[count] for turn in turns]) for count in gateways}
 
 
@@ -96,8 +104,14 @@ def write_keys(path: Path, count: int) -> Path:
     with path.open("w") as file:
         file.write("key_id,public_key,counter\n")
         for number in range(count):
-            point = ec.generate_private_key(ec.SECP256R1()).public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
-            file.write(f"{base64.b64encode(hashlib.sha256(point).digest()).decode()},{base64.b64encode(point).decode()},{number}\n")
+            point = (
+                ec.generate_private_key(ec.SECP256R1())
+                .public_key()
+                .public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
+            )
+            file.write(
+                f"{base64.b64encode(hashlib.sha256(point).digest()).decode()},{base64.b64encode(point).decode()},{number}\n"
+            )
     return path
 
 
@@ -153,7 +167,9 @@ def footprint(rig: Rig) -> Figures:
         count = rig.load(gateway.port, scenario, reader, platform=platform)["operations"]
         reader()
         names = ["redis_commands", "redis_bytes", "redis_cpu_us", "gateway_cpu_us"]
-        figures[f"{scenario}_{platform}"] = {name: round((after - before) / count, 1) for name, before, after in zip(names, *readings, strict=True)}
+        figures[f"{scenario}_{platform}"] = {
+            name: round((after - before) / count, 1) for name, before, after in zip(names, *readings, strict=True)
+        }
     return figures
 
 
@@ -169,7 +185,18 @@ def active(rig: Rig) -> Figures:
 def soak(rig: Rig) -> Figures:
     """Twenty minutes of mixed traffic, with tokens renewed every minute."""
     gateway = rig.measured(session={"keys": ["session.pem"], "ttl": "1m"})
-    flags = ["--simulation", rig.simulation, "--url", gateway.url, "--scenario", "mix", "--rate", 500, "--duration", "20m"]
+    flags = [
+        "--simulation",
+        rig.simulation,
+        "--url",
+        gateway.url,
+        "--scenario",
+        "mix",
+        "--rate",
+        500,
+        "--duration",
+        "20m",
+    ]
     generator, readings = rig.start(BINARY, "load", *flags), []
     for _ in range(20):
         time.sleep(60)

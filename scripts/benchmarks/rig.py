@@ -60,13 +60,17 @@ class Rig(Stack):
     def wrk(self, port: int, path: str, script: Path | None = None, refused: bool = False) -> int:
         options = ["-t1", f"-c{CONNECTIONS}", f"-d{self.seconds}s", *(["-s", script] if script else [])]
         text = run(*BESIDE, "wrk", *options, f"http://127.0.0.1:{port}{path}")
-        total, failed = (int((re.findall(pattern, text) or [0])[0]) for pattern in [r"(\d+) requests in", r"3xx responses: (\d+)"])
+        total, failed = (
+            int((re.findall(pattern, text) or [0])[0]) for pattern in [r"(\d+) requests in", r"3xx responses: (\d+)"]
+        )
         if failed != (total if refused else 0) or "Socket errors" in text:
             raise RuntimeError(f"unexpected answers:\n{text}")
         return total
 
     def h2load(self, port: int) -> int:
-        text = run(*BESIDE, "h2load", f"-c{CONNECTIONS}", "-m1", f"-D{self.seconds}", f"https://127.0.0.1:{port}/public/a")
+        text = run(
+            *BESIDE, "h2load", f"-c{CONNECTIONS}", "-m1", f"-D{self.seconds}", f"https://127.0.0.1:{port}/public/a"
+        )
         if "protocol: h2" not in text or "0 3xx, 0 4xx, 0 5xx" not in text:
             raise RuntimeError(f"unexpected answers:\n{text}")
         return int(re.findall(r"(\d+) 2xx", text)[0])
@@ -84,4 +88,6 @@ class Rig(Stack):
         return dict(json.loads(generator.output.splitlines()[-1]))
 
     def load_cost(self, gateway: Gateway, scenario: str, **options: object) -> float:
-        return cost(gateway.process, lambda started: self.load(gateway.port, scenario, started, **options)["operations"])
+        return cost(
+            gateway.process, lambda started: self.load(gateway.port, scenario, started, **options)["operations"]
+        )

@@ -23,18 +23,24 @@
     private struct DeviceCheckService: AppAttesting {
         var isSupported: Bool { DCAppAttestService.shared.isSupported }
 
-        func generateKey() async throws -> String { try await translating { try await $0.generateKey() } }
+        func generateKey() async throws -> String {
+            try await translating { try await DCAppAttestService.shared.generateKey() }
+        }
 
         func attestKey(_ keyID: String, clientDataHash: Data) async throws -> Data {
-            try await translating { try await $0.attestKey(keyID, clientDataHash: clientDataHash) }
+            try await translating {
+                try await DCAppAttestService.shared.attestKey(keyID, clientDataHash: clientDataHash)
+            }
         }
 
         func generateAssertion(_ keyID: String, clientDataHash: Data) async throws -> Data {
-            try await translating { try await $0.generateAssertion(keyID, clientDataHash: clientDataHash) }
+            try await translating {
+                try await DCAppAttestService.shared.generateAssertion(keyID, clientDataHash: clientDataHash)
+            }
         }
 
-        private func translating<Value>(_ call: (DCAppAttestService) async throws -> Value) async throws -> Value {
-            do { return try await call(.shared) } catch let error as DCError {
+        private func translating<Value>(_ call: () async throws -> Value) async throws -> Value {
+            do { return try await call() } catch let error as DCError {
                 throw AppAttestError(rawValue: error.code.rawValue) ?? .unknownSystemFailure
             }
         }
@@ -50,11 +56,15 @@
             /// By default the key works from the first unlock on, and on this device only.
             func makeKey() throws -> Data { try SecureEnclave.P256.Signing.PrivateKey().dataRepresentation }
 
-            private func key(_ handle: Data) throws -> SecureEnclave.P256.Signing.PrivateKey { try .init(dataRepresentation: handle) }
+            private func key(_ handle: Data) throws -> SecureEnclave.P256.Signing.PrivateKey {
+                try .init(dataRepresentation: handle)
+            }
         #endif
 
         func publicKey(of handle: Data) throws -> Data { try key(handle).publicKey.x963Representation }
-        func sign(_ message: Data, with handle: Data) throws -> Data { try key(handle).signature(for: message).rawRepresentation }
+        func sign(_ message: Data, with handle: Data) throws -> Data {
+            try key(handle).signature(for: message).rawRepresentation
+        }
         func sha256(_ message: Data) -> Data { Data(SHA256.hash(data: message)) }
     }
 
@@ -63,7 +73,8 @@
 
         private func query(_ name: String) -> [String: Any] {
             var query: [String: Any] = [
-                kSecClass as String: kSecClassGenericPassword, kSecAttrService as String: "attestgate", kSecAttrAccount as String: name,
+                kSecClass as String: kSecClassGenericPassword, kSecAttrService as String: "attestgate",
+                kSecAttrAccount as String: name,
                 kSecUseDataProtectionKeychain as String: true,
             ]
             query[kSecAttrAccessGroup as String] = accessGroup
@@ -72,7 +83,8 @@
 
         func read(_ name: String) throws -> Data? {
             var found: CFTypeRef?
-            let status = SecItemCopyMatching(query(name).merging([kSecReturnData as String: true]) { $1 } as CFDictionary, &found)
+            let status = SecItemCopyMatching(
+                query(name).merging([kSecReturnData as String: true]) { $1 } as CFDictionary, &found)
             if status != errSecItemNotFound { try check(status) }
             return found as? Data
         }
@@ -83,10 +95,13 @@
                 return try check(status == errSecItemNotFound ? errSecSuccess : status)
             }
             let attributes: [String: Any] = [
-                kSecValueData as String: value, kSecAttrAccessible as String: kSecAttrAccessibleAfterFirstUnlockThisDeviceOnly,
+                kSecValueData as String: value,
+                kSecAttrAccessible as String: kSecAttrAccessibleAfterFirstUnlockThisDeviceOnly,
             ]
             let status = SecItemUpdate(query(name) as CFDictionary, attributes as CFDictionary)
-            try check(status == errSecItemNotFound ? SecItemAdd(query(name).merging(attributes) { $1 } as CFDictionary, nil) : status)
+            try check(
+                status == errSecItemNotFound
+                    ? SecItemAdd(query(name).merging(attributes) { $1 } as CFDictionary, nil) : status)
         }
 
         private func check(_ status: OSStatus) throws {

@@ -31,7 +31,7 @@ struct Proof {
     var replayName: String { (key.thumbprint + id).sha256.prefix(16).base64URL }
 
     /// Nil when the request has no proof. With `token`, the proof must be by its key and name it.
-    init?(of visit: Visit, token: Token?, keys: inout BoundedCache<ByteSlice, ProofKey>) throws {
+    init?(of visit: Visit, token: Token?, keys: inout BoundedCache<Fingerprint, ProofKey>) throws {
         guard
             let compact = try visit.single("x-attest-dpop", else: .proofInvalid)
                 ?? visit.single("dpop", else: .proofInvalid)
@@ -39,7 +39,8 @@ struct Proof {
         do {
             guard compact.count <= Self.maximumSize else { throw Malformed("it is too long") }
             let jws = try JWS(compact)
-            let known = keys.value(for: jws.headerSegment)
+            let header = Fingerprint(digest: jws.headerSegment.sha256)
+            let known = keys.value(for: header)
             key = try known ?? ProofKey(header: jws.header())
             if let token, token.keyThumbprint != key.thumbprint {
                 throw Refusal(
@@ -57,10 +58,8 @@ struct Proof {
                 throw Refusal(
                     .proofInvalid, "bad_signature", "expected a signature by the proof's own key, saw another")
             }
-            // Only keys that hold a token are worth remembering, and only under headers of the usual size.
-            if known == nil, token != nil, jws.headerSegment.count <= 512 {
-                keys.insert(key, for: Bytes(jws.headerSegment)[...])
-            }
+            // Only keys that hold a token are worth remembering.
+            if known == nil, token != nil { keys.insert(key, for: header) }
         } catch let error as Malformed {
             throw Refusal(.proofInvalid, "malformed", "expected a DPoP proof: \(error)")
         }

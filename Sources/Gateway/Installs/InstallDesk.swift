@@ -64,7 +64,9 @@ package struct InstallDesk {
 
     /// All that is known of one install, with the conditions that keep it out of each higher tier.
     package func story(of id: String) async throws -> JSON? {
-        guard let id = Self.canonical(id), let record = try await store.install(id).map(withoutExpiredUsers) else { return nil }
+        guard let id = Self.canonical(id), let record = try await store.install(id).map(withoutExpiredUsers) else {
+            return nil
+        }
         let (install, now) = (record.install, clock())
         let (facts, platform) = (try await facts(of: install), Platform(rawValue: install.platform) ?? .debug)
         var story = summary(of: record, facts: facts)

@@ -84,9 +84,9 @@ extension Worker {
     /// Consumes `X-Attest-User` and `X-Attest-Step-Up`. They are stored before the response goes on, so that the
     /// client's next request finds them; if they cannot be, the response still goes on.
     func obey(_ headers: inout Headers, _ visit: Visit) async {
-        guard !headers.values(named: \.isUpstreamDirective).isEmpty else { return }
+        guard !headers.values(named: { $0.isUpstreamDirective }).isEmpty else { return }
         let (users, seconds) = (headers.values("x-attest-user"), headers["x-attest-step-up"]?.decimal)
-        headers.removeAll(named: \.isUpstreamDirective)
+        headers.removeAll { $0.isUpstreamDirective }
         guard users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
         else {

@@ -65,7 +65,7 @@ final class DecisionHandler: HTTPHandler {
             + ["dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
 
     private static func cannotBeRemoved(_ name: String) -> Bool {
-        name.slice.isAttestHeader && !knownNames.contains(name.lowercased())
+        name.bytes.withSpan { $0.isAttestHeader } && !knownNames.contains(name.lowercased())
     }
 
     private func refuse(_ visit: Visit, _ refusal: Refusal) async {

@@ -37,7 +37,8 @@ extension Worker {
     private func deliver(_ response: ResponseHead, by relay: Relay, _ visit: Visit, _ admission: Admission) async {
         let key = ObjectIdentifier(relay)
         var isWatched = false
-        if response.contentLength == nil || response.status == 101, case .verified(let identity, _) = admission.standing {
+        if response.contentLength == nil || response.status == 101, case .verified(let identity, _) = admission.standing
+        {
             (openStreams[key], isWatched) = ((identity.subject, relay), true)
         }
         do { try await relay.deliver(response, to: visit.exchange) } catch {

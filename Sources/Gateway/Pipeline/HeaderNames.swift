@@ -1,7 +1,7 @@
 import Primitives
 
 /// Names are compared as CGI-style servers read them, with `_` and `.` the same as `-`.
-extension ArraySlice where Element == UInt8 {
+extension Span where Element == UInt8 {
     var isAttestHeader: Bool { startsLoosely(with: "x-attest-") }
 
     var isForwardingHeader: Bool { startsLoosely(with: "x-forwarded-") || equalsIgnoringCase("forwarded") }
@@ -19,9 +19,15 @@ extension ArraySlice where Element == UInt8 {
     }
 
     private func startsLoosely(with prefix: StaticString) -> Bool {
-        guard count >= prefix.utf8CodeUnitCount, first?.lowercased == UInt8(ascii: "x") else { return false }
+        guard count >= prefix.utf8CodeUnitCount, self[0].lowercased.is("x") else { return false }
         return prefix.withUTF8Buffer { expected in
-            zip(self, expected).allSatisfy { $1.is("-") ? !$0.isLetter && !$0.isDigit : $0.lowercased == $1 }
+            for index in expected.indices {
+                let byte = self[index].lowercased
+                guard expected[index].is("-") ? !byte.isLetter && !byte.isDigit : byte == expected[index] else {
+                    return false
+                }
+            }
+            return true
         }
     }
 }

@@ -99,7 +99,9 @@ extension Worker: HTTPHandler {
                 if route.demands.forwardsOnOutage, !unproved.isByGrant { return refusal }
             } catch {
                 // Fresh evidence might have raised the tier, and an outage is never a verdict.
-                if case let other = Refusal(error), unproved.level < .attested || other.code == .rateLimited { refusal = other }
+                if case let other = Refusal(error), unproved.level < .attested || other.code == .rateLimited {
+                    refusal = other
+                }
             }
         }
         guard !refusal.isBrokenRequest, !route.demands.isEnforced(for: visit.client) else { throw refusal }
@@ -125,7 +127,7 @@ extension Worker: HTTPHandler {
 extension RouteTable {
     /// The route that every reading of the request selects.
     package func route(for request: RequestHead) throws(Refusal) -> Route {
-        let overrides = request.headers.values(named: \.isMethodOverride).flatMap { $0.text.pieces(",") }
+        let overrides = request.headers.values(named: { $0.isMethodOverride }).flatMap { $0.text.pieces(",") }
         switch match(method: request.method, overrides: overrides, host: request.host, path: request.path) {
         case .route(let route): return route
         case .ambiguous(let why): throw Refusal(.pathAmbiguous, "readings_differ", why)

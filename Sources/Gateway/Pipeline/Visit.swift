@@ -84,11 +84,9 @@ final class Visit {
 
     /// A header that may stand only once.
     func single(_ name: StaticString, else code: RefusalCode) throws -> ByteSlice? {
-        let values = request.headers.values(name)
-        guard values.count <= 1 else {
-            throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(values.count)")
-        }
-        return values.first
+        guard case let count = request.headers.count(name), count > 0 else { return nil }
+        guard count == 1 else { throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(count)") }
+        return request.headers[name]
     }
 
     /// Why the client says that it has no evidence.

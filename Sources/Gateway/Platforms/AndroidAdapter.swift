@@ -128,7 +128,7 @@ struct AndroidAdapter: PlatformAdapter {
 
     func isInGrace(_ install: Install) -> Bool {
         guard let android = visit.policy.app(named: install.app)?.android else { return false }
-        return !Facts(install.facts).hasVerdict
-            || visit.now - install.attestedAt < android.reattestAfter + android.outageGrace
+        return Facts(install.facts).hasVerdict
+            && visit.now - install.attestedAt < android.reattestAfter + android.outageGrace
     }
 }

@@ -17,7 +17,7 @@ final class Worker {
 
     var tokens: BoundedCache<Fingerprint, Token> = BoundedCache(capacity: Worker.tokenCacheSize)
     /// By the header of the proof that carries the key.
-    var proofKeys: BoundedCache<ByteSlice, ProofKey> = BoundedCache(capacity: Worker.keyCacheSize)
+    var proofKeys: BoundedCache<Fingerprint, ProofKey> = BoundedCache(capacity: Worker.keyCacheSize)
     var statements: BoundedCache<String, (token: ByteSlice, renewAt: Timestamp)> = BoundedCache(capacity: 20000)
     var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
     var openStreams: [ObjectIdentifier: (subject: Subject, relay: Relay)] = [:]

@@ -55,7 +55,9 @@ final class PlayService: Sendable {
             breaker.succeeded()
             counters.count(.vendorCalls, "google", "ok")
             return verdict
-        } catch let refusal as Refusal where refusal.isOutage && refusal.reason != paused.reason || refusal.reason.hasPrefix("google_") {
+        } catch let refusal as Refusal
+            where refusal.isOutage && refusal.reason != paused.reason || refusal.reason.hasPrefix("google_")
+        {
             if refusal.isOutage { breaker.failed() } else { breaker.succeeded() }
             counters.count(.vendorCalls, "google", refusal.reason)
             throw refusal

@@ -6,6 +6,8 @@ package enum ProofLevel: String, CaseIterable, Comparable, Sendable {
 
     package static func < (left: ProofLevel, right: ProofLevel) -> Bool { left.rank < right.rank }
 
+    package static func == (left: ProofLevel, right: ProofLevel) -> Bool { left.rank == right.rank }
+
     private var rank: Int {
         switch self {
         case .none: 0

@@ -49,7 +49,14 @@ struct PathReading: OptionSet, Hashable, Sendable {
     /// The segments of `path`, which starts with a slash.
     func segments(of path: ByteSlice) -> [ByteSlice] {
         func split(_ path: ByteSlice) -> [ByteSlice] {
-            path.dropFirst().split(separator: UInt8(ascii: "/"), omittingEmptySubsequences: false)
+            var (segments, rest) = ([ByteSlice](), path.dropFirst())
+            segments.reserveCapacity(8)
+            while let slash = rest.indexOf(UInt8(ascii: "/")) {
+                segments.append(rest[..<slash])
+                rest = rest[(slash + 1)...]
+            }
+            segments.append(rest)
+            return segments
         }
         func bare(_ segment: ByteSlice) -> ByteSlice { segment.prefix { !$0.is(";") } }
         if isEmpty { return split(path) }

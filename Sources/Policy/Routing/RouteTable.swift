@@ -43,7 +43,8 @@ package struct RouteTable: Sendable {
             return .ambiguous("the path has too many readings to compare")
         }
         for reading in readings {
-            for (segments, method) in paths.map(reading.segments).flatMap({ segments in methods.map { (segments, $0) } }) {
+            for (segments, method) in paths.map(reading.segments).flatMap({ segments in methods.map { (segments, $0) } }
+            ) {
                 guard case let other = first(method: method, host: host, segments: segments, as: reading),
                     other !== asSent
                 else { continue }

@@ -33,9 +33,8 @@ package struct Fingerprint: Hashable, Sendable {
     private let words: SIMD4<UInt64>
 
     package init(digest: Bytes) {
-        words = SIMD4(
-            digest[0..<8].bigEndianValue, digest[8..<16].bigEndianValue, digest[16..<24].bigEndianValue,
-            digest[24..<32].bigEndianValue)
+        precondition(digest.count == 32)
+        words = digest.withUnsafeBytes { $0.loadUnaligned(as: SIMD4<UInt64>.self) }
     }
 
     package func hash(into hasher: inout Hasher) { hasher.combine(words[0]) }

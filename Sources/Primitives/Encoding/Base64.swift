@@ -30,18 +30,28 @@ private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
 private func decode(_ text: ByteSlice, values: Bytes, canonical: Bool) -> Bytes? {
     guard text.count % 4 != 1 else { return nil }
     var out = Bytes(repeating: 0, count: text.count * 3 / 4)
-    var (held, bits, next): (UInt32, UInt32, Int) = (0, 0, 0)
-    for character in text {
-        let value = values[Int(character)]
-        guard value < 64 else { return nil }
-        (held, bits) = (held &<< 6 | UInt32(value), bits + 6)
-        if bits >= 8 {
-            bits -= 8
-            out[next] = UInt8(truncatingIfNeeded: held &>> bits)
-            next += 1
+    // Only a character outside the alphabet has a value with its top bit set.
+    var (seen, group): (UInt8, UInt32) = (0, 0)
+    text.withUnsafeBufferPointer { buffer in
+        let characters = buffer.span
+        func value(_ index: Int) -> UInt32 {
+            let value = index < characters.count ? values[Int(characters[index])] : 0
+            seen |= value
+            return UInt32(value)
+        }
+        out.withUnsafeMutableBufferPointer { room in
+            var bytes = room.mutableSpan
+            for block in 0..<(characters.count + 3) / 4 {
+                let (from, to) = (block * 4, block * 3)
+                group = value(from) &<< 18 | value(from + 1) &<< 12 | value(from + 2) &<< 6 | value(from + 3)
+                bytes[to] = UInt8(truncatingIfNeeded: group &>> 16)
+                if to + 1 < bytes.count { bytes[to + 1] = UInt8(truncatingIfNeeded: group &>> 8) }
+                if to + 2 < bytes.count { bytes[to + 2] = UInt8(truncatingIfNeeded: group) }
+            }
         }
     }
-    return canonical && held & (1 &<< bits - 1) != 0 ? nil : out
+    let unused = group & [0, 0xffff, 0xff][out.count % 3]
+    return seen >= 64 || canonical && unused != 0 ? nil : out
 }
 
 extension ByteSource {

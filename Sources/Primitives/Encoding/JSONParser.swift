@@ -102,9 +102,10 @@ private struct JSONParser {
         var unescaped = Bytes()
         while true {
             let start = index
-            while let byte = current, byte >= 0x20, !byte.is("\""), !byte.is("\\") { index += 1 }
+            index = bytes[start...].firstIndex { $0 < 0x20 || $0.is("\"") || $0.is("\\") } ?? bytes.endIndex
             let run = bytes[start..<index]
             if accept("\"") {
+                if unescaped.isEmpty, run.allSatisfy({ $0 < 0x80 }) { return run.text }
                 guard let text = String(validating: unescaped.isEmpty ? run : (unescaped + run)[...], as: UTF8.self)
                 else { throw Malformed("a JSON string is not UTF-8") }
                 return text

@@ -7,7 +7,7 @@ package struct JWS: Sendable {
 
     package init(_ compact: some ByteSource) throws {
         let text = compact.slice
-        guard let first = text.firstIndex(where: { $0.is(".") }), let last = text.lastIndex(where: { $0.is(".") }),
+        guard let first = text.indexOf(UInt8(ascii: ".")), let last = text.lastIndex(where: { $0.is(".") }),
             first < last, let signature = text[(last + 1)...].strictBase64URLDecoded
         else { throw Malformed("not a compact JWS") }
         (headerSegment, payloadSegment) = (text[..<first], text[(first + 1)..<last])

@@ -93,13 +93,7 @@ extension ArraySlice where Element == UInt8 {
     }
 
     package func startsIgnoringCase(with literal: StaticString) -> Bool {
-        guard count >= literal.utf8CodeUnitCount else { return false }
-        return literal.withUTF8Buffer { expected in
-            for offset in expected.indices where self[startIndex + offset].lowercased != expected[offset].lowercased {
-                return false
-            }
-            return true
-        }
+        withUnsafeBufferPointer { $0.span.holds(literal, at: 0) }
     }
 }
 
@@ -122,5 +116,57 @@ extension ArraySlice where Element == UInt8 {
             guard let base = buffer.baseAddress, let found = memchr(base, Int32(byte), buffer.count) else { return nil }
             return startIndex + (UnsafeRawPointer(found) - base)
         }
+    }
+}
+
+extension Span where Element == UInt8 {
+    /// Whether `literal` stands at `offset`, in any case.
+    @inlinable package func holds(_ literal: StaticString, at offset: Int) -> Bool {
+        let (expected, length) = (literal.utf8Start, literal.utf8CodeUnitCount)
+        guard count - offset >= length else { return false }
+        for index in 0..<length where self[offset + index].lowercased != expected[index].lowercased { return false }
+        return true
+    }
+
+    @inlinable package func equalsIgnoringCase(_ literal: StaticString) -> Bool {
+        count == literal.utf8CodeUnitCount && holds(literal, at: 0)
+    }
+}
+
+extension Array where Element == UInt8 {
+    /// Looks at the bytes without the reference counting that a slice costs.
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        withUnsafeBufferPointer { body($0.span) }
+    }
+
+    /// Appends exactly `count` bytes in many pieces, for the price of one append.
+    @inlinable package mutating func append(count: Int, _ fill: (inout ByteFiller) -> Void) {
+        let start = self.count
+        append(contentsOf: repeatElement(0, count: count))
+        withUnsafeMutableBytes { all in
+            var filler = ByteFiller(room: UnsafeMutableRawBufferPointer(rebasing: all[start...]))
+            fill(&filler)
+        }
+    }
+}
+
+/// Fills room that was made beforehand. Every copy is checked against its end.
+@usableFromInline package struct ByteFiller {
+    @usableFromInline let room: UnsafeMutableRawBufferPointer
+    @usableFromInline var used: Int = 0
+
+    @inlinable init(room: UnsafeMutableRawBufferPointer) { self.room = room }
+
+    @inlinable package mutating func put(_ literal: StaticString) {
+        put(UnsafeRawBufferPointer(start: literal.utf8Start, count: literal.utf8CodeUnitCount))
+    }
+
+    @inlinable package mutating func put(_ bytes: Span<UInt8>) { bytes.withUnsafeBytes { put($0) } }
+
+    @inlinable mutating func put(_ bytes: UnsafeRawBufferPointer) {
+        precondition(bytes.count <= room.count - used)
+        guard let source = bytes.baseAddress, let target = room.baseAddress else { return }
+        (target + used).copyMemory(from: source, byteCount: bytes.count)
+        used += bytes.count
     }
 }

@@ -58,8 +58,11 @@ extension Timestamp: CustomStringConvertible {
 
     /// As in `Sun, 06 Nov 1994 08:49:37 GMT`.
     package var httpDate: String {
-        let (text, month) = (description.bytes, "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".pieces(" ")[Int(parts.tm_mon)])
-        return "\("Sun Mon Tue Wed Thu Fri Sat".pieces(" ")[weekday]), \(text[8..<10].text) \(month) \(year) \(text[11..<19].text) GMT"
+        let (text, month) = (
+            description.bytes, "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".pieces(" ")[Int(parts.tm_mon)]
+        )
+        return
+            "\("Sun Mon Tue Wed Thu Fri Sat".pieces(" ")[weekday]), \(text[8..<10].text) \(month) \(year) \(text[11..<19].text) GMT"
     }
 
     /// RFC 3339 in UTC, with milliseconds when there are any.

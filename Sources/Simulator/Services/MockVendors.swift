@@ -68,7 +68,11 @@ package final class MockVendors: Sendable {
         path.hasSuffix("/token")
             ? .token
             : path.hasSuffix(":decodeIntegrityToken")
-                ? .decode : ["/status": .status, "/v1/attestationData": .fraud, "/device/chain": .device, "/device/verdict": .device][path]
+                ? .decode
+                : [
+                    "/status": .status, "/v1/attestationData": .fraud, "/device/chain": .device,
+                    "/device/verdict": .device,
+                ][path]
     }
 
     private static func error(_ status: Int) -> Response {
@@ -84,9 +88,13 @@ package final class MockVendors: Sendable {
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
         case .device:
-            let (phone, hash) = (try SimulatedAndroid(simulation, clock: clock), request.query("hash")?.base64Decoded ?? [])
+            let (phone, hash) = (
+                try SimulatedAndroid(simulation, clock: clock), request.query("hash")?.base64Decoded ?? []
+            )
             let chain = try request.query("key")?.base64Decoded.map { try phone.chain(challenge: hash, publicKey: $0) }
-            return Response(type: "text/plain", body: try (chain?.map(\.der.base64).joined(separator: "\n") ?? phone.token(hash: hash)).bytes)
+            return Response(
+                type: "text/plain",
+                body: try (chain?.map(\.der.base64).joined(separator: "\n") ?? phone.token(hash: hash)).bytes)
         case .status:
             let (serials, maxAge) = with { ($0.revokedSerials, $0.statusMaxAge) }
             var response = Response(

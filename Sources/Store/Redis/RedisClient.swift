@@ -123,7 +123,9 @@ final class RedisClient {
         throw StoreUnavailable("the Cluster keeps redirecting")
     }
 
-    func run(_ script: RedisScript, on key: String, witnessed: Bool = false, _ arguments: any ByteSource...) async throws -> RedisReply {
+    func run(_ script: RedisScript, on key: String, witnessed: Bool = false, _ arguments: any ByteSource...)
+        async throws -> RedisReply
+    {
         let arguments = arguments.map { Bytes($0.slice) }
         return try await run(on: key, witnessed: witnessed) { script.command(key, arguments, loading: $1) }.reply
     }

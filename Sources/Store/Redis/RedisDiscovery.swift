@@ -97,9 +97,13 @@ final class RedisDiscovery {
     func requireAgreement() async throws {
         guard let name = settings.sentinelName else { return }
         let named = try await canvassing.run {
-            try await loop.map(contacts) { [self] in try? await primary(name, accordingTo: link(to: $0, isSentinel: true)) }
+            try await loop.map(contacts) { [self] in
+                try? await primary(name, accordingTo: link(to: $0, isSentinel: true))
+            }
         }
-        guard named.allSatisfy({ $0 == nil || $0 == lastPrimary }) else { throw StoreUnavailable("a failover is under way") }
+        guard named.allSatisfy({ $0 == nil || $0 == lastPrimary }) else {
+            throw StoreUnavailable("a failover is under way")
+        }
     }
 
     private func askSentinel(_ name: String) async throws {
@@ -109,11 +113,11 @@ final class RedisDiscovery {
     }
 
     private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> Endpoint {
-            let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
-            guard let host = reply[0].text, let port = reply[1].int else {
-                throw StoreUnavailable("Sentinel knows no primary named \(name); check store.sentinel")
-            }
-            return Endpoint(host: host, port: port)
+        let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
+        guard let host = reply[0].text, let port = reply[1].int else {
+            throw StoreUnavailable("Sentinel knows no primary named \(name); check store.sentinel")
+        }
+        return Endpoint(host: host, port: port)
     }
 
     private func directShards(_ contact: RedisLink) async throws -> [Shard] {

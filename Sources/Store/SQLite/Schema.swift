@@ -22,7 +22,7 @@ extension Database {
         PRAGMA user_version = \(storeFormat);
         """
 
-    /// Makes the tables in an empty file, and refuses a file that is not ours to change. 
+    /// Makes the tables in an empty file, and refuses a file that is not ours to change.
     func prepare(startingEpoch: Bool) throws -> Epoch {
         _ = try isEmptyStore()
         try execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384")
@@ -30,7 +30,9 @@ extension Database {
         if try isEmptyStore() { try execute(Self.tables) }
         if startingEpoch { try change("UPDATE epoch SET id = ?", Bytes.random(9).base64URL) }
         // Counters reach the disk before they are acknowledged, so only restoring a backup loses any.
-        let epoch = try query("SELECT id, restored FROM epoch") { Epoch(id: $0.bytes(0).text, lostAt: Timestamp(seconds: $0.int(1) ?? 0)) }.first
+        let epoch = try query("SELECT id, restored FROM epoch") {
+            Epoch(id: $0.bytes(0).text, lostAt: Timestamp(seconds: $0.int(1) ?? 0))
+        }.first
         try execute("COMMIT")
         guard let epoch else { throw StoreUnavailable("the store \(path) is damaged; restore it from a backup") }
         return epoch

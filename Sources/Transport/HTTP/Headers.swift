@@ -8,19 +8,19 @@ package struct Headers: Sendable {
         /// Meant for one hop and otherwise ignored.
         case hopByHop
 
-        init(_ name: ByteSlice) {
+        init(_ bytes: Span<UInt8>, name: Range<Int>) {
             switch name.count {
-            case 2 where name.equalsIgnoringCase("te"): self = .te
-            case 4 where name.equalsIgnoringCase("host"): self = .host
-            case 6 where name.equalsIgnoringCase("expect"): self = .expect
-            case 7 where name.equalsIgnoringCase("upgrade"): self = .upgrade
-            case 10 where name.equalsIgnoringCase("connection"): self = .connection
-            case 10 where name.equalsIgnoringCase("keep-alive"): self = .hopByHop
-            case 14 where name.equalsIgnoringCase("content-length"): self = .contentLength
-            case 14 where name.equalsIgnoringCase("http2-settings"): self = .hopByHop
-            case 16 where name.equalsIgnoringCase("proxy-connection"): self = .hopByHop
-            case 17 where name.equalsIgnoringCase("transfer-encoding"): self = .transferEncoding
-            case 19 where name.equalsIgnoringCase("proxy-authorization"): self = .hopByHop
+            case 2 where bytes.holds("te", at: name.lowerBound): self = .te
+            case 4 where bytes.holds("host", at: name.lowerBound): self = .host
+            case 6 where bytes.holds("expect", at: name.lowerBound): self = .expect
+            case 7 where bytes.holds("upgrade", at: name.lowerBound): self = .upgrade
+            case 10 where bytes.holds("connection", at: name.lowerBound): self = .connection
+            case 10 where bytes.holds("keep-alive", at: name.lowerBound): self = .hopByHop
+            case 14 where bytes.holds("content-length", at: name.lowerBound): self = .contentLength
+            case 14 where bytes.holds("http2-settings", at: name.lowerBound): self = .hopByHop
+            case 16 where bytes.holds("proxy-connection", at: name.lowerBound): self = .hopByHop
+            case 17 where bytes.holds("transfer-encoding", at: name.lowerBound): self = .transferEncoding
+            case 19 where bytes.holds("proxy-authorization", at: name.lowerBound): self = .hopByHop
             default: self = .other
             }
         }
@@ -55,15 +55,19 @@ package struct Headers: Sendable {
         return nil
     }
 
+    package func count(_ name: StaticString) -> Int { fields.count { has($0, name) } }
+
     package func values(_ name: StaticString) -> [ByteSlice] {
         var found: [ByteSlice] = []
         for field in fields where has(field, name) { found.append(storage[field.value]) }
         return found
     }
 
-    package func values(named matches: (ByteSlice) -> Bool) -> [ByteSlice] {
+    package func values(named matches: (Span<UInt8>) -> Bool) -> [ByteSlice] {
         var found: [ByteSlice] = []
-        for field in fields where matches(storage[field.name]) { found.append(storage[field.value]) }
+        for field in fields where storage.withSpan({ matches($0.extracting(field.name)) }) {
+            found.append(storage[field.value])
+        }
         return found
     }
 
@@ -77,7 +81,7 @@ package struct Headers: Sendable {
     }
 
     private func has(_ field: Field, _ name: StaticString) -> Bool {
-        field.name.count == name.utf8CodeUnitCount && storage[field.name].equalsIgnoringCase(name)
+        field.name.count == name.utf8CodeUnitCount && storage.withSpan { $0.holds(name, at: field.name.lowerBound) }
     }
 
     func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
@@ -89,6 +93,21 @@ package struct Headers: Sendable {
             let value = storage[field.value]
             guard value.contains(UInt8(ascii: ",")) else { return value.equalsIgnoringCase(item) }
             return value.split(separator: UInt8(ascii: ",")).contains { $0.trimmed.equalsIgnoringCase(item) }
+        }
+    }
+
+    /// The fields as HTTP/1.1 lines, without those of the framing.
+    func writeLines(into out: inout Bytes) {
+        func isWritten(_ field: Field) -> Bool { field.kind != .contentLength && field.kind != .transferEncoding }
+        out.append(count: fields.reduce(0) { isWritten($1) ? $0 + $1.name.count + $1.value.count + 4 : $0 }) { line in
+            storage.withSpan { bytes in
+                for field in fields where isWritten(field) {
+                    line.put(bytes.extracting(field.name))
+                    line.put(": ")
+                    line.put(bytes.extracting(field.value))
+                    line.put("\r\n")
+                }
+            }
         }
     }
 
@@ -122,17 +141,17 @@ package struct Headers: Sendable {
 
     private mutating func finishField(at start: Int, nameLength: Int) {
         let (name, value) = (start..<start + nameLength, start + nameLength..<storage.count)
-        if !storage[value].isFieldValue {
+        if !storage.withSpan({ $0.extracting(value).isFieldValue }) {
             for index in value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
         }
-        fields.append(Field(name: name, value: value, kind: Kind(storage[name])))
+        fields.append(Field(name: name, value: value, kind: storage.withSpan { Kind($0, name: name) }))
     }
 
     package mutating func remove(_ name: StaticString) { removeAll { $0.equalsIgnoringCase(name) } }
 
-    package mutating func removeAll(named matches: (ByteSlice) -> Bool) {
+    package mutating func removeAll(named matches: (Span<UInt8>) -> Bool) {
         let storage = storage
-        fields.removeAll { matches(storage[$0.name]) }
+        fields.removeAll { field in storage.withSpan { matches($0.extracting(field.name)) } }
     }
 
     /// Removes what concerned only the last hop, including whatever `Connection` names. `TE: trailers` stays.
@@ -170,11 +189,27 @@ extension UInt8 {
 extension ArraySlice where Element == UInt8 {
     package var isToken: Bool { !isEmpty && allSatisfy(\.isTokenByte) }
 
-    /// Has no early exit, so that the compiler checks many bytes at once.
-    var isFieldValue: Bool {
-        withUnsafeBufferPointer { $0.reduce(0 as UInt8) { $0 | ($1.isFieldByte ? 0 : 1) } == 0 }
-    }
+    var isFieldValue: Bool { withUnsafeBufferPointer { $0.span.isFieldValue } }
 
     /// A path and query: no space, control character or fragment.
     package var isOriginForm: Bool { first?.is("/") == true && allSatisfy { $0 > 0x20 && $0 != 0x7f && !$0.is("#") } }
+}
+
+extension Span where Element == UInt8 {
+    var isFieldValue: Bool { endOfFieldValue(from: 0) == count }
+
+    /// The first byte that no value may hold. Tokens and proofs are long, so this passes over eight at a time.
+    func endOfFieldValue(from start: Int) -> Int {
+        var index = start
+        let ones: UInt64 = 0x0101_0101_0101_0101
+        while index + 8 <= count {
+            let word = bytes.unsafeLoadUnaligned(fromByteOffset: index, as: UInt64.self)
+            // A borrow reaches a byte's top bit only if some byte is below 0x20, or is 0x7f.
+            let deleted = word ^ (ones &* 0x7f)
+            if ((word &- ones &* 0x20) & ~word | (deleted &- ones) & ~deleted) & (ones &* 0x80) != 0 { break }
+            index += 8
+        }
+        while index < count, self[index].isFieldByte { index += 1 }
+        return index
+    }
 }

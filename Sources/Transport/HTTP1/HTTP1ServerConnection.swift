@@ -2,7 +2,9 @@ import Primitives
 
 /// Serves the requests of one HTTP/1.1 connection in turn, as the exchange for each.
 final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
-    private(set) var request: RequestHead = RequestHead(method: "GET", target: [])
+    private static let noRequest: RequestHead = RequestHead(method: "GET", target: [])
+
+    private(set) var request: RequestHead = HTTP1ServerConnection.noRequest
     let peer: IPAddress
     var isSecure: Bool { connection.isSecure }
     var onHangUp: (() -> Void)? {
@@ -37,7 +39,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             } catch {
                 return connection.close()
             }
-            (onHangUp, request) = (nil, RequestHead(method: "GET", target: []))
+            (onHangUp, request) = (nil, Self.noRequest)
         } while keepsAlive && writer?.isComplete == true && decoder.isDone
         guard writer?.hasEnded == true else { return abort() }
         await connection.closeGently()

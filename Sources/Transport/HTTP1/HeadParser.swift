@@ -78,20 +78,29 @@ package struct HeadParser {
     /// `block` ends with an empty line, so no scan here can pass its end.
     private static func headers(in block: Bytes, after lineEnd: Int) throws(HTTPFault) -> Headers {
         guard block[lineEnd + 1] == 10 else { throw .malformed("a line holds a bare CR") }
-        var (fields, start) = ([Headers.Field](), lineEnd + 2)
+        var fields: [Headers.Field] = []
         fields.reserveCapacity(16)
-        while start < block.count - 2 {
-            guard fields.count < Headers.maximumCount else { throw .headTooLarge }
-            var colon = start
-            while block[colon].isTokenByte { colon += 1 }
-            guard colon > start, block[colon].is(":"), let feed = block[colon...].indexOf(10) else {
-                throw .malformed("a header line is not NAME: VALUE")
+        let fault: HTTPFault? = block.withSpan { bytes in
+            var start = lineEnd + 2
+            while start < bytes.count - 2 {
+                guard fields.count < Headers.maximumCount else { return .headTooLarge }
+                var colon = start
+                while bytes[colon].isTokenByte { colon += 1 }
+                guard colon > start, bytes[colon].is(":") else { return .malformed("a header line is not NAME: VALUE") }
+                let lineEnd = bytes.endOfFieldValue(from: colon)
+                guard bytes[lineEnd] == 13, bytes[lineEnd + 1] == 10 else {
+                    return .malformed("a header value holds a control character")
+                }
+                var (first, end) = (colon + 1, lineEnd)
+                while first < end, bytes[first].isBlank { first += 1 }
+                while first < end, bytes[end - 1].isBlank { end -= 1 }
+                fields.append(
+                    Headers.Field(name: start..<colon, value: first..<end, kind: .init(bytes, name: start..<colon)))
+                start = lineEnd + 2
             }
-            let value = block[colon + 1..<feed - 1].trimmed
-            guard value.isFieldValue else { throw .malformed("a header value holds a control character") }
-            fields.append(Headers.Field(name: start..<colon, value: value.indices, kind: .init(block[start..<colon])))
-            start = feed + 1
+            return nil
         }
+        if let fault { throw fault }
         return Headers(storage: block, fields: fields)
     }
 

@@ -61,7 +61,7 @@ package struct MessageWriter {
     }
 
     private func finishHead(_ headers: Headers, length: Int?, into out: inout Bytes) {
-        Self.write(headers, into: &out)
+        headers.writeLines(into: &out)
         if case .chunked = framing {
             out.add("Transfer-Encoding: chunked\r\n")
         } else if let length {
@@ -93,18 +93,8 @@ package struct MessageWriter {
         defer { hasEnded = true }
         guard case .chunked = framing, !hasEnded else { return }
         out.add("0\r\n")
-        if let trailers { Self.write(trailers, into: &out) }
+        trailers?.writeLines(into: &out)
         out.add("\r\n")
-    }
-
-    private static func write(_ headers: Headers, into out: inout Bytes) {
-        let storage = headers.storage
-        for field in headers.fields where field.kind != .contentLength && field.kind != .transferEncoding {
-            out += storage[field.name]
-            out.add(": ")
-            out += storage[field.value]
-            out.add("\r\n")
-        }
     }
 
     private static func reason(for status: Int) -> StaticString {

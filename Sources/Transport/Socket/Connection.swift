@@ -5,6 +5,9 @@ package final class Connection: SocketDelegate {
     /// Reading stops while this much is unread, which is what slows a fast sender down.
     private static let inputLimit: Int = 64 << 10
 
+    /// An empty literal would allocate.
+    private static let nothing: ByteSlice = []
+
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
     package var input: ByteSlice = []
@@ -86,7 +89,7 @@ package final class Connection: SocketDelegate {
 
     /// Undoes a pause for back-pressure, and lets go of a buffer that has been consumed.
     func keepReading() {
-        if input.isEmpty { input = [] }
+        if input.isEmpty { input = Self.nothing }
         if endCause == nil { socket.setReading(true) }
     }
 

@@ -96,7 +96,7 @@ package final class Relay {
         }
         switch body {
         case .held(let bytes):
-            call.write(bytes[...])
+            if !bytes.isEmpty { call.write(bytes[...]) }
             call.end(trailers: nil)
             // A server may answer, and stop reading, before a long body is all sent.
             if bytes.count > Self.shortBody { startUpload(to: call, from: nil) } else { try? await call.flush() }

@@ -218,7 +218,9 @@ async function showInstall(id, action) {
   } catch (error) {
     fill("install", [make("h2", "Install ", make("code", id)), make("p", error.message), make("div.split", close)]);
   }
-  if (!dialog.open) dialog.showModal();
+  if (dialog.open) return;
+  dialog.showModal();
+  dialog.scrollTop = 0;
 }
 
 const report = (error) => fill("health", make("span.key.refused", `no answer from the gateway: ${error.message}`));

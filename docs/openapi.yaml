@@ -1,0 +1,133 @@
+openapi: 3.1.0
+info:
+  title: attestgate
+  version: 0.1.0
+  description: The gateway's own endpoints. protocol.md says how proofs and evidence are made.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+paths:
+  /attest/v1/challenge:
+    post:
+      summary: Get a single-use challenge
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [purpose], properties: {purpose: {enum: [enroll, session, request]}}}
+      responses:
+        "200":
+          description: The challenge
+          content:
+            application/json:
+              schema: {type: object, properties: {challenge: {type: string}, expires_in: {type: integer}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /attest/v1/enroll:
+    post:
+      summary: Enrol an install
+      security: [{proof: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [platform]
+              properties:
+                platform: {enum: [apple, android, debug]}
+                attestation: {type: string, description: Apple; base64}
+                package: {type: string, description: Android}
+                integrity_token: {type: string, description: Android}
+                key_attestation: {type: array, maxItems: 8, items: {type: string}, description: "Android; base64 DER, leaf first"}
+                credential: {type: string, description: Debug}
+      responses: &token
+        "200": {$ref: "#/components/responses/Token"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /attest/v1/session:
+    post:
+      summary: Renew a token
+      security: [{proof: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [install_id]
+              properties: {install_id: {type: string}, assertion: {type: string}, integrity_token: {type: string}}
+      responses: *token
+  /attest/v1/grant:
+    post:
+      summary: Get leave to send one request later
+      security: [{proof: [], token: []}]
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [method, target]
+              properties:
+                method: {type: string}
+                target: {type: string}
+                body_sha256: {type: string, description: base64}
+                expires_in: {type: integer, minimum: 1}
+                uses: {type: integer, minimum: 1}
+      responses:
+        "200":
+          description: The value for X-Attest-Grant
+          content:
+            application/json:
+              schema: {type: object, properties: {grant: {type: string}, expires_in: {type: integer}, uses: {type: integer}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /attest/v1/jwks.json:
+    get:
+      summary: The public keys of the gateway's tokens
+      responses:
+        "200":
+          description: A JWK set
+          content:
+            application/json:
+              schema: {type: object, properties: {keys: {type: array, items: {type: object}}}}
+  /apple/attest-init:
+    post:
+      summary: Begin enrolling an app that signs every request
+      responses:
+        "200":
+          description: What to attest
+          content:
+            application/json:
+              schema: {type: object, properties: {sessionId: {type: string}, nonce: {type: string}}}
+        default: {$ref: "#/components/responses/Refusal"}
+  /apple/attest:
+    post:
+      summary: Finish enrolling such an app
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, required: [sessionId, attestation], properties: {sessionId: {type: string}, attestation: {type: string}}}
+      responses:
+        "200":
+          description: The value for X-Key-ID
+          content:
+            application/json:
+              schema: {type: object, properties: {keyId: {type: string}}}
+        default: {$ref: "#/components/responses/Refusal"}
+components:
+  securitySchemes:
+    proof: {type: apiKey, in: header, name: DPoP}
+    token: {type: apiKey, in: header, name: X-Attest-Token}
+  responses:
+    Token:
+      description: A token bound to the proof's key
+      content:
+        application/json:
+          schema:
+            type: object
+            properties:
+              install_id: {type: string}
+              access_token: {type: string}
+              token_type: {const: DPoP}
+              expires_in: {type: integer}
+              tier: {type: string}
+    Refusal:
+      description: See refusals.md
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            properties: {code: {type: string}, action: {type: string}, title: {type: string}, status: {type: integer}, request_id: {type: string}}
