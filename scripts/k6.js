@@ -53,7 +53,8 @@ async function sign(method, path, body = "", authorization = "") {
 }
 
 export default async function () {
-  install = install || await newInstall();
+  // A virtual user runs one iteration at a time.
+  install = install || await newInstall(); // eslint-disable-line require-atomic-updates
   if (Date.now() >= install.renewAt) await obtainToken();
   if (!install.token) return;
   const response = http.get(origin + target, {headers: await sign("GET", target)});

@@ -139,16 +139,15 @@ struct Enroller: Sendable {
     private func attest(_ install: inout StoredInstall, over binding: String) async throws -> String {
         if install.attestKeyID == nil {
             try countNewKey()
-            install.attestKeyID = try await platform.appAttest.generateKey()
+            install.attestKeyID = try await askApple { try await $0.generateKey() }
             try save(install)
         }
+        let (keyID, hash) = (install.attestKeyID ?? "", platform.keys.sha256(binding.data))
         var failures = 0
         while true {
             do {
-                return try await platform.appAttest.attestKey(
-                    install.attestKeyID ?? "", clientDataHash: platform.keys.sha256(binding.data)
-                )
-                .base64EncodedString()
+                return try await askApple { try await $0.attestKey(keyID, clientDataHash: hash) }
+                    .base64EncodedString()
             } catch AppAttestError.serverUnavailable where failures < 2 {
                 failures += 1
                 try await pause(backOff(failures: failures + 1))
@@ -190,15 +189,30 @@ struct Enroller: Sendable {
         let (signer, challenge) = (
             try Signer(install.sessionKey ?? Data(), keys: platform.keys), try await challenge(for: "session")
         )
-        return try await assertions.inTurn {
+        return try await assertions.inTurn(within: configuration.timeout) {
             body["assertion"] = try await assertion(by: keyID, over: "session.\(challenge).\(signer.thumbprint)".data)
             return try await session(from: "session", body, challenge: challenge, signer: signer, install)
         }
     }
 
     func assertion(by keyID: String, over binding: Data) async throws -> String {
-        try await platform.appAttest.generateAssertion(keyID, clientDataHash: platform.keys.sha256(binding))
-            .base64EncodedString()
+        let hash = platform.keys.sha256(binding)
+        return try await askApple { try await $0.generateAssertion(keyID, clientDataHash: hash) }.base64EncodedString()
+    }
+
+    /// Apple's calls cannot be cancelled, so one that never answers is left behind after a minute.
+    private func askApple<Value: Sendable>(_ call: @escaping @Sendable (any AppAttesting) async throws -> Value)
+        async throws -> Value
+    {
+        let (service, (answers, sink)) = (platform.appAttest, AsyncThrowingStream.makeStream(of: Value.self))
+        Task { do { sink.yield(try await call(service)) } catch { sink.finish(throwing: error) } }
+        let timer = Task {
+            try await Task.sleep(for: .seconds(60))
+            sink.finish(throwing: AttestGateError.timedOut)
+        }
+        defer { timer.cancel() }
+        for try await answer in answers { return answer }
+        throw CancellationError()
     }
 
     // MARK: Talking to the gateway

@@ -18,11 +18,11 @@ extension AttestGate {
     public nonisolated func send(_ request: URLRequest, attested: Bool = false, through next: Next) async throws -> (
         Data, HTTPURLResponse
     ) {
-        var request = request
+        var (request, signs) = (request, true)
         for _ in 0...Self.redirects {
-            let result =
-                configuration.covers(request.url)
-                ? try await deliver(request, attested: attested, next) : try await next(request)
+            // Another origin must not get to choose what is signed by redirecting back.
+            signs = signs && configuration.covers(request.url)
+            let result = signs ? try await deliver(request, attested: attested, next) : try await next(request)
             guard let following = request.following(result.1) else { return result }
             request = following
         }
@@ -78,7 +78,7 @@ extension AttestGate {
     private nonisolated func deliver(_ request: URLRequest, attested: Bool, _ next: Next) async throws -> (
         Data, HTTPURLResponse
     ) {
-        var (attested, attempt) = (attested, 0)
+        var (attested, attempt, deadKeys) = (attested, 0, 0)
         while true {
             attempt += 1
             var session: Session?
@@ -95,7 +95,9 @@ extension AttestGate {
                 guard request.httpBodyStream == nil else { throw AttestGateError(refusal) }
                 throw refusal
             } catch let error where error is Refusal || error is AppAttestError || error is Signer.DeadKey {
-                guard let session, attempt < Self.attempts else { throw AttestGateError(error) }
+                // If a new key fails as the last did, more would only use up the day's allowance.
+                if let failure = error as? AppAttestError, failure != .serverUnavailable { deadKeys += 1 }
+                guard let session, attempt < Self.attempts, deadKeys < 2 else { throw AttestGateError(error) }
                 attested = try await recover(from: error, of: request, session, attempt: attempt) || attested
             }
         }
@@ -107,7 +109,7 @@ extension AttestGate {
         guard attested || session.token == nil else {
             return try await next(request.adding(credentials(for: request, session, attested: false)))
         }
-        return try await assertions.inTurn {
+        return try await assertions.inTurn(within: configuration.timeout) {
             try await next(request.adding(credentials(for: request, session, attested: attested)))
         }
     }

@@ -28,31 +28,3 @@ struct Signer: Sendable {
         return input + "." + signature.base64URL
     }
 }
-
-/// Lets one task at a time make an assertion and send it, so that counters arrive in order.
-actor Turnstile {
-    private var isTaken: Bool = false
-    private var waiting: [CheckedContinuation<Void, Never>] = []
-
-    nonisolated func inTurn<Value>(_ body: () async throws -> Value) async throws -> Value {
-        await enter()
-        do {
-            try Task.checkCancellation()
-            let value = try await body()
-            await leave()
-            return value
-        } catch {
-            await leave()
-            throw error
-        }
-    }
-
-    private func enter() async {
-        if isTaken { await withCheckedContinuation { waiting.append($0) } }
-        isTaken = true
-    }
-
-    private func leave() {
-        if waiting.isEmpty { isTaken = false } else { waiting.removeFirst().resume() }
-    }
-}

@@ -12,12 +12,12 @@ struct ScenarioTests {
         try await withGateway(binary: true) { rig in
             let port = try freePort()
             rig.setup.routes =
-                "- {path: /step, tier: strong, step_up: true}\n- {path: /up, grants: true}\n- {path: /open, mode: observe}\n"
+                "- {path: /step, tier: strong, step_up: true}\n- {path: /up, grants: {max_uses: 2}}\n- {path: /open, mode: observe}\n"
                 + Rig.Setup.routes
             rig.setup.apple = ["signed_requests: true"]
             rig.setup.edit = { $0.replacing("listen: 127.0.0.1:0", with: "listen: 127.0.0.1:\(port)") }
             if name == "paced-enrolment" { rig.setup.limits = "enrollments: 1/s" }
-            if name == "expiry" { rig.setup.session += ", ttl: 2s" }
+            if name == "expiry" { rig.setup.session += ", ttl: 3s" }
             try await Scenario(rig: rig, process: rig.launch().process).run(name)
         }
     }
@@ -97,7 +97,7 @@ private struct Scenario {
 
     func expiry(_ gate: AttestGate) async throws {
         let token = try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"]!
-        device.with { $0.elapsed += 1.8 }
+        device.with { $0.elapsed += 2.7 }
         #expect(try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"] == token)
         try await eventually("an early renewal") {
             try await gate.headers(for: request("/a"))["X-Attest-Token"] != token
@@ -187,6 +187,13 @@ private struct Scenario {
         #expect(await call(gate, "/first", method: "POST") == "absent" && seen.items == ["POST signed", "POST signed"])
         let names = rig.arrivals.items.flatMap(\.head.headers.pairs).map { $0.name.lowercased() }
         #expect(!names.isEmpty && !names.contains { $0.hasPrefix("x-attest") || $0 == "authorization" })
+
+        let back = request("/second").url?.absoluteString ?? ""
+        let foreign = try await rig.serve {
+            await $0.send(Response(status: 302, headers: Headers([("Location", back)])))
+        }
+        let (_, answer) = try await gate.data(for: URLRequest(url: URL(string: "http://\(foreign.endpoint)/")!))
+        #expect(answer.value(forHTTPHeaderField: "X-Attest-Error") == "credentials_missing")
     }
 
     func unsupported(_ gate: AttestGate) async throws {
@@ -245,6 +252,26 @@ private struct Scenario {
         #expect(await cancelled.value == "CancellationError()" && rig.arrivals.items.isEmpty)
         device.with { $0.isNetworkStalled = false }
         #expect(await staying.value == "signed")
+
+        // A slow attested request keeps its turn, and those behind it still time out.
+        let (brisk, (held, release)) = (
+            launch {
+                $0.timeout = 2
+                $0.user = "other"
+            }, AsyncStream.makeStream(of: Void.self)
+        )
+        let (payment, sent) = (request("/pay", method: "POST"), Collected<String>())
+        let slow = Task {
+            try await brisk.send(payment, attested: true) { _ in
+                sent.add("slow")
+                for await _ in held {}
+                throw URLError(.cancelled)
+            }
+        }
+        try await eventually("the slow request") { !sent.items.isEmpty }
+        await #expect(throws: AttestGateError.timedOut) { try await brisk.data(for: payment, attested: true) }
+        release.finish()
+        _ = await slow.result
     }
 
     func users(_ gate: AttestGate) async throws {

@@ -157,6 +157,19 @@ struct TransferTests {
         }
     }
 
+    @Test func aRevocationSurvivesACSVExport() async throws {
+        try await withGateway { old in
+            let (app, file) = (try await old.iPhone().enroll(), old.scratch.path + "/all.csv")
+            _ = try await old.admin("POST", "/api/installs/\(app.installID)/revoke")
+            _ = try await attestgate("installs", "export", file, "--policy", old.writePolicy())
+            try await withGateway { new in
+                _ = try await attestgate("installs", "import", file, "--policy", new.writePolicy())
+                let story = try await new.story(of: app)
+                #expect(story["id"].string == app.installID && story["revoked_at"] != .null)
+            }
+        }
+    }
+
     @Test func csvAsSpreadsheetsSaveItReadsLikeACleanFile() throws {
         func read(_ bytes: Bytes, step: Int) throws -> [String] {
             var reader = ImportReader()

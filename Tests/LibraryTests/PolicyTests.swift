@@ -52,6 +52,12 @@ struct PolicyTests {
         ("routes: []", "`routes` is an empty list"), ("", "lacks `routes`"),
         ("routes:\n  - path: /**\n  - path: /a", "9:5: the route `/a` is unreachable, because `/**` on line 8"),
         ("routes:\n  - {path: /a, methods: [GET]}\n  - {path: /A/, methods: [HEAD]}", "unreachable"),
+        ("routes:\n  - {path: /a, methods: [PSOT]}", "did you mean POST?"),
+        (
+            "tiers: [{name: low, apple: any}, {name: standard, apple: {environment: [production]}}]\nroutes: [{path: /a}]",
+            "the tier `standard` is unreachable, because `low`"
+        ),
+        ("listen: 127.0.0.1:81\nadmin: 127.0.0.1:81\nroutes: [{path: /a}]", "same address as `listen`"),
         ("routes:\n\t- path: /**", "8:1: a tab is used for indentation; indent with spaces"),
         ("routes:\n  - path: /*.png", "mixes *"),
         ("routes:\n  - path: /users/:id", "write * for any one segment"),

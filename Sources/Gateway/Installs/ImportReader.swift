@@ -20,7 +20,7 @@ package struct ImportReader {
     private static let names: [String: String] = [
         "keyid": "key_id", "id": "key_id", "installid": "key_id", "publickey": "public_key", "pubkey": "public_key",
         "publickeypem": "public_key", "counter": "counter", "signcount": "counter", "environment": "environment",
-        "app": "app",
+        "app": "app", "revokedat": "revoked_at",
     ]
 
     private var format: Format = .undecided
@@ -120,7 +120,9 @@ package struct ImportReader {
     private static func header(in text: Bytes) -> Format? {
         for delimiter in ",;\t|".utf8 {
             let columns = (cells(of: text, delimiter: delimiter) ?? []).map(known)
-            if columns.contains("public_key") { return .csv(delimiter: delimiter, columns: columns) }
+            if columns.contains("public_key"), columns.contains("counter") {
+                return .csv(delimiter: delimiter, columns: columns)
+            }
         }
         return nil
     }

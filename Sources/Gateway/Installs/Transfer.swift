@@ -34,8 +34,13 @@ extension InstallDesk {
             throw Malformed("expected a counter from 0 to 4294967295, saw \(row["counter"].serialized.clipped(to: 40))")
         }
         let install = row["install"] == .null ? try foreignInstall(row, defaults: defaults) : try exportedInstall(row)
+        let revokedAt = row["revoked_at"].string.flatMap(Timestamp.init(rfc3339:))
+        guard revokedAt != nil || row["revoked_at"] == .null else {
+            throw Malformed(
+                "expected revoked_at as an RFC 3339 time, saw \(row["revoked_at"].serialized.clipped(to: 40))")
+        }
         let record = InstallRecord(
-            install, counter: counter, revokedAt: row["revoked_at"].string.flatMap(Timestamp.init(rfc3339:)),
+            install, counter: counter, revokedAt: revokedAt,
             counterFaults: max(0, row["counter_faults"].int ?? 0))
         let isNew = try await store.addInstall(record, ttl: policy.retention.installs)
         if record.revokedAt != nil, !isNew { _ = try await store.revokeInstall(install.id) }
@@ -62,7 +67,7 @@ extension InstallDesk {
         }
         let id = key.point.sha256
         if let given = row["key_id"].string, given.base64Decoded != id, Bytes(hex: given) != id {
-            throw Malformed("the key id is not the SHA-256 of the public key")
+            throw Malformed("the key id is not the SHA-256 of the public key; saw \(given.clipped(to: 70))")
         }
         let candidates = policy.apps.filter {
             $0.apple != nil && $0.name == row["app"].string ?? defaults.app ?? $0.name

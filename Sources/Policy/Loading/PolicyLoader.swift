@@ -61,6 +61,9 @@ extension Policy {
     private mutating func readListeners(_ top: Section) {
         top.read("listen", into: &listen, \.listenAddress)
         admin = top["admin"].flatMap(Admin.init)
+        if admin?.listen == listen, listen.port != 0 {
+            top["admin"]?.report("`admin` has the same address as `listen`", fix: "give it a port of its own")
+        }
         publicURLs = (top["public_url"]?.items() ?? []).compactMap(\.url)
         trustedProxies = (top["trusted_proxies"]?.items(allowingNone: true) ?? []).compactMap {
             $0.parse("an address or a block such as 10.0.0.0/8", IPRange.init)

@@ -23,13 +23,22 @@ extension RouteTable {
 }
 
 extension Route {
+    private static let usualMethods: [String] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+    /// Any method will do but a slip for a usual one, which would send that one's requests to a later, weaker route.
+    private static func method(_ item: Value) -> String? {
+        let method = item.parse("one method for each item, such as [GET, POST]") { text in
+            !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.is("-") } ? text.uppercased() : nil
+        }
+        if let method, !usualMethods.contains(method), let meant = method.nearest(in: usualMethods) {
+            item.report("`\(method)` looks misspelt", fix: "did you mean \(meant)?")
+        }
+        return method
+    }
+
     fileprivate convenience init?(_ section: Section, in policy: Policy, takenNames: inout Set<String>) {
         let path = section.require("path", example: "/**")?.parse("a path", PathPattern.init)
-        let written = section["methods"]?.items().compactMap { item in
-            item.parse("one method for each item, such as [GET, POST]") { text in
-                !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.is("-") } ? text.uppercased() : nil
-            }
-        }
+        let written = section["methods"]?.items().compactMap(Self.method)
         let hosts = section["hosts"]?.items().compactMap {
             $0.parse("a host name, without scheme or wildcard", RouteTable.hostName)
         }

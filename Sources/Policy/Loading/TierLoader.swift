@@ -31,6 +31,15 @@ extension Tiers {
                     "the tier name `\(tier.name)` is taken",
                     fix: "choose another; `debug` always exists, below the rest")
             }
+            let takers = tier.entries.keys.map { platform in
+                tiers.first { $0.entries[platform]?.contains(where: \.isEmpty) == true }
+            }
+            // After another mistake, a tier may lack conditions that its author wrote.
+            if list.context.errors.isEmpty, !takers.contains(where: { $0 == nil }), case let taker?? = takers.first {
+                item.report(
+                    "the tier `\(tier.name)` is unreachable, because `\(taker.name)` takes every install first",
+                    fix: "list the tiers from best to worst")
+            }
             tiers.append(tier)
         }
         self.init(tiers)

@@ -24,7 +24,6 @@ class HTTP2Stream: Channel {
     }
 
     final var bufferedInput: Int { input.count }
-    final var hasEndedOutput: Bool { outputEnd != nil }
 
     // MARK: From the connection
 

@@ -36,7 +36,11 @@ extension Command {
         if let package = answers("android-package", "Android package [none]").last {
             let digests = answers("android-certificate", "SHA-256 of the app signing key, from Play Console")
             guard !digests.isEmpty else { throw UsageError("an Android app needs --android-certificate") }
-            let account = answers("service-account", "Service account key file [add later]").last
+            let account = answers("service-account", "Service account key file [add later]").last.map { file in
+                // A policy's paths start from its own folder.
+                path.contains("/") && !file.hasPrefix("/")
+                    ? environmentVariable("PWD").map { "\($0)/\(file)" } ?? file : file
+            }
             platforms += [
                 "android:", "  package: \(quoted([package]))", "  certificates: [\(quoted(digests))]",
                 account.map { "  service_account: \(quoted([$0]))" }
@@ -57,7 +61,7 @@ extension Command {
             \(platforms.map { "    " + $0 }.joined(separator: "\n"))
 
             routes:
-              # Every request is forwarded, and the dashboard shows which ones enforcing would refuse.
+              # No request is refused for its proof, and the dashboard shows which ones enforcing would refuse.
               # When that figure is small enough, go to `mode: 10%`, and then to `mode: enforce`.
               - path: /**
                 mode: observe

@@ -134,7 +134,10 @@ extension Command {
     @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
         let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
         let defaults = InstallDesk.ImportDefaults(
-            app: arguments["app"], environment: arguments["environment"] ?? "production")
+            app: arguments["app"],
+            environment: try arguments.parsed("environment", "production or development") {
+                ["production", "development"].contains($0.lowercased()) ? $0 : nil
+            } ?? "production")
         let hasBadRows = try await withDesk(arguments, creating: true) { desk in
             var (reader, progress, rows, isAtEnd) = (ImportReader(), Progress(), [ImportReader.Row](), false)
             var (new, known, bad) = (0, 0, 0)

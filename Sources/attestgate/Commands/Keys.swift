@@ -37,7 +37,7 @@ extension Command {
 
             Add this under the app's `debug:` in the policy:
 
-              - {name: \(name), sha256: "\(credential.sha256.hex)", expires: \(expires.description.replacing("T00:00:00Z", with: ""))}
+              - {name: \(name.json.serialized), sha256: "\(credential.sha256.hex)", expires: \(expires.description.replacing("T00:00:00Z", with: ""))}
             """)
     }
 }

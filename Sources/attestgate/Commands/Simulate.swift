@@ -80,9 +80,11 @@ extension Command {
             secret: true)
         try File.create(directory + "/debug-credential", simulation.debugCredential + "\n", secret: true)
         say("Wrote \(directory). Run each of these in a terminal of its own:\n")
+        let listening = { (name: String) in try arguments.url(name).map { " --listen \($0.endpoint)" } ?? "" }
         for line in [
-            "simulate vendors \(directory)", "simulate api", "serve --policy \(directory)/policy.yaml",
-            "simulate phone \(directory)",
+            try "simulate vendors \(directory)" + listening("vendors"), try "simulate api" + listening("upstream"),
+            "serve --policy \(directory)/policy.yaml",
+            "simulate phone \(directory)" + (arguments["listen"].map { " --url http://\($0)" } ?? ""),
         ] {
             say("  attestgate " + line)
         }
@@ -104,8 +106,9 @@ extension Command {
         device.defect = try arguments.choice("defect")
         let url = try arguments.url("url") ?? WebAddress(endpoint: Endpoint(host: "127.0.0.1", port: 8080))
         let app = SimulatedApp(device, try await HTTPClient(url, on: EventLoop()), origin: url.origin)
+        let target = try arguments.parsed("path", "a path that starts with /") { $0.hasPrefix("/") ? $0 : nil }
         let request = Request(
-            arguments["method"] ?? "GET", arguments["path"] ?? "/items", body: arguments["body"]?.bytes ?? [])
+            arguments["method"]?.uppercased() ?? "GET", target ?? "/items", body: arguments["body"]?.bytes ?? [])
         do {
             try await app.enroll().renew(withEvidence: true)
             complain("Enrolled and renewed as \(app.installID), tier \(app.tier).")

@@ -172,6 +172,14 @@ class Scenario(private val url: String, simulator: String, private val api: Stri
         }
         ask("upstream $port")
         same(listOf(call(gate, "/first", "POST", seeing = "(?:x-attest-[a-z]+|authorization)"), seen.toList()), "absent", listOf("POST signed", "GET signed"))
+
+        val foreign = serve { it.responseHeaders.add("Location", "$url/second"); it.sendResponseHeaders(302, -1) }
+        same(outcome(client(gate).newCall(Request.Builder().url("http://127.0.0.1:$foreign/").build())), "credentials_missing")
+
+        // The key dies between a payment and the page that it redirects to.
+        seen.clear()
+        ask("upstream " + serve { seen += it.requestMethod; device.pairs.clear(); it.responseHeaders.add("Location", "/paid"); it.sendResponseHeaders(303, -1) })
+        same(listOf(call(gate, "/pay", "POST"), seen.toList()), "the request was carried out, but its next hop could not be signed", listOf("POST"))
     }
 
     private fun payment() {

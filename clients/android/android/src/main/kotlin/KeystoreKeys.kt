@@ -48,9 +48,15 @@ internal object KeystoreKeys : SessionKeys {
         KeyPairGenerator.getInstance(KeyProperties.KEY_ALGORITHM_EC, PROVIDER).apply { initialize(spec) }.generateKeyPair()
     }
 
-    override fun publicKey(alias: String): ECPublicKey? = store.getCertificate(alias)?.publicKey as? ECPublicKey
+    override fun publicKey(alias: String): ECPublicKey? = persistently { store.getCertificate(alias)?.publicKey as? ECPublicKey }
 
-    override fun sign(alias: String, message: ByteArray): ByteArray? =
+    override fun sign(alias: String, message: ByteArray): ByteArray? = persistently { signOnce(alias, message) }
+
+    /** A busy Keystore looks like a dead key, and a dead key costs the install, so it takes three failures. */
+    private fun <Value> persistently(ask: () -> Value?): Value? =
+        ask() ?: Thread.sleep(200).let { ask() } ?: Thread.sleep(1000).let { ask() }
+
+    private fun signOnce(alias: String, message: ByteArray): ByteArray? =
         try {
             (store.getKey(alias, null) as? PrivateKey)?.let { key ->
                 Signature.getInstance("SHA256withECDSA").run {

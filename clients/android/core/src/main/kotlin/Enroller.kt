@@ -6,6 +6,7 @@ import kotlin.math.abs
 import kotlin.random.Random
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.runInterruptible
+import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.HttpUrl
 import okhttp3.MediaType
 import okhttp3.OkHttpClient
@@ -55,8 +56,9 @@ internal class Enroller(
         while (true) {
             val known = alias
             report(if (known == null) State.Enrolling else State.Renewing)
+            val triesPlayAgain = known != null && playFailedAt?.let { abs(platform.time.date() - it) > HOUR } == true
             try {
-                if (known != null) return renew(known, withEvidence || playFailedAt?.let { abs(platform.time.date() - it) > HOUR } == true)
+                if (known != null) return renew(known, withEvidence || triesPlayAgain)
                 val session = enroll(withVerdict = !isGoogleDown)
                 if (!isGoogleDown) return session
                 // A key can enrol only once, but renew often. So during an outage it enrols on its chain alone,
@@ -66,7 +68,10 @@ internal class Enroller(
                 val refusal = failure as? RefusedException
                 if (++step >= STEPS || failure is UnavailableException) throw failure
                 isGoogleDown = isGoogleDown || known == null && refusal?.code == "vendor_unavailable"
+                val isVerdictUnusable = refusal?.code in setOf("evidence_invalid", "app_mismatch", "vendor_unavailable".takeIf { playFailedAt != 0L })
                 when {
+                    // Nobody asked for this verdict, so the key alone still renews.
+                    triesPlayAgain && !withEvidence && refusal != null && isVerdictUnusable -> playFailedAt = platform.time.date()
                     failure is DeadKeyException || refusal?.action == "enroll" -> forget()
                     refusal?.action == "reattest" && !withEvidence -> withEvidence = true
                     refusal == null || refusal.action.startsWith("retry") -> pause(backOff(step - 1, refusal?.retryAfterMillis))
@@ -145,7 +150,8 @@ internal class Enroller(
         var failures = 0
         while (true) {
             try {
-                return integrity.token(binding.sha256().base64Url())
+                // Play does not promise an answer.
+                return withTimeoutOrNull(60_000) { integrity.token(binding.sha256().base64Url()) } ?: throw IntegrityException(-100)
             } catch (failure: IntegrityException) {
                 when {
                     failures < 3 && failure.code == PROVIDER_INVALID -> integrity.invalidate()

@@ -32,6 +32,12 @@ private class Passage(var isAttested: Boolean) {
     /** A request that is not idempotent has left, and nothing says that it was not carried out. */
     var isInDoubt: Boolean = false
 
+    /** The API answered a request that is not idempotent, as with a redirect, so this attempt cannot start over. */
+    var wasCarriedOut: Boolean = false
+
+    /** A hop went to another origin, which must not get to choose what is signed. */
+    var hasLeft: Boolean = false
+
     /** The hop that was sent last, which is the one to repeat after a redirect. */
     var hop: Request? = null
 }
@@ -43,15 +49,17 @@ private class GatingInterceptor(private val gate: AttestGate) : Interceptor {
         var attempt = 0
         while (true) {
             attempt++
+            passage.wasCarriedOut = false
             if (gate.configuration.covers(request.url())) chain.waitFor { gate.orUnavailable { gate.awaitReady().let { emptyMap() } } }
             val failure: IOException =
                 try {
                     val response = chain.proceed(request.newBuilder().tag(Passage::class.java, passage).build())
-                    val refusal = response.takeIf { gate.configuration.covers(it.request().url()) }?.refusal() ?: return response
+                    val refusal = response.takeIf { !passage.hasLeft && gate.configuration.covers(it.request().url()) }?.refusal() ?: return response
                     response.close()
                     passage.hop = response.request()
                     refusal
                 } catch (unsent: Unsent) {
+                    if (passage.wasCarriedOut) throw IOException("the request was carried out, but its next hop could not be signed", unsent.failure)
                     unsent.failure
                 }
             request = passage.hop ?: request
@@ -87,7 +95,8 @@ private class SigningInterceptor(private val gate: AttestGate) : Interceptor {
     override fun intercept(chain: Interceptor.Chain): Response {
         val request = chain.request()
         val passage = request.tag(Passage::class.java)
-        if (passage == null || !gate.configuration.covers(request.url())) return chain.proceed(request)
+        if (!gate.configuration.covers(request.url())) passage?.hasLeft = true
+        if (passage == null || passage.hasLeft) return chain.proceed(request)
         if (passage.isInDoubt) throw ProtocolException("the request may have been carried out, so it is not sent again")
 
         val signed = request.newBuilder()
@@ -104,8 +113,10 @@ private class SigningInterceptor(private val gate: AttestGate) : Interceptor {
         }
         passage.isInDoubt = !request.isIdempotent
         val response = chain.proceed(signed.build())
-        // OkHttp repeats a request after a 408 on its own.
-        passage.isInDoubt = passage.isInDoubt && response.code() == 408
+        val reachedApi = passage.isInDoubt && response.refusal()?.action.let { it == null || it == "retry_if_safe" }
+        passage.wasCarriedOut = passage.wasCarriedOut || reachedApi
+        // OkHttp repeats a request on its own after a 408, and after a 503 with `Retry-After: 0`.
+        passage.isInDoubt = reachedApi && response.code() in setOf(408, 503)
         return response
     }
 }
