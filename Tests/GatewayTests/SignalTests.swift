@@ -4,7 +4,7 @@ import Testing
 
 struct FactTests {
     private static func tiers(_ platform: String, _ condition: String) -> String {
-        "tiers:\n- {name: strong, \(platform): {\(condition)}}\n- {name: standard, apple: any, android: any}\n- {name: low, apple: any}"
+        "tiers:\n- {name: strong, \(platform): {\(condition)}}\n- {name: standard, apple: {environment: [production]}, android: any}\n- {name: low, apple: any}"
     }
 
     private func check(
