@@ -1,6 +1,6 @@
 // Enrols each virtual user with a debug credential, and signs every request. Needs k6 1.0 or later.
 //   ATTESTGATE_DEBUG_CREDENTIAL=... k6 run -e URL=http://127.0.0.1:8080 -e TARGET=/items scripts/k6.js
-// The route must admit `tier: debug`. RATE is requests a second, and DURATION how long.
+// The route must admit `tier: debug`. RATE is requests a second, DURATION how long, and INSTALLS how many users.
 import {check, sleep} from "k6";
 import {sha256} from "k6/crypto";
 import encoding from "k6/encoding";
@@ -11,7 +11,7 @@ const target = __ENV.TARGET || "/items";
 
 export const options = {
   scenarios: {
-    signed: {executor: "constant-arrival-rate", rate: Number(__ENV.RATE || 100), duration: __ENV.DURATION || "10s", preAllocatedVUs: 20},
+    signed: {executor: "constant-arrival-rate", rate: Number(__ENV.RATE || 100), duration: __ENV.DURATION || "10s", preAllocatedVUs: Number(__ENV.INSTALLS || 20)},
   },
   thresholds: {checks: ["rate==1"]},
 };
@@ -22,8 +22,10 @@ let install;
 
 async function newInstall() {
   const pair = await crypto.subtle.generateKey({name: "ECDSA", namedCurve: "P-256"}, true, ["sign", "verify"]);
-  const {kty, crv, x, y} = await crypto.subtle.exportKey("jwk", pair.publicKey);
-  return {key: pair.privateKey, header: b64url(JSON.stringify({typ: "dpop+jwt", alg: "ES256", jwk: {kty, crv, x, y}})), renewAt: 0};
+  // k6's own JWK drops a coordinate's leading zero, which RFC 7518 forbids.
+  const point = await crypto.subtle.exportKey("raw", pair.publicKey);
+  const jwk = {kty: "EC", crv: "P-256", x: b64url(point.slice(1, 33)), y: b64url(point.slice(33))};
+  return {key: pair.privateKey, header: b64url(JSON.stringify({typ: "dpop+jwt", alg: "ES256", jwk})), renewAt: 0};
 }
 
 async function proof(method, path, claims) {

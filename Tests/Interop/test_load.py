@@ -57,7 +57,10 @@ def test_the_k6_script_enrols_and_signs(stack, need):
         "ATTESTGATE_DEBUG_CREDENTIAL": stack.credential,
         "URL": gateway.url,
         "TARGET": "/items?a=1",
-        "DURATION": "1s",
+        "DURATION": "2s",
+        # Enough keys that one is likely to have a coordinate with a leading zero.
+        "INSTALLS": "400",
+        "RATE": "200",
     }
     run(
         need("k6"),
