@@ -1,13 +1,12 @@
 """The Kotlin client against the real gateway, and the code that needs Apple's or Android's SDK against declarations."""
 
 import re
-import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness.processes import BINARY, ROOT, free_port, run, wait_for
+from harness.processes import BINARY, ROOT, free_port, run
 
 ANDROID = ROOT / "clients/android"
 SCENARIOS = [
@@ -88,8 +87,7 @@ def test_kotlin(stack, class_path, name):
                     google.kill() if state == "down" else google.start()
                 case ["upstream", port]:
                     stack.policy(int(port), gateway.port, routes=ROUTES)
-                    gateway.process.signal(signal.SIGHUP)
-                    wait_for("the reload", lambda: "reloaded" in gateway.process.output)
+                    gateway.reload()
             print(file=scenario.stdin, flush=True)
     assert scenario.returncode == 0
 

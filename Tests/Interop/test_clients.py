@@ -98,8 +98,7 @@ def test_sessions_resume_on_any_loop_and_after_a_reload(secure, version):
     session, resumed = None, []
     for turn in range(4):
         if turn == 3:
-            gateway.process.signal(signal.SIGHUP)
-            wait_for("the reload", lambda: "reloaded" in gateway.process.output)
+            gateway.reload()
         raw = socket.create_connection(("127.0.0.1", gateway.port))
         with context.wrap_socket(raw, server_hostname="127.0.0.1", session=session) as connection:
             connection.sendall(b"GET /public/a HTTP/1.1\r\nHost: a\r\n\r\n")

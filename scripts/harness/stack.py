@@ -1,5 +1,6 @@
 """Gateways that trust one simulation, with its mock vendors."""
 
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import yaml
 
 from .phone import Phone
-from .processes import BINARY, Process, Workspace, free_port, run
+from .processes import BINARY, Process, Workspace, free_port, run, wait_for
 
 
 @dataclass
@@ -21,6 +22,12 @@ class Gateway:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def reload(self) -> None:
+        """Waits for this reload's own line, since the log keeps those of earlier ones."""
+        before = self.process.output.count('"reloaded"')
+        self.process.signal(signal.SIGHUP)
+        wait_for("the reload", lambda: self.process.output.count('"reloaded"') > before)
 
 
 class Stack(Workspace):
