@@ -53,8 +53,17 @@ let package = Package(
         .target(
             name: "TestSupport", dependencies: ["Gateway", "Simulator"], path: "Tests/TestSupport",
             swiftSettings: settings),
+        .target(
+            name: "FuzzTargets", dependencies: ["Gateway", "Simulator"], path: "Tests/FuzzTargets",
+            swiftSettings: settings),
         .testTarget(name: "ClientTests", dependencies: ["AttestGateClient", "TestSupport"], swiftSettings: settings),
-        .testTarget(name: "LibraryTests", dependencies: ["TestSupport"], swiftSettings: settings),
+        .testTarget(name: "LibraryTests", dependencies: ["TestSupport", "FuzzTargets"], swiftSettings: settings),
         .testTarget(name: "GatewayTests", dependencies: ["TestSupport"], swiftSettings: settings),
     ]
 )
+
+// It links only with libFuzzer, which scripts/fuzz asks for.
+if Context.environment["ATTESTGATE_FUZZ"] != nil {
+    package.targets.append(
+        .executableTarget(name: "Fuzzer", dependencies: ["FuzzTargets"], path: "Tests/Fuzzer", swiftSettings: settings))
+}

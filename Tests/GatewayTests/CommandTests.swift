@@ -192,6 +192,8 @@ struct TransferTests {
             for step in [1, 3, 4096] { #expect(try read(bytes, step: step) == ["+a b 1", "c d 2"]) }
         }
         #expect(try read("key_id,public_key,counter\n\"a,b,1\nc,d,2\n".bytes, step: 9) == ["bad", "c d 2"])
+        let wide = "\u{feff}key_id,public_key,counter\n𝄞,b,1".utf16.flatMap { Bytes(bigEndian: UInt64($0), count: 2) }
+        #expect(try read(wide, step: 1) == ["𝄞 b 1"])
         #expect(throws: Malformed.self) { try read("a,b,1\n".bytes, step: 9) }
     }
 

@@ -15,7 +15,7 @@ struct HTTP1Tests {
                         (told, decoder) = (told + "\(head.status) \(head.headers.pairs) ", body)
                     } else if decoder == nil, !asResponse, let head = try parser.request(from: &input) {
                         told += "\(head.method) \(head.target.text) \(head.headers.pairs) "
-                        decoder = head.hasBody ? head.contentLength.map(BodyDecoder.sized) ?? .chunked : .sized(0)
+                        decoder = .body(of: head)
                     }
                     guard let part = try decoder?.next(from: &input, isAtEnd: false) else { break }
                     switch part {

@@ -2,12 +2,12 @@ import Primitives
 import Transport
 
 /// What a proof's `htu` may be: a public URL, or else the request's own host under either scheme, and the path.
-struct ExpectedURL: CustomStringConvertible {
+package struct ExpectedURL: CustomStringConvertible {
     private let host: ByteSlice
     private let path: ByteSlice
     private let publicURLs: [WebAddress]
 
-    init(for request: RequestHead, publicURLs: [WebAddress]) {
+    package init(for request: RequestHead, publicURLs: [WebAddress]) {
         (host, path, self.publicURLs) = (request.host, request.path, publicURLs)
     }
 
@@ -19,9 +19,9 @@ struct ExpectedURL: CustomStringConvertible {
         }
     }
 
-    var description: String { candidates.map { $0.description.clipped() }.joined(separator: " or ") }
+    package var description: String { candidates.map { $0.description.clipped() }.joined(separator: " or ") }
 
-    func matches(_ htu: String) -> Bool {
+    package func matches(_ htu: String) -> Bool {
         if publicURLs.isEmpty, isSpelledAsSent(htu.slice) { return true }
         guard let given = WebAddress(htu) else { return false }
         let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })

@@ -2,7 +2,7 @@ import Primitives
 
 /// Reads JSON lines or CSV piece by piece, as spreadsheets and other backends save them, into rows with known names.
 package struct ImportReader {
-    package struct Row {
+    package struct Row: Equatable {
         package let line: Int
         package let content: Result<JSON, Malformed>
     }
@@ -157,31 +157,5 @@ package struct ImportReader {
         }
         finish()
         return isQuoted ? nil : cells
-    }
-}
-
-/// Drops a byte order mark, and turns UTF-16 into UTF-8.
-private struct TextDecoder {
-    private var isBigEndian: Bool??
-    private var carried: Bytes = []
-
-    mutating func decode(_ bytes: Bytes) -> Bytes {
-        var input = (carried + bytes)[...]
-        if isBigEndian == nil {
-            guard input.count >= 3 || bytes.isEmpty else {
-                carried = Bytes(input)
-                return []
-            }
-            isBigEndian = .some(
-                input.starts(with: [0xfe, 0xff]) ? true : input.starts(with: [0xff, 0xfe]) ? false : nil)
-            input = input.dropFirst(isBigEndian != .some(nil) ? 2 : input.starts(with: [0xef, 0xbb, 0xbf]) ? 3 : 0)
-        }
-        carried = []
-        guard let isBig = isBigEndian ?? nil else { return Bytes(input) }
-        carried = Bytes(input.suffix(input.count % 2))
-        let units = stride(from: input.startIndex, to: input.endIndex - 1, by: 2).map {
-            UInt16(input[isBig ? $0 : $0 + 1]) << 8 | UInt16(input[isBig ? $0 + 1 : $0])
-        }
-        return String(decoding: units, as: UTF16.self).bytes
     }
 }

@@ -1,7 +1,7 @@
 import Primitives
 
 /// An App Attest receipt, written as Apple writes it: CMS with indefinite lengths and the payload in two pieces.
-struct SimulatedReceipt {
+package struct SimulatedReceipt {
     var appID: String
     var leaf: Bytes
     var clientHash: Bytes
@@ -10,7 +10,7 @@ struct SimulatedReceipt {
     /// Makes it a refreshed receipt.
     var riskMetric: Int?
 
-    private var payload: Bytes {
+    package var payload: Bytes {
         let fields: [(Int, Bytes?)] = [
             (17, riskMetric.map { String($0).bytes }), (2, appID.bytes), (3, leaf), (4, clientHash),
             (5, leaf.sha256.base64.bytes),
@@ -25,7 +25,11 @@ struct SimulatedReceipt {
     }
 
     func signed(by signer: Issuer, in simulation: Simulation) throws -> Bytes {
-        let (payload, digest) = (payload, DER.sequence(DER.identifier("2.16.840.1.101.3.4.2.1"), [5, 0]))
+        try Self.seal(payload, by: signer, in: simulation)
+    }
+
+    package static func seal(_ payload: Bytes, by signer: Issuer, in simulation: Simulation) throws -> Bytes {
+        let digest = DER.sequence(DER.identifier("2.16.840.1.101.3.4.2.1"), [5, 0])
         let pieces = DER.indefinite(0x24, DER.octets(payload.prefix(500)), DER.octets(payload.dropFirst(500)))
         let name = DER.sequence(
             Bytes(signer.certificate.issuer.encoded), DER.element([2], Bytes(signer.certificate.serial)))
@@ -42,7 +46,7 @@ struct SimulatedReceipt {
 
 extension SimulatedReceipt {
     /// Reads a receipt of the simulation's own making.
-    init(_ bytes: Bytes) throws {
+    package init(_ bytes: Bytes) throws {
         let content = try BER(decoding: bytes).children(atLeast: 2)[1].inner().children(atLeast: 3)[2].children(
             atLeast: 2)[1]
         var fields: [Int: Bytes] = [:]

@@ -22,6 +22,10 @@ package struct BodyDecoder {
     package static func sized(_ length: Int) -> BodyDecoder {
         BodyDecoder(state: length == 0 ? .done : .sized(remaining: length))
     }
+    package static func body(of request: RequestHead) -> BodyDecoder {
+        request.hasBody ? request.contentLength.map(sized) ?? chunked : sized(0)
+    }
+
     package static var chunked: BodyDecoder { BodyDecoder(state: .chunkLine) }
     package static var untilClose: BodyDecoder { BodyDecoder(state: .untilClose) }
 

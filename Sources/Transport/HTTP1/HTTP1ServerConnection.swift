@@ -28,7 +28,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             do {
                 guard let head = try await nextHead() else { return connection.close() }
                 (request, served) = (head, served + 1)
-                decoder = head.hasBody ? head.contentLength.map(BodyDecoder.sized) ?? .chunked : .sized(0)
+                decoder = .body(of: head)
                 if context.isOverLimit { throw HTTPFault.overloaded }
                 keepsAlive =
                     head.isHTTP10

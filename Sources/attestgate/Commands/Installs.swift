@@ -133,7 +133,7 @@ extension Command {
 
     @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
         let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
-        let defaults = InstallDesk.ImportDefaults(
+        let defaults = ImportedRow.Defaults(
             app: arguments["app"],
             environment: try arguments.parsed("environment", "production or development") {
                 ["production", "development"].contains($0.lowercased()) ? $0 : nil

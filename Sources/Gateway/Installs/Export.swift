@@ -1,0 +1,71 @@
+import Policy
+import Primitives
+import Store
+import Transport
+
+/// Writing installs out, for another attestgate or a spreadsheet.
+extension InstallDesk {
+    /// Writes every install, receipt and user history as JSON lines. Gives the number of installs.
+    package func export(to write: (Bytes) throws -> Void) async throws -> Int {
+        let count = try await eachPage { records in
+            let lines = try await loop.map(records) { record in
+                JSON.of([
+                    "format": storeFormat, "key_id": record.install.id, "counter": Int(record.counter),
+                    "revoked_at": record.revokedAt,
+                    "counter_faults": record.counterFaults, "install": record.install.document,
+                    "receipt": record.install.attestKey == nil
+                        ? nil : try await StoredReceipt.load(record.install.id, from: store)?.json,
+                ]).encoded + [10]
+            }
+            try write(Bytes(lines.joined()))
+        }
+        var cursor: String?
+        repeat {
+            let found = try await store.scan(.values, prefix: UserHistory.namePrefix, after: cursor)
+            let histories = try await loop.map(found.names) { try await store.value($0).flatMap(UserHistory.init) }
+            try write(
+                histories.compactMap { $0 }.flatMap {
+                    JSON.of(["format": storeFormat, "history": $0.json]).encoded + [10]
+                })
+            cursor = found.cursor
+        } while cursor != nil
+        return count
+    }
+
+    /// Writes one row for each install, for a spreadsheet or another backend.
+    package func exportCSV(to write: (Bytes) throws -> Void) async throws -> Int {
+        try write(
+            "key_id,public_key,counter,app,platform,environment,app_version,user,enrolled_at,revoked_at\r\n".bytes)
+        return try await eachPage { records in
+            let rows = records.map { record in
+                let (install, facts) = (record.install, Facts(record.install.facts))
+                let cells: [String?] = [
+                    install.id, install.attestKey?.point.base64, String(record.counter), install.app, install.platform,
+                    facts[.environment].first, facts.appVersion, install.users.last?.id, install.enrolledAt.description,
+                    record.revokedAt?.description,
+                ]
+                return cells.map { Self.cell($0 ?? "") }.joined(separator: ",") + "\r\n"
+            }
+            try write(rows.joined().bytes)
+        }
+    }
+
+    /// A leading apostrophe keeps a spreadsheet from running the text as a formula; import drops it again.
+    private static func cell(_ text: String) -> String {
+        let text = text.printable
+        let safe = text.trimmed.utf8.first.map("=+-@'".utf8.contains) == true ? "'" + text : text
+        // Quoted also for a semicolon, which is the separator in much of the world.
+        return safe.utf8.contains(where: ",;\"".utf8.contains) ? "\"" + safe.replacing("\"", with: "\"\"") + "\"" : safe
+    }
+
+    /// Calls `body` with every install, a page at a time. Gives their number.
+    package func eachPage(_ body: ([InstallRecord]) async throws -> Void) async throws -> Int {
+        var (count, cursor): (Int, String?) = (0, nil)
+        repeat {
+            let found = try await page(after: cursor)
+            try await body(found.records)
+            (count, cursor) = (count + found.records.count, found.cursor)
+        } while cursor != nil
+        return count
+    }
+}
