@@ -3,7 +3,7 @@ import Primitives
 /// The store cannot answer, or cannot be sure that it did. Never a verdict on a phone.
 package struct StoreUnavailable: Error, CustomStringConvertible {
     package let description: String
-    /// The store works but is swamped, which clients can bring about.
+    /// The store works but is swamped or full, which clients can bring about.
     package let isOverload: Bool
 
     package init(_ description: String, isOverload: Bool = false) {
@@ -124,11 +124,6 @@ extension Store {
             if try await swapValue(name, from: old, to: new, ttl: ttl) { return }
         }
         throw StoreUnavailable("too many writers are changing one value", isOverload: true)
-    }
-
-    /// True for one caller in the fleet until `ttl` has passed.
-    package func claim(_ name: String, ttl: TimeSpan) async throws -> Bool {
-        try await swapValue(name, from: nil, to: [1], ttl: ttl)
     }
 
     private static var attempts: Int { 32 }

@@ -99,9 +99,8 @@ private struct Transcript {
             let writer = MessageWriter(head, into: &written)
             open = (Message(start: start, fields: Self.describe(head.headers)), .body(of: head), writer, written)
         case .responses:
-            guard case (var head, let decoder)? = try parser.response(from: &input, answering: "GET") else {
-                return false
-            }
+            guard var head = try parser.response(from: &input, answering: "GET") else { return false }
+            let decoder = BodyDecoder.body(of: head)
             head.headers.removeHopByHop()
             let writer = MessageWriter(head, mayChunk: true, connection: nil, into: &written)
             open = (

@@ -21,6 +21,16 @@ struct CommandTests {
         }
     }
 
+    @Test func aMissingDirectoryAndAnUnknownAppAreWarnedOf() async throws {
+        try await withGateway { rig in
+            let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", rig.writePolicy())
+            #expect(listed.status == 0 && listed.errors.contains("no app named shpo; it has shop"))
+            rig.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
+            let checked = try await attestgate("check", "--policy", rig.writePolicy())
+            #expect(checked.status == 0 && checked.errors.contains("absent/ does not exist"))
+        }
+    }
+
     @Test func initKeygenAndDebugCredentialMakeAPolicyThatWorks() async throws {
         let (path, key) = (scratch.path + "/p.yaml", scratch.path + "/k.pem")
         #expect(

@@ -362,6 +362,33 @@ struct FraudMetricTests {
             // By default the metric blocks nobody.
             try await app.renew(withEvidence: true)
             #expect(app.tier == "strong")
+
+            // "No data" ends the count only once the key has left Apple's window.
+            rig.mock.with { $0.outages[.fraud] = .status(404) }
+            #expect(try await metric(after: .days(2)) == 99)
+            try await eventually("the count to end") { try await metric(after: .days(1)) == 0 }
+            #expect(try await rig.clock.now - rig.story(of: app)["enrolled_at"].time! > .days(30))
+        }
+    }
+
+    @Test func oneAppsWrongKeyDoesNotHoldUpAnothersReceipts() async throws {
+        let (otherID, wrong) = (Simulation.appID + ".two", setting.replacing(Simulation.appleKeyID, with: "WRONGKEY01"))
+        try await withGateway {
+            $0.apple = [setting]
+            $0.edit = { $0.replacing("apps:\n", with: "apps:\n  two: {apple: {app_ids: [\(otherID)], \(wrong)}}\n") }
+        } test: { rig in
+            for _ in 0..<8 { try await rig.iPhone { $0.appID = otherID }.enroll() }
+            try await eventually("the breaker to open") {
+                try await rig.gateway.catchUp()
+                return try await rig.series(.vendorUp).contains {
+                    $0["vendor"].string == "apple" && $0["value"].int == 0
+                }
+            }
+            let app = try await rig.iPhone().enroll()
+            try await eventually("the other app's metric") {
+                try await rig.gateway.catchUp()
+                return try await rig.story(of: app)["facts"]["fraud_metric"].int == 1
+            }
         }
     }
 }

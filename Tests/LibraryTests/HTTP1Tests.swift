@@ -10,9 +10,9 @@ struct HTTP1Tests {
                 input += piece
                 while true {
                     if decoder == nil, asResponse,
-                        let (head, body) = try parser.response(from: &input, answering: "GET")
+                        let head = try parser.response(from: &input, answering: "GET")
                     {
-                        (told, decoder) = (told + "\(head.status) \(head.headers.pairs) ", body)
+                        (told, decoder) = (told + "\(head.status) \(head.headers.pairs) ", .body(of: head))
                     } else if decoder == nil, !asResponse, let head = try parser.request(from: &input) {
                         told += "\(head.method) \(head.target.text) \(head.headers.pairs) "
                         decoder = .body(of: head)
@@ -80,8 +80,8 @@ struct HTTP1Tests {
 
     @Test func aControlByteIsFoundAtEveryPlaceInALongValue() {
         for byte in UInt8.min...UInt8.max {
-            for place in 0..<20 {
-                var value = Bytes(repeating: 0xe9, count: 20)
+            for place in 0..<40 {
+                var value = Bytes(repeating: 0xe9, count: 40)
                 value[place] = byte
                 let isRefused = read(["GET / HTTP/1.1\r\nHost: a\r\nX: x".slice + value + "x\r\n\r\n".utf8]).contains(
                     "FAULT")
@@ -115,6 +115,13 @@ struct HTTP1Tests {
             #expect(back.target == head.target && body == Bytes(pieces.joined()) && input.isEmpty)
             #expect("\(back.headers.pairs.dropLast())" == "\(head.headers.pairs)")
         }
+    }
+
+    @Test func everySpellingOfAFieldIsWrittenTheUsualWay() throws {
+        var input = "GET / HTTP/1.1\r\nHost: a\r\nA:b\r\nB:\tc\r\nC: d \r\nD:  e\r\nE:\r\nF: \r\nG: h\r\n\r\n".slice
+        var (parser, out) = (HeadParser(limit: 256), Bytes())
+        _ = MessageWriter(try #require(try parser.request(from: &input)), into: &out)
+        #expect(out.text == "GET / HTTP/1.1\r\nHost: a\r\nA: b\r\nB: c\r\nC: d\r\nD: e\r\nE: \r\nF: \r\nG: h\r\n\r\n")
     }
 
     @Test func proxyProtocolHeadersAreReadAtEverySplit() throws {

@@ -122,9 +122,9 @@ struct PolicyTests {
         let policy = try load(
             smallestPolicy + "routes: [{path: /a}]\nsession: {keys: k.pem}\nstore: rediss://me:${SECRET}@[::1]:7000/3",
             environment: ["SECRET": "p%40ss"])
-        guard case .redis(let redis) = policy.store else { throw Malformed("not Redis") }
+        guard case .redis(let redis, let tls) = policy.store else { throw Malformed("not Redis") }
         #expect(
-            redis.username == "me" && redis.password == "p@ss" && redis.database == 3 && redis.tls != nil
+            redis.username == "me" && redis.password == "p@ss" && redis.database == 3 && tls != nil
                 && redis.seeds == [Endpoint("[::1]:7000")])
     }
 }

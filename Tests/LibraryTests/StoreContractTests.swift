@@ -17,7 +17,7 @@ func withStore(
     _ body: @escaping @Sendable (any Store, any Store, TestClock, [RedisServer]) async throws -> Void
 ) async throws {
     let (scratch, clock, loop) = (try Scratch(), TestClock(), Loops.gateway[0])
-    var (servers, settings) = ([RedisServer](), RedisSettings(seeds: []))
+    var (servers, settings, tls) = ([RedisServer](), RedisTarget(), TLSClient?.none)
     switch backing {
     case .sqlite: break
     case .redis: servers = [try await RedisServer()]
@@ -33,17 +33,17 @@ func withStore(
             "--tls-port",
         ]
         servers = [try await RedisServer { options + [String($0)] }]
-        settings.tls = try TLSClient(
+        tls = try TLSClient(
             authorityPath: certificates.authorityPath, identity: certificates.identity(for: "gateway"))
         (settings.username, settings.password, settings.database, settings.keyPrefix) = ("gate", "secret", 3, "team:")
     }
     settings.seeds = servers.prefix(1).map(\.endpoint)
-    let (started, chosen) = (servers, settings)
+    let (started, chosen, security) = (servers, settings, tls)
     try await loop.run {
         let stores: [any Store] = try [SQLiteStore.Role.gateway, .tool(creating: false)].map { role in
             backing == .sqlite
                 ? try SQLiteStore(path: scratch.path + "/s.db", role: role, clock: clock.read)
-                : RedisStore(chosen, on: loop, clock: clock.read) as any Store
+                : RedisStore(chosen, tls: security, on: loop, clock: clock.read) as any Store
         }
         try await run {
             try await body(stores[0], stores[1], clock, started)
@@ -167,7 +167,9 @@ private struct Contract {
     }
 
     func values() async throws {
-        #expect(try await race { store, _ in try await store.claim("job", ttl: day) }.count { $0 } == 1)
+        #expect(
+            try await race { store, _ in try await store.swapValue("job", from: nil, to: [1], ttl: day) }.count { $0 }
+                == 1)
         _ = try await race { store, _ in try await store.modifyValue("list", ttl: day) { ($0 ?? []) + [0] } }
         #expect(try await one.value("list") == Bytes(repeating: 0, count: 16))
         try await one.modifyValue("list", ttl: day) { _ in nil }

@@ -57,6 +57,61 @@ struct RedisFaultTests {
         }
     }
 
+    /// Clients can swamp a loop, and must not bring about the outage that `on_outage: forward` excuses.
+    @Test func aSwampedLoopIsNoOutage() async throws {
+        let server = try await RedisServer()
+        let loop = Loops.gateway[0]
+        try await loop.run {
+            let store = RedisStore(RedisTarget(seeds: [server.endpoint]), on: loop) { .now }
+            let epoch = try await store.epoch()
+            for _ in 0..<130 { loop.spawn { usleep(10000) } }
+            #expect(try await store.spendProof("p", in: epoch.id, ttl: .hours(1)) == .spent)
+            var isBusy = true
+            for _ in 0..<70 {
+                loop.spawn {
+                    while isBusy {
+                        usleep(10000)
+                        await Task.yield()
+                    }
+                }
+            }
+            let failure = await #expect(throws: StoreUnavailable.self) { try await store.epoch() }
+            isBusy = false
+            #expect(failure?.isOverload == true)
+            #expect(try await store.epoch() == epoch)
+            await store.close()
+        }
+        try await server.kill()
+    }
+
+    @Test func aFullServerIsNoOutage() async throws {
+        try await withStore(.redis) { one, _, _, servers in
+            let epoch = try await one.epoch()
+            try await servers[0].cli("config", "set", "maxmemory", "1")
+            let failures = [
+                await #expect(throws: StoreUnavailable.self) {
+                    try await one.spendProof("p", in: epoch.id, ttl: .hours(1))
+                },
+                await #expect(throws: StoreUnavailable.self) { try await one.countUp("n", limit: 9, ttl: .hours(1)) },
+            ]
+            #expect(failures.map(\.?.isOverload) == [true, true])
+            #expect(try await one.epoch() == epoch)
+        }
+    }
+
+    @Test func aSeedWithoutSlotsIsPassedOver() async throws {
+        let (nodes, busPort) = (try await RedisServer.cluster(), String(try freePort()))
+        let fresh = try await RedisServer { _ in ["--cluster-enabled", "yes", "--cluster-port", busPort] }
+        let loop = Loops.gateway[0]
+        try await loop.run {
+            let store = RedisStore(RedisTarget(seeds: [fresh.endpoint, nodes[0].endpoint]), on: loop) { .now }
+            let count = try await store.countUp("n", limit: 9, ttl: .hours(1))
+            #expect(count == 1)
+            await store.close()
+        }
+        for server in nodes + [fresh] { try await server.kill() }
+    }
+
     @Test func keysAreFollowedWhileTheirSlotMoves() async throws {
         try await withStore(.cluster) { one, _, _, servers in
             let epoch = try await one.epoch().id

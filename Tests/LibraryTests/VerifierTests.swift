@@ -116,6 +116,13 @@ struct VerifierTests {
         #expect(verdict.accountActivity == "UNUSUAL" && verdict.locationSpoofingRisk == ["LOW_RISK_DEVICE"])
     }
 
+    @Test func aReceiptJustPastItsLimitIsRefused() {
+        #expect(throws: AppAttestRejection.receiptInvalid("it is too large")) {
+            try apple.receipts.verify(
+                Bytes(repeating: 0, count: 16385), appID: "", publicKey: simulation.sessionKey.p256!, at: .now)
+        }
+    }
+
     @Test func serialsAreComparedAsHexWhateverTheirSpelling() throws {
         let list = try RevocationList(
             json: "{\"entries\":{\"0A1\":{\"status\":\"SUSPENDED\"},\"16\":{\"status\":\"REVOKED\"}}}".bytes)

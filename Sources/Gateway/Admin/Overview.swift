@@ -31,8 +31,8 @@ final class Overview {
         for bound in workers { all.merge(try await bound.use(\.recorder.snapshot)) }
         all.add(.epochChanges, [], 0)
         all.add(.storeUp, [], services.watch.isUp ? 1 : 0)
-        all.add(.vendorUp, ["google"], services.play.isUp ? 1 : 0)
-        all.add(.vendorUp, ["apple"], services.appleBreaker.isOpen ? 0 : 1)
+        all.add(.vendorUp, ["google"], services.play.breakers.areAllClosed ? 1 : 0)
+        all.add(.vendorUp, ["apple"], services.appleBreakers.areAllClosed ? 1 : 0)
         all.add(.reloadFailed, [], services.lastReloadFailed.load(ordering: .relaxed) ? 1 : 0)
         all.add(.connections, [], main.openConnections)
         all.add(.inFlight, [], services.requests.used)
@@ -108,41 +108,5 @@ final class Overview {
             query.isEmpty || record.members?.contains { $0.value.string?.contains(query) == true } == true
         }
         return Array(found.prefix(50))
-    }
-}
-
-extension Tally {
-    /// Prometheus's text format.
-    var prometheusText: String {
-        var lines: [String] = []
-        for metric in Metric.allCases {
-            let name = metric.rawValue
-            let type =
-                name.hasSuffix("_total") ? "counter" : name.hasSuffix("_duration_seconds") ? "histogram" : "gauge"
-            lines += ["# HELP \(name) \(metric.description.help)", "# TYPE \(name) \(type)"]
-            lines += counts.filter { $0.key.metric == metric }.map { "\(name)\(Self.labels($0.key)) \($0.value)" }
-                .sorted()
-            for (key, histogram) in histograms where key.metric == metric {
-                var total = 0
-                for (bound, count) in zip(
-                    Histogram.bounds.map { String(Double($0) / 1e6) } + ["+Inf"], histogram.buckets)
-                {
-                    total += count
-                    lines.append("\(name)_bucket\(Self.labels(key, and: [("le", bound)])) \(total)")
-                }
-                lines += [
-                    "\(name)_sum\(Self.labels(key)) \(Double(histogram.sum) / 1e6)",
-                    "\(name)_count\(Self.labels(key)) \(total)",
-                ]
-            }
-        }
-        return lines.joined(separator: "\n") + "\n"
-    }
-
-    private static func labels(_ key: Key, and more: [(String, String)] = []) -> String {
-        let pairs = (zip(key.metric.description.labels, key.labels) + more).map { name, value in
-            "\(name)=\"\(value.printable.replacing("\\", with: "\\\\").replacing("\"", with: "\\\""))\""
-        }
-        return pairs.isEmpty ? "" : "{" + pairs.joined(separator: ",") + "}"
     }
 }

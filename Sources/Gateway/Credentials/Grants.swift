@@ -56,7 +56,9 @@ extension Worker {
                 .requestMalformed, "body", "expected a method, a target that starts with /, and 32 bytes in body_sha256"
             )
         }
-        guard let token = try visit.single("x-attest-token", else: .tokenInvalid) else { throw Refusal.noCredentials }
+        guard let token = try visit.request.headers.single("x-attest-token", else: .tokenInvalid) else {
+            throw Refusal.noCredentials
+        }
         let identity = try await checkToken(token, of: visit, demands: nil).establish()
         guard identity.level >= .signed else {
             throw Refusal(.proofMissing, "proof_level", "expected proof signed, saw \(identity.level)")

@@ -39,13 +39,17 @@ final class Subject {
 }
 
 /// Whom a request is from, and how it showed that.
-struct Identity {
-    var subject: Subject
+final class Identity {
+    let subject: Subject
     let level: ProofLevel
     /// What the upstream can check against the JWKS.
     let token: ByteSlice
     /// Counts a use of its grant. It comes last, because a frozen request that is told to retry cannot get another.
-    var spendGrant: (() async throws -> Void)?
+    let spendGrant: (() async throws -> Void)?
+
+    init(subject: Subject, level: ProofLevel, token: ByteSlice, spendGrant: (() async throws -> Void)? = nil) {
+        (self.subject, self.level, self.token, self.spendGrant) = (subject, level, token, spendGrant)
+    }
 
     var isByGrant: Bool { spendGrant != nil }
     var proofName: String { isByGrant ? "grant" : level.rawValue }
@@ -55,17 +59,28 @@ struct Identity {
 struct Claim {
     /// Whom the request would be from; nil when even that takes the store.
     let unproved: Identity?
-    /// Consumes what may be used only once.
-    let establish: () async throws -> Identity
+    /// Consumes what may be used only once. Nil when there is nothing left to ask the store.
+    private let remaining: (() async throws -> Identity)?
+
+    init(unproved: Identity?, establish: @escaping () async throws -> Identity) {
+        (self.unproved, remaining) = (unproved, establish)
+    }
+
+    init(established: Identity) { (unproved, remaining) = (established, nil) }
+
+    func establish() async throws -> Identity {
+        guard let identity = try await remaining?() ?? unproved else { throw Refusal.noCredentials }
+        return identity
+    }
 }
 
 extension Worker {
     /// Checks whichever credentials the request brings.
     func checkCredentials(of visit: Visit, demands: Route.Demands) async throws -> Claim {
-        if let token = try visit.single("x-attest-token", else: .tokenInvalid), !token.isEmpty {
+        if let token = try visit.request.headers.single("x-attest-token", else: .tokenInvalid), !token.isEmpty {
             return try await checkToken(token, of: visit, demands: demands)
         }
-        if let grant = try visit.single("x-attest-grant", else: .grantInvalid) {
+        if let grant = try visit.request.headers.single("x-attest-grant", else: .grantInvalid) {
             return try await checkGrant(grant, of: visit, demands: demands)
         }
         guard visit.presentsCredentials else { throw Refusal.noCredentials }

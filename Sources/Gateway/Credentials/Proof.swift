@@ -30,16 +30,12 @@ struct Proof {
     /// What the store remembers: the same `jti` under another key is another proof.
     var replayName: String { (key.thumbprint + id).sha256.prefix(16).base64URL }
 
-    /// Nil when the request has no proof. With `token`, the proof must be by its key and name it.
-    init?(of visit: Visit, token: Token?, keys: inout BoundedCache<Fingerprint, ProofKey>) throws {
-        guard
-            let compact = try visit.single("x-attest-dpop", else: .proofInvalid)
-                ?? visit.single("dpop", else: .proofInvalid)
-        else { return nil }
+    /// With `token`, the proof must be by its key and name it.
+    init(_ compact: ByteSlice, of visit: Visit, token: Token?, keys: inout BoundedCache<Fingerprint, ProofKey>) throws {
         do {
             guard compact.count <= Self.maximumSize else { throw Malformed("it is too long") }
             let jws = try JWS(compact)
-            let header = Fingerprint(digest: jws.headerSegment.sha256)
+            let header = Fingerprint(of: jws.headerSegment)
             let known = keys.value(for: header)
             key = try known ?? ProofKey(header: jws.header())
             if let token, token.keyThumbprint != key.thumbprint {
@@ -99,9 +95,18 @@ struct Proof {
         prefix.append(10)
         prefix += request.headers.joined("authorization") ?? []
         prefix.append(10)
+        guard !body.isEmpty else { return prefix.sha256 }
         let hash = SHA256()
         hash.add(prefix)
-        if !body.isEmpty { hash.add(body) }
+        hash.add(body)
         return hash.finish()
+    }
+}
+
+extension Visit {
+    /// The request's proof as it was sent, if it has one.
+    func proofText() throws -> ByteSlice? {
+        try request.headers.single("x-attest-dpop", else: .proofInvalid)
+            ?? request.headers.single("dpop", else: .proofInvalid)
     }
 }

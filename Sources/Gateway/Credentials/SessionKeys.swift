@@ -56,8 +56,8 @@ struct SessionKeys: Sendable {
             ]), with: signer)
     }
 
-    /// Checks the signature, and nothing that depends on the time or the store. `digest` is the token's SHA-256.
-    func verify(_ compact: ByteSlice, digest: Bytes) throws -> Token {
+    /// Checks the signature, and nothing that depends on the time or the store.
+    func verify(_ compact: ByteSlice) throws -> Token {
         do {
             guard compact.count <= Self.maximumTokenSize else { throw Malformed("it is too long") }
             let jws = try JWS(compact)
@@ -69,7 +69,7 @@ struct SessionKeys: Sendable {
                 throw Refusal(
                     .tokenInvalid, "bad_signature", "expected the signature of key \(ids[index]), saw another")
             }
-            return try Self.token(from: jws.payload(), hash: digest.base64URL)
+            return try Self.token(from: jws.payload(), hash: compact.sha256.base64URL)
         } catch let error as Malformed {
             throw Refusal(.tokenInvalid, "malformed", "expected a token of this gateway: \(error)")
         }

@@ -26,10 +26,11 @@ extension Worker {
     }
 
     func checkSignedRequest(_ visit: Visit) async throws -> Claim {
-        guard let signature = try visit.single("x-signature", else: .proofInvalid),
-            let stamp = try visit.single("x-timestamp", else: .proofInvalid)
+        guard let signature = try visit.request.headers.single("x-signature", else: .proofInvalid),
+            let stamp = try visit.request.headers.single("x-timestamp", else: .proofInvalid)
         else { throw Refusal(.proofMissing, "signed_request", "expected X-Timestamp and X-Signature beside X-Key-ID") }
-        guard let keyID = try visit.single("x-key-id", else: .proofInvalid)?.base64Decoded, keyID.count == 32,
+        guard let keyID = try visit.request.headers.single("x-key-id", else: .proofInvalid)?.base64Decoded,
+            keyID.count == 32,
             let time = Timestamp(rfc3339: stamp.text)
         else {
             throw Refusal(

@@ -10,12 +10,20 @@ extension Worker {
     func checkToken(_ header: ByteSlice, of visit: Visit, demands: Route.Demands?) async throws -> Claim {
         let compact = header.startsIgnoringCase(with: "dpop ") ? header.dropFirst(5).trimmed : header
         let token = try verifiedToken(compact, visit)
-        let proof = try Proof(of: visit, token: token, keys: &proofKeys)
-        var level: ProofLevel = proof == nil ? .token : .dpop
-        var evidence: Evidence?
+        guard let proofText = try visit.proofText() else {
+            try refuseLoneEvidence(of: visit, at: .token)
+            let identity = Identity(subject: token.subject, level: .token, token: compact)
+            if try isConfirmed(token) { return Claim(established: identity) }
+            return Claim(unproved: identity) { [self] in
+                try await confirm(token)
+                return identity
+            }
+        }
+        let proof = try Proof(proofText, of: visit, token: token, keys: &proofKeys)
+        var (level, evidence): (ProofLevel, Evidence?) = (.dpop, nil)
 
         // Behind a proxy that keeps the body, `rh` cannot be checked and so proves nothing.
-        if let proof, let claimed = proof.requestHash, visit.bringsBody || demands?.proof ?? .signed >= .signed {
+        if let claimed = proof.requestHash, visit.bringsBody || demands?.proof ?? .signed >= .signed {
             let body = try await holdBody(of: visit, limit: visit.configuration.policy.limits.maxSignedBody)
             let hash = Proof.requestHash(of: visit.request, body: body)
             guard claimed.base64Decoded == hash else {
@@ -24,19 +32,17 @@ extension Worker {
                     "expected rh \(hash.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())"
                 )
             }
-            evidence = try visit.single("x-attest-evidence", else: .evidenceInvalid).map {
+            evidence = try visit.request.headers.single("x-attest-evidence", else: .evidenceInvalid).map {
                 Evidence(text: $0.text, requestHash: hash)
             }
             level = evidence == nil ? .signed : .attested
-        } else if visit.bringsBody, visit.request.headers["x-attest-evidence"] != nil {
-            throw Refusal(
-                .proofMissing, "proof_level", "expected a proof with rh beside the evidence, saw proof \(level)")
+        } else {
+            try refuseLoneEvidence(of: visit, at: level)
         }
         let unproved = Identity(subject: token.subject, level: level, token: compact)
         let needsEvidence = demands?.proof == .attested
         return Claim(unproved: unproved) { [self] in
             try await confirm(token)
-            guard let proof else { return unproved }
             if let evidence { return try await establish(evidence, proof: proof, token: token, unproved, visit) }
             try await spend(proof, under: token, visit)
             // Where the answer will be `evidence_required`, the challenge is left for the next attempt.
@@ -45,16 +51,20 @@ extension Worker {
         }
     }
 
+    private func refuseLoneEvidence(of visit: Visit, at level: ProofLevel) throws {
+        guard visit.bringsBody, visit.request.headers["x-attest-evidence"] != nil else { return }
+        throw Refusal(.proofMissing, "proof_level", "expected a proof with rh beside the evidence, saw proof \(level)")
+    }
+
     private struct Evidence {
         let text: String
         let requestHash: Bytes
     }
 
     private func verifiedToken(_ compact: ByteSlice, _ visit: Visit) throws -> Token {
-        let (digest, configuration) = (compact.sha256, visit.configuration)
-        let key = Fingerprint(digest: digest)
+        let (key, configuration) = (Fingerprint(of: compact), visit.configuration)
         let known = tokens.value(for: key)
-        let token = try known ?? configuration.sessionKeys.verify(compact, digest: digest)
+        let token = try known ?? configuration.sessionKeys.verify(compact)
         visit.subject = token.subject
         guard visit.now < token.expires else {
             throw Refusal(
@@ -75,7 +85,14 @@ extension Worker {
         return token
     }
 
-    /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
+    /// Whether the token's epoch is known to last, and no revocation can have gone unnoticed for two seconds.
+    private func isConfirmed(_ token: Token) throws -> Bool {
+        guard services.watch.isFresh, token.epoch == store.knownEpoch?.id else { return false }
+        try services.watch.check(token.subject)
+        return true
+    }
+
+    /// The same, asking the store where it is not known.
     private func confirm(_ token: Token) async throws {
         let watch = services.watch
         if !watch.isFresh { try await watch.catchUp(using: store) }

@@ -9,8 +9,8 @@ extension Worker {
     /// Answers a request for one of the gateway's own paths; nil for any other.
     func answerEndpoint(_ visit: Visit) async throws -> Response? {
         let target = visit.request.target
-        let isOwn = target.starts(with: "/attest/v1/".utf8)
-        guard isOwn || visit.configuration.hasSignedRequests && target.starts(with: "/apple/attest".utf8) else {
+        let isOwn = target.starts(withText: "/attest/v1/")
+        guard isOwn || visit.configuration.hasSignedRequests && target.starts(withText: "/apple/attest") else {
             return nil
         }
         let path = visit.request.path.text

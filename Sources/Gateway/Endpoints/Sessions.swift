@@ -51,9 +51,10 @@ extension Worker {
 
     private func challengeProof(of visit: Visit, for purpose: Challenge.Purpose) async throws -> (Proof, Binding) {
         try await limitAddress(of: visit)
-        guard let proof = try Proof(of: visit, token: nil, keys: &proofKeys) else {
+        guard let text = try visit.proofText() else {
             throw Refusal(.proofMissing, "no_proof", "expected a DPoP header, saw none")
         }
+        let proof = try Proof(text, of: visit, token: nil, keys: &proofKeys)
         if let claimed = proof.requestHash,
             claimed.base64Decoded != Proof.requestHash(of: visit.request, body: visit.body.held)
         {

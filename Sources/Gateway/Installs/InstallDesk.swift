@@ -14,6 +14,8 @@ package struct InstallDesk {
         (self.store, self.policy, self.loop, self.clock) = (store, policy, loop, clock)
     }
 
+    package var appNames: [String] { policy.apps.map(\.name) }
+
     /// An id in either base64 alphabet, in its stored form.
     package static func canonical(_ id: String) -> String? {
         id.base64Decoded.flatMap { $0.count == 32 ? $0.base64URL : nil }

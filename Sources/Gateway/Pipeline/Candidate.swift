@@ -69,7 +69,7 @@ extension Worker {
     /// False when it cannot be known; throws when the candidate would refuse.
     private func isKnownToPass(_ visit: Visit, _ demands: Route.Demands, under candidate: Policy) async throws -> Bool {
         guard demands.proof != .none else { return true }
-        guard var identity = visit.identity else {
+        guard let live = visit.identity else {
             guard visit.presentsCredentials else { throw Refusal.noCredentials }
             // Failed credentials fail on any route, unless the live route turned them away unchecked.
             guard visit.route != nil, let failure = visit.judgement, failure.code != .grantNotAllowed else {
@@ -77,12 +77,13 @@ extension Worker {
             }
             throw failure
         }
-        let subject = identity.subject
+        let subject = live.subject
         guard candidate.app(named: subject.app) != nil else {
             throw Refusal(.tokenInvalid, "app_removed", "the candidate lacks this app")
         }
-        identity.subject = subject.with(
-            tier: candidate.tiers.tier(for: try await facts(of: subject), on: subject.platform) ?? "none")
+        let tier = candidate.tiers.tier(for: try await facts(of: subject), on: subject.platform) ?? "none"
+        let identity = Identity(
+            subject: subject.with(tier: tier), level: live.level, token: live.token, spendGrant: live.spendGrant)
         _ = try await judge(identity, by: demands, visit, tiers: candidate.tiers)
 
         // Counting against another rate would consume it.

@@ -10,11 +10,16 @@ final class DecisionHandler: HTTPHandler {
     init(_ worker: Worker, _ settings: Policy.ForwardAuth) { (self.worker, self.settings) = (worker, settings) }
 
     func handle(_ exchange: any Exchange) async {
-        let visit = worker.begin(exchange)
+        let described = Result { try request(describedBy: exchange.request) }
+        let visit = worker.begin(exchange, judging: try? described.get())
+        visit.isBehindOwnProxy = true
+        visit.bringsBody =
+            settings.bringsBody
+            && visit.request.headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") != true
         do {
             try worker.takeSeat(visit)
             defer { worker.services.requests.giveBack() }
-            try describe(visit)
+            _ = try described.get()
             let admission = try await worker.admit(visit, to: worker.match(visit))
             var response = Response(status: 200)
             admission.addIdentity(to: &response.headers)
@@ -33,31 +38,30 @@ final class DecisionHandler: HTTPHandler {
         worker.record(visit)
     }
 
-    /// Replaces the proxy's own request with the one that it asks about.
-    private func describe(_ visit: Visit) throws {
-        let headers = visit.request.headers
-        visit.isBehindOwnProxy = true
-        visit.bringsBody =
-            settings.bringsBody && headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") != true
+    /// The request that the proxy's own asks about.
+    private func request(describedBy own: RequestHead) throws -> RequestHead {
+        let headers = own.headers
         if let name = headers.pairs.map(\.name).first(where: Self.cannotBeRemoved) {
             throw Refusal(
                 .requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
         }
-        guard settings.dialect != .envoy else { return }
+        guard settings.dialect != .envoy else { return own }
         let (methodName, targetName): (StaticString, StaticString) =
             settings.dialect == .nginx
             ? ("X-Original-Method", "X-Original-URI") : ("X-Forwarded-Method", "X-Forwarded-Uri")
-        guard let method = try visit.single(methodName, else: .requestMalformed), method.isToken,
-            let target = try visit.single(targetName, else: .requestMalformed), target.isOriginForm,
-            let host = try visit.single("X-Forwarded-Host", else: .requestMalformed)
+        guard let method = try headers.single(methodName, else: .requestMalformed), method.isToken,
+            let target = try headers.single(targetName, else: .requestMalformed), target.isOriginForm,
+            let host = try headers.single("X-Forwarded-Host", else: .requestMalformed)
         else {
             throw Refusal(
                 .requestMalformed, "dialect",
                 "expected \(methodName), \(targetName) and X-Forwarded-Host from \(settings.dialect)")
         }
-        (visit.request.method, visit.request.target) = (method.text, target)
-        visit.request.headers.remove("host")
-        visit.request.headers.add("Host", bytes: host)
+        var request = own
+        (request.method, request.target) = (method.text, target)
+        request.headers.remove("host")
+        request.headers.add("Host", bytes: host)
+        return request
     }
 
     private static let knownNames: Set<String> = Set(

@@ -11,18 +11,20 @@ extension Worker {
         guard let index = forwarding.upstream else {
             throw Refusal(.noRoute, "no_upstream", "this policy has no upstream; it serves forward auth only")
         }
-        let settings = visit.configuration.policy.upstreams[index]
-        var head = upstreamHead(for: visit, admission, host: settings.host)
-        let body = try await upstreamBody(for: visit, head: &head)
+        let upstreams = visit.configuration.policy.upstreams
+        var head = upstreamHead(for: visit, admission, host: upstreams[index].host)
+        let isBodiless = !head.hasBody && visit.identity?.isByGrant != true
+        let body = isBodiless ? .held([]) : try await upstreamBody(for: visit, head: &head)
 
-        let relay = Relay(to: upstream(index, of: visit.configuration), timeout: forwarding.timeout ?? settings.timeout)
+        let relay = Relay(
+            to: upstream(index, of: visit.configuration), timeout: forwarding.timeout ?? upstreams[index].timeout)
         relay.filterTrailers = { $0.removeAll { $0.isAttestHeader || $0.isForwardingHeader } }
         do {
             let sentAt = monotonicMicroseconds()
             visit.forwardedAt = sentAt
             var response = try await relay.send(head, body: body, for: visit.exchange)
             (visit.status, visit.upstreamMicroseconds) = (response.status, monotonicMicroseconds() - sentAt)
-            await obey(&response.headers, visit)
+            if response.headers.contains(named: { $0.isUpstreamDirective }) { await obey(&response.headers, visit) }
             admission.route.demands.cors?.decorate(&response.headers, for: visit.request)
             if response.status == 101 { relay.timeout = forwarding.timeout ?? Self.tunnelTimeout }
             await deliver(response, by: relay, visit, admission)
@@ -53,7 +55,7 @@ extension Worker {
         let ownsDPoP =
             admission.route.demands.proof != .none && head.headers["x-attest-token"] != nil
             && head.headers["x-attest-dpop"] == nil
-        head.headers.reserve(bytes: 896, fields: 12)
+        head.headers.reserve(bytes: 1024, fields: 12)
         // First what `Connection` names, so that a client cannot name our own headers away.
         head.headers.removeHopByHop(keeping: "authorization")
         let earlierHops = isTrusted ? head.headers.joined("x-forwarded-for") : nil
@@ -74,13 +76,12 @@ extension Worker {
             head.headers.add("Host", host)
         }
         admission.addIdentity(to: &head.headers)
-        head.target = admission.route.forwarding.rewrite(head.target)
-        return head
+        admission.route.forwarding.rewrite(&head.target)
+        return consume head
     }
 
     /// A short body is held where that lets the request be sent again, or its framing be checked before any of it leaves.
     private func upstreamBody(for visit: Visit, head: inout RequestHead) async throws -> Relay.Body {
-        guard head.hasBody || visit.identity?.isByGrant == true else { return .held([]) }
         let body = visit.body
         if !head.expectsContinue {
             let isShort = head.contentLength ?? .max <= Relay.shortBody
@@ -124,10 +125,10 @@ extension Admission {
 
 extension Route.Forwarding {
     /// The route matched the path as sent, so it does start with the prefix to strip.
-    func rewrite(_ target: ByteSlice) -> ByteSlice {
-        guard !stripPrefix.isEmpty || !addPrefix.isEmpty else { return target }
+    func rewrite(_ target: inout ByteSlice) {
+        guard !stripPrefix.isEmpty || !addPrefix.isEmpty else { return }
         let rewritten = addPrefix + target.dropFirst(stripPrefix.count)
         // One slash exactly: two would begin a host.
-        return "/".slice + rewritten.drop { $0.is("/") }
+        target = "/".slice + rewritten.drop { $0.is("/") }
     }
 }

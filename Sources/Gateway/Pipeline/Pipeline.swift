@@ -14,7 +14,7 @@ struct Admission {
     let route: Route
     let standing: Standing
 
-    fileprivate init(_ visit: Visit, _ route: Route, _ standing: Standing) {
+    fileprivate init(_ visit: borrowing Visit, _ route: Route, _ standing: Standing) {
         (self.route, self.standing, visit.wasAdmitted) = (route, standing, true)
         switch standing {
         case .public: visit.outcome = .public
@@ -69,11 +69,11 @@ extension Worker: HTTPHandler {
     /// Verifies and judges. Throws unless the request passes, or the route's mode or outage rule lets it go on.
     func admit(_ visit: Visit, to route: Route) async throws -> Admission {
         guard route.demands.proof != .none else { return Admission(visit, route, .public) }
-        var claim: Claim?
+        var unproved: Identity?
         do {
-            let presented = try await checkCredentials(of: visit, demands: route.demands)
-            claim = presented
-            let identity = try await presented.establish()
+            let claim = try await checkCredentials(of: visit, demands: route.demands)
+            unproved = claim.unproved
+            let identity = try await claim.establish()
             visit.identity = identity
             let stepUpUser = try await judge(identity, by: route.demands, visit)
             try await limitRate(of: identity, on: route)
@@ -81,17 +81,18 @@ extension Worker: HTTPHandler {
             return Admission(visit, route, .verified(identity, stepUpUser: stepUpUser))
         } catch {
             return Admission(
-                visit, route, .unverified(try await excuse(Refusal(error), claim: claim, on: route, visit)))
+                visit, route, .unverified(try await excuse(Refusal(error), claimed: unproved, on: route, visit)))
         }
     }
 
     /// Gives the refusal back if the request may go on in spite of it, and throws it otherwise.
-    private func excuse(_ refusal: Refusal, claim: Claim?, on route: Route, _ visit: Visit) async throws -> Refusal {
+    private func excuse(_ refusal: Refusal, claimed: Identity?, on route: Route, _ visit: Visit) async throws -> Refusal
+    {
         var refusal = refusal
         defer { visit.judgement = refusal }
         // A grant that is used up proves nothing.
         if refusal.code == .grantInvalid { visit.identity = nil }
-        if refusal.isOutage, let unproved = visit.identity ?? claim?.unproved {
+        if refusal.isOutage, let unproved = visit.identity ?? claimed {
             do {
                 // An outage excuses only the checks that it prevents.
                 _ = try await judge(unproved, by: route.demands, visit)
@@ -118,8 +119,7 @@ extension Worker: HTTPHandler {
         var response = response
         (visit.outcome, visit.status) = (outcome, response.status)
         visit.route?.demands.cors?.decorate(&response.headers, for: visit.request)
-        if date.second != visit.now.seconds { date = (visit.now.seconds, visit.now.httpDate) }
-        response.headers.add("Date", date.text)
+        response.headers.add("Date", httpDate(at: visit.now))
         await visit.exchange.send(response)
     }
 }

@@ -14,7 +14,7 @@ enum Outcome: String, CaseIterable, Sendable {
 final class Visit {
     let exchange: any Exchange
     /// The request that is judged. With forward auth it is the one that the proxy describes.
-    var request: RequestHead
+    let request: RequestHead
     /// Stays the same for the whole request, whatever is reloaded meanwhile.
     let configuration: Configuration
     let now: Timestamp
@@ -48,8 +48,12 @@ final class Visit {
 
     private let serial: UInt64
 
-    init(_ exchange: any Exchange, configuration: Configuration, now: Timestamp, serial: UInt64) {
-        (self.exchange, request, self.configuration) = (exchange, exchange.request, configuration)
+    init(
+        _ exchange: any Exchange, judging request: consuming RequestHead, configuration: Configuration, now: Timestamp,
+        serial: UInt64
+    ) {
+        self.request = request
+        (self.exchange, self.configuration) = (exchange, configuration)
         (self.now, self.serial) = (now, serial)
     }
 
@@ -62,7 +66,9 @@ final class Visit {
         return String(mixed >> 4 | 1 << 59, radix: 16)
     }
 
-    var isFromTrustedProxy: Bool { isBehindOwnProxy || isTrusted(exchange.peer) }
+    var isFromTrustedProxy: Bool {
+        isBehindOwnProxy || !configuration.policy.trustedProxies.isEmpty && isTrusted(exchange.peer)
+    }
 
     /// The nearest address, reading `X-Forwarded-For` from the right, that is not a trusted proxy.
     var client: IPAddress {
@@ -82,13 +88,15 @@ final class Visit {
         configuration.policy.trustedProxies.contains { $0.contains(address) }
     }
 
-    /// A header that may stand only once.
-    func single(_ name: StaticString, else code: RefusalCode) throws -> ByteSlice? {
-        guard case let count = request.headers.count(name), count > 0 else { return nil }
-        guard count == 1 else { throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(count)") }
-        return request.headers[name]
-    }
-
     /// Why the client says that it has no evidence.
     var unavailability: String? { request.headers["x-attest-unavailable"]?.text.clipped(to: 64) }
+}
+
+extension Headers {
+    /// A header that may stand only once.
+    func single(_ name: StaticString, else code: RefusalCode) throws -> ByteSlice? {
+        guard case let count = self.count(name), count > 0 else { return nil }
+        guard count == 1 else { throw Refusal(code, "repeated_header", "expected one \(name) header, saw \(count)") }
+        return self[name]
+    }
 }

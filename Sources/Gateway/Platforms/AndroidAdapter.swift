@@ -120,7 +120,7 @@ struct AndroidAdapter: PlatformAdapter {
         let android = try settings(\.android, of: install, in: visit.policy)
         guard Facts(install.facts).hasVerdict else { return .asStored }
         // When Google is down, phones get no token from it either.
-        if worker.services.play.breaker(for: android.package).hasJustFailed, isInGrace(install) { return .asStored }
+        if worker.services.play.breakers[android.package].hasJustFailed, isInGrace(install) { return .asStored }
         if visit.unavailability != nil { return .withoutPlayFacts }
         try requireEvidence(of: install, within: android.reattestAfter, at: visit.now)
         return .asStored

@@ -63,7 +63,7 @@ package final class Configuration: Sendable {
             })
         server = files.serverSettings(policy)
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
-        if case .redis(let redis) = policy.store { _ = files.redisSettings(redis) }
+        if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
         let keys = policy.session.keys.compactMap { files.p256Key($0) }
         guard files.errors.isEmpty else { throw files.errors }
         sessionKeys = SessionKeys(
@@ -93,6 +93,11 @@ package final class Configuration: Sendable {
         var found: [String] = []
         if policy.vendors.isSet {
             found.append("`vendors` replaces Apple's and Google's roots or addresses; it is for tests")
+        }
+        if case .sqlite(let path) = policy.store, let slash = path.lastIndex(of: "/"),
+            !File.exists(String(path[...slash]))
+        {
+            found.append("the store's directory \(path[...slash]) does not exist here; `serve` does not make it")
         }
         for app in policy.apps {
             if let android = app.android, android.credentials == nil, android.classicKeys == nil {

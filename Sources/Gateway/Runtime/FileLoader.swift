@@ -1,6 +1,5 @@
 import PlayIntegrity
 import Policy
-import Store
 import Transport
 
 /// Turns the files that a policy names into keys, roots and TLS settings. Each failure is noted at its place.
@@ -83,7 +82,7 @@ struct FileLoader {
         return settings
     }
 
-    private mutating func client(_ tls: ClientTLS, http2: Bool = false) -> TLSClient? {
+    mutating func client(_ tls: ClientTLS, http2: Bool = false) -> TLSClient? {
         attempt(at: (tls.authority ?? tls.identity?.certificate)?.position) {
             try TLSClient(
                 authorityPath: tls.authority?.path, identity: tls.identity?.identity, serverName: tls.serverName,
@@ -104,42 +103,8 @@ struct FileLoader {
         (settings.idleTimeout, settings.maximumAge) = (upstream.idleTimeout, upstream.maxConnectionAge)
         return settings
     }
-
-    mutating func redisSettings(_ redis: StorePolicy.Redis) -> RedisSettings {
-        var settings = RedisSettings(seeds: redis.seeds)
-        (settings.sentinelName, settings.sentinelPassword) = (redis.sentinelName, redis.sentinelPassword)
-        (settings.username, settings.password) = (redis.username, redis.password)
-        (settings.database, settings.keyPrefix, settings.tls) = (
-            redis.database, redis.keyPrefix, redis.tls.flatMap { client($0) }
-        )
-        return settings
-    }
 }
 
 extension CertificateFiles {
     fileprivate var identity: TLSIdentity { TLSIdentity(certificatePath: certificate.path, keyPath: key.path) }
-}
-
-/// The store that a policy names, as each loop reaches it.
-package enum StoreSource: Sendable {
-    case sqlite(SQLiteStore)
-    case redis(RedisSettings)
-
-    package init(_ policy: StorePolicy, role: SQLiteStore.Role, clock: @escaping WallClock) throws {
-        switch policy {
-        case .sqlite(let path):
-            self = .sqlite(try SQLiteStore(path: path, role: role, clock: clock))
-        case .redis(let redis):
-            var files = FileLoader()
-            self = .redis(files.redisSettings(redis))
-            guard files.errors.isEmpty else { throw files.errors }
-        }
-    }
-
-    package func store(on loop: EventLoop, clock: @escaping WallClock) -> any Store {
-        switch self {
-        case .sqlite(let shared): shared
-        case .redis(let settings): RedisStore(settings, on: loop, clock: clock)
-        }
-    }
 }

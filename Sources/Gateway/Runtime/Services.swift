@@ -11,7 +11,7 @@ final class Services: Sendable {
     let watch: StoreWatch
     let play: PlayService
     let keyRevocations: KeyRevocations = KeyRevocations()
-    let appleBreaker: CircuitBreaker
+    let appleBreakers: CircuitBreakers
     let alerts: AlertMemory = AlertMemory()
     let requests: Budget = Budget()
     let heldBodies: Budget = Budget()
@@ -23,6 +23,6 @@ final class Services: Sendable {
         (self.clock, self.log, startedAt) = (clock, log, clock())
         watch = StoreWatch(log: log, counters: counters, clock: clock)
         play = PlayService(counters: counters, clock: clock)
-        appleBreaker = CircuitBreaker(longestPause: .minutes(30), clock: clock)
+        appleBreakers = CircuitBreakers(longestPause: .minutes(30), clock: clock)
     }
 }

@@ -22,7 +22,7 @@ final class Worker {
     var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
     var openStreams: [ObjectIdentifier: (subject: Subject, relay: Relay)] = [:]
     /// The `Date` header, which changes once a second.
-    var date: (second: Int, text: String) = (0, "")
+    private var date: (second: Int, text: String) = (0, "")
     var comparisons: Int = 0
     let recorder: Recorder
 
@@ -53,9 +53,16 @@ final class Worker {
             })
     }
 
-    func begin(_ exchange: any Exchange) -> Visit {
+    func begin(_ exchange: any Exchange, judging described: consuming RequestHead? = nil) -> Visit {
         serial &+= 0x9e37_79b9_7f4a_7c15
-        return Visit(exchange, configuration: configuration, now: services.clock(), serial: serial)
+        return Visit(
+            exchange, judging: described ?? exchange.request, configuration: configuration, now: services.clock(),
+            serial: serial)
+    }
+
+    func httpDate(at time: Timestamp) -> String {
+        if date.second != time.seconds { date = (time.seconds, time.httpDate) }
+        return date.text
     }
 
     /// Requests in flight finish under the configuration that they began with.

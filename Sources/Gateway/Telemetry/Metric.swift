@@ -1,6 +1,3 @@
-import Primitives
-import Synchronization
-
 /// Every metric. Label values come from the policy or from fixed lists, apart from `app_version`, which is capped.
 package enum Metric: String, CaseIterable, Sendable {
     case requests = "attestgate_requests_total"
@@ -64,73 +61,6 @@ package enum Metric: String, CaseIterable, Sendable {
         case .inFlight: ([], "Requests being served.")
         case .heldBytes: ([], "Bytes of bodies held for verification.")
         case .droppedLogLines: ([], "Log lines dropped because their reader was too slow.")
-        }
-    }
-}
-
-/// Counts by metric and label values.
-struct Tally: Sendable {
-    struct Key: Hashable {
-        let metric: Metric
-        let labels: [String]
-    }
-
-    var counts: [Key: Int] = [:]
-    var histograms: [Key: Histogram] = [:]
-
-    mutating func add(_ metric: Metric, _ labels: [String] = [], _ amount: Int = 1) {
-        counts[Key(metric: metric, labels: labels), default: 0] += amount
-    }
-
-    mutating func merge(_ other: Tally) {
-        counts.merge(other.counts, uniquingKeysWith: +)
-        histograms.merge(other.histograms) { $0.adding($1) }
-    }
-}
-
-struct Histogram: Sendable {
-    /// In microseconds.
-    static let bounds: [Int] = [
-        250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000,
-    ]
-
-    /// One for each bound, and one for all that is longer.
-    private(set) var buckets: [Int] = Array(repeating: 0, count: Histogram.bounds.count + 1)
-    private(set) var sum: Int = 0
-
-    mutating func observe(microseconds: Int) {
-        buckets[Self.bounds.firstIndex { microseconds <= $0 } ?? Self.bounds.count] += 1
-        sum &+= microseconds
-    }
-
-    func adding(_ other: Histogram) -> Histogram {
-        Histogram(buckets: zip(buckets, other.buckets).map(+), sum: sum &+ other.sum)
-    }
-}
-
-/// For what happens too rarely to need a tally on each loop.
-final class SharedTally: Sendable {
-    private let tally: Mutex<Tally> = Mutex(Tally())
-
-    var snapshot: Tally { tally.withLock { $0 } }
-
-    func count(_ metric: Metric, _ labels: String...) { tally.withLock { $0.add(metric, labels) } }
-}
-
-/// App versions as metrics show them: the first hundred plausible ones, and `other`.
-final class VersionLabels: Sendable {
-    static let maximum: Int = 100
-
-    private let known: Mutex<Set<String>> = Mutex([])
-
-    func label(for version: String?) -> String {
-        guard let version else { return "" }
-        guard version.utf8.count <= 24,
-            version.utf8.allSatisfy({ $0.isDigit || $0.isLetter || ".-_+".utf8.contains($0) })
-        else { return "other" }
-        return known.withLock { known in
-            if known.count < Self.maximum { known.insert(version) }
-            return known.contains(version) ? version : "other"
         }
     }
 }

@@ -38,3 +38,22 @@ final class CircuitBreaker: Sendable {
         }
     }
 }
+
+/// A breaker for each app, since one app's bad credentials say nothing about another's.
+final class CircuitBreakers: Sendable {
+    private let all: Mutex<[String: CircuitBreaker]> = Mutex([:])
+    private let longestPause: TimeSpan
+    private let clock: WallClock
+
+    init(longestPause: TimeSpan, clock: @escaping WallClock) { (self.longestPause, self.clock) = (longestPause, clock) }
+
+    var areAllClosed: Bool { all.withLock { !$0.values.contains(where: \.isOpen) } }
+
+    subscript(app: String) -> CircuitBreaker {
+        all.withLock { all in
+            let breaker = all[app] ?? CircuitBreaker(longestPause: longestPause, clock: clock)
+            all[app] = breaker
+            return breaker
+        }
+    }
+}

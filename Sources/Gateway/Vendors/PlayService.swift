@@ -1,30 +1,20 @@
 import PlayIntegrity
 import Policy
-import Synchronization
 import Transport
 
 /// Decodes standard integrity tokens at Google.
 final class PlayService: Sendable {
     static let maximumInFlight: Int = 256
 
-    /// By package, since one app's bad credentials say nothing about another's.
-    private let breakers: Mutex<[String: CircuitBreaker]> = Mutex([:])
+    /// By package.
+    let breakers: CircuitBreakers
     private let inFlight: Budget = Budget()
     private let counters: SharedTally
     private let clock: WallClock
 
     init(counters: SharedTally, clock: @escaping WallClock) {
         (self.counters, self.clock) = (counters, clock)
-    }
-
-    var isUp: Bool { breakers.withLock { !$0.values.contains(where: \.isOpen) } }
-
-    func breaker(for package: String) -> CircuitBreaker {
-        breakers.withLock { all in
-            let breaker = all[package] ?? CircuitBreaker(longestPause: .seconds(30), clock: clock)
-            all[package] = breaker
-            return breaker
-        }
+        breakers = CircuitBreakers(longestPause: .seconds(30), clock: clock)
     }
 
     /// `charge` takes the call from the budget, and is asked only when the call will really be made.
@@ -32,7 +22,7 @@ final class PlayService: Sendable {
         _ token: String, package: String, _ credentials: GoogleCredentials, _ vendors: Policy.Vendors,
         charge: () async throws -> Void
     ) async throws -> Verdict {
-        let breaker = breaker(for: package)
+        let breaker = breakers[package]
         let paused = Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment")
         guard !breaker.isPausing else { throw paused }
         guard inFlight.take(limit: Self.maximumInFlight) else {

@@ -1,50 +1,14 @@
 import AppAttest
 import Policy
 import Store
-import Synchronization
 import Transport
-
-/// Makes the token that Apple's fraud service takes, and uses each for half an hour.
-final class AppleCredentials: Sendable {
-    private let teamID: String
-    private let keyID: String
-    private let key: PrivateKey
-    private let kept: Mutex<(token: String, made: Timestamp)?> = Mutex(nil)
-
-    init(_ settings: App.Apple.FraudMetric, key: PrivateKey) {
-        (teamID, keyID, self.key) = (settings.teamID, settings.keyID, key)
-    }
-
-    fileprivate func token(at now: Timestamp) throws -> String {
-        try kept.withLock { kept in
-            if let kept, now - kept.made < .minutes(30) { return kept.token }
-            let token = try JWS.sign(
-                header: .of(["alg": "ES256", "kid": keyID]), payload: .of(["iss": teamID, "iat": now.seconds]),
-                with: key)
-            kept = (token, now)
-            return token
-        }
-    }
-
-    func send(_ receipt: Bytes, isProduction: Bool, _ vendors: Policy.Vendors, at now: Timestamp) async throws
-        -> WebClient.Reply
-    {
-        let origin =
-            vendors.appleFraudURL?.origin ?? "https://\(isProduction ? "data" : "data-development").appattest.apple.com"
-        let headers = ["Authorization: " + (try token(at: now)), "Content-Type: application/octet-stream"]
-        let reply = try await WebClient.send(
-            WebClient.Request(
-                url: origin + "/v1/attestationData", headers: headers, body: receipt.base64.bytes, timeout: .seconds(10)
-            ))
-        if reply.status == 401 { kept.withLock { $0 = nil } }
-        return reply
-    }
-}
 
 /// Refreshes receipts from a queue in the store, so the work is shared between replicas and survives restarts.
 struct ReceiptRefresher {
     /// A receipt whose replica died comes due again after this.
     private static let lease: TimeSpan = .minutes(5)
+    /// How far back Apple counts a device's keys.
+    private static let metricWindow: TimeSpan = .days(30)
     private static let parallelism: Int = 8
 
     let worker: Worker
@@ -53,16 +17,16 @@ struct ReceiptRefresher {
 
     /// Works until nothing is due, or Apple needs a rest.
     func run() async throws {
-        guard !worker.configuration.appleCredentials.isEmpty else { return }
+        let breakers = worker.configuration.appleCredentials.keys.map { services.appleBreakers[$0] }
         var width = 1
-        while !services.appleBreaker.isPausing, !worker.isStopped {
+        while breakers.contains(where: { !$0.isPausing }), !worker.isStopped {
             let found = try await worker.loop.map(Array(0..<width)) { _ in
                 guard let id = try await store.leaseDue(for: Self.lease) else { return false }
                 try await refresh(id)
                 return true
             }
             guard !found.contains(false) else { return }
-            width = services.appleBreaker.hasJustFailed ? 1 : Self.parallelism
+            width = breakers.allSatisfy(\.hasJustFailed) ? 1 : Self.parallelism
         }
     }
 
@@ -76,6 +40,11 @@ struct ReceiptRefresher {
         guard let rate = configuration.policy.app(named: install.app)?.apple?.fraudMetric?.rate,
             let credentials = configuration.appleCredentials[install.app]
         else { return try await store.schedule(id, at: services.clock() + .days(1)) }
+        let breaker = services.appleBreakers[install.app]
+        // It steps aside for the receipts of other apps.
+        guard !breaker.isPausing else {
+            return try await store.schedule(id, at: services.clock() + Self.lease.jittered)
+        }
         if let wait = try await store.pace("receipts:" + install.app, count: rate.count, period: rate.period) {
             try await store.schedule(id, at: services.clock() + wait)
             return await worker.loop.sleep(min(wait, .seconds(1)))
@@ -83,15 +52,26 @@ struct ReceiptRefresher {
 
         switch await exchange(stored, of: install, credentials, configuration) {
         case .success(let receipt):
+            breaker.succeeded()
             try await adopt(receipt, for: install, configuration.policy)
         case .failure(let setback):
-            if setback.isApplesFault { services.appleBreaker.failed() } else { services.appleBreaker.succeeded() }
+            if setback.isApplesFault { breaker.failed() } else { breaker.succeeded() }
             services.counters.count(.vendorCalls, "apple", setback.name)
-            if setback.name != "304" { services.log.warn("receipt_refresh", "install \(id): \(setback.detail)") }
+            if setback.name == "404", services.clock() - install.enrolledAt > Self.metricWindow {
+                try await clearMetric(of: id)
+            } else if setback.name != "304" {
+                services.log.warn("receipt_refresh", "install \(id): \(setback.detail)")
+            }
             let pause = setback.firstPause.backedOff(failures: stored.failures, limit: .days(1))
             stored.failures += 1
             try await stored.keep(for: id, due: services.clock() + pause, in: store, at: services.clock())
         }
+    }
+
+    /// Apple has nothing on a device that attested no key in its window. An old, high count must not last for ever.
+    private func clearMetric(of id: String) async throws {
+        let name = Fact.fraudMetric.rawValue
+        try await store.modifyInstall(id) { if $0.facts[name] != nil { $0.facts[name] = ["0"] } }
     }
 
     private struct Setback: Error {
@@ -139,7 +119,6 @@ struct ReceiptRefresher {
     }
 
     private func adopt(_ receipt: VerifiedReceipt, for install: Install, _ policy: Policy) async throws {
-        services.appleBreaker.succeeded()
         services.counters.count(.vendorCalls, "apple", "ok")
         if let metric = receipt.riskMetric {
             try await store.modifyInstall(install.id) { $0.facts[Fact.fraudMetric.rawValue] = [String(metric)] }

@@ -95,6 +95,9 @@ final class WebClient: @unchecked Sendable {
             shim_set_text(easy, CURLOPT_USERAGENT, "attestgate/\(attestgateVersion)")
             shim_set_number(easy, CURLOPT_NOSIGNAL, 1)
             shim_set_number(easy, CURLOPT_TIMEOUT_MS, request.timeout.milliseconds)
+            shim_abandon_slow_lookups(easy)
+            // After a timeout libcurl closes an HTTP/1.1 connection, but goes on using a dead HTTP/2 one.
+            shim_set_number(easy, CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_1_1))
             // No proxy can reach this machine's own loopback or metadata service.
             let host = WebAddress(request.url)?.endpoint.host ?? ""
             if request.isDirect || host == "localhost" || IPAddress(host)?.isLoopback == true {

@@ -50,9 +50,9 @@ extension UpstreamPolicy {
 
 extension StorePolicy {
     init?(_ value: Value) {
-        var redis = Redis()
+        var (redis, tls) = (RedisTarget(), ClientTLS?.none)
         if value.isMap {
-            value.section { redis.read($0) }
+            value.section { redis.read($0, tls: &tls) }
         } else if let text = value.text, text.lowercased().hasPrefix("sqlite:") {
             let path = String(text.dropFirst(text.dropFirst(7).hasPrefix("//") ? 9 : 7))
             if path.isEmpty || path.hasPrefix(":") {
@@ -61,17 +61,19 @@ extension StorePolicy {
             self = .sqlite(path: value.resolved(path))
             return
         } else {
-            value.parse("sqlite:FILE, redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { redis.add(url: $0) }
+            value.parse("sqlite:FILE, redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) {
+                redis.add(url: $0, tls: &tls)
+            }
         }
         guard !redis.seeds.isEmpty else { return nil }
-        self = .redis(redis)
+        self = .redis(redis, tls: tls)
     }
 }
 
-extension StorePolicy.Redis {
-    fileprivate mutating func read(_ section: Section) {
+extension RedisTarget {
+    fileprivate mutating func read(_ section: Section, tls: inout ClientTLS?) {
         for item in section.require("url", example: "redis://127.0.0.1:6379")?.items() ?? [] {
-            item.parse("redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { add(url: $0) }
+            item.parse("redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { add(url: $0, tls: &tls) }
         }
         (sentinelName, sentinelPassword) = (section["sentinel"]?.text, section["sentinel_password"]?.text)
         (username, password) = (section["username"]?.text ?? username, section["password"]?.text ?? password)
@@ -88,7 +90,7 @@ extension StorePolicy.Redis {
     }
 
     /// Takes in `redis[s]://[[user]:password@]host[:port][/database]`; nil if it is not that.
-    fileprivate mutating func add(url: String) -> Void? {
+    fileprivate mutating func add(url: String, tls: inout ClientTLS?) -> Void? {
         guard let (scheme, slashed) = url.cut(at: ":"), ["redis", "rediss"].contains(scheme.lowercased()),
             slashed.hasPrefix("//")
         else { return nil }

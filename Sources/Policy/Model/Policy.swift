@@ -132,19 +132,8 @@ package struct ClientTLS: Equatable, Sendable {
 }
 
 package enum StorePolicy: Equatable, Sendable {
-    package struct Redis: Equatable, Sendable {
-        package var seeds: [Endpoint] = []
-        package var sentinelName: String?
-        package var sentinelPassword: String?
-        package var username: String?
-        package var password: String?
-        package var database: Int = 0
-        package var keyPrefix: String = "attestgate:"
-        package var tls: ClientTLS?
-    }
-
     case sqlite(path: String)
-    case redis(Redis)
+    case redis(RedisTarget, tls: ClientTLS?)
 }
 
 package struct UpstreamPolicy: Sendable {

@@ -50,7 +50,7 @@ struct PathReading: OptionSet, Hashable, Sendable {
     func segments(of path: ByteSlice) -> [ByteSlice] {
         func split(_ path: ByteSlice) -> [ByteSlice] {
             var (segments, rest) = ([ByteSlice](), path.dropFirst())
-            segments.reserveCapacity(8)
+            segments.reserveCapacity(4)
             while let slash = rest.indexOf(UInt8(ascii: "/")) {
                 segments.append(rest[..<slash])
                 rest = rest[(slash + 1)...]

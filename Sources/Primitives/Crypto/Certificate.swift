@@ -92,7 +92,7 @@ package final class LinkChecker: Sendable {
 
     /// Whether `issuer`'s key signed `certificate`. Names and dates are the caller's to check.
     package func isSigned(_ certificate: Certificate, by issuer: Certificate, remember: Bool) -> Bool {
-        let link = Fingerprint(digest: (certificate.der + issuer.publicKeyInfo).sha256)
+        let link = Fingerprint(of: (certificate.der + issuer.publicKeyInfo).slice)
         if links.withLock({ $0.value(for: link) }) != nil { return true }
         let info = issuer.publicKeyInfo
         guard let key = keys.withLock({ $0.value(for: info) }) ?? PublicKey.decode(info), certificate.isSigned(by: key)

@@ -29,22 +29,25 @@ package final class SHA256 {
 }
 
 /// A SHA-256 value held inline, to key a cache without keeping what was hashed.
-package struct Fingerprint: Hashable, Sendable {
-    private let words: SIMD4<UInt64>
+@usableFromInline package struct Fingerprint: Hashable, Sendable {
+    @usableFromInline var words: (UInt64, UInt64, UInt64, UInt64) = (0, 0, 0, 0)
 
-    package init(digest: Bytes) {
-        precondition(digest.count == 32)
-        words = digest.withUnsafeBytes { $0.loadUnaligned(as: SIMD4<UInt64>.self) }
+    package init(of bytes: borrowing ByteSlice) {
+        withUnsafeMutableBytes(of: &words) { digest in
+            require(bytes.withUnsafeBytes { shim_sha256($0.baseAddress, $0.count, digest.baseAddress) })
+        }
     }
 
-    package func hash(into hasher: inout Hasher) { hasher.combine(words[0]) }
+    @inlinable package static func == (left: Fingerprint, right: Fingerprint) -> Bool { left.words == right.words }
+    @inlinable package func hash(into hasher: inout Hasher) { hasher.combine(words.0) }
 }
 
 extension ByteSource {
     package var sha256: Bytes {
-        let hash = SHA256()
-        hash.add(self)
-        return hash.finish()
+        Bytes(unsafeUninitializedCapacity: 32) { digest, count in
+            require(slice.withUnsafeBytes { shim_sha256($0.baseAddress, $0.count, digest.baseAddress) })
+            count = 32
+        }
     }
 
     /// Redis names a script by this. It protects nothing.

@@ -1,5 +1,5 @@
 /// Remembers at most `capacity` entries. When the newer half fills, the older half is dropped; use renews an entry.
-package struct BoundedCache<Key: Hashable, Value> {
+@usableFromInline package struct BoundedCache<Key: Hashable, Value> {
     @usableFromInline var newer: [Key: Value] = [:]
     @usableFromInline var older: [Key: Value] = [:]
     @usableFromInline let half: Int

@@ -1,5 +1,3 @@
-import CPOSIX
-
 public typealias Bytes = [UInt8]
 public typealias ByteSlice = ArraySlice<UInt8>
 
@@ -53,14 +51,8 @@ extension Array where Element == UInt8 {
         self = (0..<count).reversed().map { UInt8(truncatingIfNeeded: value >> ($0 * 8)) }
     }
 
-    package mutating func add(_ literal: StaticString) {
-        literal.withUTF8Buffer { append(contentsOf: $0) }
-    }
-
-    package mutating func add(text: String) {
-        var text = text
-        text.withUTF8 { append(contentsOf: $0) }
-    }
+    package mutating func add(_ literal: StaticString) { literal.withUTF8Buffer { add($0.span) } }
+    package mutating func add(text: String) { text.withSpan { add($0) } }
 
     package mutating func add(decimal value: Int) {
         guard value >= 0 else { return add(text: String(value)) }
@@ -74,18 +66,12 @@ extension Array where Element == UInt8 {
 }
 
 extension ArraySlice where Element == UInt8 {
-    /// A plain decimal number of at most 18 digits, without sign or space.
-    package var decimal: Int? {
-        guard (1...18).contains(count), allSatisfy(\.isDigit) else { return nil }
-        return reduce(0) { $0 * 10 + Int($1 - UInt8(ascii: "0")) }
-    }
+    package var decimal: Int? { withSpan { $0.decimal } }
 
     /// Without leading and trailing spaces and tabs.
     package var trimmed: ByteSlice {
-        var (start, end) = (startIndex, endIndex)
-        while start < end, self[start].isBlank { start += 1 }
-        while start < end, self[end - 1].isBlank { end -= 1 }
-        return self[start..<end]
+        let kept = withSpan { $0.withoutBlanks($0.indices) }
+        return self[startIndex + kept.lowerBound..<startIndex + kept.upperBound]
     }
 
     package func equalsIgnoringCase(_ literal: StaticString) -> Bool {
@@ -93,7 +79,7 @@ extension ArraySlice where Element == UInt8 {
     }
 
     package func startsIgnoringCase(with literal: StaticString) -> Bool {
-        withUnsafeBufferPointer { $0.span.holds(literal, at: 0) }
+        withSpan { $0.holds(literal, at: 0) }
     }
 }
 
@@ -107,66 +93,4 @@ extension UInt8 {
 
     /// Compares with an ASCII character.
     @inlinable package func `is`(_ character: Unicode.Scalar) -> Bool { UInt32(self) == character.value }
-}
-
-extension ArraySlice where Element == UInt8 {
-    /// `firstIndex(of:)` by way of `memchr`, which is many times quicker on long lines.
-    package func indexOf(_ byte: UInt8) -> Int? {
-        withUnsafeBytes { buffer in
-            guard let base = buffer.baseAddress, let found = memchr(base, Int32(byte), buffer.count) else { return nil }
-            return startIndex + (UnsafeRawPointer(found) - base)
-        }
-    }
-}
-
-extension Span where Element == UInt8 {
-    /// Whether `literal` stands at `offset`, in any case.
-    @inlinable package func holds(_ literal: StaticString, at offset: Int) -> Bool {
-        let (expected, length) = (literal.utf8Start, literal.utf8CodeUnitCount)
-        guard count - offset >= length else { return false }
-        for index in 0..<length where self[offset + index].lowercased != expected[index].lowercased { return false }
-        return true
-    }
-
-    @inlinable package func equalsIgnoringCase(_ literal: StaticString) -> Bool {
-        count == literal.utf8CodeUnitCount && holds(literal, at: 0)
-    }
-}
-
-extension Array where Element == UInt8 {
-    /// Looks at the bytes without the reference counting that a slice costs.
-    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
-        withUnsafeBufferPointer { body($0.span) }
-    }
-
-    /// Appends exactly `count` bytes in many pieces, for the price of one append.
-    @inlinable package mutating func append(count: Int, _ fill: (inout ByteFiller) -> Void) {
-        let start = self.count
-        append(contentsOf: repeatElement(0, count: count))
-        withUnsafeMutableBytes { all in
-            var filler = ByteFiller(room: UnsafeMutableRawBufferPointer(rebasing: all[start...]))
-            fill(&filler)
-        }
-    }
-}
-
-/// Fills room that was made beforehand. Every copy is checked against its end.
-@usableFromInline package struct ByteFiller {
-    @usableFromInline let room: UnsafeMutableRawBufferPointer
-    @usableFromInline var used: Int = 0
-
-    @inlinable init(room: UnsafeMutableRawBufferPointer) { self.room = room }
-
-    @inlinable package mutating func put(_ literal: StaticString) {
-        put(UnsafeRawBufferPointer(start: literal.utf8Start, count: literal.utf8CodeUnitCount))
-    }
-
-    @inlinable package mutating func put(_ bytes: Span<UInt8>) { bytes.withUnsafeBytes { put($0) } }
-
-    @inlinable mutating func put(_ bytes: UnsafeRawBufferPointer) {
-        precondition(bytes.count <= room.count - used)
-        guard let source = bytes.baseAddress, let target = room.baseAddress else { return }
-        (target + used).copyMemory(from: source, byteCount: bytes.count)
-        used += bytes.count
-    }
 }

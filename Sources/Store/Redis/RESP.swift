@@ -19,6 +19,10 @@ enum RedisReply: Equatable, Sendable {
     /// The reply, unless it is an error.
     func checked() throws -> RedisReply {
         guard case .error(let message) = self else { return self }
+        // Clients can fill a store, so a full one is no outage that a route may excuse.
+        guard !message.contains("OOM command not allowed") else {
+            throw StoreUnavailable("Redis is full; raise its maxmemory", isOverload: true)
+        }
         let isAccess = ["NOAUTH", "WRONGPASS", "NOPERM", "ERR AUTH", "ERR DB index"].contains(where: message.hasPrefix)
         throw StoreUnavailable(
             "Redis answered \(message.clipped())" + (isAccess ? "; check the store's user, password and database" : ""))

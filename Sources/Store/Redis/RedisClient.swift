@@ -22,9 +22,9 @@ final class RedisClient {
         init(on loop: EventLoop) { done = Signal(on: loop) }
     }
 
-    init(_ settings: RedisSettings, on loop: EventLoop, clock: @escaping WallClock) {
+    init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop, clock: @escaping WallClock) {
         (self.loop, self.clock, prefix) = (loop, clock, settings.keyPrefix)
-        discovery = RedisDiscovery(settings, on: loop)
+        discovery = RedisDiscovery(settings, tls: tls, on: loop)
     }
 
     func close() {
@@ -40,7 +40,10 @@ final class RedisClient {
         waitingForNext.append(waiter)
         look()
         guard await waiter.done.wait(until: loop.now + patience) else {
-            throw outage?.cause ?? StoreUnavailable("Redis does not answer")
+            throw outage?.cause
+                ?? StoreUnavailable(
+                    loop.isSwamped ? "the gateway is too busy to hear Redis" : "Redis does not answer",
+                    isOverload: loop.isSwamped)
         }
         guard let view, outage == nil else { throw outage?.cause ?? StoreUnavailable("Redis is gone") }
         return view

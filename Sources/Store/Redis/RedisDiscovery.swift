@@ -1,48 +1,10 @@
 import Primitives
 import Transport
 
-/// How to reach Redis.
-package struct RedisSettings: Sendable {
-    /// One server, any nodes of a Cluster, or with `sentinelName` the Sentinels.
-    package var seeds: [Endpoint]
-    package var sentinelName: String?
-    package var sentinelPassword: String?
-    package var username: String?
-    package var password: String?
-    package var database: Int = 0
-    package var keyPrefix: String = "attestgate:"
-    package var tls: TLSClient?
-
-    package init(seeds: [Endpoint]) { self.seeds = seeds }
-}
-
-/// A primary, and the Cluster slots that it serves.
-struct Shard {
-    let link: RedisLink
-    let slots: [ClosedRange<Int>]
-
-    static let allSlots: ClosedRange<Int> = 0...16383
-
-    /// CRC-16/XMODEM of the key, or of its `{tag}`.
-    static func slot(of key: String) -> Int {
-        var bytes = key.slice
-        if let open = bytes.indexOf(UInt8(ascii: "{")), let close = bytes[open...].indexOf(UInt8(ascii: "}")),
-            close > open + 1
-        {
-            bytes = bytes[open + 1..<close]
-        }
-        let crc = bytes.reduce(0 as UInt16) { crc, byte in
-            (0..<8).reduce(crc ^ UInt16(byte) << 8) { crc, _ in crc & 0x8000 == 0 ? crc << 1 : crc << 1 ^ 0x1021 }
-        }
-        return Int(crc) & allSlots.upperBound
-    }
-
-    func serves(_ slot: Int) -> Bool { slots.contains { $0.contains(slot) } }
-}
-
 /// Finds the primaries: the server itself, the one that Sentinel names, or those of a Cluster.
 final class RedisDiscovery {
-    private let settings: RedisSettings
+    private let settings: RedisTarget
+    private let tls: TLSClient?
     private let loop: EventLoop
     private var links: [Endpoint: RedisLink] = [:]
     /// Whom to ask next; one that fails goes to the back.
@@ -52,8 +14,8 @@ final class RedisDiscovery {
     private var isAskingSentinel: Bool = false
     private let canvassing: SingleFlight<[Endpoint?]> = SingleFlight()
 
-    init(_ settings: RedisSettings, on loop: EventLoop) {
-        (self.settings, self.loop, contacts) = (settings, loop, settings.seeds)
+    init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
+        (self.settings, self.tls, self.loop, contacts) = (settings, tls, loop, settings.seeds)
     }
 
     func shards() async throws -> [Shard] {
@@ -68,13 +30,22 @@ final class RedisDiscovery {
 
     func close() { for link in links.values { link.close(because: "the store was closed") } }
 
+    /// The contact answers, and lacks what another may know.
+    private struct Uninformed: Error {
+        let failure: StoreUnavailable
+
+        init(_ description: String) { failure = StoreUnavailable(description) }
+    }
+
     /// Asks the contacts in turn until one answers.
     private func ask<Value>(_ question: (RedisLink) async throws -> Value) async throws -> Value {
         var failure: any Error = StoreUnavailable("no Redis address is set")
         for contact in contacts.prefix(3) {
             do { return try await question(link(to: contact, isSentinel: settings.sentinelName != nil)) } catch {
-                (failure, contacts) = (error, contacts.filter { $0 != contact } + [contact])
-                if links[contact].map({ $0.failure == nil }) == true { break }
+                failure = (error as? Uninformed)?.failure ?? error
+                contacts = contacts.filter { $0 != contact } + [contact]
+                // Where the contact was sound and another node failed, the next contact would name the same one.
+                if !(error is Uninformed), links[contact].map({ $0.failure == nil }) == true { break }
             }
         }
         throw failure
@@ -115,7 +86,7 @@ final class RedisDiscovery {
     private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> Endpoint {
         let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
         guard let host = reply[0].text, let port = reply[1].int else {
-            throw StoreUnavailable("Sentinel knows no primary named \(name); check store.sentinel")
+            throw Uninformed("Sentinel knows no primary named \(name); check store.sentinel")
         }
         return Endpoint(host: host, port: port)
     }
@@ -141,7 +112,7 @@ final class RedisDiscovery {
             members += nodes
         }
         guard slots.values.joined().reduce(0, { $0 + $1.count }) == Shard.allSlots.count else {
-            throw StoreUnavailable("the Cluster does not serve every slot")
+            throw Uninformed("the Cluster does not serve every slot")
         }
         let known = Set(members + settings.seeds)
         contacts = contacts.filter(known.contains) + known.subtracting(contacts)
@@ -157,7 +128,7 @@ final class RedisDiscovery {
         let connection: Connection
         do {
             connection = try await Connection.open(
-                endpoint, tls: settings.tls, on: loop, until: loop.now + RedisLink.timeout)
+                endpoint, tls: tls, on: loop, until: loop.now + RedisLink.timeout)
         } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)") }
         let link = RedisLink(connection, to: endpoint)
         do {

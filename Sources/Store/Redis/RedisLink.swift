@@ -59,7 +59,9 @@ final class RedisLink {
             entry.awaitsWitness = true
             unwitnessed.append(entry)
         }
-        if await !entry.done.wait(until: connection.loop.now + Self.timeout) {
+        // On a busy loop an answer may arrive in time, and be read only after the deadline.
+        if await !entry.done.wait(until: connection.loop.now + Self.timeout), entry.reply == nil || entry.awaitsWitness
+        {
             hasTimedOut = true
             close(because: "no answer within \(Self.timeout)")
         }

@@ -7,8 +7,10 @@ package final class RedisStore: Store {
     private let prefix: String
     private let clock: WallClock
 
-    package init(_ settings: RedisSettings, on loop: EventLoop, clock: @escaping WallClock) {
-        (client, prefix, self.clock) = (RedisClient(settings, on: loop, clock: clock), settings.keyPrefix, clock)
+    package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
+        (client, prefix, self.clock) = (
+            RedisClient(settings, tls: tls, on: loop, clock: clock), settings.keyPrefix, clock
+        )
     }
 
     package var knownEpoch: Epoch? { client.view?.epoch }

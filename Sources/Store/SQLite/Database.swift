@@ -114,6 +114,7 @@ final class Database: @unchecked Sendable {
             default: "restore it from a backup if this persists"
             }
         let cause = String(cString: sqlite3_errcode(handle) == status ? sqlite3_errmsg(handle) : sqlite3_errstr(status))
-        throw StoreUnavailable("cannot use the store \(path): \(cause); \(fix)")
+        throw StoreUnavailable(
+            "cannot use the store \(path): \(cause); \(fix)", isOverload: status & 0xff == SQLITE_FULL)
     }
 }

@@ -11,4 +11,10 @@ static inline long shim_status(CURL *easy) {
     curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &status);
     return status;
 }
+// Before 7.87 libcurl has no such option, and a transfer that times out waits for its name lookup.
+static inline void shim_abandon_slow_lookups(CURL *easy) {
+#if LIBCURL_VERSION_NUM >= 0x075700
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+}
 static inline void shim_global_init(void) { curl_global_init(CURL_GLOBAL_DEFAULT); }

@@ -38,3 +38,19 @@ static inline void shim_raise_descriptor_limit(void) {
         setrlimit(RLIMIT_NOFILE, &limit);
     }
 }
+
+// Tokens and proofs are long, and Swift does not turn this into vector instructions.
+static inline size_t shim_first_control(const unsigned char *bytes, size_t count) {
+    typedef unsigned char block __attribute__((vector_size(16)));
+    size_t index = 0;
+    for (; index + sizeof(block) <= count; index += sizeof(block)) {
+        block next;
+        unsigned long long found[2];
+        memcpy(&next, bytes + index, sizeof(next));
+        next = (block)((next < 0x20) | (next == 0x7f));
+        memcpy(found, &next, sizeof(found));
+        if (found[0] | found[1]) break;
+    }
+    while (index < count && bytes[index] >= 0x20 && bytes[index] != 0x7f) index++;
+    return index;
+}

@@ -19,6 +19,8 @@ package protocol Channel: BodySource {
     func end(trailers: Headers?)
     /// Sends what has gathered, and waits until the peer has room for more.
     func flush() async throws
+    /// The same where it takes no waiting; false if `flush` is needed.
+    func flushSoon() -> Bool
     /// Gives up in a way that the peer cannot take for a complete message.
     func abort()
 }
@@ -41,6 +43,8 @@ protocol Call: Channel {
     func begin(_ head: RequestHead)
     /// The next response head, 1xx ones included. Nil when the deadline came first.
     func response(until deadline: Deadline) async throws -> ResponseHead?
+    /// How much of the body has arrived and is unread.
+    var bufferedInput: Int { get }
     /// Throws if the connection is lost before a short body has arrived; does not wait past the deadline.
     func awaitShortBody(length: Int, until deadline: Deadline) async throws
     /// Ends the call. The connection is used again only if both messages were complete.
@@ -85,6 +89,6 @@ extension Exchange {
         begin(head)
         if head.hasBody { write(response.body[...]) }
         end(trailers: nil)
-        do { try await flush() } catch { abort() }
+        do { if !flushSoon() { try await flush() } } catch { abort() }
     }
 }

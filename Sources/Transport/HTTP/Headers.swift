@@ -1,6 +1,6 @@
 import Primitives
 
-/// Header fields in order, as ranges of one buffer. No name or value can hold a line break.
+/// Header fields in order, as lines in one buffer. No name or value can hold a line break.
 package struct Headers: Sendable {
     /// The names that the transport itself acts on, recognised once.
     enum Kind: UInt8 {
@@ -27,9 +27,19 @@ package struct Headers: Sendable {
     }
 
     struct Field {
-        let name: Range<Int>
-        let value: Range<Int>
+        /// Short numbers, so that a request's fields share a few cache lines.
+        private let bounds: (name: Range<Int32>, value: Range<Int32>)
         let kind: Kind
+
+        init(name: Range<Int>, value: Range<Int>, kind: Kind) {
+            bounds = (
+                Int32(name.lowerBound)..<Int32(name.upperBound), Int32(value.lowerBound)..<Int32(value.upperBound)
+            )
+            self.kind = kind
+        }
+
+        var name: Range<Int> { Int(bounds.name.lowerBound)..<Int(bounds.name.upperBound) }
+        var value: Range<Int> { Int(bounds.value.lowerBound)..<Int(bounds.value.upperBound) }
     }
 
     package static let maximumCount: Int = 256
@@ -63,6 +73,10 @@ package struct Headers: Sendable {
         return found
     }
 
+    package func contains(named matches: (Span<UInt8>) -> Bool) -> Bool {
+        storage.withSpan { bytes in fields.contains { matches(bytes.extracting($0.name)) } }
+    }
+
     package func values(named matches: (Span<UInt8>) -> Bool) -> [ByteSlice] {
         var found: [ByteSlice] = []
         for field in fields where storage.withSpan({ matches($0.extracting(field.name)) }) {
@@ -73,15 +87,15 @@ package struct Headers: Sendable {
 
     /// Every value of a header as one, or nil when it is absent.
     package func joined(_ name: StaticString) -> ByteSlice? {
-        var all: ByteSlice?
-        for field in fields where has(field, name) {
-            all = all.map { $0 + ", ".utf8 + storage[field.value] } ?? storage[field.value]
-        }
-        return all
+        count(name) > 1 ? ByteSlice(values(name).joined(separator: ", ".utf8)) : self[name]
     }
 
     private func has(_ field: Field, _ name: StaticString) -> Bool {
         field.name.count == name.utf8CodeUnitCount && storage.withSpan { $0.holds(name, at: field.name.lowerBound) }
+    }
+
+    private func has(_ field: Field, value: StaticString) -> Bool {
+        storage.withSpan { $0.extracting(field.value).equalsIgnoringCase(value) }
     }
 
     func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
@@ -90,24 +104,34 @@ package struct Headers: Sendable {
     func lists(_ kind: Kind, _ item: StaticString) -> Bool {
         fields.contains { field in
             guard field.kind == kind else { return false }
-            let value = storage[field.value]
-            guard value.contains(UInt8(ascii: ",")) else { return value.equalsIgnoringCase(item) }
-            return value.split(separator: UInt8(ascii: ",")).contains { $0.trimmed.equalsIgnoringCase(item) }
+            guard storage.withSpan({ $0.index(of: UInt8(ascii: ","), in: field.value) }) != nil else {
+                return has(field, value: item)
+            }
+            return storage[field.value].split(separator: UInt8(ascii: ",")).contains {
+                $0.trimmed.equalsIgnoringCase(item)
+            }
         }
     }
 
-    /// The fields as HTTP/1.1 lines, without those of the framing.
+    /// The fields as HTTP/1.1 lines, without those of the framing. Neighbours in their usual spelling are one copy.
     func writeLines(into out: inout Bytes) {
-        func isWritten(_ field: Field) -> Bool { field.kind != .contentLength && field.kind != .transferEncoding }
-        out.append(count: fields.reduce(0) { isWritten($1) ? $0 + $1.name.count + $1.value.count + 4 : $0 }) { line in
-            storage.withSpan { bytes in
-                for field in fields where isWritten(field) {
-                    line.put(bytes.extracting(field.name))
-                    line.put(": ")
-                    line.put(bytes.extracting(field.value))
-                    line.put("\r\n")
+        storage.withSpan { bytes in
+            var run = 0..<0
+            for field in fields where field.kind != .contentLength && field.kind != .transferEncoding {
+                let (start, end) = (field.name.lowerBound, field.value.upperBound + 2)
+                let isUsual =
+                    field.value.lowerBound == field.name.upperBound + 2
+                    && bytes[field.name.upperBound + 1].is(" ") && bytes[end - 2] == 13
+                if isUsual, start == run.upperBound {
+                    run = run.lowerBound..<end
+                    continue
                 }
+                out.add(bytes.extracting(run))
+                run = isUsual ? start..<end : 0..<0
+                guard !isUsual else { continue }
+                out.add(bytes.extracting(field.name), ": ", bytes.extracting(field.value), "\r\n")
             }
+            out.add(bytes.extracting(run))
         }
     }
 
@@ -116,100 +140,49 @@ package struct Headers: Sendable {
         fields.reserveCapacity(fields.count + count)
     }
 
-    package mutating func add(_ name: StaticString, _ value: String) {
-        let start = storage.count
-        storage.add(name)
-        storage.add(text: value)
-        finishField(at: start, nameLength: name.utf8CodeUnitCount)
-    }
-
-    package mutating func add(_ name: StaticString, bytes value: ByteSlice) {
-        let start = storage.count
-        storage.add(name)
-        storage += value
-        finishField(at: start, nameLength: name.utf8CodeUnitCount)
-    }
+    package mutating func add(_ name: StaticString, _ value: String) { value.withSpan { add(name, $0) } }
+    package mutating func add(_ name: StaticString, bytes value: ByteSlice) { value.withSpan { add(name, $0) } }
+    mutating func add(_ name: StaticString, _ value: Span<UInt8>) { name.withUTF8Buffer { addLine($0.span, value) } }
 
     /// A name that is not a token is left out.
+    mutating func add(name: Span<UInt8>, value: Span<UInt8>) { if name.isToken { addLine(name, value) } }
+
     package mutating func add(name: ByteSlice, value: ByteSlice) {
-        guard name.isToken else { return }
-        let start = storage.count
-        storage += name
-        storage += value
-        finishField(at: start, nameLength: name.count)
+        name.withSpan { name in value.withSpan { add(name: name, value: $0) } }
     }
 
-    private mutating func finishField(at start: Int, nameLength: Int) {
-        let (name, value) = (start..<start + nameLength, start + nameLength..<storage.count)
-        if !storage.withSpan({ $0.extracting(value).isFieldValue }) {
-            for index in value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
+    private mutating func addLine(_ name: Span<UInt8>, _ value: Span<UInt8>) {
+        let (start, middle) = (storage.count, storage.count + name.count + 2)
+        let field = Field(
+            name: start..<middle - 2, value: middle..<middle + value.count, kind: Kind(name, name: name.indices))
+        storage.add(name, ": ", value, "\r\n")
+        if !value.isFieldValue {
+            for index in field.value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
         }
-        fields.append(Field(name: name, value: value, kind: storage.withSpan { Kind($0, name: name) }))
+        fields.append(field)
     }
 
     package mutating func remove(_ name: StaticString) { removeAll { $0.equalsIgnoringCase(name) } }
 
     package mutating func removeAll(named matches: (Span<UInt8>) -> Bool) {
-        let storage = storage
-        fields.removeAll { field in storage.withSpan { matches($0.extracting(field.name)) } }
+        storage.withSpan { bytes in fields.removeAll { matches(bytes.extracting($0.name)) } }
     }
 
     /// Removes what concerned only the last hop, including whatever `Connection` names. `TE: trailers` stays.
     /// Headers in `keeping` cannot be named away, because a proof may cover them.
     package mutating func removeHopByHop(keeping: StaticString? = nil) {
         var named: Set<Bytes> = []
-        for field in fields where field.kind == .connection && !storage[field.value].equalsIgnoringCase("keep-alive") {
+        for field in fields where field.kind == .connection && !has(field, value: "keep-alive") {
             for item in storage[field.value].split(separator: UInt8(ascii: ",")).map(\.trimmed)
             where keeping.map(item.equalsIgnoringCase) != true {
                 named.insert(item.map(\.lowercased))
             }
         }
-        let (storage, wantsTrailers) = (storage, lists(.te, "trailers"))
-        fields.removeAll { field in
-            switch field.kind {
-            case .other: !named.isEmpty && named.contains(storage[field.name].map(\.lowercased))
-            case .host, .expect: false
-            case .contentLength, .transferEncoding, .connection, .upgrade, .te, .hopByHop: true
-            }
+        let wantsTrailers = lists(.te, "trailers")
+        fields.removeAll { $0.kind != .other && $0.kind != .host && $0.kind != .expect }
+        if !named.isEmpty {
+            fields.removeAll { [storage] in $0.kind == .other && named.contains(storage[$0.name].map(\.lowercased)) }
         }
         if wantsTrailers { add("TE", "trailers") }
-    }
-}
-
-extension UInt8 {
-    var isFieldByte: Bool { self >= 0x20 ? self != 0x7f : self == 0x09 }
-
-    /// RFC 9110's `tchar`, as two masks over ASCII.
-    var isTokenByte: Bool {
-        let mask: UInt64 = self < 64 ? 0x03ff_6cfa_0000_0000 : self < 128 ? 0x57ff_ffff_c7ff_fffe : 0
-        return mask &>> UInt64(self & 63) & 1 == 1
-    }
-}
-
-extension ArraySlice where Element == UInt8 {
-    package var isToken: Bool { !isEmpty && allSatisfy(\.isTokenByte) }
-
-    var isFieldValue: Bool { withUnsafeBufferPointer { $0.span.isFieldValue } }
-
-    /// A path and query: no space, control character or fragment.
-    package var isOriginForm: Bool { first?.is("/") == true && allSatisfy { $0 > 0x20 && $0 != 0x7f && !$0.is("#") } }
-}
-
-extension Span where Element == UInt8 {
-    var isFieldValue: Bool { endOfFieldValue(from: 0) == count }
-
-    /// The first byte that no value may hold. Tokens and proofs are long, so this passes over eight at a time.
-    func endOfFieldValue(from start: Int) -> Int {
-        var index = start
-        let ones: UInt64 = 0x0101_0101_0101_0101
-        while index + 8 <= count {
-            let word = bytes.unsafeLoadUnaligned(fromByteOffset: index, as: UInt64.self)
-            // A borrow reaches a byte's top bit only if some byte is below 0x20, or is 0x7f.
-            let deleted = word ^ (ones &* 0x7f)
-            if ((word &- ones &* 0x20) & ~word | (deleted &- ones) & ~deleted) & (ones &* 0x80) != 0 { break }
-            index += 8
-        }
-        while index < count, self[index].isFieldByte { index += 1 }
-        return index
     }
 }

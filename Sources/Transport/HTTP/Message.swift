@@ -2,6 +2,10 @@ import Primitives
 
 /// A request before its body. Writers take the framing from these members, never from `headers`.
 package struct RequestHead: Sendable {
+    static let maximumMethod: Int = 32
+    /// What an exchange holds while it has no request.
+    static let absent: RequestHead = RequestHead(method: "GET", target: [])
+
     package var method: String
     /// Path and query, exactly as sent.
     package var target: ByteSlice
@@ -17,6 +21,7 @@ package struct RequestHead: Sendable {
     }
 
     package var host: ByteSlice { headers.first(.host) ?? [] }
+    var hasHost: Bool { headers.fields.contains { $0.kind == .host && !$0.value.isEmpty } }
     package var path: ByteSlice { target.prefix { !$0.is("?") } }
     package var expectsContinue: Bool { hasBody && !isHTTP10 && headers.lists(.expect, "100-continue") }
 

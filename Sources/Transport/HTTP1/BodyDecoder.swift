@@ -26,6 +26,12 @@ package struct BodyDecoder {
         request.hasBody ? request.contentLength.map(sized) ?? chunked : sized(0)
     }
 
+    package static func body(of response: ResponseHead) -> BodyDecoder {
+        guard response.hasBody else { return sized(0) }
+        return response.contentLength.map(sized)
+            ?? (response.headers.count(.transferEncoding) > 0 ? chunked : untilClose)
+    }
+
     package static var chunked: BodyDecoder { BodyDecoder(state: .chunkLine) }
     package static var untilClose: BodyDecoder { BodyDecoder(state: .untilClose) }
 
@@ -77,7 +83,7 @@ package struct BodyDecoder {
     }
 
     private static func take(_ count: Int, from input: inout ByteSlice) -> ByteSlice {
-        defer { input = input.dropFirst(count) }
+        defer { input.removeFirst(min(count, input.count)) }
         return input.prefix(count)
     }
 

@@ -27,6 +27,7 @@ class HTTP1Channel: Channel {
     }
 
     final func flush() async throws { try await connection.flush(patience: patience) }
+    final func flushSoon() -> Bool { connection.sendSoon() }
 
     final func abort() {
         connection.send()

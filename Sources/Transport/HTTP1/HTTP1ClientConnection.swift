@@ -29,17 +29,15 @@ final class HTTP1ClientConnection: HTTP1Channel, Call {
 
     func response(until deadline: Deadline) async throws -> ResponseHead? {
         while true {
-            if !connection.input.isEmpty,
-                let (head, body) = try parser.response(from: &connection.input, answering: method)
-            {
-                try adopt(head, body)
+            if !connection.input.isEmpty, let head = try parser.response(from: &connection.input, answering: method) {
+                try adopt(head)
                 return head
             }
             guard try await connection.awaitInput(until: deadline) else { return nil }
         }
     }
 
-    private func adopt(_ head: ResponseHead, _ body: BodyDecoder) throws {
+    private func adopt(_ head: ResponseHead) throws {
         guard head.status != 101 else {
             guard isWebSocket, head.headers.lists(.upgrade, "websocket") else {
                 throw HTTPFault.malformed("the server switched to a protocol that was not asked for")
@@ -47,12 +45,14 @@ final class HTTP1ClientConnection: HTTP1Channel, Call {
             (decoder, writer) = (.untilClose, MessageWriter())
             return
         }
-        decoder = body
+        decoder = .body(of: head)
         keepsAlive = !head.isInterim && !head.isHTTP10 && !head.headers.lists(.connection, "close")
     }
 
+    var bufferedInput: Int { connection.input.count }
+
     func awaitShortBody(length: Int, until deadline: Deadline) async throws {
-        while connection.input.count < length, try await connection.awaitInput(until: deadline) {}
+        while bufferedInput < length, try await connection.awaitInput(until: deadline) {}
     }
 
     func release() {

@@ -2,13 +2,11 @@ import Primitives
 
 /// Serves the requests of one HTTP/1.1 connection in turn, as the exchange for each.
 final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
-    private static let noRequest: RequestHead = RequestHead(method: "GET", target: [])
-
-    private(set) var request: RequestHead = HTTP1ServerConnection.noRequest
+    private(set) var request: RequestHead = .absent
     let peer: IPAddress
     var isSecure: Bool { connection.isSecure }
     var onHangUp: (() -> Void)? {
-        didSet { if onHangUp != nil, connection.endCause != nil { clientClosed() } }
+        didSet { if connection.endCause != nil { clientClosed() } }
     }
 
     private let context: ServerContext
@@ -26,44 +24,59 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         repeat {
             (writer, keepsAlive, patience) = (nil, false, context.limits.sendTimeout)
             do {
-                guard let head = try await nextHead() else { return connection.close() }
-                (request, served) = (head, served + 1)
-                decoder = .body(of: head)
+                guard try await readHead() else { return await finish() }
                 if context.isOverLimit { throw HTTPFault.overloaded }
-                keepsAlive =
-                    head.isHTTP10
-                    ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
                 await context.handler.handle(self)
             } catch let fault as HTTPFault {
                 await context.handler.reject(self, for: fault)
             } catch {
-                return connection.close()
+                return await finish()
             }
-            (onHangUp, request) = (nil, Self.noRequest)
+            onHangUp = nil
+            request = .absent
         } while keepsAlive && writer?.isComplete == true && decoder.isDone
         guard writer?.hasEnded == true else { return abort() }
+        try? await connection.flush(patience: patience)
         await connection.closeGently()
     }
 
-    /// Nil when the connection has been idle for too long.
-    private func nextHead() async throws -> RequestHead? {
+    /// Closes between requests. The last response may still be on its way.
+    private func finish() async {
+        try? await connection.flush(patience: patience)
+        connection.close()
+    }
+
+    /// False when the connection has been idle for too long.
+    private func readHead() async throws -> Bool {
         let (loop, idleSince) = (connection.loop, connection.loop.now)
         isBetweenRequests = true
         while connection.input.isEmpty {
             // While draining, a request that is already on its way is still served.
             let deadline = context.isDraining ? loop.now + .milliseconds(200) : idleSince + context.limits.idleTimeout
-            guard try await connection.awaitInput(until: deadline) else { return nil }
+            guard try await connection.awaitInput(until: deadline) else { return false }
         }
         isBetweenRequests = false
         var parser = HeadParser(limit: context.limits.maximumHeadSize)
         let deadline = loop.now + context.limits.headTimeout
         while true {
-            if let head = try parser.request(from: &connection.input) { return head }
+            if let head = try parser.request(from: &connection.input) {
+                adopt(head)
+                return true
+            }
             guard try await connection.awaitInput(until: deadline) else {
-                if connection.input == [13, 10] { return nil }
+                if connection.input == [13, 10] { return false }
                 throw HTTPFault.tooSlow
             }
         }
+    }
+
+    private func adopt(_ head: consuming RequestHead) {
+        (decoder, served) = (.body(of: head), served + 1)
+        keepsAlive =
+            !context.isOverLimit
+            && (head.isHTTP10
+                ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close"))
+        request = head
     }
 
     func begin(_ head: ResponseHead) {

@@ -12,17 +12,12 @@ package struct HeadParser {
     /// Takes a request head from the front of `input`; nil until all of it is there.
     package mutating func request(from input: inout ByteSlice) throws(HTTPFault) -> RequestHead? {
         guard let block = try block(from: &input) else { return nil }
-        // Some clients send a spare CRLF after a body.
-        let line = block[(block[0] == 13 ? 2 : 0)...].prefix { $0 != 13 }
-        let method = line.prefix(while: \.isTokenByte)
-        let version = line.suffix(9)
-        guard (1...32).contains(method.count), line.count > method.count + 10, line[method.endIndex].is(" "),
-            version.dropLast().elementsEqual(" HTTP/1.".utf8), let minor = version.last, minor.is("1") || minor.is("0")
-        else { throw .malformed("the request line is not METHOD TARGET HTTP/1.1") }
+        guard let line = block.withSpan({ RequestLine($0) }) else {
+            throw .malformed("the request line is not METHOD TARGET HTTP/1.1")
+        }
         var head = RequestHead(
-            method: method.text, target: line[method.endIndex + 1..<version.startIndex],
-            headers: try Self.headers(in: block, after: line.endIndex))
-        head.isHTTP10 = minor.is("0")
+            method: line.method, target: block[line.target], headers: try Self.headers(in: block, after: line.end))
+        head.isHTTP10 = line.isHTTP10
         try head.settleTarget()
         let isChunked = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
         head.contentLength = try head.headers.contentLength()
@@ -30,26 +25,24 @@ package struct HeadParser {
         head.isWebSocket =
             head.headers.lists(.upgrade, "websocket") && head.headers.lists(.connection, "upgrade")
             && head.method == "GET" && !head.hasBody && !head.isHTTP10
-        return head
+        return consume head
     }
 
-    /// Takes a response head from the front of `input`, and says how its body is framed.
-    package mutating func response(
-        from input: inout ByteSlice, answering method: String
-    ) throws(HTTPFault) -> (head: ResponseHead, body: BodyDecoder)? {
+    /// The same for a response head.
+    package mutating func response(from input: inout ByteSlice, answering method: String) throws(HTTPFault)
+        -> ResponseHead?
+    {
         guard let block = try block(from: &input) else { return nil }
-        let line = block.prefix { $0 != 13 }
-        guard line.count >= 12, line.starts(with: "HTTP/1.".utf8), line[7].is("1") || line[7].is("0"), line[8].is(" "),
-            let status = line[9..<12].decimal, status >= 100, line.count == 12 || line[12].is(" "), line.isFieldValue
-        else { throw .malformed("the status line is not HTTP/1.1 STATUS") }
-        var head = ResponseHead(status: status, headers: try Self.headers(in: block, after: line.endIndex))
-        (head.reason, head.isHTTP10) = (line.dropFirst(13), line[7].is("0"))
-        let isChunked = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
+        guard let line = block.withSpan({ StatusLine($0) }) else {
+            throw .malformed("the status line is not HTTP/1.1 STATUS")
+        }
+        var head = ResponseHead(
+            status: line.status, headers: try Self.headers(in: block, after: line.reason.upperBound))
+        (head.reason, head.isHTTP10) = (line.isPlainOK ? nil : block[line.reason], line.isHTTP10)
+        _ = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
         head.contentLength = try head.headers.contentLength()
         head.hasBody = head.allowsBody(answering: method) && head.contentLength != 0
-        let body: BodyDecoder =
-            !head.hasBody ? .sized(0) : isChunked ? .chunked : head.contentLength.map(BodyDecoder.sized) ?? .untilClose
-        return (head, body)
+        return head
     }
 
     /// Takes trailer fields from `input`, which starts at the CRLF that ends the last chunk's line.
@@ -60,15 +53,23 @@ package struct HeadParser {
 
     /// Everything up to and including the first empty line.
     private mutating func block(from input: inout ByteSlice) throws(HTTPFault) -> Bytes? {
-        let (start, stop) = (input.startIndex, input.startIndex + min(input.count, limit))
-        var from = min(start + searched, stop)
-        while let feed = input[from..<stop].indexOf(10) {
-            guard feed > start, input[feed - 1] == 13 else { throw .malformed("a line ends without CR") }
-            if feed >= start + 3, input[feed - 2] == 10 {
-                defer { (input, searched) = (input[(feed + 1)...], 0) }
-                return Bytes(input[...feed])
+        let found: (feed: Int, isSound: Bool)? = input.withSpan { [searched, limit] bytes in
+            let stop = min(bytes.count, limit)
+            var from = min(searched, stop)
+            while let feed = bytes.index(of: 10, in: from..<stop) {
+                guard feed > 0, bytes[feed - 1] == 13 else { return (feed, false) }
+                if feed >= 3, bytes[feed - 2] == 10 { return (feed, true) }
+                from = feed + 1
             }
-            from = feed + 1
+            return nil
+        }
+        if let found {
+            guard found.isSound else { throw .malformed("a line ends without CR") }
+            searched = 0
+            defer { input.removeFirst(found.feed + 1) }
+            // A head that arrived alone keeps its buffer.
+            if found.feed + 1 == input.count { return Bytes(input) }
+            return input.withSpan { Bytes(copying: $0.extracting(first: found.feed + 1)) }
         }
         guard input.count < limit else { throw .headTooLarge }
         searched = input.count
@@ -79,7 +80,7 @@ package struct HeadParser {
     private static func headers(in block: Bytes, after lineEnd: Int) throws(HTTPFault) -> Headers {
         guard block[lineEnd + 1] == 10 else { throw .malformed("a line holds a bare CR") }
         var fields: [Headers.Field] = []
-        fields.reserveCapacity(16)
+        fields.reserveCapacity(12)
         let fault: HTTPFault? = block.withSpan { bytes in
             var start = lineEnd + 2
             while start < bytes.count - 2 {
@@ -91,11 +92,9 @@ package struct HeadParser {
                 guard bytes[lineEnd] == 13, bytes[lineEnd + 1] == 10 else {
                     return .malformed("a header value holds a control character")
                 }
-                var (first, end) = (colon + 1, lineEnd)
-                while first < end, bytes[first].isBlank { first += 1 }
-                while first < end, bytes[end - 1].isBlank { end -= 1 }
+                let value = bytes.withoutBlanks(colon + 1..<lineEnd)
                 fields.append(
-                    Headers.Field(name: start..<colon, value: first..<end, kind: .init(bytes, name: start..<colon)))
+                    Headers.Field(name: start..<colon, value: value, kind: .init(bytes, name: start..<colon)))
                 start = lineEnd + 2
             }
             return nil
@@ -115,8 +114,8 @@ package struct HeadParser {
 
 extension Headers {
     func contentLength() throws(HTTPFault) -> Int? {
-        guard let value = first(.contentLength) else { return nil }
-        guard count(.contentLength) == 1, let length = value.decimal else {
+        guard let field = fields.first(where: { $0.kind == .contentLength }) else { return nil }
+        guard count(.contentLength) == 1, let length = storage.withSpan({ $0.extracting(field.value).decimal }) else {
             throw .malformed("Content-Length must be one number")
         }
         return length
@@ -134,7 +133,6 @@ extension RequestHead {
             target = absolute.target.hasPrefix("/") ? absolute.target.slice : ("/" + absolute.target).slice
         }
         guard target.isOriginForm, method != "CONNECT" else { throw .malformed("the target is not a path and query") }
-        let isHostByte = { (byte: UInt8) in byte.isLetter || byte.isDigit || ".-:_[]".utf8.contains(byte) }
-        guard host.allSatisfy(isHostByte) else { throw .malformed("Host is not a host name") }
+        guard host.allSatisfy(\.isHostByte) else { throw .malformed("Host is not a host name") }
     }
 }

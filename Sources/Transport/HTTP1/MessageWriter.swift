@@ -11,11 +11,11 @@ package struct MessageWriter {
     private var framing: Framing
     private(set) var hasEnded: Bool = false
 
-    package init(_ head: RequestHead, into out: inout Bytes) {
+    package init(_ head: borrowing RequestHead, into out: inout Bytes) {
         out.reserveCapacity(out.count + head.headers.storage.count + head.target.count + 256)
         out.add(text: head.method)
         out.add(" ")
-        out += head.target
+        head.target.withSpan { out.add($0) }
         out.add(" HTTP/1.1\r\n")
         framing = !head.hasBody ? .sized(remaining: 0) : head.contentLength.map(Framing.sized) ?? .chunked
         if head.isWebSocket { out.add("Connection: Upgrade\r\nUpgrade: websocket\r\n") }
@@ -24,12 +24,16 @@ package struct MessageWriter {
     }
 
     /// `connection` is the value for the `Connection` header, if one is needed.
-    package init(_ head: ResponseHead, mayChunk: Bool, connection: StaticString?, into out: inout Bytes) {
-        out.add("HTTP/1.1 ")
-        out.add(decimal: head.status)
-        out.add(" ")
-        if let reason = head.reason { out += reason } else { out.add(Self.reason(for: head.status)) }
-        out.add("\r\n")
+    package init(_ head: borrowing ResponseHead, mayChunk: Bool, connection: StaticString?, into out: inout Bytes) {
+        if head.status == 200, head.reason == nil {
+            out.add("HTTP/1.1 200 OK\r\n")
+        } else {
+            out.add("HTTP/1.1 ")
+            out.add(decimal: head.status)
+            out.add(" ")
+            if let reason = head.reason { out += reason } else { out.add(Self.reason(for: head.status)) }
+            out.add("\r\n")
+        }
         if head.status == 101 {
             framing = .untilClose
             out.add("Connection: Upgrade\r\nUpgrade: websocket\r\n")
@@ -100,7 +104,6 @@ package struct MessageWriter {
     private static func reason(for status: Int) -> StaticString {
         switch status {
         case 100: "Continue"
-        case 200: "OK"
         case 204: "No Content"
         case 400: "Bad Request"
         case 403: "Forbidden"

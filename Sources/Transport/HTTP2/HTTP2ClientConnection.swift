@@ -80,7 +80,7 @@ private final class ClientStream: HTTP2Stream, Call {
         head.hasBody = allowsBody && !endsStream
         hasFinalHead = !head.isInterim
         heads.append(head)
-        if endsStream { receivedEnd(trailers: nil) } else { readable.fire() }
+        if endsStream { receivedEnd(trailers: nil) } else { wakeReader() }
     }
 
     func response(until deadline: Deadline) async throws -> ResponseHead? {

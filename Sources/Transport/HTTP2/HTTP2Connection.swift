@@ -20,6 +20,8 @@ class HTTP2Connection: NGHTTP2Delegate {
     private var resets: (count: Int, since: Deadline) = (0, .longAgo)
     private var continuations: Int = 0
     private var decodedSize: Int = 0
+    /// The stream whose header block is arriving; blocks never interleave.
+    private var receiver: HTTP2Stream?
 
     /// `maximumStreams` is nil for a client.
     init(_ connection: Connection, maximumStreams: Int?, maximumHeadSize: Int) {
@@ -35,7 +37,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         var isSound = true
         while isSound, frames.isAlive, connection.loop.now < idleDeadline {
             isSound = frames.receive(connection.input)
-            connection.input = []
+            connection.input.removeFirst(connection.input.count)
             scheduleSend()
             if isSound, (try? await connection.awaitInput(until: idleDeadline)) == nil { break }
         }
@@ -44,7 +46,7 @@ class HTTP2Connection: NGHTTP2Delegate {
             frames.terminate(code: .none)
             send()
         }
-        isOver = true
+        (isOver, receiver) = (true, nil)
         for id in streams.keys { closed(id, code: NGHTTP2.Code.cancel.rawValue) }
         await connection.closeGently()
     }
@@ -84,16 +86,17 @@ class HTTP2Connection: NGHTTP2Delegate {
         return continuations <= Self.maximumContinuations
     }
 
-    func headersBegan(on stream: Int32) {}
+    func headersBegan(on stream: Int32) { receiver = streams[stream] }
 
     /// A head that is too large gets a refusal. One that HPACK has blown up far beyond that is not worth reading.
-    final func header(name: ByteSlice, value: ByteSlice, on stream: Int32) -> Bool {
+    final func header(name: Span<UInt8>, value: Span<UInt8>) -> Bool {
         decodedSize += name.count + value.count + 4
-        streams[stream]?.block.add(name: name, value: value, limit: maximumHeadSize)
+        receiver?.block.add(name: name, value: value, limit: maximumHeadSize)
         return decodedSize <= maximumHeadSize * 4
     }
 
     final func headersEnded(on stream: Int32, endsStream: Bool) {
+        receiver = nil
         streams[stream]?.receivedBlock(endsStream: endsStream)
     }
     final func data(_ bytes: UnsafeRawBufferPointer, on stream: Int32) { streams[stream]?.received(bytes) }
@@ -103,28 +106,5 @@ class HTTP2Connection: NGHTTP2Delegate {
 
     final func outgoing(on stream: Int32, limit: Int) -> (bytes: ByteSlice, isLast: Bool, trailers: Headers?)? {
         streams[stream]?.takeOutgoing(limit: limit)
-    }
-}
-
-/// The fields of one HEADERS frame and its continuations.
-struct HeaderBlock {
-    private(set) var headers: Headers = Headers()
-    private(set) var method: ByteSlice = []
-    private(set) var path: ByteSlice = []
-    private(set) var authority: ByteSlice?
-    private(set) var status: Int?
-    private(set) var isTooLarge: Bool = false
-    private var size: Int = 0
-
-    mutating func add(name: ByteSlice, value: ByteSlice, limit: Int) {
-        if size == 0 { headers.reserve(bytes: 512, fields: 16) }
-        size += name.count + value.count + 4
-        isTooLarge = size > limit || headers.fields.count >= Headers.maximumCount
-        guard !isTooLarge else { return }
-        guard name.first?.is(":") == true else { return headers.add(name: name, value: value.trimmed) }
-        if name.equalsIgnoringCase(":method") { method = value }
-        if name.equalsIgnoringCase(":path") { path = value }
-        if name.equalsIgnoringCase(":authority") { authority = value }
-        if name.equalsIgnoringCase(":status") { status = value.decimal }
     }
 }

@@ -27,8 +27,10 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     }
 
     override func headersBegan(on stream: Int32) {
-        guard streams[stream] == nil else { return }
-        streams[stream] = ServerStream(id: stream, of: self, patience: context.limits.sendTimeout)
+        if streams[stream] == nil {
+            streams[stream] = ServerStream(id: stream, of: self, patience: context.limits.sendTimeout)
+        }
+        super.headersBegan(on: stream)
     }
 
     fileprivate func handle(_ stream: ServerStream, fault: HTTPFault?) {
@@ -64,7 +66,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 }
 
 private final class ServerStream: HTTP2Stream, Exchange {
-    private(set) var request: RequestHead = RequestHead(method: "GET", target: [])
+    private(set) var request: RequestHead = .absent
     var onHangUp: (() -> Void)? {
         didSet { if onHangUp != nil, closeCode != nil { onHangUp.take()?() } }
     }
@@ -94,15 +96,14 @@ private final class ServerStream: HTTP2Stream, Exchange {
     }
 
     private func readHead(endsStream: Bool) throws(HTTPFault) {
-        let (isTooLarge, authority, isMethod) = (block.isTooLarge, block.authority, block.method.isToken)
-        request = RequestHead(method: block.method.prefix(33).text, target: block.path, headers: block.headers)
+        let (isTooLarge, hasTwoHosts) = (block.isTooLarge, block.hasTwoHosts)
+        request = RequestHead(method: block.method, target: block.path[...], headers: block.headers)
         block = HeaderBlock()
         guard !isTooLarge else { throw .headTooLarge }
-        guard isMethod, request.method.utf8.count <= 32 else { throw .malformed("the method is not a token") }
-        if let authority, request.headers.count(.host) == 0 { request.headers.add("host", bytes: authority) }
-        guard authority ?? request.host == request.host else { throw .malformed("Host differs from :authority") }
+        guard !request.method.isEmpty else { throw .malformed("the method is not a token") }
+        guard !hasTwoHosts else { throw .malformed("Host differs from :authority") }
         // HTTP/2 splits cookies; HTTP/1.1 allows one header.
-        if case let cookies = request.headers.values("cookie"), cookies.count > 1 {
+        if request.headers.count("cookie") > 1, case let cookies = request.headers.values("cookie") {
             request.headers.remove("cookie")
             request.headers.add("cookie", bytes: ByteSlice(cookies.joined(separator: "; ".utf8)))
         }
@@ -124,7 +125,7 @@ private final class ServerStream: HTTP2Stream, Exchange {
         }
     }
 
-    func interruptRead() { readable.fire() }
+    func interruptRead() { wakeReader() }
 
     override func closed(code: UInt32) {
         super.closed(code: code)

@@ -11,9 +11,10 @@ class HTTP2Stream: Channel {
     final private(set) var hasSentEnd: Bool = false
     /// The code with which the stream closed; nil while it is open.
     final private(set) var closeCode: UInt32?
-    final private(set) lazy var readable: Signal = Signal(on: owner.connection.loop)
 
-    private lazy var writable: Signal = Signal(on: owner.connection.loop)
+    /// Made at the first wait, which most streams never have to read.
+    private var readable: Signal?
+    private let writable: Signal
     private var input: Bytes = []
     private var inputTrailers: Headers?
     private var output: ByteSlice = []
@@ -21,9 +22,12 @@ class HTTP2Stream: Channel {
 
     init(id: Int32, of owner: HTTP2Connection, patience: TimeSpan) {
         (self.id, self.owner, self.patience) = (id, owner, patience)
+        writable = Signal(on: owner.connection.loop)
     }
 
     final var bufferedInput: Int { input.count }
+
+    final func wakeReader() { readable?.fire() }
 
     // MARK: From the connection
 
@@ -35,12 +39,12 @@ class HTTP2Stream: Channel {
 
     final func received(_ bytes: UnsafeRawBufferPointer) {
         input.append(contentsOf: bytes)
-        readable.fire()
+        wakeReader()
     }
 
     final func receivedEnd(trailers: Headers?) {
         (hasReceivedEnd, inputTrailers) = (true, trailers)
-        readable.fire()
+        wakeReader()
     }
 
     final func takeOutgoing(limit: Int) -> (bytes: ByteSlice, isLast: Bool, trailers: Headers?)? {
@@ -58,7 +62,7 @@ class HTTP2Stream: Channel {
 
     func closed(code: UInt32) {
         closeCode = closeCode ?? code
-        readable.fire()
+        wakeReader()
         writable.fire()
     }
 
@@ -76,7 +80,9 @@ class HTTP2Stream: Channel {
 
     final func awaitBody(until deadline: Deadline) async throws -> Bool {
         guard closeCode == nil else { throw SocketError.closed }
-        return await readable.wait(until: deadline)
+        let signal = readable ?? Signal(on: owner.connection.loop)
+        readable = signal
+        return await signal.wait(until: deadline)
     }
 
     final func write(_ bytes: ByteSlice) {
@@ -95,6 +101,9 @@ class HTTP2Stream: Channel {
             guard await writable.wait(until: owner.connection.loop.now + patience) else { throw SocketError.timedOut }
         }
     }
+
+    /// Flow control decides when frames may leave.
+    final func flushSoon() -> Bool { false }
 
     final func abort() { reset(code: .internalError) }
 

@@ -7,7 +7,7 @@ protocol NGHTTP2Delegate: AnyObject {
     func frameBegan(_ type: NGHTTP2.FrameType) -> Bool
     func headersBegan(on stream: Int32)
     /// Returns false to end the connection.
-    func header(name: ByteSlice, value: ByteSlice, on stream: Int32) -> Bool
+    func header(name: Span<UInt8>, value: Span<UInt8>) -> Bool
     func headersEnded(on stream: Int32, endsStream: Bool)
     func data(_ bytes: UnsafeRawBufferPointer, on stream: Int32)
     func dataEnded(on stream: Int32)
@@ -147,13 +147,11 @@ final class NGHTTP2 {
             return 0
         }
         nghttp2_session_callbacks_set_on_header_callback(table) {
-            _, frame, name, nameCount, value, valueCount, _, user in
-            var both = Bytes()
-            both.reserveCapacity(nameCount + valueCount)
-            both.append(contentsOf: UnsafeBufferPointer(start: name, count: nameCount))
-            both.append(contentsOf: UnsafeBufferPointer(start: value, count: valueCount))
-            let goesOn = NGHTTP2.delegate(user).header(
-                name: both[..<nameCount], value: both[nameCount...], on: frame?.pointee.hd.stream_id ?? 0)
+            _, _, name, nameCount, value, valueCount, _, user in
+            let (name, value) = (
+                UnsafeBufferPointer(start: name, count: nameCount), UnsafeBufferPointer(start: value, count: valueCount)
+            )
+            let goesOn = NGHTTP2.delegate(user).header(name: name.span, value: value.span)
             return goesOn ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE.rawValue
         }
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(table) { session, _, stream, data, count, user in
@@ -213,12 +211,15 @@ final class NGHTTP2 {
         fileprivate func withList(_ submit: (UnsafePointer<nghttp2_nv>?, Int) -> Int32) -> Int32 {
             storage.withUnsafeBufferPointer { bytes in
                 let base = UnsafeMutablePointer(mutating: bytes.baseAddress)
-                let list = ranges.map {
-                    nghttp2_nv(
-                        name: base?.advanced(by: $0.name.lowerBound), value: base?.advanced(by: $0.value.lowerBound),
-                        namelen: $0.name.count, valuelen: $0.value.count, flags: 0)
+                return withUnsafeTemporaryAllocation(of: nghttp2_nv.self, capacity: ranges.count) { list in
+                    for (index, field) in ranges.enumerated() {
+                        list[index] = nghttp2_nv(
+                            name: base?.advanced(by: field.name.lowerBound),
+                            value: base?.advanced(by: field.value.lowerBound), namelen: field.name.count,
+                            valuelen: field.value.count, flags: 0)
+                    }
+                    return submit(list.baseAddress, list.count)
                 }
-                return submit(list, list.count)
             }
         }
     }

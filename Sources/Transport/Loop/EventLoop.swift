@@ -7,6 +7,9 @@ import Synchronization
 ///
 /// A task started here stays here, so the objects that it uses need no locks. Loops last as long as the process.
 package final class EventLoop: TaskExecutor, @unchecked Sendable {
+    /// In microseconds.
+    private static let longestTurn: Int = 1000
+
     let handle: UnsafeMutablePointer<uv_loop_t> = .allocate(capacity: 1)
     /// Every socket of this loop reads into this, and copies out at once.
     let readBuffer: UnsafeMutableBufferPointer<CChar> = .allocate(capacity: 65536)
@@ -17,9 +20,12 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private let alarm: UnsafeMutablePointer<uv_timer_t> = .allocate(capacity: 1)
     private var alarmTime: Deadline = .never
     private let fromOtherThreads: Mutex<[UnownedJob]> = Mutex([])
-    private var ready: [UnownedJob] = []
-    private var running: [UnownedJob] = []
+    private let backlog: UnsafeMutablePointer<uv_idle_t> = .allocate(capacity: 1)
+    private var behindSince: Deadline?
+    private let jobs: JobQueue = JobQueue()
     private var endOfTurn: [() -> Void] = []
+    private var senders: [Connection] = []
+    private let spareTasks: TaskPool = TaskPool()
 
     private static let threadKey: pthread_key_t = {
         shim_ignore_write_signals()
@@ -33,6 +39,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         else { throw OperatorError("cannot start an event loop; raise the limit on open files") }
         uv_prepare_init(handle, beforePoll)
         uv_timer_init(handle, alarm)
+        uv_idle_init(handle, backlog)
         let this = Unmanaged.passRetained(self).toOpaque()
         (wakeUp.pointee.data, beforePoll.pointee.data, alarm.pointee.data) = (this, this, this)
         uv_prepare_start(beforePoll) { owner($0, as: EventLoop.self).turn() }
@@ -54,10 +61,13 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     /// The loop's time at the start of this turn.
     package var now: Deadline { Deadline(milliseconds: Int(uv_now(handle))) }
 
+    /// It has had more to do than it could for a while, so a missed deadline may be its own fault.
+    package var isSwamped: Bool { behindSince.map { now - $0 > .milliseconds(250) } ?? false }
+
     package func enqueue(_ job: consuming ExecutorJob) {
         let job = UnownedJob(job)
         if isCurrent {
-            ready.append(job)
+            jobs.add(job)
         } else {
             fromOtherThreads.withLock { $0.append(job) }
             uv_async_send(wakeUp)
@@ -67,8 +77,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     /// Starts a task on this loop, from this loop.
     package func spawn(_ body: @escaping () async -> Void) {
         assert(isCurrent)
-        let bound = LoopBound(body, on: self)
-        Task.detached(executorPreference: self) { await bound.value() }
+        spareTasks.run(body, on: self)
     }
 
     /// Runs `body` on this loop, from anywhere, and waits for its result.
@@ -76,28 +85,41 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         try await Task.detached(executorPreference: self) { try await body() }.value
     }
 
-    /// Runs `body` once all ready tasks have had their turn, which is the moment to send what they queued.
+    /// Runs `body` at the end of this turn, which is the moment to send what its tasks queued.
     package func atEndOfTurn(_ body: @escaping () -> Void) { endOfTurn.append(body) }
+
+    func sendAtEndOfTurn(_ connection: Connection) { senders.append(connection) }
 
     package func sleep(_ span: TimeSpan) async { _ = await Signal(on: self).wait(until: now + span) }
 
     private func collect() {
-        fromOtherThreads.withLock { jobs in
-            ready += jobs
-            jobs.removeAll(keepingCapacity: true)
+        fromOtherThreads.withLock { arrived in
+            for job in arrived { jobs.add(job) }
+            arrived.removeAll(keepingCapacity: true)
         }
     }
 
+    private var hasWork: Bool { !jobs.isEmpty || !endOfTurn.isEmpty || !senders.isEmpty }
+
+    /// Runs ready tasks, and sends what they queued. A long backlog is worked off over many turns, so that sockets
+    /// and timers are served meanwhile.
     private func turn() {
-        while !ready.isEmpty || !endOfTurn.isEmpty {
-            if ready.isEmpty {
-                let hooks = endOfTurn
-                endOfTurn = []
-                for hook in hooks { hook() }
-            }
-            swap(&ready, &running)
-            for job in running { job.runSynchronously(on: asUnownedTaskExecutor()) }
-            running.removeAll(keepingCapacity: true)
+        let end = monotonicMicroseconds() + Self.longestTurn
+        var isInTime = true
+        while isInTime, hasWork {
+            isInTime = jobs.run(on: asUnownedTaskExecutor(), until: end)
+            for connection in senders { connection.sendDue() }
+            senders.removeAll(keepingCapacity: true)
+            let hooks = endOfTurn
+            endOfTurn = []
+            for hook in hooks { hook() }
+        }
+        if hasWork {
+            // An idle handle keeps libuv from blocking.
+            uv_idle_start(backlog) { _ in }
+            behindSince = behindSince ?? now
+        } else if behindSince.take() != nil {
+            uv_idle_stop(backlog)
         }
         // An alarm that is set too early only rings for nothing, so it is rarely moved.
         guard let next = timers.earliest, next < alarmTime else { return }
@@ -110,41 +132,6 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         alarmTime = .never
         while let signal = timers.first(dueAt: now) { signal.resume(inTime: false) }
     }
-}
-
-/// A value that belongs to one loop, in a wrapper that other threads may hold.
-package struct LoopBound<Value>: @unchecked Sendable {
-    package let loop: EventLoop
-    private let stored: Value
-
-    package init(_ value: Value, on loop: EventLoop) { (stored, self.loop) = (value, loop) }
-
-    /// The value, for code that is already on its loop.
-    package var value: Value {
-        assert(loop.isCurrent)
-        return stored
-    }
-
-    package func use<Result: Sendable>(_ body: @escaping @Sendable (Value) async throws -> Result) async throws
-        -> Result
-    {
-        loop.isCurrent ? try await body(value) : try await loop.run { try await body(value) }
-    }
-}
-
-/// The Swift object behind a libuv handle or request, whose first member is its `data` pointer.
-func owner<Owner: AnyObject>(_ handle: UnsafeRawPointer?, as type: Owner.Type) -> Owner {
-    Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self)).takeUnretainedValue()
-}
-
-/// Closes a handle that retains its owner, then frees the handle and releases the owner.
-func closeAndRelease(_ handle: UnsafeMutableRawPointer) {
-    uv_close(handle.assumingMemoryBound(to: uv_handle_t.self), releaseHandle)
-}
-
-let releaseHandle: uv_close_cb = { handle in
-    if let data = handle?.pointee.data { Unmanaged<AnyObject>.fromOpaque(data).release() }
-    handle?.deallocate()
 }
 
 extension EventLoop {

@@ -5,6 +5,7 @@ package final class Connection: SocketDelegate {
     /// Reading stops while this much is unread, which is what slows a fast sender down.
     private static let inputLimit: Int = 64 << 10
 
+    private static let smallOutput: Int = 8 << 10
     /// An empty literal would allocate.
     private static let nothing: ByteSlice = []
 
@@ -24,6 +25,7 @@ package final class Connection: SocketDelegate {
     private let writable: Signal
     private var writeFailure: SocketError?
     private var tls: TLSSession?
+    private var isSendDue: Bool = false
 
     private init(on loop: EventLoop) {
         (self.loop, socket) = (loop, TCPSocket(on: loop))
@@ -133,9 +135,23 @@ package final class Connection: SocketDelegate {
     /// Sends `output` without waiting. A failure shows in the next `flush`.
     package func send() {
         guard !output.isEmpty else { return }
-        transmit(tls?.encrypt(output) ?? output)
+        if let tls { transmit(tls.encrypt(output)) } else { transmit(output) }
         // An idle connection keeps only a small buffer.
         output.removeAll(keepingCapacity: output.capacity <= 2048)
+    }
+
+    /// Leaves a little `output` for the end of the loop's turn. Writes that leave together wake their readers less
+    /// often. False if the peer is behind or gone, which calls for `flush`.
+    func sendSoon() -> Bool {
+        guard output.count <= Self.smallOutput, writeFailure == nil, socket.queuedBytes == 0 else { return false }
+        if !isSendDue { loop.sendAtEndOfTurn(self) }
+        isSendDue = true
+        return true
+    }
+
+    func sendDue() {
+        isSendDue = false
+        send()
     }
 
     /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.

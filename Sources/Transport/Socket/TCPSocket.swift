@@ -79,10 +79,11 @@ final class TCPSocket {
     func write(_ bytes: Bytes) throws {
         guard !isClosed else { throw SocketError.closed }
         try bytes.withUnsafeBytes { all in
-            var buffer = Self.buffer(UnsafeMutableRawPointer(mutating: all.baseAddress), all.count)
-            let result = uv_try_write(stream, &buffer, 1)
-            guard result >= 0 || result == UV_EAGAIN.rawValue else { throw SocketError(code: result) }
-            if result < all.count { try queue(UnsafeRawBufferPointer(rebasing: all[Int(max(result, 0))...])) }
+            // `send` skips the file layer that libuv's `write` passes through. A failure shows again in the queue.
+            var descriptor: uv_os_fd_t = -1
+            uv_fileno(UnsafeRawPointer(handle).assumingMemoryBound(to: uv_handle_t.self), &descriptor)
+            let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, all.baseAddress, all.count, 0))
+            if sent < all.count { try queue(UnsafeRawBufferPointer(rebasing: all[sent...])) }
         }
     }
 

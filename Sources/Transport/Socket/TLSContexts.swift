@@ -43,7 +43,7 @@ package final class TLSServer: Sendable {
 
     /// One set for the process, so that a session resumes on any loop and after a reload.
     private static let ticketKeys: Bytes = .random(80)
-    private static let protocols: StaticString = "\u{2}h2\u{8}http/1.1"
+    private static let protocols: StaticString = "\u{2}h2\u{8}http/1.1\u{8}http/1.0"
 
     package init(_ first: TLSIdentity, others: [TLSIdentity] = []) throws {
         contexts = try ([first] + others).map { try TLSContext(method: TLS_server_method(), identity: $0) }
@@ -70,7 +70,10 @@ package final class TLSServer: Sendable {
         guard count > 0,
             SSL_select_next_proto(&match, length, ours.utf8Start, UInt32(ours.utf8CodeUnitCount), offered, count)
                 == OPENSSL_NPN_NEGOTIATED
-        else { return SSL_TLSEXT_ERR_NOACK }
+        else {
+            // RFC 7301: a client that means to speak something else must not be taken for one that speaks HTTP.
+            return SSL_TLSEXT_ERR_ALERT_FATAL
+        }
         chosen?.pointee = UnsafePointer(match)
         return SSL_TLSEXT_ERR_OK
     }

@@ -18,6 +18,7 @@ package final class Relay {
     var mayResend: Bool = true
 
     private let upstream: Upstream
+    private unowned(unsafe) let loop: EventLoop
     private let only: Backend?
     private var call: (any Call)?
     private var lastActivity: Deadline = .longAgo
@@ -36,10 +37,8 @@ package final class Relay {
     }
 
     init(to upstream: Upstream, timeout: TimeSpan, only: Backend?) {
-        (self.upstream, self.timeout, self.only) = (upstream, timeout, only)
+        (self.upstream, self.timeout, self.only, loop) = (upstream, timeout, only, upstream.loop)
     }
-
-    private var loop: EventLoop { upstream.loop }
 
     // MARK: The request
 
@@ -86,7 +85,7 @@ package final class Relay {
         _ head: RequestHead, body: Body, authority: @autoclosure () -> String, for client: (any Exchange)?
     ) async throws -> ResponseHead {
         guard let call, !isCancelled else { throw SocketError.closed }
-        if head.host.isEmpty {
+        if !head.hasHost {
             var named = head
             named.headers.remove("host")
             named.headers.add("Host", authority())
@@ -99,7 +98,11 @@ package final class Relay {
             if !bytes.isEmpty { call.write(bytes[...]) }
             call.end(trailers: nil)
             // A server may answer, and stop reading, before a long body is all sent.
-            if bytes.count > Self.shortBody { startUpload(to: call, from: nil) } else { try? await call.flush() }
+            if bytes.count > Self.shortBody {
+                startUpload(to: call, from: nil)
+            } else if !call.flushSoon() {
+                try? await call.flush()
+            }
         case .streamed(let source):
             startUpload(to: call, from: source)
         }
@@ -109,7 +112,9 @@ package final class Relay {
             response.headers.removeHopByHop()
             guard response.isInterim else {
                 // Waiting a moment lets a server that dies after its head be replaced by another.
-                if response.hasBody, let length = response.contentLength, length <= Self.shortBody {
+                if response.hasBody, let length = response.contentLength, length <= Self.shortBody,
+                    call.bufferedInput < length
+                {
                     try await call.awaitShortBody(length: length, until: loop.now + .milliseconds(20))
                 }
                 return response
@@ -183,7 +188,7 @@ package final class Relay {
                     trailers = kept
                 }
                 sink.end(trailers: trailers)
-                return try await flush(sink)
+                return sink.flushSoon() ? () : try await flush(sink)
             }
             // More may arrive during a flush, so the source is polled again before any wait.
             if needsFlush {

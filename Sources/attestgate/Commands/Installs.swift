@@ -116,6 +116,10 @@ extension Command {
                 }
                 return say(isJSON ? history.serialized : table(installs + reports))
             }
+            // An app that has left the policy may still have installs, so this is no error.
+            if let app = arguments["app"], !desk.appNames.contains(app) {
+                complain("warning: the policy has no app named \(app); it has \(desk.appNames.joined(separator: ", "))")
+            }
             let columns = [
                 ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 0),
             ]

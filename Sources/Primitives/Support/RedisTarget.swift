@@ -1,0 +1,13 @@
+/// Which Redis to use, and as whom. The policy reads it, and the store connects to it.
+package struct RedisTarget: Equatable, Sendable {
+    /// One server, any nodes of a Cluster, or with `sentinelName` the Sentinels.
+    package var seeds: [Endpoint]
+    package var sentinelName: String?
+    package var sentinelPassword: String?
+    package var username: String?
+    package var password: String?
+    package var database: Int = 0
+    package var keyPrefix: String = "attestgate:"
+
+    package init(seeds: [Endpoint] = []) { self.seeds = seeds }
+}

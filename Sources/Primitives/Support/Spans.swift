@@ -1,0 +1,103 @@
+import CPOSIX
+
+// Looking at bytes without the reference counting that a slice costs.
+
+extension Span where Element == UInt8 {
+    /// Whether `literal` stands at `offset`, in any case.
+    @inlinable package func holds(_ literal: StaticString, at offset: Int) -> Bool {
+        let (expected, length) = (literal.utf8Start, literal.utf8CodeUnitCount)
+        guard offset >= 0, count - offset >= length else { return false }
+        for index in 0..<length {
+            let (byte, wanted) = (self[offset + index], expected[index])
+            if byte != wanted, byte ^ wanted != 0x20 || !wanted.isLetter { return false }
+        }
+        return true
+    }
+
+    @inlinable package func equalsIgnoringCase(_ literal: StaticString) -> Bool {
+        count == literal.utf8CodeUnitCount && holds(literal, at: 0)
+    }
+
+    package func starts(withText literal: StaticString) -> Bool {
+        let length = literal.utf8CodeUnitCount
+        return count >= length
+            && withUnsafeBytes { $0.baseAddress.map { memcmp($0, literal.utf8Start, length) } ?? 0 } == 0
+    }
+
+    /// A plain decimal number of at most 18 digits, without sign or space.
+    package var decimal: Int? {
+        guard (1...18).contains(count), indices.allSatisfy({ self[$0].isDigit }) else { return nil }
+        return indices.reduce(0) { $0 * 10 + Int(self[$1] - UInt8(ascii: "0")) }
+    }
+
+    package var text: String { withUnsafeBufferPointer { String(decoding: $0, as: UTF8.self) } }
+
+    /// `range` without leading and trailing spaces and tabs.
+    @inlinable package func withoutBlanks(_ range: Range<Int>) -> Range<Int> {
+        var (start, end) = (range.lowerBound, range.upperBound)
+        while start < end, self[start].isBlank { start += 1 }
+        while start < end, self[end - 1].isBlank { end -= 1 }
+        return start..<end
+    }
+
+    /// The first byte below 0x20, or 0x7f; `count` if there is none.
+    package func firstControl(from start: Int) -> Int {
+        start + extracting(start..<count).withUnsafeBufferPointer { shim_first_control($0.baseAddress, $0.count) }
+    }
+
+    /// By way of `memchr`, which is many times quicker than a loop on long lines.
+    package func index(of byte: UInt8, in range: Range<Int>) -> Int? {
+        extracting(range).withUnsafeBytes { buffer in
+            guard let base = buffer.baseAddress, let found = memchr(base, Int32(byte), buffer.count) else { return nil }
+            return range.lowerBound + (UnsafeRawPointer(found) - base)
+        }
+    }
+}
+
+extension Array where Element == UInt8 {
+    package init(copying bytes: Span<UInt8>) { self = bytes.withUnsafeBufferPointer(Bytes.init) }
+
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        withUnsafeBufferPointer { body($0.span) }
+    }
+
+    @inlinable package mutating func add(_ bytes: Span<UInt8>) {
+        bytes.withUnsafeBufferPointer { append(contentsOf: $0) }
+    }
+}
+
+extension Array where Element == UInt8 {
+    /// Appends four pieces for the price of one, by joining them on the stack first.
+    package mutating func add(_ first: Span<UInt8>, _ between: StaticString, _ second: Span<UInt8>, _ end: StaticString)
+    {
+        let count = first.count + between.utf8CodeUnitCount + second.count + end.utf8CodeUnitCount
+        withUnsafeTemporaryAllocation(of: UInt8.self, capacity: count) { line in
+            var used = 0
+            func put(_ piece: UnsafeBufferPointer<UInt8>) { used = line[used...].initialize(fromContentsOf: piece) }
+            first.withUnsafeBufferPointer(put)
+            between.withUTF8Buffer(put)
+            second.withUnsafeBufferPointer(put)
+            end.withUTF8Buffer(put)
+            append(contentsOf: UnsafeBufferPointer(line))
+        }
+    }
+}
+
+extension ArraySlice where Element == UInt8 {
+    /// The span counts from zero, wherever the slice starts.
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        withUnsafeBufferPointer { body($0.span) }
+    }
+
+    package func indexOf(_ byte: UInt8) -> Int? {
+        withSpan { $0.index(of: byte, in: $0.indices) }.map { $0 + startIndex }
+    }
+
+    package func starts(withText literal: StaticString) -> Bool { withSpan { $0.starts(withText: literal) } }
+}
+
+extension String {
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        utf8.withContiguousStorageIfAvailable { body($0.span) } ?? Bytes(utf8).withSpan(body)
+    }
+}

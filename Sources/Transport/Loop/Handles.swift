@@ -1,0 +1,16 @@
+import CUV
+
+/// The Swift object behind a libuv handle or request, whose first member is its `data` pointer.
+func owner<Owner: AnyObject>(_ handle: UnsafeRawPointer?, as type: Owner.Type) -> Owner {
+    Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self)).takeUnretainedValue()
+}
+
+/// Closes a handle that retains its owner, then frees the handle and releases the owner.
+func closeAndRelease(_ handle: UnsafeMutableRawPointer) {
+    uv_close(handle.assumingMemoryBound(to: uv_handle_t.self), releaseHandle)
+}
+
+let releaseHandle: uv_close_cb = { handle in
+    if let data = handle?.pointee.data { Unmanaged<AnyObject>.fromOpaque(data).release() }
+    handle?.deallocate()
+}
