@@ -230,3 +230,18 @@ def test_without_an_admin_listener_sigterm_waits_for_nothing_but_work(stack):
         assert idle.get(f"http://127.0.0.1:{port}/public/a").ok
         process.signal(signal.SIGTERM)
         assert process.child.wait(20) == 0
+
+
+def test_a_tls_client_that_offers_another_protocol_is_refused(stack):
+    certificate, key = stack.certificate("front")
+    gateway = stack.gateway(9, tls={"certificate": str(certificate), "key": str(key)})
+
+    def negotiate(*offered):
+        context = ssl.create_default_context(cafile=certificate)
+        context.set_alpn_protocols(offered)
+        with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
+            return context.wrap_socket(connection, server_hostname="127.0.0.1").selected_alpn_protocol()
+
+    assert [negotiate("ftp", "h2"), negotiate("http/1.0"), negotiate()] == ["h2", "http/1.0", None]
+    with pytest.raises(ssl.SSLError, match="(?i)application.protocol"):
+        negotiate("ftp")

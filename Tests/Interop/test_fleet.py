@@ -9,12 +9,20 @@ import yaml
 
 from harness import compose
 from harness.faults import run_faults
-from harness.processes import BINARY, ROOT, run
+from harness.processes import BINARY, ROOT, free_port, run
 
 
 @pytest.mark.parametrize("topology, faults", [("single", 5), ("sentinel", 7), ("cluster", 7)])
 def test_each_kind_of_fault_once(topology, faults):
     assert run_faults(topology, faults, seed=1) == []
+
+
+def test_a_sentinel_that_knows_no_primary_is_passed_over(stack):
+    primary, ports = stack.redis(), [free_port(), free_port()]
+    for port, duty in zip(ports, ["", f"sentinel monitor main 127.0.0.1 {primary.port} 1"], strict=True):
+        stack.start("redis-sentinel", stack.write(f"{port}.conf", f"port {port}\nbind 127.0.0.1\n{duty}\n"), port=port)
+    gateway = stack.gateway(9, store={"url": [f"redis://127.0.0.1:{port}" for port in ports], "sentinel": "main"})
+    assert stack.phone(gateway.port).token
 
 
 def test_compose_accepts_the_file(need):

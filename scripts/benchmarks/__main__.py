@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import chart, peers, resources
+from . import chart, limits, peers, resources
 from .rig import Figures, Rig
 
 
@@ -33,6 +33,7 @@ def main() -> int:
     parts: dict[str, Callable[[Rig], Figures]] = {"peers": lambda rig: peers.measure(rig, options.rounds)}
     for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "active", "soak"):
         parts[part] = getattr(resources, part)
+    parts |= {"limits": limits.limits, "growth": limits.growth}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
     parser.add_argument("--rounds", type=int, default=5)
@@ -48,9 +49,10 @@ def main() -> int:
         with Rig(options.seconds) as rig:
             figures = parts[name](rig)
         if name == "peers":
-            holds = show_peers(figures)
+            holds &= show_peers(figures)
         else:
             print(name, json.dumps(figures), flush=True)
+            holds &= figures.get("holds", True)
         if options.json:
             earlier = json.loads(options.json.read_text()) if options.json.exists() else {}
             options.json.write_text(json.dumps(earlier | {name: figures}, indent=1) + "\n")

@@ -68,9 +68,11 @@ class Phone:
         body = {"platform": "debug", "credential": credential} if credential else {"install_id": self.install_id}
         return Request("POST", target, {"DPoP": self.proof("POST", target, nonce=challenge)}, json.dumps(body).encode())
 
+    def challenge(self, port: int, purpose: str) -> Reply:
+        return Request("POST", "/attest/v1/challenge", body=json.dumps({"purpose": purpose}).encode()).send(port)
+
     def obtain_token(self, port: int, credential: str | None = None) -> Reply:
-        purpose = json.dumps({"purpose": "enroll" if credential else "session"}).encode()
-        reply = Request("POST", "/attest/v1/challenge", body=purpose).send(port)
+        reply = self.challenge(port, "enroll" if credential else "session")
         if reply.status == 200:
             self.last_challenge = reply.json["challenge"]
             reply = self.token_request(self.last_challenge, credential).send(port)

@@ -1,0 +1,30 @@
+"""HTTP/2 frames written by hand, for what no client library would send."""
+
+DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, CONTINUATION = 0, 1, 3, 4, 6, 7, 9
+END_STREAM, END_HEADERS = 1, 4
+
+
+def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
+    return len(payload).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + payload
+
+
+PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0)
+
+
+def text(value: str) -> bytes:
+    """An HPACK string without Huffman coding."""
+    if len(value) < 127:
+        return bytes([len(value)]) + value.encode()
+    length, rest = bytearray([127]), len(value) - 127
+    while rest >= 128:
+        length.append(rest % 128 + 128)
+        rest //= 128
+    return bytes([*length, rest]) + value.encode()
+
+
+def block(fields: dict[str, str]) -> bytes:
+    return b"".join(b"\0" + text(name.lower()) + text(value) for name, value in fields.items())
+
+
+def head(method: str, target: str, host: str = "a", headers: dict[str, str] | None = None) -> bytes:
+    return block({":method": method, ":scheme": "http", ":authority": host, ":path": target} | (headers or {}))
