@@ -483,6 +483,19 @@ struct SignedRequestTests {
         }
     }
 
+    @Test func aSessionIDEnrolsOnce() async throws {
+        try await withGateway {
+            $0.apple = ["signed_requests: true"]
+        } test: { rig in
+            let session = try await rig.client.send(Request("POST", "/apple/attest-init")).json
+            let attestation = try rig.iPhone().iPhone.attest(clientDataHash: session["nonce"].string!.sha256)
+            let request = Request(
+                post: "/apple/attest", .of(["sessionId": session["sessionId"], "attestation": attestation.base64]))
+            let outcomes = try await [rig.outcome(request), rig.outcome(request)]
+            #expect(outcomes == ["200", "challenge_invalid"])
+        }
+    }
+
     @Test func aRequestFromBeforeCountersWereLostCannotBeReplayed() async throws {
         try await withGateway {
             ($0.store, $0.apple) = (.redis, ["signed_requests: true"])

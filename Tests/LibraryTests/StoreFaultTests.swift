@@ -163,6 +163,20 @@ struct SQLiteFaultTests {
         await second.close()
     }
 
+    @Test func aCommandWritesOnlyInItsTurn() async throws {
+        let scratch = try Scratch()
+        let path = scratch.path + "/s.db"
+        let gateway = try SQLiteStore(path: path, role: .gateway) { .now }
+        let failure = try File(sharing: path + ".lock").inTurn(within: .zero) {
+            #expect(throws: StoreUnavailable.self) {
+                try SQLiteStore(path: path, role: .tool(creating: false)) { .now }
+            }
+        }
+        #expect(failure??.description.contains("the other program") == true)
+        #expect(try await gateway.countUp("n", limit: 9, ttl: .hours(1)) == 1)
+        await gateway.close()
+    }
+
     @Test func aDamagedForeignOrNewerFileIsRefusedAndLeftAlone() async throws {
         let python = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
         for (script, expected) in [

@@ -116,6 +116,30 @@ struct VerifierTests {
         #expect(verdict.accountActivity == "UNUSUAL" && verdict.locationSpoofingRisk == ["LOW_RISK_DEVICE"])
     }
 
+    @Test func anIntermediateMustBeAnAuthority() throws {
+        let object = try CBOR(decoding: SimulatedIPhone(simulation).attest(clientDataHash: hash))
+        // The genuine intermediate's name and key, certified as an end entity.
+        let demoted = try simulation.appleRoot.certify(
+            simulation.appleIntermediate.key.publicDER, .init(name: "Simulated apple-intermediate"))
+        let statement = CBOR.of([
+            "x5c": .array([object["attStmt"]!["x5c"]!.array![0], .bytes(demoted.der)]),
+            "receipt": object["attStmt"]?["receipt"],
+        ])
+        let changed = CBOR.of(["fmt": object["fmt"], "attStmt": statement, "authData": object["authData"]])
+        #expect(throws: AppAttestRejection.untrustedChain("a certificate has the wrong CA flag")) {
+            try apple.verify(changed.encoded, clientDataHash: hash, appIDs: [Simulation.appID], at: .now)
+        }
+    }
+
+    @Test func anAssertionMustRaiseTheStoredCounter() throws {
+        let phone = try SimulatedIPhone(simulation)
+        #expect(throws: AppAttestRejection.counterNotIncreasing(stored: 1, seen: 1)) {
+            try AssertionVerifier.verify(
+                phone.assert(clientDataHash: hash), clientDataHash: hash, publicKey: phone.attestKey.p256!,
+                appIDs: [Simulation.appID], storedCounter: 1)
+        }
+    }
+
     @Test func aReceiptJustPastItsLimitIsRefused() {
         #expect(throws: AppAttestRejection.receiptInvalid("it is too large")) {
             try apple.receipts.verify(

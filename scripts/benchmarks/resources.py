@@ -75,15 +75,12 @@ def streaming(rig: Rig) -> Figures:
 
 
 def latency(rig: Rig) -> Figures:
-    """At half of what each scenario reaches flat out, beside the same rate sent straight to the upstream."""
+    """At half of what each scenario reaches flat out, beside the same requests sent straight to the upstream."""
     gateway, figures = rig.measured(), {}
     for scenario in ("none", "signed"):
         rate = rig.load(gateway.port, scenario)["per_second"] // 2
         pairs = [
-            [
-                rig.load(port, name, rate=rate)["latency_ms"]
-                for port, name in [(gateway.port, scenario), (rig.upstream, "none")]
-            ]
+[rig.load(port, scenario, rate=rate)["latency_ms"] for port in (gateway.port, rig.upstream)]
             for _ in range(3)
         ]
         added = {name: summary([through[name] - direct[name] for through, direct in pairs]) for name in ("p50", "p99")}

@@ -140,16 +140,19 @@ def first_failure(name: str, suites: str) -> str | None:
         errors="replace",
         process_group=0,
     ) as tests:
-        failed = None
+        running, failed = "", None
         for line in tests.stdout or []:
-            if failed := failed or re.search(r"Test (\w+).* recorded an issue", line):
-                # Once the test is over, it has stopped its servers.
-                if re.search(r"failed after", line):
-                    os.killpg(tests.pid, signal.SIGKILL)
-                    return failed[1]
-    if tests.returncode:
+            if started := re.search(r"Test (\w+)\(.* started", line):
+                running = started[1]
+            elif failed and re.search(r"Test \w+\(.* (failed|passed) after", line):
+                # The test has stopped its servers by now.
+                os.killpg(tests.pid, signal.SIGKILL)
+                break
+            elif "recorded an issue" in line:
+                failed = running
+    if tests.returncode and not failed:
         raise RuntimeError(f"the tests of {name or 'the unchanged code'} ended with {tests.returncode}")
-    return None
+    return failed
 
 
 def main() -> int:

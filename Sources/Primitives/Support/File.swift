@@ -44,7 +44,21 @@ package final class File: Sendable {
         return shim_lock_file(file.descriptor) == 0 ? file : nil
     }
 
+    /// An existing file, for `inTurn`.
+    package convenience init(sharing path: String) throws { try self.init(path, flags: O_RDWR, mode: 0, verb: "open") }
+
     deinit { close(descriptor) }
+
+    /// Runs `body` while nobody else does so with this file. Nil if the turn did not come in time.
+    package func inTurn<Value>(within patience: TimeSpan, _ body: () throws -> Value) rethrows -> Value? {
+        let deadline = monotonicMicroseconds() + patience.milliseconds * 1000
+        while shim_set_turn(descriptor, 1) != 0 {
+            guard monotonicMicroseconds() < deadline else { return nil }
+            usleep(200)
+        }
+        defer { shim_set_turn(descriptor, 0) }
+        return try body()
+    }
 
     package var isTerminal: Bool { isatty(descriptor) == 1 }
 

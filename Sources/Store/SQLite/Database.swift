@@ -44,7 +44,11 @@ final class Database: @unchecked Sendable {
         }
     }
 
+    private static let patience: TimeSpan = .milliseconds(1500)
+
     let path: String
+    /// The gateway's lock file, once there is one.
+    private var turns: File?
     private var handle: OpaquePointer?
     private var statements: [String: OpaquePointer] = [:]
 
@@ -52,7 +56,7 @@ final class Database: @unchecked Sendable {
         self.path = path
         let flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (creating ? SQLITE_OPEN_CREATE : 0)
         try check(sqlite3_open_v2(path, &handle, flags, nil))
-        sqlite3_busy_timeout(handle, 1500)
+        sqlite3_busy_timeout(handle, Int32(Self.patience.milliseconds))
         if sqlite3_db_readonly(handle, "main") == 1 { try check(SQLITE_READONLY) }
     }
 
@@ -62,6 +66,15 @@ final class Database: @unchecked Sendable {
         for statement in statements.values { sqlite3_finalize(statement) }
         sqlite3_close(handle)
         (statements, handle) = ([:], nil)
+    }
+
+    /// Before SQLite 3.51.3, one process's commit can be lost during another's checkpoint, which SQLite's own locks
+    /// allow. Checkpoints happen inside commits, so a gateway and commands take turns at those.
+    func inWritersTurn<Value>(_ body: () throws -> Value) throws -> Value {
+        if turns == nil { turns = try? File(sharing: path + ".lock") }
+        guard let turns else { return try body() }
+        guard let value = try turns.inTurn(within: Self.patience, body) else { throw failure(SQLITE_BUSY) }
+        return value
     }
 
     /// Runs statements that take no values and are not worth keeping.
@@ -102,8 +115,9 @@ final class Database: @unchecked Sendable {
         return statement
     }
 
-    private func check(_ status: Int32) throws {
-        guard status != SQLITE_OK else { return }
+    private func check(_ status: Int32) throws { if status != SQLITE_OK { throw failure(status) } }
+
+    private func failure(_ status: Int32) -> StoreUnavailable {
         let fix =
             switch status & 0xff {
             case SQLITE_FULL, SQLITE_IOERR: "free space on its disk, or check the disk"
@@ -114,7 +128,7 @@ final class Database: @unchecked Sendable {
             default: "restore it from a backup if this persists"
             }
         let cause = String(cString: sqlite3_errcode(handle) == status ? sqlite3_errmsg(handle) : sqlite3_errstr(status))
-        throw StoreUnavailable(
+        return StoreUnavailable(
             "cannot use the store \(path): \(cause); \(fix)", isOverload: status & 0xff == SQLITE_FULL)
     }
 }

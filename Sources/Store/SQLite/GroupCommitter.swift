@@ -60,14 +60,17 @@ final class GroupCommitter: Sendable {
 
     private static func commit(_ operations: [Operation], to database: Database, at now: Timestamp) {
         let need = operations.map(\.need).max() ?? .read
-        do {
+        func transact() throws -> [() -> Void] {
             if need == .durableWrite { try database.execute("PRAGMA synchronous = FULL") }
             try database.change(need == .read ? "BEGIN" : "BEGIN IMMEDIATE")
             let acknowledgements = try operations.map { try $0.run(database) }
             // Each write pays for the removal of two expired rows, so the file cannot outgrow its sweeping.
             if need != .read { try database.sweep(at: now, limit: operations.count * 2) }
             try database.change("COMMIT")
-            for acknowledge in acknowledgements { acknowledge() }
+            return acknowledgements
+        }
+        do {
+            for acknowledge in try need == .read ? transact() : database.inWritersTurn(transact) { acknowledge() }
         } catch {
             try? database.execute("ROLLBACK")
             for operation in operations { operation.fail(error) }

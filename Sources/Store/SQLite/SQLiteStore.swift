@@ -31,7 +31,7 @@ package final class SQLiteStore: Store, Sendable {
             throw StoreUnavailable("there is no store at \(path); `attestgate serve` makes it")
         }
         let database = try Database(path: path, creating: true)
-        current = try database.prepare(startingEpoch: held != nil)
+        current = try database.inWritersTurn { try database.prepare(startingEpoch: held != nil) }
         try database.execute("PRAGMA synchronous = NORMAL")
         (committer, self.clock) = (try GroupCommitter(database, clock: clock), clock)
         lock = Mutex(held)

@@ -54,3 +54,14 @@ static inline size_t shim_first_control(const unsigned char *bytes, size_t count
     while (index < count && bytes[index] >= 0x20 && bytes[index] != 0x7f) index++;
     return index;
 }
+
+// A lock that belongs to this opening of the file, and is independent of `flock`.
+static inline int shim_set_turn(int descriptor, int is_taken) {
+    struct flock lock = {.l_type = is_taken ? F_WRLCK : F_UNLCK, .l_whence = SEEK_SET, .l_len = 1};
+#ifdef __linux__
+    // F_OFD_SETLK, which glibc names only under _GNU_SOURCE.
+    return fcntl(descriptor, 37, &lock);
+#else
+    return fcntl(descriptor, F_OFD_SETLK, &lock);
+#endif
+}
