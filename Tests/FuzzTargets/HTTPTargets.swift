@@ -93,8 +93,8 @@ private struct Transcript {
         switch kind {
         case .requests:
             guard var head = try parser.request(from: &input) else { return false }
-            head.headers.removeHopByHop()
             if head.headers.count("host") == 0 { head.headers.add("Host", "upstream") }
+            head.headers.removeHopByHop()
             let start = "\(head.method) \(head.isWebSocket) ".bytes + head.target
             let writer = MessageWriter(head, into: &written)
             open = (Message(start: start, fields: Self.describe(head.headers)), .body(of: head), writer, written)

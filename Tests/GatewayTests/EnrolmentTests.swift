@@ -184,6 +184,20 @@ struct EnrolmentTests {
         }
     }
 
+    @Test func aRequestHashAtEnrolmentIsCheckedToo() async throws {
+        try await withGateway { rig in
+            let (app, challenge) = (try rig.iPhone(), try await rig.iPhone().challenge("enroll"))
+            let request = try await app.enrolment(challenge: challenge)
+            let right = ("POST\n/attest/v1/enroll\n\n".bytes + request.body).sha256
+            var outcomes: [String] = []
+            for hash in [right.sha256, right] {
+                outcomes.append(
+                    try await rig.outcome(app.prove(request, .of(["nonce": challenge, "rh": hash.base64URL]))))
+            }
+            #expect(outcomes == ["request_mismatch", "200"])
+        }
+    }
+
     @Test func evidenceCannotBeMovedToAnotherSessionKey() async throws {
         try await withGateway { rig in
             let (victim, thief) = (try rig.iPhone(), try rig.iPhone())

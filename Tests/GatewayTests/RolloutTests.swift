@@ -270,6 +270,47 @@ struct GrantTests {
         Request(method, target, headers: [("X-Attest-Grant", grant.json["grant"].string ?? "")], body: body)
     }
 
+    /// A request holds the configuration that it began with, so one that is never freed shows here.
+    @Test func noKindOfRequestOutlivesItsAnswer() async throws {
+        try await withGateway {
+            ($0.routes, $0.apple) = (routes, ["signed_requests: true"])
+        } test: { rig in
+            weak var used: Configuration?
+            await rig.gateway.reload {
+                let loaded = try Configuration(path: rig.writePolicy(), makingKey: false)
+                used = loaded
+                return loaded
+            }
+            let (app, signer) = (try await rig.android().enroll(), try rig.iPhone())
+            try await signer.enrollForSignedRequests()
+            var requests = [upload(try await grant(app)), try signer.assert(get("/a"), at: rig.clock.now)]
+            for level in SimulatedApp.Level.allCases { requests.append(try await app.sign(get("/a"), level)) }
+            for request in requests { _ = try await rig.client.send(request) }
+            #expect(rig.arrivals.items.count == 4 && used != nil)
+            try await rig.reload()
+            try await eventually("the old configuration to be freed") { used == nil }
+        }
+    }
+
+    @Test func aGrantWhoseUsesWereLostIsNotUsedAgain() async throws {
+        try await withGateway {
+            ($0.store, $0.routes) = (.redis, routes)
+        } test: { rig in
+            let request = upload(try await grant(rig.iPhone().enroll(), "/up/a?v=1", .of(["uses": 1])))
+            try await rig.redis?.cli("save")
+            #expect(try await rig.outcome(request) == "200")
+            rig.clock.advance(.seconds(1))
+            try await rig.redis?.kill()
+            try await rig.redis?.start()
+            var why = ""
+            try await eventually("the store") {
+                why = try await rig.why(request)
+                return !why.hasPrefix("store_unavailable")
+            }
+            #expect(why == "grant_invalid epoch")
+        }
+    }
+
     @Test(arguments: StoreKind.allCases) func aGrantPassesLaterForItsOwnRequestAndUses(store: StoreKind) async throws {
         try await withGateway {
             ($0.store, $0.routes) = (store, routes)

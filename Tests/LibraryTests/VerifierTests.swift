@@ -147,6 +147,15 @@ struct VerifierTests {
         }
     }
 
+    @Test func aChainWithAnyListedCertificateIsRefused() throws {
+        let chain = try SimulatedAndroid(simulation).chain(challenge: hash)
+        for serial in chain.map(\.serialNumber) {
+            #expect(throws: KeyAttestationRejection.revoked(serial: serial)) {
+                try google.verify(chain.map(\.der), revoked: RevocationList(serials: [serial]), at: .now)
+            }
+        }
+    }
+
     @Test func serialsAreComparedAsHexWhateverTheirSpelling() throws {
         let list = try RevocationList(
             json: "{\"entries\":{\"0A1\":{\"status\":\"SUSPENDED\"},\"16\":{\"status\":\"REVOKED\"}}}".bytes)

@@ -134,6 +134,8 @@ package final class Rig: @unchecked Sendable {
         for child in children { _ = try? await child.end(by: 9) }
         for server in servers { await server.shutDown() }
         try? await redis?.kill()
+        // A test's `edit` may hold the rig.
+        setup = Setup()
     }
 
     // MARK: Phones

@@ -97,7 +97,7 @@ MUTANTS = [
     Mutant("epoch/proof", "RedisStore", "let expected, expected != epoch.id", "!OUT, IT", FAULTS),
     Mutant("epoch/challenge", "RedisStore", "issuedIn == epoch.id", suites=FAULTS),
     Mutant("epoch/witness", "RedisLink", "check.holds(reply)", suites=FAULTS),
-    Mutant("epoch/sqlite", "SQLiteStore", "epoch ?? current.id == current.id", suites=FAULTS),
+    Mutant("epoch/sqlite", "SQLiteStore", "epoch ?? current.id == current.id", suites=STORES),
     Mutant("epoch/counters", "SignedRequests", "time < lostAt", UNLESS, SIGNALS),
     Mutant("epoch/grant", "Grants", "guard grant.issued >=", "guard OUT || grant.issued >=", "GrantTests"),
     Mutant("revocation/install", "Standing", "let time = record.revokedAt", "!OUT, IT"),

@@ -106,8 +106,9 @@ extension Worker {
             let install = try await standingInstall(grant.installID).install
             if install.credential != nil { _ = try DebugAdapter(visit: visit).renewalWithoutEvidence(of: install) }
             let subject = try await classify(install, withoutPlay: grant.isWithoutPlay, visit)
+            // The visit will hold this closure, so the closure must not hold the visit.
+            let (uses, remaining) = (min(grant.uses, caps.maxUses), grant.expires - visit.now)
             return Identity(subject: subject, level: .token, token: try statement(of: subject, visit)) { [self] in
-                let (uses, remaining) = (min(grant.uses, caps.maxUses), grant.expires - visit.now)
                 guard try await store.countUp(name + ":uses", limit: uses, ttl: remaining + .minutes(1)) != nil else {
                     throw Refusal(.grantInvalid, "used_up", "expected at most \(uses) uses")
                 }
