@@ -21,12 +21,14 @@ struct CommandTests {
         }
     }
 
-    @Test func aMissingDirectoryAndAnUnknownAppAreWarnedOf() async throws {
+    @Test func likelySlipsAreWarnedOf() async throws {
         try await withGateway { rig in
             let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", rig.writePolicy())
             #expect(listed.status == 0 && listed.errors.contains("no app named shpo; it has shop"))
             rig.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
+            rig.setup.routes = "- {path: /**, mode: 5%}"
             let checked = try await attestgate("check", "--policy", rig.writePolicy())
+            #expect(checked.errors.contains("set `trusted_proxies`"))
             #expect(checked.status == 0 && checked.errors.contains("absent/ does not exist"))
         }
     }

@@ -2,11 +2,13 @@
 
 import base64
 import hashlib
+import os
 import re
 import resource
 import socket
 import threading
 import time
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from harness.phone import Request
 from harness.processes import BINARY, Process, free_port, run, wait_for
 
-from .rig import Figures, Rig, summary
+from .rig import CORES, Figures, Rig, summary
 
 
 def idle(rig: Rig) -> Figures:
@@ -76,16 +78,30 @@ def streaming(rig: Rig) -> Figures:
 
 def latency(rig: Rig) -> Figures:
     """At half of what each scenario reaches flat out, beside the same requests sent straight to the upstream."""
-    gateway, figures = rig.measured(), {}
+    gateway = rig.measured()
+    figures: Figures = {}
     for scenario in ("none", "signed"):
         rate = rig.load(gateway.port, scenario)["per_second"] // 2
         pairs = [
-[rig.load(port, scenario, rate=rate)["latency_ms"] for port in (gateway.port, rig.upstream)]
+            [rig.load(port, scenario, rate=rate)["latency_ms"] for port in (gateway.port, rig.upstream)]
             for _ in range(3)
         ]
-        added = {name: summary([through[name] - direct[name] for through, direct in pairs]) for name in ("p50", "p99")}
+        added = {
+            name: summary([through[name] - direct[name] for through, direct in pairs]) for name in ("p50", "p90", "p99")
+        }
         figures[scenario] = {"rate": rate, "added_ms": added}
-    return figures
+    with ProcessPoolExecutor(len(CORES)) as pool:
+        return figures | {"machine_stalled_percent": max(pool.map(stalled_percent, CORES))}
+
+
+def stalled_percent(core: int) -> float:
+    """How much of its time a bare loop loses in gaps of over a millisecond. From 1% on, those gaps are the p99."""
+    os.sched_setaffinity(0, {core})
+    start = last = time.monotonic()
+    lost = 0.0
+    while (now := time.monotonic()) < start + 5:
+        lost, last = lost + (now - last if now - last > 0.001 else 0), now
+    return round(lost / 5 * 100, 1)
 
 
 def workers(rig: Rig) -> Figures:

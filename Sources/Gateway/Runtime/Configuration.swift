@@ -108,6 +108,13 @@ package final class Configuration: Sendable {
                 "the debug credential \($0.name) of \(app.name) has expired"
             }
         }
+        if policy.trustedProxies.isEmpty, policy.certificates.isEmpty, policy.forwardAuth.isEmpty,
+            policy.routes.all.contains(where: { $0.demands.mode.hasSuffix("%") })
+        {
+            found.append(
+                "a percentage goes by client address, so behind a load balancer it is all or nothing; set `trusted_proxies`"
+            )
+        }
         if let admin = policy.admin, admin.token == nil, !admin.listen.isLoopback {
             found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
         }

@@ -61,6 +61,8 @@ extension Command {
             \(platforms.map { "    " + $0 }.joined(separator: "\n"))
 
             routes:
+              # Health checks, webhooks and web pages cannot attest. Give each a route like this before you enforce:
+              # - {path: /health, proof: none}
               # No request is refused for its proof, and the dashboard shows which ones enforcing would refuse.
               # When that figure is small enough, go to `mode: 10%`, and then to `mode: enforce`.
               - path: /**

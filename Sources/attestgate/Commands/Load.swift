@@ -32,7 +32,9 @@ extension Command {
         let report = try await loop.run {
             let run = LoadRun(plan, client: client, on: loop, makeDevice: makeDevice)
             do { try await run.prepare() } catch {
-                throw OperatorError("the fleet cannot enrol at \(url.origin): \(error)")
+                throw OperatorError(
+                    "the fleet cannot enrol at \(url.origin): \(error); the gateway's log says why. Simulated phones "
+                        + "need `apps` and `vendors` as they stand in the simulation's policy.yaml")
             }
             complain("Sending \(plan.scenario.rawValue) to \(url.origin) for \(plan.duration).")
             var progress = Progress()
