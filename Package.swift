@@ -12,6 +12,13 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
     .target(name: name, dependencies: dependencies, swiftSettings: settings)
 }
 
+// A target is rebuilt only when a dependency that it names has changed, and stale code misreads a changed type.
+// So each one names every Swift module beneath it.
+let libraries: [Target.Dependency] = [
+    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Transport",
+]
+let product: [Target.Dependency] = libraries + ["Gateway", "Simulator"]
+
 let package = Package(
     name: "attestgate",
     platforms: [.macOS(.v15), .iOS(.v16)],
@@ -43,27 +50,30 @@ let package = Package(
         module("Policy", ["Primitives", "CYAML"]),
         .target(
             name: "Gateway",
-            dependencies: ["AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Transport", "CCurl"],
+            dependencies: libraries + ["CCurl"],
             resources: ["html", "css", "js"].map { .embedInCode("Admin/Dashboard/dashboard.\($0)") },
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Transport"]),
         .executableTarget(
-            name: "attestgate", dependencies: ["Gateway", "Simulator", "CPOSIX"], swiftSettings: settings),
+            name: "attestgate", dependencies: product + ["CPOSIX"], swiftSettings: settings),
 
         .target(
-            name: "TestSupport", dependencies: ["Gateway", "Simulator"], path: "Tests/TestSupport",
+            name: "TestSupport", dependencies: product, path: "Tests/TestSupport",
             swiftSettings: settings),
         .target(
-            name: "FuzzTargets", dependencies: ["Gateway", "Simulator"], path: "Tests/FuzzTargets",
+            name: "FuzzTargets", dependencies: product, path: "Tests/FuzzTargets",
             swiftSettings: settings),
-        .testTarget(name: "ClientTests", dependencies: ["AttestGateClient", "TestSupport"], swiftSettings: settings),
-        .testTarget(name: "LibraryTests", dependencies: ["TestSupport", "FuzzTargets"], swiftSettings: settings),
-        .testTarget(name: "GatewayTests", dependencies: ["TestSupport"], swiftSettings: settings),
+        .testTarget(
+            name: "ClientTests", dependencies: product + ["AttestGateClient", "TestSupport"], swiftSettings: settings),
+        .testTarget(
+            name: "LibraryTests", dependencies: product + ["TestSupport", "FuzzTargets"], swiftSettings: settings),
+        .testTarget(name: "GatewayTests", dependencies: product + ["TestSupport"], swiftSettings: settings),
     ]
 )
 
 // It links only with libFuzzer, which scripts/fuzz asks for.
 if Context.environment["ATTESTGATE_FUZZ"] != nil {
     package.targets.append(
-        .executableTarget(name: "Fuzzer", dependencies: ["FuzzTargets"], path: "Tests/Fuzzer", swiftSettings: settings))
+        .executableTarget(
+            name: "Fuzzer", dependencies: product + ["FuzzTargets"], path: "Tests/Fuzzer", swiftSettings: settings))
 }
