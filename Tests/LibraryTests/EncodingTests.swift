@@ -11,6 +11,23 @@ struct EncodingTests {
         #expect(["f", "fo", "foo"].map(\.base64) == ["Zg==", "Zm8=", "Zm9v"])
     }
 
+    @Test func onlyLettersMatchInAnotherCase() {
+        let literals: [StaticString] = [
+            "te", "x-1@[`{", "upgrades", "a1@[`{-z_", "keep-alive", "x-attest-install", "proxy-authorization",
+        ]
+        for literal in literals {
+            let text = "\(literal)"
+            for place in text.bytes.indices {
+                let matching = (0...UInt8.max).filter { byte in
+                    var changed = text.bytes
+                    changed[place] = byte
+                    return changed.slice.equalsIgnoringCase(literal)
+                }
+                #expect(Set(matching) == [text.bytes[place], text.uppercased().bytes[place]])
+            }
+        }
+    }
+
     @Test(arguments: [
         "", "{", "[1,]", "{\"a\":1,\"a\":2}", "01", "1e", "\"\\ud800\"", "\"\n\"", "nul", "{} x", "1e999", "'a'",
     ])

@@ -81,7 +81,7 @@ class Rig(Stack):
         flags = [f"--{name}={value}" for name, value in (usual | options).items()]
         where = ["--simulation", self.simulation, "--url", f"http://127.0.0.1:{port}"]
         generator = self.start(*BESIDE, BINARY, "load", *where, "--scenario", scenario, "--json", *flags)
-        wait_for("the fleet", lambda: generator.output, seconds=900, pause=0.001)
+        wait_for("the fleet", lambda: generator.output or generator.child.poll() is not None, seconds=900, pause=0.001)
         started()
         if generator.child.wait():
             raise RuntimeError(generator.output[-2000:])

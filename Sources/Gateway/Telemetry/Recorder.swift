@@ -119,7 +119,7 @@ extension Worker {
         if visit.heldBytes > 0 { services.heldBodies.giveBack(visit.heldBytes) }
         if let reason = visit.unavailability { noteUnavailable(reason, visit) }
         recorder.record(visit)
-        compareWithCandidate(visit)
+        if visit.configuration.candidate != nil { compareWithCandidate(visit) }
     }
 
     func count(_ metric: Metric, _ labels: String...) { recorder.tally.add(metric, labels) }

@@ -66,6 +66,9 @@ extension Array where Element == UInt8 {
 }
 
 extension ArraySlice where Element == UInt8 {
+    /// An empty literal would allocate.
+    @inlinable package static var nothing: ByteSlice { Bytes()[...] }
+
     package var decimal: Int? { withSpan { $0.decimal } }
 
     /// Without leading and trailing spaces and tabs.

@@ -4,14 +4,10 @@ import CPOSIX
 
 extension Span where Element == UInt8 {
     /// Whether `literal` stands at `offset`, in any case.
-    @inlinable package func holds(_ literal: StaticString, at offset: Int) -> Bool {
+    @usableFromInline package func holds(_ literal: StaticString, at offset: Int) -> Bool {
         let (expected, length) = (literal.utf8Start, literal.utf8CodeUnitCount)
         guard offset >= 0, count - offset >= length else { return false }
-        for index in 0..<length {
-            let (byte, wanted) = (self[offset + index], expected[index])
-            if byte != wanted, byte ^ wanted != 0x20 || !wanted.isLetter { return false }
-        }
-        return true
+        return withUnsafeBufferPointer { shim_same_letters($0.baseAddress?.advanced(by: offset), expected, length) }
     }
 
     @inlinable package func equalsIgnoringCase(_ literal: StaticString) -> Bool {
@@ -64,21 +60,22 @@ extension Array where Element == UInt8 {
     @inlinable package mutating func add(_ bytes: Span<UInt8>) {
         bytes.withUnsafeBufferPointer { append(contentsOf: $0) }
     }
-}
 
-extension Array where Element == UInt8 {
-    /// Appends four pieces for the price of one, by joining them on the stack first.
-    package mutating func add(_ first: Span<UInt8>, _ between: StaticString, _ second: Span<UInt8>, _ end: StaticString)
+    /// Writes `name: value` and a line break over the bytes from `start` on, which must exist.
+    @inlinable @inline(__always) package mutating func overwrite(from start: Int, name: Span<UInt8>, value: Span<UInt8>)
     {
-        let count = first.count + between.utf8CodeUnitCount + second.count + end.utf8CodeUnitCount
-        withUnsafeTemporaryAllocation(of: UInt8.self, capacity: count) { line in
-            var used = 0
-            func put(_ piece: UnsafeBufferPointer<UInt8>) { used = line[used...].initialize(fromContentsOf: piece) }
-            first.withUnsafeBufferPointer(put)
-            between.withUTF8Buffer(put)
-            second.withUnsafeBufferPointer(put)
-            end.withUTF8Buffer(put)
-            append(contentsOf: UnsafeBufferPointer(line))
+        precondition(start >= 0 && count - start >= name.count + value.count + 4)
+        withUnsafeMutableBufferPointer { line in
+            var next = start
+            func put(_ piece: UnsafeBufferPointer<UInt8>) {
+                guard let from = piece.baseAddress, let to = line.baseAddress else { return }
+                (to + next).update(from: from, count: piece.count)
+                next &+= piece.count
+            }
+            name.withUnsafeBufferPointer(put)
+            (": " as StaticString).withUTF8Buffer(put)
+            value.withUnsafeBufferPointer(put)
+            ("\r\n" as StaticString).withUTF8Buffer(put)
         }
     }
 }

@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,17 +44,41 @@ static inline void shim_raise_descriptor_limit(void) {
 // Tokens and proofs are long, and Swift does not turn this into vector instructions.
 static inline size_t shim_first_control(const unsigned char *bytes, size_t count) {
     typedef unsigned char block __attribute__((vector_size(16)));
+    typedef bool marks __attribute__((ext_vector_type(16)));
     size_t index = 0;
-    for (; index + sizeof(block) <= count; index += sizeof(block)) {
-        block next;
-        unsigned long long found[2];
-        memcpy(&next, bytes + index, sizeof(next));
-        next = (block)((next < 0x20) | (next == 0x7f));
-        memcpy(found, &next, sizeof(found));
-        if (found[0] | found[1]) break;
+    if (count < sizeof(block)) {
+        while (index < count && bytes[index] >= 0x20 && bytes[index] != 0x7f) index++;
+        return index;
     }
-    while (index < count && bytes[index] >= 0x20 && bytes[index] != 0x7f) index++;
-    return index;
+    // The last block overlaps the one before it.
+    for (size_t last = count - sizeof(block);; index = index + sizeof(block) < last ? index + sizeof(block) : last) {
+        block next;
+        memcpy(&next, bytes + index, sizeof(next));
+        uint16_t found = __builtin_bit_cast(uint16_t, __builtin_convertvector((next < 0x20) | (next == 0x7f), marks));
+        if (found) return index + __builtin_ctz(found);
+        if (index == last) return count;
+    }
+}
+
+// Whether `bytes` spell the ASCII text `expected` in any case, eight at a time.
+static inline bool shim_same_letters(const unsigned char *bytes, const unsigned char *expected, size_t count) {
+    typedef unsigned char word __attribute__((vector_size(8)));
+    if (count < sizeof(word)) {
+        for (size_t index = 0; index < count; index++) {
+            unsigned char is_letter = (unsigned char)((expected[index] | 0x20) - 'a') < 26;
+            if ((bytes[index] ^ expected[index]) & ~(is_letter * 0x20)) return false;
+        }
+        return true;
+    }
+    // The last word overlaps the one before it.
+    for (size_t index = 0, last = count - sizeof(word);; index += sizeof(word)) {
+        word seen, wanted;
+        memcpy(&seen, bytes + (index < last ? index : last), sizeof(word));
+        memcpy(&wanted, expected + (index < last ? index : last), sizeof(word));
+        word case_bits = (word)((word)((wanted | 0x20) - 'a') < 26) & 0x20;
+        if ((uint64_t)((seen ^ wanted) & ~case_bits)) return false;
+        if (index >= last) return true;
+    }
 }
 
 // A lock that belongs to this opening of the file, and is independent of `flock`.

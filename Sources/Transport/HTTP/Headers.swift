@@ -8,8 +8,9 @@ package struct Headers: Sendable {
         /// Meant for one hop and otherwise ignored.
         case hopByHop
 
-        init(_ bytes: Span<UInt8>, name: Range<Int>) {
+        @inline(__always) init(_ bytes: Span<UInt8>, name: Range<Int>) {
             switch name.count {
+            case _ where bytes[name.lowerBound].lowercased.is("x"): self = .other
             case 2 where bytes.holds("te", at: name.lowerBound): self = .te
             case 4 where bytes.holds("host", at: name.lowerBound): self = .host
             case 6 where bytes.holds("expect", at: name.lowerBound): self = .expect
@@ -24,32 +25,41 @@ package struct Headers: Sendable {
             default: self = .other
             }
         }
+
+        var isForOneHop: Bool { self != .other && self != .host && self != .expect }
     }
 
     struct Field {
         /// Short numbers, so that a request's fields share a few cache lines.
-        private let bounds: (name: Range<Int32>, value: Range<Int32>)
+        private let starts: (name: UInt32, value: UInt32)
+        private let counts: (name: UInt32, value: UInt32)
         let kind: Kind
 
-        init(name: Range<Int>, value: Range<Int>, kind: Kind) {
-            bounds = (
-                Int32(name.lowerBound)..<Int32(name.upperBound), Int32(value.lowerBound)..<Int32(value.upperBound)
-            )
+        @inline(__always) init(name: Range<Int>, value: Range<Int>, kind: Kind) {
+            starts = (UInt32(name.lowerBound), UInt32(value.lowerBound))
+            counts = (UInt32(name.count), UInt32(value.count))
             self.kind = kind
         }
 
-        var name: Range<Int> { Int(bounds.name.lowerBound)..<Int(bounds.name.upperBound) }
-        var value: Range<Int> { Int(bounds.value.lowerBound)..<Int(bounds.value.upperBound) }
+        var name: Range<Int> { Int(starts.name)..<Int(starts.name) + Int(counts.name) }
+        var value: Range<Int> { Int(starts.value)..<Int(starts.value) + Int(counts.value) }
     }
 
     package static let maximumCount: Int = 256
 
-    private(set) var storage: Bytes = []
+    /// The lines take the first `length` bytes. The rest is room for more, whatever it holds.
+    private var storage: Bytes = []
+    private(set) var length: Int = 0
     private(set) var fields: [Field] = []
 
     package init() {}
 
-    init(storage: Bytes, fields: [Field]) { (self.storage, self.fields) = (storage, fields) }
+    init(storage: consuming Bytes, length: Int, fields: consuming [Field]) {
+        (self.storage, self.length, self.fields) = (storage, length, fields)
+    }
+
+    /// What the fields' ranges point into.
+    var lines: ByteSlice { storage[..<length] }
 
     package init(_ pairs: [(name: String, value: String)]) {
         for (name, value) in pairs { add(name: name.slice, value: value.slice) }
@@ -98,6 +108,8 @@ package struct Headers: Sendable {
         storage.withSpan { $0.extracting(field.value).equalsIgnoringCase(value) }
     }
 
+    func number(in field: Field) -> Int? { storage.withSpan { $0.extracting(field.value).decimal } }
+
     func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
     func first(_ kind: Kind) -> ByteSlice? { fields.first { $0.kind == kind }.map { storage[$0.value] } }
 
@@ -126,17 +138,20 @@ package struct Headers: Sendable {
                     run = run.lowerBound..<end
                     continue
                 }
-                out.add(bytes.extracting(run))
+                if !run.isEmpty { out.add(bytes.extracting(run)) }
                 run = isUsual ? start..<end : 0..<0
                 guard !isUsual else { continue }
-                out.add(bytes.extracting(field.name), ": ", bytes.extracting(field.value), "\r\n")
+                out.add(bytes.extracting(field.name))
+                out.add(": ")
+                out.add(bytes.extracting(field.value))
+                out.add("\r\n")
             }
             out.add(bytes.extracting(run))
         }
     }
 
     package mutating func reserve(bytes: Int, fields count: Int) {
-        storage.reserveCapacity(storage.count + bytes)
+        storage.append(contentsOf: repeatElement(0, count: max(0, length + bytes - storage.count)))
         fields.reserveCapacity(fields.count + count)
     }
 
@@ -152,10 +167,13 @@ package struct Headers: Sendable {
     }
 
     private mutating func addLine(_ name: Span<UInt8>, _ value: Span<UInt8>) {
-        let (start, middle) = (storage.count, storage.count + name.count + 2)
+        let (start, middle) = (length, length + name.count + 2)
         let field = Field(
             name: start..<middle - 2, value: middle..<middle + value.count, kind: Kind(name, name: name.indices))
-        storage.add(name, ": ", value, "\r\n")
+        let end = field.value.upperBound + 2
+        if end > storage.count { reserve(bytes: end - start + 128, fields: 0) }
+        storage.overwrite(from: start, name: name, value: value)
+        length = end
         if !value.isFieldValue {
             for index in field.value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
         }
@@ -171,6 +189,7 @@ package struct Headers: Sendable {
     /// Removes what concerned only the last hop, including whatever `Connection` names. `TE: trailers` stays.
     /// Headers in `keeping` cannot be named away, because a proof may cover them.
     package mutating func removeHopByHop(keeping: StaticString? = nil) {
+        guard fields.contains(where: \.kind.isForOneHop) else { return }
         var named: Set<Bytes> = []
         for field in fields where field.kind == .connection && !has(field, value: "keep-alive") {
             for item in storage[field.value].split(separator: UInt8(ascii: ",")).map(\.trimmed)
@@ -179,7 +198,7 @@ package struct Headers: Sendable {
             }
         }
         let wantsTrailers = lists(.te, "trailers")
-        fields.removeAll { $0.kind != .other && $0.kind != .host && $0.kind != .expect }
+        fields.removeAll(where: \.kind.isForOneHop)
         if !named.isEmpty {
             fields.removeAll { [storage] in $0.kind == .other && named.contains(storage[$0.name].map(\.lowercased)) }
         }

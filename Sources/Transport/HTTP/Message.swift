@@ -4,7 +4,7 @@ import Primitives
 package struct RequestHead: Sendable {
     static let maximumMethod: Int = 32
     /// What an exchange holds while it has no request.
-    static let absent: RequestHead = RequestHead(method: "GET", target: [])
+    static var absent: RequestHead { RequestHead(method: "GET", target: .nothing) }
 
     package var method: String
     /// Path and query, exactly as sent.
@@ -20,7 +20,7 @@ package struct RequestHead: Sendable {
         (self.method, self.target, self.headers) = (method, target, headers)
     }
 
-    package var host: ByteSlice { headers.first(.host) ?? [] }
+    package var host: ByteSlice { headers.first(.host) ?? .nothing }
     var hasHost: Bool { headers.fields.contains { $0.kind == .host && !$0.value.isEmpty } }
     package var path: ByteSlice { target.prefix { !$0.is("?") } }
     package var expectsContinue: Bool { hasBody && !isHTTP10 && headers.lists(.expect, "100-continue") }

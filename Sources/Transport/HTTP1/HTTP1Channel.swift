@@ -12,18 +12,26 @@ class HTTP1Channel: Channel {
     init(_ connection: Connection, patience: TimeSpan) { (self.connection, self.patience) = (connection, patience) }
 
     final func poll() throws -> BodyPart? {
-        try decoder.next(from: &connection.input, isAtEnd: connection.hasEndedCleanly)
+        if decoder.isDone { return .end(trailers: nil) }
+        let isAtEnd = decoder.endsWithConnection && connection.hasEndedCleanly
+        return try decoder.next(from: &connection.input, isAtEnd: isAtEnd)
     }
 
     final func awaitBody(until deadline: Deadline) async throws -> Bool {
         try await connection.awaitInput(until: deadline)
     }
 
-    final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: &connection.output) }
+    final func write(_ bytes: ByteSlice) {
+        guard var next = writer else { return }
+        next.write(bytes, into: &connection.output)
+        writer = next
+    }
 
     final func end(trailers: Headers?) {
-        writer?.end(trailers: trailers, into: &connection.output)
-        if writer?.endsWithConnection == true { connection.shutDown() }
+        guard var next = writer else { return }
+        next.end(trailers: trailers, into: &connection.output)
+        writer = next
+        if next.endsWithConnection { connection.shutDown() }
     }
 
     final func flush() async throws { try await connection.flush(patience: patience) }

@@ -61,6 +61,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         while true {
             if let head = try parser.request(from: &connection.input) {
                 adopt(head)
+                request = head
                 return true
             }
             guard try await connection.awaitInput(until: deadline) else {
@@ -70,13 +71,11 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         }
     }
 
-    private func adopt(_ head: consuming RequestHead) {
+    private func adopt(_ head: borrowing RequestHead) {
         (decoder, served) = (.body(of: head), served + 1)
-        keepsAlive =
-            !context.isOverLimit
-            && (head.isHTTP10
-                ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close"))
-        request = head
+        let isWanted =
+            head.isHTTP10 ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
+        keepsAlive = isWanted && !context.isOverLimit
     }
 
     func begin(_ head: ResponseHead) {
@@ -96,7 +95,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     /// Whether the rest of an unwanted body is already here, so that the connection can go on.
     private func skipArrivedBody() -> Bool {
         // Whoever set `onHangUp` is relaying, and may still be reading the body.
-        while onHangUp == nil, case .data = try? poll() {}
+        while !decoder.isDone, onHangUp == nil, case .data = try? poll() {}
         return decoder.isDone
     }
 

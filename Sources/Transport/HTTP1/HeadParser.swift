@@ -3,6 +3,18 @@ import Primitives
 /// Reads HTTP/1.1 heads strictly: CRLF only, no folding, one way to tell the body's length.
 /// The result does not depend on how the input was split.
 package struct HeadParser {
+    /// Everything up to and including the first empty line, at the front of `buffer`.
+    private struct Block {
+        let buffer: Bytes
+        let length: Int
+
+        func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+            buffer.withSpan { body($0.extracting(first: length)) }
+        }
+    }
+
+    private static let shortBody: Int = 1024
+
     private let limit: Int
     /// How much of the input is known to hold no end of head.
     private var searched: Int = 0
@@ -16,7 +28,8 @@ package struct HeadParser {
             throw .malformed("the request line is not METHOD TARGET HTTP/1.1")
         }
         var head = RequestHead(
-            method: line.method, target: block[line.target], headers: try Self.headers(in: block, after: line.end))
+            method: line.method, target: block.buffer[line.target],
+            headers: try Self.headers(in: block, after: line.end))
         head.isHTTP10 = line.isHTTP10
         try head.settleTarget()
         let isChunked = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
@@ -38,7 +51,7 @@ package struct HeadParser {
         }
         var head = ResponseHead(
             status: line.status, headers: try Self.headers(in: block, after: line.reason.upperBound))
-        (head.reason, head.isHTTP10) = (line.isPlainOK ? nil : block[line.reason], line.isHTTP10)
+        (head.reason, head.isHTTP10) = (line.isPlainOK ? nil : block.buffer[line.reason], line.isHTTP10)
         _ = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
         head.contentLength = try head.headers.contentLength()
         head.hasBody = head.allowsBody(answering: method) && head.contentLength != 0
@@ -51,8 +64,7 @@ package struct HeadParser {
         return try Self.headers(in: block, after: 0)
     }
 
-    /// Everything up to and including the first empty line.
-    private mutating func block(from input: inout ByteSlice) throws(HTTPFault) -> Bytes? {
+    private mutating func block(from input: inout ByteSlice) throws(HTTPFault) -> Block? {
         let found: (feed: Int, isSound: Bool)? = input.withSpan { [searched, limit] bytes in
             let stop = min(bytes.count, limit)
             var from = min(searched, stop)
@@ -66,10 +78,11 @@ package struct HeadParser {
         if let found {
             guard found.isSound else { throw .malformed("a line ends without CR") }
             searched = 0
-            defer { input.removeFirst(found.feed + 1) }
-            // A head that arrived alone keeps its buffer.
-            if found.feed + 1 == input.count { return Bytes(input) }
-            return input.withSpan { Bytes(copying: $0.extracting(first: found.feed + 1)) }
+            let length = found.feed + 1
+            defer { input.removeFirst(length) }
+            // A head that arrived alone, or with a short body, keeps its buffer.
+            let isAlone = input.startIndex == 0 && input.count - length <= Self.shortBody
+            return Block(buffer: Bytes(isAlone ? input : input.prefix(length)), length: length)
         }
         guard input.count < limit else { throw .headTooLarge }
         searched = input.count
@@ -77,8 +90,8 @@ package struct HeadParser {
     }
 
     /// `block` ends with an empty line, so no scan here can pass its end.
-    private static func headers(in block: Bytes, after lineEnd: Int) throws(HTTPFault) -> Headers {
-        guard block[lineEnd + 1] == 10 else { throw .malformed("a line holds a bare CR") }
+    private static func headers(in block: Block, after lineEnd: Int) throws(HTTPFault) -> Headers {
+        guard block.buffer[lineEnd + 1] == 10 else { throw .malformed("a line holds a bare CR") }
         var fields: [Headers.Field] = []
         fields.reserveCapacity(12)
         let fault: HTTPFault? = block.withSpan { bytes in
@@ -100,7 +113,7 @@ package struct HeadParser {
             return nil
         }
         if let fault { throw fault }
-        return Headers(storage: block, fields: fields)
+        return Headers(storage: block.buffer, length: block.length, fields: fields)
     }
 
     private static func isChunked(_ headers: Headers, isHTTP10: Bool) throws(HTTPFault) -> Bool {
@@ -115,7 +128,7 @@ package struct HeadParser {
 extension Headers {
     func contentLength() throws(HTTPFault) -> Int? {
         guard let field = fields.first(where: { $0.kind == .contentLength }) else { return nil }
-        guard count(.contentLength) == 1, let length = storage.withSpan({ $0.extracting(field.value).decimal }) else {
+        guard count(.contentLength) == 1, let length = number(in: field) else {
             throw .malformed("Content-Length must be one number")
         }
         return length

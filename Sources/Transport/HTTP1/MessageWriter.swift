@@ -12,7 +12,7 @@ package struct MessageWriter {
     private(set) var hasEnded: Bool = false
 
     package init(_ head: borrowing RequestHead, into out: inout Bytes) {
-        out.reserveCapacity(out.count + head.headers.storage.count + head.target.count + 256)
+        out.reserveCapacity(out.count + head.headers.length + head.target.count + 256)
         out.add(text: head.method)
         out.add(" ")
         head.target.withSpan { out.add($0) }

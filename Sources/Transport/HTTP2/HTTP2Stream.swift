@@ -17,7 +17,7 @@ class HTTP2Stream: Channel {
     private let writable: Signal
     private var input: Bytes = []
     private var inputTrailers: Headers?
-    private var output: ByteSlice = []
+    private var output: ByteSlice = .nothing
     private var outputEnd: Headers??
 
     init(id: Int32, of owner: HTTP2Connection, patience: TimeSpan) {

@@ -190,8 +190,8 @@ final class NGHTTP2 {
         /// `pseudo` adds the fields that must come first.
         init(_ headers: Headers, length: Int? = nil, pseudo: (inout Fields) -> Void = { _ in }) {
             storage = []
-            storage.reserveCapacity(headers.storage.count + 96)
-            storage += headers.storage
+            storage.reserveCapacity(headers.length + 96)
+            storage += headers.lines
             ranges.reserveCapacity(headers.fields.count + 5)
             pseudo(&self)
             for field in headers.fields where field.kind == .other || field.kind == .te || field.kind == .expect {

@@ -5,6 +5,13 @@ func owner<Owner: AnyObject>(_ handle: UnsafeRawPointer?, as type: Owner.Type) -
     Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self)).takeUnretainedValue()
 }
 
+/// The same without counting a reference, which the handle holds until it has closed.
+func withOwner<Owner: AnyObject, Value>(_ handle: UnsafeRawPointer?, as type: Owner.Type, _ body: (Owner) -> Value)
+    -> Value
+{
+    Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self))._withUnsafeGuaranteedRef(body)
+}
+
 /// Closes a handle that retains its owner, then frees the handle and releases the owner.
 func closeAndRelease(_ handle: UnsafeMutableRawPointer) {
     uv_close(handle.assumingMemoryBound(to: uv_handle_t.self), releaseHandle)

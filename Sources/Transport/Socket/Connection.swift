@@ -6,16 +6,14 @@ package final class Connection: SocketDelegate {
     private static let inputLimit: Int = 64 << 10
 
     private static let smallOutput: Int = 8 << 10
-    /// An empty literal would allocate.
-    private static let nothing: ByteSlice = []
 
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
-    package var input: ByteSlice = []
+    package var input: ByteSlice = .nothing
     /// What `send` will send.
     package var output: Bytes = []
     /// Why nothing more will arrive; nil while the connection is open.
-    package private(set) var endCause: SocketError?
+    package var endCause: SocketError? { ending }
     var onEnd: (() -> Void)?
     /// Called when a queued write has left.
     var onDrain: (() -> Void)?
@@ -23,6 +21,7 @@ package final class Connection: SocketDelegate {
     private let socket: TCPSocket
     private let readable: Signal
     private let writable: Signal
+    private var ending: SocketError?
     private var writeFailure: SocketError?
     private var tls: TLSSession?
     private var isSendDue: Bool = false
@@ -91,7 +90,7 @@ package final class Connection: SocketDelegate {
 
     /// Undoes a pause for back-pressure, and lets go of a buffer that has been consumed.
     func keepReading() {
-        if input.isEmpty { input = Self.nothing }
+        if input.isEmpty { input = .nothing }
         if endCause == nil { socket.setReading(true) }
     }
 
@@ -122,7 +121,7 @@ package final class Connection: SocketDelegate {
 
     func ended(_ cause: SocketError) {
         guard endCause == nil else { return }
-        endCause = cause
+        ending = cause
         socket.setReading(false)
         readable.fire()
         onEnd.take()?()
@@ -189,7 +188,7 @@ package final class Connection: SocketDelegate {
     func closeGently() async {
         shutDown()
         let deadline = loop.now + .seconds(2)
-        repeat { input = [] } while (try? await awaitInput(until: deadline)) == true && loop.now < deadline
+        repeat { input = .nothing } while (try? await awaitInput(until: deadline)) == true && loop.now < deadline
         close()
     }
 

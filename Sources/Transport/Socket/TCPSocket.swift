@@ -63,7 +63,7 @@ final class TCPSocket {
             buffer?.pointee = uv_buf_init(shared.baseAddress, UInt32(shared.count))
         }
         uv_read_start(stream, allocate) { handle, count, buffer in
-            let delegate = owner(handle, as: TCPSocket.self).delegate
+            let delegate = withOwner(handle, as: TCPSocket.self, \.delegate)
             if count > 0 {
                 delegate?.received(UnsafeRawBufferPointer(start: buffer?.pointee.base, count: count))
             } else if count < 0 {
