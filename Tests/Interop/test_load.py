@@ -25,6 +25,11 @@ def test_a_scenario_meets_only_the_outcomes_that_it_expects(stack, scenario):
     assert set(report["outcomes"]) == {"200"} | refusals and report["unexpected"] == {}
 
 
+def test_a_fixed_rate_sends_each_planned_operation_once(stack):
+    command = [BINARY, "load", "--url", f"http://127.0.0.1:{stack.sample_api()}", "--scenario", "none", *BRIEFLY]
+    assert json.loads(run(*command))["operations"] == 40
+
+
 def test_an_unexpected_outcome_fails_the_run(stack):
     gateway = stack.gateway(stack.sample_api(), routes=[{"path": "/staging", "tier": "debug"}, {"path": "/**"}])
     for path, status, outcome in [("/staging", 0, "200"), ("/other", 1, "tier_insufficient")]:

@@ -36,7 +36,7 @@ def main() -> int:
     parts |= {"limits": limits.limits, "growth": limits.growth}
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")
     parser.add_argument("--json", type=Path, help="merge the figures into this file, and draw an .svg beside it")
     options = parser.parse_args()

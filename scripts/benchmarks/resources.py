@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from harness.phone import Request
 from harness.processes import BINARY, Process, free_port, run, wait_for
 
-from .rig import CORES, Figures, Rig, summary
+from .rig import BESIDE, CORES, Figures, Rig, summary
 
 
 def idle(rig: Rig) -> Figures:
@@ -78,13 +78,15 @@ def streaming(rig: Rig) -> Figures:
 
 def latency(rig: Rig) -> Figures:
     """At half of what each scenario reaches flat out, beside the same requests sent straight to the upstream."""
-    gateway = rig.measured()
+    # While its table grows, Redis otherwise pauses for a millisecond ten times a second.
+    gateway = rig.measured(store=f"redis://127.0.0.1:{rig.redis('--activerehashing', 'no', prefix=BESIDE).port}")
     figures: Figures = {}
     for scenario in ("none", "signed"):
         rate = rig.load(gateway.port, scenario)["per_second"] // 2
+        # Each token is verified at its first use, all at the start. In a short run those requests are the p99.
         pairs = [
-            [rig.load(port, scenario, rate=rate)["latency_ms"] for port in (gateway.port, rig.upstream)]
-            for _ in range(3)
+            [rig.load(port, scenario, rate=rate, duration="15s")["latency_ms"] for port in (gateway.port, rig.upstream)]
+            for _ in range(5)
         ]
         added = {
             name: summary([through[name] - direct[name] for through, direct in pairs]) for name in ("p50", "p90", "p99")

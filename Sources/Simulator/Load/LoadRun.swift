@@ -59,8 +59,10 @@ package final class LoadRun {
     }
 
     package func run() async throws {
+        let metronome = try Metronome(capacity: fleets.count)
+        defer { metronome.stop() }
         let (start, processorAtStart) = (monotonicMicroseconds(), processorMicroseconds())
-        _ = try await loop.map(fleets) { [self] in await drive($0, from: start) }
+        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, by: metronome) }
         let elapsed = monotonicMicroseconds() - start
         report.seconds = Double(elapsed) / 1e6
         let planned = plan.rate * plan.duration.milliseconds / 1000
@@ -73,7 +75,7 @@ package final class LoadRun {
         }
     }
 
-    private func drive(_ apps: [SimulatedApp], from start: Int) async {
+    private func drive(_ apps: [SimulatedApp], from start: Int, by metronome: Metronome) async {
         let end = start + plan.duration.milliseconds * 1000
         for turn in 0... {
             let (number, now) = (next, monotonicMicroseconds())
@@ -81,8 +83,7 @@ package final class LoadRun {
             // A backlog gets one more second, so that a saturated gateway cannot prolong the run.
             guard due < end, now < end + 1_000_000 else { return }
             next += 1
-            // Timers count whole milliseconds, so this wakes a little early and never late by its own fault.
-            if due - now >= 1000 { await loop.sleep(.milliseconds((due - now) / 1000)) }
+            await metronome.wait(until: due)
             let sent = monotonicMicroseconds()
             if sent - due > 10000 { late += 1 }
             let (outcome, isExpected) = await perform(number, as: apps[turn % apps.count])
