@@ -93,7 +93,7 @@ struct Proof {
         prefix.append(10)
         prefix += request.target
         prefix.append(10)
-        prefix += request.headers.joined("authorization") ?? []
+        prefix += request.headers.joined("authorization") ?? .nothing
         prefix.append(10)
         guard !body.isEmpty else { return prefix.sha256 }
         let hash = SHA256()

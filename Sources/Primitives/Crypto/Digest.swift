@@ -44,10 +44,9 @@ package final class SHA256 {
 
 extension ByteSource {
     package var sha256: Bytes {
-        Bytes(unsafeUninitializedCapacity: 32) { digest, count in
-            require(slice.withUnsafeBytes { shim_sha256($0.baseAddress, $0.count, digest.baseAddress) })
-            count = 32
-        }
+        var digest = Bytes(zeros: 32)
+        require(slice.withUnsafeBytes { shim_sha256($0.baseAddress, $0.count, &digest) })
+        return digest
     }
 
     /// Redis names a script by this. It protects nothing.

@@ -12,7 +12,7 @@ private func values(of alphabets: [Bytes]) -> Bytes {
 }
 
 private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
-    var out = Bytes(repeating: 0, count: (bytes.count * 4 + 2) / 3)
+    var out = Bytes(zeros: (bytes.count * 4 + 2) / 3)
     var (held, bits, next): (UInt32, UInt32, Int) = (0, 0, 0)
     for byte in bytes {
         (held, bits) = (held &<< 8 | UInt32(byte), bits + 8)
@@ -26,32 +26,36 @@ private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
     return out
 }
 
+/// Writes three bytes for each four characters begun. Gives all their values' bits, which come to 64 or more only if
+/// a character is outside the alphabet.
+private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout MutableSpan<UInt8>) -> UInt8 {
+    precondition(values.count == 256)
+    var (seen, from, to): (UInt8, Int, Int) = (0, 0, 0)
+    while from < text.count {
+        let (first, second) = (values[Int(text[from])], values[Int(text[from &+ 1])])
+        let third = from &+ 2 < text.count ? values[Int(text[from &+ 2])] : 0
+        let fourth = from &+ 3 < text.count ? values[Int(text[from &+ 3])] : 0
+        seen |= first | second | third | fourth
+        bytes[to] = first &<< 2 | second &>> 4
+        bytes[to &+ 1] = second &<< 4 | third &>> 2
+        bytes[to &+ 2] = third &<< 6 | fourth
+        (from, to) = (from &+ 4, to &+ 3)
+    }
+    return seen
+}
+
 /// With `canonical`, unused final bits must be zero, so that each value has one spelling.
 private func decode(_ text: ByteSlice, values: Bytes, canonical: Bool) -> Bytes? {
     guard text.count % 4 != 1 else { return nil }
-    var out = Bytes(repeating: 0, count: text.count * 3 / 4)
-    // Only a character outside the alphabet has a value with its top bit set.
-    var (seen, group): (UInt8, UInt32) = (0, 0)
-    text.withUnsafeBufferPointer { buffer in
-        let characters = buffer.span
-        func value(_ index: Int) -> UInt32 {
-            let value = index < characters.count ? values[Int(characters[index])] : 0
-            seen |= value
-            return UInt32(value)
-        }
-        out.withUnsafeMutableBufferPointer { room in
-            var bytes = room.mutableSpan
-            for block in 0..<(characters.count + 3) / 4 {
-                let (from, to) = (block * 4, block * 3)
-                group = value(from) &<< 18 | value(from + 1) &<< 12 | value(from + 2) &<< 6 | value(from + 3)
-                bytes[to] = UInt8(truncatingIfNeeded: group &>> 16)
-                if to + 1 < bytes.count { bytes[to + 1] = UInt8(truncatingIfNeeded: group &>> 8) }
-                if to + 2 < bytes.count { bytes[to + 2] = UInt8(truncatingIfNeeded: group) }
-            }
-        }
+    var out = Bytes(zeros: (text.count + 3) / 4 * 3)
+    let seen = out.withUnsafeMutableBufferPointer { room in
+        var bytes = room.mutableSpan
+        return text.withSpan { characters in values.withSpan { decode(characters, values: $0, into: &bytes) } }
     }
-    let unused = group & [0, 0xffff, 0xff][out.count % 3]
-    return seen >= 64 || canonical && unused != 0 ? nil : out
+    let count = text.count * 3 / 4
+    guard seen < 64, !canonical || count == out.count || out[count] == 0 else { return nil }
+    out.removeLast(out.count - count)
+    return out
 }
 
 extension ByteSource {

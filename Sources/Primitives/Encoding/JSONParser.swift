@@ -54,6 +54,7 @@ private struct JSONParser {
     private mutating func object(depth: Int) throws -> JSON {
         if token("}") { return .object([]) }
         var members: [JSON.Member] = []
+        if depth == 0 { members.reserveCapacity(8) }
         repeat {
             guard token("\"") else { throw invalid }
             let name = try string()
@@ -98,15 +99,30 @@ private struct JSONParser {
         return .double(value)
     }
 
+    /// The usual string: ASCII, without an escape.
+    private mutating func plainString() -> String? {
+        let start = index - bytes.startIndex
+        let text: String? = bytes.withSpan { all in
+            var end = start
+            while end < all.count, (0x20..<0x80).contains(all[end]), !all[end].is("\\") {
+                if all[end].is("\"") { return all.extracting(start..<end).text }
+                end += 1
+            }
+            return nil
+        }
+        if let text { index += text.utf8.count + 1 }
+        return text
+    }
+
     private mutating func string() throws -> String {
+        if let text = plainString() { return text }
         var unescaped = Bytes()
         while true {
             let start = index
             index = bytes[start...].firstIndex { $0 < 0x20 || $0.is("\"") || $0.is("\\") } ?? bytes.endIndex
             let run = bytes[start..<index]
             if accept("\"") {
-                if unescaped.isEmpty, run.allSatisfy({ $0 < 0x80 }) { return run.text }
-                guard let text = String(validating: unescaped.isEmpty ? run : (unescaped + run)[...], as: UTF8.self)
+                guard let text = String(validating: unescaped + run, as: UTF8.self)
                 else { throw Malformed("a JSON string is not UTF-8") }
                 return text
             }

@@ -47,12 +47,24 @@ extension Array where Element == UInt8 {
         self = stride(from: 0, to: digits.count, by: 2).map { digits[$0] << 4 | digits[$0 + 1] }
     }
 
+    /// `init(repeating:count:)` looks its own type up on every call.
+    init(zeros count: Int) {
+        self = []
+        append(contentsOf: repeatElement(0, count: count))
+    }
+
     package init(bigEndian value: UInt64, count: Int) {
         self = (0..<count).reversed().map { UInt8(truncatingIfNeeded: value >> ($0 * 8)) }
     }
 
     package mutating func add(_ literal: StaticString) { literal.withUTF8Buffer { add($0.span) } }
     package mutating func add(text: String) { text.withSpan { add($0) } }
+
+    /// Appends CRLF.
+    package mutating func endLine() {
+        append(13)
+        append(10)
+    }
 
     package mutating func add(decimal value: Int) {
         guard value >= 0 else { return add(text: String(value)) }

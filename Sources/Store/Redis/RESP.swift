@@ -42,26 +42,26 @@ struct RedisCommand {
     mutating func add(_ word: String) {
         begin(length: word.utf8.count)
         body.add(text: word)
-        body.add("\r\n")
+        body.endLine()
     }
 
     mutating func add(_ bytes: Bytes) {
         begin(length: bytes.count)
         body += bytes
-        body.add("\r\n")
+        body.endLine()
     }
 
     private mutating func begin(length: Int) {
         count += 1
-        body.add("$")
+        body.append(UInt8(ascii: "$"))
         body.add(decimal: length)
-        body.add("\r\n")
+        body.endLine()
     }
 
     func write(into out: inout Bytes) {
-        out.add("*")
+        out.append(UInt8(ascii: "*"))
         out.add(decimal: count)
-        out.add("\r\n")
+        out.endLine()
         out += body
     }
 }

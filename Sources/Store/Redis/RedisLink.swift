@@ -100,7 +100,7 @@ final class RedisLink {
         do {
             while true {
                 reader.feed(connection.input)
-                connection.input = []
+                connection.input = .nothing
                 while let reply = try reader.next() { try deliver(reply) }
                 try await connection.receive(until: .never)
             }

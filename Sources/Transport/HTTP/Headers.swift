@@ -144,7 +144,7 @@ package struct Headers: Sendable {
                 out.add(bytes.extracting(field.name))
                 out.add(": ")
                 out.add(bytes.extracting(field.value))
-                out.add("\r\n")
+                out.endLine()
             }
             out.add(bytes.extracting(run))
         }

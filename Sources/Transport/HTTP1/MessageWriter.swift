@@ -32,7 +32,7 @@ package struct MessageWriter {
             out.add(decimal: head.status)
             out.add(" ")
             if let reason = head.reason { out += reason } else { out.add(Self.reason(for: head.status)) }
-            out.add("\r\n")
+            out.endLine()
         }
         if head.status == 101 {
             framing = .untilClose
@@ -45,7 +45,7 @@ package struct MessageWriter {
         if let connection {
             out.add("Connection: ")
             out.add(connection)
-            out.add("\r\n")
+            out.endLine()
         }
         finishHead(head.headers, length: head.status < 200 || head.status == 204 ? nil : head.contentLength, into: &out)
     }
@@ -71,9 +71,9 @@ package struct MessageWriter {
         } else if let length {
             out.add("Content-Length: ")
             out.add(decimal: length)
-            out.add("\r\n")
+            out.endLine()
         }
-        out.add("\r\n")
+        out.endLine()
     }
 
     package mutating func write(_ bytes: ByteSlice, into out: inout Bytes) {
@@ -85,9 +85,9 @@ package struct MessageWriter {
             framing = .sized(remaining: max(0, remaining - bytes.count))
         case .chunked:
             out.add(text: String(bytes.count, radix: 16))
-            out.add("\r\n")
+            out.endLine()
             out += bytes
-            out.add("\r\n")
+            out.endLine()
         case .untilClose:
             out += bytes
         }
@@ -98,7 +98,7 @@ package struct MessageWriter {
         guard case .chunked = framing, !hasEnded else { return }
         out.add("0\r\n")
         trailers?.writeLines(into: &out)
-        out.add("\r\n")
+        out.endLine()
     }
 
     private static func reason(for status: Int) -> StaticString {

@@ -136,7 +136,7 @@ package final class Connection: SocketDelegate {
         guard !output.isEmpty else { return }
         if let tls { transmit(tls.encrypt(output)) } else { transmit(output) }
         // An idle connection keeps only a small buffer.
-        output.removeAll(keepingCapacity: output.capacity <= 2048)
+        output.removeAll(keepingCapacity: output.capacity <= 4096)
     }
 
     /// Leaves a little `output` for the end of the loop's turn. Writes that leave together wake their readers less
