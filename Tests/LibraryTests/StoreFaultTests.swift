@@ -76,9 +76,15 @@ struct RedisFaultTests {
                 }
             }
             let failure = await #expect(throws: StoreUnavailable.self) { try await store.epoch() }
+            // A command that times out on such a loop is no evidence against Redis either.
+            server.freeze(true)
+            let missed = await #expect(throws: StoreUnavailable.self) {
+                try await store.spendProof("q", in: epoch.id, ttl: .hours(1))
+            }
+            server.freeze(false)
             isBusy = false
-            #expect(failure?.isOverload == true)
-            #expect(try await store.epoch() == epoch)
+            #expect(failure?.isOverload == true && missed?.isOverload == true)
+            try await eventually("recovery") { (try? await store.epoch()) == epoch }
             await store.close()
         }
         try await server.kill()

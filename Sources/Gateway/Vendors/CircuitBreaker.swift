@@ -15,6 +15,7 @@ final class CircuitBreaker: Sendable {
     var isOpen: Bool { state.withLock { $0.failures >= Self.threshold } }
     /// Calls are being turned away at this moment.
     var isPausing: Bool { state.withLock { $0.failures >= Self.threshold && clock() < $0.retryAt } }
+    var retryAt: Timestamp { state.withLock(\.retryAt) }
     /// The latest call failed, and not long ago.
     var hasJustFailed: Bool { state.withLock { $0.failures > 0 && clock() - $0.failedAt < .minutes(1) } }
 

@@ -43,7 +43,8 @@ struct ReceiptRefresher {
         let breaker = services.appleBreakers[install.app]
         // It steps aside for the receipts of other apps.
         guard !breaker.isPausing else {
-            return try await store.schedule(id, at: services.clock() + Self.lease.jittered)
+            try await store.schedule(id, at: max(services.clock(), breaker.retryAt) + Self.lease.jittered)
+            return await worker.loop.sleep(.milliseconds(10))
         }
         if let wait = try await store.pace("receipts:" + install.app, count: rate.count, period: rate.period) {
             try await store.schedule(id, at: services.clock() + wait)

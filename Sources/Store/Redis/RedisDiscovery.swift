@@ -129,7 +129,7 @@ final class RedisDiscovery {
         do {
             connection = try await Connection.open(
                 endpoint, tls: tls, on: loop, until: loop.now + RedisLink.timeout)
-        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)") }
+        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)", isOverload: loop.isSwamped) }
         let link = RedisLink(connection, to: endpoint)
         do {
             if let password = isSentinel ? settings.sentinelPassword : settings.password {

@@ -62,8 +62,10 @@ final class RedisLink {
         // On a busy loop an answer may arrive in time, and be read only after the deadline.
         if await !entry.done.wait(until: connection.loop.now + Self.timeout), entry.reply == nil || entry.awaitsWitness
         {
-            hasTimedOut = true
-            close(because: "no answer within \(Self.timeout)")
+            // A swamped loop may have left the answer unread, which says nothing about Redis.
+            let isOverload = connection.loop.isSwamped
+            if failure == nil { hasTimedOut = !isOverload }
+            close(because: "no answer within \(Self.timeout)", isOverload: isOverload)
         }
         guard let reply = entry.reply, !entry.awaitsWitness else { throw failure ?? StoreUnavailable("Redis is gone") }
         return (reply, entry.isWitnessed)
@@ -128,9 +130,9 @@ final class RedisLink {
     }
 
     /// Every command in flight fails, because its outcome is unknown.
-    func close(because cause: String) {
+    func close(because cause: String, isOverload: Bool = false) {
         guard failure == nil else { return }
-        failure = StoreUnavailable("Redis at \(endpoint): \(cause)")
+        failure = StoreUnavailable("Redis at \(endpoint): \(cause)", isOverload: isOverload)
         connection.close()
         for case let entry? in pending {
             entry.done.fire()
