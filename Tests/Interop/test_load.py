@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness.phone import Request
-from harness.processes import BINARY, ROOT, run
+from harness.processes import BINARY, ROOT, run, wait_for
 
 BRIEFLY = ["--rate", "100", "--duration", "400ms", "--installs", "8", "--connections", "4", "--json"]
 
@@ -25,9 +25,11 @@ def test_a_scenario_meets_only_the_outcomes_that_it_expects(stack, scenario):
     assert set(report["outcomes"]) == {"200"} | refusals and report["unexpected"] == {}
 
 
-def test_a_fixed_rate_sends_each_planned_operation_once(stack):
-    command = [BINARY, "load", "--url", f"http://127.0.0.1:{stack.sample_api()}", "--scenario", "none", *BRIEFLY]
+def test_a_warm_up_is_sent_and_not_counted(stack):
+    gateway = stack.gateway(stack.sample_api(), log={"access": "all"})
+    command = [BINARY, "load", "--url", gateway.url, "--scenario", "none", "--warm-up", "200ms", *BRIEFLY]
     assert json.loads(run(*command))["operations"] == 40
+    wait_for("the log", lambda: gateway.process.output.count('"outcome":"public"') == 60)
 
 
 def test_an_unexpected_outcome_fails_the_run(stack):

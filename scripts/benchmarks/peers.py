@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.processes import Process, free_port, run
 
-from .rig import ALONE, INSTALLS, Figures, Rig, cost, summary
+from .rig import ALONE, INSTALLS, WARM_UP, Figures, Rig, cost, summary
 
 # Each figure, what it is divided by, and the ratios that it must and should stay under.
 TARGETS = [
@@ -77,8 +77,8 @@ def measure(rig: Rig, rounds: int) -> Figures:
         "refusal": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/a", refused=True)),
         "token": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/token/a", tokens)),
         "haproxy_jwt": lambda: cost(haproxy, lambda _: rig.wrk(haproxy_port, "/token/a", tokens)),
-        "signed": lambda: rig.load_cost(plain, "signed"),
-        "signed_on_sqlite": lambda: rig.load_cost(sqlite, "signed"),
+        "signed": lambda: rig.load_cost(plain, "signed", warm_up=WARM_UP),
+        "signed_on_sqlite": lambda: rig.load_cost(sqlite, "signed", warm_up=WARM_UP),
         "p384_verification": p384_verification,
         "apple_enrolment": lambda: rig.load_cost(plain, "enroll", platform="apple"),
         "nginx_tls_http2": lambda: cost(nginx_tls, lambda _: rig.h2load(nginx_tls_port)),

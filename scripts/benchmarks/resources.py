@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from harness.phone import Request
 from harness.processes import BINARY, Process, free_port, run, wait_for
 
-from .rig import BESIDE, CORES, Figures, Rig, summary
+from .rig import BESIDE, CORES, WARM_UP, Figures, Rig, summary
 
 
 def idle(rig: Rig) -> Figures:
@@ -83,9 +83,11 @@ def latency(rig: Rig) -> Figures:
     figures: Figures = {}
     for scenario in ("none", "signed"):
         rate = rig.load(gateway.port, scenario)["per_second"] // 2
-        # Each token is verified at its first use, all at the start. In a short run those requests are the p99.
         pairs = [
-            [rig.load(port, scenario, rate=rate, duration="15s")["latency_ms"] for port in (gateway.port, rig.upstream)]
+            [
+                rig.load(port, scenario, rate=rate, warm_up=WARM_UP)["latency_ms"]
+                for port in (gateway.port, rig.upstream)
+            ]
             for _ in range(5)
         ]
         added = {

@@ -16,6 +16,8 @@ ALONE = ["taskset", "-c", str(CORES[0])]
 BESIDE = ["taskset", "-c", ",".join(map(str, CORES[1:] or CORES))]
 CONNECTIONS = 64
 INSTALLS = 200
+# A token is verified at its first use. A new fleet's first uses all come at once, which is not steady traffic.
+WARM_UP = "500ms"
 
 Figures = dict[str, Any]
 
@@ -76,9 +78,9 @@ class Rig(Stack):
         return int(re.findall(r"(\d+) 2xx", text)[0])
 
     def load(self, port: int, scenario: str, started: Callable[[], None] = lambda: None, **options: object) -> Figures:
-        """Runs `attestgate load`, calling `started` once its fleet has enrolled."""
+        """Runs `attestgate load`, calling `started` once its fleet has enrolled and warmed up."""
         usual = {"rate": 0, "duration": f"{self.seconds}s", "installs": INSTALLS, "connections": CONNECTIONS}
-        flags = [f"--{name}={value}" for name, value in (usual | options).items()]
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in (usual | options).items()]
         where = ["--simulation", self.simulation, "--url", f"http://127.0.0.1:{port}"]
         generator = self.start(*BESIDE, BINARY, "load", *where, "--scenario", scenario, "--json", *flags)
         wait_for("the fleet", lambda: generator.output or generator.child.poll() is not None, seconds=900, pause=0.001)

@@ -83,7 +83,7 @@ MUTANTS = [
     Mutant("binding/android-key", "AndroidAdapter", "verified.publicKey == binding.key.publicKey"),
     Mutant("binding/token-key", "Proof", "token.keyThumbprint != key.thumbprint", UNLESS),
     Mutant("binding/renewal-key", "Sessions", "install.sessionKey == proof.key.thumbprint"),
-    Mutant("binding/htm", "Proof", "method == request.method"),
+    Mutant("binding/htm", "Proof", "method == visit.request.method"),
     Mutant("binding/htu", "Proof", "expected.matches(url)"),
     Mutant("binding/grant", "Grants", "grant.scope == Grant.scope(of: visit.request)", suites="GrantTests"),
     Mutant("rh/call", "TokenRequests", "claimed.base64Decoded == hash"),

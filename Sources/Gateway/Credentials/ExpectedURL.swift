@@ -22,7 +22,7 @@ package struct ExpectedURL: CustomStringConvertible {
     package var description: String { candidates.map { $0.description.clipped() }.joined(separator: " or ") }
 
     package func matches(_ htu: String) -> Bool {
-        if publicURLs.isEmpty, isSpelledAsSent(htu.slice) { return true }
+        if publicURLs.isEmpty, htu.withSpan({ isSpelledAsSent($0) }) { return true }
         guard let given = WebAddress(htu) else { return false }
         let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })
         return candidates.contains {
@@ -32,10 +32,11 @@ package struct ExpectedURL: CustomStringConvertible {
     }
 
     /// The usual case, which needs no parsing.
-    private func isSpelledAsSent(_ htu: ByteSlice) -> Bool {
-        let scheme = htu.dropLast(host.count + path.count)
+    private func isSpelledAsSent(_ htu: Span<UInt8>) -> Bool {
+        let scheme = htu.extracting(droppingLast: host.count + path.count)
         return (scheme.equalsIgnoringCase("https://") || scheme.equalsIgnoringCase("http://")) && !host.isEmpty
-            && htu.suffix(path.count) == path && htu.dropFirst(scheme.count).starts(with: host)
+            && htu.extracting(last: path.count).equals(path)
+            && htu.extracting(scheme.count..<scheme.count + host.count).equals(host)
     }
 
     /// RFC 3986, 6.2.2. Escapes of `:`, `@` and bytes beyond ASCII also equal their characters, since HTTP

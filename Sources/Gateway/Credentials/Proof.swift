@@ -28,7 +28,13 @@ struct Proof {
     private let id: String
 
     /// What the store remembers: the same `jti` under another key is another proof.
-    var replayName: String { (key.thumbprint + id).sha256.prefix(16).base64URL }
+    var replayName: String {
+        var both = Bytes()
+        both.reserveCapacity(96)
+        both.add(text: key.thumbprint)
+        both.add(text: id)
+        return both.sha256.prefix(16).base64URL
+    }
 
     /// With `token`, the proof must be by its key and name it.
     init(_ compact: ByteSlice, of visit: Visit, token: Token?, keys: inout BoundedCache<Fingerprint, ProofKey>) throws {
@@ -70,11 +76,11 @@ struct Proof {
     }
 
     private static func checkTarget(_ claims: JSON, of visit: Visit, token: Token?) throws {
-        let (request, method, url) = (visit.request, claims["htm"].string ?? "", claims["htu"].string ?? "")
-        guard method == request.method else {
-            throw Refusal(.proofInvalid, "htm", "expected htm \(request.method), saw \(method.clipped())")
+        let (method, url) = (claims["htm"].string ?? "", claims["htu"].string ?? "")
+        guard method == visit.request.method else {
+            throw Refusal(.proofInvalid, "htm", "expected htm \(visit.request.method), saw \(method.clipped())")
         }
-        let expected = ExpectedURL(for: request, publicURLs: visit.configuration.policy.publicURLs)
+        let expected = ExpectedURL(for: visit.request, publicURLs: visit.configuration.policy.publicURLs)
         guard expected.matches(url) else {
             throw Refusal(.proofInvalid, "htu", "expected htu \(expected), saw \(url.prefix { $0 != "?" }.clipped())")
         }

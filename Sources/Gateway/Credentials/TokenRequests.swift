@@ -41,8 +41,8 @@ extension Worker {
         }
         let unproved = Identity(subject: token.subject, level: level, token: compact)
         let needsEvidence = demands?.proof == .attested
-        return Claim(unproved: unproved) { [self] in
-            try await confirm(token)
+        return Claim(unproved: unproved) { [self, evidence] in
+            if try !isConfirmed(token) { try await confirm(token) }
             if let evidence { return try await establish(evidence, proof: proof, token: token, unproved, visit) }
             try await spend(proof, under: token, visit)
             // Where the answer will be `evidence_required`, the challenge is left for the next attempt.

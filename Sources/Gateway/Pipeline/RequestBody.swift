@@ -82,7 +82,7 @@ extension Worker {
                 .bodyUnavailable, "forward_auth",
                 "the proof covers the body, and this proxy sends none; use `proof: dpop` or the full proxy")
         }
-        guard visit.exchange.request.hasBody else { return [] }
+        guard visit.exchange.hasRequestBody else { return [] }
         let (limits, declared) = (visit.policy.limits, visit.exchange.request.contentLength ?? 0)
         if declared <= limit {
             try await visit.body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count in

@@ -28,19 +28,22 @@ private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
 
 /// Writes three bytes for each four characters begun. Gives all their values' bits, which come to 64 or more only if
 /// a character is outside the alphabet.
-private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout MutableSpan<UInt8>) -> UInt8 {
+private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout MutableSpan<UInt8>) -> UInt32 {
     precondition(values.count == 256)
-    var (seen, from, to): (UInt8, Int, Int) = (0, 0, 0)
-    while from < text.count {
-        let (first, second) = (values[Int(text[from])], values[Int(text[from &+ 1])])
-        let third = from &+ 2 < text.count ? values[Int(text[from &+ 2])] : 0
-        let fourth = from &+ 3 < text.count ? values[Int(text[from &+ 3])] : 0
+    var (seen, from, to): (UInt32, Int, Int) = (0, 0, 0)
+    @inline(__always) func value(_ offset: Int) -> UInt32 { UInt32(values[Int(text[from &+ offset])]) }
+    @inline(__always) func put(_ first: UInt32, _ second: UInt32, _ third: UInt32, _ fourth: UInt32) {
+        let group = first &<< 18 | second &<< 12 | third &<< 6 | fourth
         seen |= first | second | third | fourth
-        bytes[to] = first &<< 2 | second &>> 4
-        bytes[to &+ 1] = second &<< 4 | third &>> 2
-        bytes[to &+ 2] = third &<< 6 | fourth
+        bytes[to &+ 2] = UInt8(truncatingIfNeeded: group)
+        bytes[to &+ 1] = UInt8(truncatingIfNeeded: group &>> 8)
+        bytes[to] = UInt8(truncatingIfNeeded: group &>> 16)
+    }
+    for _ in 0..<text.count / 4 {
+        put(value(0), value(1), value(2), value(3))
         (from, to) = (from &+ 4, to &+ 3)
     }
+    if from < text.count { put(value(0), value(1), from + 2 < text.count ? value(2) : 0, 0) }
     return seen
 }
 

@@ -17,7 +17,11 @@ package enum JSON: Equatable, Sendable {
 
     /// The member of that name, or `.null`.
     package subscript(name: String) -> JSON {
-        get { members?.first { $0.name == name }?.value ?? .null }
+        get {
+            guard case .object(let members) = self else { return .null }
+            for index in members.indices where members[index].name == name { return members[index].value }
+            return .null
+        }
         set {
             let others = (members ?? []).filter { $0.name != name }
             self = .object(newValue == .null ? others : others + [Member(name, newValue)])

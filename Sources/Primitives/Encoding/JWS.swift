@@ -7,8 +7,8 @@ package struct JWS: Sendable {
 
     package init(_ compact: some ByteSource) throws {
         let text = compact.slice
-        guard let first = text.indexOf(UInt8(ascii: ".")), let last = text.lastIndex(where: { $0.is(".") }),
-            first < last, let signature = text[(last + 1)...].strictBase64URLDecoded
+        guard let first = text.indexOf(UInt8(ascii: ".")), let last = text[(first + 1)...].indexOf(UInt8(ascii: ".")),
+            let signature = text[(last + 1)...].strictBase64URLDecoded
         else { throw Malformed("not a compact JWS") }
         (headerSegment, payloadSegment) = (text[..<first], text[(first + 1)..<last])
         (signingInput, self.signature) = (text[..<last], signature)

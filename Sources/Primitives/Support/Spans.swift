@@ -14,6 +14,8 @@ extension Span where Element == UInt8 {
         count == literal.utf8CodeUnitCount && holds(literal, at: 0)
     }
 
+    package func equals(_ other: ByteSlice) -> Bool { withUnsafeBufferPointer { $0.elementsEqual(other) } }
+
     package func starts(withText literal: StaticString) -> Bool {
         let length = literal.utf8CodeUnitCount
         return count >= length

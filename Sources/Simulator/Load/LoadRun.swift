@@ -9,6 +9,7 @@ package final class LoadRun {
         /// Operations a second; 0 sends each as soon as a connection is free.
         package var rate: Int = 1000
         package var duration: TimeSpan = .seconds(10)
+        package var warmUp: TimeSpan?
         package var installs: Int = 200
         package var connections: Int = 64
         package var origin: String?
@@ -58,14 +59,22 @@ package final class LoadRun {
         return true
     }
 
-    package func run() async throws {
+    /// Sends traffic that is not counted, unless something unexpected comes of it.
+    package func warmUp() async throws {
+        guard let span = plan.warmUp else { return }
+        try await run(for: span)
+        if report.unexpected.isEmpty { report = LoadReport() }
+        (next, late) = (0, 0)
+    }
+
+    package func run(for duration: TimeSpan) async throws {
         let metronome = try Metronome(capacity: fleets.count)
         defer { metronome.stop() }
         let (start, processorAtStart) = (monotonicMicroseconds(), processorMicroseconds())
-        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, by: metronome) }
+        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, for: duration, by: metronome) }
         let elapsed = monotonicMicroseconds() - start
         report.seconds = Double(elapsed) / 1e6
-        let planned = plan.rate * plan.duration.milliseconds / 1000
+        let planned = plan.rate * duration.milliseconds / 1000
         if (processorMicroseconds() - processorAtStart) * 10 > elapsed * 9 {
             report.generatorLimit = "the generator used a whole core; run several, on other cores or machines"
         } else if plan.rate > 0, late * 20 > report.completed || report.completed < planned {
@@ -75,8 +84,8 @@ package final class LoadRun {
         }
     }
 
-    private func drive(_ apps: [SimulatedApp], from start: Int, by metronome: Metronome) async {
-        let end = start + plan.duration.milliseconds * 1000
+    private func drive(_ apps: [SimulatedApp], from start: Int, for duration: TimeSpan, by metronome: Metronome) async {
+        let end = start + duration.milliseconds * 1000
         for turn in 0... {
             let (number, now) = (next, monotonicMicroseconds())
             let due = plan.rate == 0 ? now : start + number * 1_000_000 / plan.rate

@@ -28,6 +28,8 @@ package protocol Channel: BodySource {
 /// A channel as a server sees it.
 package protocol Exchange: Channel {
     var request: RequestHead { get }
+    /// Reading `request` from another module copies all of it.
+    var hasRequestBody: Bool { get }
     var peer: IPAddress { get }
     var isSecure: Bool { get }
     /// Called if the client goes away before the response is complete.
@@ -71,6 +73,8 @@ extension BodySource {
 }
 
 extension Exchange {
+    package var hasRequestBody: Bool { request.hasBody }
+
     /// Reads the request's body, first telling a client that waits for `100 Continue` to send it.
     package func readBody(
         limit: Int, until deadline: Deadline, reserve: (Int) throws -> Void = { _ in }

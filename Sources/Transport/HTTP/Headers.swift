@@ -151,8 +151,13 @@ package struct Headers: Sendable {
     }
 
     package mutating func reserve(bytes: Int, fields count: Int) {
-        storage.append(contentsOf: repeatElement(0, count: max(0, length + bytes - storage.count)))
+        storage.reserveCapacity(length + bytes)
+        extend(to: length + bytes)
         fields.reserveCapacity(fields.count + count)
+    }
+
+    private mutating func extend(to end: Int) {
+        if end > storage.count { storage.append(contentsOf: repeatElement(0, count: end - storage.count)) }
     }
 
     package mutating func add(_ name: StaticString, _ value: String) { value.withSpan { add(name, $0) } }
@@ -171,7 +176,7 @@ package struct Headers: Sendable {
         let field = Field(
             name: start..<middle - 2, value: middle..<middle + value.count, kind: Kind(name, name: name.indices))
         let end = field.value.upperBound + 2
-        if end > storage.count { reserve(bytes: end - start + 128, fields: 0) }
+        if end > storage.count { extend(to: end + 128) }
         storage.overwrite(from: start, name: name, value: value)
         length = end
         if !value.isFieldValue {

@@ -12,6 +12,7 @@ extension Command {
                 "scenario", "NAME", LoadScenario.allCases.map(\.rawValue).joined(separator: ", ") + " (default signed)"),
             Option("rate", "N", "Operations a second (default 1000); 0 for as many as the connections allow"),
             Option("duration", "TIME", "How long (default 10s; at most 24h)"),
+            Option("warm-up", "TIME", "Send for this long first, without counting"),
             Option("installs", "N", "Simulated installs (default 200)"),
             Option("connections", "N", "Operations in flight at most (default 64)"),
             Option("platform", "NAME", "apple, android, or both (default)"),
@@ -36,6 +37,7 @@ extension Command {
                     "the fleet cannot enrol at \(url.origin): \(error); the gateway's log says why. Simulated phones "
                         + "need `apps` and `vendors` as they stand in the simulation's policy.yaml")
             }
+            try await run.warmUp()
             complain("Sending \(plan.scenario.rawValue) to \(url.origin) for \(plan.duration).")
             var progress = Progress()
             let ticker = Repeater(on: loop) {
@@ -44,7 +46,7 @@ extension Command {
                 )
                 return .milliseconds(250)
             }
-            try await run.run()
+            try await run.run(for: plan.duration)
             ticker.stop()
             progress.clear()
             return run.report
@@ -57,10 +59,12 @@ extension Command {
         var plan = LoadRun.Plan()
         plan.scenario = try arguments.choice("scenario") ?? plan.scenario
         plan.rate = try arguments.number("rate", in: 0...1_000_000) ?? plan.rate
-        plan.duration =
-            try arguments.parsed("duration", "a time up to 24h, such as 30s") {
+        func span(_ name: String) throws -> TimeSpan? {
+            try arguments.parsed(name, "a time up to 24h, such as 30s") {
                 TimeSpan($0).flatMap { $0 <= .hours(24) ? $0 : nil }
-            } ?? plan.duration
+            }
+        }
+        (plan.duration, plan.warmUp) = (try span("duration") ?? plan.duration, try span("warm-up"))
         plan.installs = try arguments.number("installs", in: 1...1_000_000) ?? plan.installs
         plan.connections = try arguments.number("connections", in: 1...20000) ?? plan.connections
         plan.origin = try arguments.url("public-url")?.description ?? url.origin
