@@ -15,7 +15,7 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 // A target is rebuilt only when a dependency that it names has changed, and stale code misreads a changed type.
 // So each one names every Swift module beneath it.
 let libraries: [Target.Dependency] = [
-    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Transport",
+    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "HTTP",
 ]
 let product: [Target.Dependency] = libraries + ["Gateway", "Simulator"]
 
@@ -45,15 +45,16 @@ let package = Package(
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),
-        module("Transport", ["Primitives", "CPOSIX", "CUV", "CTLS", "CNghttp2"]),
-        module("Store", ["Primitives", "Transport", "CHiredis", "CSQLite"]),
+        module("Net", ["Primitives", "CPOSIX", "CUV", "CTLS"]),
+        module("HTTP", ["Primitives", "Net", "CNghttp2"]),
+        module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),
         .target(
             name: "Gateway",
             dependencies: libraries + ["CCurl"],
             resources: ["html", "css", "js"].map { .embedInCode("Admin/Dashboard/dashboard.\($0)") },
             swiftSettings: settings),
-        module("Simulator", ["Primitives", "Transport"]),
+        module("Simulator", ["Primitives", "Net", "HTTP"]),
         .executableTarget(
             name: "attestgate", dependencies: product + ["CPOSIX"], swiftSettings: settings),
 

@@ -31,7 +31,8 @@ public struct AttestationVerifier: Sendable {
     private let chain: AppleChain
 
     public init(roots: [Certificate] = AppleRoots.attestation, receipts: ReceiptVerifier = ReceiptVerifier()) {
-        (chain, self.receipts) = (AppleChain(roots: roots), receipts)
+        chain = AppleChain(roots: roots)
+        self.receipts = receipts
     }
 
     /// Runs every step that Apple lists. Judging the environment, launch details and `isSecureMac` is left to the caller.
@@ -50,7 +51,8 @@ public struct AttestationVerifier: Sendable {
         try AppAttestRejection.reading(as: AppAttestRejection.untrustedChain) {
             try chain.check(leaf: object.leaf, intermediate: object.intermediate, at: now, leafRecurs: false)
         }
-        let (data, apple) = (object.data, object.extensions)
+        let data = object.data
+        let apple = object.extensions
         guard apple.nonce == (object.signed + clientDataHash).sha256 else { throw .nonceMismatch }
         guard let key = object.leaf.p256Key, let credential = data.credential, credential.isFor(key)
         else { throw .keyMismatch }
@@ -87,8 +89,10 @@ private struct AttestationObject {
             let receipt = top["attStmt"]?["receipt"]?.bytes, let chain = top["attStmt"]?["x5c"]?.array,
             chain.count == 2, let leaf = chain[0].bytes, let intermediate = chain[1].bytes
         else { throw Malformed("not an App Attest attestation object") }
-        (self.leaf, self.intermediate) = (try Certificate(der: leaf), try Certificate(der: intermediate))
-        (self.signed, self.receipt) = (signed, receipt)
+        self.leaf = try Certificate(der: leaf)
+        self.intermediate = try Certificate(der: intermediate)
+        self.signed = signed
+        self.receipt = receipt
         extensions = try LeafExtensions(self.leaf)
         data = try AuthenticatorData(signed, withCredential: true)
     }

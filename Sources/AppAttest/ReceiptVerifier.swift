@@ -27,7 +27,8 @@ public struct ReceiptVerifier: Sendable {
 
     /// `maximumAge` also bounds how far a receipt may lie in the future, for a server whose clock is behind.
     public init(roots: [Certificate] = AppleRoots.receipt, maximumAge: TimeSpan = .minutes(5)) {
-        (chain, self.maximumAge) = (AppleChain(roots: roots), maximumAge)
+        chain = AppleChain(roots: roots)
+        self.maximumAge = maximumAge
     }
 
     /// Checks the signature, chain, app, key and age. Verify on arrival: the signer expires before its receipts do.

@@ -22,7 +22,8 @@ struct SignedData {
             }),
             let signature = info.last(where: { $0.is(.octetString) })
         else { throw Malformed("expected one known signer that uses SHA-256") }
-        (self.signer, self.signature) = (signer, try signature.octets())
+        self.signer = signer
+        self.signature = try signature.octets()
         signedBytes = info[3].contextTag == 0 ? try Self.signedAttributes(info[3], covering: payload) : payload
     }
 

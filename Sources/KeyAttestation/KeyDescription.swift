@@ -55,11 +55,14 @@ public struct KeyDescription: Sendable {
         guard let level = SecurityLevel(rawValue: try items[1].integer()),
             let keyMintLevel = SecurityLevel(rawValue: try items[3].integer())
         else { throw Malformed("unknown security level") }
-        (attestationVersion, securityLevel) = (try items[0].integer(), level)
-        (keyMintVersion, keyMintSecurityLevel) = (try items[2].integer(), keyMintLevel)
+        attestationVersion = try items[0].integer()
+        securityLevel = level
+        keyMintVersion = try items[2].integer()
+        keyMintSecurityLevel = keyMintLevel
         challenge = try items[4].octets()
 
-        let (software, hardware) = (try Authorizations(items[6]), try Authorizations(items[7]))
+        let software = try Authorizations(items[6])
+        let hardware = try Authorizations(items[7])
         let purposeSets = try hardware.all(1)
         purposes = purposeSets.isEmpty ? nil : try purposeSets.flatMap { try $0.children() }.map { try $0.integer() }
         origin = try hardware.only(702)?.integer()

@@ -13,7 +13,8 @@ public struct ClassicTokenOpener: Sendable {
         guard let key = verificationKey.wrappedBase64Decoded.flatMap(P256PublicKey.init(der:)) else {
             throw .malformed("the verification key is not a P-256 public key in base64")
         }
-        (self.decryptionKey, self.verificationKey) = (secret, key)
+        self.decryptionKey = secret
+        self.verificationKey = key
     }
 
     /// Whether the token has the five parts of a classic one. Only Google can read any other.

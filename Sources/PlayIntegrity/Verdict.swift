@@ -44,20 +44,26 @@ public struct Verdict: Equatable, Sendable {
 
     init(_ json: JSON) throws(PlayIntegrityRejection) {
         let top = json["tokenPayloadExternal"] == .null ? json : json["tokenPayloadExternal"]
-        let (request, app, device) = (top["requestDetails"], top["appIntegrity"], top["deviceIntegrity"])
+        let request = top["requestDetails"]
+        let app = top["appIntegrity"]
+        let device = top["deviceIntegrity"]
         guard let package = request["requestPackageName"].string, let time = request["timestampMillis"].looseInt
         else { throw .malformed("the verdict has no request details") }
-        (requestPackageName, timestamp) = (package, Timestamp(milliseconds: time))
-        (nonce, requestHash) = (request["nonce"].string?.base64Decoded, request["requestHash"].string)
+        requestPackageName = package
+        timestamp = Timestamp(milliseconds: time)
+        nonce = request["nonce"].string?.base64Decoded
+        requestHash = request["requestHash"].string
 
-        (appRecognition, packageName) = (app["appRecognitionVerdict"].string, app["packageName"].string)
+        appRecognition = app["appRecognitionVerdict"].string
+        packageName = app["packageName"].string
         certificateDigests = app["certificateSha256Digest"].strings.map { $0.base64Decoded ?? [] }
         versionCode = app["versionCode"].looseInt
 
         deviceLabels = device["deviceRecognitionVerdict"].strings
         sdkVersion = device["deviceAttributes"]["sdkVersion"].looseInt
         deviceActivity = device["recentDeviceActivity"]["deviceActivityLevel"].string
-        let (recall, places) = (device["deviceRecall"], ["First", "Second", "Third"])
+        let recall = device["deviceRecall"]
+        let places = ["First", "Second", "Third"]
         deviceRecall = recall.members.map { _ in
             DeviceRecall(
                 bits: places.map { recall["values"]["bit" + $0].bool },

@@ -1,5 +1,6 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// A request, whole, that can be sent as often as a replay needs.
 package struct Request: Sendable {
@@ -7,7 +8,8 @@ package struct Request: Sendable {
     package var body: Bytes
 
     package init(_ method: String, _ target: String, headers: [(name: String, value: String)] = [], body: Bytes = []) {
-        (head, self.body) = (RequestHead(method: method, target: target.slice, headers: Headers(headers)), body)
+        head = RequestHead(method: method, target: target.slice, headers: Headers(headers))
+        self.body = body
     }
 
     package init(post target: String, _ json: JSON) {
@@ -25,14 +27,16 @@ package struct Request: Sendable {
 
 /// Sends requests to one server over kept connections, each exactly once. It must be closed.
 package struct HTTPClient: Sendable {
-    package let url: WebAddress
+    package let url: HTTPURL
     private let upstream: LoopBound<Upstream>
 
-    package init(_ url: WebAddress, on loop: EventLoop, tls: TLSClient? = nil, http2: Bool = false) async throws {
+    package init(_ url: HTTPURL, on loop: EventLoop, tls: TLSClient? = nil, http2: Bool = false) async throws {
         var draft = UpstreamSettings(addresses: [url])
         draft.tls = url.isSecure ? try tls ?? TLSClient(http2: http2) : nil
-        (draft.tlsForHTTP2, draft.usesHTTP2) = (draft.tls, http2)
-        (self.url, upstream) = (url, try await loop.run { [draft] in LoopBound(Upstream(draft, on: loop), on: loop) })
+        draft.tlsForHTTP2 = draft.tls
+        draft.usesHTTP2 = http2
+        self.url = url
+        upstream = try await loop.run { [draft] in LoopBound(Upstream(draft, on: loop), on: loop) }
     }
 
     package func send(_ request: Request, timeout: TimeSpan = .seconds(30)) async throws -> Response {

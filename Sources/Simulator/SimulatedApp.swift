@@ -1,5 +1,6 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// An app on a simulated phone: it speaks the wire protocol, step by step and without recovering from anything.
 package final class SimulatedApp {
@@ -23,7 +24,9 @@ package final class SimulatedApp {
     private var tokenHash: String = ""
 
     package init(_ device: any SimulatedDevice, _ client: HTTPClient, origin: String? = nil) {
-        (self.device, self.client, self.origin) = (device, client, origin ?? client.url.description)
+        self.device = device
+        self.client = client
+        self.origin = origin ?? client.url.description
     }
 
     private func expect(_ request: Request) async throws -> JSON {
@@ -67,9 +70,9 @@ package final class SimulatedApp {
     /// Sends an enrolment or a renewal, and keeps its token.
     package func obtainToken(by request: Request) async throws {
         let answer = try await expect(request)
-        (installID, token, tier) = (
-            answer["install_id"].string ?? "", answer["access_token"].string ?? "", answer["tier"].string ?? ""
-        )
+        installID = answer["install_id"].string ?? ""
+        token = answer["access_token"].string ?? ""
+        tier = answer["tier"].string ?? ""
     }
 
     @discardableResult
@@ -88,7 +91,8 @@ package final class SimulatedApp {
     package func sign(_ request: Request, _ level: Level = .signed, claims: JSON = .object([])) async throws -> Request
     {
         guard level != .none else { return request }
-        var (request, all) = (request.with("X-Attest-Token", token), JSON.of(["ath": tokenHash]))
+        var request = request.with("X-Attest-Token", token)
+        var all = JSON.of(["ath": tokenHash])
         guard level != .token else { return request }
         let authorization = request.head.headers["authorization"] ?? []
         let hash = ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body)

@@ -72,7 +72,8 @@ package final class Simulation: Sendable {
             $0.extensions = [("1.2.840.113635.100.6.2.3", [5, 0])]
         }
         receiptSigner = try below(receiptIntermediate, "receipt-signer", .p256) {
-            ($0.isAuthority, $0.extensions) = (false, [("1.2.840.113635.100.12.15", [5, 0])])
+            $0.isAuthority = false
+            $0.extensions = [("1.2.840.113635.100.12.15", [5, 0])]
         }
         googleRoot = try issuer("google-root") { try Issuer(root: "Simulated Key Attestation Root") }
         factoryIntermediate = try below(googleRoot, "factory", .p384) {
@@ -88,8 +89,10 @@ package final class Simulation: Sendable {
             $0.subject = [("2.5.4.10", "Google LLC"), ("2.5.4.3", "Droid CA2")]
         }
         droidCA3 = try below(droidCA2, "droid-ca3", .p256)
-        (playSigningKey, serviceAccountKey) = (try key("play.key"), try key("service-account.key", .rsa2048))
-        (appleAuthKey, sessionKey) = (try key("AuthKey.p8"), try key("session.pem"))
+        playSigningKey = try key("play.key")
+        serviceAccountKey = try key("service-account.key", .rsa2048)
+        appleAuthKey = try key("AuthKey.p8")
+        sessionKey = try key("session.pem")
         self.files = files
     }
 

@@ -7,7 +7,10 @@ package struct Install: Equatable, Sendable {
         package let id: String
         package let lastSeen: Timestamp
 
-        package init(id: String, lastSeen: Timestamp) { (self.id, self.lastSeen) = (id, lastSeen) }
+        package init(id: String, lastSeen: Timestamp) {
+            self.id = id
+            self.lastSeen = lastSeen
+        }
     }
 
     package let id: String
@@ -33,8 +36,12 @@ package struct Install: Equatable, Sendable {
     package var stepUpUntil: Timestamp?
 
     package init(id: String, app: String, platform: String, at now: Timestamp) {
-        (self.id, self.app, self.platform) = (id, app, platform)
-        (enrolledAt, attestedAt, renewedAt) = (now, now, now)
+        self.id = id
+        self.app = app
+        self.platform = platform
+        enrolledAt = now
+        attestedAt = now
+        renewedAt = now
     }
 
     /// The stored form. Names are short because there are millions; an unknown member is ignored.
@@ -53,10 +60,14 @@ package struct Install: Equatable, Sendable {
         guard let app = document["a"].string, let platform = document["p"].string, let enrolled = time(document["e"])
         else { return nil }
         self.init(id: id, app: app, platform: platform, at: enrolled)
-        (attestedAt, renewedAt) = (time(document["t"]) ?? enrolled, time(document["r"]) ?? enrolled)
-        (sessionKey, appID, credential) = (document["j"].string, document["i"].string, document["c"].string)
+        attestedAt = time(document["t"]) ?? enrolled
+        renewedAt = time(document["r"]) ?? enrolled
+        sessionKey = document["j"].string
+        appID = document["i"].string
+        credential = document["c"].string
         attestKey = document["k"].string?.base64Decoded.flatMap(P256PublicKey.init(point:))
-        (serials, stepUpUntil) = (document["s"].strings, time(document["x"]))
+        serials = document["s"].strings
+        stepUpUntil = time(document["x"])
         for fact in document["f"].members ?? [] { facts[fact.name] = fact.value.strings }
         users = (document["u"].array ?? []).compactMap { pair in
             guard let id = pair.array?.first?.string, let seen = pair.array?.last.flatMap(time) else { return nil }
@@ -76,7 +87,10 @@ package struct InstallRecord: Sendable {
     private(set) var stored: Bytes
 
     package init(_ install: Install, counter: UInt32 = 0, revokedAt: Timestamp? = nil, counterFaults: Int = 0) {
-        (self.install, self.counter, self.revokedAt, self.counterFaults) = (install, counter, revokedAt, counterFaults)
+        self.install = install
+        self.counter = counter
+        self.revokedAt = revokedAt
+        self.counterFaults = counterFaults
         stored = install.document.encoded
     }
 
@@ -84,13 +98,17 @@ package struct InstallRecord: Sendable {
         guard let json = try? JSON(parsing: stored), let install = Install(id: id, document: json) else {
             throw StoreUnavailable("the stored install \(id) is damaged; restore the store or delete that install")
         }
-        (self.install, self.stored, self.counter) = (install, stored, UInt32(clamping: counter ?? 0))
-        (self.revokedAt, self.counterFaults) = (revokedAt.map(Timestamp.init(milliseconds:)), counterFaults ?? 0)
+        self.install = install
+        self.stored = stored
+        self.counter = UInt32(clamping: counter ?? 0)
+        self.revokedAt = revokedAt.map(Timestamp.init(milliseconds:))
+        self.counterFaults = counterFaults ?? 0
     }
 
     package func replacing(_ install: Install) -> InstallRecord {
         var copy = self
-        (copy.install, copy.stored) = (install, install.document.encoded)
+        copy.install = install
+        copy.stored = install.document.encoded
         return copy
     }
 }

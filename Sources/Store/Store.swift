@@ -3,11 +3,12 @@ import Primitives
 /// The store cannot answer, or cannot be sure that it did. Never a verdict on a phone.
 package struct StoreUnavailable: Error, CustomStringConvertible {
     package let description: String
-    /// The store works but is swamped or full, which clients can bring about.
+    /// The store works but is overloaded or full, which clients can bring about.
     package let isOverload: Bool
 
     package init(_ description: String, isOverload: Bool = false) {
-        (self.description, self.isOverload) = (description, isOverload)
+        self.description = description
+        self.isOverload = isOverload
     }
 
     static func newerFormat(_ found: String) -> StoreUnavailable {
@@ -47,7 +48,7 @@ package struct Revocation: Equatable, Sendable {
     package let isDeletion: Bool
 }
 
-package enum Shelf: Sendable { case installs, values }
+package enum Keyspace: Sendable { case installs, values }
 
 /// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
 package protocol Store: AnyObject {
@@ -82,11 +83,11 @@ package protocol Store: AnyObject {
 
     func value(_ name: String) async throws -> Bytes?
     /// Writes `new` if the value is still `old`; nil means absent.
-    func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool
+    func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool
     /// Adds one and gives the sum, or nil if the count had reached `limit`. `ttl` runs from the first.
-    func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int?
+    func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int?
     /// Admits `count` at once, and then `count` per `period`, evenly. Nil admits; otherwise how long to wait.
-    func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan?
+    func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan?
 
     /// Puts an install in the queue for a receipt refresh, or with nil takes it out.
     func schedule(_ id: String, at time: Timestamp?) async throws
@@ -94,7 +95,9 @@ package protocol Store: AnyObject {
     func leaseDue(for lease: TimeSpan) async throws -> String?
 
     /// Some names that start with `prefix`, in no order; the cursor is nil after the last.
-    func scan(_ shelf: Shelf, prefix: String, after cursor: String?) async throws -> (names: [String], cursor: String?)
+    func scan(_ keyspace: Keyspace, prefix: String, after cursor: String?) async throws -> (
+        names: [String], cursor: String?
+    )
 }
 
 extension Store {
@@ -121,7 +124,7 @@ extension Store {
             let old = try await value(name)
             let new = change(old)
             if new == old { return }
-            if try await swapValue(name, from: old, to: new, ttl: ttl) { return }
+            if try await compareAndSwap(name, from: old, to: new, ttl: ttl) { return }
         }
         throw StoreUnavailable("too many writers are changing one value", isOverload: true)
     }

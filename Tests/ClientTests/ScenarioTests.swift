@@ -9,33 +9,33 @@ struct ScenarioTests {
     }.map { $0.pieces(" ")[0] }
 
     @Test(arguments: names) func passes(name: String) async throws {
-        try await withGateway(binary: true) { rig in
+        try await withGateway(binary: true) { fixture in
             let port = try freePort()
-            rig.setup.routes =
+            fixture.setup.routes =
                 "- {path: /step, tier: strong, step_up: true}\n- {path: /up, grants: {max_uses: 2}}\n- {path: /open, mode: observe}\n"
-                + Rig.Setup.routes
-            rig.setup.apple = ["signed_requests: true"]
-            rig.setup.edit = { $0.replacing("listen: 127.0.0.1:0", with: "listen: 127.0.0.1:\(port)") }
-            if name == "paced-enrolment" { rig.setup.limits = "enrollments: 1/s" }
-            if name == "expiry" { rig.setup.session += ", ttl: 3s" }
-            try await Scenario(rig: rig, process: rig.launch().process).run(name)
+                + GatewayFixture.Setup.routes
+            fixture.setup.apple = ["signed_requests: true"]
+            fixture.setup.edit = { $0.replacing("listen: 127.0.0.1:0", with: "listen: 127.0.0.1:\(port)") }
+            if name == "paced-enrolment" { fixture.setup.limits = "enrollments: 1/s" }
+            if name == "expiry" { fixture.setup.session += ", ttl: 3s" }
+            try await Scenario(fixture: fixture, process: fixture.launch().process).run(name)
         }
     }
 }
 
 private struct Scenario {
-    let rig: Rig
+    let fixture: GatewayFixture
     let process: Child
     let device = SimulatedPlatform()
 
     func launch(_ change: (inout AttestGateClient.Configuration) -> Void = { _ in }) -> AttestGate {
-        var configuration = AttestGateClient.Configuration(gateway: URL(string: rig.client.url.origin)!)
+        var configuration = AttestGateClient.Configuration(gateway: URL(string: fixture.client.url.origin)!)
         change(&configuration)
         return AttestGate(configuration, platform: device.platform)
     }
 
     func request(_ path: String, method: String = "GET", headers: [String: String] = [:]) -> URLRequest {
-        var request = URLRequest(url: URL(string: rig.client.url.origin + path)!)
+        var request = URLRequest(url: URL(string: fixture.client.url.origin + path)!)
         request.httpMethod = method
         request.httpBody = ["POST", "PUT"].contains(method) ? Data([0xff, 0]) : nil
         for (name, value) in headers { request.setValue(value, forHTTPHeaderField: name) }
@@ -104,7 +104,7 @@ private struct Scenario {
         }
         let fresh = try await gate.headers(for: request("/token/a"), reusable: true)["X-Attest-Token"]!
         try await eventually("the token to end") {
-            try await rig.outcome(get("/token/a", ("X-Attest-Token", fresh))) == "token_expired"
+            try await fixture.outcome(get("/token/a", ("X-Attest-Token", fresh))) == "token_expired"
         }
         #expect(await many(10, [gate], method: "POST") == ["signed"] && renewals == 2)
     }
@@ -112,7 +112,7 @@ private struct Scenario {
     func epochChange(_ gate: AttestGate) async throws {
         try await gate.waitUntilReady()
         try await process.end(by: 9)
-        _ = try await rig.launch()
+        _ = try await fixture.launch()
         #expect(await many(10, [gate], method: "POST") == ["signed"])
         #expect(keys == 1 && assertions == 0 && renewals == 1)
     }
@@ -135,7 +135,7 @@ private struct Scenario {
 
     func pacedEnrolment(_ gate: AttestGate) async throws {
         device.with { $0.sleepsForReal = true }
-        let taken = try await rig.client.send(Request(post: "/attest/v1/challenge", .of(["purpose": "enroll"])))
+        let taken = try await fixture.client.send(Request(post: "/attest/v1/challenge", .of(["purpose": "enroll"])))
         #expect(await call(gate) == "signed" && taken.status == 200 && keys == 1)
         #expect(
             device.snapshot.sleeps.count == device.count("/attest/v1/challenge") - 1
@@ -150,7 +150,7 @@ private struct Scenario {
 
     func revocation(_ gate: AttestGate) async throws {
         _ = try await attestgate(
-            "installs", "revoke", await call(gate, seeing: "x-attest-install"), "--policy", rig.writePolicy())
+            "installs", "revoke", await call(gate, seeing: "x-attest-install"), "--policy", fixture.writePolicy())
         try await eventually("the revocation") { await call(gate) == "refused install_revoked" }
         #expect(await many(20, [launch()]) == ["refused install_revoked"] && keys == 1 && renewals == 1)
     }
@@ -172,8 +172,8 @@ private struct Scenario {
     }
 
     func redirect(_ gate: AttestGate) async throws {
-        let (api, seen) = (rig.api, Collected<String>())
-        let hops = try await rig.serve { exchange in
+        let (api, seen) = (fixture.api, Collected<String>())
+        let hops = try await fixture.serve { exchange in
             seen.add("\(exchange.request.method) \(exchange.request.headers["x-attest-proof"]?.text ?? "")")
             let first = exchange.request.path.text == "/first"
             await exchange.send(
@@ -182,14 +182,14 @@ private struct Scenario {
                 ))
         }
         try await process.end(by: 9)
-        rig.setup.upstream = "'http://\(hops.endpoint)'"
-        _ = try await rig.launch()
+        fixture.setup.upstream = "'http://\(hops.endpoint)'"
+        _ = try await fixture.launch()
         #expect(await call(gate, "/first", method: "POST") == "absent" && seen.items == ["POST signed", "POST signed"])
-        let names = rig.arrivals.items.flatMap(\.head.headers.pairs).map { $0.name.lowercased() }
+        let names = fixture.arrivals.items.flatMap(\.head.headers.pairs).map { $0.name.lowercased() }
         #expect(!names.isEmpty && !names.contains { $0.hasPrefix("x-attest") || $0 == "authorization" })
 
         let back = request("/second").url?.absoluteString ?? ""
-        let foreign = try await rig.serve {
+        let foreign = try await fixture.serve {
             await $0.send(Response(status: 302, headers: Headers([("Location", back)])))
         }
         let (_, answer) = try await gate.data(for: URLRequest(url: URL(string: "http://\(foreign.endpoint)/")!))
@@ -210,7 +210,7 @@ private struct Scenario {
     func payment(_ gate: AttestGate) async throws {
         #expect(await many(10, [gate], "/attested/pay", method: "POST") == ["attested"] && assertions == 10)
         device.with { $0.losesReply = "/pay" }
-        #expect(await call(gate, "/pay", method: "POST") != "signed" && rig.arrivals.items.count == 11)
+        #expect(await call(gate, "/pay", method: "POST") != "signed" && fixture.arrivals.items.count == 11)
         // An HTTP stack that sends the same bytes twice, as they do when a connection drops.
         let twice: Next = { [device] request in
             _ = try await device.send(request)
@@ -221,7 +221,7 @@ private struct Scenario {
             await #expect(throws: AttestGateError.self) {
                 try await GatingInterceptor(gate).intercept(request("/pay", method: method), next: chain)
             }
-            #expect(rig.arrivals.items.count == arrivals)
+            #expect(fixture.arrivals.items.count == arrivals)
         }
     }
 
@@ -229,8 +229,8 @@ private struct Scenario {
         let headers = try await gate.grant(for: request("/up?a=1", method: "PUT"), lifetime: 3600, uses: 2).map {
             (name: $0, value: $1)
         }
-        #expect(try await rig.outcome(Request("PUT", "/up?a=1", headers: headers, body: [1])) == "request_mismatch")
-        #expect(try await rig.outcome(Request("PUT", "/up?a=1", headers: headers, body: [0xff, 0])) == "200")
+        #expect(try await fixture.outcome(Request("PUT", "/up?a=1", headers: headers, body: [1])) == "request_mismatch")
+        #expect(try await fixture.outcome(Request("PUT", "/up?a=1", headers: headers, body: [0xff, 0])) == "200")
         #expect(try await gate.headers(for: URLRequest(url: URL(string: "https://elsewhere.test")!)) == [:])
     }
 
@@ -249,7 +249,7 @@ private struct Scenario {
         let (cancelled, staying) = (Task { await call(patient) }, Task { await call(patient) })
         #expect(await call(hasty) == "timedOut")
         cancelled.cancel()
-        #expect(await cancelled.value == "CancellationError()" && rig.arrivals.items.isEmpty)
+        #expect(await cancelled.value == "CancellationError()" && fixture.arrivals.items.isEmpty)
         device.with { $0.isNetworkStalled = false }
         #expect(await staying.value == "signed")
 

@@ -1,5 +1,6 @@
 import Gateway
-import Transport
+import HTTP
+import Net
 
 extension FuzzTarget {
     static func cbor(_ evidence: SeedEvidence) -> FuzzTarget {
@@ -53,11 +54,13 @@ extension FuzzTarget {
         return FuzzTarget(name: "text", seeds: seeds.map(\.bytes) + [binary]) { bytes in
             let text = bytes.text
             var rest = bytes.slice
-            let (time, span, url) = (Timestamp(rfc3339: text), TimeSpan(text), WebAddress(text))
+            let time = Timestamp(rfc3339: text)
+            let span = TimeSpan(text)
+            let url = HTTPURL(text)
             if let time, (1970...9999).contains(time.year) {
                 try require(Timestamp(rfc3339: time.description) == time, "the time reads back as another")
             }
-            if let url { try require(WebAddress(url.description) == url, "the URL reads back as another") }
+            if let url { try require(HTTPURL(url.description) == url, "the URL reads back as another") }
             if expected.matches(text) { try require(url?.endpoint.host == "a.test", "htu matches another host") }
             if let decoded = bytes.strictBase64URLDecoded {
                 try require(decoded.base64URL == text, "JOSE takes a second spelling")

@@ -7,7 +7,8 @@ import Policy
 /// What is read only behind a signature is signed here too, since a fuzzer cannot forge one.
 extension FuzzTarget {
     static func jose(_ evidence: SeedEvidence) throws -> FuzzTarget {
-        let (secret, signer) = (evidence.simulation.playDecryptionKey, evidence.simulation.playSigningKey)
+        let secret = evidence.simulation.playDecryptionKey
+        let signer = evidence.simulation.playSigningKey
         let opener = try ClassicTokenOpener(decryptionKey: secret.base64, verificationKey: signer.publicDER.base64)
         let genuine = try opener.open(evidence.classicToken)
         let signed = try JWS.sign(header: .of(["alg": "ES256"]), payload: evidence.verdict, with: signer)
@@ -38,7 +39,8 @@ extension FuzzTarget {
     }
 
     static func attestation(_ evidence: SeedEvidence) throws -> FuzzTarget {
-        let (simulation, appID) = (evidence.simulation, Simulation.appID)
+        let simulation = evidence.simulation
+        let appID = Simulation.appID
         guard let key = evidence.key.p256 else { throw Malformed("the key is not on P-256") }
         let receipts = ReceiptVerifier(roots: [simulation.receiptRoot.certificate])
         let verifier = AttestationVerifier(roots: [simulation.appleRoot.certificate], receipts: receipts)
@@ -68,7 +70,8 @@ extension FuzzTarget {
 
     /// Whoever holds a leaked batch key can sign any key description.
     static func keyDescription(_ evidence: SeedEvidence) -> FuzzTarget {
-        let (simulation, issuers) = (evidence.simulation, evidence.chains[0].dropFirst().map(\.der))
+        let simulation = evidence.simulation
+        let issuers = evidence.chains[0].dropFirst().map(\.der)
         let verifier = ChainVerifier(roots: [simulation.googleRoot.certificate])
         return FuzzTarget(name: "key-description", seeds: evidence.keyDescriptions + [evidence.chains[0][0].der]) {
             var leaf = $0

@@ -33,7 +33,8 @@ func require(_ holds: Bool, _ what: @autoclosure () -> String) throws {
 extension Array where Element == UInt8 {
     /// The bytes as a network might deliver them, cut where their own values say.
     var inPieces: [ByteSlice] {
-        var (pieces, rest) = ([ByteSlice](), slice)
+        var pieces = [ByteSlice]()
+        var rest = slice
         while let first = rest.first {
             let length = 1 + (Int(first) + count) % (7 + count / 32)
             pieces.append(rest.prefix(length))

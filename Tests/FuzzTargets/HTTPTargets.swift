@@ -1,4 +1,5 @@
-import Transport
+import HTTP
+import Net
 
 extension FuzzTarget {
     private static let chunks: String = "3;x=y\r\nabc\r\nA\r\n0123456789\r\n0\r\nT: v\r\n\r\n"
@@ -61,7 +62,8 @@ private struct Transcript {
     private var open: (message: Message, decoder: BodyDecoder, writer: MessageWriter, written: Bytes)?
 
     init(_ kind: Kind, reading pieces: [ByteSlice], limit: Int = 2048) {
-        (self.kind, parser) = (kind, HeadParser(limit: limit))
+        self.kind = kind
+        parser = HeadParser(limit: limit)
         do {
             for (index, piece) in pieces.enumerated() {
                 input += piece
@@ -77,7 +79,8 @@ private struct Transcript {
             trailers?.removeHopByHop()
             writer.end(trailers: trailers, into: &written)
             message.fields += Self.describe(trailers ?? Headers())
-            (messages, relayed) = (messages + [message], relayed + written)
+            messages = messages + [message]
+            relayed = relayed + written
             return true
         }
         if case .data(let bytes) = part {

@@ -83,7 +83,8 @@ extension FuzzTarget {
     /// However the file is cut into reads, it gives the same rows.
     static func importFile(_ evidence: SeedEvidence) throws -> FuzzTarget {
         let policy = try Policy(yaml: (frame + "routes: [{path: /**}]").bytes, path: "policy.yaml") { _ in nil }
-        let (point, pem) = (evidence.key.p256?.point ?? [], PEM.block("PUBLIC KEY", evidence.key.publicDER))
+        let point = evidence.key.p256?.point ?? []
+        let pem = PEM.block("PUBLIC KEY", evidence.key.publicDER)
         let csv = "Keys\r\nKey ID;Public key;Counter;App\r\n\(point.sha256.base64);\"\(pem)\";'7;\"shop\"\r\n"
         let lines = """
             {"publicKey":"\(point.hex)","signCount":1,"environment":"development","revoked_at":"2026-01-01T00:00:00Z"}

@@ -16,21 +16,25 @@ struct SeedEvidence {
 
     init(_ simulation: Simulation) throws {
         // A key that the simulation keeps, so that evidence from an earlier run is for the same one.
-        (self.simulation, key) = (simulation, simulation.appleAuthKey)
-        let (iPhone, mac) = (
-            try SimulatedIPhone(simulation) { FuzzTarget.now }, try SimulatedIPhone(simulation) { FuzzTarget.now }
-        )
-        (iPhone.attestKey, mac.attestKey) = (key, key)
-        (mac.platform, mac.accessControl, mac.category, mac.bundleVersion) = (
-            "macosx", SimulatedIPhone.secureMacBlob, nil, nil
-        )
+        self.simulation = simulation
+        key = simulation.appleAuthKey
+        let iPhone = try SimulatedIPhone(simulation) { FuzzTarget.now }
+        let mac = try SimulatedIPhone(simulation) { FuzzTarget.now }
+        iPhone.attestKey = key
+        mac.attestKey = key
+        mac.platform = "macosx"
+        mac.accessControl = SimulatedIPhone.secureMacBlob
+        mac.category = nil
+        mac.bundleVersion = nil
         attestations = [try iPhone.attest(clientDataHash: hash), try mac.attest(clientDataHash: hash)]
         assertion = try iPhone.assert(clientDataHash: hash)
         receipt = try CBOR(decoding: attestations[0])["attStmt"]?["receipt"]?.bytes ?? []
 
         let android = try SimulatedAndroid(simulation, sessionKey: key) { FuzzTarget.now }
         let factory = try android.chain(challenge: hash)
-        (android.isRemotelyProvisioned, android.usesStrongBox, android.tokens) = (true, true, .classic)
+        android.isRemotelyProvisioned = true
+        android.usesStrongBox = true
+        android.tokens = .classic
         chains = [factory, try android.chain(challenge: hash)]
         enrolment = try android.enrolment(challenge: hash.base64URL)
         var sealed = JSON.null

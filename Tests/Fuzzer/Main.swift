@@ -31,7 +31,8 @@ private enum Fuzzer {
             try File.create("\(directory)/\(chosen.name)/corpus/seed-\(number)", seed)
         }
         target = chosen
-        var (count, arguments) = (CommandLine.argc, CommandLine.unsafeArgv)
+        var count = CommandLine.argc
+        var arguments = CommandLine.unsafeArgv
         exit(runLibFuzzer(&count, &arguments) { Fuzzer.test(Bytes(UnsafeBufferPointer(start: $0, count: $1))) })
     }
 

@@ -18,12 +18,13 @@ struct BinaryTests {
         async throws
     {
         try await withGateway(binary: true) {
-            ($0.store, $0.top, $0.session) = (
-                store, "public_url: \(origin)", store == .redis ? "keys: [session.pem]" : "ttl: 10m"
-            )
-        } test: { rig in
-            let (process, client) = try await rig.launch()
-            let (apps, body) = (try await apps(on: client), Bytes(0...255) + Bytes.random(100_000))
+            $0.store = store
+            $0.top = "public_url: \(origin)"
+            $0.session = store == .redis ? "keys: [session.pem]" : "ttl: 10m"
+        } test: { fixture in
+            let (process, client) = try await fixture.launch()
+            let apps = try await apps(on: client)
+            let body = Bytes(0...255) + Bytes.random(100_000)
             var accepted: [Request] = []
             for app in apps {
                 accepted.append(try await app.renewal(withEvidence: true))
@@ -31,21 +32,22 @@ struct BinaryTests {
                 for level in SimulatedApp.Level.allCases {
                     let request = try await app.sign(
                         Request("POST", level == .none ? "/public/a" : "/\(level)/a", body: body), level)
-                    #expect(try await rig.outcome(request) == "200" && rig.arrivals.items.last?.body == body)
+                    #expect(try await fixture.outcome(request) == "200" && fixture.arrivals.items.last?.body == body)
                     if ![.none, .token].contains(level) { accepted.append(request) }
                 }
             }
             try await process.end(by: SIGKILL)
 
-            let restarted = try await rig.launch().client
+            let restarted = try await fixture.launch().client
             for request in accepted {
-                #expect(["proof_replayed", "token_expired"].contains(try await rig.outcome(request, via: restarted)))
+                #expect(
+                    ["proof_replayed", "token_expired"].contains(try await fixture.outcome(request, via: restarted)))
             }
             for app in apps { app.client = restarted }
             apps[0].iPhone.counter -= 1
             #expect(
-                try await rig.outcome(apps[0].renewal(withEvidence: true), via: restarted) == "counter_stale"
-                    && rig.arrivals.items.count == 10)
+                try await fixture.outcome(apps[0].renewal(withEvidence: true), via: restarted) == "counter_stale"
+                    && fixture.arrivals.items.count == 10)
             for app in apps {
                 try await app.renew()
                 #expect(try await app.call(get("/a")).status == 200)
@@ -55,9 +57,10 @@ struct BinaryTests {
 
     @Test func sixteenCopiesOnTwoReplicasWinOnce() async throws {
         try await withGateway(binary: true) {
-            ($0.store, $0.top) = (.redis, "public_url: \(origin)")
-        } test: { rig in
-            let replicas = [try await rig.launch().client, try await rig.launch().client]
+            $0.store = .redis
+            $0.top = "public_url: \(origin)"
+        } test: { fixture in
+            let replicas = [try await fixture.launch().client, try await fixture.launch().client]
             let app = try await apps(on: replicas[0])[1]
             func race(_ requests: [Request]) async throws -> [String: Int] {
                 let outcomes = try await Loops.peers.run {
@@ -72,11 +75,12 @@ struct BinaryTests {
                     try await race(Array(repeating: app.sign(get("/a")), count: 16)) == [
                         "200": 1, "proof_replayed": 15,
                     ])
-                var (challenge, renewals) = (try await app.challenge("session"), [Request]())
+                var challenge = try await app.challenge("session")
+                var renewals = [Request]()
                 for _ in 0..<16 { renewals.append(try await app.renewal(withEvidence: false, challenge: challenge)) }
                 #expect(try await race(renewals) == ["200": 1, "challenge_invalid": 15])
             }
-            #expect(rig.arrivals.items.count == 20)
+            #expect(fixture.arrivals.items.count == 20)
         }
     }
 
@@ -84,7 +88,8 @@ struct BinaryTests {
     private func underLoad(_ send: @escaping @Sendable () async throws -> String, during work: () async throws -> Void)
         async throws -> [String]
     {
-        let (outcomes, stop) = (Collected<String>(), Collected<Bool>())
+        let outcomes = Collected<String>()
+        let stop = Collected<Bool>()
         let lanes = (0..<8).map { _ in
             Task {
                 for _ in 0..<100_000 where stop.items.isEmpty {
@@ -105,21 +110,21 @@ struct BinaryTests {
     @Test func aHundredReloadsLoseNoRequestAndABadFileKeepsTheOldPolicy() async throws {
         try await withGateway(binary: true) {
             $0.top = "public_url: \(origin)\nlog: {access: refusals}"
-        } test: { rig in
-            let (process, client) = try await rig.launch()
+        } test: { fixture in
+            let (process, client) = try await fixture.launch()
             let request = try await apps(on: client)[0].sign(get("/token/a"), .token)
             let outcomes = try await underLoad {
                 try await client.send(request).outcome
             } during: {
                 for count in 1...100 {
-                    rig.setup.routes = "- {path: /r\(count)}\n" + Rig.Setup.routes
-                    _ = try rig.writePolicy()
+                    fixture.setup.routes = "- {path: /r\(count)}\n" + GatewayFixture.Setup.routes
+                    _ = try fixture.writePolicy()
                     process.signal(SIGHUP)
                     try await eventually("a reload") {
                         process.output.pieces("\n").count { $0.contains("\"reloaded\"") } == count
                     }
                 }
-                try rig.scratch.write("policy.yaml", "routes: [")
+                try fixture.scratch.write("policy.yaml", "routes: [")
                 process.signal(SIGHUP)
                 try await eventually("the complaint") { process.output.contains("reload_failed") }
             }
@@ -127,10 +132,10 @@ struct BinaryTests {
             let admin = try JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"]
                 .string!
             #expect(
-                try await rig.connect(to: Endpoint(admin)!).send(get("/metrics")).body.text.contains(
+                try await fixture.connect(to: HostPort(admin)!).send(get("/metrics")).body.text.contains(
                     "attestgate_last_reload_failed 1"))
-            rig.setup.top += "\nworkers: 7"
-            _ = try rig.writePolicy()
+            fixture.setup.top += "\nworkers: 7"
+            _ = try fixture.writePolicy()
             process.signal(SIGHUP)
             try await eventually("the setting to be named") {
                 process.output.contains("`workers` changes only with a restart")
@@ -141,36 +146,36 @@ struct BinaryTests {
     @Test func killingOneOfTwoUpstreamsFailsNoIdempotentRequest() async throws {
         try await withGateway(binary: true) {
             $0.top = "log: {access: none}"
-        } test: { rig in
+        } test: { fixture in
             let port = try freePort()
             let doomed = try Child([Child.attestgate, "simulate", "api", "--listen", "127.0.0.1:\(port)"])
             try await eventually("the second API") { doomed.output.contains("is at") }
-            rig.setup.upstream = "['http://127.0.0.1:\(port)', 'http://\(rig.api)']"
-            let client = try await rig.launch().client
+            fixture.setup.upstream = "['http://127.0.0.1:\(port)', 'http://\(fixture.api)']"
+            let client = try await fixture.launch().client
             let outcomes = try await underLoad {
                 try await client.send(Request("PUT", "/public/a", body: .random(2000))).outcome
             } during: {
                 try await doomed.end(by: SIGKILL)
-                let before = rig.arrivals.items.count
-                try await eventually("more load") { rig.arrivals.items.count > before + 500 }
+                let before = fixture.arrivals.items.count
+                try await eventually("more load") { fixture.arrivals.items.count > before + 500 }
             }
-            #expect(Set(outcomes) == ["200"] && rig.arrivals.items.count < outcomes.count)
+            #expect(Set(outcomes) == ["200"] && fixture.arrivals.items.count < outcomes.count)
         }
     }
 
     @Test(arguments: [false, true]) func drainingFinishesWorkAndExitsWithZero(http2: Bool) async throws {
         try await withGateway(binary: true) {
             $0.top = "drain: {delay: 300ms}\nlog: {access: none}"
-        } test: { rig in
-            let slow = try await rig.serve { exchange in
+        } test: { fixture in
+            let slow = try await fixture.serve { exchange in
                 await Loops.peers.sleep(.milliseconds(exchange.request.target.text == "/public/slow" ? 900 : 2))
                 await exchange.send(Response(status: 200))
             }
-            rig.setup.upstream = "'http://\(slow.endpoint)'"
-            let (process, plain) = try await rig.launch()
-            let client = try await rig.connect(to: plain.url.endpoint, http2: http2)
-            let admin = try await rig.connect(
-                to: Endpoint(
+            fixture.setup.upstream = "'http://\(slow.endpoint)'"
+            let (process, plain) = try await fixture.launch()
+            let client = try await fixture.connect(to: plain.url.endpoint, http2: http2)
+            let admin = try await fixture.connect(
+                to: HostPort(
                     JSON(parsing: process.output.pieces("\n").first { $0.contains("\"listening\"") }!)["admin"].string!)!
             )
             let outcomes = try await underLoad {
@@ -188,10 +193,10 @@ struct BinaryTests {
     }
 
     @Test func startUpFailuresNameTheirCauseAndFix() async throws {
-        try await withGateway(binary: true) { rig in
+        try await withGateway(binary: true) { fixture in
             let closed = try freePort()
             let cases = [
-                ("listen: 127.0.0.1:0", "listen: \(rig.api)", "stop what uses that port"),
+                ("listen: 127.0.0.1:0", "listen: \(fixture.api)", "stop what uses that port"),
                 ("session.pem", "nope.pem", "policy.yaml:4:18: cannot read"),
                 ("sqlite:store.db", "sqlite:no/store.db", "name a directory"),
                 ("sqlite:store.db", "sqlite:session.pem", "restore it from a backup"),
@@ -200,8 +205,8 @@ struct BinaryTests {
                 ("limits:", "limit:", "did you mean `limits`?"),
             ]
             for (old, new, expected) in cases {
-                rig.setup.edit = { $0.replacing(old, with: new) }
-                let result = try await attestgate("serve", "--policy", rig.writePolicy())
+                fixture.setup.edit = { $0.replacing(old, with: new) }
+                let result = try await attestgate("serve", "--policy", fixture.writePolicy())
                 #expect(
                     result.status == 1 && result.errors.contains(expected) && result.errors.pieces("\n").count == 2,
                     "\(result.errors)")

@@ -3,8 +3,8 @@ import Testing
 
 struct CallTests {
     @Test func aRouteTakesItsProofLevelOrMore() async throws {
-        try await withGateway { rig in
-            let app = try await rig.iPhone().enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
             let expected = [
                 "/public/a": ["200", "200", "200", "200", "200"],
                 "/token/a": ["credentials_missing", "200", "200", "200", "200"],
@@ -14,15 +14,15 @@ struct CallTests {
             ]
             for (path, codes) in expected {
                 for (level, code) in zip(SimulatedApp.Level.allCases, codes) {
-                    #expect(try await rig.outcome(app.sign(get(path), level)) == code, "\(path) \(level)")
+                    #expect(try await fixture.outcome(app.sign(get(path), level)) == code, "\(path) \(level)")
                 }
             }
         }
     }
 
     @Test func theDocumentedRequestHashesPass() async throws {
-        try await withGateway { rig in
-            let app = try await rig.iPhone().enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
             let payment = Request(
                 "POST", "/payments?currency=EUR", headers: [("Authorization", "Bearer user-token")],
                 body: "{\"amount\":5}".bytes)
@@ -30,15 +30,16 @@ struct CallTests {
                 (get("/items"), "mVVA4x21p66L14X_vnFGDxPb9uduUfEU2hVtJol-_oI"),
                 (payment, "LnhaYxaY25YAAW08YoeGuHNzQ6HrtG8yCbZ8aLeJkg4"),
             ] {
-                #expect(try await rig.outcome(app.sign(request, .dpop, claims: .of(["rh": hash]))) == "200")
+                #expect(try await fixture.outcome(app.sign(request, .dpop, claims: .of(["rh": hash]))) == "200")
             }
         }
     }
 
     /// On a route that asks for less, too: whatever is presented is checked in full.
     @Test(arguments: ["/a", "/token/a"]) func eachBrokenPartGetsItsCode(path: String) async throws {
-        try await withGateway { rig in
-            let (app, other) = (try await rig.iPhone().enroll(), try await rig.iPhone().enroll())
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
+            let other = try await fixture.iPhone().enroll()
             let request = Request("POST", path + "?q=1", headers: [("Authorization", "Bearer a")], body: [1, 2])
             let claims: [(JSON, String)] = [
                 (.of(["htm": "GET"]), "proof_invalid htm"),
@@ -53,29 +54,33 @@ struct CallTests {
                 (.of(["iat": 1, "extra": true]), "200"),
             ]
             for (change, expected) in claims {
-                #expect(try await rig.why(app.sign(request, claims: change)) == expected, "\(change.serialized)")
+                #expect(try await fixture.why(app.sign(request, claims: change)) == expected, "\(change.serialized)")
             }
 
             let signed = try await app.sign(request)
-            var (query, body, doubled) = (signed, signed, signed)
-            (query.head.target, body.body) = ((path + "?q=2").slice, [1, 3])
+            var query = signed
+            var body = signed
+            var doubled = signed
+            query.head.target = (path + "?q=2").slice
+            body.body = [1, 3]
             doubled.head.headers.add("Authorization", "Bearer b")
             for changed in [query, body, doubled, signed.with("Authorization", nil)] {
-                #expect(try await rig.outcome(changed) == "request_mismatch")
+                #expect(try await fixture.outcome(changed) == "request_mismatch")
             }
             other.token = app.token
-            #expect(try await rig.why(other.sign(request)) == "proof_invalid wrong_key")
-            #expect(try await [rig.outcome(signed), rig.outcome(signed)] == ["200", "proof_replayed"])
+            #expect(try await fixture.why(other.sign(request)) == "proof_invalid wrong_key")
+            #expect(try await [fixture.outcome(signed), fixture.outcome(signed)] == ["200", "proof_replayed"])
             let late = try await app.sign(request)
-            rig.clock.advance(.minutes(10))
-            #expect(try await rig.outcome(late) == "token_expired")
+            fixture.clock.advance(.minutes(10))
+            #expect(try await fixture.outcome(late) == "token_expired")
         }
     }
 
     @Test func forgedHeadersOfTokensAndProofsAreRefused() async throws {
-        try await withGateway { rig in
-            let app = try await rig.iPhone().enroll()
-            let (signed, key) = (try await app.sign(get("/a")), app.device.sessionKey)
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
+            let signed = try await app.sign(get("/a"))
+            let key = app.device.sessionKey
             let proof = try JWS(signed.head.headers["dpop"]!)
             var secret = key.p256!.jwk
             secret["d"] = "AA".json
@@ -85,16 +90,16 @@ struct CallTests {
                 var header = try proof.header()
                 header[name] = value
                 #expect(
-                    try await rig.outcome(
+                    try await fixture.outcome(
                         signed.with("DPoP", JWS.sign(header: header, payload: proof.payload(), with: key)))
                         == "proof_invalid")
             }
             let forged = try JWS.sign(header: JWS(app.token).header(), payload: app.claims, with: key)
-            #expect(try await rig.why(get("/token/a", ("X-Attest-Token", forged))) == "token_invalid bad_signature")
+            #expect(try await fixture.why(get("/token/a", ("X-Attest-Token", forged))) == "token_invalid bad_signature")
             #expect(
-                try await rig.outcome(get("/token/a", ("X-Attest-Token", app.token), ("X-Attest-Token", app.token)))
+                try await fixture.outcome(get("/token/a", ("X-Attest-Token", app.token), ("X-Attest-Token", app.token)))
                     == "token_invalid")
-            #expect(try await rig.outcome(get("/token/a", ("X-Attest-Token", "DPoP " + app.token))) == "200")
+            #expect(try await fixture.outcome(get("/token/a", ("X-Attest-Token", "DPoP " + app.token))) == "200")
 
             var random = Seeded(6)
             for (name, code) in [("DPoP" as StaticString, "proof_invalid"), ("X-Attest-Token", "token_invalid")] {
@@ -103,18 +108,18 @@ struct CallTests {
                     var changed = text
                     changed[index] = "ABCDEFabcdef0123-_".utf8.filter { $0 != text[index] }.randomElement(
                         using: &random)!
-                    #expect(try await rig.outcome(signed.with(name, changed.text)) == code)
+                    #expect(try await fixture.outcome(signed.with(name, changed.text)) == code)
                 }
             }
-            #expect(try await rig.outcome(signed) == "200")
+            #expect(try await fixture.outcome(signed) == "200")
         }
     }
 
     @Test func htuIsComparedAfterNormalisation() async throws {
         try await withGateway {
             $0.top = "public_url: [https://API.example.com, 'https://edge.example.com/v1/']"
-        } test: { rig in
-            let app = try rig.iPhone()
+        } test: { fixture in
+            let app = try fixture.iPhone()
             app.origin = "https://api.example.com"
             try await app.enroll()
             let cases = [
@@ -122,32 +127,33 @@ struct CallTests {
                 ("https://edge.example.com/v1/x/../a%3Ab/%7Ec%2Fd", "200"),
                 ("http://api.example.com/a:b/~c%2Fd", "proof_invalid"),
                 ("https://api.example.com/a:b/~c/d", "proof_invalid"),
-                ("\(rig.client.url)/a%3Ab/~c%2Fd", "proof_invalid"),
+                ("\(fixture.client.url)/a%3Ab/~c%2Fd", "proof_invalid"),
             ]
             for (htu, code) in cases {
                 #expect(
-                    try await rig.outcome(app.sign(get("/a%3Ab/~c%2Fd"), claims: .of(["htu": htu]))) == code, "\(htu)")
+                    try await fixture.outcome(app.sign(get("/a%3Ab/~c%2Fd"), claims: .of(["htu": htu]))) == code,
+                    "\(htu)")
             }
         }
     }
 
     @Test func anAttestedRequestIsJudgedByItsOwnEvidence() async throws {
-        try await withGateway { rig in
-            let (iPhone, android) = (try await rig.iPhone().enroll(), try await rig.android().enroll())
-            let (first, second) = (
-                try await iPhone.sign(get("/attested/a"), .attested),
-                try await iPhone.sign(get("/attested/a"), .attested)
-            )
+        try await withGateway { fixture in
+            let iPhone = try await fixture.iPhone().enroll()
+            let android = try await fixture.android().enroll()
+            let first = try await iPhone.sign(get("/attested/a"), .attested)
+            let second = try await iPhone.sign(get("/attested/a"), .attested)
             #expect(
-                try await rig.outcome(first.with("X-Attest-Evidence", second.head.headers["x-attest-evidence"]?.text))
+                try await fixture.outcome(
+                    first.with("X-Attest-Evidence", second.head.headers["x-attest-evidence"]?.text))
                     == "evidence_invalid")
             #expect(
-                try await [rig.outcome(second), rig.outcome(second), rig.outcome(first)] == [
+                try await [fixture.outcome(second), fixture.outcome(second), fixture.outcome(first)] == [
                     "200", "proof_replayed", "counter_stale",
                 ])
             let used = try JWS(second.head.headers["dpop"]!).payload()["nonce"]
             #expect(
-                try await rig.outcome(iPhone.sign(get("/attested/a"), .attested, claims: .of(["nonce": used])))
+                try await fixture.outcome(iPhone.sign(get("/attested/a"), .attested, claims: .of(["nonce": used])))
                     == "challenge_invalid")
 
             android.android.labels = ["MEETS_DEVICE_INTEGRITY"]
@@ -156,18 +162,18 @@ struct CallTests {
                 try response.seen("x-attest-tier") == "standard"
                     && JWS(response.seen("x-attest-token")!).payload()["tier"].string == "standard")
             #expect(
-                try await rig.outcome(get("/token/a", ("X-Attest-Token", response.seen("x-attest-token")!)))
+                try await fixture.outcome(get("/token/a", ("X-Attest-Token", response.seen("x-attest-token")!)))
                     == "token_invalid")
             android.android.root()
-            #expect(try await rig.outcome(android.sign(get("/attested/a"), .attested)) == "tier_insufficient")
+            #expect(try await fixture.outcome(android.sign(get("/attested/a"), .attested)) == "tier_insufficient")
             android.device.defect = .wrongBinding
-            #expect(try await rig.outcome(android.sign(get("/attested/a"), .attested)) == "binding_mismatch")
+            #expect(try await fixture.outcome(android.sign(get("/attested/a"), .attested)) == "binding_mismatch")
         }
     }
 
     @Test func theUpstreamSeesOurHeadersAndNeverAClientsCopy() async throws {
-        try await withGateway { rig in
-            let app = try await rig.android().enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.android().enroll()
             let spoofed = [
                 ("X-Attest-Tier", "gold"), ("x_attest_install", "me"), ("X.Attest.Step-Up-User", "root"),
                 ("X-Forwarded-For", "6.6.6.6"), ("X_Forwarded_Host", "evil"),
@@ -179,10 +185,11 @@ struct CallTests {
                         ("Connection", "X-Attest-Status, X-Hop, Authorization"), ("X-Hop", "1"), ("Authorization", "a"),
                     ])
             }
-            let (open, verified) = (try await rig.client.send(request("/public/a")), try await app.call(request("/a")))
+            let open = try await fixture.client.send(request("/public/a"))
+            let verified = try await app.call(request("/a"))
             let forwarded = [
-                "authorization": "a", "host": "\(rig.gateway.endpoint)", "x-forwarded-for": "127.0.0.1",
-                "x-forwarded-proto": "http", "x-forwarded-host": "\(rig.gateway.endpoint)",
+                "authorization": "a", "host": "\(fixture.gateway.endpoint)", "x-forwarded-for": "127.0.0.1",
+                "x-forwarded-proto": "http", "x-forwarded-host": "\(fixture.gateway.endpoint)",
             ]
             #expect(open.json["headers"] == forwarded.merging(["x-attest-status": "public"]) { $1 }.json)
             let identity = [
@@ -192,7 +199,7 @@ struct CallTests {
             #expect(verified.json["headers"] == forwarded.merging(identity.map { ("x-attest-" + $0, $1) }) { $1 }.json)
 
             let signed = try await app.sign(get("/a"))
-            let own = try await rig.client.send(
+            let own = try await fixture.client.send(
                 signed.with("X-Attest-DPoP", signed.head.headers["dpop"]?.text).with("DPoP", "the API's own"))
             #expect(own.seen("dpop") == "the API's own" && own.seen("x-attest-dpop") == nil)
         }
@@ -202,16 +209,17 @@ struct CallTests {
         let routes =
             "- {path: /other, apps: [other]}\n- {path: /fresh, max_attestation_age: 1m}\n- {path: /strong, tier: strong}\n- {path: /a}"
         try await withGateway {
-            ($0.routes, $0.limits) = (routes, "max_signed_body: 1KiB")
+            $0.routes = routes
+            $0.limits = "max_signed_body: 1KiB"
             $0.edit = { $0.replacing("apps:\n", with: "apps:\n  other: {apple: {app_ids: [ABCDE12345.other]}}\n") }
-        } test: { rig in
-            let app = try await rig.iPhone { $0.category = 2 }.enroll()
-            rig.clock.advance(.minutes(2))
+        } test: { fixture in
+            let app = try await fixture.iPhone { $0.category = 2 }.enroll()
+            fixture.clock.advance(.minutes(2))
             for (path, code) in [
                 ("/other", "app_not_allowed"), ("/fresh", "attestation_stale"), ("/strong", "tier_insufficient"),
                 ("/b", "no_route"), ("/A", "path_ambiguous"),
             ] {
-                #expect(try await rig.outcome(app.sign(get(path))) == code)
+                #expect(try await fixture.outcome(app.sign(get(path))) == code)
             }
             try await app.renew(withEvidence: true)
             #expect(try await app.call(get("/fresh")).status == 200)
@@ -222,18 +230,18 @@ struct CallTests {
     }
 
     @Test func aRefusalTellsTheOperatorWhatItDoesNotTellTheClient() async throws {
-        try await withGateway { rig in
-            let app = try await rig.android { $0.root() }.enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.android { $0.root() }.enroll()
             let request = try await app.sign(
                 Request(
                     "POST", "/a\"b?secret=query",
                     headers: [("Authorization", "secret-user"), ("traceparent", "00-trace")], body: "secret-body".bytes)
             )
-            let response = try await rig.client.send(request)
+            let response = try await fixture.client.send(request)
             #expect(
                 response.headers["content-type"]?.text == "application/problem+json"
                     && response.json.members?.map(\.name) == ["code", "action", "title", "status", "request_id"])
-            let line = try await rig.logLine(of: response)
+            let line = try await fixture.logLine(of: response)
             #expect(
                 ["route", "install", "tier", "outcome", "path", "traceparent"].map { line[$0].string } == [
                     "/**", app.installID, "low", "refused", "/a\"b", "00-trace",
@@ -241,26 +249,29 @@ struct CallTests {
             #expect(
                 line["detail"].string?.contains("boot: expected verified, saw unverified") == true
                     && line["duration_ms"].isNumber)
-            #expect(!["secret", app.token, request.head.headers["dpop"]!.text].contains(where: rig.logText.contains))
+            #expect(
+                !["secret", app.token, request.head.headers["dpop"]!.text].contains(where: fixture.logText.contains))
         }
     }
 
     @Test(arguments: StoreKind.allCases) func aRevocationOrDeletionReachesTokenRoutes(store: StoreKind) async throws {
         try await withGateway {
             $0.store = store
-        } test: { rig in
-            let (revoked, deleted) = (try await rig.iPhone().enroll(), try await rig.android().enroll())
-            if store == .redis { revoked.client = try await rig.addGateway() }
+        } test: { fixture in
+            let revoked = try await fixture.iPhone().enroll()
+            let deleted = try await fixture.android().enroll()
+            if store == .redis { revoked.client = try await fixture.addGateway() }
             #expect(try await revoked.call(get("/token/a"), .token).status == 200)
             #expect(
-                try await attestgate("installs", "revoke", revoked.installID, "--policy", rig.writePolicy()).status == 0
+                try await attestgate("installs", "revoke", revoked.installID, "--policy", fixture.writePolicy()).status
+                    == 0
             )
-            #expect(try await rig.admin("DELETE", "/api/installs/" + deleted.installID).status == 200)
+            #expect(try await fixture.admin("DELETE", "/api/installs/" + deleted.installID).status == 200)
             try await eventually("the revocation") {
                 try await revoked.call(get("/token/a"), .token).outcome == "install_revoked"
             }
             try await eventually("the deletion") { try await deleted.call(get("/a")).outcome == "install_unknown" }
-            rig.clock.advance(.seconds(1))
+            fixture.clock.advance(.seconds(1))
             #expect(try await deleted.enroll().call(get("/a")).status == 200)
         }
     }

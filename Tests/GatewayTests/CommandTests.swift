@@ -22,19 +22,20 @@ struct CommandTests {
     }
 
     @Test func likelySlipsAreWarnedOf() async throws {
-        try await withGateway { rig in
-            let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", rig.writePolicy())
+        try await withGateway { fixture in
+            let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", fixture.writePolicy())
             #expect(listed.status == 0 && listed.errors.contains("no app named shpo; it has shop"))
-            rig.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
-            rig.setup.routes = "- {path: /**, mode: 5%}"
-            let checked = try await attestgate("check", "--policy", rig.writePolicy())
+            fixture.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
+            fixture.setup.routes = "- {path: /**, mode: 5%}"
+            let checked = try await attestgate("check", "--policy", fixture.writePolicy())
             #expect(checked.errors.contains("set `trusted_proxies`"))
             #expect(checked.status == 0 && checked.errors.contains("absent/ does not exist"))
         }
     }
 
     @Test func initKeygenAndDebugCredentialMakeAPolicyThatWorks() async throws {
-        let (path, key) = (scratch.path + "/p.yaml", scratch.path + "/k.pem")
+        let path = scratch.path + "/p.yaml"
+        let key = scratch.path + "/k.pem"
         #expect(
             try await attestgate("init", "--apple-app-id", "wrong", "--policy", path).status == 1 && !File.exists(path))
         #expect(
@@ -54,14 +55,15 @@ struct CommandTests {
         try await withGateway {
             $0.session = "keys: [\(key)]"
             $0.edit = { $0.replacing("    debug:\n", with: "    debug:\n      \(lines[6])\n") }
-        } test: { rig async throws in
-            #expect(try await SimulatedApp(DebugDevice(credential: lines[2]), rig.client).enroll().tier == "debug")
+        } test: { fixture async throws in
+            #expect(try await SimulatedApp(DebugDevice(credential: lines[2]), fixture.client).enroll().tier == "debug")
         }
     }
 
     @Test func explainAndShowSayWhatCostAnInstallItsTier() async throws {
-        try await withGateway { rig in
-            let (app, path) = (try await rig.android { $0.isLocked = false }.enroll(), try rig.writePolicy())
+        try await withGateway { fixture in
+            let app = try await fixture.android { $0.isLocked = false }.enroll()
+            let path = try fixture.writePolicy()
             _ = try await app.call(get("/low/a", ("X-Sample-User", "ann")))
             let explained = try await attestgate(
                 "explain", "--policy", path, "POST", "/strong/a", "--install", app.installID
@@ -84,16 +86,17 @@ struct CommandTests {
 
     @Test func checkConnectTriesTheStoreTheUpstreamsAndTheVendors() async throws {
         try await withGateway(binary: true) {
-            ($0.store, $0.apple) = (.redis, [Simulation.fraudMetricSetting])
-        } test: { rig in
-            let good = try await attestgate("check", "--connect", "--policy", rig.writePolicy())
+            $0.store = .redis
+            $0.apple = [Simulation.fraudMetricSetting]
+        } test: { fixture in
+            let good = try await attestgate("check", "--connect", "--policy", fixture.writePolicy())
             #expect(
                 good.status == 0 && good.output.pieces("\n").count { $0.hasPrefix("ok") } == 5
                     && good.output.contains("appendonly"), "\(good.output)")
-            rig.mock.with { $0.outages = [.token: .status(400), .fraud: .status(401), .status: .garbage] }
-            rig.setup.upstream = "'http://127.0.0.1:\(try freePort())'"
-            try await rig.redis?.cli("config", "set", "requirepass", "other")
-            let bad = try await attestgate("check", "--connect", "--policy", rig.writePolicy())
+            fixture.mock.with { $0.outages = [.token: .status(400), .fraud: .status(401), .status: .garbage] }
+            fixture.setup.upstream = "'http://127.0.0.1:\(try freePort())'"
+            try await fixture.redis?.cli("config", "set", "requirepass", "other")
+            let bad = try await attestgate("check", "--connect", "--policy", fixture.writePolicy())
             #expect(bad.status == 1 && bad.output.pieces("\n").count { $0.hasPrefix("failed") } == 5, "\(bad.output)")
         }
     }
@@ -145,33 +148,37 @@ struct TransferTests {
     @Test func keysFromAnEarlierBackendWorkAndNoCounterIsLowered() async throws {
         try await withGateway {
             $0.apple = ["signed_requests: true"]
-        } test: { rig in
-            let (app, other) = (try rig.iPhone { $0.counter = 6 }, try rig.iPhone())
+        } test: { fixture in
+            let app = try fixture.iPhone { $0.counter = 6 }
+            let other = try fixture.iPhone()
             let key = app.iPhone.attestKey.p256!
             let rows = [
                 "key_id,public_key,counter", "x,y,1", "\(other.iPhone.keyID.base64),\(key.der.base64),1",
                 "\(app.iPhone.keyID.base64),\"\(PEM.block("PUBLIC KEY", key.der))\",7",
                 ",\(other.iPhone.attestKey.p256!.point.hex),", ",\(([4] + Bytes.random(64)).hex),1",
             ]
-            let file = try rig.scratch.write("keys.csv", rows.joined(separator: "\n"))
-            let first = try await attestgate("installs", "import", file, "--policy", rig.writePolicy())
+            let file = try fixture.scratch.write("keys.csv", rows.joined(separator: "\n"))
+            let first = try await attestgate("installs", "import", file, "--policy", fixture.writePolicy())
             #expect(first.status == 1 && first.output == "Imported 1 new, 0 already known, 4 bad.\n")
             #expect(first.errors.pieces("\n").dropLast().map { $0.pieces(":")[1] } == ["2", "3", "9", "10"])
-            let now = rig.clock.now
+            let now = fixture.clock.now
             #expect(
-                try await [rig.outcome(app.assert(get("/a"), at: now)), rig.outcome(app.assert(get("/a"), at: now))]
+                try await [
+                    fixture.outcome(app.assert(get("/a"), at: now)), fixture.outcome(app.assert(get("/a"), at: now)),
+                ]
                     == ["counter_stale", "200"])
             #expect(
-                try await attestgate("installs", "import", file, "--policy", rig.writePolicy()).output.contains(
+                try await attestgate("installs", "import", file, "--policy", fixture.writePolicy()).output.contains(
                     "0 new, 1 already known"))
             app.iPhone.counter = 7
-            #expect(try await rig.outcome(app.assert(get("/a"), at: now)) == "counter_stale")
+            #expect(try await fixture.outcome(app.assert(get("/a"), at: now)) == "counter_stale")
         }
     }
 
     @Test func aRevocationSurvivesACSVExport() async throws {
         try await withGateway { old in
-            let (app, file) = (try await old.iPhone().enroll(), old.scratch.path + "/all.csv")
+            let app = try await old.iPhone().enroll()
+            let file = old.scratch.path + "/all.csv"
             _ = try await old.admin("POST", "/api/installs/\(app.installID)/revoke")
             _ = try await attestgate("installs", "export", file, "--policy", old.writePolicy())
             try await withGateway { new in
@@ -234,7 +241,8 @@ struct TransferTests {
                 #expect(try await attestgate("installs", "import", file, "--policy", new.writePolicy()).status == 0)
                 for app in apps {
                     #expect(try await new.story(of: app) == old.story(of: app))
-                    (app.client, app.origin) = (new.client, new.client.url.origin)
+                    app.client = new.client
+                    app.origin = new.client.url.origin
                 }
                 #expect(try await new.admin("GET", "/api/users/=1+1;%22x").json["installs"].array?.count == 1)
                 #expect(try await new.redis?.cli("zcard", "attestgate:due") == "1")

@@ -5,8 +5,11 @@ struct EnrolmentTests {
     @Test(arguments: StoreKind.allCases) func eachPlatformGetsATokenBoundToItsKey(store: StoreKind) async throws {
         try await withGateway {
             $0.store = store
-        } test: { rig async throws in
-            let apps = [try rig.iPhone(), try rig.android(), try rig.android { $0.tokens = .classic }, try rig.debug()]
+        } test: { fixture async throws in
+            let apps = [
+                try fixture.iPhone(), try fixture.android(), try fixture.android { $0.tokens = .classic },
+                try fixture.debug(),
+            ]
             for app in apps { try await app.enroll() }
             #expect(
                 apps.map(\.tier) == ["strong", "strong", "strong", "debug"]
@@ -19,9 +22,9 @@ struct EnrolmentTests {
                 #expect(
                     claims["cnf"]["jkt"].string == app.device.thumbprint && claims["sub"].string == app.installID
                         && claims["aud"].string == "shop")
-                #expect(claims["exp"].int == rig.clock.now.seconds + 600)
+                #expect(claims["exp"].int == fixture.clock.now.seconds + 600)
             }
-            #expect(rig.mock.with { [$0.calls[.decode], $0.calls[.token]] } == [1, 1])
+            #expect(fixture.mock.with { [$0.calls[.decode], $0.calls[.token]] } == [1, 1])
         }
     }
 
@@ -39,12 +42,12 @@ struct EnrolmentTests {
         (.receiptForOtherHash, "evidence_invalid receipt_mismatch"),
     ])
     func anAppleDefectGetsItsCodeAndConsumesNothing(defect: Defect, expected: String) async throws {
-        try await withGateway { rig in
-            let app = try rig.iPhone { $0.defect = defect }
+        try await withGateway { fixture in
+            let app = try fixture.iPhone { $0.defect = defect }
             let challenge = try await app.challenge("enroll")
-            #expect(try await rig.why(app.enrolment(challenge: challenge)) == expected)
+            #expect(try await fixture.why(app.enrolment(challenge: challenge)) == expected)
             app.device.defect = nil
-            #expect(try await rig.outcome(app.enrolment(challenge: challenge)) == "200")
+            #expect(try await fixture.outcome(app.enrolment(challenge: challenge)) == "200")
         }
     }
 
@@ -59,8 +62,13 @@ struct EnrolmentTests {
         (.unknownPackage, "app_unidentified unidentified_app"),
     ])
     func aChainDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { rig async throws in
-            #expect(try await rig.why(rig.android { ($0.defect, $0.tokens) = (defect, .none) }.enrolment()) == expected)
+        try await withGateway { fixture async throws in
+            #expect(
+                try await fixture.why(
+                    fixture.android {
+                        $0.defect = defect
+                        $0.tokens = .none
+                    }.enrolment()) == expected)
         }
     }
 
@@ -69,36 +77,54 @@ struct EnrolmentTests {
         (.badSignature, "evidence_invalid"), (.staleVerdict, "evidence_invalid"),
     ])
     func aVerdictDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { rig async throws in
+        try await withGateway { fixture async throws in
             for tokens in [SimulatedAndroid.Tokens.standard, .classic] {
                 #expect(
-                    try await rig.outcome(
-                        rig.android { ($0.defect, $0.tokens, $0.sendsChain) = (defect, tokens, false) }.enrolment())
+                    try await fixture.outcome(
+                        fixture.android {
+                            $0.defect = defect
+                            $0.tokens = tokens
+                            $0.sendsChain = false
+                        }.enrolment())
                         == expected)
             }
         }
     }
 
     @Test func genuineButWeakDevicesEnrolWithALowerTier() async throws {
-        try await withGateway { rig async throws in
+        try await withGateway { fixture async throws in
             let mac = { (blob: Bytes?) in
-                try rig.iPhone { ($0.platform, $0.category, $0.accessControl) = ("macosx", 6, blob) }
+                try fixture.iPhone {
+                    $0.platform = "macosx"
+                    $0.category = 6
+                    $0.accessControl = blob
+                }
             }
             let cases: [(SimulatedApp, String)] = [
-                (try rig.iPhone { ($0.category, $0.bundleVersion, $0.platform) = (nil, nil, nil) }, "strong"),
-                (try rig.iPhone { $0.category = 2 }, "standard"),
-                (try rig.iPhone { $0.category = 3 }, "low"), (try rig.iPhone { $0.isProduction = false }, "low"),
-                (try rig.iPhone { $0.accessControl = [1] }, "strong"),
-                (try mac(SimulatedIPhone.secureMacBlob), "standard"), (try mac([1]), "low"), (try mac(nil), "low"),
-                (try rig.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, "standard"),
-                (try rig.android { $0.root() }, "low"),
-                (try rig.android { $0.isLocked = false }, "low"), (try rig.android { $0.sendsChain = false }, "low"),
-                (try rig.android { $0.tokens = .none }, "low"),
-                (try rig.android { $0.defect = .softwareKey }, "low"),
-                (try rig.android { $0.recognition = "UNEVALUATED" }, "low"),
-                (try rig.android { $0.labels = [] }, "low"),
                 (
-                    try rig.android { $0.editVerdict = { $0["testingDetails"] = .of(["isTestingResponse": true]) } },
+                    try fixture.iPhone {
+                        $0.category = nil
+                        $0.bundleVersion = nil
+                        $0.platform = nil
+                    }, "strong"
+                ),
+                (try fixture.iPhone { $0.category = 2 }, "standard"),
+                (try fixture.iPhone { $0.category = 3 }, "low"),
+                (try fixture.iPhone { $0.isProduction = false }, "low"),
+                (try fixture.iPhone { $0.accessControl = [1] }, "strong"),
+                (try mac(SimulatedIPhone.secureMacBlob), "standard"), (try mac([1]), "low"), (try mac(nil), "low"),
+                (try fixture.android { $0.labels = ["MEETS_DEVICE_INTEGRITY"] }, "standard"),
+                (try fixture.android { $0.root() }, "low"),
+                (try fixture.android { $0.isLocked = false }, "low"),
+                (try fixture.android { $0.sendsChain = false }, "low"),
+                (try fixture.android { $0.tokens = .none }, "low"),
+                (try fixture.android { $0.defect = .softwareKey }, "low"),
+                (try fixture.android { $0.recognition = "UNEVALUATED" }, "low"),
+                (try fixture.android { $0.labels = [] }, "low"),
+                (
+                    try fixture.android {
+                        $0.editVerdict = { $0["testingDetails"] = .of(["isTestingResponse": true]) }
+                    },
                     "low"
                 ),
             ]
@@ -109,17 +135,17 @@ struct EnrolmentTests {
     }
 
     @Test func anAndroidPhoneNeedsSomeEvidenceThatCounts() async throws {
-        try await withGateway { rig in
-            let app = try rig.android()
+        try await withGateway { fixture in
+            let app = try fixture.android()
             app.android.defect = .falseStrongBox
-            #expect(try await rig.story(of: app.enroll())["facts"]["key"].string == "tee")
+            #expect(try await fixture.story(of: app.enroll())["facts"]["key"].string == "tee")
             app.android.sendsChain = false
             app.android.labels = []
-            #expect(try await rig.why(app.enrolment()) == "evidence_invalid no_evidence")
+            #expect(try await fixture.why(app.enrolment()) == "evidence_invalid no_evidence")
             app.android.tokens = .none
-            #expect(try await rig.why(app.enrolment()) == "evidence_invalid no_evidence")
+            #expect(try await fixture.why(app.enrolment()) == "evidence_invalid no_evidence")
             app.android.package = "com.other"
-            let refusal = try await rig.outcome(app.enrolment())
+            let refusal = try await fixture.outcome(app.enrolment())
             #expect(refusal == "app_mismatch")
         }
     }
@@ -128,26 +154,27 @@ struct EnrolmentTests {
     {
         try await withGateway {
             $0.store = store
-        } test: { rig in
-            let app = try rig.android()
-            let (session, challenge) = (try await app.challenge("session"), try await app.challenge("enroll"))
-            #expect(try await rig.outcome(app.enrolment(challenge: session)) == "challenge_invalid")
-            #expect(try await rig.outcome(app.enrolment(challenge: "short")) == "challenge_invalid")
+        } test: { fixture in
+            let app = try fixture.android()
+            let session = try await app.challenge("session")
+            let challenge = try await app.challenge("enroll")
+            #expect(try await fixture.outcome(app.enrolment(challenge: session)) == "challenge_invalid")
+            #expect(try await fixture.outcome(app.enrolment(challenge: "short")) == "challenge_invalid")
             let request = try await app.enrolment(challenge: challenge)
             try await app.obtainToken(by: request)
-            #expect(try await rig.outcome(request) == "proof_replayed")
-            #expect(try await rig.outcome(app.enrolment(challenge: challenge)) == "challenge_invalid")
-            #expect(try await rig.outcome(app.renewal(withEvidence: false, challenge: session)) == "200")
+            #expect(try await fixture.outcome(request) == "proof_replayed")
+            #expect(try await fixture.outcome(app.enrolment(challenge: challenge)) == "challenge_invalid")
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false, challenge: session)) == "200")
             let late = try await app.enrolment()
-            rig.clock.advance(.minutes(2))
-            #expect(try await rig.outcome(late) == "challenge_invalid")
-            #expect(rig.mock.with { $0.calls[.decode] } == 1)
+            fixture.clock.advance(.minutes(2))
+            #expect(try await fixture.outcome(late) == "challenge_invalid")
+            #expect(fixture.mock.with { $0.calls[.decode] } == 1)
         }
     }
 
     @Test func malformedInputGetsItsCodeAndConsumesNothing() async throws {
-        try await withGateway { rig in
-            let app = try rig.iPhone()
+        try await withGateway { fixture in
+            let app = try fixture.iPhone()
             let challenge = try await app.challenge("enroll")
             let android = "{\"platform\":\"android\",\"package\":\"\(Simulation.package)\","
             let cases = [
@@ -164,59 +191,62 @@ struct EnrolmentTests {
             ]
             for (body, code) in cases {
                 #expect(
-                    try await rig.outcome(
+                    try await fixture.outcome(
                         app.prove(Request("POST", "/attest/v1/enroll", body: body.bytes), .of(["nonce": challenge])))
                         == code, "\(body.prefix(60))")
             }
             let request = try await app.enrolment(challenge: challenge)
             #expect(
                 try await [
-                    rig.outcome(request.with("DPoP", nil)), rig.outcome(request.with("DPoP", "a.b.c")),
-                    rig.outcome(request),
+                    fixture.outcome(request.with("DPoP", nil)), fixture.outcome(request.with("DPoP", "a.b.c")),
+                    fixture.outcome(request),
                 ] == ["proof_missing", "proof_invalid", "200"])
             #expect(
-                try await [rig.outcome(get("/attest/v1/enroll")), rig.outcome(get("/attest/v1/other"))] == [
+                try await [fixture.outcome(get("/attest/v1/enroll")), fixture.outcome(get("/attest/v1/other"))] == [
                     "method_not_allowed", "no_route",
                 ])
             #expect(
-                try await rig.outcome(Request(post: "/attest/v1/challenge", .of(["purpose": "init"])))
+                try await fixture.outcome(Request(post: "/attest/v1/challenge", .of(["purpose": "init"])))
                     == "request_malformed")
         }
     }
 
     @Test func aRequestHashAtEnrolmentIsCheckedToo() async throws {
-        try await withGateway { rig in
-            let (app, challenge) = (try rig.iPhone(), try await rig.iPhone().challenge("enroll"))
+        try await withGateway { fixture in
+            let app = try fixture.iPhone()
+            let challenge = try await fixture.iPhone().challenge("enroll")
             let request = try await app.enrolment(challenge: challenge)
             let right = ("POST\n/attest/v1/enroll\n\n".bytes + request.body).sha256
             var outcomes: [String] = []
             for hash in [right.sha256, right] {
                 outcomes.append(
-                    try await rig.outcome(app.prove(request, .of(["nonce": challenge, "rh": hash.base64URL]))))
+                    try await fixture.outcome(app.prove(request, .of(["nonce": challenge, "rh": hash.base64URL]))))
             }
             #expect(outcomes == ["request_mismatch", "200"])
         }
     }
 
     @Test func evidenceCannotBeMovedToAnotherSessionKey() async throws {
-        try await withGateway { rig in
-            let (victim, thief) = (try rig.iPhone(), try rig.iPhone())
+        try await withGateway { fixture in
+            let victim = try fixture.iPhone()
+            let thief = try fixture.iPhone()
             let challenge = try await victim.challenge("enroll")
             #expect(
-                try await rig.outcome(thief.prove(victim.enrolment(challenge: challenge), .of(["nonce": challenge])))
+                try await fixture.outcome(
+                    thief.prove(victim.enrolment(challenge: challenge), .of(["nonce": challenge])))
                     == "binding_mismatch")
         }
     }
 
     @Test func enrollingAgainKeepsTheCounterAndTheRevocation() async throws {
-        try await withGateway { rig in
-            let app = try await rig.iPhone().enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
             try await app.renew(withEvidence: true)
             try await app.enroll().iPhone.counter = 0
-            #expect(try await rig.outcome(app.renewal(withEvidence: true)) == "counter_stale")
-            #expect(try await rig.admin("POST", "/api/installs/\(app.installID)/revoke").status == 200)
+            #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == "counter_stale")
+            #expect(try await fixture.admin("POST", "/api/installs/\(app.installID)/revoke").status == 200)
             #expect(
-                try await [rig.outcome(app.enrolment()), rig.outcome(app.renewal(withEvidence: true))] == [
+                try await [fixture.outcome(app.enrolment()), fixture.outcome(app.renewal(withEvidence: true))] == [
                     "install_revoked", "install_revoked",
                 ])
         }
@@ -224,16 +254,17 @@ struct EnrolmentTests {
 
     @Test func enrolmentIsPacedForTheFleetAndForEachAddress() async throws {
         try await withGateway {
-            ($0.store, $0.limits, $0.top) = (
-                .redis, "enrollments: 3/s, per_address: 30/m", "trusted_proxies: [127.0.0.1]"
-            )
-        } test: { rig in
-            let replicas = [rig.client, try await rig.addGateway()]
+            $0.store = .redis
+            $0.limits = "enrollments: 3/s, per_address: 30/m"
+            $0.top = "trusted_proxies: [127.0.0.1]"
+        } test: { fixture in
+            let replicas = [fixture.client, try await fixture.addGateway()]
             func ask(_ purpose: String, from address: String, _ turn: Int) async throws -> Response {
                 try await replicas[turn % 2].send(
                     Request(post: "/attest/v1/challenge", .of(["purpose": purpose])).with("X-Forwarded-For", address))
             }
-            var (enrol, renew) = ([Response](), [Response]())
+            var enrol = [Response]()
+            var renew = [Response]()
             for turn in 0..<33 {
                 enrol.append(try await ask("enroll", from: "192.0.2.\(turn)", turn))
                 renew.append(try await ask("session", from: "2001:db8::\(turn)", turn))
@@ -248,17 +279,17 @@ struct EnrolmentTests {
 
 struct RenewalTests {
     @Test func theSessionKeyAloneRenewsUntilTheEvidenceIsOld() async throws {
-        try await withGateway { rig in
-            let apps = [try await rig.iPhone().enroll(), try await rig.android().enroll()]
+        try await withGateway { fixture in
+            let apps = [try await fixture.iPhone().enroll(), try await fixture.android().enroll()]
             // A day of renewals costs the one decode of the enrolment.
             for _ in 1..<160 {
-                rig.clock.advance(.minutes(9))
+                fixture.clock.advance(.minutes(9))
                 for app in apps { try await app.renew() }
             }
-            #expect(rig.mock.with { $0.calls[.decode] } == 1)
-            rig.clock.advance(.minutes(9))
+            #expect(fixture.mock.with { $0.calls[.decode] } == 1)
+            fixture.clock.advance(.minutes(9))
             for app in apps {
-                #expect(try await rig.outcome(app.renewal(withEvidence: false)) == "attestation_stale")
+                #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "attestation_stale")
                 try await app.renew(withEvidence: true)
                 try await app.renew()
                 #expect(app.tier == "strong")
@@ -267,27 +298,30 @@ struct RenewalTests {
     }
 
     @Test func onlyAnAssertionBringsANewSessionKey() async throws {
-        try await withGateway { rig in
-            let (app, android) = (try await rig.iPhone().enroll(), try await rig.android().enroll())
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
+            let android = try await fixture.android().enroll()
             let old = app.iPhone.sessionKey
             app.iPhone.sessionKey = try PrivateKey(generating: .p256)
-            #expect(try await rig.outcome(app.renewal(withEvidence: false)) == "proof_invalid")
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "proof_invalid")
             try await app.renew(withEvidence: true)
             #expect(try await app.call(get("/a")).status == 200)
             app.iPhone.sessionKey = old
-            #expect(try await rig.outcome(app.renewal(withEvidence: false)) == "proof_invalid")
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "proof_invalid")
 
-            let (thief, challenge) = (try rig.android(), try await android.challenge("session"))
+            let thief = try fixture.android()
+            let challenge = try await android.challenge("session")
             let body = JSON.of([
                 "install_id": android.installID,
                 "integrity_token": try thief.device.evidence(
                     over: "session.\(challenge).\(thief.device.thumbprint)".bytes),
             ])
             #expect(
-                try await rig.outcome(thief.prove(Request(post: "/attest/v1/session", body), .of(["nonce": challenge])))
+                try await fixture.outcome(
+                    thief.prove(Request(post: "/attest/v1/session", body), .of(["nonce": challenge])))
                     == "proof_invalid")
             let stranger = Request(post: "/attest/v1/session", .of(["install_id": Bytes.random(32).base64]))
-            #expect(try await rig.outcome(thief.prove(stranger, .of(["nonce": challenge]))) == "install_unknown")
+            #expect(try await fixture.outcome(thief.prove(stranger, .of(["nonce": challenge]))) == "install_unknown")
         }
     }
 
@@ -296,73 +330,79 @@ struct RenewalTests {
         (.wrongBinding, "evidence_invalid"), (.wrongApp, "app_mismatch"),
     ])
     func anAssertionDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { rig in
-            let app = try await rig.iPhone().enroll()
+        try await withGateway { fixture in
+            let app = try await fixture.iPhone().enroll()
             app.device.defect = defect
-            #expect(try await rig.outcome(app.renewal(withEvidence: true)) == expected)
-            #expect(try await rig.story(of: app)["counter"].int == 0)
+            #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == expected)
+            #expect(try await fixture.story(of: app)["counter"].int == 0)
         }
     }
 
     @Test func freshEvidenceReplacesOnlyTheFactsThatItCarries() async throws {
-        try await withGateway { rig in
-            let (iPhone, android) = (try await rig.iPhone().enroll(), try await rig.android().enroll())
-            (iPhone.iPhone.category, iPhone.iPhone.bundleVersion) = (2, "121")
+        try await withGateway { fixture in
+            let iPhone = try await fixture.iPhone().enroll()
+            let android = try await fixture.android().enroll()
+            iPhone.iPhone.category = 2
+            iPhone.iPhone.bundleVersion = "121"
             try await iPhone.renew(withEvidence: true)
             for (category, isFlagged) in [(UInt32?.none, true), (4, false)] {
-                (iPhone.iPhone.category, iPhone.iPhone.bundleVersion, iPhone.iPhone.flagsExtensions) = (
-                    category, nil, isFlagged
-                )
+                iPhone.iPhone.category = category
+                iPhone.iPhone.bundleVersion = nil
+                iPhone.iPhone.flagsExtensions = isFlagged
                 try await iPhone.renew(withEvidence: true)
                 #expect(iPhone.tier == "standard" && iPhone.claims["app_version"].string == "121")
             }
             android.android.labels = []
             try await android.renew(withEvidence: true)
-            let facts = try await rig.story(of: android)["facts"]
+            let facts = try await fixture.story(of: android)["facts"]
             #expect(android.tier == "low" && facts["device"] == .null && facts["key"].string == "tee")
         }
     }
 
     @Test func anAndroidInstallWithoutAVerdictRenewsWithItsPlayFactsUnreported() async throws {
-        try await withGateway { rig in
-            let (never, had) = (try await rig.android { $0.tokens = .none }.enroll(), try await rig.android().enroll())
-            rig.clock.advance(.days(2))
+        try await withGateway { fixture in
+            let never = try await fixture.android { $0.tokens = .none }.enroll()
+            let had = try await fixture.android().enroll()
+            fixture.clock.advance(.days(2))
             try await never.renew()
             try await had.obtainToken(by: had.renewal(withEvidence: false).with("X-Attest-Unavailable", "-3"))
             #expect(never.tier == "low" && had.tier == "low")
-            #expect(try await rig.outcome(had.renewal(withEvidence: false)) == "attestation_stale")
+            #expect(try await fixture.outcome(had.renewal(withEvidence: false)) == "attestation_stale")
         }
     }
 
     @Test func aDebugInstallLastsAsLongAsItsCredential() async throws {
         try await withGateway {
             $0.edit = { $0.replacing("2049-01-01", with: (Timestamp.now + .days(1)).description) }
-        } test: { rig in
-            let app = try await rig.debug().enroll()
+        } test: { fixture in
+            let app = try await fixture.debug().enroll()
             #expect(
                 try await [app.call(get("/debug/a"), .attested).outcome, app.call(get("/low/a")).outcome] == [
                     "200", "tier_insufficient",
                 ])
             try await app.renew()
-            rig.clock.advance(.days(2))
+            fixture.clock.advance(.days(2))
             #expect(
-                try await [rig.outcome(app.renewal(withEvidence: false)), rig.outcome(rig.debug().enrolment())] == [
+                try await [
+                    fixture.outcome(app.renewal(withEvidence: false)), fixture.outcome(fixture.debug().enrolment()),
+                ] == [
                     "evidence_invalid", "evidence_invalid",
                 ])
         }
     }
 
     @Test func sessionKeysRotate() async throws {
-        try await withGateway { rig in
-            let (old, new) = (try await rig.iPhone().enroll(), try rig.iPhone())
-            try rig.scratch.write("next.pem", PrivateKey(generating: .p256).pem)
-            try await rig.reload { $0.session = "keys: [next.pem, session.pem]" }
+        try await withGateway { fixture in
+            let old = try await fixture.iPhone().enroll()
+            let new = try fixture.iPhone()
+            try fixture.scratch.write("next.pem", PrivateKey(generating: .p256).pem)
+            try await fixture.reload { $0.session = "keys: [next.pem, session.pem]" }
             #expect(try await [old.call(get("/a")).outcome, new.enroll().call(get("/a")).outcome] == ["200", "200"])
             #expect(
-                try await rig.client.send(get("/attest/v1/jwks.json")).json["keys"].array?.map { $0["d"] } == [
+                try await fixture.client.send(get("/attest/v1/jwks.json")).json["keys"].array?.map { $0["d"] } == [
                     .null, .null,
                 ])
-            try await rig.reload { $0.session = "keys: [next.pem]" }
+            try await fixture.reload { $0.session = "keys: [next.pem]" }
             #expect(try await [old.call(get("/a")).outcome, new.call(get("/a")).outcome] == ["token_invalid", "200"])
         }
     }

@@ -19,7 +19,8 @@ struct ManualTests {
 
     @Test func everyCommandIsInTheManual() async throws {
         let lines = try await attestgate("--help").output.pieces("\n").filter { $0.hasPrefix("  ") }
-        let (names, text) = (lines.map { $0.trimmed.split(separator: "  ")[0] }, try page("commands"))
+        let names = lines.map { $0.trimmed.split(separator: "  ")[0] }
+        let text = try page("commands")
         #expect(names.count > 20 && names.filter { !text.contains("`attestgate \($0)") } == [])
     }
 

@@ -8,6 +8,6 @@ def test_each_target_names_every_module_beneath_it():
     targets = json.loads(run("swift", "package", "dump-package", cwd=ROOT))["targets"]
     modules = {target["name"] for target in targets if target["type"] != "system"}
     named = {target["name"]: {each["byName"][0] for each in target["dependencies"]} & modules for target in targets}
-    assert "Transport" in named["attestgate"]
+    assert "Net" in named["attestgate"]
     for name, direct in named.items():
         assert set().union(*(named[each] for each in direct)) <= direct, name

@@ -19,7 +19,8 @@ struct AndroidSampleTests {
 
     @Test(arguments: chains) func chainGivesItsExpectedValues(path: String) throws {
         let sample = try Samples.json(path)
-        let (expected, der) = (sample["expected"], sample["chain"].array!.map(\.decoded))
+        let expected = sample["expected"]
+        let der = sample["chain"].array!.map(\.decoded)
         func failure(at time: Timestamp, revoked: RevocationList = .empty) -> String? {
             do { _ = try ChainVerifier().verify(der, revoked: revoked, at: time) } catch {
                 return error.reason.replacing("_", with: "-")
@@ -33,9 +34,8 @@ struct AndroidSampleTests {
 
         let chain = try der.map(Certificate.init(der:))
         let key = try KeyDescription(of: chain[0])
-        let (levels, states) = (
-            ["Software", "TrustedEnvironment", "StrongBox"], ["Verified", "SelfSigned", "Unverified", "Failed"]
-        )
+        let levels = ["Software", "TrustedEnvironment", "StrongBox"]
+        let states = ["Verified", "SelfSigned", "Unverified", "Failed"]
         let found = JSON.of([
             "provisioning": Provisioning(of: chain)?.rawValue ?? "other", "serials": chain.map(\.serialNumber),
             "challenge": key.challenge.base64,

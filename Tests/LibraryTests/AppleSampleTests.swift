@@ -10,7 +10,8 @@ struct AppleSampleTests {
 
     @Test(arguments: paths) func givesItsExpectedValues(path: String) throws {
         let sample = try Samples.json(path)
-        let (expected, appID) = (sample["expected"], "\(sample["teamId"].string!).\(sample["bundleId"].string!)")
+        let expected = sample["expected"]
+        let appID = "\(sample["teamId"].string!).\(sample["bundleId"].string!)"
         let key = try #require(P256PublicKey(point: expected["publicKey"].decoded))
         if sample["attestation"] != .null {
             let found = try AttestationVerifier().verify(
@@ -31,7 +32,8 @@ struct AppleSampleTests {
             check(found.receipt, expected["receipt"])
         }
         for item in sample["assertions"].array ?? [] {
-            let (bytes, hash) = (item["assertion"].decoded, item["clientData"].decoded.sha256)
+            let bytes = item["assertion"].decoded
+            let hash = item["clientData"].decoded.sha256
             let found = try AssertionVerifier.verify(
                 bytes, clientDataHash: hash, publicKey: key, appIDs: [appID], storedCounter: 0)
             #expect(Int(found.counter) == item["counter"].int)
@@ -70,9 +72,9 @@ struct AppleSampleTests {
 
     @Test func realEvidenceIsRefusedForEachWrongExpectation() throws {
         let sample = try Samples.json("apple/vectors/ios27.0.1-prod.json")
-        let (bytes, hash, at) = (
-            sample["attestation"].decoded, sample["clientDataHash"].decoded, sample["validAt"].time!
-        )
+        let bytes = sample["attestation"].decoded
+        let hash = sample["clientDataHash"].decoded
+        let at = sample["validAt"].time!
         let appID = "\(sample["teamId"].string!).\(sample["bundleId"].string!)"
         func reason(_ verifier: AttestationVerifier = .init(), hash: Bytes, appID: String, at: Timestamp) -> String? {
             do { return try verifier.verify(bytes, clientDataHash: hash, appIDs: [appID], at: at).appID } catch {

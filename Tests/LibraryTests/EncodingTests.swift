@@ -86,7 +86,7 @@ struct EncodingTests {
         #expect(
             IPAddress("2001:db8::1")?.subscriber == IPAddress("2001:db8::ffff:2")?.subscriber
                 && IPRange("10.0.0.0/33") == nil)
-        #expect(WebAddress("HTTPS://[::1]:443/a")?.description == "https://[::1]/a" && WebAddress("http://a@b/") == nil)
+        #expect(HTTPURL("HTTPS://[::1]:443/a")?.description == "https://[::1]/a" && HTTPURL("http://a@b/") == nil)
     }
 
     @Test func aCacheForgetsWhatIsNotUsed() {

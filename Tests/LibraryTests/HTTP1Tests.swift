@@ -4,7 +4,10 @@ import Testing
 struct HTTP1Tests {
     /// Feeds the pieces one by one, and describes every message or the fault.
     private func read(_ pieces: [ByteSlice], asResponse: Bool = false) -> String {
-        var (input, parser, decoder, told) = (ByteSlice(), HeadParser(limit: 256), BodyDecoder?.none, "")
+        var input = ByteSlice()
+        var parser = HeadParser(limit: 256)
+        var decoder = BodyDecoder?.none
+        var told = ""
         do {
             for piece in pieces {
                 input += piece
@@ -12,7 +15,8 @@ struct HTTP1Tests {
                     if decoder == nil, asResponse,
                         let head = try parser.response(from: &input, answering: "GET")
                     {
-                        (told, decoder) = (told + "\(head.status) \(head.headers.pairs) ", .body(of: head))
+                        told = told + "\(head.status) \(head.headers.pairs) "
+                        decoder = .body(of: head)
                     } else if decoder == nil, !asResponse, let head = try parser.request(from: &input) {
                         told += "\(head.method) \(head.target.text) \(head.headers.pairs) "
                         decoder = .body(of: head)
@@ -20,7 +24,9 @@ struct HTTP1Tests {
                     guard let part = try decoder?.next(from: &input, isAtEnd: false) else { break }
                     switch part {
                     case .data(let bytes): told += bytes.hex
-                    case .end(let trailers): (told, decoder) = (told + " \(trailers?.pairs ?? []) end\n", nil)
+                    case .end(let trailers):
+                        told = told + " \(trailers?.pairs ?? []) end\n"
+                        decoder = nil
                     }
                 }
             }
@@ -73,7 +79,8 @@ struct HTTP1Tests {
         ("HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", false),
     ])
     func everySplitOfAReplyGivesTheSameResult(text: String, isSound: Bool) {
-        let (bytes, whole) = (text.bytes, read([text.slice], asResponse: true))
+        let bytes = text.bytes
+        let whole = read([text.slice], asResponse: true)
         #expect(isSound ? whole.hasSuffix("end\n") : whole.contains("FAULT"))
         #expect(bytes.indices.allSatisfy { read([bytes[..<$0], bytes[$0...]], asResponse: true) == whole })
     }
@@ -102,13 +109,16 @@ struct HTTP1Tests {
                 head.headers.add(name: "X-".slice + noise(1), value: "<".slice + noise(30) + "\r\nX: y>".utf8)
             }
             let pieces = (0..<3).map { _ in noise(300) }
-            (head.hasBody, head.contentLength) = (true, Bool.random(using: &random) ? pieces.joined().count : nil)
+            head.hasBody = true
+            head.contentLength = Bool.random(using: &random) ? pieces.joined().count : nil
             var out = Bytes()
             var writer = MessageWriter(head, into: &out)
             for piece in pieces { writer.write(piece, into: &out) }
             writer.end(trailers: nil, into: &out)
 
-            var (input, parser, body) = (out[...], HeadParser(limit: 4096), Bytes())
+            var input = out[...]
+            var parser = HeadParser(limit: 4096)
+            var body = Bytes()
             let back = try #require(try parser.request(from: &input))
             var decoder = back.contentLength.map(BodyDecoder.sized) ?? .chunked
             while case .data(let bytes) = try decoder.next(from: &input, isAtEnd: false) { body += bytes }
@@ -119,7 +129,8 @@ struct HTTP1Tests {
 
     @Test func everySpellingOfAFieldIsWrittenTheUsualWay() throws {
         var input = "GET / HTTP/1.1\r\nHost: a\r\nA:b\r\nB:\tc\r\nC: d \r\nD:  e\r\nE:\r\nF: \r\nG: h\r\n\r\n".slice
-        var (parser, out) = (HeadParser(limit: 256), Bytes())
+        var parser = HeadParser(limit: 256)
+        var out = Bytes()
         _ = MessageWriter(try #require(try parser.request(from: &input)), into: &out)
         #expect(out.text == "GET / HTTP/1.1\r\nHost: a\r\nA: b\r\nB: c\r\nC: d\r\nD: e\r\nE: \r\nF: \r\nG: h\r\n\r\n")
     }

@@ -24,7 +24,7 @@ func mistakes(in text: some ByteSource) -> String {
 struct PolicyTests {
     @Test func theSmallestPolicyHasTheDocumentedDefaults() throws {
         let policy = try load(smallestPolicy + "routes:\n  - path: /**")
-        let demands = policy.routes.all[0].demands
+        let demands = policy.routes.all[0].requirements
         #expect(
             demands.proof == .signed && demands.tier == "standard" && demands.mode == "enforce"
                 && !demands.forwardsOnOutage)
@@ -104,7 +104,7 @@ struct PolicyTests {
             ("---\n" + clean + "...\n").bytes, utf16(true), utf16(false),
         ] {
             let routes = try load(saved).routes.all.map {
-                "\($0.name) \($0.demands.proof) \($0.demands.mode) \($0.demands.allowsStepUp)"
+                "\($0.name) \($0.requirements.proof) \($0.requirements.mode) \($0.requirements.allowsStepUp)"
             }
             #expect(routes == ["/a none enforce false", "/b none enforce false", "/** signed observe true"])
         }
@@ -125,7 +125,7 @@ struct PolicyTests {
         guard case .redis(let redis, let tls) = policy.store else { throw Malformed("not Redis") }
         #expect(
             redis.username == "me" && redis.password == "p@ss" && redis.database == 3 && tls != nil
-                && redis.seeds == [Endpoint("[::1]:7000")])
+                && redis.seeds == [HostPort("[::1]:7000")])
     }
 }
 
@@ -224,10 +224,10 @@ struct RoutingTests {
         #expect(names == ["a", "refused", "refused"])
     }
 
-    /// Upstreams are modelled here apart from the gateway's own readings, each taking some liberties in some order.
+    /// Upstreams are modelled here apart from the gateway's own readings, each taking some normalizations in some order.
     @Test func noSpellingOfAPathReachesAWeakerRoute() {
         var random = Seeded(4)
-        let liberties: [(String) -> String] = [
+        let normalizations: [(String) -> String] = [
             { $0.removingPercentEncoding ?? $0 }, { $0.lowercased() }, { $0.replacing(/\/+/, with: "/") },
             { $0.replacing(/;[^\/]*/, with: "") },
             { $0.count > 1 && $0.hasSuffix("/") ? String($0.dropLast()) : $0 },
@@ -245,7 +245,9 @@ struct RoutingTests {
             guard match("GET", path) == "open" else { continue }
             open += 1
             for _ in 0..<6 {
-                let read = liberties.filter { _ in Bool.random(using: &random) }.shuffled(using: &random).reduce(path) {
+                let read = normalizations.filter { _ in Bool.random(using: &random) }.shuffled(using: &random).reduce(
+                    path
+                ) {
                     $1($0)
                 }
                 #expect(

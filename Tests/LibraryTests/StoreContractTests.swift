@@ -16,8 +16,12 @@ func withStore(
     _ backing: Backing,
     _ body: @escaping @Sendable (any Store, any Store, TestClock, [RedisServer]) async throws -> Void
 ) async throws {
-    let (scratch, clock, loop) = (try Scratch(), TestClock(), Loops.gateway[0])
-    var (servers, settings, tls) = ([RedisServer](), RedisTarget(), TLSClient?.none)
+    let scratch = try Scratch()
+    let clock = TestClock()
+    let loop = Loops.gateway[0]
+    var servers = [RedisServer]()
+    var settings = RedisTarget()
+    var tls = TLSClient?.none
     switch backing {
     case .sqlite: break
     case .redis: servers = [try await RedisServer()]
@@ -35,10 +39,15 @@ func withStore(
         servers = [try await RedisServer { options + [String($0)] }]
         tls = try TLSClient(
             authorityPath: certificates.authorityPath, identity: certificates.identity(for: "gateway"))
-        (settings.username, settings.password, settings.database, settings.keyPrefix) = ("gate", "secret", 3, "team:")
+        settings.username = "gate"
+        settings.password = "secret"
+        settings.database = 3
+        settings.keyPrefix = "team:"
     }
     settings.seeds = servers.prefix(1).map(\.endpoint)
-    let (started, chosen, security) = (servers, settings, tls)
+    let started = servers
+    let chosen = settings
+    let security = tls
     try await loop.run {
         let stores: [any Store] = try [SQLiteStore.Role.gateway, .tool(creating: false)].map { role in
             backing == .sqlite
@@ -108,7 +117,8 @@ private struct Contract {
             let install = newInstall()
             _ = try await one.addInstall(InstallRecord(install, counter: base), ttl: day)
             // In turn, against a model.
-            var (seen, faults): (Set<UInt32>, Int) = ([base], 0)
+            var seen: Set<UInt32> = [base]
+            var faults: Int = 0
             for step in 0..<120 {
                 let value = base + UInt32(max(0, step / 3 + Int.random(in: -9...3, using: &random)))
                 let isFresh = !seen.contains(value) && Int(value) > Int(seen.max()!) - window
@@ -130,10 +140,11 @@ private struct Contract {
 
     func installs() async throws {
         var install = newInstall()
-        (install.attestKey, install.serials, install.facts) = (
-            simulation.sessionKey.p256, ["1", "ab"], ["device": ["A", "B"]]
-        )
-        (install.users, install.stepUpUntil) = ([.init(id: "é\"", lastSeen: clock.now)], clock.now)
+        install.attestKey = simulation.sessionKey.p256
+        install.serials = ["1", "ab"]
+        install.facts = ["device": ["A", "B"]]
+        install.users = [.init(id: "é\"", lastSeen: clock.now)]
+        install.stepUpUntil = clock.now
         #expect(try await one.addInstall(InstallRecord(install, counter: 9), ttl: day))
         #expect(try await two.install(install.id)?.install == install)
         _ = try await race { store, number in
@@ -158,36 +169,44 @@ private struct Contract {
             _ = try await store.addInstall(InstallRecord(install), ttl: day)
             return install.id
         }
-        var (found, cursor): (Set<String>, String?) = ([], nil)
+        var found: Set<String> = []
+        var cursor: String? = nil
         repeat {
             let page = try await one.scan(.installs, prefix: "", after: cursor)
-            (found, cursor) = (found.union(page.names), page.cursor)
+            found = found.union(page.names)
+            cursor = page.cursor
         } while cursor != nil
         #expect(found.isSuperset(of: ids) && found.count == ids.count + 4)
     }
 
     func values() async throws {
         #expect(
-            try await race { store, _ in try await store.swapValue("job", from: nil, to: [1], ttl: day) }.count { $0 }
+            try await race { store, _ in try await store.compareAndSwap("job", from: nil, to: [1], ttl: day) }.count {
+                $0
+            }
                 == 1)
         _ = try await race { store, _ in try await store.modifyValue("list", ttl: day) { ($0 ?? []) + [0] } }
         #expect(try await one.value("list") == Bytes(repeating: 0, count: 16))
         try await one.modifyValue("list", ttl: day) { _ in nil }
         #expect(try await two.value("list") == nil)
         #expect(
-            try await race { store, _ in try await store.countUp("n", limit: 5, ttl: day) }.compactMap { $0 }.sorted()
+            try await race { store, _ in try await store.increment("n", limit: 5, ttl: day) }.compactMap { $0 }.sorted()
                 == [1, 2, 3, 4, 5])
     }
 
     func rates() async throws {
         #expect(
-            try await race { store, _ in try await store.pace("r", count: 3, period: .minutes(1)) }.count { $0 == nil }
+            try await race { store, _ in try await store.rateLimit("r", count: 3, period: .minutes(1)) }.count {
+                $0 == nil
+            }
                 == 3)
         clock.advance(.seconds(19))
-        #expect(try await two.pace("r", count: 3, period: .minutes(1)) == .seconds(1))
+        #expect(try await two.rateLimit("r", count: 3, period: .minutes(1)) == .seconds(1))
         clock.advance(.seconds(1))
         #expect(
-            try await [one.pace("r", count: 3, period: .minutes(1)), two.pace("r", count: 3, period: .minutes(1))] == [
+            try await [
+                one.rateLimit("r", count: 3, period: .minutes(1)), two.rateLimit("r", count: 3, period: .minutes(1)),
+            ] == [
                 nil, .seconds(20),
             ])
     }

@@ -12,7 +12,8 @@ struct RedisFaultTests {
             if loss == .eviction {
                 try await servers[0].cli("config", "set", "maxmemory", "100mb", "maxmemory-policy", "allkeys-random")
             }
-            let (epoch, names) = (try await one.epoch(), (0..<30).map(String.init))
+            let epoch = try await one.epoch()
+            let names = (0..<30).map(String.init)
             for name in names { #expect(try await one.spendProof(name, in: epoch.id, ttl: .hours(1)) == .spent) }
             try await one.addChallenge("c", ttl: .hours(1))
             switch loss {
@@ -33,10 +34,10 @@ struct RedisFaultTests {
     @Test func aDroppedConnectionOrLostScriptsKeepTheEpoch() async throws {
         try await withStore(.redis) { one, _, _, servers in
             let epoch = try await one.epoch()
-            #expect(try await one.countUp("n", limit: 9, ttl: .hours(1)) == 1)
+            #expect(try await one.increment("n", limit: 9, ttl: .hours(1)) == 1)
             try await servers[0].cli("client", "kill", "type", "normal")
             try await servers[0].cli("script", "flush")
-            #expect(try await one.countUp("n", limit: 9, ttl: .hours(1)) == 2)
+            #expect(try await one.increment("n", limit: 9, ttl: .hours(1)) == 2)
             #expect(try await one.epoch() == epoch)
         }
     }
@@ -58,7 +59,7 @@ struct RedisFaultTests {
     }
 
     /// Clients can swamp a loop, and must not bring about the outage that `on_outage: forward` excuses.
-    @Test func aSwampedLoopIsNoOutage() async throws {
+    @Test func anOverloadedLoopIsNoOutage() async throws {
         let server = try await RedisServer()
         let loop = Loops.gateway[0]
         try await loop.run {
@@ -98,7 +99,7 @@ struct RedisFaultTests {
                 await #expect(throws: StoreUnavailable.self) {
                     try await one.spendProof("p", in: epoch.id, ttl: .hours(1))
                 },
-                await #expect(throws: StoreUnavailable.self) { try await one.countUp("n", limit: 9, ttl: .hours(1)) },
+                await #expect(throws: StoreUnavailable.self) { try await one.increment("n", limit: 9, ttl: .hours(1)) },
             ]
             #expect(failures.map(\.?.isOverload) == [true, true])
             #expect(try await one.epoch() == epoch)
@@ -106,12 +107,13 @@ struct RedisFaultTests {
     }
 
     @Test func aSeedWithoutSlotsIsPassedOver() async throws {
-        let (nodes, busPort) = (try await RedisServer.cluster(), String(try freePort()))
+        let nodes = try await RedisServer.cluster()
+        let busPort = String(try freePort())
         let fresh = try await RedisServer { _ in ["--cluster-enabled", "yes", "--cluster-port", busPort] }
         let loop = Loops.gateway[0]
         try await loop.run {
             let store = RedisStore(RedisTarget(seeds: [fresh.endpoint, nodes[0].endpoint]), on: loop) { .now }
-            let count = try await store.countUp("n", limit: 9, ttl: .hours(1))
+            let count = try await store.increment("n", limit: 9, ttl: .hours(1))
             #expect(count == 1)
             await store.close()
         }
@@ -122,12 +124,15 @@ struct RedisFaultTests {
         try await withStore(.cluster) { one, _, _, servers in
             let epoch = try await one.epoch().id
             #expect(try await one.spendProof("{b}1", in: epoch, ttl: .hours(1)) == .spent)
-            let (from, to, slot) = (servers[0], servers[1], try await servers[0].cli("cluster", "keyslot", "b"))
-            let (fromID, toID) = (try await from.cli("cluster", "myid"), try await to.cli("cluster", "myid"))
+            let from = servers[0]
+            let to = servers[1]
+            let slot = try await servers[0].cli("cluster", "keyslot", "b")
+            let fromID = try await from.cli("cluster", "myid")
+            let toID = try await to.cli("cluster", "myid")
             try await to.cli("cluster", "setslot", slot, "importing", fromID)
             try await from.cli("cluster", "setslot", slot, "migrating", toID)
             #expect(try await one.spendProof("{b}2", in: epoch, ttl: .hours(1)) == .spent)
-            #expect(try await one.countUp("{b}n", limit: 9, ttl: .hours(1)) == 1)
+            #expect(try await one.increment("{b}n", limit: 9, ttl: .hours(1)) == 1)
             #expect(
                 try await from.cli("migrate", "127.0.0.1", String(to.endpoint.port), "attestgate:p:{b}1", "0", "5000")
                     == "OK")
@@ -179,7 +184,7 @@ struct SQLiteFaultTests {
             }
         }
         #expect(failure??.description.contains("the other program") == true)
-        #expect(try await gateway.countUp("n", limit: 9, ttl: .hours(1)) == 1)
+        #expect(try await gateway.increment("n", limit: 9, ttl: .hours(1)) == 1)
         await gateway.close()
     }
 
@@ -202,7 +207,8 @@ struct SQLiteFaultTests {
     }
 
     @Test func expiredRowsAreSweptSoTheFileStopsGrowing() async throws {
-        let (store, loop) = (try open(), Loops.gateway[0])
+        let store = try open()
+        let loop = Loops.gateway[0]
         var sizes: [Int] = []
         for _ in 0..<8 {
             try await loop.run {
@@ -224,7 +230,9 @@ struct SQLiteFaultTests {
     }
 
     @Test func anIdleInstallExpiresButARevokedOneNever() async throws {
-        let (store, idle, revoked) = (try open(), newInstall(), newInstall())
+        let store = try open()
+        let idle = newInstall()
+        let revoked = newInstall()
         for install in [idle, revoked] { _ = try await store.addInstall(InstallRecord(install), ttl: .days(180)) }
         _ = try await store.revokeInstall(revoked.id)
         clock.advance(.days(181))

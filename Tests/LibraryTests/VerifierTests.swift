@@ -64,7 +64,8 @@ struct VerifierTests {
     /// An app on an old system could put a map at the front of its client data hash, and then move the boundary.
     @Test func anAppCannotWriteItsOwnExtensions() throws {
         let phone = try SimulatedIPhone(simulation)
-        (phone.category, phone.bundleVersion) = (nil, nil)
+        phone.category = nil
+        phone.bundleVersion = nil
         let map = CBOR.of(["apple_validation_category_01": .bytes([4, 0, 0, 0])]).encoded
         let genuine = try CBOR(decoding: phone.attest(clientDataHash: map + hash))
         let moved = CBOR.of([
@@ -214,7 +215,8 @@ struct VerifierTests {
     }
 
     @Test func changingAnyByteOfAnAssertionOrClassicTokenIsRefused() throws {
-        let (iPhone, android) = (try SimulatedIPhone(simulation), try SimulatedAndroid(simulation))
+        let iPhone = try SimulatedIPhone(simulation)
+        let android = try SimulatedAndroid(simulation)
         let assertions = try accepted(iPhone.assert(clientDataHash: hash)) {
             _ = try AssertionVerifier.verify(
                 $0, clientDataHash: hash, publicKey: iPhone.attestKey.p256!, appIDs: [Simulation.appID],

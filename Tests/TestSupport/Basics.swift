@@ -1,8 +1,9 @@
 import Foundation
+@_exported import HTTP
+@_exported import Net
 @_exported import Primitives
 @_exported import Simulator
 import Synchronization
-@_exported import Transport
 
 /// Loops last as long as the process, so all tests share these.
 package enum Loops {
@@ -122,7 +123,8 @@ package struct TestCertificates {
     private let scratch: Scratch
 
     package init(in scratch: Scratch) throws {
-        (root, self.scratch) = (try Issuer(root: "Test authority " + Bytes.random(4).hex, kind: .p256), scratch)
+        root = try Issuer(root: "Test authority " + Bytes.random(4).hex, kind: .p256)
+        self.scratch = scratch
         authorityPath = try scratch.write("ca-\(Bytes.random(4).hex).pem", root.certificate.pem)
     }
 
@@ -134,7 +136,8 @@ package struct TestCertificates {
                 DER.sequence(IPAddress(host).map { DER.element([0x87], $0.bytes) } ?? DER.element([0x82], host.bytes))
             )
         ]
-        let (leaf, name) = (try root.issue(template), file ?? Bytes.random(4).hex)
+        let leaf = try root.issue(template)
+        let name = file ?? Bytes.random(4).hex
         return TLSIdentity(
             certificatePath: try scratch.write(name + ".pem", leaf.certificate.pem),
             keyPath: try scratch.write(name + ".key", leaf.key.pem))

@@ -42,14 +42,15 @@ package func attestgate(_ arguments: String...) async throws -> (status: Int, ou
 
 /// A real Redis on a free loopback port.
 package final class RedisServer: @unchecked Sendable {
-    package let endpoint: Endpoint
+    package let endpoint: HostPort
     package private(set) var child: Child?
     private let scratch: Scratch
     private let command: [String]
 
     /// `options` is given the port.
     package init(program: String = "redis-server", _ options: (Int) throws -> [String] = { _ in [] }) async throws {
-        (endpoint, scratch) = (Endpoint(host: "127.0.0.1", port: try freePort()), try Scratch())
+        endpoint = HostPort(host: "127.0.0.1", port: try freePort())
+        scratch = try Scratch()
         command =
             try [program, "--port", String(endpoint.port), "--bind", "127.0.0.1", "--dir", scratch.path, "--save", ""]
             + options(endpoint.port)

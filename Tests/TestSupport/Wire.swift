@@ -2,7 +2,7 @@
 package struct Wire: Sendable {
     private let connection: LoopBound<Connection>
 
-    package init(to endpoint: Endpoint, tls: TLSClient? = nil) async throws {
+    package init(to endpoint: HostPort, tls: TLSClient? = nil) async throws {
         let loop = Loops.peers
         connection = try await loop.run {
             LoopBound(try await Connection.open(endpoint, tls: tls, on: loop, until: loop.now + .seconds(5)), on: loop)
@@ -34,7 +34,7 @@ package struct Wire: Sendable {
     package func close() async { try? await connection.use { $0.close() } }
 
     /// Sends, and reads until the server closes.
-    package static func exchange(_ bytes: some ByteSource, with endpoint: Endpoint, tls: TLSClient? = nil) async throws
+    package static func exchange(_ bytes: some ByteSource, with endpoint: HostPort, tls: TLSClient? = nil) async throws
         -> String
     {
         let wire = try await Wire(to: endpoint, tls: tls)

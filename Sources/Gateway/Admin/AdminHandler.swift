@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// The admin listener: health checks, metrics, the JSON API and the dashboard.
 final class AdminHandler: HTTPHandler {
@@ -9,10 +10,10 @@ final class AdminHandler: HTTPHandler {
     private let overview: Overview
     private let isOnLoopback: Bool
 
-    init(_ worker: Worker, among workers: [LoopBound<Worker>], listen: Endpoint, main: HTTPServer) {
-        (self.worker, overview, isOnLoopback) = (
-            worker, Overview(worker, among: workers, main: main), listen.isLoopback
-        )
+    init(_ worker: Worker, among workers: [LoopBound<Worker>], listen: HostPort, main: HTTPServer) {
+        self.worker = worker
+        overview = Overview(worker, among: workers, main: main)
+        isOnLoopback = listen.isLoopback
     }
 
     func handle(_ exchange: any Exchange) async {
@@ -29,7 +30,8 @@ final class AdminHandler: HTTPHandler {
     }
 
     private func answer(_ request: RequestHead) async throws -> Response {
-        let (method, path) = (request.method == "HEAD" ? "GET" : request.method, request.path.text)
+        let method = request.method == "HEAD" ? "GET" : request.method
+        let path = request.path.text
         if method == "GET", path == "/healthz" { return Response(type: "text/plain", body: "ok\n".bytes) }
         if method == "GET", path == "/readyz" {
             // The store is left out: its outage would take every replica away, and the public routes with them.
@@ -82,7 +84,8 @@ final class AdminHandler: HTTPHandler {
 
     /// Why a request for anything but a health check is turned away.
     private func refusal(of request: RequestHead) -> Response? {
-        let (headers, host) = (request.headers, request.host.text.lowercased())
+        let headers = request.headers
+        let host = request.host.text.lowercased()
         // A browser says where a request comes from. Following a link to the page itself is harmless.
         let isLink =
             request.method == "GET" && request.path.text == "/" && headers["sec-fetch-dest"]?.text == "document"
@@ -94,7 +97,7 @@ final class AdminHandler: HTTPHandler {
         guard let token = worker.configuration.policy.admin?.token else {
             guard isOnLoopback else { return Self.problem(403, "set admin.token to use this off loopback") }
             // Another site's name can be made to resolve to loopback, but it still shows here.
-            return Endpoint(host, defaultPort: 80)?.isLoopback == true
+            return HostPort(host, defaultPort: 80)?.isLoopback == true
                 ? nil : Self.problem(403, "use localhost or a loopback address")
         }
         if Self.secret(in: headers["authorization"] ?? [])?.equalsSecret(token) == true { return nil }
@@ -115,5 +118,7 @@ final class AdminHandler: HTTPHandler {
 }
 
 extension Worker {
-    var desk: InstallDesk { InstallDesk(store: store, policy: configuration.policy, on: loop, clock: services.clock) }
+    var desk: InstallService {
+        InstallService(store: store, policy: configuration.policy, on: loop, clock: services.clock)
+    }
 }

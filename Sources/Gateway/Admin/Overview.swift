@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// Gathers the figures of all loops, and those that the store has for the fleet.
 final class Overview {
@@ -17,7 +18,9 @@ final class Overview {
     private var sample: (json: JSON, until: Deadline) = (.null, .longAgo)
 
     init(_ worker: Worker, among workers: [LoopBound<Worker>], main: HTTPServer) {
-        (self.worker, self.workers, self.main) = (worker, workers, main)
+        self.worker = worker
+        self.workers = workers
+        self.main = main
         worker.every(Self.step) { [self] in
             var totals = ["time": worker.services.clock().milliseconds]
             for bound in workers { totals.merge(try await bound.use(\.recorder.totalsByOutcome), uniquingKeysWith: +) }
@@ -25,8 +28,9 @@ final class Overview {
         }
     }
 
-    func everything() async throws -> Tally {
-        let (services, configuration) = (worker.services, worker.configuration)
+    func everything() async throws -> MetricsRegistry {
+        let services = worker.services
+        let configuration = worker.configuration
         var all = services.counters.snapshot
         for bound in workers { all.merge(try await bound.use(\.recorder.snapshot)) }
         all.add(.epochChanges, [], 0)
@@ -62,10 +66,12 @@ final class Overview {
             let labels = zip(key.metric.description.labels, key.labels).map { JSON.Member($0, $1.json) }
             metrics[key.metric.rawValue, default: []].append(.object(labels + [JSON.Member("value", count.json)]))
         }
-        let (policy, now) = (worker.configuration.policy, worker.services.clock())
+        let policy = worker.configuration.policy
+        let now = worker.services.clock()
         let routes = policy.routes.all.map {
             JSON.of([
-                "name": $0.name, "proof": $0.demands.proof.rawValue, "tier": $0.demands.tier, "mode": $0.demands.mode,
+                "name": $0.name, "proof": $0.requirements.proof.rawValue, "tier": $0.requirements.tier,
+                "mode": $0.requirements.mode,
             ])
         }
         return .of([
@@ -81,14 +87,17 @@ final class Overview {
     private func fleetSample() async -> JSON {
         guard worker.loop.now >= sample.until, worker.services.watch.isUp else { return sample.json }
         sample.until = worker.loop.now + .seconds(10)
-        var (records, cursor): ([InstallRecord], String?) = ([], nil)
+        var records: [InstallRecord] = []
+        var cursor: String? = nil
         do {
             for _ in 0..<20 {
                 let page = try await worker.desk.page(after: cursor)
-                (records, cursor) = (records + page.records, page.cursor)
+                records = records + page.records
+                cursor = page.cursor
                 if cursor == nil || records.count >= Self.sampleSize { break }
             }
-            var (tiers, fraud): ([String: [String: Int]], [String: Int]) = ([:], [:])
+            var tiers: [String: [String: Int]] = [:]
+            var fraud: [String: Int] = [:]
             for summary in try await worker.desk.summaries(of: records) {
                 tiers[summary["platform"].string ?? "", default: [:]][summary["tier"].string ?? "", default: 0] += 1
             }

@@ -12,7 +12,10 @@ struct Challenge {
     /// As the client was given it.
     let text: String
 
-    init(newFor purpose: Purpose) { (self.purpose, text) = (purpose, Bytes.random(32).base64URL) }
+    init(newFor purpose: Purpose) {
+        self.purpose = purpose
+        text = Bytes.random(32).base64URL
+    }
 
     init(_ given: String?, for purpose: Purpose) throws {
         guard let bytes = given?.base64Decoded, bytes.count == 32 else {
@@ -20,7 +23,8 @@ struct Challenge {
                 .challengeInvalid, "malformed",
                 "expected a \(purpose.rawValue) challenge, saw \(given?.clipped() ?? "none")")
         }
-        (self.purpose, text) = (purpose, bytes.base64URL)
+        self.purpose = purpose
+        text = bytes.base64URL
     }
 
     init(of proof: Proof, for purpose: Purpose) throws { try self.init(proof.nonce, for: purpose) }
@@ -40,7 +44,9 @@ struct Binding {
         let parts = [challenge.purpose.rawValue, challenge.text, key.thumbprint, requestHash?.base64URL].compactMap {
             $0
         }
-        (self.challenge, self.key, hash) = (challenge, key, parts.joined(separator: ".").sha256)
+        self.challenge = challenge
+        self.key = key
+        hash = parts.joined(separator: ".").sha256
     }
 
     /// A key is attested as it is made, so its challenge cannot name it.

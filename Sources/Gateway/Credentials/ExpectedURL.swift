@@ -1,21 +1,24 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// What a proof's `htu` may be: a public URL, or else the request's own host under either scheme, and the path.
 package struct ExpectedURL: CustomStringConvertible {
     private let host: ByteSlice
     private let path: ByteSlice
-    private let publicURLs: [WebAddress]
+    private let publicURLs: [HTTPURL]
 
-    package init(for request: RequestHead, publicURLs: [WebAddress]) {
-        (host, path, self.publicURLs) = (request.host, request.path, publicURLs)
+    package init(for request: RequestHead, publicURLs: [HTTPURL]) {
+        host = request.host
+        path = request.path
+        self.publicURLs = publicURLs
     }
 
-    private var candidates: [WebAddress] {
-        let bases = publicURLs.isEmpty ? ["https://", "http://"].compactMap { WebAddress($0 + host.text) } : publicURLs
+    private var candidates: [HTTPURL] {
+        let bases = publicURLs.isEmpty ? ["https://", "http://"].compactMap { HTTPURL($0 + host.text) } : publicURLs
         return bases.map {
             let prefix = $0.target.hasSuffix("/") ? String($0.target.dropLast()) : $0.target
-            return WebAddress(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix + path.text)
+            return HTTPURL(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix + path.text)
         }
     }
 
@@ -23,7 +26,7 @@ package struct ExpectedURL: CustomStringConvertible {
 
     package func matches(_ htu: String) -> Bool {
         if publicURLs.isEmpty, htu.withSpan({ isSpelledAsSent($0) }) { return true }
-        guard let given = WebAddress(htu) else { return false }
+        guard let given = HTTPURL(htu) else { return false }
         let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })
         return candidates.contains {
             $0.isSecure == given.isSecure && $0.endpoint == given.endpoint
@@ -57,7 +60,8 @@ package struct ExpectedURL: CustomStringConvertible {
     }
 
     private static func unescaped(_ segment: ByteSlice) -> Bytes {
-        var (rest, out) = (segment, Bytes())
+        var rest = segment
+        var out = Bytes()
         while let byte = rest.first {
             guard byte.is("%"), case let decoded = rest.prefix(3).percentDecoded, rest.count >= 3, decoded.count == 1
             else {

@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// Leave to send one particular request later, when its headers can no longer be signed.
 private struct Grant {
@@ -50,7 +51,8 @@ extension Worker {
         var intended = RequestHead(method: try body.text("method"), target: try body.text("target").slice)
         intended.headers.add("Host", bytes: visit.request.host)
         let digest = try body.optionalText("body_sha256").map { $0.base64Decoded ?? [] }
-        let (seconds, uses) = (try body.optionalCount("expires_in"), try body.optionalCount("uses") ?? 1)
+        let seconds = try body.optionalCount("expires_in")
+        let uses = try body.optionalCount("uses") ?? 1
         guard intended.method.slice.isToken, intended.target.isOriginForm, digest?.count ?? 32 == 32 else {
             throw Refusal(
                 .requestMalformed, "body", "expected a method, a target that starts with /, and 32 bytes in body_sha256"
@@ -63,24 +65,23 @@ extension Worker {
         guard identity.level >= .signed else {
             throw Refusal(.proofMissing, "proof_level", "expected proof signed, saw \(identity.level)")
         }
-        let demands = try visit.policy.routes.route(for: intended).demands
+        let demands = try visit.policy.routes.route(for: intended).requirements
         guard let caps = demands.grants else {
             throw Refusal(.grantNotAllowed, "route", "expected a target whose route has `grants`")
         }
         if demands.isEnforced(for: visit.client) { _ = try await judge(identity, by: demands, visit) }
-        try await pace("grants:" + identity.subject.id, at: Self.grantsPerInstall, reason: "grants")
+        try await rateLimit("grants:" + identity.subject.id, at: Self.grantsPerInstall, reason: "grants")
 
-        let (secret, lifetime) = (
-            Bytes.random(32), min(seconds.map(TimeSpan.seconds) ?? caps.maxLifetime, caps.maxLifetime)
-        )
+        let secret = Bytes.random(32)
+        let lifetime = min(seconds.map(TimeSpan.seconds) ?? caps.maxLifetime, caps.maxLifetime)
         let grant = Grant(
             installID: identity.subject.id, scope: Grant.scope(of: intended), bodyDigest: digest, issued: visit.now,
             expires: visit.now + lifetime, uses: min(uses, caps.maxUses), isWithoutPlay: identity.subject.isWithoutPlay)
-        _ = try await store.swapValue(Grant.name(of: secret), from: nil, to: grant.encoded, ttl: lifetime)
+        _ = try await store.compareAndSwap(Grant.name(of: secret), from: nil, to: grant.encoded, ttl: lifetime)
         return .of(["grant": secret.base64URL, "expires_in": lifetime.seconds, "uses": grant.uses])
     }
 
-    func checkGrant(_ header: ByteSlice, of visit: Visit, demands: Route.Demands) async throws -> Claim {
+    func checkGrant(_ header: ByteSlice, of visit: Visit, demands: Route.Requirements) async throws -> Claim {
         guard let caps = demands.grants else {
             throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`")
         }
@@ -107,9 +108,10 @@ extension Worker {
             if install.credential != nil { _ = try DebugAdapter(visit: visit).renewalWithoutEvidence(of: install) }
             let subject = try await classify(install, withoutPlay: grant.isWithoutPlay, visit)
             // The visit will hold this closure, so the closure must not hold the visit.
-            let (uses, remaining) = (min(grant.uses, caps.maxUses), grant.expires - visit.now)
+            let uses = min(grant.uses, caps.maxUses)
+            let remaining = grant.expires - visit.now
             return Identity(subject: subject, level: .token, token: try statement(of: subject, visit)) { [self] in
-                guard try await store.countUp(name + ":uses", limit: uses, ttl: remaining + .minutes(1)) != nil else {
+                guard try await store.increment(name + ":uses", limit: uses, ttl: remaining + .minutes(1)) != nil else {
                     throw Refusal(.grantInvalid, "used_up", "expected at most \(uses) uses")
                 }
                 guard grant.issued >= max(store.knownEpoch?.lostAt ?? .distantPast, install.enrolledAt) else {

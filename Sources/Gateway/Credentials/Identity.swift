@@ -25,15 +25,22 @@ final class Subject {
         id: String, app: String, platform: Platform, tier: String, attestedAt: Timestamp, version: String?,
         isWithoutPlay: Bool, statedAt: Timestamp
     ) {
-        (self.id, self.app, self.platform, self.tier, self.attestedAt) = (id, app, platform, tier, attestedAt)
-        (self.version, self.isWithoutPlay, self.statedAt) = (version, isWithoutPlay, statedAt)
+        self.id = id
+        self.app = app
+        self.platform = platform
+        self.tier = tier
+        self.attestedAt = attestedAt
+        self.version = version
+        self.isWithoutPlay = isWithoutPlay
+        self.statedAt = statedAt
     }
 
     func with(tier: String) -> Subject {
         let copy = Subject(
             id: id, app: app, platform: platform, tier: tier, attestedAt: attestedAt, version: version,
             isWithoutPlay: isWithoutPlay, statedAt: statedAt)
-        (copy.facts, copy.versionLabel) = (facts, versionLabel)
+        copy.facts = facts
+        copy.versionLabel = versionLabel
         return copy
     }
 }
@@ -48,7 +55,10 @@ final class Identity {
     let spendGrant: (() async throws -> Void)?
 
     init(subject: Subject, level: ProofLevel, token: ByteSlice, spendGrant: (() async throws -> Void)? = nil) {
-        (self.subject, self.level, self.token, self.spendGrant) = (subject, level, token, spendGrant)
+        self.subject = subject
+        self.level = level
+        self.token = token
+        self.spendGrant = spendGrant
     }
 
     var isByGrant: Bool { spendGrant != nil }
@@ -63,10 +73,14 @@ struct Claim {
     private let remaining: (() async throws -> Identity)?
 
     init(unproved: Identity?, establish: @escaping () async throws -> Identity) {
-        (self.unproved, remaining) = (unproved, establish)
+        self.unproved = unproved
+        remaining = establish
     }
 
-    init(established: Identity) { (unproved, remaining) = (established, nil) }
+    init(established: Identity) {
+        unproved = established
+        remaining = nil
+    }
 
     func establish() async throws -> Identity {
         guard let identity = try await remaining?() ?? unproved else { throw Refusal.noCredentials }
@@ -76,7 +90,7 @@ struct Claim {
 
 extension Worker {
     /// Checks whichever credentials the request brings.
-    func checkCredentials(of visit: Visit, demands: Route.Demands) async throws -> Claim {
+    func checkCredentials(of visit: Visit, demands: Route.Requirements) async throws -> Claim {
         if let token = try visit.request.headers.single("x-attest-token", else: .tokenInvalid), !token.isEmpty {
             return try await checkToken(token, of: visit, demands: demands)
         }

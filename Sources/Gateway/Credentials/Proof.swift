@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 /// A session key, ready to verify with.
 final class ProofKey {
@@ -13,7 +14,9 @@ final class ProofKey {
         guard let key = P256PublicKey(jwk: header["jwk"]), let verifier = P256Verifier(key) else {
             throw Malformed("its jwk is not a public P-256 key")
         }
-        (publicKey, thumbprint, self.verifier) = (key, key.thumbprint, verifier)
+        publicKey = key
+        thumbprint = key.thumbprint
+        self.verifier = verifier
     }
 }
 
@@ -52,9 +55,9 @@ struct Proof {
             guard let id = claims["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count),
                 claims["iat"].isNumber
             else { throw Malformed("it needs a jti of at most \(Self.maximumIDSize) bytes and an iat") }
-            (self.id, nonce, requestHash) = (
-                id, try Self.optional("nonce", in: claims), try Self.optional("rh", in: claims)
-            )
+            self.id = id
+            nonce = try Self.optional("nonce", in: claims)
+            requestHash = try Self.optional("rh", in: claims)
             try Self.checkTarget(claims, of: visit, token: token)
             guard jws.isSigned(by: key.verifier) else {
                 throw Refusal(
@@ -76,7 +79,8 @@ struct Proof {
     }
 
     private static func checkTarget(_ claims: JSON, of visit: Visit, token: Token?) throws {
-        let (method, url) = (claims["htm"].string ?? "", claims["htu"].string ?? "")
+        let method = claims["htm"].string ?? ""
+        let url = claims["htu"].string ?? ""
         guard method == visit.request.method else {
             throw Refusal(.proofInvalid, "htm", "expected htm \(visit.request.method), saw \(method.clipped())")
         }

@@ -12,9 +12,11 @@ final class Token {
     let hash: String
 
     fileprivate init(subject: Subject, keyThumbprint: String, expires: Timestamp, epoch: String, hash: String) {
-        (self.subject, self.keyThumbprint, self.expires, self.epoch, self.hash) = (
-            subject, keyThumbprint, expires, epoch, hash
-        )
+        self.subject = subject
+        self.keyThumbprint = keyThumbprint
+        self.expires = expires
+        self.epoch = epoch
+        self.hash = hash
     }
 }
 
@@ -28,14 +30,17 @@ struct SessionKeys: Sendable {
 
     /// All must be P-256 keys.
     init(signer: PrivateKey, others: [PrivateKey]) {
-        (self.signer, publicKeys) = (signer, ([signer] + others).compactMap(\.p256))
+        self.signer = signer
+        publicKeys = ([signer] + others).compactMap(\.p256)
         ids = publicKeys.map { String($0.thumbprint.prefix(16)) }
     }
 
     var jwks: JSON {
         let keys = zip(publicKeys, ids).map { key, id in
             var jwk = key.jwk
-            (jwk["kid"], jwk["alg"], jwk["use"]) = (id.json, "ES256".json, "sig".json)
+            jwk["kid"] = id.json
+            jwk["alg"] = "ES256".json
+            jwk["use"] = "sig".json
             return jwk
         }
         return .of(["keys": keys])

@@ -1,7 +1,8 @@
 import AppAttest
+import HTTP
+import Net
 import Policy
 import Store
-import Transport
 
 /// The scheme of apps that sign every request with App Attest itself.
 extension Worker {

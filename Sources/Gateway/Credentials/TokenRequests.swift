@@ -7,7 +7,7 @@ extension Worker {
     private static let clockAllowance: TimeSpan = .seconds(30)
 
     /// Checks a token and all that comes with it, whatever the route asks for.
-    func checkToken(_ header: ByteSlice, of visit: Visit, demands: Route.Demands?) async throws -> Claim {
+    func checkToken(_ header: ByteSlice, of visit: Visit, demands: Route.Requirements?) async throws -> Claim {
         let compact = header.startsIgnoringCase(with: "dpop ") ? header.dropFirst(5).trimmed : header
         let token = try verifiedToken(compact, visit)
         guard let proofText = try visit.proofText() else {
@@ -20,7 +20,8 @@ extension Worker {
             }
         }
         let proof = try Proof(proofText, of: visit, token: token, keys: &proofKeys)
-        var (level, evidence): (ProofLevel, Evidence?) = (.dpop, nil)
+        var level: ProofLevel = .dpop
+        var evidence: Evidence? = nil
 
         // Behind a proxy that keeps the body, `rh` cannot be checked and so proves nothing.
         if let claimed = proof.requestHash, visit.bringsBody || demands?.proof ?? .signed >= .signed {
@@ -62,7 +63,8 @@ extension Worker {
     }
 
     private func verifiedToken(_ compact: ByteSlice, _ visit: Visit) throws -> Token {
-        let (key, configuration) = (Fingerprint(of: compact), visit.configuration)
+        let key = Fingerprint(of: compact)
+        let configuration = visit.configuration
         let known = tokens.value(for: key)
         let token = try known ?? configuration.sessionKeys.verify(compact)
         visit.subject = token.subject

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 extension Worker {
     /// Enough for the longest chain beside the longest integrity token.
@@ -52,7 +53,7 @@ extension Worker {
 
     /// Calls that cost a verification and calls for a challenge are counted apart, so that the limit means enrolments.
     func limitAddress(of visit: Visit, bucket: String = "call") async throws {
-        try await pace(
+        try await rateLimit(
             "\(bucket):\(visit.client.subscriber)", at: visit.policy.limits.perAddress, reason: "per_address",
             spread: .seconds(5))
     }
@@ -69,13 +70,14 @@ extension Worker {
     }
 
     func issue(_ purpose: Challenge.Purpose, _ visit: Visit) async throws -> Challenge {
-        let (limits, challenge) = (visit.policy.limits, Challenge(newFor: purpose))
+        let limits = visit.policy.limits
+        let challenge = Challenge(newFor: purpose)
         // The address first, so that one address cannot use up the fleet's enrolments.
         try await limitAddress(of: visit, bucket: purpose == .request ? "request" : "challenge")
         if purpose == .enroll || purpose == .signedRequests {
-            try await pace("enrollments", at: limits.enrollments, reason: "enrollments", spread: .seconds(10))
+            try await rateLimit("enrollments", at: limits.enrollments, reason: "enrollments", spread: .seconds(10))
         } else if purpose == .session, isJustAfterEpochChange(visit) {
-            try await pace("renewals", at: limits.renewals, reason: "renewals", spread: .seconds(10))
+            try await rateLimit("renewals", at: limits.renewals, reason: "renewals", spread: .seconds(10))
         }
         try await store.addChallenge(challenge.name, ttl: visit.policy.session.challengeTTL)
         return challenge

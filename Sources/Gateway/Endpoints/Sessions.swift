@@ -26,7 +26,8 @@ extension Worker {
         let (proof, binding) = try await challengeProof(of: visit, for: .session)
         guard let canonical = id.base64Decoded, canonical.count == 32 else { throw Refusal.unknownInstall }
         let record = try await standingInstall(canonical.base64URL)
-        let (install, adapter) = (record.install, try adapter(for: record.install, visit))
+        let install = record.install
+        let adapter = try adapter(for: record.install, visit)
         visit.claimedPlatform = Platform(rawValue: install.platform)
 
         let evidence = try adapter.evidenceMember.flatMap(body.optionalText)
@@ -90,7 +91,7 @@ extension Worker {
     /// Counts and logs the `observe:` conditions of its tier that an install would fail.
     private func observeTier(of subject: Subject, _ visit: Visit) {
         guard let facts = subject.facts else { return }
-        for missed in visit.policy.tiers[subject.tier]?.observedShortfalls(of: facts, on: subject.platform) ?? [] {
+        for missed in visit.policy.tiers[subject.tier]?.unmetObservedConditions(of: facts, on: subject.platform) ?? [] {
             let fact = missed.condition.fact.rawValue
             count(
                 .tierObservations, subject.tier, subject.platform.rawValue, subject.versionLabel, fact,
@@ -103,7 +104,8 @@ extension Worker {
 
     /// A token for the upstream alone, where the request brought none that fits. One serves for half its life.
     func statement(of subject: Subject, _ visit: Visit) throws -> ByteSlice {
-        let (name, ttl) = ("\(subject.id) \(subject.tier) \(subject.version ?? "")", visit.policy.session.ttl)
+        let name = "\(subject.id) \(subject.tier) \(subject.version ?? "")"
+        let ttl = visit.policy.session.ttl
         if let known = statements.value(for: name), visit.now < known.renewAt { return known.token }
         let token = try visit.configuration.sessionKeys.mint(
             subject, issuer: visit.configuration.issuer, expires: visit.now + ttl, binding: nil)

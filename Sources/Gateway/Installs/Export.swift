@@ -1,10 +1,11 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// Writing installs out, for another attestgate or a spreadsheet.
-extension InstallDesk {
+extension InstallService {
     /// Writes every install, receipt and user history as JSON lines. Gives the number of installs.
     package func export(to write: (Bytes) throws -> Void) async throws -> Int {
         let count = try await eachPage { records in
@@ -38,7 +39,8 @@ extension InstallDesk {
             "key_id,public_key,counter,app,platform,environment,app_version,user,enrolled_at,revoked_at\r\n".bytes)
         return try await eachPage { records in
             let rows = records.map { record in
-                let (install, facts) = (record.install, Facts(record.install.facts))
+                let install = record.install
+                let facts = Facts(record.install.facts)
                 let cells: [String?] = [
                     install.id, install.attestKey?.point.base64, String(record.counter), install.app, install.platform,
                     facts[.environment].first, facts.appVersion, install.users.last?.id, install.enrolledAt.description,
@@ -60,11 +62,13 @@ extension InstallDesk {
 
     /// Calls `body` with every install, a page at a time. Gives their number.
     package func eachPage(_ body: ([InstallRecord]) async throws -> Void) async throws -> Int {
-        var (count, cursor): (Int, String?) = (0, nil)
+        var count: Int = 0
+        var cursor: String? = nil
         repeat {
             let found = try await page(after: cursor)
             try await body(found.records)
-            (count, cursor) = (count + found.records.count, found.cursor)
+            count = count + found.records.count
+            cursor = found.cursor
         } while cursor != nil
         return count
     }

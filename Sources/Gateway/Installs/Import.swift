@@ -1,9 +1,10 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
-extension InstallDesk {
+extension InstallService {
     /// Stores rows, and says for each whether it was new, or what is wrong with it. Repeating it changes nothing.
     package func store(_ rows: [ImportReader.Row], defaults: ImportedRow.Defaults) async throws -> [Result<
         Bool, Malformed
@@ -20,7 +21,7 @@ extension InstallDesk {
     private func store(_ row: ImportedRow) async throws -> Bool {
         switch row.content {
         case .history(let history):
-            return try await store.swapValue(
+            return try await store.compareAndSwap(
                 UserHistory.name(of: history.user), from: nil, to: history.json.encoded, ttl: policy.retention.history)
         case .install(let record, let receipt):
             let id = record.install.id

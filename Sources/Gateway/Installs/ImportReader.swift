@@ -42,7 +42,8 @@ package struct ImportReader {
             let isSecondHalf = lastWasReturn && end == rest.startIndex && rest[end] == 10
             append(rest[..<end])
             if !isSecondHalf { try finishLine(into: &rows) }
-            (lastWasReturn, rest) = (rest[end] == 13, rest[(end + 1)...])
+            lastWasReturn = rest[end] == 13
+            rest = rest[(end + 1)...]
         }
         if !rest.isEmpty { lastWasReturn = false }
         append(rest)
@@ -60,7 +61,10 @@ package struct ImportReader {
 
     private mutating func finishLine(into rows: inout [Row]) throws {
         line += 1
-        defer { (pending, isOverlong) = ([], false) }
+        defer {
+            pending = []
+            isOverlong = false
+        }
         guard !isOverlong else {
             return rows.append(Row(line: line, content: .failure(Malformed("the line is longer than 256 KiB"))))
         }
@@ -138,7 +142,10 @@ package struct ImportReader {
 
     /// RFC 4180, with spaces around cells and a spreadsheet's leading apostrophe dropped. Nil while a quote is open.
     private static func cells(of record: Bytes, delimiter: UInt8) -> [String]? {
-        var (cells, cell, isQuoted, previous) = ([String](), Bytes(), false, UInt8(0))
+        var cells = [String]()
+        var cell = Bytes()
+        var isQuoted = false
+        var previous = UInt8(0)
         func finish() {
             let text = cell[...].trimmed
             cells.append((text.first?.is("'") == true ? text.dropFirst() : text).text)

@@ -8,7 +8,10 @@ package struct ImportedRow {
         package let app: String?
         package let environment: String
 
-        package init(app: String?, environment: String) { (self.app, self.environment) = (app, environment) }
+        package init(app: String?, environment: String) {
+            self.app = app
+            self.environment = environment
+        }
     }
 
     enum Content {
@@ -47,7 +50,7 @@ package struct ImportedRow {
     }
 
     private static func exportedInstall(_ row: JSON) throws -> Install {
-        guard let id = row["key_id"].string.flatMap(InstallDesk.canonical),
+        guard let id = row["key_id"].string.flatMap(InstallService.canonical),
             let install = Install(id: id, document: row["install"])
         else {
             throw Malformed("the exported install is damaged")
@@ -76,7 +79,8 @@ package struct ImportedRow {
             throw Malformed("expected the environment production or development")
         }
         var install = Install(id: id.base64URL, app: candidates[0].name, platform: Platform.apple.rawValue, at: now)
-        (install.attestKey, install.facts) = (key, [Fact.environment.rawValue: [environment]])
+        install.attestKey = key
+        install.facts = [Fact.environment.rawValue: [environment]]
         return install
     }
 

@@ -39,10 +39,12 @@ extension Worker {
             }
             install = try await update(known, visit) { [new = install] known in
                 enrolment.fresh.apply(to: &known)
-                (known.renewedAt, known.appID) = (visit.now, new.appID)
+                known.renewedAt = visit.now
+                known.appID = new.appID
                 // A new chain does not make an old verdict any younger.
                 if enrolment.fresh.facts.hasVerdict || !Facts(known.facts).hasVerdict { known.attestedAt = visit.now }
-                (known.sessionKey, known.credential) = (new.sessionKey ?? known.sessionKey, new.credential)
+                known.sessionKey = new.sessionKey ?? known.sessionKey
+                known.credential = new.credential
                 if !new.serials.isEmpty { known.serials = new.serials }
             }
         }
@@ -61,7 +63,8 @@ extension Worker {
     ) async throws -> Install {
         func change(_ install: inout Install) {
             fresh?.apply(to: &install)
-            (install.sessionKey, install.renewedAt) = (sessionKey ?? install.sessionKey, visit.now)
+            install.sessionKey = sessionKey ?? install.sessionKey
+            install.renewedAt = visit.now
             if fresh != nil { install.attestedAt = visit.now }
             install.forgetUsers(before: visit.now - visit.policy.retention.history)
         }
@@ -103,14 +106,15 @@ extension Worker {
         else {
             throw Refusal(.installUnknown, "app_removed", "the policy no longer has the app \(install.app)")
         }
-        let (facts, tiers) = (try await currentFacts(of: install, withoutPlay: withoutPlay), visit.policy.tiers)
+        let facts = try await currentFacts(of: install, withoutPlay: withoutPlay)
+        let tiers = visit.policy.tiers
         let tier = tiers.tier(for: facts, on: platform)
         let subject = Subject(
             id: install.id, app: install.app, platform: platform, tier: tier ?? "none", attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutPlay: withoutPlay, statedAt: visit.now)
-        (subject.facts, subject.versionLabel, visit.subject) = (
-            facts, services.versions.label(for: subject.version), subject
-        )
+        subject.facts = facts
+        subject.versionLabel = services.versions.label(for: subject.version)
+        visit.subject = subject
 
         if !install.serials.isEmpty, facts[.key].isEmpty {
             visit.note = "the key attestation no longer counts: it is on Google's revocation list"
@@ -119,7 +123,7 @@ extension Worker {
             }
         }
         guard tier == nil else { return subject }
-        let lowest = tiers.all.last { $0.shortfalls(of: facts, on: platform) != nil } ?? tiers.all.last
+        let lowest = tiers.all.last { $0.unmetConditions(of: facts, on: platform) != nil } ?? tiers.all.last
         let why = tiers.why(not: lowest?.name ?? "", for: facts, on: platform)
         throw Refusal(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))")
     }
@@ -129,7 +133,7 @@ extension Worker {
         guard Facts(install.facts)[.environment] == ["production"],
             let apple = visit.policy.app(named: install.app)?.apple
         else { return }
-        for missed in apple.expected.compactMap({ $0.shortfall(in: Facts(install.facts)) }) {
+        for missed in apple.expected.compactMap({ $0.unmet(in: Facts(install.facts)) }) {
             let causes: [Fact: AlertCause] = [.launch: .unexpectedLaunch, .bundleVersion: .unexpectedBundleVersion]
             raise(
                 causes[missed.condition.fact] ?? .unexpectedFact, app: install.app, install: install.id,

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 extension Worker {
     /// A browser sends no credentials with a preflight, so a route with `cors` has it answered here.
@@ -11,7 +12,7 @@ extension Worker {
         else { return nil }
         var intended = visit.request
         intended.method = method.text
-        guard let route = try? visit.policy.routes.route(for: intended), let cors = route.demands.cors else {
+        guard let route = try? visit.policy.routes.route(for: intended), let cors = route.requirements.cors else {
             return nil
         }
         visit.route = route

@@ -53,7 +53,8 @@ extension Worker {
             route = matched
             return (
                 route,
-                Decision(kind: try await isKnownToPass(visit, matched.demands, under: candidate) ? .allow : .unchecked)
+                Decision(
+                    kind: try await isKnownToPass(visit, matched.requirements, under: candidate) ? .allow : .unchecked)
             )
         } catch {
             let refusal = Refusal(error)
@@ -61,13 +62,16 @@ extension Worker {
             return (
                 route,
                 Decision(
-                    kind: route?.demands.isEnforced(for: visit.client) == false ? .observe : .refuse, refusal: refusal)
+                    kind: route?.requirements.isEnforced(for: visit.client) == false ? .observe : .refuse,
+                    refusal: refusal)
             )
         }
     }
 
     /// False when it cannot be known; throws when the candidate would refuse.
-    private func isKnownToPass(_ visit: Visit, _ demands: Route.Demands, under candidate: Policy) async throws -> Bool {
+    private func isKnownToPass(_ visit: Visit, _ demands: Route.Requirements, under candidate: Policy) async throws
+        -> Bool
+    {
         guard demands.proof != .none else { return true }
         guard let live = visit.identity else {
             guard visit.presentsCredentials else { throw Refusal.noCredentials }
@@ -88,7 +92,7 @@ extension Worker {
 
         // Counting against another rate would consume it.
         guard let rate = demands.rateLimits[identity.subject.tier] else { return true }
-        guard rate == visit.route?.demands.rateLimits[subject.tier] else { return false }
+        guard rate == visit.route?.requirements.rateLimits[subject.tier] else { return false }
         if let limited = visit.judgement, limited.code == .rateLimited { throw limited }
         return visit.judgement == nil
     }

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Primitives
 import Store
-import Transport
 
 extension Worker {
     static let longestStepUp: TimeSpan = .days(30)
@@ -8,7 +9,8 @@ extension Worker {
     /// Consumes `X-Attest-User` and `X-Attest-Step-Up`. They are stored before the response goes on, so that the
     /// client's next request finds them; if they cannot be, the response still goes on.
     func obey(_ headers: inout Headers, _ visit: Visit) async {
-        let (users, seconds) = (headers.values("x-attest-user"), headers["x-attest-step-up"]?.decimal)
+        let users = headers.values("x-attest-user")
+        let seconds = headers["x-attest-step-up"]?.decimal
         headers.removeAll { $0.isUpstreamDirective }
         guard users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
@@ -28,7 +30,8 @@ extension Worker {
     }
 
     private func link(_ user: String, to id: String, stepUp: TimeSpan?, _ visit: Visit) async throws {
-        let (now, retention) = (visit.now, visit.policy.retention.history)
+        let now = visit.now
+        let retention = visit.policy.retention.history
         guard let record = try await store.install(id) else { return }
         // Most responses name the same user again, and cost this one read.
         let latest = record.install.users.last
@@ -49,7 +52,8 @@ extension Worker {
     }
 
     private func report(_ reason: String, by user: String, _ visit: Visit) async throws {
-        let (now, alerts) = (visit.now, visit.policy.alerts)
+        let now = visit.now
+        let alerts = visit.policy.alerts
         let history = try await UserHistory.modify(user, in: store, retention: visit.policy.retention.history, at: now)
         {
             $0.reports.append(.init(text: reason, first: now, last: now))

@@ -1,13 +1,17 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 /// Judges requests that another proxy describes, in one dialect, and answers 200 or a refusal.
 final class DecisionHandler: HTTPHandler {
     private let worker: Worker
     private let settings: Policy.ForwardAuth
 
-    init(_ worker: Worker, _ settings: Policy.ForwardAuth) { (self.worker, self.settings) = (worker, settings) }
+    init(_ worker: Worker, _ settings: Policy.ForwardAuth) {
+        self.worker = worker
+        self.settings = settings
+    }
 
     func handle(_ exchange: any Exchange) async {
         let described = Result { try request(describedBy: exchange.request) }
@@ -18,7 +22,7 @@ final class DecisionHandler: HTTPHandler {
             && visit.request.headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") != true
         do {
             try worker.takeSeat(visit)
-            defer { worker.services.requests.giveBack() }
+            defer { worker.services.requests.release() }
             _ = try described.get()
             let admission = try await worker.admit(visit, to: worker.match(visit))
             var response = Response(status: 200)
@@ -58,7 +62,8 @@ final class DecisionHandler: HTTPHandler {
                 "expected \(methodName), \(targetName) and X-Forwarded-Host from \(settings.dialect)")
         }
         var request = own
-        (request.method, request.target) = (method.text, target)
+        request.method = method.text
+        request.target = target
         request.headers.remove("host")
         request.headers.add("Host", bytes: host)
         return request
@@ -78,7 +83,8 @@ final class DecisionHandler: HTTPHandler {
             // nginx drops the body and turns every other status into 500; its configuration puts both back.
             response.headers.add("X-Attest-Refusal-Status", String(response.status))
             response.headers.add("X-Attest-Problem", bytes: response.body[...])
-            (response.status, response.body) = (403, [])
+            response.status = 403
+            response.body = []
         }
         // Envoy takes a 5xx for a failure of the service, which it can be told to let through.
         if settings.dialect == .envoy, response.status >= 500 { response.status = 403 }

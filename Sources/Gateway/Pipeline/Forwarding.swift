@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 extension Worker {
     /// A WebSocket may be silent for this long, unless its route has a `timeout`.
@@ -23,9 +24,10 @@ extension Worker {
             let sentAt = monotonicMicroseconds()
             visit.forwardedAt = sentAt
             var response = try await relay.send(head, body: body, for: visit.exchange)
-            (visit.status, visit.upstreamMicroseconds) = (response.status, monotonicMicroseconds() - sentAt)
+            visit.status = response.status
+            visit.upstreamMicroseconds = monotonicMicroseconds() - sentAt
             if response.headers.contains(named: { $0.isUpstreamDirective }) { await obey(&response.headers, visit) }
-            admission.route.demands.cors?.decorate(&response.headers, for: visit.request)
+            admission.route.requirements.cors?.decorate(&response.headers, for: visit.request)
             if response.status == 101 { relay.timeout = forwarding.timeout ?? Self.tunnelTimeout }
             await deliver(response, by: relay, visit, admission)
         } catch {
@@ -41,7 +43,8 @@ extension Worker {
         var isWatched = false
         if response.contentLength == nil || response.status == 101, case .verified(let identity, _) = admission.standing
         {
-            (openStreams[key], isWatched) = ((identity.subject, relay), true)
+            openStreams[key] = (identity.subject, relay)
+            isWatched = true
         }
         do { try await relay.deliver(response, to: visit.exchange) } catch {
             visit.note = "the reply was cut: \(error)"
@@ -53,7 +56,7 @@ extension Worker {
         var head = visit.request
         let isTrusted = visit.isFromTrustedProxy
         let ownsDPoP =
-            admission.route.demands.proof != .none && head.headers["x-attest-token"] != nil
+            admission.route.requirements.proof != .none && head.headers["x-attest-token"] != nil
             && head.headers["x-attest-dpop"] == nil
         head.headers.reserve(bytes: 1024, fields: 12)
         // First what `Connection` names, so that a client cannot name our own headers away.

@@ -4,7 +4,7 @@ import Store
 
 extension Worker {
     /// Holds an identity against a route's demands. Consumes nothing. Gives the user whose step-up let it in, if one did.
-    func judge(_ identity: Identity, by demands: Route.Demands, _ visit: Visit, tiers: Tiers? = nil) async throws
+    func judge(_ identity: Identity, by demands: Route.Requirements, _ visit: Visit, tiers: Tiers? = nil) async throws
         -> String?
     {
         let subject = identity.subject
@@ -33,7 +33,7 @@ extension Worker {
             "expected tier \(demands.tier), saw \(subject.tier)" + (why.map { " (\($0.detail))" } ?? ""))
     }
 
-    private static func checkLevel(of identity: Identity, against demands: Route.Demands) throws {
+    private static func checkLevel(of identity: Identity, against demands: Route.Requirements) throws {
         if identity.isByGrant {
             guard demands.grants != nil else {
                 throw Refusal(.grantNotAllowed, "route", "expected a route with `grants`")
@@ -46,16 +46,17 @@ extension Worker {
     }
 
     func limitRate(of identity: Identity, on route: Route) async throws {
-        guard !route.demands.rateLimits.isEmpty, let rate = route.demands.rateLimits[identity.subject.tier] else {
+        guard !route.requirements.rateLimits.isEmpty, let rate = route.requirements.rateLimits[identity.subject.tier]
+        else {
             return
         }
-        try await pace(
+        try await rateLimit(
             "route:\(route.name.sha256.prefix(9).base64URL):\(identity.subject.id)", at: rate, reason: "route")
     }
 
     /// Throws `rate_limited` when the fleet has used the rate up. `spread` keeps those who wait from returning together.
-    func pace(_ name: String, at rate: Rate, reason: String, spread: TimeSpan = .zero) async throws {
-        guard let wait = try await store.pace(name, count: rate.count, period: rate.period) else { return }
+    func rateLimit(_ name: String, at rate: Rate, reason: String, spread: TimeSpan = .zero) async throws {
+        guard let wait = try await store.rateLimit(name, count: rate.count, period: rate.period) else { return }
         throw Refusal(
             .rateLimited, reason, "expected at most \(rate)",
             retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))

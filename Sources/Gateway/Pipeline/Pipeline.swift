@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 /// What lets a request go on. Forwarding demands one, and only `admit` makes one.
 struct Admission {
@@ -15,11 +16,15 @@ struct Admission {
     let standing: Standing
 
     fileprivate init(_ visit: borrowing Visit, _ route: Route, _ standing: Standing) {
-        (self.route, self.standing, visit.wasAdmitted) = (route, standing, true)
+        self.route = route
+        self.standing = standing
+        visit.wasAdmitted = true
         switch standing {
         case .public: visit.outcome = .public
         case .verified: visit.outcome = .verified
-        case .unverified(let refusal): (visit.outcome, visit.refusal) = (.unverified, refusal)
+        case .unverified(let refusal):
+            visit.outcome = .unverified
+            visit.refusal = refusal
         }
     }
 }
@@ -30,7 +35,7 @@ extension Worker: HTTPHandler {
         let visit = begin(exchange)
         do {
             try takeSeat(visit)
-            defer { services.requests.giveBack() }
+            defer { services.requests.release() }
             if let answer = try await answerEndpoint(visit) ?? answerPreflight(visit) {
                 await send(answer, for: visit, as: visit.refusal == nil ? .answered : .refused)
             } else {
@@ -50,7 +55,7 @@ extension Worker: HTTPHandler {
 
     func takeSeat(_ visit: Visit) throws {
         let limit = visit.configuration.policy.limits.requests
-        guard services.requests.take(limit: limit) else {
+        guard services.requests.acquire(limit: limit) else {
             throw Refusal(.overloaded, "requests", "expected at most \(limit) requests in flight")
         }
     }
@@ -68,14 +73,14 @@ extension Worker: HTTPHandler {
 
     /// Verifies and judges. Throws unless the request passes, or the route's mode or outage rule lets it go on.
     func admit(_ visit: Visit, to route: Route) async throws -> Admission {
-        guard route.demands.proof != .none else { return Admission(visit, route, .public) }
+        guard route.requirements.proof != .none else { return Admission(visit, route, .public) }
         var unproved: Identity?
         do {
-            let claim = try await checkCredentials(of: visit, demands: route.demands)
+            let claim = try await checkCredentials(of: visit, demands: route.requirements)
             unproved = claim.unproved
             let identity = try await claim.establish()
             visit.identity = identity
-            let stepUpUser = try await judge(identity, by: route.demands, visit)
+            let stepUpUser = try await judge(identity, by: route.requirements, visit)
             try await limitRate(of: identity, on: route)
             try await identity.spendGrant?()
             return Admission(visit, route, .verified(identity, stepUpUser: stepUpUser))
@@ -95,9 +100,9 @@ extension Worker: HTTPHandler {
         if refusal.isOutage, let unproved = visit.identity ?? claimed {
             do {
                 // An outage excuses only the checks that it prevents.
-                _ = try await judge(unproved, by: route.demands, visit)
+                _ = try await judge(unproved, by: route.requirements, visit)
                 if refusal.code == .vendorUnavailable { try await limitRate(of: unproved, on: route) }
-                if route.demands.forwardsOnOutage, !unproved.isByGrant { return refusal }
+                if route.requirements.forwardsOnOutage, !unproved.isByGrant { return refusal }
             } catch {
                 // Fresh evidence might have raised the tier, and an outage is never a verdict.
                 if case let other = Refusal(error), unproved.level < .attested || other.code == .rateLimited {
@@ -105,7 +110,7 @@ extension Worker: HTTPHandler {
                 }
             }
         }
-        guard !refusal.isBrokenRequest, !route.demands.isEnforced(for: visit.client) else { throw refusal }
+        guard !refusal.isBrokenRequest, !route.requirements.isEnforced(for: visit.client) else { throw refusal }
         return refusal
     }
 
@@ -117,8 +122,9 @@ extension Worker: HTTPHandler {
 
     func send(_ response: Response, for visit: Visit, as outcome: Outcome) async {
         var response = response
-        (visit.outcome, visit.status) = (outcome, response.status)
-        visit.route?.demands.cors?.decorate(&response.headers, for: visit.request)
+        visit.outcome = outcome
+        visit.status = response.status
+        visit.route?.requirements.cors?.decorate(&response.headers, for: visit.request)
         response.headers.add("Date", httpDate(at: visit.now))
         await visit.exchange.send(response)
     }

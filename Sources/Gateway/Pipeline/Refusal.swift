@@ -1,8 +1,9 @@
 import AppAttest
+import HTTP
 import KeyAttestation
+import Net
 import PlayIntegrity
 import Store
-import Transport
 
 /// A request that does not pass. The client learns the code; the reason and detail are for the operator.
 package struct Refusal: Error, Sendable {
@@ -16,7 +17,10 @@ package struct Refusal: Error, Sendable {
     var isOutage: Bool = false
 
     init(_ code: RefusalCode, _ reason: String, _ detail: String, retryAfter: TimeSpan? = nil) {
-        (self.code, self.reason, self.detail, self.retryAfter) = (code, reason, detail, retryAfter)
+        self.code = code
+        self.reason = reason
+        self.detail = detail
+        self.retryAfter = retryAfter
         if retryAfter == nil, code.answer.status == 503 { self.retryAfter = TimeSpan.seconds(5).jittered }
     }
 

@@ -1,5 +1,6 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// A request's body, of which the beginning or the whole may be held. What is held is still forwarded.
 final class RequestBody: BodySource {
@@ -12,7 +13,10 @@ final class RequestBody: BodySource {
     /// With a digest to meet, the latest piece is kept back until another follows or the whole is known to be right.
     private var check: (hash: SHA256, expected: Bytes, keptBack: ByteSlice?)?
 
-    init(of exchange: any Exchange) { (self.exchange, isWhole) = (exchange, !exchange.request.hasBody) }
+    init(of exchange: any Exchange) {
+        self.exchange = exchange
+        isWhole = !exchange.request.hasBody
+    }
 
     /// Reads until the body is whole, more than `limit` is held, or the deadline passes. With none, it takes what is here.
     func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws -> Void = { _ in }) async throws {
@@ -25,7 +29,9 @@ final class RequestBody: BodySource {
             case .data(let bytes):
                 held += bytes
                 try reserve(bytes.count)
-            case .end(let found): (isWhole, trailers) = (true, found)
+            case .end(let found):
+                isWhole = true
+                trailers = found
             case nil: guard let deadline, try await exchange.awaitBody(until: deadline) else { return }
             }
         }
@@ -49,7 +55,8 @@ final class RequestBody: BodySource {
             guard let (hash, expected, keptBack) = check else { return part }
             guard case .data(let bytes) = part else {
                 guard hash.finish() == expected else { throw Self.mismatch }
-                (check, isWhole) = (nil, true)
+                check = nil
+                isWhole = true
                 return keptBack.map(BodyPart.data) ?? .end(trailers: nil)
             }
             hash.add(bytes)
@@ -83,10 +90,11 @@ extension Worker {
                 "the proof covers the body, and this proxy sends none; use `proof: dpop` or the full proxy")
         }
         guard visit.exchange.hasRequestBody else { return [] }
-        let (limits, declared) = (visit.policy.limits, visit.exchange.request.contentLength ?? 0)
+        let limits = visit.policy.limits
+        let declared = visit.exchange.request.contentLength ?? 0
         if declared <= limit {
             try await visit.body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count in
-                guard services.heldBodies.take(count, limit: limits.heldBodies) else {
+                guard services.heldBodies.acquire(count, limit: limits.heldBodies) else {
                     throw Refusal(
                         .overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
                 }

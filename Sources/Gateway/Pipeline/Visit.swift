@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 /// What became of a request.
 enum Outcome: String, CaseIterable, Sendable {
@@ -53,8 +54,10 @@ final class Visit {
         serial: UInt64
     ) {
         self.request = request
-        (self.exchange, self.configuration) = (exchange, configuration)
-        (self.now, self.serial) = (now, serial)
+        self.exchange = exchange
+        self.configuration = configuration
+        self.now = now
+        self.serial = serial
     }
 
     var policy: Policy { configuration.policy }
@@ -75,7 +78,7 @@ final class Visit {
         var client = exchange.peer
         guard isFromTrustedProxy, let list = request.headers.joined("x-forwarded-for") else { return client }
         for hop in list.split(separator: UInt8(ascii: ",")).suffix(16).reversed().map(\.trimmed.text) {
-            guard let address = IPAddress(hop) ?? Endpoint(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
+            guard let address = IPAddress(hop) ?? HostPort(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
                 break
             }
             client = address

@@ -10,10 +10,9 @@ struct AndroidAdapter: PlatformAdapter {
     var evidenceMember: String? { "integrity_token" }
 
     func check(enrolment body: JSON, binding: Binding) async throws -> () async throws -> Enrolment {
-        let (package, token, chain) = (
-            try body.text("package"), try body.optionalText("integrity_token"),
-            try body.optionalTexts("key_attestation")
-        )
+        let package = try body.text("package")
+        let token = try body.optionalText("integrity_token")
+        let chain = try body.optionalTexts("key_attestation")
         guard let app = visit.policy.apps.first(where: { $0.android?.package == package }), let android = app.android
         else {
             let known = visit.policy.apps.compactMap(\.android?.package).joined(separator: " or ")

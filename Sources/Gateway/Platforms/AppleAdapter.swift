@@ -25,7 +25,8 @@ struct AppleAdapter: PlatformAdapter {
         else { throw AppAttestRejection.receiptStale(created: verified.receipt.created, now: visit.now) }
         var install = Install(
             id: verified.keyID.base64URL, app: app.name, platform: Platform.apple.rawValue, at: visit.now)
-        (install.attestKey, install.appID) = (verified.publicKey, verified.appID)
+        install.attestKey = verified.publicKey
+        install.appID = verified.appID
         return Enrolment(
             install, fresh: FreshFacts(facts: Facts(verified)),
             receipt: apple.fraudMetric == nil ? nil : verified.receipt)

@@ -29,7 +29,8 @@ extension Facts {
 
     package init(_ verdict: Verdict) {
         self.init()
-        (self[.device], self[.accessRisk]) = (verdict.deviceLabels, verdict.appsDetected)
+        self[.device] = verdict.deviceLabels
+        self[.accessRisk] = verdict.appsDetected
         set(.app, verdict.appRecognition)
         set(.license, verdict.licensing)
         set(.versionCode, verdict.versionCode)

@@ -10,7 +10,9 @@ struct Enrolment {
     var receipt: VerifiedReceipt?
 
     init(_ install: Install, fresh: FreshFacts, receipt: VerifiedReceipt? = nil) {
-        (self.install, self.fresh, self.receipt) = (install, fresh, receipt)
+        self.install = install
+        self.fresh = fresh
+        self.receipt = receipt
         fresh.apply(to: &self.install)
     }
 }

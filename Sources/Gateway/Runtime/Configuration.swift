@@ -1,9 +1,10 @@
 import AppAttest
+import HTTP
 import KeyAttestation
+import Net
 import PlayIntegrity
 import Policy
 import Store
-import Transport
 
 package let attestgateVersion: String = "0.1.0"
 
@@ -17,7 +18,7 @@ package final class Configuration: Sendable {
     let chains: ChainVerifier
     let play: [String: (opener: ClassicTokenOpener?, credentials: GoogleCredentials?)]
     let appleCredentials: [String: AppleCredentials]
-    let revocationListURL: WebAddress?
+    let revocationListURL: HTTPURL?
     let server: ServerSettings
     let upstreams: [UpstreamSettings]
     let appNames: [String]
@@ -32,7 +33,9 @@ package final class Configuration: Sendable {
     package init(_ policy: Policy, candidate: Policy? = nil, makingKey: Bool) throws {
         var files = FileLoader()
         let vendors = policy.vendors
-        (self.policy, self.candidate, appNames) = (policy, candidate, policy.apps.map(\.name))
+        self.policy = policy
+        self.candidate = candidate
+        appNames = policy.apps.map(\.name)
         issuer = policy.publicURLs.first?.origin ?? "attestgate"
         hasSignedRequests = policy.apps.contains { $0.apple?.signedRequests ?? .off != .off }
         needsUserHistory = [policy, candidate].contains { $0?.tiers.mention(.userInstalls) == true }
@@ -48,7 +51,7 @@ package final class Configuration: Sendable {
         let trustsGoogle = googleRoots.contains { GoogleRoots.all.map(\.publicKeyInfo).contains($0.publicKeyInfo) }
         let listURL =
             vendors.googleStatusURL
-            ?? (trustsGoogle ? WebAddress("https://android.googleapis.com/attestation/status") : nil)
+            ?? (trustsGoogle ? HTTPURL("https://android.googleapis.com/attestation/status") : nil)
         revocationListURL = policy.apps.contains { $0.android != nil } ? listURL : nil
 
         play = Dictionary(
@@ -109,7 +112,7 @@ package final class Configuration: Sendable {
             }
         }
         if policy.trustedProxies.isEmpty, policy.certificates.isEmpty, policy.forwardAuth.isEmpty,
-            policy.routes.all.contains(where: { $0.demands.mode.hasSuffix("%") })
+            policy.routes.all.contains(where: { $0.requirements.mode.hasSuffix("%") })
         {
             found.append(
                 "a percentage goes by client address, so behind a load balancer it is all or nothing; set `trusted_proxies`"
@@ -119,7 +122,7 @@ package final class Configuration: Sendable {
             found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
         }
         if !policy.forwardAuth.isEmpty, !policy.forwardAuth.contains(where: \.bringsBody) {
-            found += policy.routes.all.filter { $0.demands.proof >= .signed }.map {
+            found += policy.routes.all.filter { $0.requirements.proof >= .signed }.map {
                 "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
             }
         }
@@ -134,6 +137,6 @@ extension Policy {
     }
 }
 
-extension Endpoint {
+extension HostPort {
     var isLoopback: Bool { host == "localhost" || IPAddress(host)?.isLoopback == true }
 }

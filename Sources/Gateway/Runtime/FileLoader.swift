@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import PlayIntegrity
 import Policy
-import Transport
 
 /// Turns the files that a policy names into keys, roots and TLS settings. Each failure is noted at its place.
 struct FileLoader {
@@ -73,12 +74,12 @@ struct FileLoader {
             errors.add("the certificates changed while they were read; try again", at: first.certificate.position)
         }
         settings.proxyProtocolPeers = policy.usesProxyProtocol ? policy.trustedProxies : nil
-        (settings.maximumConnections, settings.maximumHeadSize, settings.maximumStreams) = (
-            limits.connections, limits.maxHeaderSize, limits.streams
-        )
-        (settings.headTimeout, settings.idleTimeout, settings.sendTimeout) = (
-            limits.headerTimeout, limits.idleTimeout, limits.sendTimeout
-        )
+        settings.maximumConnections = limits.connections
+        settings.maximumHeadSize = limits.maxHeaderSize
+        settings.maximumStreams = limits.streams
+        settings.headTimeout = limits.headerTimeout
+        settings.idleTimeout = limits.idleTimeout
+        settings.sendTimeout = limits.sendTimeout
         return settings
     }
 
@@ -96,11 +97,13 @@ struct FileLoader {
             settings.tls = client(upstream.tls)
             if upstream.usesHTTP2 { settings.tlsForHTTP2 = client(upstream.tls, http2: true) }
         }
-        (settings.usesHTTP2, settings.healthCheck, settings.resolveEvery) = (
-            upstream.usesHTTP2, upstream.healthCheck, upstream.dnsRefresh
-        )
-        (settings.connectTimeout, settings.sendTimeout) = (upstream.connectTimeout, upstream.timeout)
-        (settings.idleTimeout, settings.maximumAge) = (upstream.idleTimeout, upstream.maxConnectionAge)
+        settings.usesHTTP2 = upstream.usesHTTP2
+        settings.healthCheck = upstream.healthCheck
+        settings.resolveEvery = upstream.dnsRefresh
+        settings.connectTimeout = upstream.connectTimeout
+        settings.sendTimeout = upstream.timeout
+        settings.idleTimeout = upstream.idleTimeout
+        settings.maximumAge = upstream.maxConnectionAge
         return settings
     }
 }

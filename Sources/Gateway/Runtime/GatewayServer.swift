@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// A running gateway: its listeners, one worker on each loop, and the background jobs.
 package final class GatewayServer: Sendable {
@@ -13,16 +14,18 @@ package final class GatewayServer: Sendable {
     /// The policy at start-up, whose listeners, workers and store stay until a restart.
     private let first: Policy
 
-    package var endpoint: Endpoint { main.endpoint }
-    package var adminEndpoint: Endpoint? { admin?.endpoint }
-    package var decisionEndpoints: [Endpoint] { deciders.map(\.endpoint) }
+    package var endpoint: HostPort { main.endpoint }
+    package var adminEndpoint: HostPort? { admin?.endpoint }
+    package var decisionEndpoints: [HostPort] { deciders.map(\.endpoint) }
 
     /// Binds the ports, opens the store and starts serving. Nothing is left open if that fails.
     package init(_ configuration: Configuration, loops: [EventLoop], log: Log, clock: @escaping WallClock = { .now })
         async throws
     {
-        let (policy, services) = (configuration.policy, Services(clock: clock, log: log))
-        var (listeners, made) = ([Listener](), [LoopBound<Worker>]())
+        let policy = configuration.policy
+        let services = Services(clock: clock, log: log)
+        var listeners = [Listener]()
+        var made = [LoopBound<Worker>]()
         do {
             for endpoint in [policy.listen] + policy.forwardAuth.map(\.listen)
                 + [policy.admin?.listen].compactMap({ $0 })
@@ -47,7 +50,9 @@ package final class GatewayServer: Sendable {
             throw error
         }
         let workers = made
-        (self.services, self.workers, first) = (services, workers, policy)
+        self.services = services
+        self.workers = workers
+        first = policy
 
         let main = try await HTTPServer(
             listeners[0], settings: configuration.server, handlers: Self.handlers(workers) { $0 })
@@ -56,7 +61,8 @@ package final class GatewayServer: Sendable {
             let handlers = try await Self.handlers(workers) { DecisionHandler($0, settings) }
             deciders.append(try await HTTPServer(listener, settings: configuration.decisionServer, handlers: handlers))
         }
-        (self.main, self.deciders) = (main, deciders)
+        self.main = main
+        self.deciders = deciders
         if let settings = policy.admin, let listener = listeners.last {
             let handlers = try await Self.handlers([workers[0]]) {
                 AdminHandler($0, among: workers, listen: settings.listen, main: main)
@@ -95,8 +101,9 @@ package final class GatewayServer: Sendable {
     }
 
     @Sendable private static func startJobs(on worker: Worker) {
-        let (services, store) = (worker.services, worker.store)
-        worker.every(StoreWatch.interval) { try await services.watch.poll(store) }
+        let services = worker.services
+        let store = worker.store
+        worker.every(RevocationCache.interval) { try await services.watch.poll(store) }
         worker.every(.seconds(1)) { try await store.sweep() }
         worker.every(.seconds(1)) { try await ReceiptRefresher(worker: worker).run() }
         worker.every(.milliseconds(500)) { await refreshKeyRevocations(on: worker) }
@@ -179,7 +186,8 @@ extension Configuration {
     /// A decision listener is for a proxy nearby, and speaks plain HTTP.
     fileprivate var decisionServer: ServerSettings {
         var settings = server
-        (settings.tls, settings.proxyProtocolPeers) = (nil, nil)
+        settings.tls = nil
+        settings.proxyProtocolPeers = nil
         return settings
     }
 }

@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// The store that a policy names, as each loop reaches it.
 package enum StoreSource: Sendable {

@@ -1,7 +1,8 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
-import Transport
 
 /// One loop's share of the gateway: its connections to the store and the upstreams, its caches and its counts.
 final class Worker {
@@ -27,11 +28,14 @@ final class Worker {
     let recorder: Recorder
 
     private var upstreams: [Upstream] = []
-    private var jobs: [Repeater] = []
+    private var jobs: [PeriodicTask] = []
     private var serial: UInt64 = .random(in: .min ... .max)
 
     init(_ configuration: Configuration, services: Services, store: any Store, on loop: EventLoop) {
-        (self.loop, self.services, self.store, self.configuration) = (loop, services, store, configuration)
+        self.loop = loop
+        self.services = services
+        self.store = store
+        self.configuration = configuration
         recorder = Recorder(log: services.log, on: loop)
         upstreams = configuration.upstreams.map { Upstream($0, on: loop) }
         every(.milliseconds(250)) { [self] in
@@ -47,7 +51,7 @@ final class Worker {
     /// Repeats background work. A failure is the store's or a vendor's, is reported where it is noticed, and is retried.
     func every(_ interval: TimeSpan, _ job: @escaping () async throws -> Void) {
         jobs.append(
-            Repeater(on: loop) {
+            PeriodicTask(on: loop) {
                 try? await job()
                 return interval
             })
@@ -68,10 +72,12 @@ final class Worker {
     /// Requests in flight finish under the configuration that they began with.
     func adopt(_ next: Configuration) {
         if next.sessionKeys.publicKeys != configuration.sessionKeys.publicKeys {
-            (tokens, statements) = (BoundedCache(capacity: Self.tokenCacheSize), BoundedCache(capacity: 20000))
+            tokens = BoundedCache(capacity: Self.tokenCacheSize)
+            statements = BoundedCache(capacity: 20000)
         }
         for upstream in upstreams { upstream.retire() }
-        (configuration, upstreams) = (next, next.upstreams.map { Upstream($0, on: loop) })
+        configuration = next
+        upstreams = next.upstreams.map { Upstream($0, on: loop) }
     }
 
     func upstream(_ index: Int, of wanted: Configuration) -> Upstream {

@@ -22,17 +22,23 @@ struct AccessRecord: Sendable {
 
     init(_ visit: Visit, microseconds: Int) {
         let request = visit.request
-        (time, id, method, path) = (
-            visit.now, visit.id, request.target.isEmpty ? "" : request.method, request.path.prefix(512).text
-        )
-        (client, route, outcome, status) = (
-            visit.client.description, visit.endpoint ?? visit.route?.name, visit.outcome, visit.status
-        )
+        time = visit.now
+        id = visit.id
+        method = request.target.isEmpty ? "" : request.method
+        path = request.path.prefix(512).text
+        client = visit.client.description
+        route = visit.endpoint ?? visit.route?.name
+        outcome = visit.outcome
+        status = visit.status
         subject = visit.subject.map { ($0.id, $0.app, $0.tier, $0.version) }
-        (platform, proof) = ((visit.subject?.platform ?? visit.claimedPlatform)?.rawValue, visit.identity?.proofName)
-        (refusal, note, unavailable) = (visit.refusal, visit.note, visit.unavailability)
+        platform = (visit.subject?.platform ?? visit.claimedPlatform)?.rawValue
+        proof = visit.identity?.proofName
+        refusal = visit.refusal
+        note = visit.note
+        unavailable = visit.unavailability
         trace = request.headers["traceparent"]?.prefix(128).text
-        (self.microseconds, upstreamMicroseconds) = (microseconds, visit.upstreamMicroseconds)
+        self.microseconds = microseconds
+        upstreamMicroseconds = visit.upstreamMicroseconds
     }
 
     func write(into out: inout Bytes) {

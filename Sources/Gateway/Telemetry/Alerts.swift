@@ -1,8 +1,9 @@
+import HTTP
+import Net
 import Policy
 import Primitives
 import Store
 import Synchronization
-import Transport
 
 package enum AlertCause: String, CaseIterable, Sendable {
     case fraudMetric = "fraud_metric"
@@ -48,11 +49,14 @@ extension Worker {
 
     /// Tells the operator, once for each cause, app and period in the whole fleet. No request waits for it.
     func raise(_ cause: AlertCause, app: String, install: String? = nil, user: String? = nil, _ detail: String) {
-        let (name, now, settings) = ("alert:\(cause.rawValue):\(app)", services.clock(), configuration.policy.alerts)
+        let name = "alert:\(cause.rawValue):\(app)"
+        let now = services.clock()
+        let settings = configuration.policy.alerts
         guard services.alerts.begin(name, at: now) else { return }
         loop.spawn { [self] in
             // Without the store each replica speaks for itself: a repeated alert is better than none.
-            var (until, isOurs) = (now + settings.period, true)
+            var until = now + settings.period
+            var isOurs = true
             try? await store.modifyValue(name, ttl: settings.period) { stored in
                 let taken = Timestamp(milliseconds: stored?.slice.decimal ?? 0)
                 (until, isOurs) = taken > now ? (taken, false) : (now + settings.period, true)
@@ -74,7 +78,7 @@ extension Worker {
         }
     }
 
-    private func deliver(_ body: Bytes, to url: WebAddress, secret: String) async {
+    private func deliver(_ body: Bytes, to url: HTTPURL, secret: String) async {
         for failures in 0..<Self.deliveryAttempts where !isStopped {
             let time = String(services.clock().seconds)
             let signature = ("\(time).".bytes + body).hmacSHA256(key: secret.bytes).hex
@@ -91,7 +95,8 @@ extension Worker {
     func noteUnavailable(_ reason: String, _ visit: Visit) {
         count(.unavailableReports, reason == "unsupported" ? reason : "error")
         guard reason == "unsupported" else { return }
-        let (app, alerts) = (visit.likelyApp, visit.policy.alerts)
+        let app = visit.likelyApp
+        let alerts = visit.policy.alerts
         let (count, before) = services.alerts.countUnsupported(
             app: app, period: visit.now.milliseconds / alerts.period.milliseconds)
         guard count >= alerts.unsupportedPerApp, count >= before * 3 else { return }
@@ -104,7 +109,7 @@ extension Worker {
 extension Visit {
     /// A client without a token names no app, so this is the only one that it could be, or `*`.
     var likelyApp: String {
-        let possible = route?.demands.apps ?? configuration.appNames
+        let possible = route?.requirements.apps ?? configuration.appNames
         return subject?.app ?? (possible.count == 1 ? possible[0] : "*")
     }
 }

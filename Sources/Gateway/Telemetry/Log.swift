@@ -1,13 +1,14 @@
+import HTTP
+import Net
 import Primitives
 import Synchronization
-import Transport
 
 /// JSON lines, written by a thread of their own. When the reader is too slow, lines are dropped and counted.
 package final class Log: Sendable {
     package static let maximumBacklog: Int = 16 << 20
 
     private let thread: WorkerThread<Bytes>
-    private let unwritten: Budget = Budget()
+    private let unwritten: ConcurrencyLimit = ConcurrencyLimit()
     private let dropped: Atomic<Int> = Atomic(0)
     private let clock: WallClock
 
@@ -15,7 +16,7 @@ package final class Log: Sendable {
         self.clock = clock
         thread = try WorkerThread(capacity: Self.maximumBacklog) { [unwritten] chunks in
             write(chunks.count == 1 ? chunks[0] : Bytes(chunks.joined()))
-            unwritten.giveBack(chunks.count)
+            unwritten.release(chunks.count)
         }
     }
 
@@ -24,9 +25,9 @@ package final class Log: Sendable {
     var droppedLines: Int { dropped.load(ordering: .relaxed) }
 
     func write(_ lines: Bytes) {
-        _ = unwritten.take(limit: .max)
+        _ = unwritten.acquire(limit: .max)
         guard !thread.submit(lines, weight: lines.count) else { return }
-        unwritten.giveBack()
+        unwritten.release()
         dropped.add(lines.count { $0 == 10 }, ordering: .relaxed)
     }
 

@@ -1,6 +1,6 @@
 import Primitives
 
-extension Tally {
+extension MetricsRegistry {
     /// Prometheus's text format.
     var prometheusText: String {
         var lines: [String] = []

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 /// One loop's counts, access log and recent refusals.
 final class Recorder {
@@ -8,7 +9,7 @@ final class Recorder {
     /// Past this many series, new ones lose their app version.
     static let maximumSeries: Int = 10000
 
-    fileprivate var tally: Tally = Tally()
+    fileprivate var tally: MetricsRegistry = MetricsRegistry()
     private var series: [SeriesKey: Series] = [:]
     private var timings: [String: Timings] = [:]
     private var refusals: [AccessRecord] = []
@@ -37,16 +38,23 @@ final class Recorder {
         let timings: Timings
         var count: Int = 0
 
-        init(_ key: SeriesKey, timings: Timings) { (self.key, self.timings) = (key, timings) }
+        init(_ key: SeriesKey, timings: Timings) {
+            self.key = key
+            self.timings = timings
+        }
     }
 
     /// Most requests belong to the same series as one just before, and comparing is cheaper than hashing.
     private var recent: [Series] = []
 
-    init(log: Log, on loop: EventLoop) { (self.log, self.loop) = (log, loop) }
+    init(log: Log, on loop: EventLoop) {
+        self.log = log
+        self.loop = loop
+    }
 
     func record(_ visit: Visit) {
-        let (subject, elapsed) = (visit.subject, monotonicMicroseconds() - visit.startedAt)
+        let subject = visit.subject
+        let elapsed = monotonicMicroseconds() - visit.startedAt
         let found = series(
             for: SeriesKey(
                 route: visit.endpoint ?? visit.route?.name ?? "", outcome: visit.outcome,
@@ -80,7 +88,9 @@ final class Recorder {
         var key = key
         if series.count >= Self.maximumSeries, series[key] == nil { key.version = "other" }
         let found = series[key] ?? Series(key, timings: timings[key.route] ?? Timings())
-        (series[key], timings[key.route], recent) = (found, found.timings, [found] + recent.prefix(3))
+        series[key] = found
+        timings[key.route] = found.timings
+        recent = [found] + recent.prefix(3)
         return found
     }
 
@@ -90,7 +100,7 @@ final class Recorder {
         lines = []
     }
 
-    var snapshot: Tally {
+    var snapshot: MetricsRegistry {
         var all = tally
         for (key, found) in series {
             let labels = [
@@ -100,8 +110,8 @@ final class Recorder {
             all.add(.requests, labels, found.count)
         }
         for (route, found) in timings {
-            all.histograms[Tally.Key(metric: .requestDuration, labels: [route])] = found.whole
-            all.histograms[Tally.Key(metric: .gatewayDuration, labels: [route])] = found.own
+            all.histograms[MetricsRegistry.Key(metric: .requestDuration, labels: [route])] = found.whole
+            all.histograms[MetricsRegistry.Key(metric: .gatewayDuration, labels: [route])] = found.own
         }
         return all
     }
@@ -116,7 +126,7 @@ final class Recorder {
 extension Worker {
     /// Every request ends here, whatever became of it.
     func record(_ visit: Visit) {
-        if visit.heldBytes > 0 { services.heldBodies.giveBack(visit.heldBytes) }
+        if visit.heldBytes > 0 { services.heldBodies.release(visit.heldBytes) }
         if let reason = visit.unavailability { noteUnavailable(reason, visit) }
         recorder.record(visit)
         if visit.configuration.candidate != nil { compareWithCandidate(visit) }

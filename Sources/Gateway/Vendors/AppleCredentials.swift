@@ -10,7 +10,9 @@ final class AppleCredentials: Sendable {
     private let kept: Mutex<(token: String, made: Timestamp)?> = Mutex(nil)
 
     init(_ settings: App.Apple.FraudMetric, key: PrivateKey) {
-        (teamID, keyID, self.key) = (settings.teamID, settings.keyID, key)
+        teamID = settings.teamID
+        keyID = settings.keyID
+        self.key = key
     }
 
     private func token(at now: Timestamp) throws -> String {

@@ -10,7 +10,10 @@ final class CircuitBreaker: Sendable {
     private let clock: WallClock
     private let longestPause: TimeSpan
 
-    init(longestPause: TimeSpan, clock: @escaping WallClock) { (self.longestPause, self.clock) = (longestPause, clock) }
+    init(longestPause: TimeSpan, clock: @escaping WallClock) {
+        self.longestPause = longestPause
+        self.clock = clock
+    }
 
     var isOpen: Bool { state.withLock { $0.failures >= Self.threshold } }
     /// Calls are being turned away at this moment.
@@ -46,7 +49,10 @@ final class CircuitBreakers: Sendable {
     private let longestPause: TimeSpan
     private let clock: WallClock
 
-    init(longestPause: TimeSpan, clock: @escaping WallClock) { (self.longestPause, self.clock) = (longestPause, clock) }
+    init(longestPause: TimeSpan, clock: @escaping WallClock) {
+        self.longestPause = longestPause
+        self.clock = clock
+    }
 
     var areAllClosed: Bool { all.withLock { !$0.values.contains(where: \.isOpen) } }
 

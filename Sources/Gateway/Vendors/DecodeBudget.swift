@@ -10,7 +10,10 @@ package struct DecodeBudget {
 
     package init(app: String, daily: Int, at now: Timestamp) {
         let reset = Self.nextReset(after: now)
-        (self.app, self.daily, day, remaining) = (app, daily, reset.seconds / 86400, reset - now)
+        self.app = app
+        self.daily = daily
+        day = reset.seconds / 86400
+        remaining = reset - now
     }
 
     /// The next midnight in US Pacific time.
@@ -33,7 +36,7 @@ package struct DecodeBudget {
     fileprivate var perInstall: Int { max(10, daily / 100) }
 
     fileprivate func take(_ part: String, limit: Int, from store: any Store) async throws -> Int? {
-        try await store.countUp("decodes:\(app):\(day):\(part)", limit: limit, ttl: remaining + .hours(1))
+        try await store.increment("decodes:\(app):\(day):\(part)", limit: limit, ttl: remaining + .hours(1))
     }
 
     fileprivate func refusal(_ code: RefusalCode, _ reason: String, limit: Int) -> Refusal {

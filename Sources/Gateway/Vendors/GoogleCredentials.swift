@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Primitives
 import Synchronization
-import Transport
 
 /// A source of Google access tokens. A token is kept, renewed early, and renewed by one caller at a time.
 final class GoogleCredentials: Sendable {
@@ -20,7 +21,7 @@ final class GoogleCredentials: Sendable {
         guard let json = try? JSON(parsing: keyFile), json["type"].string == "service_account",
             let email = json["client_email"].string,
             let pem = json["private_key"].string, let key = try? PrivateKey(pem: pem.bytes), key.isRSA,
-            let url = WebAddress(json["token_uri"].string ?? Self.audience)
+            let url = HTTPURL(json["token_uri"].string ?? Self.audience)
         else {
             throw OperatorError("this is not a service account key; download a JSON key from the Google Cloud console")
         }

@@ -1,7 +1,8 @@
+import HTTP
 import KeyAttestation
+import Net
 import Store
 import Synchronization
-import Transport
 
 /// Google's revocation list, kept current. The last good copy is saved in the store, and outlasts any outage.
 final class KeyRevocations: Sendable {
@@ -27,7 +28,7 @@ final class KeyRevocations: Sendable {
     }
 
     /// Fetches the list if its time has come. A failure changes nothing but the time of the next attempt.
-    func refreshIfDue(from url: WebAddress, store: any Store, services: Services) async {
+    func refreshIfDue(from url: HTTPURL, store: any Store, services: Services) async {
         try? await fetching.run {
             if list == nil, let saved = try? await Self.saved(in: store) { state.withLock { $0.list = saved } }
             let now = services.clock()
@@ -40,9 +41,8 @@ final class KeyRevocations: Sendable {
                 try? await store.modifyValue(Self.name, ttl: .days(3650)) { _ in copy }
             } catch {
                 state.withLock {
-                    ($0.dueAt, $0.failures) = (
-                        now + TimeSpan.seconds(1).backedOff(failures: $0.failures, limit: .minutes(1)), $0.failures + 1
-                    )
+                    $0.dueAt = now + TimeSpan.seconds(1).backedOff(failures: $0.failures, limit: .minutes(1))
+                    $0.failures = $0.failures + 1
                 }
                 services.counters.count(.vendorCalls, "google_status", "failed")
                 services.log.warn("revocation_list", "cannot fetch Google's revocation list: \(error)")
@@ -50,7 +50,7 @@ final class KeyRevocations: Sendable {
         }
     }
 
-    static func fetch(_ url: WebAddress) async throws -> (RevocationList, life: TimeSpan) {
+    static func fetch(_ url: HTTPURL) async throws -> (RevocationList, life: TimeSpan) {
         let reply = try await WebClient.send(
             WebClient.Request(url: url.description, timeout: .seconds(10), maximumSize: 16 << 20))
         guard reply.status == 200 else { throw Malformed("it answered \(reply.status)") }

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import PlayIntegrity
 import Policy
-import Transport
 
 /// Decodes standard integrity tokens at Google.
 final class PlayService: Sendable {
@@ -8,12 +9,13 @@ final class PlayService: Sendable {
 
     /// By package.
     let breakers: CircuitBreakers
-    private let inFlight: Budget = Budget()
-    private let counters: SharedTally
+    private let inFlight: ConcurrencyLimit = ConcurrencyLimit()
+    private let counters: SharedMetrics
     private let clock: WallClock
 
-    init(counters: SharedTally, clock: @escaping WallClock) {
-        (self.counters, self.clock) = (counters, clock)
+    init(counters: SharedMetrics, clock: @escaping WallClock) {
+        self.counters = counters
+        self.clock = clock
         breakers = CircuitBreakers(longestPause: .seconds(30), clock: clock)
     }
 
@@ -25,12 +27,12 @@ final class PlayService: Sendable {
         let breaker = breakers[package]
         let paused = Refusal.vendorDown("breaker_open", "Google has kept failing, and is not called for a moment")
         guard !breaker.isPausing else { throw paused }
-        guard inFlight.take(limit: Self.maximumInFlight) else {
+        guard inFlight.acquire(limit: Self.maximumInFlight) else {
             throw Refusal(
                 .vendorUnavailable, "too_many_calls", "expected at most \(Self.maximumInFlight) calls to Google at once"
             )
         }
-        defer { inFlight.giveBack() }
+        defer { inFlight.release() }
         let url =
             (vendors.googleDecodeURL?.origin ?? "https://playintegrity.googleapis.com")
             + "/v1/\(package):decodeIntegrityToken"

@@ -1,7 +1,8 @@
 import AppAttest
+import HTTP
+import Net
 import Policy
 import Store
-import Transport
 
 /// Refreshes receipts from a queue in the store, so the work is shared between replicas and survives restarts.
 struct ReceiptRefresher {
@@ -46,7 +47,7 @@ struct ReceiptRefresher {
             try await store.schedule(id, at: max(services.clock(), breaker.retryAt) + Self.lease.jittered)
             return await worker.loop.sleep(.milliseconds(10))
         }
-        if let wait = try await store.pace("receipts:" + install.app, count: rate.count, period: rate.period) {
+        if let wait = try await store.rateLimit("receipts:" + install.app, count: rate.count, period: rate.period) {
             try await store.schedule(id, at: services.clock() + wait)
             return await worker.loop.sleep(min(wait, .seconds(1)))
         }
@@ -130,7 +131,8 @@ struct ReceiptRefresher {
             }
         }
         // Soon after the window opens, and spread out, but never past its middle.
-        let (stored, now) = (StoredReceipt(receipt), services.clock())
+        let stored = StoredReceipt(receipt)
+        let now = services.clock()
         let opens = max(receipt.notBefore ?? now + .days(1), now + .minutes(1))
         let spread = min(TimeSpan.hours(1).milliseconds, max(0, (stored.expires - opens).milliseconds / 2))
         try await stored.keep(for: install.id, due: opens + .milliseconds(.random(in: 0...spread)), in: store, at: now)

@@ -9,14 +9,15 @@ struct StoredReceipt {
     var failures: Int = 0
 
     init(_ receipt: VerifiedReceipt) {
-        (bytes, expires) = (receipt.bytes, receipt.expires ?? receipt.created + .days(90))
+        bytes = receipt.bytes
+        expires = receipt.expires ?? receipt.created + .days(90)
     }
 
     init?(json: JSON) {
         guard let bytes = json["receipt"].string?.base64Decoded, let expires = json["expires"].int else { return nil }
-        (self.bytes, self.expires, failures) = (
-            bytes, Timestamp(milliseconds: expires), min(json["failures"].int ?? 0, 1000)
-        )
+        self.bytes = bytes
+        self.expires = Timestamp(milliseconds: expires)
+        failures = min(json["failures"].int ?? 0, 1000)
     }
 
     var json: JSON { .of(["receipt": bytes.base64, "expires": expires.milliseconds, "failures": failures]) }

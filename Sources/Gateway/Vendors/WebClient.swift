@@ -1,7 +1,8 @@
 import CCurl
+import HTTP
+import Net
 import Primitives
 import Synchronization
-import Transport
 
 /// Calls Apple, Google and webhooks through libcurl, on one thread of its own. It honours `HTTPS_PROXY`,
 /// and follows no redirect.
@@ -52,7 +53,8 @@ final class WebClient: @unchecked Sendable {
     }
 
     private func run() {
-        var (active, count): ([UnsafeMutableRawPointer?: Transfer], Int32) = ([:], 0)
+        var active: [UnsafeMutableRawPointer?: Transfer] = [:]
+        var count: Int32 = 0
         while true {
             for transfer in submitted.withLock({ list in
                 defer { list = [] }
@@ -84,7 +86,9 @@ final class WebClient: @unchecked Sendable {
         private let body: Sink
 
         init(_ request: Request, _ continuation: CheckedContinuation<Reply, any Error>) {
-            (self.request, self.continuation, body) = (request, continuation, Sink(limit: request.maximumSize))
+            self.request = request
+            self.continuation = continuation
+            body = Sink(limit: request.maximumSize)
         }
 
         func prepare() {
@@ -99,7 +103,7 @@ final class WebClient: @unchecked Sendable {
             // After a timeout libcurl closes an HTTP/1.1 connection, but goes on using a dead HTTP/2 one.
             shim_set_number(easy, CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_1_1))
             // No proxy can reach this machine's own loopback or metadata service.
-            let host = WebAddress(request.url)?.endpoint.host ?? ""
+            let host = HTTPURL(request.url)?.endpoint.host ?? ""
             if request.isDirect || host == "localhost" || IPAddress(host)?.isLoopback == true {
                 shim_set_text(easy, CURLOPT_PROXY, "")
             }

@@ -22,7 +22,7 @@ extension UpstreamPolicy {
             section["tls"]?.report("`tls` has no effect on an http:// address", fix: "write https://")
         }
         section.read("http2", into: &usesHTTP2, \.flag)
-        host = section["host"]?.parse("a host name") { Endpoint($0, defaultPort: 0) == nil ? nil : $0 }
+        host = section["host"]?.parse("a host name") { HostPort($0, defaultPort: 0) == nil ? nil : $0 }
         section.read("connect_timeout", into: &connectTimeout, \.duration)
         section.read("timeout", into: &timeout, \.duration)
         section.read("idle_timeout", into: &idleTimeout, \.duration)
@@ -37,7 +37,7 @@ extension UpstreamPolicy {
         }
     }
 
-    private static func origins(_ value: Value) -> [WebAddress] {
+    private static func origins(_ value: Value) -> [HTTPURL] {
         value.items().compactMap { item in
             guard let url = item.url else { return nil }
             if !["", "/"].contains(url.target) {
@@ -50,7 +50,8 @@ extension UpstreamPolicy {
 
 extension StorePolicy {
     init?(_ value: Value) {
-        var (redis, tls) = (RedisTarget(), ClientTLS?.none)
+        var redis = RedisTarget()
+        var tls = ClientTLS?.none
         if value.isMap {
             value.section { redis.read($0, tls: &tls) }
         } else if let text = value.text, text.lowercased().hasPrefix("sqlite:") {
@@ -75,8 +76,10 @@ extension RedisTarget {
         for item in section.require("url", example: "redis://127.0.0.1:6379")?.items() ?? [] {
             item.parse("redis://HOST:PORT or rediss://HOST:PORT", isSecret: true) { add(url: $0, tls: &tls) }
         }
-        (sentinelName, sentinelPassword) = (section["sentinel"]?.text, section["sentinel_password"]?.text)
-        (username, password) = (section["username"]?.text ?? username, section["password"]?.text ?? password)
+        sentinelName = section["sentinel"]?.text
+        sentinelPassword = section["sentinel_password"]?.text
+        username = section["username"]?.text ?? username
+        password = section["password"]?.text ?? password
         section.read("database", into: &database) { $0.number(in: 0...65535) }
         section.read("key_prefix", into: &keyPrefix) { value in
             value.parse("at most 64 letters, digits and : . _ -") { text in
@@ -97,14 +100,16 @@ extension RedisTarget {
         var rest = slashed.dropFirst(2)
         if let at = rest.lastIndex(of: "@") {
             let (user, secret) = rest[..<at].cut(at: ":") ?? ("", String(rest[..<at]))
-            (username, password) = (user.isEmpty ? nil : user.percentDecoded.text, secret.percentDecoded.text)
+            username = user.isEmpty ? nil : user.percentDecoded.text
+            password = secret.percentDecoded.text
             rest = rest[rest.index(after: at)...]
         }
         let (authority, number) = rest.cut(at: "/") ?? (String(rest), "")
-        guard let endpoint = Endpoint(authority, defaultPort: 6379),
+        guard let endpoint = HostPort(authority, defaultPort: 6379),
             let index = number.isEmpty ? database : number.slice.decimal
         else { return nil }
-        (seeds, database) = (seeds + [endpoint], index)
+        seeds = seeds + [endpoint]
+        database = index
         if scheme.lowercased() == "rediss" { tls = ClientTLS() }
         return ()
     }

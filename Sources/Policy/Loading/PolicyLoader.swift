@@ -178,7 +178,8 @@ extension Policy.Vendors {
         }
         section["google"]?.section { google in
             google.read("attestation_roots", into: &googleRoots, \.files)
-            (googleDecodeURL, googleStatusURL) = (google["decode_url"]?.url, google["status_url"]?.url)
+            googleDecodeURL = google["decode_url"]?.url
+            googleStatusURL = google["status_url"]?.url
             googleMetadataURL = google["metadata_url"]?.url
         }
     }

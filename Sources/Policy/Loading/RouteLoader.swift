@@ -43,7 +43,8 @@ extension Route {
             $0.parse("a host name, without scheme or wildcard", RouteTable.hostName)
         }
         let given = section["name"]?.identifier
-        let (demands, forwarding) = (Demands(section, in: policy), Forwarding(section, path: path, in: policy))
+        let requirements = Requirements(section, in: policy)
+        let forwarding = Forwarding(section, path: path, in: policy)
         guard let path, written?.isEmpty != true, hosts?.isEmpty != true else { return nil }
 
         // Routes may share a path, and then their methods and hosts tell them apart.
@@ -58,12 +59,12 @@ extension Route {
         self.init(
             name: isNew ? name : "\(name) #\(takenNames.count)", position: section.whole.node.position, path: path,
             methods: written.map { Set($0 + ($0.contains("GET") ? ["HEAD"] : [])) }, hosts: hosts.map(Set.init),
-            demands: demands,
+            requirements: requirements,
             forwarding: forwarding)
     }
 }
 
-extension Route.Demands {
+extension Route.Requirements {
     fileprivate init(_ section: Section, in policy: Policy) {
         self.init()
         let tiers = policy.tiers.names

@@ -74,13 +74,13 @@ extension Value {
         }
     }
 
-    var listenAddress: Endpoint? {
+    var listenAddress: HostPort? {
         parse("an IP address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"") { text in
-            Endpoint(text).flatMap { $0.host == "localhost" || IPAddress($0.host) != nil ? $0 : nil }
+            HostPort(text).flatMap { $0.host == "localhost" || IPAddress($0.host) != nil ? $0 : nil }
         }
     }
 
-    var url: WebAddress? { parse("a URL that starts with http:// or https://", isSecret: true) { WebAddress($0) } }
+    var url: HTTPURL? { parse("a URL that starts with http:// or https://", isSecret: true) { HTTPURL($0) } }
 
     var file: FileReference? {
         parse("a file's path") { $0.isEmpty ? nil : FileReference(path: resolved($0), position: node.position) }

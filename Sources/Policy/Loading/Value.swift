@@ -9,7 +9,8 @@ final class LoadContext {
     var keys: Set<String> = []
 
     init(directory: String, environment: @escaping (String) -> String?) {
-        (self.directory, self.environment) = (directory, environment)
+        self.directory = directory
+        self.environment = environment
     }
 }
 
@@ -34,7 +35,8 @@ struct Value {
             }
             return nil
         }
-        var (rest, out) = (raw[...], "")
+        var rest = raw[...]
+        var out = ""
         while let open = rest.firstRange(of: "${") {
             let before = rest[..<open.lowerBound]
             rest = rest[open.upperBound...]
@@ -107,7 +109,10 @@ final class Section {
     private let entries: [(key: Value, value: Value)]
     private var asked: [String] = []
 
-    fileprivate init(_ whole: Value) { (self.whole, entries) = (whole, whole.entries) }
+    fileprivate init(_ whole: Value) {
+        self.whole = whole
+        entries = whole.entries
+    }
 
     subscript(key: String) -> Value? {
         if !asked.contains(key) { asked.append(key) }

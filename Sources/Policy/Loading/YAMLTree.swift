@@ -79,7 +79,8 @@ struct YAMLTree {
             }
             node = target
         case .listStart, .mapStart:
-            var (children, weight) = ([Node](), 1)
+            var children = [Node]()
+            var weight = 1
             while let child = try self.node(depth: depth + 1) {
                 children.append(child)
                 weight += child.weight
@@ -98,9 +99,12 @@ struct YAMLTree {
 
     /// Pairs keys with values, and takes in what `<<` merges.
     private mutating func map(of children: [Node]) -> Node.Content {
-        var (entries, merged, lines) = ([(key: String, position: Position, value: Node)](), [Node](), [String: Int]())
+        var entries = [(key: String, position: Position, value: Node)]()
+        var merged = [Node]()
+        var lines = [String: Int]()
         for index in stride(from: 0, to: children.count - 1, by: 2) {
-            let (key, value) = (children[index], children[index + 1])
+            let key = children[index]
+            let value = children[index + 1]
             guard case .scalar(let name) = key.content else {
                 errors.add("a key must be a word; put it in quotes", at: key.position)
                 continue

@@ -5,7 +5,7 @@ package struct Policy: Sendable {
     package enum AccessLog: String, CaseIterable, Sendable { case all, refusals, none }
 
     package struct Admin: Equatable, Sendable {
-        package var listen: Endpoint
+        package var listen: HostPort
         package var token: String?
     }
 
@@ -44,7 +44,7 @@ package struct Policy: Sendable {
     }
 
     package struct Alerts: Sendable {
-        package var webhook: WebAddress?
+        package var webhook: HTTPURL?
         package var secret: String?
         package var period: TimeSpan = .hours(1)
         package var fraudMetric: Int = 10
@@ -55,7 +55,7 @@ package struct Policy: Sendable {
     package struct ForwardAuth: Equatable, Sendable {
         package enum Dialect: String, CaseIterable, Sendable { case nginx, traefik, caddy, envoy }
 
-        package var listen: Endpoint
+        package var listen: HostPort
         package var dialect: Dialect
         /// The proxy is set up to send the whole body.
         package var bringsBody: Bool
@@ -66,18 +66,18 @@ package struct Policy: Sendable {
         package var isSet: Bool = false
         package var appleAttestationRoots: [FileReference] = []
         package var appleReceiptRoots: [FileReference] = []
-        package var appleFraudURL: WebAddress?
+        package var appleFraudURL: HTTPURL?
         package var googleRoots: [FileReference] = []
-        package var googleDecodeURL: WebAddress?
-        package var googleStatusURL: WebAddress?
-        package var googleMetadataURL: WebAddress?
+        package var googleDecodeURL: HTTPURL?
+        package var googleStatusURL: HTTPURL?
+        package var googleMetadataURL: HTTPURL?
     }
 
-    package var listen: Endpoint = Endpoint(host: "127.0.0.1", port: 8080)
+    package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
     package var admin: Admin?
     /// Nil means one for each core.
     package var workers: Int?
-    package var publicURLs: [WebAddress] = []
+    package var publicURLs: [HTTPURL] = []
     package var trustedProxies: [IPRange] = []
     package var usesProxyProtocol: Bool = false
     package var certificates: [CertificateFiles] = []
@@ -103,7 +103,10 @@ package struct Rate: Equatable, Sendable, CustomStringConvertible {
     package let count: Int
     package let period: TimeSpan
 
-    package init(count: Int, period: TimeSpan) { (self.count, self.period) = (count, period) }
+    package init(count: Int, period: TimeSpan) {
+        self.count = count
+        self.period = period
+    }
 
     package var description: String {
         let unit = period.description
@@ -138,7 +141,7 @@ package enum StorePolicy: Equatable, Sendable {
 
 package struct UpstreamPolicy: Sendable {
     package let name: String
-    package var urls: [WebAddress] = []
+    package var urls: [HTTPURL] = []
     package var tls: ClientTLS = ClientTLS()
     package var usesHTTP2: Bool = false
     /// Replaces the client's `Host`.

@@ -19,7 +19,7 @@ package enum ProofLevel: String, CaseIterable, Comparable, Sendable {
     }
 }
 
-/// Which requests a rule is for, and what it demands of them.
+/// Which requests a rule is for, and what it requires of them.
 package final class Route: Sendable {
     package struct Grants: Sendable {
         package var maxLifetime: TimeSpan = .hours(24)
@@ -33,7 +33,7 @@ package final class Route: Sendable {
         package var maxAge: TimeSpan = .minutes(10)
     }
 
-    package struct Demands: Sendable {
+    package struct Requirements: Sendable {
         package var proof: ProofLevel = .signed
         package var tier: String = "standard"
         package var apps: [String]?
@@ -72,16 +72,21 @@ package final class Route: Sendable {
     package let path: PathPattern
     package let methods: Set<String>?
     package let hosts: Set<String>?
-    package let demands: Demands
+    package let requirements: Requirements
     package let forwarding: Forwarding
 
     init(
         name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?,
-        demands: Demands,
+        requirements: Requirements,
         forwarding: Forwarding
     ) {
-        (self.name, self.position, self.path, self.methods, self.hosts) = (name, position, path, methods, hosts)
-        (self.demands, self.forwarding) = (demands, forwarding)
+        self.name = name
+        self.position = position
+        self.path = path
+        self.methods = methods
+        self.hosts = hosts
+        self.requirements = requirements
+        self.forwarding = forwarding
     }
 
     /// A nil method or host stands for one that no route names.

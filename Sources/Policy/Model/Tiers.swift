@@ -25,9 +25,9 @@ package struct Condition: Sendable, CustomStringConvertible {
     /// As the operator wrote it.
     package let description: String
 
-    package func shortfall(in facts: Facts) -> Shortfall? {
+    package func unmet(in facts: Facts) -> UnmetCondition? {
         let values = facts[fact]
-        return tests.contains { $0.holds(for: values) } ? nil : Shortfall(condition: self, seen: values)
+        return tests.contains { $0.holds(for: values) } ? nil : UnmetCondition(condition: self, seen: values)
     }
 }
 
@@ -42,13 +42,14 @@ struct Version: Sendable {
     }
 
     func order(to other: Version) -> Int {
-        let (left, right) = (parts + other.parts.map { _ in 0 }, other.parts + parts.map { _ in 0 })
+        let left = parts + other.parts.map { _ in 0 }
+        let right = other.parts + parts.map { _ in 0 }
         return left == right ? 0 : left.lexicographicallyPrecedes(right) ? -1 : 1
     }
 }
 
 /// A condition that an install does not meet.
-package struct Shortfall: Sendable, CustomStringConvertible {
+package struct UnmetCondition: Sendable, CustomStringConvertible {
     package let condition: Condition
     package let seen: [String]
 
@@ -66,17 +67,17 @@ package struct Tier: Sendable {
     let observed: Entries
 
     /// What keeps an install out, by the alternative that it misses least. Nil if the tier is closed to its platform.
-    package func shortfalls(of facts: Facts, on platform: Platform) -> [Shortfall]? {
+    package func unmetConditions(of facts: Facts, on platform: Platform) -> [UnmetCondition]? {
         Self.nearestMiss(entries[platform], facts)
     }
 
     /// The same for the conditions that are only watched.
-    package func observedShortfalls(of facts: Facts, on platform: Platform) -> [Shortfall] {
+    package func unmetObservedConditions(of facts: Facts, on platform: Platform) -> [UnmetCondition] {
         Self.nearestMiss(observed[platform], facts) ?? []
     }
 
-    private static func nearestMiss(_ alternatives: [[Condition]]?, _ facts: Facts) -> [Shortfall]? {
-        alternatives?.map { $0.compactMap { $0.shortfall(in: facts) } }.min { $0.count < $1.count }
+    private static func nearestMiss(_ alternatives: [[Condition]]?, _ facts: Facts) -> [UnmetCondition]? {
+        alternatives?.map { $0.compactMap { $0.unmet(in: facts) } }.min { $0.count < $1.count }
     }
 }
 
@@ -87,11 +88,15 @@ package struct Tiers: Sendable {
     package let all: [Tier]
     package let names: [String]
 
-    init(_ all: [Tier]) { (self.all, names) = (all, all.map(\.name) + [Self.debug]) }
+    init(_ all: [Tier]) {
+        self.all = all
+        names = all.map(\.name) + [Self.debug]
+    }
 
     /// The first tier whose conditions hold, if any.
     package func tier(for facts: Facts, on platform: Platform) -> String? {
-        platform == .debug ? Self.debug : all.first { $0.shortfalls(of: facts, on: platform)?.isEmpty == true }?.name
+        platform == .debug
+            ? Self.debug : all.first { $0.unmetConditions(of: facts, on: platform)?.isEmpty == true }?.name
     }
 
     /// Whether any condition looks at this fact.
@@ -111,7 +116,7 @@ package struct Tiers: Sendable {
 
     /// Why an install is not in a tier: a short name for counting, and a sentence.
     package func why(not name: String, for facts: Facts, on platform: Platform) -> (reason: String, detail: String) {
-        guard let missed = self[name]?.shortfalls(of: facts, on: platform) else {
+        guard let missed = self[name]?.unmetConditions(of: facts, on: platform) else {
             return ("platform", "\(name) is closed to \(platform.rawValue)")
         }
         guard let first = missed.first else {

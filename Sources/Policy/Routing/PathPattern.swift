@@ -8,10 +8,10 @@ package struct PathPattern: Sendable {
     }
 
     package let text: String
-    /// The liberties that make a difference to the pattern itself.
-    let liberties: PathReading
+    /// The normalizations that make a difference to the pattern itself.
+    let normalizations: PathNormalization
     private let strict: [Part]
-    private let lenient: [PathReading: [Part]]
+    private let lenient: [PathNormalization: [Part]]
 
     init(_ text: String) throws {
         let path = text.slice
@@ -21,7 +21,7 @@ package struct PathPattern: Sendable {
                 "a path cannot hold a query, a space or a character beyond ASCII",
                 fix: "write it as it is sent, with %XX")
         }
-        guard !PathReading.isTreacherous(path) else {
+        guard !PathNormalization.hasUnsafeSegments(path) else {
             throw Problem("no request with a dot segment, backslash or NUL is served", fix: "take it out")
         }
         for segment in text.pieces("/") {
@@ -32,18 +32,20 @@ package struct PathPattern: Sendable {
                 throw Problem("`\(segment)` would match only itself", fix: "write * for any one segment")
             }
         }
-        func parts(_ reading: PathReading) -> [Part] {
+        func parts(_ reading: PathNormalization) -> [Part] {
             reading.segments(of: path).map { $0.text == "*" ? .one : $0.text == "**" ? .any : .literal($0) }
         }
-        let own = PathReading(affecting: path)
-        (self.text, liberties) = (text, own)
+        let own = PathNormalization(affecting: path)
+        self.text = text
+        normalizations = own
         strict = parts([])
-        lenient = own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: PathReading.all.mixtures.map { ($0, parts($0)) })
+        lenient =
+            own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: PathNormalization.all.mixtures.map { ($0, parts($0)) })
     }
 
-    private func parts(_ reading: PathReading) -> [Part] { lenient.isEmpty ? strict : lenient[reading] ?? strict }
+    private func parts(_ reading: PathNormalization) -> [Part] { lenient.isEmpty ? strict : lenient[reading] ?? strict }
 
-    func matches(_ segments: [ByteSlice], as reading: PathReading) -> Bool {
+    func matches(_ segments: [ByteSlice], as reading: PathNormalization) -> Bool {
         Self.glob(parts(reading), count: segments.count) { part, index in
             if case .literal(let literal) = part { literal == segments[index] } else { !segments[index].isEmpty }
         }
@@ -59,7 +61,8 @@ package struct PathPattern: Sendable {
 
     /// Returns only to the latest `**`, so the work is at most the product of the two lengths.
     private static func glob(_ parts: [Part], count: Int, accepts: (Part, Int) -> Bool) -> Bool {
-        var (next, index) = (0, 0)
+        var next = 0
+        var index = 0
         var resume: (next: Int, index: Int)?
         while index < count {
             if next < parts.count, case .any = parts[next] {
@@ -67,9 +70,12 @@ package struct PathPattern: Sendable {
                 if next == parts.count { return true }
                 resume = (next, index)
             } else if next < parts.count, accepts(parts[next], index) {
-                (next, index) = (next + 1, index + 1)
+                next = next + 1
+                index = index + 1
             } else if let back = resume {
-                (next, index, resume) = (back.next, back.index + 1, (back.next, back.index + 1))
+                next = back.next
+                index = back.index + 1
+                resume = (back.next, back.index + 1)
             } else {
                 return false
             }

@@ -13,24 +13,24 @@ package struct RouteTable: Sendable {
 
     package let all: [Route]
     private let namedHosts: Set<String>
-    private let liberties: PathReading
+    private let normalizations: PathNormalization
 
     init(_ routes: [Route]) {
         all = routes
         namedHosts = Set(routes.flatMap { $0.hosts ?? [] })
-        liberties = routes.reduce([]) { $0.union($1.path.liberties) }
+        normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }
     }
 
     /// `overrides` are the values of any method-override headers.
     package func match(method: String, overrides: [String] = [], host: ByteSlice, path: ByteSlice) -> Match {
-        guard !PathReading.isTreacherous(path) else {
+        guard !PathNormalization.hasUnsafeSegments(path) else {
             return .ambiguous("the path holds a dot segment, a backslash or a NUL")
         }
         let host = namedHosts.isEmpty ? nil : Self.hostName(host.text)
         guard namedHosts.isEmpty || host.map(namedHosts.contains) == true else { return .none }
-        let asSent = first(method: method, host: host, segments: PathReading().segments(of: path), as: [])
+        let asSent = first(method: method, host: host, segments: PathNormalization().segments(of: path), as: [])
 
-        let taken = PathReading(affecting: path).union(liberties)
+        let taken = PathNormalization(affecting: path).union(normalizations)
         let isPlainMethod = overrides.isEmpty && method.utf8.allSatisfy { !$0.isLetter || $0 != $0.lowercased }
         if taken.isEmpty, isPlainMethod { return asSent.map(Match.route) ?? .none }
 
@@ -55,7 +55,7 @@ package struct RouteTable: Sendable {
         return asSent.map(Match.route) ?? .none
     }
 
-    private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathReading) -> Route? {
+    private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {
         for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host)
         {
             return route
@@ -65,7 +65,7 @@ package struct RouteTable: Sendable {
 
     /// Without its port, its case or a final dot.
     package static func hostName(_ authority: String) -> String? {
-        Endpoint(authority, defaultPort: 0).map { $0.host.hasSuffix(".") ? String($0.host.dropLast()) : $0.host }
+        HostPort(authority, defaultPort: 0).map { $0.host.hasSuffix(".") ? String($0.host.dropLast()) : $0.host }
     }
 
     /// An earlier route that takes requests from this one, if together the earlier ones take them all.

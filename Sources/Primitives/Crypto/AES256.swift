@@ -50,8 +50,10 @@ private final class Cipher {
     }
 
     func run(_ input: Bytes) -> Bytes? {
-        var (output, tail) = (Bytes(repeating: 0, count: input.count + 16), Bytes(repeating: 0, count: 16))
-        var (count, tailCount): (Int32, Int32) = (0, 0)
+        var output = Bytes(repeating: 0, count: input.count + 16)
+        var tail = Bytes(repeating: 0, count: 16)
+        var count: Int32 = 0
+        var tailCount: Int32 = 0
         guard succeeded(EVP_CipherUpdate(context, &output, &count, input, Int32(input.count))), count >= 0,
             succeeded(EVP_CipherFinal_ex(context, &tail, &tailCount))
         else { return nil }

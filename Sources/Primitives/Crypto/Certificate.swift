@@ -25,9 +25,13 @@ public struct Certificate: Sendable {
         guard whole.is(.sequence), top.count == 3, top[1].is(.sequence), fields.count >= 6
         else { throw Malformed("not a certificate") }
         self.der = der
-        (serial, issuer, validity, subject) = (fields[0].content, fields[2], fields[3], fields[4])
+        serial = fields[0].content
+        issuer = fields[2]
+        validity = fields[3]
+        subject = fields[4]
         publicKeyInfo = Bytes(fields[5].encoded)
-        (signed, signature) = (top[0].encoded, Bytes(try top[2].bits()))
+        signed = top[0].encoded
+        signature = Bytes(try top[2].bits())
         algorithm = try top[1].inner().objectIdentifier()
         guard try algorithm == fields[1].inner().objectIdentifier() else {
             throw Malformed("a certificate names two signature algorithms")

@@ -57,7 +57,8 @@ extension ByteSource {
     }
 
     package func hmacSHA256(key: Bytes) -> Bytes {
-        var (code, message) = (Bytes(repeating: 0, count: 32), Bytes(slice))
+        var code = Bytes(repeating: 0, count: 32)
+        var message = Bytes(slice)
         let made = HMAC(HashAlgorithm.sha256.handle, key, Int32(key.count), &message, message.count, &code, nil)
         require(made == nil ? 0 : 1)
         return code

@@ -12,7 +12,8 @@ package final class PrivateKey: @unchecked Sendable {
         ERR_clear_error()
         guard let handle else { throw Malformed(failure) }
         self.handle = handle
-        var (point, count) = (Bytes(repeating: 0, count: 65), 0)
+        var point = Bytes(repeating: 0, count: 65)
+        var count = 0
         var curve = [CChar](repeating: 0, count: 32)
         let isP256 =
             succeeded(EVP_PKEY_get_group_name(handle, &curve, 32, nil)) && strcmp(curve, "prime256v1") == 0
@@ -58,7 +59,8 @@ package final class PrivateKey: @unchecked Sendable {
 
     /// ECDSA (DER) or RSA PKCS #1 v1.5, with SHA-256.
     package func sign(_ message: some ByteSource) throws -> Bytes {
-        let (context, message) = (EVP_MD_CTX_new(), Bytes(message.slice))
+        let context = EVP_MD_CTX_new()
+        let message = Bytes(message.slice)
         defer { EVP_MD_CTX_free(context) }
         var count = Int(EVP_PKEY_get_size(handle))
         var signature = Bytes(repeating: 0, count: count)

@@ -41,7 +41,8 @@ package final class PublicKey: @unchecked Sendable {
 
     /// Checks ECDSA (DER) or RSA PKCS #1 v1.5.
     package func verifies(_ signature: Bytes, over message: some ByteSource, hash: HashAlgorithm = .sha256) -> Bool {
-        let (context, message) = (EVP_MD_CTX_new(), Bytes(message.slice))
+        let context = EVP_MD_CTX_new()
+        let message = Bytes(message.slice)
         defer { EVP_MD_CTX_free(context) }
         return succeeded(EVP_DigestVerifyInit(context, nil, hash.handle, nil, handle))
             && succeeded(EVP_DigestVerify(context, signature, signature.count, message, message.count))

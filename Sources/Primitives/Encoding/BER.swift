@@ -73,7 +73,8 @@ package struct BER: Sendable {
     /// The elements inside. After this call, indices below `minimum` are safe.
     package func children(atLeast minimum: Int = 0) throws -> [BER] {
         guard isConstructed else { throw Malformed("expected a constructed ASN.1 element") }
-        var (reader, found) = (ByteReader(content), [BER]())
+        var reader = ByteReader(content)
+        var found = [BER]()
         while !reader.rest.isEmpty {
             guard found.count < Self.maximumChildren else { throw Malformed("an ASN.1 element has too many parts") }
             found.append(try BER(from: &reader, depth: 0))

@@ -13,9 +13,12 @@ private func values(of alphabets: [Bytes]) -> Bytes {
 
 private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
     var out = Bytes(zeros: (bytes.count * 4 + 2) / 3)
-    var (held, bits, next): (UInt32, UInt32, Int) = (0, 0, 0)
+    var held: UInt32 = 0
+    var bits: UInt32 = 0
+    var next: Int = 0
     for byte in bytes {
-        (held, bits) = (held &<< 8 | UInt32(byte), bits + 8)
+        held = held &<< 8 | UInt32(byte)
+        bits = bits + 8
         while bits >= 6 {
             bits -= 6
             out[next] = alphabet[Int(held &>> bits & 63)]
@@ -30,7 +33,9 @@ private func encode(_ bytes: ByteSlice, alphabet: Bytes) -> Bytes {
 /// a character is outside the alphabet.
 private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout MutableSpan<UInt8>) -> UInt32 {
     precondition(values.count == 256)
-    var (seen, from, to): (UInt32, Int, Int) = (0, 0, 0)
+    var seen: UInt32 = 0
+    var from: Int = 0
+    var to: Int = 0
     @inline(__always) func value(_ offset: Int) -> UInt32 { UInt32(values[Int(text[from &+ offset])]) }
     @inline(__always) func put(_ first: UInt32, _ second: UInt32, _ third: UInt32, _ fourth: UInt32) {
         let group = first &<< 18 | second &<< 12 | third &<< 6 | fourth
@@ -41,7 +46,8 @@ private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout 
     }
     for _ in 0..<text.count / 4 {
         put(value(0), value(1), value(2), value(3))
-        (from, to) = (from &+ 4, to &+ 3)
+        from = from &+ 4
+        to = to &+ 3
     }
     if from < text.count { put(value(0), value(1), from + 2 < text.count ? value(2) : 0, 0) }
     return seen

@@ -12,7 +12,10 @@ package indirect enum CBOR: Equatable, Sendable {
         package let key: CBOR
         package let value: CBOR
 
-        package init(_ key: CBOR, _ value: CBOR) { (self.key, self.value) = (key, value) }
+        package init(_ key: CBOR, _ value: CBOR) {
+            self.key = key
+            self.value = value
+        }
     }
 
     /// Real attestations nest three deep and hold about twenty items.

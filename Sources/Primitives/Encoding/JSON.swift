@@ -12,7 +12,10 @@ package enum JSON: Equatable, Sendable {
         package let name: String
         package let value: JSON
 
-        package init(_ name: String, _ value: JSON) { (self.name, self.value) = (name, value) }
+        package init(_ name: String, _ value: JSON) {
+            self.name = name
+            self.value = value
+        }
     }
 
     /// The member of that name, or `.null`.

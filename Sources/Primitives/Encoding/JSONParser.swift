@@ -13,7 +13,10 @@ private struct JSONParser {
     private let bytes: ByteSlice
     private var index: Int
 
-    init(bytes: ByteSlice) { (self.bytes, index) = (bytes, bytes.startIndex) }
+    init(bytes: ByteSlice) {
+        self.bytes = bytes
+        index = bytes.startIndex
+    }
 
     private var invalid: Malformed { Malformed("invalid JSON at byte \(index - bytes.startIndex)") }
     private var current: UInt8? { index < bytes.endIndex ? bytes[index] : nil }

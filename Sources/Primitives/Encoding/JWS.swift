@@ -10,8 +10,10 @@ package struct JWS: Sendable {
         guard let first = text.indexOf(UInt8(ascii: ".")), let last = text[(first + 1)...].indexOf(UInt8(ascii: ".")),
             let signature = text[(last + 1)...].strictBase64URLDecoded
         else { throw Malformed("not a compact JWS") }
-        (headerSegment, payloadSegment) = (text[..<first], text[(first + 1)..<last])
-        (signingInput, self.signature) = (text[..<last], signature)
+        headerSegment = text[..<first]
+        payloadSegment = text[(first + 1)..<last]
+        signingInput = text[..<last]
+        self.signature = signature
     }
 
     /// The header, which must name `algorithm` and ask for no extension.

@@ -14,7 +14,10 @@
     }
 
     @inlinable package mutating func insert(_ value: Value, for key: Key) {
-        if newer.count >= half { (older, newer) = (newer, [:]) }
+        if newer.count >= half {
+            older = newer
+            newer = [:]
+        }
         newer[key] = value
     }
 }

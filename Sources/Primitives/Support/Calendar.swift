@@ -7,7 +7,9 @@ extension Timestamp: CustomStringConvertible {
             (0...23).contains(hour), (0...59).contains(minute), (0...60).contains(second)
         else { return nil }
         var parts = tm()
-        (parts.tm_year, parts.tm_mon, parts.tm_mday) = (Int32(year - 1900), Int32(month - 1), Int32(day))
+        parts.tm_year = Int32(year - 1900)
+        parts.tm_mon = Int32(month - 1)
+        parts.tm_mday = Int32(day)
         let midnight = timegm(&parts)
         guard parts.tm_mday == day else { return nil }
         self.init(seconds: midnight + hour * 3600 + minute * 60 + second)
@@ -20,11 +22,13 @@ extension Timestamp: CustomStringConvertible {
             bytes[13].is(":"), bytes[16].is(":"),
             let whole = Timestamp(digits: bytes[..<19].filter(\.isDigit)[...])
         else { return nil }
-        var (rest, fraction) = (bytes[19...], 0)
+        var rest = bytes[19...]
+        var fraction = 0
         if rest.first?.is(".") == true {
             let digits = rest.dropFirst().prefix(while: \.isDigit)
             guard !digits.isEmpty, let value = (digits + "00".utf8).prefix(3).decimal else { return nil }
-            (rest, fraction) = (rest.dropFirst(digits.count + 1), value)
+            rest = rest.dropFirst(digits.count + 1)
+            fraction = value
         }
         guard let offset = Self.zoneOffset(Bytes(rest)) else { return nil }
         self = whole + .milliseconds(fraction) - offset
@@ -47,7 +51,8 @@ extension Timestamp: CustomStringConvertible {
     }
 
     private var parts: tm {
-        var (time, parts) = (time_t(seconds), tm())
+        var time = time_t(seconds)
+        var parts = tm()
         gmtime_r(&time, &parts)
         return parts
     }
@@ -58,9 +63,8 @@ extension Timestamp: CustomStringConvertible {
 
     /// As in `Sun, 06 Nov 1994 08:49:37 GMT`.
     package var httpDate: String {
-        let (text, month) = (
-            description.bytes, "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".pieces(" ")[Int(parts.tm_mon)]
-        )
+        let text = description.bytes
+        let month = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".pieces(" ")[Int(parts.tm_mon)]
         return
             "\("Sun Mon Tue Wed Thu Fri Sat".pieces(" ")[weekday]), \(text[8..<10].text) \(month) \(year) \(text[11..<19].text) GMT"
     }

@@ -21,7 +21,10 @@ package final class File: Sendable {
     package let path: String
     private let descriptor: Int32
 
-    private init(descriptor: Int32, path: String) { (self.descriptor, self.path) = (descriptor, path) }
+    private init(descriptor: Int32, path: String) {
+        self.descriptor = descriptor
+        self.path = path
+    }
 
     private convenience init(_ path: String, flags: Int32, mode: mode_t, verb: String) throws {
         let descriptor = shim_open(path, flags, mode)

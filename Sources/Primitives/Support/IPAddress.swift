@@ -37,7 +37,8 @@ package struct IPRange: Equatable, Sendable {
         guard let base = IPAddress(parts?.before ?? text),
             let bits = parts.map({ $0.after.slice.decimal }) ?? base.bytes.count * 8, bits <= base.bytes.count * 8
         else { return nil }
-        (self.base, self.bits) = (base, bits)
+        self.base = base
+        self.bits = bits
     }
 
     package func contains(_ address: IPAddress) -> Bool {

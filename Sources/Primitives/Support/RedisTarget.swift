@@ -1,7 +1,7 @@
 /// Which Redis to use, and as whom. The policy reads it, and the store connects to it.
 package struct RedisTarget: Equatable, Sendable {
     /// One server, any nodes of a Cluster, or with `sentinelName` the Sentinels.
-    package var seeds: [Endpoint]
+    package var seeds: [HostPort]
     package var sentinelName: String?
     package var sentinelPassword: String?
     package var username: String?
@@ -9,5 +9,5 @@ package struct RedisTarget: Equatable, Sendable {
     package var database: Int = 0
     package var keyPrefix: String = "attestgate:"
 
-    package init(seeds: [Endpoint] = []) { self.seeds = seeds }
+    package init(seeds: [HostPort] = []) { self.seeds = seeds }
 }

@@ -5,7 +5,8 @@ import CPOSIX
 extension Span where Element == UInt8 {
     /// Whether `literal` stands at `offset`, in any case.
     @usableFromInline package func holds(_ literal: StaticString, at offset: Int) -> Bool {
-        let (expected, length) = (literal.utf8Start, literal.utf8CodeUnitCount)
+        let expected = literal.utf8Start
+        let length = literal.utf8CodeUnitCount
         guard offset >= 0, count - offset >= length else { return false }
         return withUnsafeBufferPointer { shim_same_letters($0.baseAddress?.advanced(by: offset), expected, length) }
     }
@@ -32,7 +33,8 @@ extension Span where Element == UInt8 {
 
     /// `range` without leading and trailing spaces and tabs.
     @inlinable package func withoutBlanks(_ range: Range<Int>) -> Range<Int> {
-        var (start, end) = (range.lowerBound, range.upperBound)
+        var start = range.lowerBound
+        var end = range.upperBound
         while start < end, self[start].isBlank { start += 1 }
         while start < end, self[end - 1].isBlank { end -= 1 }
         return start..<end

@@ -49,7 +49,8 @@ private func editDistance(_ left: Bytes, _ right: Bytes) -> Int {
 extension ByteSource {
     /// With every `%XX` replaced by its byte; a stray `%` stays.
     package var percentDecoded: Bytes {
-        var (rest, out) = (slice, Bytes())
+        var rest = slice
+        var out = Bytes()
         while let byte = rest.popFirst() {
             if byte.is("%"), let high = rest.first?.hexValue, let low = rest.dropFirst().first?.hexValue {
                 out.append(high << 4 | low)

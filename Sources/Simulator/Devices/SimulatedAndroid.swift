@@ -31,13 +31,17 @@ package final class SimulatedAndroid: SimulatedDevice {
 
     package init(_ simulation: Simulation, sessionKey: PrivateKey? = nil, clock: @escaping WallClock = { .now }) throws
     {
-        (self.simulation, self.clock, self.sessionKey) = (
-            simulation, clock, try sessionKey ?? PrivateKey(generating: .p256)
-        )
+        self.simulation = simulation
+        self.clock = clock
+        self.sessionKey = try sessionKey ?? PrivateKey(generating: .p256)
     }
 
     /// Unlocks the bootloader, which costs the device its labels but the basic one.
-    package func root() { (isLocked, bootState, labels) = (false, 2, ["MEETS_BASIC_INTEGRITY"]) }
+    package func root() {
+        isLocked = false
+        bootState = 2
+        labels = ["MEETS_BASIC_INTEGRITY"]
+    }
 
     private var signedPackage: String { defect == .wrongApp ? package + ".other" : package }
     private var digest: Bytes { defect == .resigned ? "another certificate".sha256 : Simulation.signingDigest }
@@ -55,8 +59,10 @@ package final class SimulatedAndroid: SimulatedDevice {
 
     /// The session key's chain, leaf first.
     package func chain(challenge: Bytes, publicKey: Bytes? = nil) throws -> [Certificate] {
-        var (issuers, template) = (try issuers(), Issuer.Template(name: "Android Keystore Key"))
-        (template.serial, template.notBefore) = (1, .distantPast)
+        var issuers = try issuers()
+        var template = Issuer.Template(name: "Android Keystore Key")
+        template.serial = 1
+        template.notBefore = .distantPast
         template.extensions = [("1.3.6.1.4.1.11129.2.1.17", keyDescription(challenge: challenge))]
         if defect == .extendedChain { issuers.insert(try issuers[0].issue(template), at: 0) }
         let key = defect == .wrongKey ? try PrivateKey(generating: .p256) : sessionKey
@@ -123,7 +129,9 @@ package final class SimulatedAndroid: SimulatedDevice {
     package static func encrypt(_ text: String, key: Bytes, header: JSON = .of(["alg": "A256KW", "enc": "A256GCM"]))
         throws -> String
     {
-        let (header, secret, iv) = (header.encoded.base64URL, Bytes.random(32), Bytes.random(12))
+        let header = header.encoded.base64URL
+        let secret = Bytes.random(32)
+        let iv = Bytes.random(12)
         guard let wrapped = AES256.wrap(secret, key: key),
             let (sealed, tag) = AES256.seal(text.bytes, key: secret, iv: iv, header: header.bytes)
         else { throw Malformed("cannot seal a token") }
@@ -131,7 +139,8 @@ package final class SimulatedAndroid: SimulatedDevice {
     }
 
     private func verdict(over hash: Bytes) -> JSON {
-        let (isEvaluated, time) = (recognition != "UNEVALUATED", defect == .staleVerdict ? clock() - .days(2) : clock())
+        let isEvaluated = recognition != "UNEVALUATED"
+        let time = defect == .staleVerdict ? clock() - .days(2) : clock()
         var verdict = JSON.of([
             "requestDetails": JSON.of([
                 "requestPackageName": signedPackage, "timestampMillis": String(time.milliseconds),

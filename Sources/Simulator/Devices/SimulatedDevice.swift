@@ -66,7 +66,8 @@ package final class DebugDevice: SimulatedDevice {
     private let credential: String
 
     package init(credential: String) throws {
-        (self.credential, sessionKey) = (credential, try PrivateKey(generating: .p256))
+        self.credential = credential
+        sessionKey = try PrivateKey(generating: .p256)
     }
 
     package func enrolment(challenge: String) throws -> JSON {

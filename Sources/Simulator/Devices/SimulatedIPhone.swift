@@ -24,8 +24,10 @@ package final class SimulatedIPhone: SimulatedDevice {
     private let clock: WallClock
 
     package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) throws {
-        (self.simulation, self.clock) = (simulation, clock)
-        (sessionKey, attestKey) = (try PrivateKey(generating: .p256), try PrivateKey(generating: .p256))
+        self.simulation = simulation
+        self.clock = clock
+        sessionKey = try PrivateKey(generating: .p256)
+        attestKey = try PrivateKey(generating: .p256)
     }
 
     package var keyID: Bytes { attestKey.p256?.point.sha256 ?? [] }
@@ -110,9 +112,8 @@ package final class SimulatedIPhone: SimulatedDevice {
             DER.sequence(values.compactMap { tag, value in value.map { DER.explicit(tag, DER.octets($0)) } })
         }
         var template = Issuer.Template(name: keyID.hex)
-        (template.notBefore, template.notAfter) = (
-            clock() - .days(1), defect == .expiredCertificate ? clock() - .minutes(1) : clock() + .days(2)
-        )
+        template.notBefore = clock() - .days(1)
+        template.notAfter = defect == .expiredCertificate ? clock() - .minutes(1) : clock() + .days(2)
         template.extensions = [
             ("2.5.29.37", DER.sequence(DER.identifier("1.2.840.113635.100.4.24"))),
             ("1.2.840.113635.100.8.5", tagged((1204, signedAppID.bytes))),

@@ -1,5 +1,6 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// Drives a fleet of simulated phones at a fixed arrival rate. It runs on one loop, and is bounded in count and time.
 package final class LoadRun {
@@ -31,12 +32,16 @@ package final class LoadRun {
     package init(
         _ plan: Plan, client: HTTPClient, on loop: EventLoop, makeDevice: @escaping (Int) throws -> any SimulatedDevice
     ) {
-        (self.plan, self.client, self.loop, self.makeDevice) = (plan, client, loop, makeDevice)
+        self.plan = plan
+        self.client = client
+        self.loop = loop
+        self.makeDevice = makeDevice
     }
 
     /// Enrols the fleet, as fast as the gateway's pacing allows.
     package func prepare() async throws {
-        let (count, deadline) = (max(plan.installs, plan.connections), loop.now + .minutes(30))
+        let count = max(plan.installs, plan.connections)
+        let deadline = loop.now + .minutes(30)
         fleets = try await loop.map(Array(0..<plan.connections)) { [self] lane in
             var apps: [SimulatedApp] = []
             for number in stride(from: lane, to: count, by: plan.connections) {
@@ -64,14 +69,16 @@ package final class LoadRun {
         guard let span = plan.warmUp else { return }
         try await run(for: span)
         if report.unexpected.isEmpty { report = LoadReport() }
-        (next, late) = (0, 0)
+        next = 0
+        late = 0
     }
 
     package func run(for duration: TimeSpan) async throws {
-        let metronome = try Metronome(capacity: fleets.count)
-        defer { metronome.stop() }
-        let (start, processorAtStart) = (monotonicMicroseconds(), processorMicroseconds())
-        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, for: duration, by: metronome) }
+        let timer = try PreciseTimer(capacity: fleets.count)
+        defer { timer.stop() }
+        let start = monotonicMicroseconds()
+        let processorAtStart = processorMicroseconds()
+        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, for: duration, by: timer) }
         let elapsed = monotonicMicroseconds() - start
         report.seconds = Double(elapsed) / 1e6
         let planned = plan.rate * duration.milliseconds / 1000
@@ -84,15 +91,16 @@ package final class LoadRun {
         }
     }
 
-    private func drive(_ apps: [SimulatedApp], from start: Int, for duration: TimeSpan, by metronome: Metronome) async {
+    private func drive(_ apps: [SimulatedApp], from start: Int, for duration: TimeSpan, by timer: PreciseTimer) async {
         let end = start + duration.milliseconds * 1000
         for turn in 0... {
-            let (number, now) = (next, monotonicMicroseconds())
+            let number = next
+            let now = monotonicMicroseconds()
             let due = plan.rate == 0 ? now : start + number * 1_000_000 / plan.rate
             // A backlog gets one more second, so that a saturated gateway cannot prolong the run.
             guard due < end, now < end + 1_000_000 else { return }
             next += 1
-            await metronome.wait(until: due)
+            await timer.wait(until: due)
             let sent = monotonicMicroseconds()
             if sent - due > 10000 { late += 1 }
             let (outcome, isExpected) = await perform(number, as: apps[turn % apps.count])

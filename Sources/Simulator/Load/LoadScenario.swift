@@ -1,5 +1,6 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// What each simulated phone does, over and over.
 package enum LoadScenario: String, CaseIterable, Sendable {

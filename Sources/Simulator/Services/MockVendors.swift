@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Primitives
 import Synchronization
-import Transport
 
 /// Apple's fraud service and Google's token, decode, status and metadata services, on one port.
 /// `/device/chain` and `/device/verdict` stand in for a Keystore and Play services, for clients in other languages.
@@ -34,19 +35,19 @@ package final class MockVendors: Sendable {
     private let clock: WallClock
 
     package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) {
-        (self.simulation, self.clock) = (simulation, clock)
+        self.simulation = simulation
+        self.clock = clock
     }
 
     package func with<Value: Sendable>(_ body: (inout State) -> Value) -> Value { state.withLock { body(&$0) } }
 
-    package func serve(on loop: EventLoop, at endpoint: Endpoint = .anyLoopbackPort) async throws -> HTTPServer {
+    package func serve(on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort) async throws -> HTTPServer {
         try await HTTPServer.local(on: loop, at: endpoint) { try await self.answer($0, on: loop) }
     }
 
     private func answer(_ exchange: any Exchange, on loop: EventLoop) async throws {
-        let (request, body) = (
-            exchange.request, try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10))
-        )
+        let request = exchange.request
+        let body = try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10))
         guard let service = Self.service(at: request.path.text) else {
             return await exchange.send(Response(status: 404))
         }
@@ -88,9 +89,8 @@ package final class MockVendors: Sendable {
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
         case .device:
-            let (phone, hash) = (
-                try SimulatedAndroid(simulation, clock: clock), request.query("hash")?.base64Decoded ?? []
-            )
+            let phone = try SimulatedAndroid(simulation, clock: clock)
+            let hash = request.query("hash")?.base64Decoded ?? []
             let chain = try request.query("key")?.base64Decoded.map { try phone.chain(challenge: hash, publicKey: $0) }
             return Response(
                 type: "text/plain",
@@ -136,7 +136,8 @@ package final class MockVendors: Sendable {
         else { return Self.error(401) }
         let json = try JSON(parsing: body)
         var token = ByteReader((json["integrityToken"].string ?? json["integrity_token"].string)?.base64Decoded ?? [])
-        let (iv, tag) = (Bytes(try token.take(12)), Bytes(try token.take(16)))
+        let iv = Bytes(try token.take(12))
+        let tag = Bytes(try token.take(16))
         var verdict = try JSON(
             parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: [])
                 ?? [])
@@ -146,9 +147,8 @@ package final class MockVendors: Sendable {
         }
         // Google does not refuse a token that it has seen; it wipes the verdict.
         if isRepeat {
-            (verdict["deviceIntegrity"], verdict["appIntegrity"]) = (
-                .object([]), .of(["appRecognitionVerdict": "UNEVALUATED"])
-            )
+            verdict["deviceIntegrity"] = .object([])
+            verdict["appIntegrity"] = .of(["appRecognitionVerdict": "UNEVALUATED"])
         }
         return Response(json: .of(["tokenPayloadExternal": verdict]))
     }
@@ -168,7 +168,8 @@ package final class MockVendors: Sendable {
             return state.riskMetrics[keyID] ?? 1
         }
         // Apple returns the hash as damaged text.
-        (receipt.created, receipt.clientHash) = (clock(), receipt.clientHash.text.bytes)
+        receipt.created = clock()
+        receipt.clientHash = receipt.clientHash.text.bytes
         return Response(
             type: "base64", body: try receipt.signed(by: simulation.receiptSigner, in: simulation).base64.bytes)
     }

@@ -1,18 +1,18 @@
+import HTTP
+import Net
 import Primitives
-import Transport
 
 /// An API to stand behind the gateway. It answers with what it received.
 package enum SampleAPI {
     /// A request may ask for `X-Attest-User` and `X-Attest-Step-Up` in the answer, with `X-Sample-User` and
     /// `X-Sample-Step-Up`. `observe` sees each request that arrived whole.
     package static func serve(
-        on loop: EventLoop, at endpoint: Endpoint = .anyLoopbackPort,
+        on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort,
         observe: @escaping @Sendable (RequestHead, Bytes) -> Void = { _, _ in }
     ) async throws -> HTTPServer {
         try await HTTPServer.local(on: loop, at: endpoint) { exchange in
-            let (request, body) = (
-                exchange.request, try await exchange.readBody(limit: 16 << 20, until: loop.now + .seconds(30))
-            )
+            let request = exchange.request
+            let body = try await exchange.readBody(limit: 16 << 20, until: loop.now + .seconds(30))
             observe(request, body)
             let headers = Dictionary(request.headers.pairs.map { ($0.name.lowercased(), $0.value) }) { $0 + ", " + $1 }
             var response = Response(

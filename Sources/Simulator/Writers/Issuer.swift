@@ -12,7 +12,8 @@ package struct Issuer: Sendable {
         package var extensions: [(ObjectID, Bytes)] = []
 
         package init(name: String, isAuthority: Bool = false) {
-            (subject, self.isAuthority) = ([("2.5.4.3", name)], isAuthority)
+            subject = [("2.5.4.3", name)]
+            self.isAuthority = isAuthority
         }
 
         fileprivate var encodedSubject: Bytes {
@@ -26,10 +27,14 @@ package struct Issuer: Sendable {
     package let key: PrivateKey
     package let certificate: Certificate
 
-    package init(key: PrivateKey, certificate: Certificate) { (self.key, self.certificate) = (key, certificate) }
+    package init(key: PrivateKey, certificate: Certificate) {
+        self.key = key
+        self.certificate = certificate
+    }
 
     package init(root name: String, kind: PrivateKey.Kind = .p384) throws {
-        let (key, template) = (try PrivateKey(generating: kind), Template(name: name, isAuthority: true))
+        let key = try PrivateKey(generating: kind)
+        let template = Template(name: name, isAuthority: true)
         self.init(
             key: key,
             certificate: try Self.sign(template, publicKey: key.publicDER, issuer: template.encodedSubject, with: key))

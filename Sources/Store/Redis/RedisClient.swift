@@ -1,5 +1,5 @@
+import Net
 import Primitives
-import Transport
 
 /// Sends each command to the node that serves its key, and keeps the view current through failures and resharding.
 final class RedisClient {
@@ -10,20 +10,22 @@ final class RedisClient {
     private let prefix: String
     private let clock: WallClock
     /// Those who wait for the look that is under way, and those who need one that begins after now.
-    private var waiting: [Waiter]?
-    private var waitingForNext: [Waiter] = []
+    private var waiting: [ViewRequest]?
+    private var waitingForNext: [ViewRequest] = []
     /// Set while Redis is known to be down. Commands then fail at once, so no queue grows.
     private var outage: (cause: any Error, failures: Int, retryAt: Deadline)?
     private var isClosed: Bool = false
 
-    private final class Waiter {
-        let done: Signal
+    private final class ViewRequest {
+        let done: Waiter
 
-        init(on loop: EventLoop) { done = Signal(on: loop) }
+        init(on loop: EventLoop) { done = Waiter(on: loop) }
     }
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop, clock: @escaping WallClock) {
-        (self.loop, self.clock, prefix) = (loop, clock, settings.keyPrefix)
+        self.loop = loop
+        self.clock = clock
+        prefix = settings.keyPrefix
         discovery = RedisDiscovery(settings, tls: tls, on: loop)
     }
 
@@ -36,14 +38,14 @@ final class RedisClient {
     func freshView(patience: TimeSpan = .milliseconds(900)) async throws -> RedisView {
         if isClosed { throw StoreUnavailable("the store was closed") }
         if let outage, loop.now < outage.retryAt { throw outage.cause }
-        let waiter = Waiter(on: loop)
+        let waiter = ViewRequest(on: loop)
         waitingForNext.append(waiter)
         look()
         guard await waiter.done.wait(until: loop.now + patience) else {
             throw outage?.cause
                 ?? StoreUnavailable(
-                    loop.isSwamped ? "the gateway is too busy to hear Redis" : "Redis does not answer",
-                    isOverload: loop.isSwamped)
+                    loop.isOverloaded ? "the gateway is too busy to hear Redis" : "Redis does not answer",
+                    isOverload: loop.isOverloaded)
         }
         guard let view, outage == nil else { throw outage?.cause ?? StoreUnavailable("Redis is gone") }
         return view
@@ -73,7 +75,8 @@ final class RedisClient {
 
     private func look() {
         guard waiting == nil, !isClosed else { return }
-        (waiting, waitingForNext) = (waitingForNext, [])
+        waiting = waitingForNext
+        waitingForNext = []
         loop.spawn { [self] in
             do {
                 view = try await RedisView(discovery.shards(), prefix: prefix, clock: clock)
@@ -86,7 +89,10 @@ final class RedisClient {
                 )
             }
             if isClosed { discovery.close() }
-            if outage != nil { (waiting, waitingForNext) = ((waiting ?? []) + waitingForNext, []) }
+            if outage != nil {
+                waiting = (waiting ?? []) + waitingForNext
+                waitingForNext = []
+            }
             for waiter in waiting.take() ?? [] { waiter.done.fire() }
             if !waitingForNext.isEmpty { look() }
         }
@@ -95,22 +101,24 @@ final class RedisClient {
     /// Runs a command on one key, and says in which epoch it ran. It is sent again only when Redis says that it did
     /// not run. `command` is given the view, and whether a script's text must be sent.
     func run(
-        on key: String, witnessed: Bool = false, _ command: (Epoch, _ loading: Bool) -> RedisCommand
+        on key: String, epochChecked: Bool = false, _ command: (Epoch, _ loading: Bool) -> RedisCommand
     ) async throws -> (reply: RedisReply, epoch: Epoch) {
         var view = try await usableView()
-        var (askedLink, isLoading): (RedisLink?, Bool) = (nil, false)
+        var askedLink: RedisLink? = nil
+        var isLoading: Bool = false
         for _ in 0..<8 {
             let link = askedLink ?? view.link(for: key)
-            let (reply, isWitnessed) = try await link.call(
-                command(view.epoch, isLoading), witnessed: witnessed, asking: askedLink != nil)
+            let (reply, isMarkerIntact) = try await link.call(
+                command(view.epoch, isLoading), epochChecked: epochChecked, asking: askedLink != nil)
             guard case .error(let message) = reply else {
-                if witnessed, !isWitnessed { return (reply, try await freshView().epoch) }
-                // The witness may have been replaced while the command was queued.
-                return (reply, witnessed ? self.view?.epoch ?? view.epoch : view.epoch)
+                if epochChecked, !isMarkerIntact { return (reply, try await freshView().epoch) }
+                // The marker may have been replaced while the command was queued.
+                return (reply, epochChecked ? self.view?.epoch ?? view.epoch : view.epoch)
             }
-            guard !witnessed || isWitnessed || !message.hasPrefix("ASK ") else {
-                // The node that redirects has lost keys, which the next node's witness would not show.
-                (view, askedLink) = (try await freshView(), nil)
+            guard !epochChecked || isMarkerIntact || !message.hasPrefix("ASK ") else {
+                // The node that redirects has lost keys, which the next node's marker would not show.
+                view = try await freshView()
+                askedLink = nil
                 continue
             }
             let words = message.pieces(" ")
@@ -119,18 +127,20 @@ final class RedisClient {
             case "ASK":
                 askedLink = view.shards.map(\.link).first { "\($0.endpoint.host):\($0.endpoint.port)" == words.last }
                 guard askedLink != nil else { throw StoreUnavailable("a slot is moving to a new Cluster node") }
-            case "MOVED", "READONLY": (view, askedLink) = (try await freshView(), nil)
+            case "MOVED", "READONLY":
+                view = try await freshView()
+                askedLink = nil
             default: _ = try reply.checked()
             }
         }
         throw StoreUnavailable("the Cluster keeps redirecting")
     }
 
-    func run(_ script: RedisScript, on key: String, witnessed: Bool = false, _ arguments: any ByteSource...)
+    func run(_ script: RedisScript, on key: String, epochChecked: Bool = false, _ arguments: any ByteSource...)
         async throws -> RedisReply
     {
         let arguments = arguments.map { Bytes($0.slice) }
-        return try await run(on: key, witnessed: witnessed) { script.command(key, arguments, loading: $1) }.reply
+        return try await run(on: key, epochChecked: epochChecked) { script.command(key, arguments, loading: $1) }.reply
     }
 
     func run(_ name: String, on key: String, _ arguments: String...) async throws -> RedisReply {

@@ -1,21 +1,24 @@
+import Net
 import Primitives
-import Transport
 
 /// Finds the primaries: the server itself, the one that Sentinel names, or those of a Cluster.
 final class RedisDiscovery {
     private let settings: RedisTarget
     private let tls: TLSClient?
     private let loop: EventLoop
-    private var links: [Endpoint: RedisLink] = [:]
+    private var links: [HostPort: RedisLink] = [:]
     /// Whom to ask next; one that fails goes to the back.
-    private var contacts: [Endpoint]
+    private var contacts: [HostPort]
     private var isCluster: Bool?
-    private var lastPrimary: Endpoint?
+    private var lastPrimary: HostPort?
     private var isAskingSentinel: Bool = false
-    private let canvassing: SingleFlight<[Endpoint?]> = SingleFlight()
+    private let canvassing: SingleFlight<[HostPort?]> = SingleFlight()
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
-        (self.settings, self.tls, self.loop, contacts) = (settings, tls, loop, settings.seeds)
+        self.settings = settings
+        self.tls = tls
+        self.loop = loop
+        contacts = settings.seeds
     }
 
     func shards() async throws -> [Shard] {
@@ -52,7 +55,7 @@ final class RedisDiscovery {
     }
 
     private func sentinelShard(_ name: String) async throws -> Shard {
-        if let known = lastPrimary.flatMap({ links[$0] }), known.failure == nil, known.witness != nil {
+        if let known = lastPrimary.flatMap({ links[$0] }), known.failure == nil, known.marker != nil {
             // A Sentinel that hangs must not hold up a primary that works.
             if !isAskingSentinel { loop.spawn { [self] in try? await askSentinel(name) } }
         } else {
@@ -83,12 +86,12 @@ final class RedisDiscovery {
         lastPrimary = try await ask { try await primary(name, accordingTo: $0) }
     }
 
-    private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> Endpoint {
+    private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> HostPort {
         let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
         guard let host = reply[0].text, let port = reply[1].int else {
             throw Uninformed("Sentinel knows no primary named \(name); check store.sentinel")
         }
-        return Endpoint(host: host, port: port)
+        return HostPort(host: host, port: port)
     }
 
     private func directShards(_ contact: RedisLink) async throws -> [Shard] {
@@ -96,12 +99,12 @@ final class RedisDiscovery {
             isCluster = try await RedisInfo(contact.call(RedisCommand("INFO", "cluster")))["cluster_enabled"] == "1"
         }
         guard isCluster == true else { return [Shard(link: contact, slots: [Shard.allSlots])] }
-        var slots: [Endpoint: [ClosedRange<Int>]] = [:]
-        var members: [Endpoint] = []
+        var slots: [HostPort: [ClosedRange<Int>]] = [:]
+        var members: [HostPort] = []
         for range in try await contact.call(RedisCommand("CLUSTER", "SLOTS")).checked().items {
             // A node that does not know its own address gives an empty one.
             let nodes = range.items.dropFirst(2).map { node in
-                Endpoint(
+                HostPort(
                     host: node[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? contact.endpoint.host,
                     port: node[1].int ?? 0)
             }
@@ -123,13 +126,13 @@ final class RedisDiscovery {
         return shards
     }
 
-    private func link(to endpoint: Endpoint, isSentinel: Bool = false) async throws -> RedisLink {
+    private func link(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
         if let open = links[endpoint], open.failure == nil { return open }
         let connection: Connection
         do {
             connection = try await Connection.open(
                 endpoint, tls: tls, on: loop, until: loop.now + RedisLink.timeout)
-        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)", isOverload: loop.isSwamped) }
+        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)", isOverload: loop.isOverloaded) }
         let link = RedisLink(connection, to: endpoint)
         do {
             if let password = isSentinel ? settings.sentinelPassword : settings.password {

@@ -1,10 +1,10 @@
+import Net
 import Primitives
-import Transport
 
 /// One loop's pipelined connection to one node. Commands of a turn leave in one write.
 final class RedisLink {
     /// What proves that the node has lost no key since it was last looked at.
-    struct Witness {
+    struct EpochMarker {
         let key: String
         let value: Bytes
         /// The node's count of evicted keys, when it is set up to evict.
@@ -15,8 +15,8 @@ final class RedisLink {
     static let timeout: TimeSpan = .seconds(1)
     static let maximumPending: Int = 50000
 
-    let endpoint: Endpoint
-    var witness: Witness?
+    let endpoint: HostPort
+    var marker: EpochMarker?
     private(set) var failure: StoreUnavailable?
     private(set) var hasTimedOut: Bool = false
 
@@ -24,51 +24,51 @@ final class RedisLink {
     private var pending: [Pending?] = []
     private var answered: Int = 0
     private var isFlushScheduled: Bool = false
-    private var unwitnessed: [Pending] = []
+    private var awaitingMarker: [Pending] = []
 
     private final class Pending {
-        let done: Signal
+        let done: Waiter
         var reply: RedisReply?
-        var awaitsWitness: Bool = false
-        var isWitnessed: Bool = true
-        /// For a command that checks the witness: what it must find, and the commands that wait on it.
+        var awaitsMarker: Bool = false
+        var isMarkerIntact: Bool = true
+        /// For a command that checks the marker: what it must find, and the commands that wait on it.
         var check: (holds: (RedisReply) -> Bool, covered: [Pending], isLast: Bool)?
 
-        init(on loop: EventLoop) { done = Signal(on: loop) }
+        init(on loop: EventLoop) { done = Waiter(on: loop) }
     }
 
-    init(_ connection: Connection, to endpoint: Endpoint) {
-        (self.connection, self.endpoint) = (connection, endpoint)
+    init(_ connection: Connection, to endpoint: HostPort) {
+        self.connection = connection
+        self.endpoint = endpoint
         connection.loop.spawn { [self] in await readReplies() }
     }
 
-    func call(_ command: RedisCommand) async throws -> RedisReply { try await call(command, witnessed: false).reply }
+    func call(_ command: RedisCommand) async throws -> RedisReply { try await call(command, epochChecked: false).reply }
 
-    /// With `witnessed`, the witness is read after the command in the same pipeline, once for the whole turn.
+    /// With `epochChecked`, the marker is read after the command in the same pipeline, once for the whole turn.
     /// If it is intact then, no flush or eviction came before the command.
     func call(
-        _ command: RedisCommand, witnessed: Bool, asking: Bool = false
-    ) async throws -> (reply: RedisReply, isWitnessed: Bool) {
+        _ command: RedisCommand, epochChecked: Bool, asking: Bool = false
+    ) async throws -> (reply: RedisReply, isMarkerIntact: Bool) {
         if let failure { throw failure }
         guard pending.count - answered < Self.maximumPending else {
             throw StoreUnavailable("too many commands await Redis", isOverload: true)
         }
         if asking { _ = enqueue(RedisCommand("ASKING")) }
         let entry = enqueue(command)
-        if witnessed {
-            entry.awaitsWitness = true
-            unwitnessed.append(entry)
+        if epochChecked {
+            entry.awaitsMarker = true
+            awaitingMarker.append(entry)
         }
         // On a busy loop an answer may arrive in time, and be read only after the deadline.
-        if await !entry.done.wait(until: connection.loop.now + Self.timeout), entry.reply == nil || entry.awaitsWitness
-        {
-            // A swamped loop may have left the answer unread, which says nothing about Redis.
-            let isOverload = connection.loop.isSwamped
+        if await !entry.done.wait(until: connection.loop.now + Self.timeout), entry.reply == nil || entry.awaitsMarker {
+            // An overloaded loop may have left the answer unread, which says nothing about Redis.
+            let isOverload = connection.loop.isOverloaded
             if failure == nil { hasTimedOut = !isOverload }
             close(because: "no answer within \(Self.timeout)", isOverload: isOverload)
         }
-        guard let reply = entry.reply, !entry.awaitsWitness else { throw failure ?? StoreUnavailable("Redis is gone") }
-        return (reply, entry.isWitnessed)
+        guard let reply = entry.reply, !entry.awaitsMarker else { throw failure ?? StoreUnavailable("Redis is gone") }
+        return (reply, entry.isMarkerIntact)
     }
 
     private func enqueue(_ command: RedisCommand) -> Pending {
@@ -83,16 +83,19 @@ final class RedisLink {
     }
 
     private func flush() {
-        defer { (isFlushScheduled, unwitnessed) = (false, []) }
+        defer {
+            isFlushScheduled = false
+            awaitingMarker = []
+        }
         guard failure == nil else { return }
-        if !unwitnessed.isEmpty {
-            guard let witness else { return close(because: "it has no witness") }
-            if let count = witness.evictions {
+        if !awaitingMarker.isEmpty {
+            guard let marker else { return close(because: "it has no marker") }
+            if let count = marker.evictions {
                 enqueue(RedisCommand("INFO", "stats")).check = (
-                    { (try? RedisInfo($0))?["evicted_keys"] == count }, unwitnessed, false
+                    { (try? RedisInfo($0))?["evicted_keys"] == count }, awaitingMarker, false
                 )
             }
-            enqueue(RedisCommand("GET", witness.key)).check = ({ $0.bytes == witness.value }, unwitnessed, true)
+            enqueue(RedisCommand("GET", marker.key)).check = ({ $0.bytes == marker.value }, awaitingMarker, true)
         }
         connection.send()
     }
@@ -119,12 +122,12 @@ final class RedisLink {
             answered = 0
         }
         entry.reply = reply
-        if !entry.awaitsWitness { entry.done.fire() }
+        if !entry.awaitsMarker { entry.done.fire() }
         guard let check = entry.check else { return }
         let holds = check.holds(reply)
         for covered in check.covered {
-            covered.isWitnessed = covered.isWitnessed && holds
-            covered.awaitsWitness = !check.isLast
+            covered.isMarkerIntact = covered.isMarkerIntact && holds
+            covered.awaitsMarker = !check.isLast
             if check.isLast { covered.done.fire() }
         }
     }
@@ -138,6 +141,7 @@ final class RedisLink {
             entry.done.fire()
             for covered in entry.check?.covered ?? [] { covered.done.fire() }
         }
-        (pending, answered) = ([], 0)
+        pending = []
+        answered = 0
     }
 }

@@ -7,7 +7,10 @@ struct RedisScript {
     private let source: String
     private let digest: String
 
-    private init(_ source: String) { (self.source, digest) = (source, source.sha1.hex) }
+    private init(_ source: String) {
+        self.source = source
+        digest = source.sha1.hex
+    }
 
     /// With `loading`, the text is sent, which also leaves the script on the node for next time.
     func command(_ key: String, _ arguments: [Bytes], loading: Bool) -> RedisCommand {
@@ -17,7 +20,7 @@ struct RedisScript {
     }
 
     /// Takes the node's identity, a random text, the time, and whether the store is new.
-    static let witness: RedisScript = RedisScript(
+    static let marker: RedisScript = RedisScript(
         """
         local old = redis.call('GET', KEYS[1])
         if old and string.sub(old, 1, #ARGV[1] + 1) == ARGV[1] .. ' ' then return old end
@@ -91,7 +94,7 @@ struct RedisScript {
         """)
 
     /// Takes the old value, the new one and the lifetime. Each value follows a `=`; an empty text means absent.
-    static let swapValue: RedisScript = RedisScript(
+    static let compareAndSwap: RedisScript = RedisScript(
         """
         local old = redis.call('GET', KEYS[1])
         if (old and '=' .. old or '') ~= ARGV[1] then return 0 end
@@ -101,7 +104,7 @@ struct RedisScript {
         """)
 
     /// Takes the limit and the lifetime.
-    static let countUp: RedisScript = RedisScript(
+    static let increment: RedisScript = RedisScript(
         """
         if tonumber(redis.call('GET', KEYS[1]) or '0') >= tonumber(ARGV[1]) then return false end
         local count = redis.call('INCR', KEYS[1])
@@ -111,7 +114,7 @@ struct RedisScript {
 
     /// Takes the time, the period and the gap between admissions, in microseconds. The value is the time at which
     /// the allowance is whole again. Gives the wait in microseconds.
-    static let pace: RedisScript = RedisScript(
+    static let rateLimit: RedisScript = RedisScript(
         """
         local now, period = tonumber(ARGV[1]), tonumber(ARGV[2])
         local whole = math.max(tonumber(redis.call('GET', KEYS[1]) or '0'), now) + tonumber(ARGV[3])

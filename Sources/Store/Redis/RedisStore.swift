@@ -1,5 +1,5 @@
+import Net
 import Primitives
-import Transport
 
 /// The store that replicas share, on Redis or Valkey: alone, behind Sentinel or as a Cluster. One for each loop.
 package final class RedisStore: Store {
@@ -8,9 +8,9 @@ package final class RedisStore: Store {
     private let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
-        (client, prefix, self.clock) = (
-            RedisClient(settings, tls: tls, on: loop, clock: clock), settings.keyPrefix, clock
-        )
+        client = RedisClient(settings, tls: tls, on: loop, clock: clock)
+        prefix = settings.keyPrefix
+        self.clock = clock
     }
 
     package var knownEpoch: Epoch? { client.view?.epoch }
@@ -21,7 +21,8 @@ package final class RedisStore: Store {
     package func warnings() async throws -> [String] {
         var found: [String] = []
         for link in try await client.usableView().shards.map(\.link) {
-            let (info, node) = (try await RedisInfo(link.call(RedisCommand("INFO"))), "Redis at \(link.endpoint)")
+            let info = try await RedisInfo(link.call(RedisCommand("INFO")))
+            let node = "Redis at \(link.endpoint)"
             if !["noeviction", ""].contains(info["maxmemory_policy"]) {
                 found.append(
                     "\(node) evicts keys (\(info["maxmemory_policy"])), which loses installs and ends every token; "
@@ -37,11 +38,12 @@ package final class RedisStore: Store {
     // MARK: Single use
 
     package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
-        let (key, expiry) = (prefix + "c:" + name, clock() + ttl)
+        let key = prefix + "c:" + name
+        let expiry = clock() + ttl
         var written: Epoch?
         // If this very write reveals a new epoch, the challenge is written again for that one.
         for _ in 0..<2 {
-            let current = try await client.run(on: key, witnessed: true) { epoch, _ in
+            let current = try await client.run(on: key, epochChecked: true) { epoch, _ in
                 written = epoch
                 return RedisCommand("SET", key, "\(epoch.id) \(expiry.milliseconds)", "PX", ttl.argument)
             }
@@ -51,7 +53,7 @@ package final class RedisStore: Store {
 
     package func consumeChallenge(_ name: String) async throws -> Bool {
         let key = prefix + "c:" + name
-        let (reply, epoch) = try await client.run(on: key, witnessed: true) { _, _ in RedisCommand("GETDEL", key) }
+        let (reply, epoch) = try await client.run(on: key, epochChecked: true) { _, _ in RedisCommand("GETDEL", key) }
         guard let (issuedIn, expiry) = reply.text?.cut(at: " ") else { return false }
         return issuedIn == epoch.id && Int(expiry) ?? 0 > clock().milliseconds
     }
@@ -59,7 +61,7 @@ package final class RedisStore: Store {
     package func spendProof(_ name: String, in expected: String?, ttl: TimeSpan) async throws -> ProofOutcome {
         let key = prefix + "p:" + name
         var sentIn: String?
-        let (reply, epoch) = try await client.run(on: key, witnessed: true) { epoch, _ in
+        let (reply, epoch) = try await client.run(on: key, epochChecked: true) { epoch, _ in
             sentIn = epoch.id
             return RedisCommand("SET", key, "1", "NX", "PX", ttl.argument)
         }
@@ -148,20 +150,22 @@ package final class RedisStore: Store {
         try await client.run("GET", on: prefix + "v:" + name).bytes
     }
 
-    package func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
+    package func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
-        return try await client.run(.swapValue, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument).int
+        return try await client.run(.compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument)
+            .int
             == 1
     }
 
-    package func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
-        try await client.run(.countUp, on: prefix + "v:" + name, witnessed: true, String(limit), ttl.argument).int
+    package func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
+        try await client.run(.increment, on: prefix + "v:" + name, epochChecked: true, String(limit), ttl.argument).int
     }
 
-    package func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
+    package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
         let span = period.milliseconds * 1000
         let wait = try await client.run(
-            .pace, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span), String(span / count)
+            .rateLimit, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span),
+            String(span / count)
         ).int
         return wait == 0 ? nil : .milliseconds(((wait ?? span) + 999) / 1000)
     }
@@ -180,13 +184,13 @@ package final class RedisStore: Store {
     }
 
     /// The cursor is the shard's number and Redis's own cursor.
-    package func scan(_ shelf: Shelf, prefix start: String, after cursor: String?) async throws -> (
+    package func scan(_ keyspace: Keyspace, prefix start: String, after cursor: String?) async throws -> (
         names: [String], cursor: String?
     ) {
         let shards = try await client.usableView().shards
         let (number, position) = cursor?.cut(at: ":") ?? ("0", "0")
         guard let index = Int(number), shards.indices.contains(index), UInt64(position) != nil else { return ([], nil) }
-        let lead = prefix + (shelf == .installs ? "i:" : "v:")
+        let lead = prefix + (keyspace == .installs ? "i:" : "v:")
         let page = try await shards[index].link.call(
             RedisCommand("SCAN", position, "MATCH", lead + start + "*", "COUNT", "1000")
         ).checked()

@@ -2,9 +2,9 @@ import Primitives
 
 /// The primaries as one loop last saw them, and the epoch that they stand for.
 ///
-/// Each primary holds a witness key, rewritten whenever the node's run id, replication id or count of evictions
-/// has changed, and gone after a flush. The epoch is a hash of all witnesses. A command runs only on a connection
-/// whose witness went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
+/// Each primary holds a marker key, rewritten whenever the node's run id, replication id or count of evictions
+/// has changed, and gone after a flush. The epoch is a hash of all markers. A command runs only on a connection
+/// whose marker went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
 struct RedisView {
     let shards: [Shard]
     let epoch: Epoch
@@ -18,18 +18,18 @@ struct RedisView {
 
         // A lone server with no format key is new or flushed, and has no count that could have gone back.
         let isNew = format == .null && shards.count == 1
-        var witnesses: [RedisLink.Witness] = []
+        var markers: [RedisLink.EpochMarker] = []
         for shard in shards {
-            witnesses.append(try await Self.witness(of: shard, prefix: prefix, isNew: isNew, now: clock()))
+            markers.append(try await Self.marker(of: shard, prefix: prefix, isNew: isNew, now: clock()))
         }
         if format == .null { _ = try await formatLink.call(RedisCommand("SET", formatKey, String(storeFormat), "NX")) }
 
-        let values = witnesses.map(\.value.text).sorted()
+        let values = markers.map(\.value.text).sorted()
         epoch = Epoch(
             id: values.joined(separator: "\n").sha256.prefix(9).base64URL,
             lostAt: Timestamp(milliseconds: values.compactMap { $0.pieces(" ").last.flatMap { Int($0) } }.max() ?? 0))
         // No wait lies between this and the caller's use of the view, so the two change together.
-        for (shard, witness) in zip(shards, witnesses) { shard.link.witness = witness }
+        for (shard, marker) in zip(shards, markers) { shard.link.marker = marker }
     }
 
     var isBroken: Bool { shards.contains { $0.link.failure != nil } }
@@ -41,8 +41,8 @@ struct RedisView {
         return (shards.first { $0.serves(slot) } ?? shards[0]).link
     }
 
-    private static func witness(of shard: Shard, prefix: String, isNew: Bool, now: Timestamp) async throws
-        -> RedisLink.Witness
+    private static func marker(of shard: Shard, prefix: String, isNew: Bool, now: Timestamp) async throws
+        -> RedisLink.EpochMarker
     {
         let info = try await RedisInfo(shard.link.call(RedisCommand("INFO")))
         guard info["role"] == "master" else {
@@ -55,14 +55,14 @@ struct RedisView {
             throw StoreUnavailable("Redis \(info["redis_version"]) is too old; use 6.2 or later")
         }
         let identity = [info["run_id"], info["master_replid"], info["evicted_keys"]].joined(separator: "/")
-        // The first tag that the node serves, so that moving other slots leaves the witness where it is.
+        // The first tag that the node serves, so that moving other slots leaves the marker where it is.
         for tag in (0..<200_000).lazy.filter({ shard.serves(Shard.slot(of: String($0))) }).prefix(4) {
             let key = "\(prefix)witness:{\(tag)}"
             let arguments = [identity, Bytes.random(9).base64URL, String(now.milliseconds), isNew ? "1" : "0"].map(
                 \.bytes)
-            let reply = try await shard.link.call(RedisScript.witness.command(key, arguments, loading: true))
+            let reply = try await shard.link.call(RedisScript.marker.command(key, arguments, loading: true))
             if case .error(let message) = reply, message.hasPrefix("ASK ") { continue }
-            return RedisLink.Witness(
+            return RedisLink.EpochMarker(
                 key: key, value: try reply.checked().bytes ?? [], evictions: info.mayEvict ? info["evicted_keys"] : nil)
         }
         throw StoreUnavailable("Redis at \(shard.link.endpoint) is giving all its slots away")

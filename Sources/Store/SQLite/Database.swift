@@ -65,7 +65,8 @@ final class Database: @unchecked Sendable {
     func close() {
         for statement in statements.values { sqlite3_finalize(statement) }
         sqlite3_close(handle)
-        (statements, handle) = ([:], nil)
+        statements = [:]
+        handle = nil
     }
 
     /// Before SQLite 3.51.3, one process's commit can be lost during another's checkpoint, which SQLite's own locks

@@ -1,6 +1,6 @@
+import Net
 import Primitives
 import Synchronization
-import Transport
 
 /// Runs operations on the database's own thread. All that gathered during one commit share the next transaction.
 final class GroupCommitter: Sendable {

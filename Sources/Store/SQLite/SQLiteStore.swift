@@ -33,7 +33,8 @@ package final class SQLiteStore: Store, Sendable {
         let database = try Database(path: path, creating: true)
         current = try database.inWritersTurn { try database.prepare(startingEpoch: held != nil) }
         try database.execute("PRAGMA synchronous = NORMAL")
-        (committer, self.clock) = (try GroupCommitter(database, clock: clock), clock)
+        committer = try GroupCommitter(database, clock: clock)
+        self.clock = clock
         lock = Mutex(held)
     }
 
@@ -91,7 +92,8 @@ package final class SQLiteStore: Store, Sendable {
                 (highest: $0.int(0) ?? 0, gaps: $0.bytes(1).text.pieces(",").compactMap { Int($0) })
             }
             guard let (highest, gaps) = found.first else { return .unknownInstall }
-            let (value, top) = (Int(value), max(Int(value), highest))
+            let value = Int(value)
+            let top = max(value, highest)
             guard value > highest || gaps.contains(value) && value > top - window else {
                 try db.change("UPDATE installs SET faults = faults + 1 WHERE id = ?", id)
                 return .stale(highest: UInt32(clamping: highest))
@@ -120,7 +122,8 @@ package final class SQLiteStore: Store, Sendable {
 
     package func addInstall(_ record: InstallRecord, ttl: TimeSpan) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
-            let (id, counter) = (record.install.id, Int(record.counter))
+            let id = record.install.id
+            let counter = Int(record.counter)
             let isKnown = try db.change(
                 """
                 UPDATE installs SET gaps = iif(?3 > 0, '', gaps), counter = max(counter, ?3),
@@ -178,7 +181,7 @@ package final class SQLiteStore: Store, Sendable {
         try await perform(.read) { db, now in try db.entry("v:" + name, at: now)?.value }
     }
 
-    package func swapValue(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
+    package func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
             guard try db.entry("v:" + name, at: now)?.value == old else { return false }
             if let new {
@@ -190,7 +193,7 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func countUp(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
+    package func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
         try await perform(.durableWrite) { db, now in
             let entry = try db.entry("v:" + name, at: now)
             let count = entry?.value.slice.decimal ?? 0
@@ -200,10 +203,11 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func pace(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
+    package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
         try await perform(.write) { db, now in
             // In microseconds: the time at which the allowance will be whole again.
-            let (present, span) = (now.milliseconds * 1000, period.milliseconds * 1000)
+            let present = now.milliseconds * 1000
+            let span = period.milliseconds * 1000
             let whole = max(try db.entry("r:" + name, at: now)?.value.slice.decimal ?? 0, present) + span / count
             guard whole - span <= present else { return .milliseconds((whole - span - present + 999) / 1000) }
             try db.put("r:" + name, String(whole).bytes, until: now + period + .seconds(1))
@@ -229,11 +233,11 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func scan(_ shelf: Shelf, prefix: String, after cursor: String?) async throws -> (
+    package func scan(_ keyspace: Keyspace, prefix: String, after cursor: String?) async throws -> (
         names: [String], cursor: String?
     ) {
         let (lead, sql) =
-            switch shelf {
+            switch keyspace {
             case .installs:
                 ("", "SELECT id FROM installs WHERE id > ?1 AND id < ?2 AND (expires > ?3 OR revoked NOTNULL)")
             case .values: ("v:", "SELECT name FROM entries WHERE name > ?1 AND name < ?2 AND expires > ?3")

@@ -9,7 +9,9 @@ struct Command: Sendable {
         let help: String
 
         init(_ name: String, _ value: String? = nil, _ help: String) {
-            (self.name, self.value, self.help) = (name, value, help)
+            self.name = name
+            self.value = value
+            self.help = help
         }
 
         var usage: String { "--" + name + (value.map { " " + $0 } ?? "") }
@@ -117,6 +119,6 @@ struct Arguments: Sendable {
         }
     }
 
-    func endpoint(_ name: String) throws -> Endpoint? { try parsed(name, "an address and a port") { Endpoint($0) } }
-    func url(_ name: String) throws -> WebAddress? { try parsed(name, "an http or https URL") { WebAddress($0) } }
+    func endpoint(_ name: String) throws -> HostPort? { try parsed(name, "an address and a port") { HostPort($0) } }
+    func url(_ name: String) throws -> HTTPURL? { try parsed(name, "an http or https URL") { HTTPURL($0) } }
 }

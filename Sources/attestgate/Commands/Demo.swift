@@ -1,33 +1,37 @@
 import Gateway
+import HTTP
+import Net
 import Policy
 import Primitives
 import Simulator
-import Transport
 
 extension Command {
     static let demo: Command = Command(
         name: "demo", summary: "Show a gateway, a sample API and simulated phones; needs no account, server or file",
         options: [Option("keep", nil, "Leave it running, with an hour of mixed traffic for the dashboard")]
     ) { arguments in
-        let (simulation, loop) = (try Simulation(), try EventLoop())
+        let simulation = try Simulation()
+        let loop = try EventLoop()
         let directory = (environmentVariable("TMPDIR") ?? "/tmp") + "/attestgate-demo-" + Bytes.random(6).hex
         defer {
             let store = ["", "-wal", "-shm", ".lock"].map { "attestgate.db" + $0 }
             for name in simulation.fileNames + store + ["policy.yaml", ""] { File.remove("\(directory)/\(name)") }
         }
-        let (mock, arrivals) = (MockVendors(simulation), Budget())
+        let mock = MockVendors(simulation)
+        let arrivals = ConcurrencyLimit()
         let vendors = "http://\(try await mock.serve(on: loop).endpoint)"
-        let api = try await SampleAPI.serve(on: loop) { _, _ in _ = arrivals.take(limit: .max) }
+        let api = try await SampleAPI.serve(on: loop) { _, _ in _ = arrivals.acquire(limit: .max) }
         try simulation.save(to: directory, vendors: vendors)
         let apps = simulation.policy(vendors: vendors, apple: [Simulation.fraudMetricSetting])
-        let (live, path) = (demoPolicy(api: api.endpoint, searchTier: "low") + apps, directory + "/policy.yaml")
+        let live = demoPolicy(api: api.endpoint, searchTier: "low") + apps
+        let path = directory + "/policy.yaml"
         try File.create(path, live)
         let candidate = try Policy(
             yaml: (demoPolicy(api: api.endpoint, searchTier: "standard") + apps).bytes, path: path
         ) { _ in nil }
         let configuration = try Configuration(Policy(path: path), candidate: candidate, makingKey: false)
         let gateway = try await GatewayServer(configuration, loops: [EventLoop()], log: Log { _ in })
-        let client = try await HTTPClient(WebAddress(endpoint: gateway.endpoint), on: loop)
+        let client = try await HTTPClient(HTTPURL(endpoint: gateway.endpoint), on: loop)
 
         say(
             "A gateway is at http://\(gateway.endpoint), in front of a sample API. The phones are simulated, under test roots.\n"
@@ -46,7 +50,7 @@ extension Command {
         if !isRight { throw Failed() }
     }
 
-    private static func demoPolicy(api: Endpoint, searchTier: String) -> String {
+    private static func demoPolicy(api: HostPort, searchTier: String) -> String {
         """
         listen: 127.0.0.1:0
         admin: 127.0.0.1:0

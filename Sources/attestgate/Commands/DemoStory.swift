@@ -1,20 +1,19 @@
+import HTTP
+import Net
 import Primitives
 import Simulator
-import Transport
 
 /// Honest phones and five attacks, each held against the outcome that it should meet.
 struct DemoStory {
     let simulation: Simulation
     let client: HTTPClient
     /// Counts the requests that reach the API.
-    let arrivals: Budget
+    let arrivals: ConcurrencyLimit
 
     func tell() async throws -> Bool {
         let order = Request("POST", "/orders", body: "{\"item\":7,\"price\":499}".bytes)
-        let (iPhone, android) = (
-            SimulatedApp(try SimulatedIPhone(simulation), client),
-            SimulatedApp(try SimulatedAndroid(simulation), client)
-        )
+        let iPhone = SimulatedApp(try SimulatedIPhone(simulation), client)
+        let android = SimulatedApp(try SimulatedAndroid(simulation), client)
         var captured = order
         var results: [Bool] = []
 
@@ -63,7 +62,8 @@ struct DemoStory {
     }
 
     private func step(_ title: String, expecting expected: String, _ act: () async throws -> Response) async -> Bool {
-        var (outcome, shown) = ("", "")
+        var outcome = ""
+        var shown = ""
         do {
             let response = try await act()
             let seen = response.json["headers"]
@@ -88,7 +88,10 @@ struct DemoTraffic {
     private let loop: EventLoop
 
     init(_ simulation: Simulation, client: HTTPClient, mock: MockVendors, on loop: EventLoop) {
-        (self.simulation, self.client, self.mock, self.loop) = (simulation, client, mock, loop)
+        self.simulation = simulation
+        self.client = client
+        self.mock = mock
+        self.loop = loop
     }
 
     func run(for duration: TimeSpan) async throws {
@@ -123,7 +126,8 @@ struct DemoTraffic {
             return android
         }
         let iPhone = try SimulatedIPhone(simulation)
-        (iPhone.bundleVersion, iPhone.category) = (String(version), number % 26 == 0 ? 5 : number % 14 == 0 ? 2 : 4)
+        iPhone.bundleVersion = String(version)
+        iPhone.category = number % 26 == 0 ? 5 : number % 14 == 0 ? 2 : 4
         mock.with { [keyID = iPhone.keyID] in
             $0.riskMetrics[keyID] = number == 2 ? 37 : [1, 1, 1, 2, 1, 3, 2, 1, 1, 5, 1][number % 11]
         }

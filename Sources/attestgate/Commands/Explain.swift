@@ -1,7 +1,8 @@
 import Gateway
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 extension Command {
     static let explain: Command = Command(
@@ -11,7 +12,8 @@ extension Command {
             Option("install", "ID", "Also say whether this install would pass, and what cost it its tier"),
         ]
     ) { arguments in
-        let (policy, url) = (try Policy(path: arguments.required("policy")), WebAddress(arguments.operands[1]))
+        let policy = try Policy(path: arguments.required("policy"))
+        let url = HTTPURL(arguments.operands[1])
         var request = RequestHead(
             method: arguments.operands[0].uppercased(), target: (url?.target ?? arguments.operands[1]).slice)
         guard request.target.isOriginForm else { throw UsageError("PATH must start with /") }
@@ -36,12 +38,12 @@ extension Command {
         for missed in story["missed_tiers"].array ?? [] {
             say("  Not \(missed["tier"].plain): \(missed["why"].plain.printable)")
         }
-        let answer = prospect(of: story, under: route.demands, tiers: policy.tiers)
+        let answer = prospect(of: story, under: route.requirements, tiers: policy.tiers)
         say(answer.map { "Enforcing this route refuses it with \($0.rawValue)." } ?? "It passes this route.")
     }
 
     private static func demands(of route: Route, in policy: Policy) -> [[String]] {
-        let demands = route.demands
+        let demands = route.requirements
         let carries: [ProofLevel: String] = [
             .none: "nothing is checked", .token: "the token alone", .dpop: "the token and a single-use proof",
             .signed: "the token and a single-use proof over the target, Authorization and body",
@@ -71,7 +73,7 @@ extension Command {
     }
 
     /// The refusal that a well-formed request by this install would meet.
-    private static func prospect(of story: JSON, under demands: Route.Demands, tiers: Tiers) -> RefusalCode? {
+    private static func prospect(of story: JSON, under demands: Route.Requirements, tiers: Tiers) -> RefusalCode? {
         let tier = story["tier"].plain
         if demands.proof == .none { return nil }
         if story["revoked_at"] != .null { return .installRevoked }

@@ -15,7 +15,8 @@ extension Command {
                 Option("client-data-hash", "BASE64", "What the app passed to attestKey"), at, .json,
             ]
         ) { arguments in
-            let (appID, now) = (try arguments.required("app-id"), try arguments.time("at") ?? .now)
+            let appID = try arguments.required("app-id")
+            let now = try arguments.time("at") ?? .now
             guard let hash = try arguments.required("client-data-hash").base64Decoded else {
                 throw UsageError("--client-data-hash is not base64")
             }
@@ -31,7 +32,8 @@ extension Command {
             summary: "Verify a PEM chain, leaf first, against Google's roots",
             options: [at, Option("revoked", "FILE", "A saved copy of Google's revocation list"), .json]
         ) { arguments in
-            let (now, text) = (try arguments.time("at") ?? .now, try captured(arguments.operands[0]).text)
+            let now = try arguments.time("at") ?? .now
+            let text = try captured(arguments.operands[0]).text
             let revoked = try arguments["revoked"].map { try RevocationList(json: File.read($0, limit: 16 << 20)) }
             try report(asJSON: arguments.has("json")) {
                 guard let der = try? PEM.blocks("CERTIFICATE", in: text), !der.isEmpty else {
@@ -55,8 +57,13 @@ extension Command {
     }
 
     private static func report(asJSON: Bool, _ verify: () throws -> (Facts, String)) throws {
-        var (facts, detail, refusal): (Facts, String, Refusal?) = (Facts(), "", nil)
-        do { (facts, detail) = try verify() } catch { (refusal, detail) = (Refusal(error), Refusal(error).detail) }
+        var facts: Facts = Facts()
+        var detail: String = ""
+        var refusal: Refusal? = nil
+        do { (facts, detail) = try verify() } catch {
+            refusal = Refusal(error)
+            detail = Refusal(error).detail
+        }
         if asJSON {
             let code = refusal?.code.rawValue.json ?? .null
             say(

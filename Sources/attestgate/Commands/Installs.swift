@@ -1,7 +1,8 @@
 import Gateway
+import HTTP
+import Net
 import Policy
 import Primitives
-import Transport
 
 extension Command {
     static let installs: [Command] = [
@@ -74,14 +75,16 @@ extension Command {
 
     /// Opens the policy's store, beside any running gateway.
     static func withDesk<Value: Sendable>(
-        _ arguments: Arguments, creating: Bool = false, _ work: @escaping @Sendable (InstallDesk) async throws -> Value
+        _ arguments: Arguments, creating: Bool = false,
+        _ work: @escaping @Sendable (InstallService) async throws -> Value
     ) async throws -> Value {
-        let (policy, loop) = (try Policy(path: arguments.required("policy")), try EventLoop())
+        let policy = try Policy(path: arguments.required("policy"))
+        let loop = try EventLoop()
         let source = try StoreSource(policy.store, role: .tool(creating: creating)) { .now }
         return try await loop.run {
             let store = source.store(on: loop) { .now }
             _ = try await store.epoch()
-            let value = try await work(InstallDesk(store: store, policy: policy, on: loop) { .now })
+            let value = try await work(InstallService(store: store, policy: policy, on: loop) { .now })
             await store.close()
             return value
         }
@@ -143,8 +146,13 @@ extension Command {
                 ["production", "development"].contains($0.lowercased()) ? $0 : nil
             } ?? "production")
         let hasBadRows = try await withDesk(arguments, creating: true) { desk in
-            var (reader, progress, rows, isAtEnd) = (ImportReader(), Progress(), [ImportReader.Row](), false)
-            var (new, known, bad) = (0, 0, 0)
+            var reader = ImportReader()
+            var progress = Progress()
+            var rows = [ImportReader.Row]()
+            var isAtEnd = false
+            var new = 0
+            var known = 0
+            var bad = 0
             while !isAtEnd {
                 let bytes = try file.readSome()
                 do { rows += try reader.rows(adding: bytes) } catch { throw OperatorError("\(file.path): \(error)") }

@@ -18,9 +18,8 @@ extension Command {
             Option("expires", "DATE", "When it ends (default in 90 days)"), .json,
         ]
     ) { arguments in
-        let (name, credential) = (
-            arguments.operands.first ?? arguments["name"] ?? "ci", "agd_" + Bytes.random(32).base64URL
-        )
+        let name = arguments.operands.first ?? arguments["name"] ?? "ci"
+        let credential = "agd_" + Bytes.random(32).base64URL
         let expires =
             try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
         guard expires > .now else { throw UsageError("--expires is in the past") }

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Primitives
 import Simulator
-import Transport
 
 extension Command {
     static let load: Command = Command(
@@ -23,10 +24,10 @@ extension Command {
             Option("ca", "FILE", "The authority of an https gateway"), Option("http2", nil, "Use HTTP/2"), .json,
         ]
     ) { arguments in
-        let url = try arguments.url("url") ?? WebAddress(endpoint: Endpoint(host: "127.0.0.1", port: 8080))
-        let (plan, makeDevice, loop) = (
-            try plan(from: arguments, url: url), try devices(from: arguments), try EventLoop()
-        )
+        let url = try arguments.url("url") ?? HTTPURL(endpoint: HostPort(host: "127.0.0.1", port: 8080))
+        let plan = try plan(from: arguments, url: url)
+        let makeDevice = try devices(from: arguments)
+        let loop = try EventLoop()
         let tls = try arguments["ca"].map { try TLSClient(authorityPath: $0, http2: arguments.has("http2")) }
         Listener.raiseDescriptorLimit()
         let client = try await HTTPClient(url, on: loop, tls: tls, http2: arguments.has("http2"))
@@ -40,7 +41,7 @@ extension Command {
             try await run.warmUp()
             complain("Sending \(plan.scenario.rawValue) to \(url.origin) for \(plan.duration).")
             var progress = Progress()
-            let ticker = Repeater(on: loop) {
+            let ticker = PeriodicTask(on: loop) {
                 progress.show(
                     "\(run.report.completed) done, \(run.report.unexpected.values.reduce(0, +)) unexpected, p99 \(run.report.latency(at: 0.99)) ms"
                 )
@@ -55,7 +56,7 @@ extension Command {
         if !report.unexpected.isEmpty || report.completed == 0 { throw Failed() }
     }
 
-    private static func plan(from arguments: Arguments, url: WebAddress) throws -> LoadRun.Plan {
+    private static func plan(from arguments: Arguments, url: HTTPURL) throws -> LoadRun.Plan {
         var plan = LoadRun.Plan()
         plan.scenario = try arguments.choice("scenario") ?? plan.scenario
         plan.rate = try arguments.number("rate", in: 0...1_000_000) ?? plan.rate
@@ -64,7 +65,8 @@ extension Command {
                 TimeSpan($0).flatMap { $0 <= .hours(24) ? $0 : nil }
             }
         }
-        (plan.duration, plan.warmUp) = (try span("duration") ?? plan.duration, try span("warm-up"))
+        plan.duration = try span("duration") ?? plan.duration
+        plan.warmUp = try span("warm-up")
         plan.installs = try arguments.number("installs", in: 1...1_000_000) ?? plan.installs
         plan.connections = try arguments.number("connections", in: 1...20000) ?? plan.connections
         plan.origin = try arguments.url("public-url")?.description ?? url.origin

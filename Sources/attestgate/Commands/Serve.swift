@@ -1,13 +1,15 @@
 import Gateway
+import HTTP
+import Net
 import Primitives
-import Transport
 
 extension Command {
     static let serve: Command = Command(
         name: "serve", summary: "Run the gateway. SIGHUP reloads; SIGTERM drains",
         options: [.policy, Option("candidate", "FILE", "A policy that judges the same traffic and changes nothing")]
     ) { arguments in
-        let (path, candidate) = (try arguments.required("policy"), arguments["candidate"])
+        let path = try arguments.required("policy")
+        let candidate = arguments["candidate"]
         let load = { try Configuration(path: path, candidatePath: candidate, makingKey: true) }
         let configuration = try load()
         Listener.raiseDescriptorLimit()

@@ -1,6 +1,7 @@
+import HTTP
+import Net
 import Primitives
 import Simulator
-import Transport
 
 extension Command {
     private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, debug }
@@ -21,9 +22,10 @@ extension Command {
             name: "simulate vendors", operands: ["DIRECTORY"],
             summary: "Run mock Apple and Google services (default port 9100)", options: [listen]
         ) { arguments in
-            let (mock, loop) = (MockVendors(try Simulation(from: arguments.operands[0])), try EventLoop())
+            let mock = MockVendors(try Simulation(from: arguments.operands[0]))
+            let loop = try EventLoop()
             let server = try await mock.serve(
-                on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9100))
+                on: loop, at: arguments.endpoint("listen") ?? HostPort(host: "127.0.0.1", port: 9100))
             say("Mock Apple and Google are at http://\(server.endpoint)")
             try await untilTerminated(on: loop)
         },
@@ -33,7 +35,7 @@ extension Command {
         ) { arguments in
             let loop = try EventLoop()
             let server = try await SampleAPI.serve(
-                on: loop, at: arguments.endpoint("listen") ?? Endpoint(host: "127.0.0.1", port: 9000))
+                on: loop, at: arguments.endpoint("listen") ?? HostPort(host: "127.0.0.1", port: 9000))
             say("The sample API is at http://\(server.endpoint)")
             try await untilTerminated(on: loop)
         },
@@ -52,7 +54,8 @@ extension Command {
     ]
 
     @Sendable private static func writeSimulation(_ arguments: Arguments) async throws {
-        let (directory, simulation) = (arguments.operands[0], try Simulation())
+        let directory = arguments.operands[0]
+        let simulation = try Simulation()
         guard !File.exists(directory + "/policy.yaml") else {
             throw OperatorError("\(directory) holds a simulation already; name a new directory")
         }
@@ -91,9 +94,8 @@ extension Command {
     }
 
     @Sendable private static func runPhone(_ arguments: Arguments) async throws {
-        let (simulation, kind) = (
-            try Simulation(from: arguments.operands[0]), try arguments.choice("device") ?? DeviceKind.apple
-        )
+        let simulation = try Simulation(from: arguments.operands[0])
+        let kind = try arguments.choice("device") ?? DeviceKind.apple
         let android = try SimulatedAndroid(simulation)
         if kind == .classic { android.tokens = .classic }
         if kind == .rooted { android.root() }
@@ -104,7 +106,7 @@ extension Command {
             case .android, .classic, .rooted: android
             }
         device.defect = try arguments.choice("defect")
-        let url = try arguments.url("url") ?? WebAddress(endpoint: Endpoint(host: "127.0.0.1", port: 8080))
+        let url = try arguments.url("url") ?? HTTPURL(endpoint: HostPort(host: "127.0.0.1", port: 8080))
         let app = SimulatedApp(device, try await HTTPClient(url, on: EventLoop()), origin: url.origin)
         let target = try arguments.parsed("path", "a path that starts with /") { $0.hasPrefix("/") ? $0 : nil }
         let request = Request(

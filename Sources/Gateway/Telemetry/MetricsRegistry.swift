@@ -1,0 +1,51 @@
+import Primitives
+import Synchronization
+
+/// Counts by metric and label values.
+struct MetricsRegistry: Sendable {
+    struct Key: Hashable {
+        let metric: Metric
+        let labels: [String]
+    }
+
+    var counts: [Key: Int] = [:]
+    var histograms: [Key: Histogram] = [:]
+
+    mutating func add(_ metric: Metric, _ labels: [String] = [], _ amount: Int = 1) {
+        counts[Key(metric: metric, labels: labels), default: 0] += amount
+    }
+
+    mutating func merge(_ other: MetricsRegistry) {
+        counts.merge(other.counts, uniquingKeysWith: +)
+        histograms.merge(other.histograms) { $0.adding($1) }
+    }
+}
+
+struct Histogram: Sendable {
+    /// In microseconds.
+    static let bounds: [Int] = [
+        250, 500, 1000, 2500, 5000, 10000, 25000, 50000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000, 10_000_000,
+    ]
+
+    /// One for each bound, and one for all that is longer.
+    private(set) var buckets: [Int] = Array(repeating: 0, count: Histogram.bounds.count + 1)
+    private(set) var sum: Int = 0
+
+    mutating func observe(microseconds: Int) {
+        buckets[Self.bounds.firstIndex { microseconds <= $0 } ?? Self.bounds.count] += 1
+        sum &+= microseconds
+    }
+
+    func adding(_ other: Histogram) -> Histogram {
+        Histogram(buckets: zip(buckets, other.buckets).map(+), sum: sum &+ other.sum)
+    }
+}
+
+/// For what happens too rarely to need a tally on each loop.
+final class SharedMetrics: Sendable {
+    private let tally: Mutex<MetricsRegistry> = Mutex(MetricsRegistry())
+
+    var snapshot: MetricsRegistry { tally.withLock { $0 } }
+
+    func count(_ metric: Metric, _ labels: String...) { tally.withLock { $0.add(metric, labels) } }
+}

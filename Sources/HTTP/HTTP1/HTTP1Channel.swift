@@ -1,0 +1,48 @@
+import Net
+import Primitives
+
+/// What both ends of an HTTP/1.1 connection do with bodies.
+class HTTP1Channel: Channel {
+    final let connection: Connection
+    final var decoder: BodyDecoder = .sized(0)
+    /// Nil until a message is begun.
+    final var writer: MessageWriter?
+    /// How long the peer may refuse to take bytes.
+    final var patience: TimeSpan
+
+    init(_ connection: Connection, patience: TimeSpan) {
+        self.connection = connection
+        self.patience = patience
+    }
+
+    final func poll() throws -> BodyPart? {
+        if decoder.isDone { return .end(trailers: nil) }
+        let isAtEnd = decoder.endsWithConnection && connection.hasEndedCleanly
+        return try decoder.next(from: &connection.input, isAtEnd: isAtEnd)
+    }
+
+    final func awaitBody(until deadline: Deadline) async throws -> Bool {
+        try await connection.awaitInput(until: deadline)
+    }
+
+    final func write(_ bytes: ByteSlice) {
+        guard var next = writer else { return }
+        next.write(bytes, into: &connection.output)
+        writer = next
+    }
+
+    final func end(trailers: Headers?) {
+        guard var next = writer else { return }
+        next.end(trailers: trailers, into: &connection.output)
+        writer = next
+        if next.endsWithConnection { connection.shutDown() }
+    }
+
+    final func flush() async throws { try await connection.flush(patience: patience) }
+    final func flushSoon() -> Bool { connection.sendSoon() }
+
+    final func abort() {
+        connection.send()
+        connection.close(reset: writer?.endsWithConnection == true && writer?.hasEnded == false)
+    }
+}

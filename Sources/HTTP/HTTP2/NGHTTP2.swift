@@ -1,0 +1,241 @@
+import CNghttp2
+import Primitives
+
+/// What nghttp2 reports while it reads and writes frames.
+protocol NGHTTP2Delegate: AnyObject {
+    /// Returns false to end the connection.
+    func frameBegan(_ type: NGHTTP2.FrameType) -> Bool
+    func headersBegan(on stream: Int32)
+    /// Returns false to end the connection.
+    func header(name: Span<UInt8>, value: Span<UInt8>) -> Bool
+    func headersEnded(on stream: Int32, endsStream: Bool)
+    func data(_ bytes: UnsafeRawBufferPointer, on stream: Int32)
+    func dataEnded(on stream: Int32)
+    /// This side has sent its last frame on the stream.
+    func sentEnd(on stream: Int32)
+    func closed(_ stream: Int32, code: UInt32)
+    /// Up to `limit` bytes to send; nil when there are none yet.
+    func outgoing(on stream: Int32, limit: Int) -> (bytes: ByteSlice, isLast: Bool, trailers: Headers?)?
+}
+
+/// An nghttp2 session behind a safe surface. It validates messages, and never touches a socket.
+final class NGHTTP2 {
+    enum FrameType { case reset, headers, continuation, other }
+
+    enum Code: UInt32 {
+        case none = 0
+        case internalError = 2
+        case refusedStream = 7
+        case cancel = 8
+        case enhanceYourCalm = 11
+    }
+
+    static let streamWindow: Int = 128 << 10
+
+    /// A peer that provokes answers and reads none would otherwise queue them without end.
+    static let maximumQueuedFrames: Int = 10000
+
+    private var session: OpaquePointer?
+
+    /// `delegate` must outlive this object.
+    init(delegate: any NGHTTP2Delegate, isServer: Bool, maximumStreams: Int, maximumHeadSize: Int) {
+        self.delegate = delegate
+        var option: OpaquePointer?
+        nghttp2_option_new(&option)
+        defer { nghttp2_option_del(option) }
+        // A stream's window opens only as its body is read, which is what carries back-pressure to the sender.
+        nghttp2_option_set_no_auto_window_update(option, 1)
+        nghttp2_option_set_no_closed_streams(option, 1)
+        nghttp2_option_set_max_send_header_block_length(option, 256 << 10)
+        let make = isServer ? nghttp2_session_server_new2 : nghttp2_session_client_new2
+        _ = make(&session, Self.callbacks, Unmanaged.passUnretained(self).toOpaque(), option)
+        let settings = [
+            isServer ? (NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, maximumStreams) : (NGHTTP2_SETTINGS_ENABLE_PUSH, 0),
+            (NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, Self.streamWindow),
+            (NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, maximumHeadSize),
+        ].map { nghttp2_settings_entry(settings_id: Int32($0.rawValue), value: UInt32($1)) }
+        nghttp2_submit_settings(session, 0, settings, settings.count)
+        nghttp2_session_set_local_window_size(session, 0, 0, 1 << 20)
+    }
+
+    deinit { nghttp2_session_del(session) }
+
+    private unowned let delegate: any NGHTTP2Delegate
+
+    var isAlive: Bool { nghttp2_session_want_read(session) != 0 || nghttp2_session_want_write(session) != 0 }
+    var acceptsRequests: Bool { nghttp2_session_check_request_allowed(session) != 0 }
+    var peerStreamLimit: Int {
+        Int(nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
+    }
+
+    /// False when the peer broke the protocol past repair.
+    func receive(_ bytes: ByteSlice) -> Bool {
+        bytes.withUnsafeBufferPointer { nghttp2_session_mem_recv(session, $0.baseAddress, $0.count) } >= 0
+            && nghttp2_session_get_outbound_queue_size(session) <= Self.maximumQueuedFrames
+    }
+
+    /// Appends the next frame, if one is ready.
+    func produce(into out: inout Bytes) -> Bool {
+        var data: UnsafePointer<UInt8>?
+        let count = nghttp2_session_mem_send(session, &data)
+        if count > 0 { out.append(contentsOf: UnsafeBufferPointer(start: data, count: count)) }
+        return count > 0
+    }
+
+    /// The new stream's number, or a negative one.
+    func request(_ fields: Fields, hasBody: Bool) -> Int32 {
+        fields.withList { list, count in
+            Self.withProvider(hasBody) { nghttp2_submit_request(session, nil, list, count, $0, nil) }
+        }
+    }
+
+    func respond(_ fields: Fields, on stream: Int32, hasBody: Bool) {
+        _ = fields.withList { list, count in
+            Self.withProvider(hasBody) { nghttp2_submit_response(session, stream, list, count, $0) }
+        }
+    }
+
+    func inform(_ fields: Fields, on stream: Int32) {
+        _ = fields.withList { nghttp2_submit_headers(session, 0, stream, nil, $0, $1, nil) }
+    }
+
+    func resume(_ stream: Int32) { nghttp2_session_resume_data(session, stream) }
+    func consumed(_ count: Int, on stream: Int32) { nghttp2_session_consume_stream(session, stream, count) }
+    func reset(_ stream: Int32, code: Code) { nghttp2_submit_rst_stream(session, 0, stream, code.rawValue) }
+    func terminate(code: Code) { nghttp2_session_terminate_session(session, code.rawValue) }
+
+    /// Asks the peer to start no more streams; those already on their way are still taken.
+    func announceShutdown() { nghttp2_submit_shutdown_notice(session) }
+
+    func goAway() {
+        nghttp2_submit_goaway(session, 0, nghttp2_session_get_last_proc_stream_id(session), 0, nil, 0)
+    }
+
+    private static func withProvider(_ hasBody: Bool, _ submit: (UnsafePointer<nghttp2_data_provider>?) -> Int32)
+        -> Int32
+    {
+        guard hasBody else { return submit(nil) }
+        var provider = nghttp2_data_provider()
+        provider.read_callback = { session, stream, buffer, limit, flags, _, user in
+            guard let next = NGHTTP2.delegate(user).outgoing(on: stream, limit: limit) else {
+                return Int(NGHTTP2_ERR_DEFERRED.rawValue)
+            }
+            UnsafeMutableRawBufferPointer(start: buffer, count: limit).copyBytes(from: next.bytes)
+            if next.isLast { flags?.pointee |= NGHTTP2_DATA_FLAG_EOF.rawValue }
+            if next.isLast, let trailers = next.trailers {
+                flags?.pointee |= NGHTTP2_DATA_FLAG_NO_END_STREAM.rawValue
+                _ = Fields(trailers).withList { nghttp2_submit_trailer(session, stream, $0, $1) }
+            }
+            return next.bytes.count
+        }
+        return withUnsafePointer(to: provider, submit)
+    }
+
+    private static func delegate(_ user: UnsafeMutableRawPointer?) -> any NGHTTP2Delegate {
+        Unmanaged<NGHTTP2>.fromOpaque(user.unsafelyUnwrapped).takeUnretainedValue().delegate
+    }
+
+    nonisolated(unsafe) private static let callbacks: OpaquePointer? = {
+        var table: OpaquePointer?
+        nghttp2_session_callbacks_new(&table)
+        nghttp2_session_callbacks_set_on_begin_frame_callback(table) { _, header, user in
+            NGHTTP2.delegate(user).frameBegan(header?.pointee.kind ?? .other)
+                ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE.rawValue
+        }
+        nghttp2_session_callbacks_set_on_begin_headers_callback(table) { _, frame, user in
+            NGHTTP2.delegate(user).headersBegan(on: frame?.pointee.hd.stream_id ?? 0)
+            return 0
+        }
+        nghttp2_session_callbacks_set_on_header_callback(table) {
+            _, _, name, nameCount, value, valueCount, _, user in
+            let name = UnsafeBufferPointer(start: name, count: nameCount)
+            let value = UnsafeBufferPointer(start: value, count: valueCount)
+            let goesOn = NGHTTP2.delegate(user).header(name: name.span, value: value.span)
+            return goesOn ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE.rawValue
+        }
+        nghttp2_session_callbacks_set_on_data_chunk_recv_callback(table) { session, _, stream, data, count, user in
+            // The connection's window opens at once, so that one slow stream does not stall the others.
+            nghttp2_session_consume_connection(session, count)
+            NGHTTP2.delegate(user).data(UnsafeRawBufferPointer(start: data, count: count), on: stream)
+            return 0
+        }
+        nghttp2_session_callbacks_set_on_frame_recv_callback(table) { _, frame, user in
+            guard let header = frame?.pointee.hd else { return 0 }
+            if header.kind == .headers {
+                NGHTTP2.delegate(user).headersEnded(on: header.stream_id, endsStream: header.endsStream)
+            } else if header.endsStream {
+                NGHTTP2.delegate(user).dataEnded(on: header.stream_id)
+            }
+            return 0
+        }
+        nghttp2_session_callbacks_set_on_frame_send_callback(table) { _, frame, user in
+            if let header = frame?.pointee.hd, header.endsStream {
+                NGHTTP2.delegate(user).sentEnd(on: header.stream_id)
+            }
+            return 0
+        }
+        nghttp2_session_callbacks_set_on_stream_close_callback(table) { _, stream, code, user in
+            NGHTTP2.delegate(user).closed(stream, code: code)
+            return 0
+        }
+        return table
+    }()
+
+    /// A header list to send. nghttp2 copies it, and lowers the case of names.
+    struct Fields {
+        private var storage: Bytes
+        private var ranges: [(name: Range<Int>, value: Range<Int>)] = []
+
+        /// `pseudo` adds the fields that must come first.
+        init(_ headers: Headers, length: Int? = nil, pseudo: (inout Fields) -> Void = { _ in }) {
+            storage = []
+            storage.reserveCapacity(headers.length + 96)
+            storage += headers.lines
+            ranges.reserveCapacity(headers.fields.count + 5)
+            pseudo(&self)
+            for field in headers.fields where field.kind == .other || field.kind == .te || field.kind == .expect {
+                ranges.append((field.name, field.value))
+            }
+            if let length { add("content-length") { $0.add(decimal: length) } }
+        }
+
+        mutating func add(_ name: StaticString, value: (inout Bytes) -> Void) {
+            let start = storage.count
+            storage.add(name)
+            let middle = storage.count
+            value(&storage)
+            ranges.append((start..<middle, middle..<storage.count))
+        }
+
+        fileprivate func withList(_ submit: (UnsafePointer<nghttp2_nv>?, Int) -> Int32) -> Int32 {
+            storage.withUnsafeBufferPointer { bytes in
+                let base = UnsafeMutablePointer(mutating: bytes.baseAddress)
+                return withUnsafeTemporaryAllocation(of: nghttp2_nv.self, capacity: ranges.count) { list in
+                    for (index, field) in ranges.enumerated() {
+                        list[index] = nghttp2_nv(
+                            name: base?.advanced(by: field.name.lowerBound),
+                            value: base?.advanced(by: field.value.lowerBound), namelen: field.name.count,
+                            valuelen: field.value.count, flags: 0)
+                    }
+                    return submit(list.baseAddress, list.count)
+                }
+            }
+        }
+    }
+}
+
+extension nghttp2_frame_hd {
+    fileprivate var kind: NGHTTP2.FrameType {
+        switch UInt32(type) {
+        case NGHTTP2_RST_STREAM.rawValue: .reset
+        case NGHTTP2_HEADERS.rawValue: .headers
+        case NGHTTP2_CONTINUATION.rawValue: .continuation
+        default: .other
+        }
+    }
+
+    /// The same bit means something else on frames other than DATA and HEADERS.
+    fileprivate var endsStream: Bool {
+        UInt32(type) <= NGHTTP2_HEADERS.rawValue && UInt32(flags) & NGHTTP2_FLAG_END_STREAM.rawValue != 0
+    }
+}

@@ -1,0 +1,99 @@
+import Net
+import Primitives
+
+package enum BodyPart {
+    case data(ByteSlice)
+    case end(trailers: Headers?)
+}
+
+/// A body that arrives in parts.
+package protocol BodySource: AnyObject {
+    /// The next part if it is here already. After the end, the end again.
+    func poll() throws -> BodyPart?
+    /// Waits until `poll` is worth calling again. False when the deadline came first.
+    func awaitBody(until deadline: Deadline) async throws -> Bool
+}
+
+/// One request and its response, over either version of HTTP. Writes gather until `flush`.
+package protocol Channel: BodySource {
+    func write(_ bytes: ByteSlice)
+    func end(trailers: Headers?)
+    /// Sends what has gathered, and waits until the peer has room for more.
+    func flush() async throws
+    /// The same where it takes no waiting; false if `flush` is needed.
+    func flushSoon() -> Bool
+    /// Gives up in a way that the peer cannot take for a complete message.
+    func abort()
+}
+
+/// A channel as a server sees it.
+package protocol Exchange: Channel {
+    var request: RequestHead { get }
+    /// Reading `request` from another module copies all of it.
+    var hasRequestBody: Bool { get }
+    var peer: IPAddress { get }
+    var isSecure: Bool { get }
+    /// Called if the client goes away before the response is complete.
+    var onHangUp: (() -> Void)? { get set }
+    /// Starts the response, or sends a 1xx one ahead of it.
+    func begin(_ head: ResponseHead)
+    /// Ends a wait in `awaitBody` early.
+    func interruptRead()
+}
+
+/// A channel as a client sees it.
+protocol ClientStream: Channel {
+    func begin(_ head: RequestHead)
+    /// The next response head, 1xx ones included. Nil when the deadline came first.
+    func response(until deadline: Deadline) async throws -> ResponseHead?
+    /// How much of the body has arrived and is unread.
+    var bufferedInput: Int { get }
+    /// Throws if the connection is lost before a short body has arrived; does not wait past the deadline.
+    func awaitShortBody(length: Int, until deadline: Deadline) async throws
+    /// Ends the call. The connection is used again only if both messages were complete.
+    func release()
+}
+
+extension BodySource {
+    /// Reads the whole body. `reserve` is asked before each piece is kept.
+    package func collect(
+        limit: Int, until deadline: Deadline, reserve: (Int) throws -> Void = { _ in }
+    ) async throws -> Bytes {
+        var body = Bytes()
+        while true {
+            switch try poll() {
+            case .data(let bytes):
+                guard body.count + bytes.count <= limit else { throw HTTPFault.bodyTooLarge }
+                try reserve(bytes.count)
+                body += bytes
+            case .end: return body
+            case nil: guard try await awaitBody(until: deadline) else { throw HTTPFault.tooSlow }
+            }
+        }
+    }
+}
+
+extension Exchange {
+    package var hasRequestBody: Bool { request.hasBody }
+
+    /// Reads the request's body, first telling a client that waits for `100 Continue` to send it.
+    package func readBody(
+        limit: Int, until deadline: Deadline, reserve: (Int) throws -> Void = { _ in }
+    ) async throws -> Bytes {
+        guard request.hasBody else { return [] }
+        guard request.contentLength ?? 0 <= limit else { throw HTTPFault.bodyTooLarge }
+        if request.expectsContinue { begin(ResponseHead(status: 100)) }
+        return try await collect(limit: limit, until: deadline, reserve: reserve)
+    }
+
+    /// Answers with a whole response. A client that has gone is no error: nobody is left to tell.
+    package func send(_ response: Response) async {
+        var head = ResponseHead(status: response.status, headers: response.headers)
+        head.contentLength = response.status == 204 || response.status == 304 ? nil : response.body.count
+        head.hasBody = !response.body.isEmpty && head.allowsBody(answering: request.method)
+        begin(head)
+        if head.hasBody { write(response.body[...]) }
+        end(trailers: nil)
+        do { if !flushSoon() { try await flush() } } catch { abort() }
+    }
+}

@@ -1,0 +1,117 @@
+import Net
+import Primitives
+import Synchronization
+
+/// Answers requests. A server has one for each loop.
+package protocol HTTPHandler: AnyObject {
+    func handle(_ exchange: any Exchange) async
+    /// Answers a request that the server itself cannot take. Its head may be incomplete.
+    func reject(_ exchange: any Exchange, for fault: HTTPFault) async
+}
+
+extension HTTPHandler {
+    package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
+        let status = fault == .overloaded ? 503 : fault == .headTooLarge ? 431 : 400
+        await exchange.send(Response(status: status, type: "text/plain", body: "\(fault)\n".bytes))
+    }
+}
+
+/// How a server treats its clients.
+package struct ServerSettings: Sendable {
+    package var tls: TLSServer?
+    /// When set, every connection must come from one of these and begin with a PROXY protocol header.
+    package var proxyProtocolPeers: [IPRange]?
+    package var maximumConnections: Int = 20000
+    package var maximumHeadSize: Int = 32 << 10
+    package var maximumStreams: Int = 128
+    /// For the TLS handshake, and for a request's head from its first byte.
+    package var headTimeout: TimeSpan = .seconds(10)
+    /// Longer than the usual load balancers wait, so that they close first.
+    package var idleTimeout: TimeSpan = .seconds(90)
+    /// How long a client may take none of its response.
+    package var sendTimeout: TimeSpan = .seconds(60)
+
+    package init() {}
+}
+
+/// Serves HTTP/1.1 and HTTP/2 on one port, with connections dealt evenly to the loops.
+package final class HTTPServer: Sendable {
+    /// How many connections past the limit are told so. Any more are closed without a word.
+    private static let refusalAllowance: Int = 256
+
+    package let endpoint: HostPort
+    private let loopServers: [LoopBound<LoopServer>]
+    private let acceptor: LoopBound<Acceptor>
+    private let connections: ConcurrencyLimit
+
+    package init(_ listener: Listener, settings: ServerSettings, handlers: [LoopBound<any HTTPHandler>]) async throws {
+        let connections = ConcurrencyLimit()
+        var made: [LoopBound<LoopServer>] = []
+        for bound in handlers {
+            made.append(try await bound.use { LoopBound(LoopServer($0, settings, on: bound.loop), on: bound.loop) })
+        }
+        let loopServers = made
+        let first = made[0]
+        endpoint = listener.endpoint
+        self.loopServers = loopServers
+        self.connections = connections
+        acceptor = try await first.use { home in
+            var turn = 0
+            let acceptor = Acceptor(listener, on: first.loop) { socket in
+                let limit = home.settings.maximumConnections
+                guard connections.acquire(limit: limit + Self.refusalAllowance) else { return socket.close() }
+                turn = (turn + 1) % loopServers.count
+                let loopServer = loopServers[turn]
+                let isOverLimit = connections.used > limit
+                Task.detached(executorPreference: loopServer.loop) {
+                    await loopServer.value.serve(socket, isOverLimit: isOverLimit)
+                    connections.release()
+                }
+            }
+            return LoopBound(acceptor, on: first.loop)
+        }
+    }
+
+    /// A server on one loop and a free loopback port, for mocks and samples.
+    package static func local(
+        on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort,
+        settings: ServerSettings = ServerSettings(), answer: @escaping @Sendable (any Exchange) async throws -> Void
+    ) async throws -> HTTPServer {
+        let handler = LoopBound<any HTTPHandler>(ClosureHandler(answer), on: loop)
+        return try await HTTPServer(Listener(endpoint), settings: settings, handlers: [handler])
+    }
+
+    package var openConnections: Int { connections.used }
+
+    package func update(_ settings: ServerSettings) async {
+        for loopServer in loopServers { try? await loopServer.use { $0.settings = settings } }
+    }
+
+    /// Stops accepting, lets work in flight finish for at most `grace`, and then cuts what is left.
+    package func shutDown(grace: TimeSpan = .zero) async {
+        try? await acceptor.use { $0.close() }
+        for loopServer in loopServers { try? await loopServer.use { $0.drain() } }
+        await awaitNoConnections(for: grace)
+        for loopServer in loopServers { try? await loopServer.use { $0.abort() } }
+        await awaitNoConnections(for: .milliseconds(250))
+    }
+
+    private func awaitNoConnections(for span: TimeSpan) async {
+        let loop = acceptor.loop
+        let connections = connections
+        try? await loop.run {
+            let deadline = loop.now + span
+            while connections.used > 0, loop.now < deadline { await loop.sleep(.milliseconds(5)) }
+        }
+    }
+}
+
+private final class ClosureHandler: HTTPHandler {
+    private let answer: @Sendable (any Exchange) async throws -> Void
+
+    init(_ answer: @escaping @Sendable (any Exchange) async throws -> Void) { self.answer = answer }
+
+    func handle(_ exchange: any Exchange) async {
+        do { try await answer(exchange) } catch { exchange.abort() }
+    }
+}

@@ -1,0 +1,88 @@
+import Primitives
+
+/// A point on a loop's own clock, which never steps.
+package struct Deadline: Comparable, Sendable {
+    let milliseconds: Int
+
+    package static let never: Deadline = Deadline(milliseconds: 1 << 60)
+    package static let longAgo: Deadline = Deadline(milliseconds: -(1 << 40))
+
+    package static func < (left: Deadline, right: Deadline) -> Bool { left.milliseconds < right.milliseconds }
+    package static func + (time: Deadline, span: TimeSpan) -> Deadline {
+        Deadline(milliseconds: time.milliseconds + span.milliseconds)
+    }
+    package static func - (left: Deadline, right: Deadline) -> TimeSpan {
+        .milliseconds(left.milliseconds - right.milliseconds)
+    }
+}
+
+/// Where one task waits for an event on its own loop. Every wait has a deadline.
+///
+/// A waiter has no memory: check the condition, then wait, then check again.
+package final class Waiter {
+    private unowned(unsafe) let loop: EventLoop
+    private var suspended: UnsafeContinuation<Bool, Never>?
+    fileprivate var position: Int = 0
+
+    package init(on loop: EventLoop) { self.loop = loop }
+
+    /// True when fired, false when the deadline came first.
+    package func wait(until deadline: Deadline) async -> Bool {
+        assert(loop.isCurrent && suspended == nil)
+        return await withUnsafeContinuation { continuation in
+            suspended = continuation
+            loop.timers.insert(self, at: deadline)
+        }
+    }
+
+    package func fire() { resume(inTime: true) }
+
+    func resume(inTime: Bool) {
+        guard let continuation = suspended else { return }
+        suspended = nil
+        loop.timers.remove(self)
+        continuation.resume(returning: inTime)
+    }
+}
+
+/// Waiting waiters, the earliest deadline first. Each is kept alive by the task that waits on it.
+struct TimerHeap {
+    private typealias Entry = (deadline: Deadline, waiter: Unmanaged<Waiter>)
+    private var entries: [Entry] = []
+
+    var earliest: Deadline? { entries.first?.deadline }
+
+    func first(dueAt now: Deadline) -> Waiter? {
+        entries.first.flatMap { $0.deadline <= now ? $0.waiter.takeUnretainedValue() : nil }
+    }
+
+    mutating func insert(_ waiter: Waiter, at deadline: Deadline) {
+        entries.append((deadline, .passUnretained(waiter)))
+        settle(entries[entries.count - 1], from: entries.count - 1)
+    }
+
+    mutating func remove(_ waiter: Waiter) {
+        let last = entries.removeLast()
+        if waiter.position < entries.count { settle(last, from: waiter.position) }
+    }
+
+    private mutating func settle(_ entry: Entry, from start: Int) {
+        var index = start
+        while index > 0, entry.deadline < entries[(index - 1) / 2].deadline {
+            place(entries[(index - 1) / 2], at: index)
+            index = (index - 1) / 2
+        }
+        while case var child = index * 2 + 1, child < entries.count {
+            if child + 1 < entries.count, entries[child + 1].deadline < entries[child].deadline { child += 1 }
+            guard entries[child].deadline < entry.deadline else { break }
+            place(entries[child], at: index)
+            index = child
+        }
+        place(entry, at: index)
+    }
+
+    private mutating func place(_ entry: Entry, at index: Int) {
+        entries[index] = entry
+        entry.waiter._withUnsafeGuaranteedRef { $0.position = index }
+    }
+}

@@ -1,0 +1,206 @@
+import Primitives
+
+/// A TCP connection, with or without TLS. One task may read while another writes. It must be closed.
+package final class Connection: SocketDelegate {
+    /// Reading stops while this much is unread, which is what slows a fast sender down.
+    private static let inputLimit: Int = 64 << 10
+
+    private static let smallOutput: Int = 8 << 10
+
+    package unowned(unsafe) let loop: EventLoop
+    /// What has arrived and is not yet consumed.
+    package var input: ByteSlice = .nothing
+    /// What `send` will send.
+    package var output: Bytes = []
+    /// Why nothing more will arrive; nil while the connection is open.
+    package var endCause: SocketError? { ending }
+    package var onEnd: (() -> Void)?
+    /// Called when a queued write has left.
+    package var onDrain: (() -> Void)?
+
+    private let socket: TCPSocket
+    private let readable: Waiter
+    private let writable: Waiter
+    private var ending: SocketError?
+    private var writeFailure: SocketError?
+    private var tls: TLSSession?
+    private var isSendDue: Bool = false
+
+    private init(on loop: EventLoop) {
+        self.loop = loop
+        socket = TCPSocket(on: loop)
+        readable = Waiter(on: loop)
+        writable = Waiter(on: loop)
+        socket.delegate = self
+    }
+
+    package convenience init(_ accepted: AcceptedSocket, on loop: EventLoop) {
+        self.init(on: loop)
+        if socket.adopt(accepted) { socket.setReading(true) } else { close() }
+    }
+
+    /// Connects, and with `tls` checks that the peer is `endpoint.host`.
+    package static func open(
+        _ endpoint: HostPort, at address: IPAddress, tls: TLSClient?, on loop: EventLoop, until deadline: Deadline
+    ) async throws -> Connection {
+        let connection = Connection(on: loop)
+        do {
+            try connection.socket.connect(to: SocketAddress(address, port: endpoint.port))
+            guard await connection.writable.wait(until: deadline) else { throw SocketError.timedOut }
+            if let failure = connection.writeFailure { throw failure }
+            connection.socket.setReading(true)
+            if let tls { try await connection.secure(with: tls.session(host: endpoint.host), until: deadline) }
+            return connection
+        } catch {
+            connection.close()
+            throw error
+        }
+    }
+
+    /// Connects to the first of the host's addresses that answers.
+    package static func open(
+        _ endpoint: HostPort, tls: TLSClient? = nil, on loop: EventLoop, until deadline: Deadline
+    ) async throws -> Connection {
+        var failure: any Error = SocketError.timedOut
+        for address in try await loop.resolve(endpoint.host, until: deadline) where loop.now < deadline {
+            do { return try await open(endpoint, at: address, tls: tls, on: loop, until: deadline) } catch {
+                failure = error
+            }
+        }
+        throw failure
+    }
+
+    /// Runs the TLS handshake. Bytes that have already arrived are its beginning.
+    package func secure(with session: TLSSession, until deadline: Deadline) async throws {
+        let early = input
+        tls = session
+        input = []
+        early.withUnsafeBytes(received)
+        while !session.isEstablished { try await receive(until: deadline) }
+    }
+
+    package var isSecure: Bool { tls != nil }
+
+    // MARK: Reading
+
+    /// Waits for news: more input, the end, or `interrupt`. False when the deadline came first.
+    /// Throws if the connection has already ended.
+    package func awaitInput(until deadline: Deadline) async throws -> Bool {
+        if let endCause { throw endCause }
+        keepReading()
+        return await readable.wait(until: deadline)
+    }
+
+    /// Undoes a pause for back-pressure, and lets go of a buffer that has been consumed.
+    package func keepReading() {
+        if input.isEmpty { input = .nothing }
+        if endCause == nil { socket.setReading(true) }
+    }
+
+    /// The peer ended the stream on purpose. Under TLS, anyone on the way could have sent a bare FIN.
+    package var hasEndedCleanly: Bool { endCause == .closed && !socket.isClosed && tls?.hasReceivedCloseNotify != false }
+
+    /// As `awaitInput`, with a missed deadline as an error.
+    package func receive(until deadline: Deadline) async throws {
+        guard try await awaitInput(until: deadline) else { throw SocketError.timedOut }
+    }
+
+    /// Wakes the reader, so that it looks at its state again.
+    package func interrupt() { readable.fire() }
+
+    func received(_ bytes: UnsafeRawBufferPointer) {
+        if let tls {
+            let cause = tls.decrypt(bytes, into: &input)
+            transmit(tls.takeCiphertext())
+            if let cause { return ended(cause) }
+        } else if input.isEmpty {
+            input = Bytes(bytes)[...]
+        } else {
+            input.append(contentsOf: bytes)
+        }
+        if input.count >= Self.inputLimit { socket.setReading(false) }
+        readable.fire()
+    }
+
+    func ended(_ cause: SocketError) {
+        guard endCause == nil else { return }
+        ending = cause
+        socket.setReading(false)
+        readable.fire()
+        onEnd.take()?()
+    }
+
+    // MARK: Writing
+
+    package var queuedBytes: Int { socket.queuedBytes }
+
+    /// Sends `output` without waiting. A failure shows in the next `flush`.
+    package func send() {
+        guard !output.isEmpty else { return }
+        if let tls { transmit(tls.encrypt(output)) } else { transmit(output) }
+        // An idle connection keeps only a small buffer.
+        output.removeAll(keepingCapacity: output.capacity <= 4096)
+    }
+
+    /// Leaves a little `output` for the end of the loop's turn. Writes that leave together wake their readers less
+    /// often. False if the peer is behind or gone, which calls for `flush`.
+    package func sendSoon() -> Bool {
+        guard output.count <= Self.smallOutput, writeFailure == nil, socket.queuedBytes == 0 else { return false }
+        if !isSendDue { loop.sendAtEndOfTurn(self) }
+        isSendDue = true
+        return true
+    }
+
+    func sendDue() {
+        isSendDue = false
+        send()
+    }
+
+    /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.
+    package func flush(patience: TimeSpan) async throws {
+        send()
+        while writeFailure == nil, case let before = socket.queuedBytes, before > 0 {
+            guard await writable.wait(until: loop.now + patience) || socket.queuedBytes < before else {
+                throw SocketError.timedOut
+            }
+        }
+        if let writeFailure { throw writeFailure }
+    }
+
+    private func transmit(_ bytes: Bytes) {
+        guard !bytes.isEmpty, writeFailure == nil else { return }
+        do { try socket.write(bytes) } catch { wrote(failure: error as? SocketError ?? .closed) }
+    }
+
+    func wrote(failure: SocketError?) {
+        writeFailure = writeFailure ?? failure
+        writable.fire()
+        if failure == nil { onDrain?() }
+    }
+
+    // MARK: Closing
+
+    /// Ends the sending direction.
+    package func shutDown() {
+        send()
+        if let tls { transmit(tls.closeNotify()) }
+        socket.shutDown()
+    }
+
+    /// Closes without losing the reply: unread input would make the kernel reset the connection.
+    package func closeGently() async {
+        shutDown()
+        let deadline = loop.now + .seconds(2)
+        repeat { input = .nothing } while (try? await awaitInput(until: deadline)) == true && loop.now < deadline
+        close()
+    }
+
+    /// With `reset`, the peer sees a failure and not an end.
+    package func close(reset: Bool = false) {
+        guard !socket.isClosed else { return }
+        socket.close(reset: reset)
+        onDrain = nil
+        wrote(failure: .closed)
+        ended(.closed)
+    }
+}

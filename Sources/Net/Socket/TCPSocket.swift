@@ -1,0 +1,128 @@
+import CUV
+import Primitives
+
+/// What a socket tells its owner.
+protocol SocketDelegate: AnyObject {
+    func received(_ bytes: UnsafeRawBufferPointer)
+    /// Nothing more will arrive.
+    func ended(_ cause: SocketError)
+    /// A queued write or the connection attempt has finished.
+    func wrote(failure: SocketError?)
+}
+
+/// libuv's TCP handle. It keeps itself and its delegate alive until `close`.
+final class TCPSocket {
+    var delegate: (any SocketDelegate)?
+    private(set) var isClosed: Bool = false
+    private var isReading: Bool = false
+    private unowned(unsafe) let loop: EventLoop
+    private let handle: UnsafeMutablePointer<uv_tcp_t> = .allocate(capacity: 1)
+    private var stream: UnsafeMutablePointer<uv_stream_t> {
+        UnsafeMutableRawPointer(handle).assumingMemoryBound(to: uv_stream_t.self)
+    }
+
+    init(on loop: EventLoop) {
+        self.loop = loop
+        uv_tcp_init(loop.handle, handle)
+        uv_tcp_nodelay(handle, 1)
+        handle.pointee.data = Unmanaged.passRetained(self).toOpaque()
+    }
+
+    func adopt(_ accepted: AcceptedSocket) -> Bool {
+        guard uv_tcp_open(handle, accepted.descriptor) == 0 else {
+            accepted.close()
+            return false
+        }
+        uv_tcp_nodelay(handle, 1)
+        return true
+    }
+
+    func connect(to address: SocketAddress) throws {
+        let request = UnsafeMutablePointer<uv_connect_t>.allocate(capacity: 1)
+        let status = address.withPointer { pointer, _ in
+            uv_tcp_connect(request, handle, pointer) { request, status in
+                owner(request?.pointee.handle, as: TCPSocket.self).finishedWrite(status)
+                request?.deallocate()
+            }
+        }
+        guard status == 0 else {
+            request.deallocate()
+            throw SocketError(code: status)
+        }
+    }
+
+    func setReading(_ wanted: Bool) {
+        guard wanted != isReading, !isClosed else { return }
+        isReading = wanted
+        guard wanted else {
+            _ = uv_read_stop(stream)
+            return
+        }
+        let allocate: uv_alloc_cb = { handle, _, buffer in
+            let shared = owner(handle, as: TCPSocket.self).loop.readBuffer
+            buffer?.pointee = uv_buf_init(shared.baseAddress, UInt32(shared.count))
+        }
+        uv_read_start(stream, allocate) { handle, count, buffer in
+            let delegate = withOwner(handle, as: TCPSocket.self, \.delegate)
+            if count > 0 {
+                delegate?.received(UnsafeRawBufferPointer(start: buffer?.pointee.base, count: count))
+            } else if count < 0 {
+                delegate?.ended(count == UV_EOF.rawValue ? .closed : SocketError(code: Int32(count)))
+            }
+        }
+    }
+
+    /// Bytes that the kernel has not taken yet.
+    var queuedBytes: Int { isClosed ? 0 : handle.pointee.write_queue_size }
+
+    /// Hands the kernel what it will take now, and queues the rest.
+    func write(_ bytes: Bytes) throws {
+        guard !isClosed else { throw SocketError.closed }
+        try bytes.withUnsafeBytes { all in
+            // `send` skips the file layer that libuv's `write` passes through. A failure shows again in the queue.
+            var descriptor: uv_os_fd_t = -1
+            uv_fileno(UnsafeRawPointer(handle).assumingMemoryBound(to: uv_handle_t.self), &descriptor)
+            let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, all.baseAddress, all.count, 0))
+            if sent < all.count { try queue(UnsafeRawBufferPointer(rebasing: all[sent...])) }
+        }
+    }
+
+    /// The request and its copy of the bytes share one allocation.
+    private func queue(_ bytes: UnsafeRawBufferPointer) throws {
+        let offset = MemoryLayout<uv_write_t>.stride
+        let block = UnsafeMutableRawBufferPointer.allocate(byteCount: offset + bytes.count, alignment: 16)
+        UnsafeMutableRawBufferPointer(rebasing: block[offset...]).copyMemory(from: bytes)
+        var buffer = Self.buffer(block.baseAddress?.advanced(by: offset), bytes.count)
+        let request = block.baseAddress?.bindMemory(to: uv_write_t.self, capacity: 1)
+        let status = uv_write(request, stream, &buffer, 1) { request, status in
+            owner(request?.pointee.handle, as: TCPSocket.self).finishedWrite(status)
+            UnsafeMutableRawPointer(request)?.deallocate()
+        }
+        guard status == 0 else {
+            block.deallocate()
+            throw SocketError(code: status)
+        }
+    }
+
+    private static func buffer(_ base: UnsafeMutableRawPointer?, _ count: Int) -> uv_buf_t {
+        uv_buf_init(base?.assumingMemoryBound(to: CChar.self), UInt32(count))
+    }
+
+    private func finishedWrite(_ status: Int32) {
+        delegate?.wrote(failure: status < 0 ? SocketError(code: status) : nil)
+    }
+
+    /// Ends the sending direction once what is queued has gone.
+    func shutDown() {
+        guard !isClosed else { return }
+        let request = UnsafeMutablePointer<uv_shutdown_t>.allocate(capacity: 1)
+        if uv_shutdown(request, stream, { request, _ in request?.deallocate() }) != 0 { request.deallocate() }
+    }
+
+    func close(reset: Bool) {
+        guard !isClosed else { return }
+        isClosed = true
+        delegate = nil
+        if !reset || uv_tcp_close_reset(handle, releaseHandle) != 0 { closeAndRelease(handle) }
+    }
+}

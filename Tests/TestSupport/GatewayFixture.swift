@@ -1,0 +1,237 @@
+@_exported import Gateway
+@_exported import Policy
+
+package enum StoreKind: CaseIterable, Sendable { case sqlite, redis }
+
+/// A gateway with a sample API and mock vendors, all on loopback, under a clock that the test moves.
+package final class GatewayFixture: @unchecked Sendable {
+    /// The parts of the policy that a test may change.
+    package struct Setup {
+        package static let routes = """
+            - {path: /public/**, proof: none}
+            - {path: /token/**, proof: token}
+            - {path: /dpop/**, proof: dpop}
+            - {path: /attested/**, proof: attested}
+            - {path: /strong/**, tier: strong}
+            - {path: /low/**, tier: low}
+            - {path: /debug/**, tier: debug}
+            - {path: /**}
+            """
+
+        package var routes = Setup.routes
+        package var top = ""
+        package var limits = "enrollments: 100000/s, per_address: 100000/s"
+        package var session = "keys: [session.pem]"
+        package var apple: [String] = []
+        package var android: [String] = []
+        /// By default the sample API.
+        package var upstream: String?
+        package var store = StoreKind.sqlite
+        /// Applied to the finished text.
+        package var edit: (String) -> String = { $0 }
+    }
+
+    package let clock = TestClock()
+    package let scratch = try! Scratch()
+    package let mock: MockVendors
+    package let arrivals = Collected<(head: RequestHead, body: Bytes)>()
+    package var setup: Setup
+    package private(set) var redis: RedisServer?
+    package private(set) var gateways: [GatewayServer] = []
+    package private(set) var clients: [HTTPClient] = []
+    package private(set) var api: HostPort = .anyLoopbackPort
+    package private(set) var vendors = ""
+    private let written = Collected<Bytes>()
+    private var servers: [HTTPServer] = []
+    private var children: [Child] = []
+
+    package var gateway: GatewayServer { gateways[0] }
+    package var client: HTTPClient { clients[0] }
+
+    fileprivate init(_ setup: Setup, isLive: Bool) async throws {
+        self.setup = setup
+        mock = isLive ? MockVendors(simulation) : MockVendors(simulation, clock: clock.read)
+        let arrivals = arrivals
+        servers = [
+            try await mock.serve(on: Loops.peers),
+            try await SampleAPI.serve(on: Loops.peers) { arrivals.add(($0, $1)) },
+        ]
+        vendors = "http://\(servers[0].endpoint)"
+        api = servers[1].endpoint
+        try simulation.save(to: scratch.path, vendors: vendors)
+        if setup.store == .redis { redis = try await RedisServer() }
+    }
+
+    package func policyText(_ setup: Setup) -> String {
+        setup.edit(
+            """
+            listen: 127.0.0.1:0
+            admin: 127.0.0.1:0
+            store: \(redis?.url ?? "sqlite:store.db")
+            session: {\(setup.session)}
+            limits: {\(setup.limits)}
+            upstreams: {api: \(setup.upstream ?? "\"http://\(api)\"")}
+            routes:
+            \(setup.routes)
+            \(setup.top)
+            \(simulation.policy(vendors: vendors, apple: setup.apple, android: setup.android))
+            """)
+    }
+
+    package func writePolicy() throws -> String { try scratch.write("policy.yaml", policyText(setup)) }
+
+    /// Adds a replica in this process, and gives a client for it.
+    @discardableResult
+    package func addGateway() async throws -> HTTPClient {
+        let written = written
+        let log = try Log(clock: clock.read) { written.add($0) }
+        let configuration = try Configuration(path: writePolicy(), makingKey: true)
+        gateways.append(try await GatewayServer(configuration, loops: Loops.gateway, log: log, clock: clock.read))
+        return try await connect(to: gateways[gateways.count - 1].endpoint)
+    }
+
+    /// Adds a replica that is the real binary.
+    package func launch() async throws -> (process: Child, client: HTTPClient) {
+        let child = try Child([Child.attestgate, "serve", "--policy", writePolicy()])
+        children.append(child)
+        try await eventually("the gateway to listen") { child.output.contains("\"listening\"") || !child.isRunning }
+        let line = child.output.pieces("\n").first { $0.contains("\"listening\"") } ?? ""
+        guard let endpoint = (try? JSON(parsing: line))?["address"].string.flatMap({ HostPort($0) }) else {
+            throw OperatorError(child.errors)
+        }
+        return (child, try await connect(to: endpoint))
+    }
+
+    package func connect(to endpoint: HostPort, tls: TLSClient? = nil, http2: Bool = false) async throws -> HTTPClient {
+        clients.append(
+            try await HTTPClient(
+                HTTPURL(isSecure: tls != nil, endpoint: endpoint), on: Loops.peers, tls: tls, http2: http2))
+        return clients[clients.count - 1]
+    }
+
+    /// Starts a server of the test's own, which is stopped with the fixture.
+    package func serve(
+        settings: ServerSettings = ServerSettings(), _ answer: @escaping @Sendable (any Exchange) async throws -> Void
+    ) async throws -> HTTPServer {
+        servers.append(try await HTTPServer.local(on: Loops.peers, settings: settings, answer: answer))
+        return servers[servers.count - 1]
+    }
+
+    /// Changes the policy of every replica in this process.
+    package func reload(candidate: Setup? = nil, _ change: (inout Setup) throws -> Void = { _ in }) async throws {
+        try change(&setup)
+        let path = try writePolicy()
+        let other = try candidate.map { try scratch.write("candidate.yaml", policyText($0)) }
+        for gateway in gateways {
+            let configuration = try Configuration(path: path, candidatePath: other, makingKey: true)
+            await gateway.reload { configuration }
+        }
+    }
+
+    fileprivate func stop() async {
+        for client in clients { await client.close() }
+        for gateway in gateways { await gateway.stop() }
+        for child in children { _ = try? await child.end(by: 9) }
+        for server in servers { await server.shutDown() }
+        try? await redis?.kill()
+        // A test's `edit` may hold the fixture.
+        setup = Setup()
+    }
+
+    // MARK: Phones
+
+    package func iPhone(_ change: (SimulatedIPhone) -> Void = { _ in }) throws -> SimulatedApp {
+        let phone = try SimulatedIPhone(simulation, clock: clock.read)
+        change(phone)
+        return SimulatedApp(phone, client)
+    }
+
+    package func android(_ change: (SimulatedAndroid) -> Void = { _ in }) throws -> SimulatedApp {
+        let phone = try SimulatedAndroid(simulation, clock: clock.read)
+        change(phone)
+        return SimulatedApp(phone, client)
+    }
+
+    package func debug() throws -> SimulatedApp {
+        SimulatedApp(try DebugDevice(credential: simulation.debugCredential), client)
+    }
+
+    // MARK: Looking
+
+    /// The refusal's code, or the status. A refused request must not have reached the API.
+    package func outcome(_ request: Request, via other: HTTPClient? = nil) async throws -> String {
+        let before = arrivals.items.count
+        let response = try await (other ?? client).send(request)
+        return response.status == 403 && arrivals.items.count > before ? "REFUSED, BUT FORWARDED" : response.outcome
+    }
+
+    package var logText: String { Bytes(written.items.joined()).text }
+    package var log: [JSON] { logText.pieces("\n").compactMap { try? JSON(parsing: $0) } }
+
+    package func logLine(of response: Response) async throws -> JSON {
+        let id = response.headers["x-request-id"]?.text ?? "none"
+        try await eventually("a log line") { logText.contains(id) }
+        return log.first { $0["request_id"].string == id } ?? .null
+    }
+
+    /// The code and the logged reason.
+    package func why(_ request: Request) async throws -> String {
+        let response = try await client.send(request)
+        return response.status == 200
+            ? "200" : response.outcome + " " + (try await logLine(of: response)["reason"].string ?? "")
+    }
+
+    package func alerts(_ cause: AlertCause) -> [JSON] { log.filter { $0["cause"].string == cause.rawValue } }
+
+    package func admin(
+        _ method: String, _ path: String, headers: [(name: String, value: String)] = [], replica: Int = 0
+    ) async throws -> Response {
+        let client = try await HTTPClient(
+            HTTPURL(endpoint: gateways[replica].adminEndpoint ?? .anyLoopbackPort), on: Loops.peers)
+        return try await run {
+            try await client.send(Request(method, path, headers: headers))
+        } finally: {
+            await client.close()
+        }
+    }
+
+    package func story(of app: SimulatedApp) async throws -> JSON {
+        try await admin("GET", "/api/installs/" + (app.installID.base64Decoded ?? []).base64URL).json
+    }
+
+    /// A metric's series, each with its labels and `value`.
+    package func series(_ metric: Metric) async throws -> [JSON] {
+        try await admin("GET", "/api/overview").json["metrics"][metric.rawValue].array ?? []
+    }
+}
+
+/// With `binary`, nothing is started until the test calls `launch`, and the vendors keep real time.
+package func withGateway(
+    binary: Bool = false, _ configure: (inout GatewayFixture.Setup) -> Void = { _ in },
+    test: (GatewayFixture) async throws -> Void
+) async throws {
+    var setup = GatewayFixture.Setup()
+    configure(&setup)
+    let fixture = try await GatewayFixture(setup, isLive: binary)
+    try await run {
+        if !binary { try await fixture.addGateway() }
+        try await test(fixture)
+    } finally: {
+        await fixture.stop()
+    }
+}
+
+package func get(_ target: String, _ headers: (name: String, value: String)...) -> Request {
+    Request("GET", target, headers: headers)
+}
+
+extension Response {
+    /// A header as the sample API received it.
+    package func seen(_ name: String) -> String? { json["headers"][name].string }
+}
+
+extension SimulatedApp {
+    package var iPhone: SimulatedIPhone { device as! SimulatedIPhone }
+    package var android: SimulatedAndroid { device as! SimulatedAndroid }
+    package var claims: JSON { (try? JWS(token).payload()) ?? .null }
+}
