@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import chart, limits, peers, resources
+from . import chart, compare, limits, peers, resources
 from .rig import Figures, Rig
 
 
@@ -30,11 +30,15 @@ def show_peers(figures: Figures) -> bool:
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["compare"]:
+        return compare.main(sys.argv[2:])
     parts: dict[str, Callable[[Rig], Figures]] = {"peers": lambda rig: peers.measure(rig, options.rounds)}
     for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "active", "soak"):
         parts[part] = getattr(resources, part)
     parts |= {"limits": limits.limits, "growth": limits.growth}
-    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description=__doc__, epilog="To compare two binaries, see `scripts/bench compare --help`."
+    )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")

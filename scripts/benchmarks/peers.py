@@ -6,7 +6,8 @@ from pathlib import Path
 
 from harness.processes import Process, free_port, run
 
-from .rig import ALONE, INSTALLS, WARM_UP, Figures, Rig, cost, summary
+from .rig import ALONE, Figures, Rig, cost, summary
+from .rows import GatewayRows
 
 # Each figure, what it is divided by, and the ratios that it must and should stay under.
 TARGETS = [
@@ -59,30 +60,23 @@ def p384_verification() -> float:
 
 def measure(rig: Rig, rounds: int) -> Figures:
     identity = rig.certificate("front")
-    plain, logging = rig.measured(), rig.measured(log={"access": "all"})
-    secure = rig.measured(tls={"certificate": str(identity[0]), "key": str(identity[1])})
-    sqlite = rig.measured(store="sqlite:bench.db")
+    gateway = GatewayRows(rig, identity)
+    rows = gateway.steps
     (nginx, nginx_port), (nginx_tls, nginx_tls_port) = start_nginx(rig, None), start_nginx(rig, identity)
     haproxy, haproxy_port = start_haproxy(rig)
-    tokens = rig.rotating("tokens", [rig.phone(plain.port).token for _ in range(INSTALLS)])
-
-    def logged() -> float:
-        logging.process.log.write_text("")
-        return cost(logging.process, lambda _: rig.wrk(logging.port, "/public/a"))
-
     steps: dict[str, Callable[[], float]] = {
         "nginx": lambda: cost(nginx, lambda _: rig.wrk(nginx_port, "/public/a")),
-        "none": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/public/a")),
-        "none_with_log": logged,
-        "refusal": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/a", refused=True)),
-        "token": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/token/a", tokens)),
-        "haproxy_jwt": lambda: cost(haproxy, lambda _: rig.wrk(haproxy_port, "/token/a", tokens)),
-        "signed": lambda: rig.load_cost(plain, "signed", warm_up=WARM_UP),
-        "signed_on_sqlite": lambda: rig.load_cost(sqlite, "signed", warm_up=WARM_UP),
+        "none": rows["none"],
+        "none_with_log": rows["none_with_log"],
+        "refusal": rows["refusal"],
+        "token": rows["token"],
+        "haproxy_jwt": lambda: cost(haproxy, lambda _: rig.wrk(haproxy_port, "/token/a", gateway.tokens)),
+        "signed": rows["signed"],
+        "signed_on_sqlite": rows["signed_on_sqlite"],
         "p384_verification": p384_verification,
-        "apple_enrolment": lambda: rig.load_cost(plain, "enroll", platform="apple"),
+        "apple_enrolment": rows["apple_enrolment"],
         "nginx_tls_http2": lambda: cost(nginx_tls, lambda _: rig.h2load(nginx_tls_port)),
-        "none_tls_http2": lambda: cost(secure.process, lambda _: rig.h2load(secure.port)),
+        "none_tls_http2": rows["none_tls_http2"],
     }
     turns = [{name: step() for name, step in steps.items()} for _ in range(rounds)]
     ratios = {

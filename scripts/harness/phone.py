@@ -14,6 +14,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from jwt.algorithms import ECAlgorithm
 
 
+def derived_key(name: str) -> ec.EllipticCurvePrivateKey:
+    """The same key for the same name, so that a fixture's phone needs no key file."""
+    return ec.derive_private_key(int.from_bytes(hashlib.sha256(name.encode()).digest()[:31]), ec.SECP256R1())
+
+
 def digest(data: bytes) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
@@ -51,9 +56,9 @@ class Request:
 
 
 class Phone:
-    def __init__(self, origin: str) -> None:
+    def __init__(self, origin: str, key: ec.EllipticCurvePrivateKey | None = None) -> None:
         self.origin, self.install_id, self.token = origin, "", ""
-        self.key = ec.generate_private_key(ec.SECP256R1())
+        self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.header = {"typ": "dpop+jwt", "jwk": ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)}
         self.last_challenge = ""
 
@@ -84,3 +89,17 @@ class Phone:
         claims = {"rh": digest(f"{method}\n{target}\n\n".encode() + body)} if covers_body else {}
         proof = self.proof(method, target, ath=digest(self.token.encode()), **claims)
         return Request(method, target, {"X-Attest-Token": self.token, "DPoP": proof}, body)
+
+    def grant(self, port: int, target: str, uses: int) -> Request:
+        """Asks for a grant, and gives the request that it allows."""
+        body = json.dumps({"method": "POST", "target": target, "uses": uses}).encode()
+        reply = self.sign("POST", "/attest/v1/grant", body).send(port)
+        if reply.status != 200:
+            raise RuntimeError(f"a grant was refused with {reply.outcome}")
+        return Request("POST", target, {"X-Attest-Grant": reply.json["grant"]}, b"upload")
+
+    def step_up(self, user: str, seconds: int) -> Request:
+        """A request that the sample API answers by saying that `user` has passed its second factor."""
+        request = self.sign("GET", "/login")
+        request.headers |= {"X-Sample-User": user, "X-Sample-Step-Up": str(seconds)}
+        return request

@@ -23,6 +23,11 @@ class Gateway:
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
 
+    def stop(self) -> int:
+        """Lets it drain, and gives its exit status."""
+        self.process.signal(signal.SIGTERM)
+        return self.process.child.wait(timeout=30)
+
     def reload(self) -> None:
         """Waits for this reload's own line, since the log keeps those of earlier ones."""
         before = self.process.output.count('"reloaded"')
@@ -31,16 +36,18 @@ class Gateway:
 
 
 class Stack(Workspace):
-    def __init__(self) -> None:
+    def __init__(self, binary: str = BINARY) -> None:
+        """`binary` makes the simulation and runs the mocks, and is the gateway unless another is named."""
         super().__init__()
+        self.binary = binary
         self.simulation, port = self.path / "simulation", free_port()
-        run(BINARY, "simulate", "init", self.simulation, "--vendors", f"http://127.0.0.1:{port}")
-        self.start(BINARY, "simulate", "vendors", self.simulation, "--listen", f"127.0.0.1:{port}", port=port)
+        run(binary, "simulate", "init", self.simulation, "--vendors", f"http://127.0.0.1:{port}")
+        self.start(binary, "simulate", "vendors", self.simulation, "--listen", f"127.0.0.1:{port}", port=port)
         self.credential = (self.simulation / "debug-credential").read_text().strip()
 
     def sample_api(self) -> int:
         port = free_port()
-        self.start(BINARY, "simulate", "api", "--listen", f"127.0.0.1:{port}", port=port)
+        self.start(self.binary, "simulate", "api", "--listen", f"127.0.0.1:{port}", port=port)
         return port
 
     def policy(self, upstream: object, port: int, **changes: Any) -> Path:
@@ -54,10 +61,13 @@ class Stack(Workspace):
         policy |= {"listen": f"127.0.0.1:{port}", "store": f"sqlite:{port}.db"} | changes
         return self.write(f"simulation/{port}.yaml", yaml.safe_dump(policy))
 
-    def gateway(self, upstream: object, prefix: Sequence[object] = (), **changes: Any) -> Gateway:
+    def gateway(
+        self, upstream: object, prefix: Sequence[object] = (), binary: str | None = None, **changes: Any
+    ) -> Gateway:
         port, admin = free_port(), free_port()
         policy = self.policy(upstream, port, **{"admin": f"127.0.0.1:{admin}"} | changes)
-        return Gateway(self.start(*prefix, BINARY, "serve", "--policy", policy, port=admin), port, admin, policy)
+        process = self.start(*prefix, binary or self.binary, "serve", "--policy", policy, port=admin)
+        return Gateway(process, port, admin, policy)
 
     def phone(self, port: int, origin: str | None = None) -> Phone:
         phone = Phone(origin or f"http://127.0.0.1:{port}")
