@@ -1,19 +1,28 @@
 /// Why App Attest evidence was refused.
 public enum AppAttestRejection: Error, Equatable, Sendable, CustomStringConvertible {
+    /// The evidence does not follow its format, or is too large.
     case malformed(String)
+    /// The certificates do not lead to a trusted root, or are out of date.
     case untrustedChain(String)
     /// The evidence is genuine, but was made for other client data.
     case nonceMismatch
+    /// The credential in the authenticator data is not the key that Apple certified.
     case keyMismatch
     /// `claimed` is the App ID that Apple wrote in the certificate, when there is one.
     case wrongApp(expected: [String], claimed: String?)
+    /// An attestation's counter must be zero.
     case counterNotZero(UInt32)
+    /// The AAGUID, given in hex, names neither production nor development.
     case unknownEnvironment(String)
+    /// The assertion is not signed by this key over this client data.
     case badSignature
+    /// The assertion is a replay, or came after a later one.
     case counterNotIncreasing(stored: UInt32, seen: UInt32)
+    /// The receipt is unreadable, or Apple did not sign it.
     case receiptInvalid(String)
     /// The receipt is genuine, but belongs to another app, key or attestation.
     case receiptMismatch(String)
+    /// The receipt is too old, or lies too far in the future.
     case receiptStale(created: Timestamp, now: Timestamp)
 
     /// A stable name for logs and metrics.
@@ -34,6 +43,7 @@ public enum AppAttestRejection: Error, Equatable, Sendable, CustomStringConverti
         }
     }
 
+    /// What was expected and what was seen, for an operator.
     public var description: String {
         switch self {
         case .malformed(let why), .untrustedChain(let why): why

@@ -1,5 +1,6 @@
 /// What a genuine assertion establishes. Only `AssertionVerifier` can make one.
 public struct VerifiedAssertion: Sendable {
+    /// Which of the accepted App IDs made the assertion.
     public let appID: String
     /// Store this atomically, or the assertion can be replayed.
     public let counter: UInt32

@@ -1,18 +1,27 @@
 /// What a genuine attestation establishes. Only `AttestationVerifier` can make one.
 public struct VerifiedAttestation: Sendable {
+    /// Which of the accepted App IDs made the key.
     public let appID: String
+    /// The attested key. Store it, to verify assertions.
     public let publicKey: P256PublicKey
+    /// Whether the key is a production or a development one.
     public let environment: AppAttestEnvironment
+    /// How the app was signed, and its build number.
     public let launch: LaunchDetails
     /// Such as `iphoneos` or `macosx`; reported from iOS 18.
     public let platform: String?
+    /// Such as `18.1`, when Apple reports it.
     public let osVersion: String?
+    /// Such as `22B83`, when Apple reports it.
     public let osBuild: String?
     /// The key's access control blob.
     public let accessControl: Bytes?
+    /// The leaf certificate that Apple issued for the key.
     public let certificate: Certificate
+    /// The receipt that came with the attestation, verified too.
     public let receipt: VerifiedReceipt
 
+    /// The SHA-256 of the key's point, which `generateKey` gave the app in base64.
     public var keyID: Bytes { publicKey.point.sha256 }
 
     /// On a Mac, whether System Integrity Protection and Full Security are both on. Nil elsewhere.
@@ -27,9 +36,11 @@ public struct AttestationVerifier: Sendable {
     /// Real attestations are under 6 KiB.
     public static let maximumSize: Int = 32 << 10
 
+    /// Verifies the receipt inside each attestation, and can verify refreshed ones.
     public let receipts: ReceiptVerifier
     private let chain: AppleChain
 
+    /// Trusts Apple's roots, unless a test gives others.
     public init(roots: [Certificate] = AppleRoots.attestation, receipts: ReceiptVerifier = ReceiptVerifier()) {
         chain = AppleChain(roots: roots)
         self.receipts = receipts

@@ -1,6 +1,9 @@
 /// Which of Apple's two separate worlds a key lives in.
 public enum AppAttestEnvironment: String, Sendable {
-    case production, development
+    /// Apps from the App Store, TestFlight or an enterprise, and builds that ask for it.
+    case production
+    /// Development builds. Apple also calls it the sandbox.
+    case development
 }
 
 /// What iOS 27, macOS 27 and later say about the running app. Earlier systems say nothing.

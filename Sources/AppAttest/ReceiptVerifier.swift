@@ -4,15 +4,19 @@ public struct VerifiedReceipt: Sendable {
     public let bytes: Bytes
     /// `ATTEST` inside an attestation, `RECEIPT` from a refresh.
     public let kind: String
+    /// The App ID that the receipt is for.
     public let appID: String
     /// `production` or `sandbox`.
     public let environment: String?
     /// The attestation's client data hash. Apple damages it in refreshed receipts.
     public let clientHash: Bytes
+    /// An opaque value of Apple's.
     public let token: String?
+    /// When Apple made the receipt.
     public let created: Timestamp
     /// Apple gives no newer receipt before this.
     public let notBefore: Timestamp?
+    /// Apple does not exchange the receipt after this.
     public let expires: Timestamp?
     /// Roughly how many keys this app attested on the device in 30 days. Only in refreshed receipts.
     public let riskMetric: Int?
@@ -20,6 +24,7 @@ public struct VerifiedReceipt: Sendable {
 
 /// Verifies App Attest receipts offline.
 public struct ReceiptVerifier: Sendable {
+    /// The most bytes that a receipt may have.
     public static let maximumSize: Int = 16 << 10
 
     private let chain: AppleChain

@@ -1,6 +1,9 @@
 /// How a phone came by the key that signs its attestations.
 public enum Provisioning: String, Sendable {
-    case factory, remote
+    /// Installed when the phone was made, and shared by a batch of phones.
+    case factory
+    /// Certified by Google for this phone, and short-lived.
+    case remote
 
     /// Told by the certificate under the root, since both kinds occur under the RSA root.
     public init?(of chain: [Certificate]) {
@@ -20,8 +23,11 @@ public enum Provisioning: String, Sendable {
 
 /// A chain that leads to a trusted key. Only `ChainVerifier` can make one.
 public struct VerifiedChain: Sendable {
+    /// The chain, leaf first.
     public let certificates: [Certificate]
+    /// What the leaf says of the key, the phone and the app.
     public let key: KeyDescription
+    /// Nil when the chain is of neither known kind.
     public let provisioning: Provisioning?
 
     /// The attested key, when it is a P-256 key.
@@ -69,6 +75,7 @@ public struct ChainVerifier: Sendable {
     private let pinnedKeys: Set<Bytes>
     private let links: LinkChecker = LinkChecker()
 
+    /// Trusts the keys of Google's roots, unless a test gives others.
     public init(roots: [Certificate] = GoogleRoots.all) { pinnedKeys = Set(roots.map(\.publicKeyInfo)) }
 
     /// Verifies DER certificates, leaf first. Follow with `hardware()` and `check` on the result.

@@ -2,6 +2,7 @@
 
 /// Google's public trust anchors. Only their keys count, so older issues of the RSA root are trusted too.
 public enum GoogleRoots {
+    /// The RSA root and the elliptic-curve root.
     public static let all: [Certificate] = (try? Certificate.all(inPEM: pem)) ?? []
 
     private static let pem: String = """

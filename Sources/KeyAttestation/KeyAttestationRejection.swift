@@ -2,21 +2,33 @@
 public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringConvertible {
     /// Not a list of certificates at all.
     case unreadable(String)
+    /// The chain, its key description or the revocation list does not follow its format.
     case malformed(String)
+    /// The chain has fewer than three certificates.
     case incompleteChain
+    /// The chain does not end at a trusted key.
     case unknownRoot
     /// `index` counts from the leaf.
     case badSignature(index: Int)
+    /// The attestation extension is missing from the leaf, or stands in another certificate too.
     case extensionNotOnlyInLeaf
+    /// The certificate at `index` does not name the next as its issuer.
     case issuerNameMismatch(index: Int)
+    /// The certificate at `index` starts in the future.
     case notYetValid(index: Int)
+    /// The certificate at `index` has expired, and is not a factory one.
     case expired(index: Int)
+    /// A certificate of the chain is on the revocation list.
     case revoked(serial: String)
+    /// The key was not generated in secure hardware.
     case notHardwareBacked(String)
+    /// The key was attested for another challenge.
     case challengeMismatch
     /// Keystore named a placeholder package, which it does until the phone restarts.
     case unidentifiedApp
+    /// The key belongs to another app.
     case wrongPackage(expected: String, seen: [String])
+    /// The app is signed with another certificate. Both lists hold SHA-256 digests.
     case wrongCertificate(expected: [Bytes], seen: [Bytes])
 
     /// A stable name for logs and metrics.
@@ -40,6 +52,7 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
         }
     }
 
+    /// What was expected and what was seen, for an operator.
     public var description: String {
         switch self {
         case .unreadable(let why), .malformed(let why), .notHardwareBacked(let why): why

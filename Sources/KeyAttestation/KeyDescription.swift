@@ -1,47 +1,79 @@
 /// Where a key lives.
 public enum SecurityLevel: Int, Sendable {
-    case software, trustedEnvironment, strongBox
+    /// In Android itself, with no protection from hardware.
+    case software
+    /// In the main processor's trusted execution environment (TEE).
+    case trustedEnvironment
+    /// In a separate secure chip.
+    case strongBox
 }
 
 /// What a key attestation certificate claims. It is true only once `ChainVerifier` has accepted the chain.
 public struct KeyDescription: Sendable {
+    /// What Verified Boot found when the phone started.
     public enum BootState: Int, Sendable {
-        case verified, selfSigned, unverified, failed
+        /// The system is signed by the phone's maker.
+        case verified
+        /// The system is signed by a key that the user installed.
+        case selfSigned
+        /// The bootloader is unlocked, so the system may be anything.
+        case unverified
+        /// Verification failed, or the state is an unknown one.
+        case failed
     }
 
+    /// What the bootloader told the secure hardware.
     public struct RootOfTrust: Sendable {
+        /// Identifies the key that signed the system.
         public let bootKey: Bytes
+        /// Whether the bootloader is locked.
         public let isLocked: Bool
+        /// What Verified Boot found.
         public let bootState: BootState
     }
 
+    /// An app that may use the key.
     public struct Package: Equatable, Sendable {
+        /// The package name.
         public let name: String
+        /// The version code when the key was made.
         public let version: Int
     }
 
     package static let extensionID: ObjectID = "1.3.6.1.4.1.11129.2.1.17"
 
+    /// The version of the extension's format.
     public let attestationVersion: Int
+    /// Where the attestation was made.
     public let securityLevel: SecurityLevel
+    /// The version of KeyMint or Keymaster, the part of the phone that holds keys.
     public let keyMintVersion: Int
+    /// Where the key lives.
     public let keyMintSecurityLevel: SecurityLevel
+    /// What the app passed to `setAttestationChallenge`.
     public let challenge: Bytes
 
     // From the hardware's own list; nil where it is silent.
+
+    /// What the key may be used for; 2 is signing.
     public let purposes: [Int]?
     /// 0 means generated in place.
     public let origin: Int?
+    /// The state of the bootloader and the system.
     public let rootOfTrust: RootOfTrust?
+    /// The Android version: 140000 is 14.0.0.
     public let osVersion: Int?
     /// `YYYYMM`.
     public let osPatchLevel: Int?
+    /// The patch level of the vendor's image, as `YYYYMMDD` or on some phones `YYYYMM`.
     public let vendorPatchLevel: Int?
+    /// The patch level of the kernel's image, in the same form.
     public let bootPatchLevel: Int?
 
     // Android supplies these, so they are only as good as the boot state.
     /// Several when apps share a user ID.
     public let packages: [Package]
+    /// SHA-256 digests of the app's signing certificates.
     public let signatureDigests: [Bytes]
 
     /// Reads the certificate's attestation extension.

@@ -1,5 +1,6 @@
 /// Opens classic integrity tokens with the two keys that Play Console gives for one app.
 public struct ClassicTokenOpener: Sendable {
+    /// The most bytes that a token may have.
     public static let maximumSize: Int = 32 << 10
 
     private let decryptionKey: Bytes

@@ -1,11 +1,18 @@
 /// Why a Play Integrity token or verdict was refused.
 public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConvertible {
+    /// The token, the verdict or a key does not follow its format.
     case malformed(String)
+    /// The token does not open with the app's decryption key.
     case undecryptable
+    /// The verdict is not signed by the app's verification key.
     case badSignature
+    /// The nonce or request hash is for another request.
     case bindingMismatch
+    /// The verdict is for another app.
     case wrongPackage(expected: String, seen: String)
+    /// The app is signed with another certificate. Both lists hold SHA-256 digests.
     case wrongCertificate(expected: [Bytes], seen: [Bytes])
+    /// The verdict is too old, or lies too far in the future.
     case stale(made: Timestamp, now: Timestamp)
 
     /// A stable name for logs and metrics.
@@ -21,6 +28,7 @@ public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConv
         }
     }
 
+    /// What was expected and what was seen, for an operator.
     public var description: String {
         switch self {
         case .malformed(let why): why

@@ -5,6 +5,7 @@ import Synchronization
 public struct Certificate: Sendable {
     package static let maximumSize: Int = 16 << 10
 
+    /// The whole certificate, as it was given.
     public let der: Bytes
     /// The DER SubjectPublicKeyInfo.
     public let publicKeyInfo: Bytes
@@ -17,6 +18,7 @@ public struct Certificate: Sendable {
     private let signature: Bytes
     private let extensions: [ObjectID: Bytes]
 
+    /// Reads a certificate of at most 16 KiB, or throws `Malformed`. Nothing is verified.
     public init(der: Bytes) throws {
         guard der.count <= Self.maximumSize else { throw Malformed("a certificate is larger than 16 KiB") }
         let whole = try BER(decoding: der)

@@ -2,10 +2,12 @@ import COpenSSL
 
 /// A P-256 public key as its 65-byte uncompressed point. Whether it lies on the curve is checked when it is used.
 public struct P256PublicKey: Hashable, Sendable {
+    /// The byte 4, and then the X and Y coordinates.
     public let point: Bytes
 
     private static let infoPrefix: Bytes = Bytes(hex: "3059301306072a8648ce3d020106082a8648ce3d030107034200") ?? []
 
+    /// Nil unless `point` has 65 bytes and starts with 4.
     public init?(point: Bytes) {
         guard point.count == 65, point[0] == 4 else { return nil }
         self.point = point

@@ -1,8 +1,11 @@
+/// Binary data.
 public typealias Bytes = [UInt8]
+/// A part of some binary data, without a copy.
 public typealias ByteSlice = ArraySlice<UInt8>
 
 /// Bytes that do not follow their format.
 public struct Malformed: Error, Equatable, CustomStringConvertible {
+    /// What is wrong with them.
     public let description: String
 
     package init(_ description: String) { self.description = description }

@@ -2,16 +2,25 @@ import CPOSIX
 
 /// A length of time, to the millisecond.
 public struct TimeSpan: Comparable, Hashable, Sendable, CustomStringConvertible {
+    /// The length, which is negative for a difference that runs backwards.
     public let milliseconds: Int
 
+    /// No time at all.
     public static let zero: TimeSpan = .milliseconds(0)
+    /// A span of `count` milliseconds.
     public static func milliseconds(_ count: Int) -> TimeSpan { TimeSpan(milliseconds: count) }
+    /// A span of `count` seconds.
     public static func seconds(_ count: Int) -> TimeSpan { .milliseconds(count * 1000) }
+    /// A span of `count` minutes.
     public static func minutes(_ count: Int) -> TimeSpan { .seconds(count * 60) }
+    /// A span of `count` hours.
     public static func hours(_ count: Int) -> TimeSpan { .minutes(count * 60) }
+    /// A span of `count` times 24 hours.
     public static func days(_ count: Int) -> TimeSpan { .hours(count * 24) }
 
+    /// Whether `left` is the shorter.
     public static func < (left: TimeSpan, right: TimeSpan) -> Bool { left.milliseconds < right.milliseconds }
+    /// The two lengths together.
     public static func + (left: TimeSpan, right: TimeSpan) -> TimeSpan {
         .milliseconds(left.milliseconds + right.milliseconds)
     }
@@ -19,6 +28,7 @@ public struct TimeSpan: Comparable, Hashable, Sendable, CustomStringConvertible 
     /// Whole seconds, rounded up.
     public var seconds: Int { (milliseconds + 999) / 1000 }
 
+    /// The length in the largest unit that divides it, such as `90s` or `2h`.
     public var description: String {
         let unit = Self.units.first { milliseconds != 0 && milliseconds.isMultiple(of: $0.size) } ?? ("s", 1000)
         return "\(milliseconds / unit.size)\(unit.name)"
@@ -55,8 +65,10 @@ public struct Timestamp: Comparable, Hashable, Sendable {
 
     /// Values beyond some 30,000 years are clamped, so that arithmetic on a peer's number cannot overflow.
     public init(milliseconds: Int) { self.milliseconds = min(max(milliseconds, -(1 << 50)), 1 << 50) }
+    /// Takes seconds since 1970, clamped in the same way.
     public init(seconds: Int) { self.init(milliseconds: min(max(seconds, -(1 << 50)), 1 << 50) * 1000) }
 
+    /// The present time by the system's clock.
     public static var now: Timestamp { Timestamp(milliseconds: microseconds(on: CLOCK_REALTIME) / 1000) }
 
     package static let distantPast: Timestamp = Timestamp(milliseconds: 0)
@@ -64,13 +76,17 @@ public struct Timestamp: Comparable, Hashable, Sendable {
     /// Whole seconds since 1970.
     public var seconds: Int { milliseconds / 1000 }
 
+    /// Whether `left` is the earlier.
     public static func < (left: Timestamp, right: Timestamp) -> Bool { left.milliseconds < right.milliseconds }
+    /// The moment `span` after `time`.
     public static func + (time: Timestamp, span: TimeSpan) -> Timestamp {
         Timestamp(milliseconds: time.milliseconds + span.milliseconds)
     }
+    /// The moment `span` before `time`.
     public static func - (time: Timestamp, span: TimeSpan) -> Timestamp {
         Timestamp(milliseconds: time.milliseconds - span.milliseconds)
     }
+    /// How long after `right` comes `left`; negative if it comes before.
     public static func - (left: Timestamp, right: Timestamp) -> TimeSpan {
         .milliseconds(left.milliseconds - right.milliseconds)
     }
