@@ -78,7 +78,7 @@ public struct ChainVerifier: Sendable {
     /// Trusts the keys of Google's roots, unless a test gives others.
     public init(roots: [Certificate] = GoogleRoots.all) { pinnedKeys = Set(roots.map(\.publicKeyInfo)) }
 
-    /// Verifies DER certificates, leaf first. Follow with `hardware()` and `check` on the result.
+    /// Verifies DER certificates, leaf first, and nothing of the key. `verifyKey` adds `hardware()` and `check`.
     public func verify(
         _ der: [Bytes], revoked: RevocationList, at now: Timestamp
     ) throws(KeyAttestationRejection) -> VerifiedChain {

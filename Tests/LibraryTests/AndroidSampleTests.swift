@@ -70,6 +70,29 @@ struct AndroidSampleTests {
         }
     }
 
+    @Test(arguments: chains) func oneCallJudgesAChainAsTheSingleStepsDo(path: String) throws {
+        let sample = try Samples.json(path)
+        let der = sample["chain"].array!.map(\.decoded)
+        let now = sample["validAt"].time!
+        let leaf = try Certificate(der: der[0])
+        let key = try KeyDescription(of: leaf)
+        let name = key.packages.first?.name ?? ""
+        var stepwise: String
+        var atOnce: String
+        do throws(KeyAttestationRejection) {
+            let chain = try ChainVerifier().verify(der, revoked: .empty, at: now)
+            stepwise = "\(try chain.hardware())"
+            try chain.check(challenge: key.challenge, package: name, certificates: key.signatureDigests)
+        } catch { stepwise = error.reason }
+        do throws(AttestedKeyRejection) {
+            let found = try ChainVerifier().verifyKey(
+                der, publicKey: leaf.p256Key, challenge: key.challenge, package: name,
+                certificates: key.signatureDigests, revoked: .empty, at: now)
+            atOnce = "\(found.securityLevel)"
+        } catch { atOnce = error.reason }
+        #expect(atOnce == stepwise)
+    }
+
     @Test(arguments: verdicts) func verdictGivesItsExpectedValues(path: String) throws {
         let sample = try Samples.json(path)
         let verdict =
@@ -96,6 +119,15 @@ struct AndroidSampleTests {
         try verdict.check(
             package: verdict.requestPackageName, certificates: verdict.certificateDigests, binding: nonce,
             at: verdict.timestamp, maximumAge: .zero)
+        let verifier = VerdictVerifier(
+            package: verdict.requestPackageName, certificates: verdict.certificateDigests, maximumAge: .zero)
+        let verified =
+            try sample["token"].string.map {
+                let opener = try ClassicTokenOpener(
+                    decryptionKey: sample["decryptionKey"].string!, verificationKey: sample["verificationKey"].string!)
+                return try verifier.verify(classicToken: $0, using: opener, binding: nonce, at: verdict.timestamp)
+            } ?? verifier.verify(googleResponse: sample["json"].string!.bytes, binding: nonce, at: verdict.timestamp)
+        #expect(verified.verdict == verdict)
     }
 
     @Test func everyIssueOfGooglesRootsHasAPinnedKey() throws {
