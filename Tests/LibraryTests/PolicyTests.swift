@@ -43,42 +43,17 @@ struct PolicyTests {
             try !Policy(yaml: File.read(path), path: path) { _ in "a value from the environment" }.routes.all.isEmpty)
     }
 
-    @Test(arguments: [
-        ("routes:\n  - path: /**\n    prof: none", "9:5: unknown key `prof` in `routes`; did you mean `proof`?"),
-        ("routes:\n  - path: /**\n    proof: singed", "9:12: `proof` cannot be `singed`; did you mean `signed`?"),
-        ("routes:\n  - path: /**\n    proof:", "`proof` has no value"),
-        ("routes:\n  - path: /**\n    proof: null", "`proof` has no value"),
-        ("routes:\n  - {path: /a, path: /b}", "8:16: `path` is repeated from line 8"),
-        ("routes: []", "`routes` is an empty list"), ("", "lacks `routes`"),
-        ("routes:\n  - path: /**\n  - path: /a", "9:5: the route `/a` is unreachable, because `/**` on line 8"),
-        ("routes:\n  - {path: /a, methods: [GET]}\n  - {path: /A/, methods: [HEAD]}", "unreachable"),
-        ("routes:\n  - {path: /a, methods: [PSOT]}", "did you mean POST?"),
-        (
-            "tiers: [{name: low, apple: any}, {name: standard, apple: {environment: [production]}}]\nroutes: [{path: /a}]",
-            "the tier `standard` is unreachable, because `low`"
-        ),
-        ("listen: 127.0.0.1:81\nadmin: 127.0.0.1:81\nroutes: [{path: /a}]", "same address as `listen`"),
-        ("routes:\n\t- path: /**", "8:1: a tab is used for indentation; indent with spaces"),
-        ("routes:\n  - path: /*.png", "mixes *"),
-        ("routes:\n  - path: /users/:id", "write * for any one segment"),
-        ("routes:\n  - {path: /a, tier: gold}", "use one of strong, standard, low, debug"),
-        ("routes:\n  - {path: /a, proof: none, tier: low}", "`tier` has no effect"),
-        ("routes:\n  - {path: /a, mode: 25}", "a share such as 25%"),
-        ("routes:\n  - {path: /a, apps: [shpo]}", "did you mean `shop`?"),
-        ("routes:\n  - {path: /a, rate_limit: 0/s}", "a rate such as"),
-        ("routes:\n  - {path: /a, strip_prefix: /b}", "does not start with this"),
-        ("routes: [{path: /a}]\nsession: {ttl: 600}", "a time with its unit"),
-        ("routes: [{path: /a}]\nstore: redis://h", "attestgate keygen"),
-        ("routes: [{path: /a}]\nstore: ${NOPE}", "NOPE is not set"),
-        ("routes: [{path: /a}]\n---\na: b", "a second document"),
-        ("routes: [{path: /a}]\nproxy_protocol: true", "trusted_proxies"),
-        ("routes: [{path: /a}]\ntiers: [{name: gold, apple: any}]", "the default tier `standard`"),
-        ("routes: [{path: /a}]\ntiers: [{name: standard, apple: {boot: [verified]}}]", "unknown key `boot`"),
-        ("routes: [{path: /a}]\ntiers: [{name: standard, apple: {}}]", "write `any`"),
-        ("routes: [{path: /a}]\ntiers: [{name: standard, android: {device: [MEETS_DEVICE]}}]", "`device` cannot be"),
-    ])
-    func aMistakeIsToldWithItsPlaceAndFix(tail: String, expected: String) {
-        let told = mistakes(in: smallestPolicy + tail)
+    /// Each file is a policy with one mistake. Its last line is `# expect: ` and a part of the message.
+    static let mistakesFolder = "\(projectRoot)/Tests/PolicyMistakes"
+    static let mistakeFiles = ((try? FileManager.default.contentsOfDirectory(atPath: mistakesFolder)) ?? [])
+        .filter { $0.hasSuffix(".yaml") }.sorted()
+
+    @Test func theMistakeFilesAreFound() { #expect(Self.mistakeFiles.count >= 30) }
+
+    @Test(arguments: mistakeFiles) func aMistakeIsToldWithItsPlaceAndFix(file: String) throws {
+        let text = try File.read("\(Self.mistakesFolder)/\(file)").text
+        let expected = try #require(text.firstMatch(of: /\n# expect: (.+)/)).1
+        let told = mistakes(in: text)
         #expect(told.contains(expected) && told.hasPrefix("dir/p.yaml:") && !told.contains("\n"), "\(told)")
     }
 
