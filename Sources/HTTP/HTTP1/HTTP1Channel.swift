@@ -16,7 +16,6 @@ class HTTP1Channel: Channel {
     }
 
     final func poll() throws -> BodyPart? {
-        if decoder.isDone { return .end(trailers: nil) }
         let isAtEnd = decoder.endsWithConnection && connection.hasEndedCleanly
         return try decoder.next(from: &connection.input, isAtEnd: isAtEnd)
     }
@@ -25,6 +24,7 @@ class HTTP1Channel: Channel {
         try await connection.awaitInput(until: deadline)
     }
 
+    // Both change a copy of `writer`, so that the compiler can prove exclusive access and need not check it at run time.
     final func write(_ bytes: ByteSlice) {
         guard var next = writer else { return }
         next.write(bytes, into: &connection.output)

@@ -105,7 +105,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     /// Whether the rest of an unwanted body is already here, so that the connection can go on.
     private func skipArrivedBody() -> Bool {
         // Whoever set `onHangUp` is relaying, and may still be reading the body.
-        while !decoder.isDone, onHangUp == nil, case .data = try? poll() {}
+        while onHangUp == nil, case .data = try? poll() {}
         return decoder.isDone
     }
 

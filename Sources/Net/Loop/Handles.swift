@@ -1,15 +1,20 @@
 import CUV
 
-/// The Swift object behind a libuv handle or request, whose first member is its `data` pointer.
+/// The first member of a libuv handle or request is its `data` pointer.
+private func reference<Owner: AnyObject>(in handle: UnsafeRawPointer?) -> Unmanaged<Owner> {
+    .fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self))
+}
+
+/// The Swift object behind a libuv handle or request.
 func owner<Owner: AnyObject>(_ handle: UnsafeRawPointer?, as type: Owner.Type) -> Owner {
-    Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self)).takeUnretainedValue()
+    reference(in: handle).takeUnretainedValue()
 }
 
 /// The same without counting a reference, which the handle holds until it has closed.
 func withOwner<Owner: AnyObject, Value>(_ handle: UnsafeRawPointer?, as type: Owner.Type, _ body: (Owner) -> Value)
     -> Value
 {
-    Unmanaged<Owner>.fromOpaque(handle.unsafelyUnwrapped.load(as: UnsafeRawPointer.self))._withUnsafeGuaranteedRef(body)
+    reference(in: handle)._withUnsafeGuaranteedRef(body)
 }
 
 /// Closes a handle that retains its owner, then frees the handle and releases the owner.

@@ -21,6 +21,7 @@ package final class Connection: SocketDelegate {
     private let socket: TCPSocket
     private let readable: Waiter
     private let writable: Waiter
+    /// Private behind `endCause`, so that the compiler can prove exclusive access and need not check it at run time.
     private var ending: SocketError?
     private var writeFailure: SocketError?
     private var tls: TLSSession?
