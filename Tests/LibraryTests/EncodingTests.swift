@@ -78,6 +78,25 @@ struct EncodingTests {
             ].allSatisfy { Timestamp(rfc3339: $0) == nil })
     }
 
+    @Test func anHTTPDateIsThatOfRFC9110sExample() {
+        #expect(Timestamp(seconds: 784_111_777).httpDate == "Sun, 06 Nov 1994 08:49:37 GMT")
+    }
+
+    @Test func pemIsReadHoweverItsLinesEnd() throws {
+        let der = Bytes(0..<50)
+        let pem = PEM.block("KEY", der)
+        #expect(pem == "-----BEGIN KEY-----\n\(der.prefix(48).base64)\nMDE=\n-----END KEY-----\n")
+        for end in ["\n", "\r\n", "\r", "\n    ", " ", ""] {
+            #expect(try PEM.blocks("KEY", in: (pem + pem).replacing("\n", with: end)) == [der, der])
+        }
+    }
+
+    @Test func aSignatureKeepsItsLeadingZeros() throws {
+        let raw = try ECDSASignature.raw(fromDER: Bytes(hex: "300702010102020080")!)
+        #expect(raw == Bytes(repeating: 0, count: 31) + [1] + Bytes(repeating: 0, count: 31) + [0x80])
+        #expect(throws: Malformed.self) { try ECDSASignature.raw(fromDER: [0x30, 0]) }
+    }
+
     @Test func addressesAndRanges() throws {
         let range = try #require(IPRange("10.128.0.0/9"))
         #expect(

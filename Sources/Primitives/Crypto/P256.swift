@@ -68,6 +68,7 @@ package final class P256Verifier {
 
 /// Converts between the two ways of writing a P-256 signature.
 package enum ECDSASignature {
+    /// Runs for every proof, and `i2d_ECDSA_SIG` takes seven times the instructions.
     static func der(fromRaw raw: Bytes) -> Bytes {
         var der: Bytes = [0x30, 0]
         der.reserveCapacity(72)
@@ -84,6 +85,16 @@ package enum ECDSASignature {
     }
 
     package static func raw(fromDER der: Bytes) throws -> Bytes {
-        try BER(decoding: der).children(atLeast: 2).flatMap { (Bytes(repeating: 0, count: 32) + $0.content).suffix(32) }
+        let signature = der.withUnsafeBufferPointer { buffer in
+            var cursor = buffer.baseAddress
+            return d2i_ECDSA_SIG(nil, &cursor, buffer.count)
+        }
+        defer { ECDSA_SIG_free(signature) }
+        var r = Bytes(zeros: 32)
+        var s = Bytes(zeros: 32)
+        guard succeeded(signature == nil ? 0 : 1), BN_bn2binpad(ECDSA_SIG_get0_r(signature), &r, 32) == 32,
+            BN_bn2binpad(ECDSA_SIG_get0_s(signature), &s, 32) == 32
+        else { throw Malformed("not a P-256 signature") }
+        return r + s
     }
 }

@@ -1,6 +1,9 @@
+import COpenSSL
+
 /// The text armour around DER.
 package enum PEM {
     /// The content of every block with this label, in order.
+    /// Not `PEM_read_bio`, which refuses a block that is indented, on one line, or has CR for its line ends.
     package static func blocks(_ label: String, in text: String) throws -> [Bytes] {
         try text.split(separator: "-----BEGIN \(label)-----", omittingEmptySubsequences: false).dropFirst().map {
             guard let content = String($0.prefix { $0 != "-" }).wrappedBase64Decoded else {
@@ -11,8 +14,11 @@ package enum PEM {
     }
 
     package static func block(_ label: String, _ der: Bytes) -> String {
-        let text = der.base64.bytes
-        let lines = stride(from: 0, to: text.count, by: 64).map { text[$0...].prefix(64).text + "\n" }
-        return "-----BEGIN \(label)-----\n\(lines.joined())-----END \(label)-----\n"
+        let sink = BIO_new(BIO_s_mem())
+        defer { BIO_free(sink) }
+        PEM_write_bio(sink, label, "", der, der.count)
+        var text = Bytes(zeros: BIO_ctrl_pending(sink))
+        let count = BIO_read(sink, &text, Int32(text.count))
+        return text.prefix(max(0, Int(count))).text
     }
 }

@@ -63,10 +63,10 @@ extension Timestamp: CustomStringConvertible {
 
     /// As in `Sun, 06 Nov 1994 08:49:37 GMT`.
     package var httpDate: String {
-        let text = description.bytes
-        let month = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".pieces(" ")[Int(parts.tm_mon)]
-        return
-            "\("Sun Mon Tue Wed Thu Fri Sat".pieces(" ")[weekday]), \(text[8..<10].text) \(month) \(year) \(text[11..<19].text) GMT"
+        var parts = parts
+        var text = [CChar](repeating: 0, count: 40)
+        let count = strftime(&text, text.count, "%a, %d %b %Y %H:%M:%S GMT", &parts)
+        return text.prefix(count).map(UInt8.init(bitPattern:)).text
     }
 
     /// RFC 3339 in UTC, with milliseconds when there are any.

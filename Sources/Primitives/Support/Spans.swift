@@ -5,10 +5,13 @@ import CPOSIX
 extension Span where Element == UInt8 {
     /// Whether `literal` stands at `offset`, in any case.
     @usableFromInline package func holds(_ literal: StaticString, at offset: Int) -> Bool {
-        let expected = literal.utf8Start
+        let expected = UnsafeRawPointer(literal.utf8Start).assumingMemoryBound(to: CChar.self)
         let length = literal.utf8CodeUnitCount
         guard offset >= 0, count - offset >= length else { return false }
-        return withUnsafeBufferPointer { shim_same_letters($0.baseAddress?.advanced(by: offset), expected, length) }
+        return withUnsafeBytes { buffer in
+            guard let start = buffer.baseAddress?.assumingMemoryBound(to: CChar.self) else { return true }
+            return strncasecmp(start + offset, expected, length) == 0
+        }
     }
 
     @inlinable package func equalsIgnoringCase(_ literal: StaticString) -> Bool {

@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <pthread.h>
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -41,7 +43,7 @@ static inline void shim_raise_descriptor_limit(void) {
     }
 }
 
-// Tokens and proofs are long, and Swift does not turn this into vector instructions.
+// Tokens and proofs are long, and the same loop with Swift's SIMD16 takes many times the instructions.
 static inline size_t shim_first_control(const unsigned char *bytes, size_t count) {
     typedef unsigned char block __attribute__((vector_size(16)));
     typedef bool marks __attribute__((ext_vector_type(16)));
@@ -60,34 +62,13 @@ static inline size_t shim_first_control(const unsigned char *bytes, size_t count
     }
 }
 
-// Whether `bytes` spell the ASCII text `expected` in any case, eight at a time.
-static inline bool shim_same_letters(const unsigned char *bytes, const unsigned char *expected, size_t count) {
-    typedef unsigned char word __attribute__((vector_size(8)));
-    if (count < sizeof(word)) {
-        for (size_t index = 0; index < count; index++) {
-            unsigned char is_letter = (unsigned char)((expected[index] | 0x20) - 'a') < 26;
-            if ((bytes[index] ^ expected[index]) & ~(is_letter * 0x20)) return false;
-        }
-        return true;
-    }
-    // The last word overlaps the one before it.
-    for (size_t index = 0, last = count - sizeof(word);; index += sizeof(word)) {
-        word seen, wanted;
-        memcpy(&seen, bytes + (index < last ? index : last), sizeof(word));
-        memcpy(&wanted, expected + (index < last ? index : last), sizeof(word));
-        word case_bits = (word)((word)((wanted | 0x20) - 'a') < 26) & 0x20;
-        if ((uint64_t)((seen ^ wanted) & ~case_bits)) return false;
-        if (index >= last) return true;
-    }
-}
+// glibc names this only under _GNU_SOURCE, which turns the arguments of `bind` into unions that Swift cannot pass.
+#if defined(__linux__) && !defined(F_OFD_SETLK)
+#define F_OFD_SETLK 37
+#endif
 
 // A lock that belongs to this opening of the file, and is independent of `flock`.
 static inline int shim_set_turn(int descriptor, int is_taken) {
     struct flock lock = {.l_type = is_taken ? F_WRLCK : F_UNLCK, .l_whence = SEEK_SET, .l_len = 1};
-#ifdef __linux__
-    // F_OFD_SETLK, which glibc names only under _GNU_SOURCE.
-    return fcntl(descriptor, 37, &lock);
-#else
     return fcntl(descriptor, F_OFD_SETLK, &lock);
-#endif
 }
