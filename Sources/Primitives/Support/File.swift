@@ -28,8 +28,17 @@ package final class File: Sendable {
 
     private convenience init(_ path: String, flags: Int32, mode: mode_t, verb: String) throws {
         let descriptor = shim_open(path, flags, mode)
-        guard descriptor >= 0 else { throw OperatorError("cannot \(verb) \(path): \(systemErrorText())") }
+        guard descriptor >= 0 else { throw Self.failure(to: verb, path) }
         self.init(descriptor: descriptor, path: path)
+    }
+
+    /// Words the last failed system call. A key that was given in place of its file's path is not repeated.
+    private static func failure(to verb: String, _ path: String) -> OperatorError {
+        let cause = systemErrorText()
+        return OperatorError(
+            path.looksLikeSecret
+                ? "cannot \(verb) the file: this looks like a key, not a path (\(cause))"
+                : "cannot \(verb) \(path): \(cause)")
     }
 
     package convenience init(reading path: String) throws {
@@ -72,7 +81,7 @@ package final class File: Sendable {
             repeat {
                 result = CPOSIX.read(descriptor, buffer.baseAddress, 65536)
             } while result < 0 && shim_errno() == EINTR
-            guard result >= 0 else { throw OperatorError("cannot read \(path): \(systemErrorText())") }
+            guard result >= 0 else { throw Self.failure(to: "read", path) }
             count = result
         }
     }
@@ -86,7 +95,7 @@ package final class File: Sendable {
             } else if shim_errno() == EAGAIN {
                 usleep(1000)
             } else if shim_errno() != EINTR {
-                throw OperatorError("cannot write \(path): \(systemErrorText())")
+                throw Self.failure(to: "write", path)
             }
         }
     }
@@ -96,9 +105,23 @@ package final class File: Sendable {
         var all = Bytes()
         while case let next = try file.readSome(), !next.isEmpty {
             all += next
-            guard all.count <= limit else { throw OperatorError("\(path) is larger than \(limit >> 10) KiB") }
+            guard all.count <= limit else { throw OperatorError("\(path.redacted) is larger than \(limit >> 10) KiB") }
         }
         return all
+    }
+
+    /// A text file. A byte order mark names the encoding; without one it is UTF-8, and other bytes become U+FFFD.
+    package static func readText(_ path: String, limit: Int = 1 << 20) throws -> String {
+        try readDecoded(path, limit: limit).text
+    }
+
+    /// A file that may be text or binary: in UTF-8 if it has a byte order mark, and otherwise as it is.
+    package static func readDecoded(_ path: String, limit: Int = 1 << 20) throws -> Bytes {
+        let bytes = try read(path, limit: limit)
+        var decoder = TextDecoder()
+        do { return try decoder.decode(bytes, isLast: true) } catch {
+            throw OperatorError("cannot read \(path.redacted): \(error)")
+        }
     }
 
     package static func create(_ path: String, _ bytes: some ByteSource, secret: Bool = false) throws {
@@ -115,7 +138,7 @@ package final class File: Sendable {
     /// Makes a directory, for its owner alone, unless it exists.
     package static func makeDirectory(_ path: String) throws {
         guard mkdir(path, 0o700) == 0 || shim_errno() == EEXIST else {
-            throw OperatorError("cannot create \(path): \(systemErrorText())")
+            throw failure(to: "create", path)
         }
     }
 

@@ -69,6 +69,8 @@ struct Arguments: Sendable {
             let (name, attached) =
                 word.dropFirst(2).cut(at: "=").map { ($0, Optional($1)) } ?? (String(word.dropFirst(2)), nil)
             guard let option = command.options.first(where: { $0.name == name }) else {
+                // PEM starts with dashes too.
+                guard !name.looksLikeSecret else { throw UsageError("unexpected \(name.redacted)") }
                 throw UsageError(
                     "unknown option --\(name)"
                         + (name.nearest(in: command.options.map(\.name)).map { "; did you mean --\($0)?" } ?? ""))
@@ -82,7 +84,7 @@ struct Arguments: Sendable {
         let needed = command.operands.filter { !$0.hasPrefix("[") }
         guard operands.count >= needed.count else { throw UsageError("\(needed[operands.count]) is missing") }
         guard operands.count <= command.operands.count else {
-            throw UsageError("unexpected \(operands[command.operands.count])")
+            throw UsageError("unexpected \(operands[command.operands.count].redacted)")
         }
     }
 
@@ -99,7 +101,7 @@ struct Arguments: Sendable {
     /// Nil when the option is absent. `expected` completes "takes …".
     func parsed<Value>(_ name: String, _ expected: String, _ parse: (String) -> Value?) throws -> Value? {
         guard let text = self[name] else { return nil }
-        guard let value = parse(text) else { throw UsageError("--\(name) takes \(expected), not \(text)") }
+        guard let value = parse(text) else { throw UsageError("--\(name) takes \(expected), not \(text.redacted)") }
         return value
     }
 

@@ -49,12 +49,8 @@ extension Command {
         },
     ]
 
-    /// A file's bytes, as plain ASCII if an editor saved them with a byte order mark or as UTF-16.
-    private static func captured(_ path: String) throws -> Bytes {
-        let bytes = try File.read(path)
-        let marks: [Bytes] = [[0xef, 0xbb, 0xbf], [0xff, 0xfe], [0xfe, 0xff]]
-        return marks.first { bytes.starts(with: $0) }.map { bytes.dropFirst($0.count).filter { $0 != 0 } } ?? bytes
-    }
+    /// An attestation may be binary, so this is not read as a string.
+    private static func captured(_ path: String) throws -> Bytes { try File.readDecoded(path) }
 
     private static func report(asJSON: Bool, _ verify: () throws -> (Facts, String)) throws {
         var facts: Facts = Facts()
