@@ -18,9 +18,11 @@ struct AppleChain: Sendable {
             links.isSigned(leaf, by: intermediate, remember: leafRecurs)
         else { throw Malformed("the leaf certificate is not signed by the intermediate") }
         for certificate in [leaf, intermediate, root] {
-            let (start, end) = try certificate.dates()
+            let (start, end) = try certificate.datesWithSkew()
             guard start <= now, now <= end else {
-                throw Malformed("a certificate is valid from \(start) to \(end), not at \(now)")
+                let written = try certificate.dates()
+                throw Malformed(
+                    "a certificate is valid from \(written.notBefore) to \(written.notAfter), not at \(now)")
             }
         }
     }

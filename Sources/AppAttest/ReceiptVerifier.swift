@@ -30,7 +30,7 @@ public struct ReceiptVerifier: Sendable {
     private let chain: AppleChain
     private let maximumAge: TimeSpan
 
-    /// `maximumAge` also bounds how far a receipt may lie in the future, for a server whose clock is behind.
+    /// For a server whose clock is behind, a receipt may also lie `maximumAge` in the future, and always five minutes.
     public init(roots: [Certificate] = AppleRoots.receipt, maximumAge: TimeSpan = .minutes(5)) {
         chain = AppleChain(roots: roots)
         self.maximumAge = maximumAge
@@ -45,7 +45,7 @@ public struct ReceiptVerifier: Sendable {
         }
         guard found.appID == appID else { throw .receiptMismatch("app") }
         guard key == publicKey else { throw .receiptMismatch("key") }
-        guard now - found.created <= maximumAge, found.created - now <= maximumAge else {
+        guard now - found.created <= maximumAge, found.created - now <= max(maximumAge, .clockSkew) else {
             throw .receiptStale(created: found.created, now: now)
         }
         return found

@@ -116,7 +116,9 @@ public struct ChainVerifier: Sendable {
         _ chain: [Certificate], mayExpire: Bool, at now: Timestamp
     ) throws(KeyAttestationRejection) {
         for index in chain.indices.dropFirst().dropLast() {
-            guard let dates = try? chain[index].dates() else { throw .malformed("certificate \(index) has bad dates") }
+            guard let dates = try? chain[index].datesWithSkew() else {
+                throw .malformed("certificate \(index) has bad dates")
+            }
             guard dates.notBefore <= now else { throw .notYetValid(index: index) }
             guard mayExpire || now <= dates.notAfter else { throw .expired(index: index) }
         }

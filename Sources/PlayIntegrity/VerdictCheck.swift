@@ -56,7 +56,8 @@ extension Verdict {
     ///   - binding: The bytes that the app sent, base64url-encoded, as `nonce` or `requestHash`.
     ///   - now: The present time.
     ///   - maximumAge: How far from `now` the verdict's time may lie. A standard verdict may carry the time of
-    ///     its warm-up, so freshness should come from a single-use challenge inside `binding`.
+    ///     its warm-up, so freshness should come from a single-use challenge inside `binding`. Five minutes
+    ///     into the future are always allowed, for a server whose clock is behind.
     /// - Throws: The first check that failed.
     public func check(
         package: String, certificates: [Bytes], binding: Bytes, at now: Timestamp, maximumAge: TimeSpan
@@ -71,7 +72,7 @@ extension Verdict {
             certificateDigests.isEmpty
                 ? appRecognition != "PLAY_RECOGNIZED" : certificateDigests.contains(where: certificates.contains)
         else { throw .wrongCertificate(expected: certificates, seen: certificateDigests) }
-        guard now - timestamp <= maximumAge, timestamp - now <= maximumAge else {
+        guard now - timestamp <= maximumAge, timestamp - now <= max(maximumAge, .clockSkew) else {
             throw .stale(made: timestamp, now: now)
         }
     }

@@ -64,6 +64,12 @@ public struct Certificate: Sendable {
         return (try pair[0].time(), try pair[1].time())
     }
 
+    /// The dates, each moved outwards by the allowance for clock skew.
+    package func datesWithSkew() throws -> (notBefore: Timestamp, notAfter: Timestamp) {
+        let written = try dates()
+        return (written.notBefore - .clockSkew, written.notAfter + .clockSkew)
+    }
+
     package func extensionValue(_ id: ObjectID) -> Bytes? { extensions[id] }
 
     package var isAuthority: Bool {

@@ -34,6 +34,9 @@ public struct TimeSpan: Comparable, Hashable, Sendable, CustomStringConvertible 
         return "\(milliseconds / unit.size)\(unit.name)"
     }
 
+    /// How far the verifiers let another's clock differ from this machine's.
+    package static let clockSkew: TimeSpan = .minutes(5)
+
     /// Between half of this and all of it, so that peers that failed together do not return together.
     package var jittered: TimeSpan { .milliseconds(.random(in: milliseconds / 2...milliseconds)) }
 
