@@ -41,7 +41,7 @@ class HTTP1Channel: Channel {
     final func flush() async throws { try await connection.flush(patience: patience) }
     final func flushSoon() -> Bool { connection.sendSoon() }
 
-    final func abort() {
+    func abort() {
         connection.send()
         connection.close(reset: writer?.endsWithConnection == true && writer?.hasEnded == false)
     }

@@ -6,6 +6,9 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     private(set) var request: RequestHead = .absent
     let peer: IPAddress
     var isSecure: Bool { connection.isSecure }
+    var clientCertificate: ClientCertificate? { connection.clientCertificate }
+    /// A client that has only finished sending may still be reading.
+    var isAbandoned: Bool { connection.isClosed || connection.endCause ?? .closed != .closed }
     var onHangUp: (() -> Void)? {
         didSet { if connection.endCause != nil { clientClosed() } }
     }
@@ -38,10 +41,11 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             }
             onHangUp = nil
             request = .absent
-        } while keepsAlive && writer?.isComplete == true && decoder.isDone
+            connection.heldByProtocol = 0
+        } while keepsAlive && writer?.isComplete == true && decoder.isDone && !connection.isClosed
         guard writer?.hasEnded == true else { return abort() }
         try? await connection.flush(patience: patience)
-        await connection.closeGently()
+        await connection.closeGently(discarding: decoder.isDone ? .brief : context.discardLimit)
     }
 
     /// Closes between requests. The last response may still be on its way.
@@ -79,6 +83,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     private func adopt(_ head: borrowing RequestHead) {
         decoder = .body(of: head)
         served = served + 1
+        connection.heldByProtocol = head.headers.length
         let isWanted =
             head.isHTTP10 ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
         keepsAlive = isWanted && !context.isOverLimit
@@ -114,9 +119,15 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         guard onHangUp != nil else { return }
         let current = served
         connection.loop.spawn { [self] in
-            await connection.loop.sleep(.seconds(connection.endCause == .closed ? 1 : 0))
+            await connection.loop.sleep(.seconds(isAbandoned ? 0 : 1))
             if served == current { onHangUp.take()?() }
         }
+    }
+
+    override func abort() {
+        let hangUp = onHangUp.take()
+        super.abort()
+        hangUp?()
     }
 
     func interruptRead() { connection.interrupt() }

@@ -101,7 +101,7 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
     }
 
     func release() {
-        reset(code: .cancel)
+        finish(code: .cancel)
         onRelease()
     }
 }

@@ -8,10 +8,14 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// A peer that resets more streams than this in ten seconds is making the server work for nothing.
     static let maximumResets: Int = 1000
     static let maximumContinuations: Int = 64
+    /// About what nghttp2 allocates for a frame that waits.
+    private static let queuedFrameSize: Int = 256
 
     final let connection: Connection
     final let maximumHeadSize: Int
     final var streams: [Int32: HTTP2Stream] = [:]
+    /// The memory that the streams hold for the peer.
+    final var streamBytes: Int = 0
     final private(set) lazy var frames: NGHTTP2 = NGHTTP2(
         delegate: self, isServer: maximumStreams != nil, maximumStreams: maximumStreams ?? 0,
         maximumHeadSize: maximumHeadSize)
@@ -22,7 +26,7 @@ class HTTP2Connection: NGHTTP2Delegate {
     private var continuations: Int = 0
     private var decodedSize: Int = 0
     /// The stream whose header block is arriving; blocks never interleave.
-    private var receiver: HTTP2Stream?
+    final var receiver: HTTP2Stream?
 
     /// `maximumStreams` is nil for a client.
     init(_ connection: Connection, maximumStreams: Int?, maximumHeadSize: Int) {
@@ -34,15 +38,29 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// When the connection will have been idle for too long, or, while it is busy, when to ask again.
     var idleDeadline: Deadline { .never }
 
+    /// Called after each read. Gives the time at which to be called again, should nothing arrive.
+    func checkProgress() -> Deadline { .never }
+
+    /// The connection is about to end through the peer's fault.
+    func failed(_ fault: ConnectionFault) {}
+
+    func sentError(on stream: Int32, code: UInt32) {}
+
     /// Reads until the connection ends, and then fails whatever is unfinished.
     final func run() async {
         connection.onDrain = { [self] in scheduleSend() }
         var isSound = true
-        while isSound, frames.isAlive, connection.loop.now < idleDeadline {
-            isSound = frames.receive(connection.input)
+        while frames.isAlive, connection.loop.now < idleDeadline, !connection.isClosed {
+            if let fault = frames.receive(connection.input) {
+                failed(fault)
+                isSound = false
+                break
+            }
             connection.input.removeFirst(connection.input.count)
             scheduleSend()
-            if isSound, (try? await connection.awaitInput(until: idleDeadline)) == nil { break }
+            let deadline = min(checkProgress(), idleDeadline)
+            reportHeld()
+            if (try? await connection.awaitInput(until: deadline)) == nil { break }
         }
         // After a fatal error nghttp2 allows no call but freeing it.
         if isSound {
@@ -65,8 +83,16 @@ class HTTP2Connection: NGHTTP2Delegate {
             isSendScheduled = false
             guard !isOver else { return }
             send()
+            reportHeld()
             if !frames.isAlive, connection.queuedBytes == 0 { connection.interrupt() }
         }
+    }
+
+    final func reportHeld() {
+        guard !isOver else { return }
+        let arriving = receiver == nil ? 0 : decodedSize
+        connection.heldByProtocol = streamBytes + arriving + frames.queuedFrames * Self.queuedFrameSize
+        connection.reportHeld()
     }
 
     private func send() {
@@ -82,12 +108,16 @@ class HTTP2Connection: NGHTTP2Delegate {
     final func frameBegan(_ type: NGHTTP2.FrameType) -> Bool {
         continuations = type == .continuation ? continuations + 1 : 0
         if type == .headers { decodedSize = 0 }
-        if type == .reset, maximumStreams != nil {
-            let now = connection.loop.now
-            resets = now - resets.since > .seconds(10) ? (1, now) : (resets.count + 1, resets.since)
-            if resets.count > Self.maximumResets { frames.terminate(code: .enhanceYourCalm) }
-        }
+        if type == .reset, maximumStreams != nil { countReset() }
         return continuations <= Self.maximumContinuations
+    }
+
+    final func countReset() {
+        let now = connection.loop.now
+        resets = now - resets.since > .seconds(10) ? (1, now) : (resets.count + 1, resets.since)
+        guard resets.count > Self.maximumResets else { return }
+        failed(.http2Resets)
+        frames.terminate(code: .enhanceYourCalm)
     }
 
     func headersBegan(on stream: Int32) { receiver = streams[stream] }

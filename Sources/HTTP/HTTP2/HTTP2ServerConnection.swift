@@ -5,11 +5,16 @@ import Primitives
 final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     static let preface: Bytes = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n".bytes
 
+    /// About what a stream and its task take, besides the head.
+    private static let streamOverhead: Int = 2 << 10
+
     fileprivate let peer: IPAddress
     fileprivate let context: ServerContext
     /// Counted apart from open streams, since a reset stream's handler may still be at work.
     private var handlers: Int = 0
     private var idleSince: Deadline
+    /// The stream whose head was unfinished after a read, and when that head is due.
+    private var slowHead: (stream: Int32, deadline: Deadline)?
 
     init(_ connection: Connection, peer: IPAddress, context: ServerContext) {
         self.peer = peer
@@ -36,9 +41,39 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         super.headersBegan(on: stream)
     }
 
-    fileprivate func handle(_ stream: HTTP2ServerStream, fault: HTTPFault?) {
-        guard handlers < context.limits.maximumStreams * 2 else { return stream.reset(code: .refusedStream) }
+    override func checkProgress() -> Deadline {
+        guard let receiver, let stream = receiver as? HTTP2ServerStream, !stream.hasHead else { return .never }
+        let now = connection.loop.now
+        if slowHead?.stream != stream.id { slowHead = (stream.id, now + context.limits.headTimeout) }
+        if let deadline = slowHead?.deadline, now < deadline { return deadline }
+        self.receiver = nil
+        stream.abandonHead()
+        return .never
+    }
+
+    override func failed(_ fault: ConnectionFault) { context.note(fault) }
+
+    override func sentError(on stream: Int32, code: UInt32) {
+        let known = NGHTTP2.Code(rawValue: code)
+        guard code != NGHTTP2.Code.none.rawValue else { return }
+        // nghttp2 has its own limit on resets, at which it gives up with this code.
+        guard stream != 0 else { return failed(known == .internalError ? .http2Resets : .http2Protocol) }
+        guard known != .internalError else { return }
+        // A reset that the client provokes costs as much as one that it sends.
+        countReset()
+        guard known == .refusedStream || known == .protocolError, streams[stream] == nil else { return }
+        // The reset is the answer, and the handler only learns of it.
+        let refused = HTTP2ServerStream(id: stream, of: self, patience: .zero)
+        refused.closed(code: code)
+        let fault: HTTPFault = known == .refusedStream ? .overloaded : .malformed("a frame is invalid")
+        connection.loop.spawn { [self] in await context.handler.reject(refused, for: fault) }
+    }
+
+    fileprivate func handle(_ stream: HTTP2ServerStream, headSize: Int, fault: HTTPFault?) {
+        guard handlers < context.limits.maximumStreams * 2 else { return stream.finish(code: .refusedStream) }
+        let size = min(headSize, maximumHeadSize) + Self.streamOverhead
         handlers += 1
+        streamBytes += size
         connection.loop.spawn { [self] in
             if let fault = context.isOverLimit ? .overloaded : fault {
                 await context.handler.reject(stream, for: fault)
@@ -46,9 +81,12 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
                 await context.handler.handle(stream)
             }
             stream.onHangUp = nil
+            if stream.closeCode == nil, stream.hasSentEnd { await stream.discardBody(upTo: context.discardLimit) }
             // After a whole response, this only tells the client to stop sending.
-            stream.reset(code: stream.hasSentEnd ? .none : .internalError)
+            stream.finish(code: stream.hasSentEnd ? .none : .internalError)
             handlers -= 1
+            streamBytes -= size
+            if handlers == 0 { reportHeld() }
             if !context.isOverLimit { idleSince = connection.loop.now }
         }
     }
@@ -75,11 +113,14 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     }
 
     private let server: HTTP2ServerConnection
-    private var hasHead: Bool = false
+    private(set) var hasHead: Bool = false
+    private var hasSentContinue: Bool = false
     private var hasResponded: Bool = false
 
     var peer: IPAddress { server.peer }
     var isSecure: Bool { owner.connection.isSecure }
+    var clientCertificate: ClientCertificate? { owner.connection.clientCertificate }
+    var isAbandoned: Bool { closeCode != nil && !hasSentEnd }
 
     init(id: Int32, of server: HTTP2ServerConnection, patience: TimeSpan) {
         self.server = server
@@ -90,22 +131,28 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         guard !hasHead else { return super.receivedBlock(endsStream: endsStream) }
         hasHead = true
         if endsStream { receivedEnd(trailers: nil) }
+        let size = block.size
         do {
             try readHead(endsStream: endsStream)
-            server.handle(self, fault: nil)
+            server.handle(self, headSize: size, fault: nil)
         } catch {
-            server.handle(self, fault: error)
+            server.handle(self, headSize: size, fault: error)
         }
     }
 
+    /// Refuses a request whose head is overdue.
+    func abandonHead() {
+        hasHead = true
+        server.handle(self, headSize: block.size, fault: .tooSlow)
+    }
+
     private func readHead(endsStream: Bool) throws(HTTPFault) {
-        let isTooLarge = block.isTooLarge
-        let hasTwoHosts = block.hasTwoHosts
-        request = RequestHead(method: block.method, target: block.path[...], headers: block.headers)
+        let fault = block.requestFault
+        // An answer and a log line need some method.
+        request = RequestHead(
+            method: block.method.isEmpty ? "GET" : block.method, target: block.path[...], headers: block.headers)
         block = HeaderBlock()
-        guard !isTooLarge else { throw .headTooLarge }
-        guard !request.method.isEmpty else { throw .malformed("the method is not a token") }
-        guard !hasTwoHosts else { throw .malformed("Host differs from :authority") }
+        if let fault { throw fault }
         // HTTP/2 splits cookies; HTTP/1.1 allows one header.
         if request.headers.count("cookie") > 1, case let cookies = request.headers.values("cookie") {
             request.headers.remove("cookie")
@@ -114,6 +161,22 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         try request.settleTarget()
         request.contentLength = try request.headers.contentLength()
         request.hasBody = !endsStream && request.contentLength != 0
+        guard !endsStream || request.contentLength ?? 0 == 0 else {
+            throw .malformed("the body is shorter than Content-Length")
+        }
+        announcedInput = request.contentLength
+    }
+
+    /// Takes the rest of a body that was answered early. Some clients read nothing until they have written it all.
+    func discardBody(upTo limit: DiscardLimit) async {
+        guard !request.expectsContinue || hasSentContinue || bufferedInput > 0 else { return }
+        let loop = owner.connection.loop
+        let end = loop.now + limit.time
+        var discarded = 0
+        repeat {
+            discarded += takeInput().count
+            guard !hasReceivedEnd, discarded <= limit.bytes, loop.now < end else { return }
+        } while (try? await awaitBody(until: min(end, loop.now + limit.silence))) == true
     }
 
     func begin(_ head: ResponseHead) {
@@ -122,6 +185,7 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         let fields = NGHTTP2.Fields(head.headers, length: length) { $0.add(":status") { $0.add(decimal: head.status) } }
         hasResponded = !head.isInterim
         if head.isInterim {
+            hasSentContinue = hasSentContinue || head.status == 100
             owner.frames.inform(fields, on: id)
             owner.scheduleSend()
         } else {

@@ -12,12 +12,15 @@ class HTTP2Stream: Channel {
     final private(set) var hasSentEnd: Bool = false
     /// The code with which the stream closed; nil while it is open.
     final private(set) var closeCode: UInt32?
+    /// How much more of the body `Content-Length` has announced, where nghttp2 does not check that.
+    final var announcedInput: Int?
 
     /// Made at the first wait, which most streams never have to read.
     private var readable: Waiter?
     private let writable: Waiter
     private var input: Bytes = []
     private var inputTrailers: Headers?
+    private var inputFault: HTTPFault?
     private var output: ByteSlice = .nothing
     private var outputEnd: Headers??
 
@@ -36,18 +39,30 @@ class HTTP2Stream: Channel {
 
     /// Subclasses take the first block as the head; this takes a later one as trailers.
     func receivedBlock(endsStream: Bool) {
-        guard !block.isTooLarge else { return abort() }
-        receivedEnd(trailers: block.headers)
+        if let fault = endsStream ? block.trailerFault : .malformed("trailers must end the stream") { fail(fault) }
+        if endsStream { receivedEnd(trailers: block.headers) }
+        block = HeaderBlock()
     }
 
     final func received(_ bytes: UnsafeRawBufferPointer) {
+        announcedInput? -= bytes.count
+        if announcedInput ?? 0 < 0 { fail(.malformed("the body is longer than Content-Length")) }
         input.append(contentsOf: bytes)
+        owner.streamBytes += bytes.count
         wakeReader()
     }
 
     final func receivedEnd(trailers: Headers?) {
+        if announcedInput ?? 0 > 0 { fail(.malformed("the body is shorter than Content-Length")) }
         hasReceivedEnd = true
         inputTrailers = trailers
+        owner.streamBytes += trailers?.length ?? 0
+        wakeReader()
+    }
+
+    /// From now on, reading the body throws.
+    private func fail(_ fault: HTTPFault) {
+        inputFault = inputFault ?? fault
         wakeReader()
     }
 
@@ -55,6 +70,7 @@ class HTTP2Stream: Channel {
         guard !output.isEmpty || outputEnd != nil else { return nil }
         let bytes = output.prefix(limit)
         output = output.dropFirst(limit)
+        owner.streamBytes -= bytes.count
         if outputEnd == nil || !output.isEmpty { writable.fire() }
         return (bytes, output.isEmpty && outputEnd != nil, outputEnd ?? nil)
     }
@@ -73,13 +89,22 @@ class HTTP2Stream: Channel {
     // MARK: Channel
 
     final func poll() throws -> BodyPart? {
-        guard !input.isEmpty else { return hasReceivedEnd ? .end(trailers: inputTrailers.take()) : nil }
+        if let inputFault { throw inputFault }
+        guard input.isEmpty else { return .data(takeInput()[...]) }
+        guard hasReceivedEnd else { return nil }
+        owner.streamBytes -= inputTrailers?.length ?? 0
+        return .end(trailers: inputTrailers.take())
+    }
+
+    /// Takes what has arrived, and lets the sender send as much again.
+    final func takeInput() -> Bytes {
         defer { input = [] }
+        owner.streamBytes -= input.count
         if closeCode == nil, !hasReceivedEnd {
             owner.frames.consumed(input.count, on: id)
             owner.scheduleSend()
         }
-        return .data(input[...])
+        return input
     }
 
     final func awaitBody(until deadline: Deadline) async throws -> Bool {
@@ -90,6 +115,8 @@ class HTTP2Stream: Channel {
     }
 
     final func write(_ bytes: ByteSlice) {
+        guard closeCode == nil else { return }
+        owner.streamBytes += bytes.count
         if output.isEmpty { output = bytes } else { output += bytes }
     }
 
@@ -110,6 +137,14 @@ class HTTP2Stream: Channel {
     final func flushSoon() -> Bool { false }
 
     final func abort() { reset(code: .internalError) }
+
+    /// Ends the stream if it is still open, and frees what it holds.
+    final func finish(code: NGHTTP2.Code) {
+        reset(code: code)
+        owner.streamBytes -= input.count + output.count + (inputTrailers.take()?.length ?? 0)
+        input = []
+        output = .nothing
+    }
 
     final func reset(code: NGHTTP2.Code) {
         guard closeCode == nil else { return }

@@ -13,17 +13,20 @@ protocol NGHTTP2Delegate: AnyObject {
     func dataEnded(on stream: Int32)
     /// This side has sent its last frame on the stream.
     func sentEnd(on stream: Int32)
+    /// This side has reset a stream, or with stream 0 the connection.
+    func sentError(on stream: Int32, code: UInt32)
     func closed(_ stream: Int32, code: UInt32)
     /// Up to `limit` bytes to send; nil when there are none yet.
     func outgoing(on stream: Int32, limit: Int) -> (bytes: ByteSlice, isLast: Bool, trailers: Headers?)?
 }
 
-/// An nghttp2 session behind a safe surface. It validates messages, and never touches a socket.
+/// An nghttp2 session behind a safe surface. It validates frames and a server's responses, and never touches a socket.
 final class NGHTTP2 {
     enum FrameType { case reset, headers, continuation, other }
 
     enum Code: UInt32 {
         case none = 0
+        case protocolError = 1
         case internalError = 2
         case refusedStream = 7
         case cancel = 8
@@ -47,6 +50,9 @@ final class NGHTTP2 {
         nghttp2_option_set_no_auto_window_update(option, 1)
         nghttp2_option_set_no_closed_streams(option, 1)
         nghttp2_option_set_max_send_header_block_length(option, 256 << 10)
+        // nghttp2 would reset a malformed request without an answer, so `HeaderBlock` and the streams check requests.
+        nghttp2_option_set_no_http_messaging(option, isServer ? 1 : 0)
+        nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1)
         let make = isServer ? nghttp2_session_server_new2 : nghttp2_session_client_new2
         _ = make(&session, Self.callbacks, Unmanaged.passUnretained(self).toOpaque(), option)
         let settings = [
@@ -68,10 +74,14 @@ final class NGHTTP2 {
         Int(nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
     }
 
-    /// False when the peer broke the protocol past repair.
-    func receive(_ bytes: ByteSlice) -> Bool {
-        bytes.withUnsafeBufferPointer { nghttp2_session_mem_recv(session, $0.baseAddress, $0.count) } >= 0
-            && nghttp2_session_get_outbound_queue_size(session) <= Self.maximumQueuedFrames
+    var queuedFrames: Int { nghttp2_session_get_outbound_queue_size(session) }
+
+    /// Nil unless the peer broke the protocol past repair.
+    func receive(_ bytes: ByteSlice) -> ConnectionFault? {
+        let status = bytes.withUnsafeBufferPointer { nghttp2_session_mem_recv(session, $0.baseAddress, $0.count) }
+        guard status < 0 else { return queuedFrames <= Self.maximumQueuedFrames ? nil : .http2Limit }
+        // Once the preface is right, nghttp2 answers a breach with GOAWAY, and fails only at a limit.
+        return status == NGHTTP2_ERR_BAD_CLIENT_MAGIC.rawValue ? .http2Protocol : .http2Limit
     }
 
     /// Appends the next frame, if one is ready.
@@ -169,8 +179,13 @@ final class NGHTTP2 {
             return 0
         }
         nghttp2_session_callbacks_set_on_frame_send_callback(table) { _, frame, user in
-            if let header = frame?.pointee.hd, header.endsStream {
+            guard let frame, case let header = frame.pointee.hd else { return 0 }
+            if header.endsStream {
                 NGHTTP2.delegate(user).sentEnd(on: header.stream_id)
+            } else if header.kind == .reset {
+                NGHTTP2.delegate(user).sentError(on: header.stream_id, code: frame.pointee.rst_stream.error_code)
+            } else if UInt32(header.type) == NGHTTP2_GOAWAY.rawValue {
+                NGHTTP2.delegate(user).sentError(on: 0, code: frame.pointee.goaway.error_code)
             }
             return 0
         }

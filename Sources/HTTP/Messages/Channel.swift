@@ -33,7 +33,11 @@ package protocol Exchange: Channel {
     var hasRequestBody: Bool { get }
     var peer: IPAddress { get }
     var isSecure: Bool { get }
-    /// Called if the client goes away before the response is complete.
+    /// What the client presented in the TLS handshake, if it was asked. It is not verified yet.
+    var clientCertificate: ClientCertificate? { get }
+    /// No answer can reach the client any more, so work for it is wasted.
+    var isAbandoned: Bool { get }
+    /// Called if the client goes away before the response is complete, or at once by `abort`.
     var onHangUp: (() -> Void)? { get set }
     /// Starts the response, or sends a 1xx one ahead of it.
     func begin(_ head: ResponseHead)
@@ -75,6 +79,8 @@ extension BodySource {
 
 extension Exchange {
     package var hasRequestBody: Bool { request.hasBody }
+    package var clientCertificate: ClientCertificate? { nil }
+    package var isAbandoned: Bool { false }
 
     /// Reads the request's body, first telling a client that waits for `100 Continue` to send it.
     package func readBody(

@@ -28,6 +28,9 @@ extension ArraySlice where Element == UInt8 {
 
 extension Span where Element == UInt8 {
     var isToken: Bool { !isEmpty && indices.allSatisfy { self[$0].isTokenByte } }
+    var isLowerCaseToken: Bool {
+        !isEmpty && indices.allSatisfy { self[$0].isTokenByte && self[$0].lowercased == self[$0] }
+    }
     var isFieldValue: Bool { endOfFieldValue(from: 0) == count }
 
     /// The first byte that no value may hold.

@@ -175,7 +175,8 @@ package struct Headers: Sendable {
         name.withSpan { name in value.withSpan { add(name: name, value: $0) } }
     }
 
-    private mutating func addLine(_ name: Span<UInt8>, _ value: Span<UInt8>) {
+    /// `name` must be a token.
+    mutating func addLine(_ name: Span<UInt8>, _ value: Span<UInt8>) {
         let start = length
         let middle = length + name.count + 2
         let field = Field(

@@ -105,7 +105,7 @@ package enum HTTPFault: Error, Equatable, CustomStringConvertible {
         case .headTooLarge: "the headers are too large or too many"
         case .bodyTooLarge: "the body is too large"
         case .tooSlow: "the sender is too slow"
-        case .overloaded: "the limit on connections is reached"
+        case .overloaded: "the limit on connections, streams or descriptors is reached"
         }
     }
 }

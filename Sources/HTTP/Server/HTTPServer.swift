@@ -7,9 +7,13 @@ package protocol HTTPHandler: AnyObject {
     func handle(_ exchange: any Exchange) async
     /// Answers a request that the server itself cannot take. Its head may be incomplete.
     func reject(_ exchange: any Exchange, for fault: HTTPFault) async
+    /// Hears of a connection that the server ended. A client can cause this as often as it can connect.
+    func connectionRefused(from peer: IPAddress, reason: ConnectionFault)
 }
 
 extension HTTPHandler {
+    package func connectionRefused(from peer: IPAddress, reason: ConnectionFault) {}
+
     package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
         let status = fault == .overloaded ? 503 : fault == .headTooLarge ? 431 : 400
         await exchange.send(Response(status: status, type: "text/plain", body: "\(fault)\n".bytes))
@@ -21,7 +25,16 @@ package struct ServerSettings: Sendable {
     package var tls: TLSServer?
     /// When set, every connection must come from one of these and begin with a PROXY protocol header.
     package var proxyProtocolPeers: [IPRange]?
+    /// Lets `proxyProtocolPeers` leave the header out, and anyone else connect without one.
+    package var isProxyHeaderOptional: Bool = false
+    /// Fewer are served where `descriptors` has no room for so many.
     package var maximumConnections: Int = 20000
+    /// For all connections together: unread input, heads, and replies that the client has not taken.
+    package var maximumBufferedBytes: Int = 256 << 20
+    /// Shared with the other servers and the upstreams. An update must keep it.
+    package var descriptors: DescriptorBudget = .process
+    /// How much of a body is taken and dropped after an early answer.
+    package var discardLimit: DiscardLimit = .upload
     package var maximumHeadSize: Int = 32 << 10
     package var maximumStreams: Int = 128
     /// For the TLS handshake, and for a request's head from its first byte.
@@ -36,36 +49,34 @@ package struct ServerSettings: Sendable {
 
 /// Serves HTTP/1.1 and HTTP/2 on one port, with connections dealt evenly to the loops.
 package final class HTTPServer: Sendable {
-    /// How many connections past the limit are told so. Any more are closed without a word.
-    private static let refusalAllowance: Int = 256
-
     package let endpoint: HostPort
     private let loopServers: [LoopBound<LoopServer>]
     private let acceptor: LoopBound<Acceptor>
-    private let connections: ConcurrencyLimit
+    private let shares: ServerShares
 
     package init(_ listener: Listener, settings: ServerSettings, handlers: [LoopBound<any HTTPHandler>]) async throws {
-        let connections = ConcurrencyLimit()
+        let shares = ServerShares()
+        let clients = settings.descriptors.clients
         var made: [LoopBound<LoopServer>] = []
         for bound in handlers {
-            made.append(try await bound.use { LoopBound(LoopServer($0, settings, on: bound.loop), on: bound.loop) })
+            made.append(
+                try await bound.use { LoopBound(LoopServer($0, settings, shares, on: bound.loop), on: bound.loop) })
         }
         let loopServers = made
         let first = made[0]
         endpoint = listener.endpoint
         self.loopServers = loopServers
-        self.connections = connections
+        self.shares = shares
         acceptor = try await first.use { home in
             var turn = 0
-            let acceptor = Acceptor(listener, on: first.loop) { socket in
-                let limit = home.settings.maximumConnections
-                guard connections.acquire(limit: limit + Self.refusalAllowance) else { return socket.close() }
+            let hasRoom = { shares.mayAccept(home.settings) }
+            let acceptor = Acceptor(listener, on: first.loop, hasRoom: hasRoom) { socket in
+                for count in [shares.open, clients] { _ = count.acquire(limit: .max) }
                 turn = (turn + 1) % loopServers.count
                 let loopServer = loopServers[turn]
-                let isOverLimit = connections.used > limit
                 Task.detached(executorPreference: loopServer.loop) {
-                    await loopServer.value.serve(socket, isOverLimit: isOverLimit)
-                    connections.release()
+                    await loopServer.value.serve(socket)
+                    for count in [clients, shares.open] { count.release() }
                 }
             }
             return LoopBound(acceptor, on: first.loop)
@@ -81,7 +92,9 @@ package final class HTTPServer: Sendable {
         return try await HTTPServer(Listener(endpoint), settings: settings, handlers: [handler])
     }
 
-    package var openConnections: Int { connections.used }
+    package var openConnections: Int { shares.open.used }
+    /// What counts against `maximumBufferedBytes` at present.
+    package var bufferedBytes: Int { shares.bufferedBytes.used }
 
     package func update(_ settings: ServerSettings) async {
         for loopServer in loopServers { try? await loopServer.use { $0.settings = settings } }
@@ -98,7 +111,7 @@ package final class HTTPServer: Sendable {
 
     private func awaitNoConnections(for span: TimeSpan) async {
         let loop = acceptor.loop
-        let connections = connections
+        let connections = shares.open
         try? await loop.run {
             let deadline = loop.now + span
             while connections.used > 0, loop.now < deadline { await loop.sleep(.milliseconds(5)) }

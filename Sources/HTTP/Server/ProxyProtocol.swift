@@ -6,22 +6,28 @@ package enum ProxyProtocol {
     package static let maximumSize: Int = 4096
     private static let binarySignature: Bytes = "\r\n\r\n\0\r\nQUIT\n".bytes
 
-    /// Nil when the balancer speaks for itself, as in a health check.
-    static func read(from connection: Connection, until deadline: Deadline) async throws -> IPAddress? {
+    /// Nil when the balancer speaks for itself, as in a health check, or leaves an optional header out.
+    static func read(from connection: Connection, isOptional: Bool, until deadline: Deadline) async throws -> IPAddress?
+    {
         while true {
+            if isOptional, !mayBegin(connection.input) { return nil }
             if let client = try take(from: &connection.input) { return client }
             try await connection.receive(until: deadline)
         }
     }
 
+    private static func mayBegin(_ input: ByteSlice) -> Bool {
+        "PROXY ".utf8.starts(with: input.prefix(6)) || binarySignature.starts(with: input.prefix(12))
+    }
+
     /// Nil until the whole header is there.
     package static func take(from input: inout ByteSlice) throws -> IPAddress?? {
         guard let first = input.first else { return nil }
+        guard mayBegin(input) else { throw Malformed("expected a PROXY header") }
         return first == 13 ? try takeBinary(from: &input) : try takeText(from: &input)
     }
 
     private static func takeText(from input: inout ByteSlice) throws -> IPAddress?? {
-        guard "PROXY ".utf8.starts(with: input.prefix(6)) else { throw Malformed("expected a PROXY header") }
         guard let feed = input.prefix(107).indexOf(10) else {
             guard input.count < 107 else { throw Malformed("the PROXY header is too long") }
             return nil
@@ -36,7 +42,6 @@ package enum ProxyProtocol {
     }
 
     private static func takeBinary(from input: inout ByteSlice) throws -> IPAddress?? {
-        guard binarySignature.starts(with: input.prefix(12)) else { throw Malformed("expected a PROXY header") }
         guard input.count >= 16 else { return nil }
         var reader = ByteReader(input.dropFirst(12))
         let command = try reader.byte()

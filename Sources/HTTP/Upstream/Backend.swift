@@ -30,6 +30,13 @@ final class Backend {
 
     var isHealthy: Bool { passesHealthCheck && (failures == 0 || avoidUntil <= loop.now) }
 
+    /// Takes over what was known of the same address before a reload.
+    func adoptHealth(of previous: Backend) {
+        passesHealthCheck = previous.passesHealthCheck || settings.healthCheck == nil
+        failures = previous.failures
+        avoidUntil = previous.avoidUntil
+    }
+
     func succeeded() { failures = 0 }
 
     /// A refused connection condemns an address at once; broken replies must come three in a row.
@@ -76,9 +83,18 @@ final class Backend {
 
     private func connect(_ tls: TLSClient?) async throws -> Connection {
         guard tls != nil || !url.isSecure else { throw SocketError.failed("TLS is not set up") }
-        return try await Connection.open(
-            url.endpoint, at: address, tls: url.isSecure ? tls : nil, on: loop,
-            until: loop.now + settings.connectTimeout)
+        let open = settings.descriptors.upstreams
+        guard open.acquire(limit: settings.descriptors.upstreamLimit) else { throw SocketError.exhausted }
+        do {
+            let connection = try await Connection.open(
+                url.endpoint, at: address, tls: url.isSecure ? tls : nil, on: loop,
+                until: loop.now + settings.connectTimeout)
+            connection.onClose = { open.release() }
+            return connection
+        } catch {
+            open.release()
+            throw error
+        }
     }
 
     private func call(on connection: HTTP2ClientConnection) -> any ClientStream {

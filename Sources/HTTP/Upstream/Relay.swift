@@ -47,7 +47,7 @@ package final class Relay {
     // MARK: The request
 
     /// Sends the request, and gives the final response's head. 1xx responses go to `client`.
-    /// Throws `UpstreamError`, or whatever was wrong with the client's body.
+    /// Throws `UpstreamError`, `HTTPFault.overloaded` for want of descriptors, or whatever was wrong with the client's body.
     package func send(_ head: RequestHead, body: Body, for client: (any Exchange)?) async throws -> ResponseHead {
         client?.onHangUp = { [self] in cancel() }
         if upstream.addressCount == 0 { try await upstream.resolve() }
@@ -58,6 +58,8 @@ package final class Relay {
             let pooled = isRepeat ? nil : backend.reuse(http1: head.isWebSocket)
             do {
                 call = if let pooled { pooled } else { try await backend.dial(http1: head.isWebSocket) }
+            } catch SocketError.exhausted {
+                throw HTTPFault.overloaded
             } catch {
                 backend.failed(connecting: true)
                 tried = tried + [backend]

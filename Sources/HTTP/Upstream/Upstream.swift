@@ -16,6 +16,9 @@ package struct UpstreamSettings: Sendable {
     package var maximumAge: TimeSpan = .minutes(5)
     package var resolveEvery: TimeSpan = .seconds(10)
     package var healthCheck: (path: String, every: TimeSpan)?
+    /// The `Host` of health checks, in place of the address.
+    package var host: String?
+    package var descriptors: DescriptorBudget = .process
 
     package init(addresses: [HTTPURL]) { self.addresses = addresses }
 }
@@ -46,14 +49,31 @@ package final class Upstream {
     private var jobs: [PeriodicTask] = []
     private var isRetired: Bool = false
 
-    package init(_ settings: UpstreamSettings, on loop: EventLoop, resolver: Resolver? = nil) {
+    /// Starts from the addresses and the health that `previous`, of the same loop, knew. The caller retires that one.
+    package init(
+        _ settings: UpstreamSettings, on loop: EventLoop, replacing previous: Upstream? = nil, resolver: Resolver? = nil
+    ) {
         self.settings = settings
         self.loop = loop
         self.resolver = resolver ?? { try await loop.resolve($0, until: $1) }
+        if let previous { inherit(previous.backends) }
         repeatEvery(.seconds(1)) { [self] in for backend in backends { backend.sweep() } }
         repeatEvery(settings.resolveEvery) { [self] in try? await resolve() }
         if let check = settings.healthCheck {
             repeatEvery(check.every) { [self] in await checkHealth(path: check.path, timeout: check.every) }
+        }
+    }
+
+    private func inherit(_ known: [Backend]) {
+        for url in settings.addresses {
+            var seen: Set<IPAddress> = []
+            for old in known where old.url.endpoint.host == url.endpoint.host && seen.insert(old.address).inserted {
+                let backend = Backend(url, at: old.address, settings: settings, on: loop)
+                if let same = known.first(where: { $0.url == url && $0.address == old.address }) {
+                    backend.adoptHealth(of: same)
+                }
+                backends.append(backend)
+            }
         }
     }
 
@@ -106,6 +126,7 @@ package final class Upstream {
             for old in backends where !next.contains(where: { $0 === old }) { old.retire() }
             backends = next
             if isRetired { retire() }
+            if backends.isEmpty, failure as? SocketError == .exhausted { throw HTTPFault.overloaded }
             if backends.isEmpty { throw UpstreamError.unavailable("\(failure ?? SocketError.closed)") }
         }
     }
@@ -113,11 +134,16 @@ package final class Upstream {
     private func checkHealth(path: String, timeout: TimeSpan) async {
         for backend in backends {
             var head = RequestHead(method: "GET", target: path.slice)
-            head.headers.add("Host", backend.url.authority)
-            let status = try? await Relay(to: self, timeout: timeout, only: backend).fetch(
-                head, body: [], limit: 1 << 20
-            ).status
-            backend.passesHealthCheck = (200..<400).contains(status ?? 0)
+            head.headers.add("Host", settings.host ?? backend.url.authority)
+            do {
+                let relay = Relay(to: self, timeout: timeout, only: backend)
+                let status = try await relay.fetch(head, body: [], limit: 1 << 20).status
+                backend.passesHealthCheck = (200..<400).contains(status)
+            } catch HTTPFault.overloaded {
+                // The check never left, so nothing was learnt.
+            } catch {
+                backend.passesHealthCheck = false
+            }
         }
     }
 

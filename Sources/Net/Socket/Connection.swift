@@ -6,6 +6,8 @@ package final class Connection: SocketDelegate {
     private static let inputLimit: Int = 64 << 10
 
     private static let smallOutput: Int = 8 << 10
+    /// What is held is told in whole steps of this size, so that ordinary requests cause no call.
+    private static let heldStep: Int = 8 << 10
 
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
@@ -17,6 +19,14 @@ package final class Connection: SocketDelegate {
     package var onEnd: (() -> Void)?
     /// Called when a queued write has left.
     package var onDrain: (() -> Void)?
+    /// Called once the descriptor is free again.
+    package var onClose: (() -> Void)?
+    /// Told by how much the memory held for the peer has changed: unread input, unsent output and `heldByProtocol`.
+    package var onHeldChange: ((Int) -> Void)? {
+        didSet { reportedHeld = 0 }
+    }
+    /// What the protocol on this connection holds for the peer. It counts from the next `reportHeld`.
+    package var heldByProtocol: Int = 0
 
     private let socket: TCPSocket
     private let readable: Waiter
@@ -25,7 +35,9 @@ package final class Connection: SocketDelegate {
     private var ending: SocketError?
     private var writeFailure: SocketError?
     private var tls: TLSSession?
+    private var isHandshaking: Bool = false
     private var isSendDue: Bool = false
+    private var reportedHeld: Int = 0
 
     private init(on loop: EventLoop) {
         self.loop = loop
@@ -65,6 +77,7 @@ package final class Connection: SocketDelegate {
         var failure: any Error = SocketError.timedOut
         for address in try await loop.resolve(endpoint.host, until: deadline) where loop.now < deadline {
             do { return try await open(endpoint, at: address, tls: tls, on: loop, until: deadline) } catch {
+                if error as? SocketError == .exhausted { throw error }
                 failure = error
             }
         }
@@ -74,6 +87,11 @@ package final class Connection: SocketDelegate {
     /// Runs the TLS handshake. Bytes that have already arrived are its beginning.
     package func secure(with session: TLSSession, until deadline: Deadline) async throws {
         let early = input
+        isHandshaking = true
+        defer {
+            isHandshaking = false
+            heldByProtocol = 0
+        }
         tls = session
         input = []
         early.withUnsafeBytes(received)
@@ -81,6 +99,25 @@ package final class Connection: SocketDelegate {
     }
 
     package var isSecure: Bool { tls != nil }
+    /// The peer broke the rules of TLS, or no terms could be agreed.
+    package var hasFailedTLS: Bool { tls?.hasFailed == true }
+    /// The certificate whose key the client has proved to hold. Nothing else about it is checked yet.
+    package var clientCertificate: ClientCertificate? { tls?.clientCertificate }
+    /// This side has closed it.
+    package var isClosed: Bool { socket.isClosed }
+
+    /// Has the kernel probe a silent connection, so that nothing on the way forgets it.
+    package func keepAlive(after silence: TimeSpan) { socket.keepAlive(after: silence) }
+
+    /// Calls `onHeldChange` if there is news.
+    package func reportHeld() {
+        // A slice keeps the consumed part of its buffer too.
+        let unread = input.isEmpty ? 0 : input.count + min(input.startIndex, Self.inputLimit)
+        let held = (unread + socket.queuedBytes + heldByProtocol) / Self.heldStep * Self.heldStep
+        guard case let change = held - reportedHeld, change != 0 else { return }
+        reportedHeld = held
+        onHeldChange?(change)
+    }
 
     // MARK: Reading
 
@@ -89,6 +126,9 @@ package final class Connection: SocketDelegate {
     package func awaitInput(until deadline: Deadline) async throws -> Bool {
         if let endCause { throw endCause }
         keepReading()
+        reportHeld()
+        // There may have been no room for what it holds.
+        if let endCause { throw endCause }
         return await readable.wait(until: deadline)
     }
 
@@ -99,7 +139,9 @@ package final class Connection: SocketDelegate {
     }
 
     /// The peer ended the stream on purpose. Under TLS, anyone on the way could have sent a bare FIN.
-    package var hasEndedCleanly: Bool { endCause == .closed && !socket.isClosed && tls?.hasReceivedCloseNotify != false }
+    package var hasEndedCleanly: Bool {
+        endCause == .closed && !socket.isClosed && tls?.hasReceivedCloseNotify != false
+    }
 
     /// As `awaitInput`, with a missed deadline as an error.
     package func receive(until deadline: Deadline) async throws {
@@ -111,6 +153,8 @@ package final class Connection: SocketDelegate {
 
     func received(_ bytes: UnsafeRawBufferPointer) {
         if let tls {
+            // OpenSSL gathers each message of the handshake whole.
+            if isHandshaking { heldByProtocol += bytes.count }
             let cause = tls.decrypt(bytes, into: &input)
             transmit(tls.takeCiphertext())
             if let cause { return ended(cause) }
@@ -121,6 +165,7 @@ package final class Connection: SocketDelegate {
         }
         if input.count >= Self.inputLimit { socket.setReading(false) }
         readable.fire()
+        if input.endIndex >= Self.heldStep { reportHeld() }
     }
 
     func ended(_ cause: SocketError) {
@@ -160,6 +205,7 @@ package final class Connection: SocketDelegate {
     /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.
     package func flush(patience: TimeSpan) async throws {
         send()
+        reportHeld()
         while writeFailure == nil, case let before = socket.queuedBytes, before > 0 {
             guard await writable.wait(until: loop.now + patience) || socket.queuedBytes < before else {
                 throw SocketError.timedOut
@@ -176,7 +222,9 @@ package final class Connection: SocketDelegate {
     func wrote(failure: SocketError?) {
         writeFailure = writeFailure ?? failure
         writable.fire()
-        if failure == nil { onDrain?() }
+        guard failure == nil else { return }
+        onDrain?()
+        reportHeld()
     }
 
     // MARK: Closing
@@ -188,20 +236,43 @@ package final class Connection: SocketDelegate {
         socket.shutDown()
     }
 
-    /// Closes without losing the reply: unread input would make the kernel reset the connection.
-    package func closeGently() async {
+    /// Closes without losing the reply: unread input would make the kernel reset the connection. So input is discarded
+    /// until the peer closes or passes `limit`.
+    package func closeGently(discarding limit: DiscardLimit = .brief) async {
         shutDown()
-        let deadline = loop.now + .seconds(2)
-        repeat { input = .nothing } while (try? await awaitInput(until: deadline)) == true && loop.now < deadline
+        let end = loop.now + limit.time
+        var discarded = 0
+        repeat {
+            discarded += input.count
+            input = .nothing
+            guard discarded <= limit.bytes, loop.now < end else { break }
+        } while (try? await awaitInput(until: min(end, loop.now + limit.silence))) == true
         close()
     }
 
     /// With `reset`, the peer sees a failure and not an end.
     package func close(reset: Bool = false) {
+        // A callback holds its owner, which holds this. One that was set after the end has never been taken.
+        defer { onEnd = nil }
+        onDrain = nil
+        onHeldChange = nil
         guard !socket.isClosed else { return }
         socket.close(reset: reset)
-        onDrain = nil
         wrote(failure: .closed)
         ended(.closed)
+        onClose.take()?()
     }
+}
+
+/// How much unwanted input is taken so that its sender gets to read the answer.
+package struct DiscardLimit: Sendable {
+    package var bytes: Int
+    package var time: TimeSpan
+    /// How long the sender may send nothing.
+    package var silence: TimeSpan
+
+    /// For what was already on its way.
+    package static let brief: DiscardLimit = DiscardLimit(bytes: .max, time: .seconds(2), silence: .seconds(2))
+    /// For a client that writes its whole body before it reads.
+    package static let upload: DiscardLimit = DiscardLimit(bytes: 64 << 20, time: .minutes(1), silence: .seconds(5))
 }

@@ -44,11 +44,17 @@ package struct AcceptedSocket: Sendable {
 package final class Acceptor {
     private let loop: EventLoop
     private let listener: Listener
+    private let hasRoom: () -> Bool
     private let deliver: (AcceptedSocket) -> Void
     private let handle: UnsafeMutablePointer<uv_poll_t> = .allocate(capacity: 1)
     private var isClosed: Bool = false
 
-    package init(_ listener: Listener, on loop: EventLoop, deliver: @escaping (AcceptedSocket) -> Void) {
+    /// While `hasRoom` is false, connections are left waiting in the kernel.
+    package init(
+        _ listener: Listener, on loop: EventLoop, hasRoom: @escaping () -> Bool = { true },
+        deliver: @escaping (AcceptedSocket) -> Void
+    ) {
+        self.hasRoom = hasRoom
         self.loop = loop
         self.listener = listener
         self.deliver = deliver
@@ -66,21 +72,22 @@ package final class Acceptor {
 
     private func accept(atMost limit: Int) {
         for _ in 0..<limit {
+            guard hasRoom() else { return pause(for: .milliseconds(2)) }
             var descriptor: Int32 = -1
             let address = SocketAddress { descriptor = CPOSIX.accept(listener.descriptor, $0, &$1) }
             guard descriptor >= 0, let peer = address.address else {
-                if [EMFILE, ENFILE, ENOBUFS, ENOMEM].contains(shim_errno()) { pause() }
+                if [EMFILE, ENFILE, ENOBUFS, ENOMEM].contains(shim_errno()) { pause(for: .milliseconds(50)) }
                 return
             }
             deliver(AcceptedSocket(descriptor: descriptor, peer: peer))
         }
     }
 
-    /// With no descriptor to spare the port stays readable, and watching it would spin.
-    private func pause() {
+    /// With no room the port stays readable, and watching it would spin.
+    private func pause(for span: TimeSpan) {
         uv_poll_stop(handle)
         loop.spawn { [self] in
-            await loop.sleep(.milliseconds(50))
+            await loop.sleep(span)
             watch()
         }
     }

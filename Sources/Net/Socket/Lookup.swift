@@ -12,7 +12,7 @@ extension EventLoop {
             lookup.cancel()
             throw SocketError.failed("looking up \(host) timed out")
         }
-        guard !lookup.found.isEmpty else { throw SocketError.failed("the name \(host) does not resolve") }
+        guard !lookup.found.isEmpty else { throw SocketError(diagnosing: "the name \(host) does not resolve") }
         return lookup.found.sorted { $0.bytes.count < $1.bytes.count }
     }
 }

@@ -47,9 +47,13 @@ final class TCPSocket {
         }
         guard status == 0 else {
             request.deallocate()
-            throw SocketError(code: status)
+            // Over IPv6 the same code also means that the machine has no such address.
+            let hasNoPort = status == UV_EADDRNOTAVAIL.rawValue && address.family == AF_INET
+            throw hasNoPort ? SocketError.exhausted : SocketError(code: status)
         }
     }
+
+    func keepAlive(after silence: TimeSpan) { if !isClosed { uv_tcp_keepalive(handle, 1, UInt32(silence.seconds)) } }
 
     func setReading(_ wanted: Bool) {
         guard wanted != isReading, !isClosed else { return }

@@ -46,7 +46,8 @@ package final class TLSServer: Sendable {
     private static let ticketKeys: Bytes = .random(80)
     private static let protocols: StaticString = "\u{2}h2\u{8}http/1.1\u{8}http/1.0"
 
-    package init(_ first: TLSIdentity, others: [TLSIdentity] = []) throws {
+    /// With `requestsClientCertificate` the handshake asks for one, and accepts any or none.
+    package init(_ first: TLSIdentity, others: [TLSIdentity] = [], requestsClientCertificate: Bool = false) throws {
         contexts = try ([first] + others).map { try TLSContext(method: TLS_server_method(), identity: $0) }
         for context in contexts.map(\.handle) {
             SSL_CTX_set_cipher_list(context, "ECDHE+AESGCM:ECDHE+CHACHA20")
@@ -55,6 +56,7 @@ package final class TLSServer: Sendable {
             shim_set_ticket_keys(context, Self.ticketKeys, Self.ticketKeys.count)
             SSL_CTX_set_alpn_select_cb(context, Self.chooseProtocol, nil)
             shim_on_server_name(context, Self.chooseCertificate, Unmanaged.passUnretained(self).toOpaque())
+            if requestsClientCertificate { ClientCertificate.request(in: context) }
         }
     }
 

@@ -8,7 +8,9 @@ package final class TLSSession {
     private let outgoing: OpaquePointer?
     /// OpenSSL's callbacks point at it, and a reload may drop every other reference.
     private let settings: AnyObject
-    private var hasFailed: Bool = false
+    private(set) var hasFailed: Bool = false
+    /// To be read only after the handshake.
+    private(set) lazy var clientCertificate: ClientCertificate? = ClientCertificate(presentedIn: handle)
 
     init(context: OpaquePointer, keeping settings: AnyObject) throws {
         guard let handle = SSL_new(context) else { throw SocketError.failed("TLS: \(takeTLSError())") }
