@@ -102,7 +102,7 @@ package struct InstallRecord: Sendable {
         self.stored = stored
         self.counter = UInt32(clamping: counter ?? 0)
         self.revokedAt = revokedAt.map(Timestamp.init(milliseconds:))
-        self.counterFaults = counterFaults ?? 0
+        self.counterFaults = Int(UInt32(clamping: counterFaults ?? 0))
     }
 
     package func replacing(_ install: Install) -> InstallRecord {

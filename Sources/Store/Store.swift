@@ -99,35 +99,3 @@ package protocol Store: AnyObject {
         names: [String], cursor: String?
     )
 }
-
-extension Store {
-    /// Changes an install without losing a change that another replica makes meanwhile. Nil if it is unknown.
-    @discardableResult
-    package func modifyInstall(
-        _ id: String, startingFrom known: InstallRecord? = nil, ttl: TimeSpan? = nil, _ change: (inout Install) -> Void
-    ) async throws -> InstallRecord? {
-        var known = known
-        for _ in 0..<Self.attempts {
-            if known == nil { known = try await install(id) }
-            guard let old = known.take() else { return nil }
-            var changed = old.install
-            change(&changed)
-            if changed == old.install, ttl == nil { return old }
-            if try await replaceInstall(old, with: changed, ttl: ttl) { return old.replacing(changed) }
-        }
-        throw StoreUnavailable("too many writers are changing one install", isOverload: true)
-    }
-
-    /// The same for a value. A change to nil deletes it.
-    package func modifyValue(_ name: String, ttl: TimeSpan, _ change: (Bytes?) -> Bytes?) async throws {
-        for _ in 0..<Self.attempts {
-            let old = try await value(name)
-            let new = change(old)
-            if new == old { return }
-            if try await compareAndSwap(name, from: old, to: new, ttl: ttl) { return }
-        }
-        throw StoreUnavailable("too many writers are changing one value", isOverload: true)
-    }
-
-    private static var attempts: Int { 32 }
-}

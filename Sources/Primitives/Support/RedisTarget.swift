@@ -3,11 +3,14 @@ package struct RedisTarget: Equatable, Sendable {
     /// One server, any nodes of a Cluster, or with `sentinelName` the Sentinels.
     package var seeds: [HostPort]
     package var sentinelName: String?
+    package var sentinelUsername: String?
     package var sentinelPassword: String?
     package var username: String?
     package var password: String?
     package var database: Int = 0
     package var keyPrefix: String = "attestgate:"
+    /// The operator vouches that it never loses a write, so it is used even if its `INFO` could not show a loss.
+    package var isDurable: Bool = false
 
     package init(seeds: [HostPort] = []) { self.seeds = seeds }
 }

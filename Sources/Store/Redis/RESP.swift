@@ -16,6 +16,28 @@ enum RedisReply: Equatable, Sendable {
 
     subscript(index: Int) -> RedisReply { items.indices.contains(index) ? items[index] : .null }
 
+    /// What no working Redis answers is no ground for a verdict.
+    var unexpected: StoreUnavailable { StoreUnavailable("Redis gave an answer of the wrong kind or out of range") }
+
+    func number(in range: ClosedRange<Int>) throws -> Int {
+        guard let int, range.contains(int) else { throw unexpected }
+        return int
+    }
+
+    func flag() throws -> Bool { try number(in: 0...1) == 1 }
+
+    func stringOrNull() throws -> Bytes? {
+        guard bytes != nil || self == .null else { throw unexpected }
+        return bytes
+    }
+
+    /// A host and a port, as Sentinel and Cluster give them. A node that does not know its own address gives none.
+    func endpoint(defaultHost: String) throws -> HostPort {
+        HostPort(
+            host: self[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? defaultHost, port: try self[1].number(in: 0...65535)
+        )
+    }
+
     /// The reply, unless it is an error.
     func checked() throws -> RedisReply {
         guard case .error(let message) = self else { return self }
@@ -29,7 +51,8 @@ enum RedisReply: Equatable, Sendable {
     }
 }
 
-/// A command in Redis's wire form: an array of strings.
+/// A command in Redis's wire form: an array of strings. hiredis's `redisFormatCommandArgv` formats each length with
+/// `sprintf`, and takes over twice as long for the command that every proof sends.
 struct RedisCommand {
     private var body: Bytes = []
     private var count: Int = 0
@@ -68,11 +91,35 @@ struct RedisCommand {
 
 /// hiredis's reader, fed from our own connection so that TLS works with every version of it.
 final class ReplyReader {
+    private static let maximumItems: Int = 1 << 20
+    private static let maximumSize: Int = 256 << 20
+
     private let reader: UnsafeMutablePointer<redisReader>? = redisReaderCreate()
+    /// How much has arrived since the last whole reply.
+    private var unfinished: Int = 0
+
+    /// hiredis's own, but for arrays: it allocates for any length that is announced.
+    nonisolated(unsafe) private static let boundedFunctions: UnsafeMutablePointer<redisReplyObjectFunctions> = {
+        let table = UnsafeMutablePointer<redisReplyObjectFunctions>.allocate(capacity: 1)
+        table.initialize(to: standardFunctions)
+        table.pointee.createArray = { task, count in
+            count <= ReplyReader.maximumItems ? ReplyReader.standardFunctions.createArray(task, count) : nil
+        }
+        return table
+    }()
+
+    private static let standardFunctions: redisReplyObjectFunctions = {
+        let reader = redisReaderCreate()
+        defer { redisReaderFree(reader) }
+        return reader?.pointee.fn.pointee ?? redisReplyObjectFunctions()
+    }()
+
+    init() { reader?.pointee.fn = Self.boundedFunctions }
 
     deinit { redisReaderFree(reader) }
 
     func feed(_ bytes: ByteSlice) {
+        unfinished += bytes.count
         _ = bytes.withUnsafeBytes {
             redisReaderFeed(reader, $0.baseAddress?.assumingMemoryBound(to: CChar.self), $0.count)
         }
@@ -86,6 +133,8 @@ final class ReplyReader {
                 "the server does not speak Redis's protocol; check the port, and redis:// against rediss://")
         }
         defer { freeReplyObject(object) }
+        if object != nil { unfinished = 0 }
+        guard unfinished <= Self.maximumSize else { throw Malformed("an answer is too long") }
         return object.map { Self.convert($0.assumingMemoryBound(to: redisReply.self).pointee) }
     }
 

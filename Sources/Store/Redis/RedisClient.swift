@@ -7,8 +7,10 @@ final class RedisClient {
 
     private let loop: EventLoop
     private let discovery: RedisDiscovery
-    private let prefix: String
-    private let clock: WallClock
+    private let settings: RedisTarget
+    private let clock: ClockWatch
+    /// The clock's steps back for which the epoch has been ended.
+    private var settledSteps: Int = 0
     /// Those who wait for the look that is under way, and those who need one that begins after now.
     private var waiting: [ViewRequest]?
     private var waitingForNext: [ViewRequest] = []
@@ -18,14 +20,15 @@ final class RedisClient {
 
     private final class ViewRequest {
         let done: Waiter
+        var isAnswered: Bool = false
 
         init(on loop: EventLoop) { done = Waiter(on: loop) }
     }
 
-    init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop, clock: @escaping WallClock) {
+    init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop, clock: ClockWatch) {
         self.loop = loop
         self.clock = clock
-        prefix = settings.keyPrefix
+        self.settings = settings
         discovery = RedisDiscovery(settings, tls: tls, on: loop)
     }
 
@@ -41,14 +44,25 @@ final class RedisClient {
         let waiter = ViewRequest(on: loop)
         waitingForNext.append(waiter)
         look()
-        guard await waiter.done.wait(until: loop.now + patience) else {
-            throw outage?.cause
-                ?? StoreUnavailable(
-                    loop.isOverloaded ? "the gateway is too busy to hear Redis" : "Redis does not answer",
-                    isOverload: loop.isOverloaded)
-        }
+        if await !waiter.done.wait(until: loop.now + patience) { try await awaitOverdue(waiter) }
         guard let view, outage == nil else { throw outage?.cause ?? StoreUnavailable("Redis is gone") }
         return view
+    }
+
+    /// A look takes several round trips, so a slow one is an outage only if some node is silent.
+    private func awaitOverdue(_ request: ViewRequest) async throws {
+        let end = loop.now + RedisLink.longestWait
+        var wasSilent = false
+        while !request.isAnswered {
+            if let outage { throw outage.cause }
+            guard !loop.isOverloaded, loop.now < end else {
+                throw StoreUnavailable("the gateway is too busy to hear Redis", isOverload: true)
+            }
+            let isSilent = discovery.silence() >= .milliseconds(800)
+            if isSilent, wasSilent { throw StoreUnavailable("Redis does not answer") }
+            wasSilent = isSilent
+            _ = await request.done.wait(until: loop.now + (isSilent ? RedisLink.readingPause : .milliseconds(100)))
+        }
     }
 
     /// The present view, or a new one if its connections have just broken.
@@ -57,7 +71,7 @@ final class RedisClient {
             if outage.retryAt <= loop.now { look() }
             throw outage.cause
         }
-        if let view, !view.isBroken { return view }
+        if let view, !view.isBroken, clock.stepsBack == settledSteps { return view }
         if let frozen = view?.shards.first(where: \.link.hasTimedOut)?.link.failure {
             outage = (frozen, 0, loop.now)
             return try await usableView()
@@ -79,7 +93,12 @@ final class RedisClient {
         waitingForNext = []
         loop.spawn { [self] in
             do {
-                view = try await RedisView(discovery.shards(), prefix: prefix, clock: clock)
+                let shards = try await discovery.shards()
+                let now = clock.now()
+                let steps = clock.stepsBack
+                view = try await RedisView(
+                    shards, settings: settings, after: view, endingEpoch: steps != settledSteps, at: now, on: loop)
+                settledSteps = steps
                 outage = nil
             } catch {
                 let failures = (outage?.failures ?? 0) + 1
@@ -93,7 +112,10 @@ final class RedisClient {
                 waiting = (waiting ?? []) + waitingForNext
                 waitingForNext = []
             }
-            for waiter in waiting.take() ?? [] { waiter.done.fire() }
+            for waiter in waiting.take() ?? [] {
+                waiter.isAnswered = true
+                waiter.done.fire()
+            }
             if !waitingForNext.isEmpty { look() }
         }
     }
@@ -103,6 +125,7 @@ final class RedisClient {
     func run(
         on key: String, epochChecked: Bool = false, _ command: (Epoch, _ loading: Bool) -> RedisCommand
     ) async throws -> (reply: RedisReply, epoch: Epoch) {
+        if epochChecked { clock.now() }
         var view = try await usableView()
         var askedLink: RedisLink? = nil
         var isLoading: Bool = false

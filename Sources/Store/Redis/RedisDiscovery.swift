@@ -4,7 +4,7 @@ import Primitives
 /// Finds the primaries: the server itself, the one that Sentinel names, or those of a Cluster.
 final class RedisDiscovery {
     private let settings: RedisTarget
-    private let tls: TLSClient?
+    private let dialer: RedisDialer
     private let loop: EventLoop
     private var links: [HostPort: RedisLink] = [:]
     /// Whom to ask next; one that fails goes to the back.
@@ -16,7 +16,7 @@ final class RedisDiscovery {
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
         self.settings = settings
-        self.tls = tls
+        dialer = RedisDialer(tls: tls, on: loop)
         self.loop = loop
         contacts = settings.seeds
     }
@@ -30,6 +30,9 @@ final class RedisDiscovery {
         }
         return shards
     }
+
+    /// The longest that any node has left this loop without an answer.
+    func silence() -> TimeSpan { links.values.map { $0.silence() }.reduce(dialer.silence, max) }
 
     func close() { for link in links.values { link.close(because: "the store was closed") } }
 
@@ -88,10 +91,10 @@ final class RedisDiscovery {
 
     private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> HostPort {
         let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
-        guard let host = reply[0].text, let port = reply[1].int else {
+        guard let host = reply[0].text else {
             throw Uninformed("Sentinel knows no primary named \(name); check store.sentinel")
         }
-        return HostPort(host: host, port: port)
+        return try reply.endpoint(defaultHost: host)
     }
 
     private func directShards(_ contact: RedisLink) async throws -> [Shard] {
@@ -102,12 +105,7 @@ final class RedisDiscovery {
         var slots: [HostPort: [ClosedRange<Int>]] = [:]
         var members: [HostPort] = []
         for range in try await contact.call(RedisCommand("CLUSTER", "SLOTS")).checked().items {
-            // A node that does not know its own address gives an empty one.
-            let nodes = range.items.dropFirst(2).map { node in
-                HostPort(
-                    host: node[0].text.flatMap { $0.isEmpty ? nil : $0 } ?? contact.endpoint.host,
-                    port: node[1].int ?? 0)
-            }
+            let nodes = try range.items.dropFirst(2).map { try $0.endpoint(defaultHost: contact.endpoint.host) }
             guard let first = range[0].int, let last = range[1].int, first <= last, Shard.allSlots.contains(first),
                 Shard.allSlots.contains(last), let primary = nodes.first
             else { continue }
@@ -119,24 +117,17 @@ final class RedisDiscovery {
         }
         let known = Set(members + settings.seeds)
         contacts = contacts.filter(known.contains) + known.subtracting(contacts)
-        var shards: [Shard] = []
-        for (primary, ranges) in slots.sorted(by: { $0.key.description < $1.key.description }) {
-            shards.append(Shard(link: try await link(to: primary), slots: ranges))
+        return try await loop.map(slots.sorted { $0.key.description < $1.key.description }) { [self] in
+            Shard(link: try await link(to: $0.key), slots: $0.value)
         }
-        return shards
     }
 
     private func link(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
         if let open = links[endpoint], open.failure == nil { return open }
-        let connection: Connection
-        do {
-            connection = try await Connection.open(
-                endpoint, tls: tls, on: loop, until: loop.now + RedisLink.timeout)
-        } catch { throw StoreUnavailable("cannot reach Redis at \(endpoint): \(error)", isOverload: loop.isOverloaded) }
-        let link = RedisLink(connection, to: endpoint)
+        let link = RedisLink(try await dialer.connect(to: endpoint), to: endpoint)
         do {
             if let password = isSentinel ? settings.sentinelPassword : settings.password {
-                let user = isSentinel ? nil : settings.username
+                let user = isSentinel ? settings.sentinelUsername : settings.username
                 _ = try await link.call(
                     user.map { RedisCommand("AUTH", $0, password) } ?? RedisCommand("AUTH", password)
                 ).checked()

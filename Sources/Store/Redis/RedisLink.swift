@@ -11,8 +11,14 @@ final class RedisLink {
         let evictions: String?
     }
 
-    /// How long a node may take over any command. Missing it ends the connection.
+    /// How long a node that owes an answer may send nothing. Missing it ends the connection.
     static let timeout: TimeSpan = .seconds(1)
+    /// How long a command waits on a node that keeps answering others.
+    static let longestWait: TimeSpan = .seconds(5)
+    /// A pause after which the loop has read all that had arrived before it.
+    static let readingPause: TimeSpan = .milliseconds(10)
+    /// Well within the minutes after which load balancers and managed services drop an idle connection.
+    private static let keepAliveInterval: TimeSpan = .seconds(30)
     static let maximumPending: Int = 50000
 
     let endpoint: HostPort
@@ -23,6 +29,10 @@ final class RedisLink {
     private let connection: Connection
     private var pending: [Pending?] = []
     private var answered: Int = 0
+    private var unsent: Int = 0
+    /// Since when, in monotonic microseconds, the node has owed an answer and shown no sign of life.
+    private var silentSince: Int?
+    private var queuedBytes: Int = 0
     private var isFlushScheduled: Bool = false
     private var awaitingMarker: [Pending] = []
 
@@ -34,12 +44,15 @@ final class RedisLink {
         /// For a command that checks the marker: what it must find, and the commands that wait on it.
         var check: (holds: (RedisReply) -> Bool, covered: [Pending], isLast: Bool)?
 
+        var isAnswered: Bool { reply != nil && !awaitsMarker }
+
         init(on loop: EventLoop) { done = Waiter(on: loop) }
     }
 
     init(_ connection: Connection, to endpoint: HostPort) {
         self.connection = connection
         self.endpoint = endpoint
+        connection.keepAlive(after: Self.keepAliveInterval)
         connection.loop.spawn { [self] in await readReplies() }
     }
 
@@ -60,21 +73,50 @@ final class RedisLink {
             entry.awaitsMarker = true
             awaitingMarker.append(entry)
         }
-        // On a busy loop an answer may arrive in time, and be read only after the deadline.
-        if await !entry.done.wait(until: connection.loop.now + Self.timeout), entry.reply == nil || entry.awaitsMarker {
-            // An overloaded loop may have left the answer unread, which says nothing about Redis.
-            let isOverload = connection.loop.isOverloaded
-            if failure == nil { hasTimedOut = !isOverload }
-            close(because: "no answer within \(Self.timeout)", isOverload: isOverload)
-        }
+        if await !entry.done.wait(until: connection.loop.now + Self.timeout) { try await awaitOverdue(entry) }
         guard let reply = entry.reply, !entry.awaitsMarker else { throw failure ?? StoreUnavailable("Redis is gone") }
         return (reply, entry.isMarkerIntact)
+    }
+
+    /// How long the node has owed an answer and sent nothing, as far as this loop has read.
+    func silence() -> TimeSpan {
+        guard let since = silentSince, failure == nil, connection.input.isEmpty else { return .zero }
+        guard connection.queuedBytes == queuedBytes else {
+            // It is still taking commands.
+            queuedBytes = connection.queuedBytes
+            silentSince = monotonicMicroseconds()
+            return .zero
+        }
+        return .milliseconds((monotonicMicroseconds() - since) / 1000)
+    }
+
+    /// A late loop may have sent the command late, or left its answer unread. Only the node's own silence ends the link.
+    private func awaitOverdue(_ entry: Pending) async throws {
+        let loop = connection.loop
+        let end = loop.now + .milliseconds(Self.longestWait.milliseconds - Self.timeout.milliseconds)
+        var wasSilent = false
+        var wasLate = false
+        while !entry.isAnswered, failure == nil {
+            let silence = silence()
+            let isSilent = silence >= Self.timeout
+            if isSilent, wasSilent {
+                // Whatever swamps this loop may starve a Redis on the same machine.
+                hasTimedOut = !loop.isOverloaded
+                return close(because: "no answer within \(Self.timeout)", isOverload: loop.isOverloaded)
+            }
+            if wasLate, !isSilent { throw StoreUnavailable("the gateway or Redis is far behind", isOverload: true) }
+            wasSilent = isSilent
+            wasLate = loop.now >= end
+            let rest = wasLate ? 0 : Self.timeout.milliseconds - silence.milliseconds
+            _ = await entry.done.wait(until: loop.now + max(.milliseconds(rest), Self.readingPause))
+        }
     }
 
     private func enqueue(_ command: RedisCommand) -> Pending {
         let entry = Pending(on: connection.loop)
         command.write(into: &connection.output)
         pending.append(entry)
+        unsent += 1
         if !isFlushScheduled {
             isFlushScheduled = true
             connection.loop.atEndOfTurn { [self] in flush() }
@@ -98,15 +140,20 @@ final class RedisLink {
             enqueue(RedisCommand("GET", marker.key)).check = ({ $0.bytes == marker.value }, awaitingMarker, true)
         }
         connection.send()
+        unsent = 0
+        if silentSince == nil { silentSince = monotonicMicroseconds() }
+        queuedBytes = connection.queuedBytes
     }
 
     private func readReplies() async {
         let reader = ReplyReader()
         do {
             while true {
+                let hasNews = !connection.input.isEmpty
                 reader.feed(connection.input)
                 connection.input = .nothing
                 while let reply = try reader.next() { try deliver(reply) }
+                if hasNews { silentSince = pending.count - answered > unsent ? monotonicMicroseconds() : nil }
                 try await connection.receive(until: .never)
             }
         } catch { close(because: "\(error)") }

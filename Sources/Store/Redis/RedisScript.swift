@@ -3,6 +3,9 @@ import Primitives
 /// A Lua script on one key, so that it is atomic and needs one Cluster slot.
 ///
 /// An install is a hash: `d` document, `c` counter, `g` unused counter values, `f` counter faults, `x` revoked at.
+///
+/// A full Redis refuses a script only at its first write, and only if that one can take memory. So what must work on a
+/// full Redis begins with `PERSIST` or `HDEL`.
 struct RedisScript {
     private let source: String
     private let digest: String
@@ -19,15 +22,37 @@ struct RedisScript {
         return command
     }
 
-    /// Takes the node's identity, a random text, the time, and whether the store is new.
+    /// Takes the node's identity, a random text, the time, whether the store is new, and a marker to replace or
+    /// nothing. Such a replacement keeps the time of the last loss, since no counter was lost.
     static let marker: RedisScript = RedisScript(
         """
         local old = redis.call('GET', KEYS[1])
-        if old and string.sub(old, 1, #ARGV[1] + 1) == ARGV[1] .. ' ' then return old end
         local lost = (not old and ARGV[4] == '1') and '0' or ARGV[3]
+        if old and string.sub(old, 1, #ARGV[1] + 1) == ARGV[1] .. ' ' then
+          if old ~= ARGV[5] then return old end
+          lost = string.match(old, '%S*$')
+        end
+        redis.call('PERSIST', KEYS[1])
         local new = ARGV[1] .. ' ' .. ARGV[2] .. ' ' .. lost
         redis.call('SET', KEYS[1], new)
         return new
+        """)
+
+    /// Takes the format.
+    static let setFormat: RedisScript = RedisScript(
+        """
+        redis.call('PERSIST', KEYS[1])
+        return redis.call('SET', KEYS[1], ARGV[1], 'NX')
+        """)
+
+    /// Takes the install, the time, whether it was deleted, and how long entries are kept. Redis numbers the entries
+    /// by its own clock, so they are trimmed by that one.
+    static let announce: RedisScript = RedisScript(
+        """
+        redis.call('PERSIST', KEYS[1])
+        local id = redis.call('XADD', KEYS[1], '*', 'install', ARGV[1], 'at', ARGV[2], 'deleted', ARGV[3])
+        redis.call('XTRIM', KEYS[1], 'MINID', string.format('%.0f', math.max(0, string.match(id, '%d+') - ARGV[4])))
+        return id
         """)
 
     /// Takes the value, the window and the lifetime. Gives -1 if accepted, -2 if unknown, else the highest value.
@@ -79,6 +104,7 @@ struct RedisScript {
         """
         local found = redis.call('HMGET', KEYS[1], 'd', 'x')
         if found[1] ~= ARGV[1] then return 0 end
+        if #ARGV[2] <= #ARGV[1] then redis.call('HDEL', KEYS[1], '') end
         redis.call('HSET', KEYS[1], 'd', ARGV[2])
         if ARGV[3] ~= '' and not found[2] then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
         return 1
@@ -88,8 +114,8 @@ struct RedisScript {
     static let revokeInstall: RedisScript = RedisScript(
         """
         if redis.call('EXISTS', KEYS[1]) == 0 then return 0 end
-        redis.call('HSETNX', KEYS[1], 'x', ARGV[1])
         redis.call('PERSIST', KEYS[1])
+        redis.call('HSETNX', KEYS[1], 'x', ARGV[1])
         return 1
         """)
 
@@ -98,6 +124,7 @@ struct RedisScript {
         """
         local old = redis.call('GET', KEYS[1])
         if (old and '=' .. old or '') ~= ARGV[1] then return 0 end
+        if #ARGV[2] <= #ARGV[1] then redis.call('PERSIST', KEYS[1]) end
         if ARGV[2] == '' then redis.call('DEL', KEYS[1])
         else redis.call('SET', KEYS[1], string.sub(ARGV[2], 2), 'PX', ARGV[3]) end
         return 1
@@ -112,12 +139,15 @@ struct RedisScript {
         return count
         """)
 
-    /// Takes the time, the period and the gap between admissions, in microseconds. The value is the time at which
-    /// the allowance is whole again. Gives the wait in microseconds.
+    /// Takes the time, the period, the gap between admissions and the skew that clocks may have, in microseconds. The
+    /// value is the time at which the allowance is whole again; one from a clock that was far ahead is dropped.
+    /// Gives the wait in microseconds.
     static let rateLimit: RedisScript = RedisScript(
         """
         local now, period = tonumber(ARGV[1]), tonumber(ARGV[2])
-        local whole = math.max(tonumber(redis.call('GET', KEYS[1]) or '0'), now) + tonumber(ARGV[3])
+        local stored = tonumber(redis.call('GET', KEYS[1]) or '0')
+        if stored - now > period + tonumber(ARGV[4]) then stored = 0 end
+        local whole = math.max(stored, now) + tonumber(ARGV[3])
         if whole - period > now then return whole - period - now end
         redis.call('SET', KEYS[1], string.format('%.0f', whole), 'PX', string.format('%.0f', (whole - now) / 1000 + 1000))
         return 0

@@ -3,12 +3,15 @@ import Primitives
 
 /// The store that replicas share, on Redis or Valkey: alone, behind Sentinel or as a Cluster. One for each loop.
 package final class RedisStore: Store {
+    /// How far the replicas' clocks may differ before a shared rate limit starts afresh.
+    private static let replicaSkew: TimeSpan = .seconds(30)
+
     private let client: RedisClient
     private let prefix: String
     private let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
-        client = RedisClient(settings, tls: tls, on: loop, clock: clock)
+        client = RedisClient(settings, tls: tls, on: loop, clock: ClockWatch(clock))
         prefix = settings.keyPrefix
         self.clock = clock
     }
@@ -27,6 +30,9 @@ package final class RedisStore: Store {
                 found.append(
                     "\(node) evicts keys (\(info["maxmemory_policy"])), which loses installs and ends every token; "
                         + "set maxmemory-policy noeviction")
+            }
+            if info["run_id"].isEmpty != info["master_replid"].isEmpty {
+                found.append("\(node) lacks run_id or master_replid in its INFO, so some failovers may go unnoticed")
             }
             if info["aof_enabled"] == "0" {
                 found.append("\(node) has no append-only file, so a restart loses installs; set appendonly yes")
@@ -54,7 +60,7 @@ package final class RedisStore: Store {
     package func consumeChallenge(_ name: String) async throws -> Bool {
         let key = prefix + "c:" + name
         let (reply, epoch) = try await client.run(on: key, epochChecked: true) { _, _ in RedisCommand("GETDEL", key) }
-        guard let (issuedIn, expiry) = reply.text?.cut(at: " ") else { return false }
+        guard let (issuedIn, expiry) = try reply.stringOrNull()?.text.cut(at: " ") else { return false }
         return issuedIn == epoch.id && Int(expiry) ?? 0 > clock().milliseconds
     }
 
@@ -66,6 +72,7 @@ package final class RedisStore: Store {
             return RedisCommand("SET", key, "1", "NX", "PX", ttl.argument)
         }
         if let expected, expected != epoch.id || expected != sentIn { return .epochEnded }
+        _ = try reply.stringOrNull()
         return reply.bytes == nil ? .replayed : .spent
     }
 
@@ -73,11 +80,11 @@ package final class RedisStore: Store {
         -> CounterOutcome
     {
         switch try await client.run(.advanceCounter, on: installKey(id), String(value), String(window), ttl.argument)
-            .int
+            .number(in: -2...Int(UInt32.max))
         {
         case -1: .advanced
         case -2: .unknownInstall
-        case let highest: .stale(highest: UInt32(clamping: highest ?? 0))
+        case let highest: .stale(highest: UInt32(highest))
         }
     }
 
@@ -92,9 +99,12 @@ package final class RedisStore: Store {
             try await client.confirmPrimaries()
             found = try await read()
         }
-        return try found[0].bytes.map {
+        guard found.items.count == 4 else { throw found.unexpected }
+        return try found[0].stringOrNull().map {
+            // A time that cannot be read lifts no revocation.
             try InstallRecord(
-                id: id, stored: $0, counter: found[1].int, revokedAt: found[2].int, counterFaults: found[3].int)
+                id: id, stored: $0, counter: found[1].number(in: 0...Int(UInt32.max)),
+                revokedAt: found[2] == .null ? nil : found[2].int ?? 0, counterFaults: found[3].int)
         }
     }
 
@@ -102,23 +112,23 @@ package final class RedisStore: Store {
         try await client.run(
             .addInstall, on: installKey(record.install.id), record.stored, String(record.counter),
             record.revokedAt?.argument ?? "", String(record.counterFaults), ttl.argument
-        ).int == 1
+        ).flag()
     }
 
     package func replaceInstall(_ old: InstallRecord, with install: Install, ttl: TimeSpan?) async throws -> Bool {
         try await client.run(
             .replaceInstall, on: installKey(install.id), old.stored, install.document.encoded, ttl?.argument ?? ""
-        ).int == 1
+        ).flag()
     }
 
     package func revokeInstall(_ id: String) async throws -> Bool {
-        guard try await client.run(.revokeInstall, on: installKey(id), clock().argument).int == 1 else { return false }
+        guard try await client.run(.revokeInstall, on: installKey(id), clock().argument).flag() else { return false }
         try await announce(id, isDeletion: false)
         return true
     }
 
     package func deleteInstall(_ id: String) async throws -> Bool {
-        guard try await client.run("EXISTS", on: installKey(id)).int == 1 else { return false }
+        guard try await client.run("EXISTS", on: installKey(id)).flag() else { return false }
         // Announced first: after a failure in between, the command can be repeated.
         try await announce(id, isDeletion: true)
         _ = try await client.run("DEL", on: installKey(id))
@@ -126,16 +136,15 @@ package final class RedisStore: Store {
     }
 
     private func announce(_ id: String, isDeletion: Bool) async throws {
-        // Redis numbers the entries by its own clock, so they are trimmed by the real one.
         _ = try await client.run(
-            "XADD", on: prefix + "revocations", "MINID", (Timestamp.now - Revocation.lifetime).argument, "*", "install",
-            id,
-            "at", clock().argument, "deleted", isDeletion ? "1" : "0")
+            .announce, on: prefix + "revocations", id, clock().argument, isDeletion ? "1" : "0",
+            Revocation.lifetime.argument)
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
         let rows = try await client.run(
             "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
+        guard case .array = rows else { throw rows.unexpected }
         let entries = rows.items.map { row in
             Revocation(
                 installID: row[1][1].text ?? "", at: Timestamp(milliseconds: row[1][3].int ?? 0),
@@ -147,27 +156,28 @@ package final class RedisStore: Store {
     // MARK: Values
 
     package func value(_ name: String) async throws -> Bytes? {
-        try await client.run("GET", on: prefix + "v:" + name).bytes
+        try await client.run("GET", on: prefix + "v:" + name).stringOrNull()
     }
 
     package func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
         return try await client.run(.compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument)
-            .int
-            == 1
+            .flag()
     }
 
     package func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
-        try await client.run(.increment, on: prefix + "v:" + name, epochChecked: true, String(limit), ttl.argument).int
+        let sum = try await client.run(
+            .increment, on: prefix + "v:" + name, epochChecked: true, String(limit), ttl.argument)
+        return sum == .null ? nil : try sum.number(in: 1...max(1, limit))
     }
 
     package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
         let span = period.milliseconds * 1000
         let wait = try await client.run(
             .rateLimit, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span),
-            String(span / count)
-        ).int
-        return wait == 0 ? nil : .milliseconds(((wait ?? span) + 999) / 1000)
+            String(span / count), String(RedisStore.replicaSkew.milliseconds * 1000)
+        ).number(in: 0...1 << 53)
+        return wait == 0 ? nil : .milliseconds((wait + 999) / 1000)
     }
 
     package func schedule(_ id: String, at time: Timestamp?) async throws {

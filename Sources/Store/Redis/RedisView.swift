@@ -1,3 +1,4 @@
+import Net
 import Primitives
 
 /// The primaries as one loop last saw them, and the epoch that they stand for.
@@ -6,24 +7,52 @@ import Primitives
 /// has changed, and gone after a flush. The epoch is a hash of all markers. A command runs only on a connection
 /// whose marker went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
 struct RedisView {
+    /// What one look found out about one primary.
+    private struct Sighting {
+        let marker: RedisLink.EpochMarker
+        /// The least and the most that the node's wall clock can be ahead of our monotonic one, in milliseconds.
+        let clockOffset: ClosedRange<Int>?
+    }
+
     let shards: [Shard]
     let epoch: Epoch
+    private let sightings: [HostPort: Sighting]
 
-    init(_ shards: [Shard], prefix: String, clock: WallClock) async throws {
+    /// Asks all shards together. With `endingEpoch`, the markers of `previous` are replaced where they still stand.
+    init(
+        _ shards: [Shard], settings: RedisTarget, after previous: RedisView?, endingEpoch: Bool, at now: Timestamp,
+        on loop: EventLoop
+    ) async throws {
         self.shards = shards
-        let formatKey = prefix + "format"
+        let formatKey = settings.keyPrefix + "format"
         let formatLink = Self.link(for: formatKey, among: shards)
-        let format = try await formatLink.call(RedisCommand("GET", formatKey))
+        let questions = shards.map { ($0.link, RedisCommand("INFO")) } + [(formatLink, RedisCommand("GET", formatKey))]
+        let asked = monotonicMicroseconds() / 1000
+        let answers = try await loop.map(questions) { try await $0.0.call($0.1) }
+        let answered = monotonicMicroseconds() / 1000
+        let format = answers[shards.count]
         if let found = format.text, Int(found) ?? .max > storeFormat { throw StoreUnavailable.newerFormat(found) }
 
         // A lone server with no format key is new or flushed, and has no count that could have gone back.
         let isNew = format == .null && shards.count == 1
-        var markers: [RedisLink.EpochMarker] = []
-        for shard in shards {
-            markers.append(try await Self.marker(of: shard, prefix: prefix, isNew: isNew, now: clock()))
+        let found = try await loop.map(Array(zip(shards, answers))) { shard, answer in
+            let info = try RedisInfo(answer)
+            try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable)
+            let offset = Int(info["server_time_usec"]).map { $0 / 1000 - answered...$0 / 1000 - asked }
+            let before = previous?.sightings[shard.link.endpoint]
+            let isEnding = endingEpoch || Self.hasJumpedOn(from: before?.clockOffset, to: offset)
+            let marker = try await Self.marker(
+                of: shard, info: info, prefix: settings.keyPrefix, isNew: isNew,
+                replacing: isEnding ? before?.marker.value : nil, now: now)
+            return Sighting(marker: marker, clockOffset: offset)
         }
-        if format == .null { _ = try await formatLink.call(RedisCommand("SET", formatKey, String(storeFormat), "NX")) }
+        if format == .null {
+            _ = try await formatLink.call(
+                RedisScript.setFormat.command(formatKey, [String(storeFormat).bytes], loading: true))
+        }
+        sightings = Dictionary(zip(shards.map(\.link.endpoint), found)) { first, _ in first }
 
+        let markers = found.map(\.marker)
         let values = markers.map(\.value.text).sorted()
         epoch = Epoch(
             id: values.joined(separator: "\n").sha256.prefix(9).base64URL,
@@ -41,29 +70,46 @@ struct RedisView {
         return (shards.first { $0.serves(slot) } ?? shards[0]).link
     }
 
-    private static func marker(of shard: Shard, prefix: String, isNew: Bool, now: Timestamp) async throws
-        -> RedisLink.EpochMarker
-    {
-        let info = try await RedisInfo(shard.link.call(RedisCommand("INFO")))
+    /// Redis expires keys by its wall clock, so a jump makes it forget spent proofs early.
+    private static func hasJumpedOn(from before: ClosedRange<Int>?, to offset: ClosedRange<Int>?) -> Bool {
+        guard let before, let offset else { return false }
+        return offset.lowerBound - before.upperBound > ClockWatch.tolerance.milliseconds
+    }
+
+    private static func requireUsable(_ link: RedisLink, info: RedisInfo, isDurable: Bool) throws {
         guard info["role"] == "master" else {
-            shard.link.close(because: "it is a replica")
+            link.close(because: "it is a replica")
             throw StoreUnavailable(
-                "Redis at \(shard.link.endpoint) is not a primary; name the primary, or set store.sentinel")
+                "Redis at \(link.endpoint) is not a primary; name the primary, or set store.sentinel")
         }
         let version = info["redis_version"].pieces(".").compactMap { Int($0) }
         guard !version.lexicographicallyPrecedes([6, 2]) else {
             throw StoreUnavailable("Redis \(info["redis_version"]) is too old; use 6.2 or later")
         }
+        let missing =
+            info["run_id"].isEmpty && info["master_replid"].isEmpty
+            ? "run_id or master_replid" : info.mayEvict && info["evicted_keys"].isEmpty ? "evicted_keys" : nil
+        if let missing, !isDurable {
+            throw StoreUnavailable(
+                "Redis at \(link.endpoint) has no \(missing) in its INFO, so a loss of data would let replays pass; "
+                    + "use another Redis, or set store.durable if this one never loses a write")
+        }
+    }
+
+    private static func marker(
+        of shard: Shard, info: RedisInfo, prefix: String, isNew: Bool, replacing stale: Bytes?, now: Timestamp
+    ) async throws -> RedisLink.EpochMarker {
         let identity = [info["run_id"], info["master_replid"], info["evicted_keys"]].joined(separator: "/")
         // The first tag that the node serves, so that moving other slots leaves the marker where it is.
         for tag in (0..<200_000).lazy.filter({ shard.serves(Shard.slot(of: String($0))) }).prefix(4) {
             let key = "\(prefix)witness:{\(tag)}"
             let arguments = [identity, Bytes.random(9).base64URL, String(now.milliseconds), isNew ? "1" : "0"].map(
                 \.bytes)
-            let reply = try await shard.link.call(RedisScript.marker.command(key, arguments, loading: true))
+            let reply = try await shard.link.call(
+                RedisScript.marker.command(key, arguments + [stale ?? []], loading: true))
             if case .error(let message) = reply, message.hasPrefix("ASK ") { continue }
-            return RedisLink.EpochMarker(
-                key: key, value: try reply.checked().bytes ?? [], evictions: info.mayEvict ? info["evicted_keys"] : nil)
+            guard let value = try reply.checked().bytes else { throw reply.unexpected }
+            return RedisLink.EpochMarker(key: key, value: value, evictions: info.mayEvict ? info["evicted_keys"] : nil)
         }
         throw StoreUnavailable("Redis at \(shard.link.endpoint) is giving all its slots away")
     }

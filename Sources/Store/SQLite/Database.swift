@@ -1,4 +1,5 @@
 import CSQLite
+import Net
 import Primitives
 
 /// A value that can be bound to a statement.
@@ -74,7 +75,10 @@ final class Database: @unchecked Sendable {
     func inWritersTurn<Value>(_ body: () throws -> Value) throws -> Value {
         if turns == nil { turns = try? File(sharing: path + ".lock") }
         guard let turns else { return try body() }
-        guard let value = try turns.inTurn(within: Self.patience, body) else { throw failure(SQLITE_BUSY) }
+        guard let value = try turns.inTurn(within: Self.patience, body) else {
+            // Only a gateway or a command takes turns, so the store is at work.
+            throw StoreUnavailable(failure(SQLITE_BUSY).description, isOverload: true)
+        }
         return value
     }
 
@@ -129,7 +133,9 @@ final class Database: @unchecked Sendable {
             default: "restore it from a backup if this persists"
             }
         let cause = String(cString: sqlite3_errcode(handle) == status ? sqlite3_errmsg(handle) : sqlite3_errstr(status))
+        let lacksDescriptor = status & 0xff == SQLITE_CANTOPEN && SocketError(diagnosing: cause).isExhaustion
         return StoreUnavailable(
-            "cannot use the store \(path): \(cause); \(fix)", isOverload: status & 0xff == SQLITE_FULL)
+            "cannot use the store \(path): \(cause); \(fix)",
+            isOverload: [SQLITE_FULL, SQLITE_NOMEM].contains(status & 0xff) || lacksDescriptor)
     }
 }

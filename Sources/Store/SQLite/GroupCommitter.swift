@@ -20,6 +20,8 @@ final class GroupCommitter: Sendable {
     }
 
     static let maximumQueue: Int = 50000
+    /// A longer transaction could be taken for a disk that hangs.
+    private static let maximumGroup: Int = 1000
 
     private let thread: WorkerThread<Operation>
     private let busySince: Stopwatch = Stopwatch()
@@ -30,8 +32,10 @@ final class GroupCommitter: Sendable {
 
     init(_ database: Database, clock: @escaping WallClock) throws {
         thread = try WorkerThread(capacity: Self.maximumQueue) { [busySince] operations in
-            busySince.started.store(monotonicMicroseconds(), ordering: .relaxed)
-            Self.commit(operations, to: database, at: clock())
+            for start in stride(from: 0, to: operations.count, by: Self.maximumGroup) {
+                busySince.started.store(monotonicMicroseconds(), ordering: .relaxed)
+                Self.commit(operations[start...].prefix(Self.maximumGroup), to: database, at: clock())
+            }
             busySince.started.store(0, ordering: .relaxed)
         }
     }
@@ -58,7 +62,7 @@ final class GroupCommitter: Sendable {
 
     func stop() { thread.stop() }
 
-    private static func commit(_ operations: [Operation], to database: Database, at now: Timestamp) {
+    private static func commit(_ operations: ArraySlice<Operation>, to database: Database, at now: Timestamp) {
         let need = operations.map(\.need).max() ?? .read
         func transact() throws -> [() -> Void] {
             if need == .durableWrite { try database.execute("PRAGMA synchronous = FULL") }

@@ -11,8 +11,8 @@ package final class SQLiteStore: Store, Sendable {
     }
 
     private let committer: GroupCommitter
-    private let clock: WallClock
-    private let current: Epoch
+    private let clock: ClockWatch
+    private let opened: Epoch
     private let lock: Mutex<File?>
 
     package init(path: String, role: Role, clock: @escaping WallClock) throws {
@@ -31,22 +31,33 @@ package final class SQLiteStore: Store, Sendable {
             throw StoreUnavailable("there is no store at \(path); `attestgate serve` makes it")
         }
         let database = try Database(path: path, creating: true)
-        current = try database.inWritersTurn { try database.prepare(startingEpoch: held != nil) }
+        opened = try database.inWritersTurn { try database.prepare(startingEpoch: held != nil) }
         try database.execute("PRAGMA synchronous = NORMAL")
-        committer = try GroupCommitter(database, clock: clock)
-        self.clock = clock
+        let watch = ClockWatch(clock)
+        committer = try GroupCommitter(database) { watch.now() }
+        self.clock = watch
         lock = Mutex(held)
     }
 
     private func perform<Value: Sendable>(
         _ need: GroupCommitter.Need, _ body: @escaping @Sendable (Database, Timestamp) throws -> Value
     ) async throws -> Value {
-        let now = clock()
+        let now = clock.now()
         return try await committer.perform(need) { try body($0, now) }
     }
 
+    private var current: Epoch {
+        let steps = clock.stepsBack
+        return steps == 0 ? opened : Epoch(id: "\(opened.id)-\(steps)", lostAt: opened.lostAt)
+    }
+
     package var knownEpoch: Epoch? { current }
-    package func epoch() async throws -> Epoch { current }
+
+    package func epoch() async throws -> Epoch {
+        clock.now()
+        return current
+    }
+
     package func warnings() async throws -> [String] { [] }
 
     package func sweep() async throws {
@@ -65,20 +76,21 @@ package final class SQLiteStore: Store, Sendable {
     // MARK: Single use
 
     package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
-        try await perform(.write) { [current] db, now in try db.put("c:" + name, current.id.bytes, until: now + ttl) }
+        try await perform(.write) { [self] db, now in try db.put("c:" + name, current.id.bytes, until: now + ttl) }
     }
 
     package func consumeChallenge(_ name: String) async throws -> Bool {
-        try await perform(.write) { [current] db, now in
+        try await perform(.write) { [self] db, now in
             try db.change(
                 "DELETE FROM entries WHERE name = ? AND value = ? AND expires > ?", "c:" + name, current.id.bytes, now)
         }
     }
 
     package func spendProof(_ name: String, in epoch: String?, ttl: TimeSpan) async throws -> ProofOutcome {
-        guard epoch ?? current.id == current.id else { return .epochEnded }
-        return try await perform(.write) { db, now in
-            try db.change(
+        try await perform(.write) { [self] db, now in
+            // Where the clock has jumped on while this waited, an earlier use may have been swept.
+            guard clock.latest < now + ttl, epoch ?? current.id == current.id else { return .epochEnded }
+            return try db.change(
                 "INSERT INTO entries VALUES (?1, x'', ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3",
                 "p:" + name, now + ttl, now) ? .spent : .replayed
         }
@@ -208,7 +220,10 @@ package final class SQLiteStore: Store, Sendable {
             // In microseconds: the time at which the allowance will be whole again.
             let present = now.milliseconds * 1000
             let span = period.milliseconds * 1000
-            let whole = max(try db.entry("r:" + name, at: now)?.value.slice.decimal ?? 0, present) + span / count
+            let stored = try db.entry("r:" + name, at: now)?.value.slice.decimal ?? 0
+            // Only a clock that has gone back leaves a time so far ahead, and it would refuse everyone until then.
+            let isStale = stored - present > span + ClockWatch.tolerance.milliseconds * 1000
+            let whole = max(isStale ? 0 : stored, present) + span / count
             guard whole - span <= present else { return .milliseconds((whole - span - present + 999) / 1000) }
             try db.put("r:" + name, String(whole).bytes, until: now + period + .seconds(1))
             return nil

@@ -1,0 +1,51 @@
+import Net
+import Primitives
+
+/// Opens connections to nodes, and tells a node that does not answer from a loop that was too late to hear it.
+final class RedisDialer {
+    private final class Attempt {
+        let started: Deadline
+        var wasLoopLate: Bool = false
+
+        init(at started: Deadline) { self.started = started }
+    }
+
+    private static let tick: TimeSpan = .milliseconds(50)
+    private static let lateTick: TimeSpan = .milliseconds(300)
+
+    private let tls: TLSClient?
+    private let loop: EventLoop
+    private var attempts: [Attempt] = []
+
+    init(tls: TLSClient?, on loop: EventLoop) {
+        self.tls = tls
+        self.loop = loop
+    }
+
+    /// The longest that a node has left an attempt unanswered while the loop was listening.
+    var silence: TimeSpan { attempts.filter { !$0.wasLoopLate }.map { loop.now - $0.started }.max() ?? .zero }
+
+    func connect(to endpoint: HostPort, mayRetry: Bool = true) async throws -> Connection {
+        let attempt = Attempt(at: loop.now)
+        var lastTick = loop.now
+        let ticker = PeriodicTask(on: loop, after: Self.tick) { [loop] in
+            if loop.now - lastTick > Self.lateTick { attempt.wasLoopLate = true }
+            lastTick = loop.now
+            return Self.tick
+        }
+        attempts.append(attempt)
+        defer {
+            ticker.stop()
+            attempts.removeAll { $0 === attempt }
+        }
+        let deadline = loop.now + RedisLink.timeout
+        do { return try await Connection.open(endpoint, tls: tls, on: loop, until: deadline) } catch {
+            attempt.wasLoopLate = attempt.wasLoopLate || loop.now - lastTick > Self.lateTick
+            let isOwnFault = attempt.wasLoopLate && loop.now >= deadline
+            if isOwnFault, mayRetry { return try await connect(to: endpoint, mayRetry: false) }
+            throw StoreUnavailable(
+                "cannot reach Redis at \(endpoint): \(error)",
+                isOverload: isOwnFault || loop.isOverloaded || error as? SocketError == .exhausted)
+        }
+    }
+}
