@@ -1,0 +1,342 @@
+import Foundation
+import Store
+import Synchronization
+import TestSupport
+import Testing
+
+/// Stands before a real Redis, and delays or rewrites its answers.
+private final class RedisFront: Sendable {
+    let endpoint: HostPort
+    let target = Mutex<HostPort?>(nil)
+    let rewrite = Mutex<@Sendable (String) -> String>({ $0 })
+    private let acceptor = Mutex<LoopBound<Acceptor>?>(nil)
+
+    init(of server: RedisServer? = nil, delay: TimeSpan = .zero) async throws {
+        let listener = try Listener(.anyLoopbackPort)
+        let loop = Loops.peers
+        endpoint = listener.endpoint
+        target.withLock { $0 = server?.endpoint }
+        let made = try await loop.run { [self] in
+            let acceptor = Acceptor(listener, on: loop) { [self] socket in
+                loop.spawn { await self.carry(Connection(socket, on: loop), delay: delay) }
+            }
+            return LoopBound(acceptor, on: loop)
+        }
+        acceptor.withLock { $0 = made }
+    }
+
+    func close() async { try? await acceptor.withLock { $0.take() }?.use { $0.close() } }
+
+    private func carry(_ client: Connection, delay: TimeSpan) async {
+        let loop = client.loop
+        defer { client.close() }
+        guard let redis = try? await Connection.open(target.withLock { $0! }, on: loop, until: .never) else { return }
+        loop.spawn {
+            repeat {
+                redis.output += client.input
+                client.input = []
+                redis.send()
+            } while (try? await client.receive(until: .never)) != nil
+            redis.close()
+        }
+        while (try? await redis.receive(until: .never)) != nil {
+            let answer = rewrite.withLock { $0 }(redis.input.text)
+            redis.input = []
+            if delay > .zero { await loop.sleep(delay) }
+            client.output += answer.bytes
+            client.send()
+            if !redis.input.isEmpty { loop.spawn { redis.interrupt() } }
+        }
+    }
+}
+
+private func withRedis(_ target: RedisTarget, _ body: @escaping @Sendable (RedisStore) async throws -> Void)
+    async throws
+{
+    let loop = Loops.gateway[0]
+    try await loop.run {
+        let store = RedisStore(target, on: loop) { .now }
+        try await run {
+            try await body(store)
+        } finally: {
+            await store.close()
+        }
+    }
+}
+
+private func withFront(
+    isDurable: Bool = false, _ body: @escaping @Sendable (RedisStore, RedisFront) async throws -> Void
+) async throws {
+    let server = try await RedisServer()
+    let front = try await RedisFront(of: server)
+    var target = RedisTarget(seeds: [front.endpoint])
+    target.isDurable = isDurable
+    try await withRedis(target) { try await body($0, front) }
+    await front.close()
+    try await server.kill()
+}
+
+struct StoreTroubleTests {
+    let hour = TimeSpan.hours(1)
+
+    enum Stall: CaseIterable { case connecting, looking, beforeSending, afterSending }
+
+    @Test(arguments: Stall.allCases) func aLoopThatStallsBlamesNobody(stall: Stall) async throws {
+        try await withStore(.redis) { one, _, _, servers in
+            let loop = Loops.gateway[0]
+            if stall != .connecting { _ = try await one.epoch() }
+            loop.spawn {
+                if stall == .beforeSending { usleep(1_600_000) } else { loop.atEndOfTurn { usleep(1_600_000) } }
+            }
+            if stall == .looking { _ = try await one.epoch() }
+            #expect(try await one.spendProof("p", in: nil, ttl: hour) == .spent)
+            #expect(try await one.spendProof("p", in: nil, ttl: hour) == .replayed)
+            // The link was never replaced: one connection is the store's, or two if it was given up while connecting.
+            let connections =
+                stall == .connecting ? /total_connections_received:[23]\s/ : /total_connections_received:2\s/
+            #expect(try await servers[0].cli("info", "stats").contains(connections))
+        }
+    }
+
+    @Test(arguments: [Backing.sqlite, .redis]) func aBurstIsServedWhole(backing: Backing) async throws {
+        try await withStore(backing) { one, _, _, _ in
+            let epoch = try await one.epoch().id
+            let outcomes = try await Loops.gateway[0].map(Array(0..<30000)) {
+                try await one.spendProof("\($0)", in: epoch, ttl: hour)
+            }
+            #expect(outcomes.allSatisfy { $0 == .spent })
+        }
+    }
+
+    @Test func tenDistantShardsAreAskedTogether() async throws {
+        var fronts: [RedisFront] = []
+        var nodes: [RedisServer] = []
+        var busPorts: [String] = []
+        for index in 0..<10 {
+            let front = try await RedisFront(delay: .milliseconds(80))
+            busPorts.append(String(try freePort()))
+            let node = try await RedisServer { _ in
+                [
+                    "--cluster-enabled", "yes", "--cluster-port", busPorts[index], "--cluster-announce-port",
+                    String(front.endpoint.port), "--cluster-announce-bus-port", busPorts[index],
+                ]
+            }
+            front.target.withLock { $0 = node.endpoint }
+            try await node.cli(
+                "cluster", "addslotsrange", String(index * 1639), String(min(index * 1639 + 1638, 16383)))
+            try await node.cli("cluster", "set-config-epoch", String(index + 1))
+            for (other, port) in zip(nodes, busPorts) {
+                try await node.cli("cluster", "meet", "127.0.0.1", String(other.endpoint.port), port)
+            }
+            fronts.append(front)
+            nodes.append(node)
+        }
+        for node in nodes {
+            try await eventually("the Cluster to form") {
+                try await node.cli("cluster", "info").contains("cluster_state:ok")
+            }
+        }
+        let inFlight = Collected<Int>()
+        for (index, front) in fronts.enumerated() {
+            front.rewrite.withLock {
+                $0 = { text in
+                    if text.contains("run_id:") {
+                        inFlight.add(index)
+                    } else if text.contains(/\/\d+ \S+ \d+\s/) {
+                        inFlight.add(-1)
+                    }
+                    return text
+                }
+            }
+        }
+        try await withRedis(RedisTarget(seeds: [fronts[0].endpoint])) { store in
+            let epoch = try await store.epoch().id
+            // Every shard was asked for its INFO before any for its marker.
+            #expect(Set(inFlight.items.prefix { $0 >= 0 }) == Set(0..<10) && inFlight.items.count == 20)
+            _ = try await Loops.gateway[0].map(Array(0..<42)) { number async throws in
+                #expect(try await store.spendProof("\(number)", in: epoch, ttl: hour) == .spent)
+                #expect(try await store.install("\(number)") == nil)
+                #expect(try await store.epoch().id == epoch)
+            }
+        }
+        for front in fronts { await front.close() }
+        for node in nodes { try await node.kill() }
+    }
+
+    @Test(arguments: [false, true]) func aRedisThatCannotShowALossIsRefusedByName(isDurable: Bool) async throws {
+        try await withFront(isDurable: isDurable) { store, front async throws in
+            front.rewrite.withLock {
+                $0 = { $0.replacing("run_id:", with: "xun_id:").replacing("_replid:", with: "_xeplid:") }
+            }
+            guard !isDurable else { return #expect(try await store.spendProof("p", in: nil, ttl: hour) == .spent) }
+            let failure = await #expect(throws: StoreUnavailable.self) {
+                try await store.spendProof("p", in: nil, ttl: hour)
+            }
+            #expect(failure?.description.contains("no run_id or master_replid") == true)
+        }
+    }
+
+    @Test(arguments: [":9223372036854775807", ":-9223372036854775808", "*2147483647"])
+    func noNumberTrapsOrBecomesAVerdict(answer: String) async throws {
+        try await withFront { store, front in
+            let record = InstallRecord(newInstall())
+            let calls: [() async throws -> Any?] = [
+                { try await store.rateLimit("r", count: 1, period: hour) },
+                { try await store.increment("n", limit: 9, ttl: hour) },
+                { try await store.advanceCounter(of: "i", to: 1, window: 0, ttl: hour) },
+                { try await store.spendProof("p", in: nil, ttl: hour) }, { try await store.consumeChallenge("c") },
+                { try await store.install("i") }, { try await store.addInstall(record, ttl: hour) },
+                { try await store.revokeInstall("i") }, { try await store.deleteInstall("i") },
+                { try await store.value("v") },
+                { try await store.revocations(after: nil) },
+                { try await store.compareAndSwap("v", from: nil, to: [1], ttl: hour) },
+            ]
+            for call in calls {
+                front.rewrite.withLock { $0 = { $0 } }
+                _ = try await call()
+                front.rewrite.withLock {
+                    $0 = { $0.replacing(/^(:-?\d+\r\n|\$-1\r\n|\*0\r\n|\*4\r\n(\$-1\r\n){4})/, with: answer + "\r\n") }
+                }
+                await #expect(throws: StoreUnavailable.self) { _ = try await call() }
+            }
+        }
+    }
+
+    @Test(arguments: Backing.available.filter { $0 == .redis || $0 == .valkey })
+    func aFullRedisStillRevokesDeletesAndStarts(backing: Backing) async throws {
+        try await withStore(backing) { one, two, _, servers in
+            for id in ["a", "b"] { _ = try await one.addInstall(InstallRecord(newInstall(id)), ttl: hour) }
+            try await one.modifyValue("v", ttl: hour) { _ in [1, 2] }
+            try await servers[0].cli("del", "attestgate:format", "attestgate:witness:{0}")
+            try await servers[0].cli("config", "set", "maxmemory", "1")
+            #expect(try await two.epoch() == one.epoch())
+            #expect(try await servers[0].cli("get", "attestgate:format") == "1")
+            #expect(try await [two.revokeInstall("a"), two.deleteInstall("b")] == [true, true])
+            #expect(try await one.revocations(after: nil).entries.map(\.installID) == ["a", "b"])
+            #expect(try await one.install("a")?.revokedAt != nil)
+            // What takes no more room works, and what takes more does not.
+            #expect(try await one.modifyInstall("a") { $0.app = "s" }?.install.app == "s")
+            try await one.modifyValue("v", ttl: hour) { _ in [1] }
+            let failure = await #expect(throws: StoreUnavailable.self) {
+                try await one.modifyValue("v", ttl: hour) { _ in [1, 2] }
+            }
+            #expect(failure?.isOverload == true)
+        }
+    }
+
+    @Test(arguments: [Backing.sqlite, .redis]) func eightyWritersOfOneKeyAllLand(backing: Backing) async throws {
+        try await withStore(backing) { one, two, clock, servers in
+            let loop = Loops.gateway[0]
+            let replicas = servers.flatMap { server in
+                (0..<78).map { _ in
+                    RedisStore(RedisTarget(seeds: [server.endpoint]), on: loop, clock: clock.read) as any Store
+                }
+            }
+            let stores = [one, two] + replicas
+            _ = try await one.addInstall(InstallRecord(newInstall("i")), ttl: hour)
+            _ = try await loop.map(Array(0..<80)) { number in
+                try await stores[number % stores.count].modifyValue("v", ttl: hour) { ($0 ?? []) + [UInt8(number)] }
+            }
+            _ = try await loop.map(Array(0..<80)) { number in
+                try await stores[number % stores.count].modifyInstall("i") { $0.serials.append(String(number)) }
+            }
+            #expect(try await one.value("v")?.sorted() == Bytes(0..<80))
+            #expect(try await two.install("i")?.install.serials.compactMap { Int($0) }.sorted() == Array(0..<80))
+            for replica in replicas { await replica.close() }
+        }
+    }
+
+    @Test(arguments: [Backing.sqlite, .redis]) func eventsInOneTickKeepTheirOrder(backing: Backing) async throws {
+        try await withStore(backing) { one, two, _, _ in
+            for store in [one, two] {
+                _ = try await store.addInstall(InstallRecord(newInstall("i")), ttl: hour)
+                #expect(try await [store.revokeInstall("i"), store.deleteInstall("i")] == [true, true])
+            }
+            let log = try await one.revocations(after: nil).entries
+            #expect(log.map(\.isDeletion) == [false, true, false, true] && Set(log.map(\.at)).count == 1)
+            _ = try await Loops.gateway[0].map(Bytes(0..<40)) { number in
+                try await one.modifyValue("v", ttl: hour) { ($0 ?? []) + [number] }
+            }
+            #expect(try await two.value("v") == Bytes(0..<40))
+        }
+    }
+
+    @Test(arguments: [Backing.sqlite, .redis]) func aClockThatJumpsOnAndBackLetsNoReplayPass(backing: Backing)
+        async throws
+    {
+        try await withStore(backing) { one, _, clock, servers in
+            let epoch = try await one.epoch()
+            #expect(try await one.spendProof("p", in: epoch.id, ttl: .minutes(1)) == .spent)
+            clock.advance(.seconds(-2))
+            #expect(try await one.spendProof("p", in: epoch.id, ttl: .minutes(1)) == .replayed)
+            clock.advance(.minutes(2))
+            #expect(try await one.spendProof("q", in: epoch.id, ttl: .minutes(1)) == .spent)
+            #expect(try await one.rateLimit("r", count: 9, period: .minutes(1)) == nil)
+            try await one.sweep()
+            try await servers.first?.cli("del", "attestgate:p:p")
+            clock.advance(.minutes(-2))
+            #expect(try await one.spendProof("p", in: epoch.id, ttl: .minutes(1)) == .epochEnded)
+            // Phones go on in the next epoch, and no counter is taken for lost.
+            let next = try await one.epoch()
+            #expect(
+                try await one.spendProof("r", in: next.id, ttl: .minutes(1)) == .spent && next.lostAt == epoch.lostAt)
+            #expect(try await one.rateLimit("r", count: 9, period: .minutes(1)) == nil)
+        }
+    }
+
+    @Test func aJumpOfRedissOwnClockEndsTheEpochOnce() async throws {
+        try await withFront { store, front in
+            let first = try await store.epoch()
+            #expect(try await store.epoch() == first)
+            front.rewrite.withLock {
+                $0 = { $0.replacing(/server_time_usec:(\d+)/) { "server_time_usec:\(Int($0.1)! + 120_000_000)" } }
+            }
+            let second = try await store.epoch()
+            #expect(try await store.epoch() == second && second.id != first.id && second.lostAt == first.lostAt)
+        }
+    }
+
+    @Test func aSentinelIsGreetedWithItsOwnUser() async throws {
+        let scratch = try Scratch()
+        let primary = try await RedisServer()
+        let port = try freePort()
+        let file = try scratch.write(
+            "sentinel.conf",
+            """
+            port \(port)
+            bind 127.0.0.1
+            dir \(scratch.path)
+            user default off
+            user watcher on >secret allchannels +@all
+            sentinel monitor main 127.0.0.1 \(primary.endpoint.port) 1
+            """)
+        let sentinel = try Child(["redis-server", file, "--sentinel"])
+        try await eventually("Sentinel to start") { sentinel.output.contains("+monitor") }
+        var target = RedisTarget(seeds: [HostPort(host: "127.0.0.1", port: port)])
+        target.sentinelName = "main"
+        target.sentinelPassword = "secret"
+        try await withRedis(target) { store in
+            _ = await #expect(throws: StoreUnavailable.self) { try await store.epoch() }
+        }
+        target.sentinelUsername = "watcher"
+        try await withRedis(target) { store in
+            let count = try await store.increment("n", limit: 1, ttl: hour)
+            #expect(count == 1)
+        }
+        try await sentinel.end(by: SIGKILL)
+        try await primary.kill()
+    }
+
+    @Test(.enabled(if: File.exists("/proc/net/tcp"))) func anIdleLinkIsKeptAlive() async throws {
+        try await withStore(.redis) { one, _, _, servers in
+            _ = try await one.epoch()
+            let remote = String(format: "0100007F:%04X", servers[0].endpoint.port)
+            try await eventually("the keep-alive timer", within: .seconds(3)) {
+                try File.read("/proc/net/tcp", limit: 1 << 26).text.pieces("\n").map { $0.split(separator: " ") }
+                    .contains {
+                        $0.count > 5 && $0[2] == remote && $0[3] == "01" && $0[5].hasPrefix("02:")
+                    }
+            }
+        }
+    }
+}
