@@ -92,12 +92,16 @@ extension FuzzTarget {
             "install":{"a":"shop","p":"apple","e":1,"f":{"os":["x"]},"u":[["ann",3]]}}
             {"format":1,"history":{"user":"ann","unavailable":[{"reason":"r","at":"2026-01-01T00:00:00Z"}]}}
             """
+        let array = """
+            [{"id":1,"public_key_der":"0x\(point.hex)","assertion_counter":1.5e6,"note":"]}\\"","status":"revoked"},
+             {"publicKey":{"$binary":{"base64":"\(point.base64)"}},"counter":"1,500,000","deleted_at":"2026-01-02 03:04+01"}]
+            """
         let utf16 = ("\u{feff}" + csv).utf16.flatMap { Bytes(bigEndian: UInt64($0), count: 2).reversed() as Bytes }
         func rows(_ pieces: [ByteSlice]) -> [ImportReader.Row]? {
             var reader = ImportReader()
             return try? (pieces.filter { !$0.isEmpty } + [[]]).flatMap { try reader.rows(adding: Bytes($0)) }
         }
-        return FuzzTarget(name: "import", seeds: [csv.bytes, lines.bytes, utf16]) { bytes in
+        return FuzzTarget(name: "import", seeds: [csv.bytes, lines.bytes, array.bytes, utf16]) { bytes in
             let whole = rows([bytes.slice])
             try require(rows(bytes.inPieces) == whole, "the cuts change the rows")
             let defaults = ImportedRow.Defaults(app: nil, environment: "production")

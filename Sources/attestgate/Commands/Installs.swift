@@ -5,7 +5,9 @@ import Policy
 import Primitives
 
 extension Command {
-    static let installs: [Command] = [
+    static let installs: [Command] = management + transfer
+
+    private static let management: [Command] = [
         Command(
             name: "installs list", summary: "List installs with their tiers",
             options: [
@@ -44,32 +46,6 @@ extension Command {
                 say("Deleted the history of \(user).")
             default: throw UsageError("give an install's ID or --user")
             }
-        },
-        Command(
-            name: "installs import", operands: ["FILE"],
-            summary: "Bring in keys from JSON lines or CSV, or an export; - is standard input",
-            options: [
-                .policy, Option("app", "NAME", "The keys' app, when the policy has several"),
-                Option("environment", "NAME", "The keys' App Attest environment (default production)"),
-            ], run: importInstalls),
-        Command(
-            name: "installs export", operands: ["[FILE]"],
-            summary: "Write all installs, receipts and user history as JSON lines",
-            options: [
-                .policy,
-                Option("format", "NAME", "jsonl, or csv for keys and counters alone (default by FILE's ending)"),
-            ]
-        ) { arguments in
-            let path = arguments.operands.first.flatMap { $0 == "-" ? nil : $0 }
-            let isCSV =
-                try arguments.parsed("format", "jsonl or csv") { ["jsonl": false, "csv": true][$0] }
-                ?? (path?.hasSuffix(".csv") == true)
-            let count = try await withDesk(arguments) { desk in
-                let file = try path.map { try File(creating: $0, secret: true) } ?? .standardOutput
-                return isCSV
-                    ? try await desk.exportCSV { try file.write($0) } : try await desk.export { try file.write($0) }
-            }
-            complain("Exported \(count) installs.")
         },
     ]
 
@@ -136,45 +112,5 @@ extension Command {
                 if !lines.isEmpty { try File.standardOutput.write(lines.joined(separator: "\n") + "\n") }
             }
         }
-    }
-
-    @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
-        let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
-        let defaults = ImportedRow.Defaults(
-            app: arguments["app"],
-            environment: try arguments.parsed("environment", "production or development") {
-                ["production", "development"].contains($0.lowercased()) ? $0 : nil
-            } ?? "production")
-        let hasBadRows = try await withDesk(arguments, creating: true) { desk in
-            var reader = ImportReader()
-            var progress = Progress()
-            var rows = [ImportReader.Row]()
-            var isAtEnd = false
-            var new = 0
-            var known = 0
-            var bad = 0
-            while !isAtEnd {
-                let bytes = try file.readSome()
-                do { rows += try reader.rows(adding: bytes) } catch { throw OperatorError("\(file.path): \(error)") }
-                isAtEnd = bytes.isEmpty
-                // Rows go in many at a time, so that they share commits and round trips.
-                guard rows.count >= 2000 || isAtEnd else { continue }
-                for (row, result) in zip(rows, try await desk.store(rows, defaults: defaults)) {
-                    switch result {
-                    case .success(let isNew): if isNew { new += 1 } else { known += 1 }
-                    case .failure(let error):
-                        bad += 1
-                        progress.clear()
-                        complain("\(file.path):\(row.line): \(error.description.printable)")
-                    }
-                }
-                rows = []
-                progress.show("\(new + known + bad) rows")
-            }
-            progress.clear()
-            say("Imported \(new) new, \(known) already known, \(bad) bad.")
-            return bad > 0
-        }
-        if hasBadRows { throw Failed() }
     }
 }

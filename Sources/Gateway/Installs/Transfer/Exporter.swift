@@ -1,14 +1,23 @@
-import HTTP
 import Net
 import Policy
 import Primitives
 import Store
 
-/// Writing installs out, for another attestgate or a spreadsheet.
-extension InstallService {
+/// Writes installs out, for another attestgate or a spreadsheet.
+package struct Exporter {
+    private let installs: InstallService
+    private let store: any Store
+    private let loop: EventLoop
+
+    package init(from installs: InstallService) {
+        self.installs = installs
+        store = installs.store
+        loop = installs.loop
+    }
+
     /// Writes every install, receipt and user history as JSON lines. Gives the number of installs.
-    package func export(to write: (Bytes) throws -> Void) async throws -> Int {
-        let count = try await eachPage { records in
+    package func writeJSONLines(to write: (Bytes) throws -> Void) async throws -> Int {
+        let count = try await installs.eachPage { records in
             let lines = try await loop.map(records) { record in
                 JSON.of([
                     "format": storeFormat, "key_id": record.install.id, "counter": Int(record.counter),
@@ -34,10 +43,10 @@ extension InstallService {
     }
 
     /// Writes one row for each install, for a spreadsheet or another backend.
-    package func exportCSV(to write: (Bytes) throws -> Void) async throws -> Int {
+    package func writeCSV(to write: (Bytes) throws -> Void) async throws -> Int {
         try write(
             "key_id,public_key,counter,app,platform,environment,app_version,user,enrolled_at,revoked_at\r\n".bytes)
-        return try await eachPage { records in
+        return try await installs.eachPage { records in
             let rows = records.map { record in
                 let install = record.install
                 let facts = Facts(record.install.facts)
@@ -59,7 +68,9 @@ extension InstallService {
         // Quoted also for a semicolon, which is the separator in much of the world.
         return safe.utf8.contains(where: ",;\"".utf8.contains) ? "\"" + safe.replacing("\"", with: "\"\"") + "\"" : safe
     }
+}
 
+extension InstallService {
     /// Calls `body` with every install, a page at a time. Gives their number.
     package func eachPage(_ body: ([InstallRecord]) async throws -> Void) async throws -> Int {
         var count: Int = 0

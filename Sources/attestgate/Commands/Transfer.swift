@@ -1,0 +1,77 @@
+import Gateway
+import Primitives
+
+extension Command {
+    static let transfer: [Command] = [
+        Command(
+            name: "installs import", operands: ["FILE"],
+            summary: "Bring in keys from CSV or JSON, or an export; - is standard input",
+            options: [
+                .policy, Option("app", "NAME", "The keys' app, when the policy has several"),
+                Option("environment", "NAME", "The keys' App Attest environment (default production)"),
+            ], run: importInstalls),
+        Command(
+            name: "installs export", operands: ["[FILE]"],
+            summary: "Write all installs, receipts and user history as JSON lines",
+            options: [
+                .policy,
+                Option("format", "NAME", "jsonl, or csv for keys and counters alone (default by FILE's ending)"),
+            ], run: exportInstalls),
+    ]
+
+    @Sendable private static func exportInstalls(_ arguments: Arguments) async throws {
+        let path = arguments.operands.first.flatMap { $0 == "-" ? nil : $0 }
+        let isCSV =
+            try arguments.parsed("format", "jsonl or csv") { ["jsonl": false, "csv": true][$0] }
+            ?? (path?.hasSuffix(".csv") == true)
+        let count = try await withDesk(arguments) { installs in
+            let file = try path.map { try File(creating: $0, secret: true) } ?? .standardOutput
+            let exporter = Exporter(from: installs)
+            return isCSV
+                ? try await exporter.writeCSV { try file.write($0) }
+                : try await exporter.writeJSONLines { try file.write($0) }
+        }
+        complain("Exported \(count) installs.")
+    }
+
+    @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
+        let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
+        let defaults = ImportedRow.Defaults(
+            app: arguments["app"],
+            environment: try arguments.parsed("environment", "production or development") {
+                ["production", "development"].contains($0.lowercased()) ? $0 : nil
+            } ?? "production")
+        let summary = try await withDesk(arguments, creating: true) { installs in
+            var progress = Progress()
+            defer { progress.clear() }
+            do {
+                return try await Importer(into: installs, defaults: defaults).run(reading: file.readSome) { event in
+                    switch event {
+                    case .progress(let rows): progress.show("\(rows) rows")
+                    case .badRow(let line, let fault):
+                        progress.clear()
+                        complain("\(file.path):\(line): \(fault.description.printable)")
+                    }
+                }
+            } catch let fault as Malformed {
+                throw OperatorError("\(file.path): \(fault)")
+            }
+        }
+        tell(summary, of: file)
+        if summary.bad > 0 { throw Failed() }
+    }
+
+    private static func tell(_ summary: Importer.Summary, of file: File) {
+        if let line = summary.firstRoundedLine {
+            complain(
+                "\(file.path):\(line): warning: a counter with an exponent may have been rounded, and one that is too "
+                    + "low lets old requests be replayed; export the counters in plain digits, and import them again")
+        }
+        if !summary.ignoredColumns.isEmpty {
+            let names = summary.ignoredColumns.sorted().map(\.redacted.printable)
+            complain("Ignored columns: \(names.joined(separator: ", ")).")
+        }
+        if summary.revoked > 0 { complain("Marked as revoked: \(summary.revoked).") }
+        say("Imported \(summary.new) new, \(summary.known) already known, \(summary.bad) bad.")
+    }
+}
