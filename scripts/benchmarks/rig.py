@@ -44,7 +44,11 @@ class Rig(Stack):
         """One worker, a Redis of its own and no access log, unless `changes` say otherwise."""
         if "store" not in changes:
             changes["store"] = f"redis://127.0.0.1:{self.redis(prefix=BESIDE).port}"
-        usual = {"workers": 1, "log": {"access": "none"}, "session": {"keys": ["session.pem"], "ttl": "2h"}}
+        usual: dict[str, Any] = {
+            "workers": 1,
+            "log": {"access": "none"},
+            "session": {"keys": ["session.pem"], "ttl": "2h"},
+        }
         return self.gateway(upstream or self.upstream, prefix, **usual | changes)
 
     def rotating(self, name: str, tokens: list[str]) -> Path:

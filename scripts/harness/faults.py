@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 
 from .phone import Phone, Reply, Request
 from .processes import wait_for
@@ -95,7 +96,12 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         topology, traffic = TOPOLOGIES[name](stack, chance), Traffic(stack.credential)
         upstream = traffic.serve_upstream()
         wait_for("the topology", topology.is_whole)
-        settings = {"store": topology.store, "public_url": ORIGIN, "log": {"access": "none"}, "workers": 2}
+        settings: dict[str, Any] = {
+            "store": topology.store,
+            "public_url": ORIGIN,
+            "log": {"access": "none"},
+            "workers": 2,
+        }
         gateways = [stack.gateway(upstream.server_port, (), **settings) for _ in range(3)]
         traffic.ports = [gateway.port for gateway in gateways]
         faults = topology.faults() | {
