@@ -113,7 +113,7 @@ package final class SimulatedIPhone: SimulatedDevice {
         }
         var template = Issuer.Template(name: keyID.hex)
         template.notBefore = clock() - .days(1)
-        template.notAfter = defect == .expiredCertificate ? clock() - .minutes(1) : clock() + .days(2)
+        template.notAfter = defect == .expiredCertificate ? clock() - .hours(1) : clock() + .days(2)
         template.extensions = [
             ("2.5.29.37", DER.sequence(DER.identifier("1.2.840.113635.100.4.24"))),
             ("1.2.840.113635.100.8.5", tagged((1204, signedAppID.bytes))),
