@@ -17,7 +17,7 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 let libraries: [Target.Dependency] = [
     "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "HTTP",
 ]
-let product: [Target.Dependency] = libraries + ["Gateway", "Simulator"]
+let product: [Target.Dependency] = libraries + ["Gateway", "Server", "Simulator"]
 
 let package = Package(
     name: "attestgate",
@@ -49,10 +49,11 @@ let package = Package(
         module("HTTP", ["Primitives", "Net", "CNghttp2"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),
+        module("Gateway", libraries),
         .target(
-            name: "Gateway",
-            dependencies: libraries + ["CCurl"],
-            resources: ["html", "css", "js"].map { .embedInCode("Admin/Dashboard/dashboard.\($0)") },
+            name: "Server",
+            dependencies: libraries + ["Gateway", "CCurl"],
+            resources: ["html", "css", "js"].map { .embedInCode("Console/Dashboard/dashboard.\($0)") },
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Net", "HTTP"]),
         .executableTarget(

@@ -28,24 +28,34 @@ package struct Request: Sendable {
 /// Sends requests to one server over kept connections, each exactly once. It must be closed.
 package struct HTTPClient: Sendable {
     package let url: HTTPURL
-    private let upstream: LoopBound<Upstream>
+    private let fetch: @Sendable (Request, _ timeout: TimeSpan) async throws -> Response
+    private var upstream: LoopBound<Upstream>?
+
+    /// For a server that is reached some other way than over a socket.
+    package init(_ url: HTTPURL, fetch: @escaping @Sendable (Request, _ timeout: TimeSpan) async throws -> Response) {
+        self.url = url
+        self.fetch = fetch
+    }
 
     package init(_ url: HTTPURL, on loop: EventLoop, tls: TLSClient? = nil, http2: Bool = false) async throws {
         var draft = UpstreamSettings(addresses: [url])
         draft.tls = url.isSecure ? try tls ?? TLSClient(http2: http2) : nil
         draft.tlsForHTTP2 = draft.tls
         draft.usesHTTP2 = http2
-        self.url = url
-        upstream = try await loop.run { [draft] in LoopBound(Upstream(draft, on: loop), on: loop) }
+        let upstream = try await loop.run { [draft] in LoopBound(Upstream(draft, on: loop), on: loop) }
+        self.init(url) { request, timeout in
+            try await upstream.use {
+                try await $0.fetch(request.head, body: request.body, timeout: timeout, retries: false)
+            }
+        }
+        self.upstream = upstream
     }
 
     package func send(_ request: Request, timeout: TimeSpan = .seconds(30)) async throws -> Response {
-        try await upstream.use {
-            try await $0.fetch(request.head, body: request.body, timeout: timeout, retries: false)
-        }
+        try await fetch(request, timeout)
     }
 
-    package func close() async { try? await upstream.use { $0.retire() } }
+    package func close() async { try? await upstream?.use { $0.retire() } }
 }
 
 extension Response {

@@ -2,6 +2,7 @@ import CPOSIX
 import Gateway
 import Policy
 import Primitives
+import Server
 
 extension Command {
     static let all: [Command] =
@@ -43,7 +44,7 @@ struct Main {
         if let word, group.isEmpty, !word.hasPrefix("-") {
             let guess = word.nearest(in: Command.all.map { $0.name.pieces(" ")[0] })
             complain(
-                "attestgate: unknown command \(word); "
+                "attestgate: unknown command \(word.redacted); "
                     + (guess.map { "did you mean \($0)?" } ?? "see `attestgate --help`"))
             return 2
         }

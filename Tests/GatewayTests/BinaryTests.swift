@@ -75,7 +75,7 @@ struct BinaryTests {
                     try await race(Array(repeating: app.sign(get("/a")), count: 16)) == [
                         "200": 1, "proof_replayed": 15,
                     ])
-                var challenge = try await app.challenge("session")
+                let challenge = try await app.challenge("session")
                 var renewals = [Request]()
                 for _ in 0..<16 { renewals.append(try await app.renewal(withEvidence: false, challenge: challenge)) }
                 #expect(try await race(renewals) == ["200": 1, "challenge_invalid": 15])

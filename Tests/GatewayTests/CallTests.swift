@@ -3,7 +3,7 @@ import Testing
 
 struct CallTests {
     @Test func aRouteTakesItsProofLevelOrMore() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             let expected = [
                 "/public/a": ["200", "200", "200", "200", "200"],
@@ -21,7 +21,7 @@ struct CallTests {
     }
 
     @Test func theDocumentedRequestHashesPass() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             let payment = Request(
                 "POST", "/payments?currency=EUR", headers: [("Authorization", "Bearer user-token")],
@@ -37,7 +37,7 @@ struct CallTests {
 
     /// On a route that asks for less, too: whatever is presented is checked in full.
     @Test(arguments: ["/a", "/token/a"]) func eachBrokenPartGetsItsCode(path: String) async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             let other = try await fixture.iPhone().enroll()
             let request = Request("POST", path + "?q=1", headers: [("Authorization", "Bearer a")], body: [1, 2])
@@ -77,7 +77,7 @@ struct CallTests {
     }
 
     @Test func forgedHeadersOfTokensAndProofsAreRefused() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             let signed = try await app.sign(get("/a"))
             let key = app.device.sessionKey
@@ -116,7 +116,7 @@ struct CallTests {
     }
 
     @Test func htuIsComparedAfterNormalisation() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.top = "public_url: [https://API.example.com, 'https://edge.example.com/v1/']"
         } test: { fixture in
             let app = try fixture.iPhone()
@@ -138,7 +138,7 @@ struct CallTests {
     }
 
     @Test func anAttestedRequestIsJudgedByItsOwnEvidence() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let iPhone = try await fixture.iPhone().enroll()
             let android = try await fixture.android().enroll()
             let first = try await iPhone.sign(get("/attested/a"), .attested)
@@ -208,7 +208,7 @@ struct CallTests {
     @Test func routeDemandsGetTheirCodes() async throws {
         let routes =
             "- {path: /other, apps: [other]}\n- {path: /fresh, max_attestation_age: 1m}\n- {path: /strong, tier: strong}\n- {path: /a}"
-        try await withGateway {
+        try await withPipeline {
             $0.routes = routes
             $0.limits = "max_signed_body: 1KiB"
             $0.edit = { $0.replacing("apps:\n", with: "apps:\n  other: {apple: {app_ids: [ABCDE12345.other]}}\n") }
@@ -230,7 +230,7 @@ struct CallTests {
     }
 
     @Test func aRefusalTellsTheOperatorWhatItDoesNotTellTheClient() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.android { $0.root() }.enroll()
             let request = try await app.sign(
                 Request(

@@ -22,7 +22,7 @@ struct CommandTests {
     }
 
     @Test func likelySlipsAreWarnedOf() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", fixture.writePolicy())
             #expect(listed.status == 0 && listed.errors.contains("no app named shpo; it has shop"))
             fixture.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
@@ -52,7 +52,7 @@ struct CommandTests {
         #expect(!File.exists(scratch.path + "/attestgate.db.session.pem"))
 
         let lines = try await attestgate("debug-credential", "nightly").output.pieces("\n").map(\.trimmed)
-        try await withGateway {
+        try await withPipeline {
             $0.session = "keys: [\(key)]"
             $0.edit = { $0.replacing("    debug:\n", with: "    debug:\n      \(lines[6])\n") }
         } test: { fixture async throws in
@@ -61,7 +61,7 @@ struct CommandTests {
     }
 
     @Test func explainAndShowSayWhatCostAnInstallItsTier() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.android { $0.isLocked = false }.enroll()
             let path = try fixture.writePolicy()
             _ = try await app.call(get("/low/a", ("X-Sample-User", "ann")))

@@ -3,7 +3,7 @@ import Testing
 
 struct EnrolmentTests {
     @Test(arguments: StoreKind.allCases) func eachPlatformGetsATokenBoundToItsKey(store: StoreKind) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
         } test: { fixture async throws in
             let apps = [
@@ -42,7 +42,7 @@ struct EnrolmentTests {
         (.receiptForOtherHash, "evidence_invalid receipt_mismatch"),
     ])
     func anAppleDefectGetsItsCodeAndConsumesNothing(defect: Defect, expected: String) async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try fixture.iPhone { $0.defect = defect }
             let challenge = try await app.challenge("enroll")
             #expect(try await fixture.why(app.enrolment(challenge: challenge)) == expected)
@@ -62,7 +62,7 @@ struct EnrolmentTests {
         (.unknownPackage, "app_unidentified unidentified_app"),
     ])
     func aChainDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { fixture async throws in
+        try await withPipeline { fixture async throws in
             #expect(
                 try await fixture.why(
                     fixture.android {
@@ -77,7 +77,7 @@ struct EnrolmentTests {
         (.badSignature, "evidence_invalid"), (.staleVerdict, "evidence_invalid"),
     ])
     func aVerdictDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { fixture async throws in
+        try await withPipeline { fixture async throws in
             for tokens in [SimulatedAndroid.Tokens.standard, .classic] {
                 #expect(
                     try await fixture.outcome(
@@ -92,7 +92,7 @@ struct EnrolmentTests {
     }
 
     @Test func genuineButWeakDevicesEnrolWithALowerTier() async throws {
-        try await withGateway { fixture async throws in
+        try await withPipeline { fixture async throws in
             let mac = { (blob: Bytes?) in
                 try fixture.iPhone {
                     $0.platform = "macosx"
@@ -135,10 +135,10 @@ struct EnrolmentTests {
     }
 
     @Test func anAndroidPhoneNeedsSomeEvidenceThatCounts() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try fixture.android()
             app.android.defect = .falseStrongBox
-            #expect(try await fixture.story(of: app.enroll())["facts"]["key"].string == "tee")
+            #expect(try await fixture.details(of: app.enroll())["facts"]["key"].string == "tee")
             app.android.sendsChain = false
             app.android.labels = []
             #expect(try await fixture.why(app.enrolment()) == "evidence_invalid no_evidence")
@@ -152,7 +152,7 @@ struct EnrolmentTests {
 
     @Test(arguments: StoreKind.allCases) func aChallengeServesItsPurposeOnceAndNotForLong(store: StoreKind) async throws
     {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
         } test: { fixture in
             let app = try fixture.android()
@@ -173,7 +173,7 @@ struct EnrolmentTests {
     }
 
     @Test func malformedInputGetsItsCodeAndConsumesNothing() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try fixture.iPhone()
             let challenge = try await app.challenge("enroll")
             let android = "{\"platform\":\"android\",\"package\":\"\(Simulation.package)\","
@@ -212,7 +212,7 @@ struct EnrolmentTests {
     }
 
     @Test func aRequestHashAtEnrolmentIsCheckedToo() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try fixture.iPhone()
             let challenge = try await fixture.iPhone().challenge("enroll")
             let request = try await app.enrolment(challenge: challenge)
@@ -227,7 +227,7 @@ struct EnrolmentTests {
     }
 
     @Test func evidenceCannotBeMovedToAnotherSessionKey() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let victim = try fixture.iPhone()
             let thief = try fixture.iPhone()
             let challenge = try await victim.challenge("enroll")
@@ -239,7 +239,7 @@ struct EnrolmentTests {
     }
 
     @Test func enrollingAgainKeepsTheCounterAndTheRevocation() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             try await app.renew(withEvidence: true)
             try await app.enroll().iPhone.counter = 0
@@ -253,7 +253,7 @@ struct EnrolmentTests {
     }
 
     @Test func enrolmentIsPacedForTheFleetAndForEachAddress() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = .redis
             $0.limits = "enrollments: 3/s, per_address: 30/m"
             $0.top = "trusted_proxies: [127.0.0.1]"
@@ -279,7 +279,7 @@ struct EnrolmentTests {
 
 struct RenewalTests {
     @Test func theSessionKeyAloneRenewsUntilTheEvidenceIsOld() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let apps = [try await fixture.iPhone().enroll(), try await fixture.android().enroll()]
             // A day of renewals costs the one decode of the enrolment.
             for _ in 1..<160 {
@@ -298,7 +298,7 @@ struct RenewalTests {
     }
 
     @Test func onlyAnAssertionBringsANewSessionKey() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             let android = try await fixture.android().enroll()
             let old = app.iPhone.sessionKey
@@ -330,16 +330,16 @@ struct RenewalTests {
         (.wrongBinding, "evidence_invalid"), (.wrongApp, "app_mismatch"),
     ])
     func anAssertionDefectGetsItsCode(defect: Defect, expected: String) async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             app.device.defect = defect
             #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == expected)
-            #expect(try await fixture.story(of: app)["counter"].int == 0)
+            #expect(try await fixture.details(of: app)["counter"].int == 0)
         }
     }
 
     @Test func freshEvidenceReplacesOnlyTheFactsThatItCarries() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let iPhone = try await fixture.iPhone().enroll()
             let android = try await fixture.android().enroll()
             iPhone.iPhone.category = 2
@@ -354,13 +354,13 @@ struct RenewalTests {
             }
             android.android.labels = []
             try await android.renew(withEvidence: true)
-            let facts = try await fixture.story(of: android)["facts"]
+            let facts = try await fixture.details(of: android)["facts"]
             #expect(android.tier == "low" && facts["device"] == .null && facts["key"].string == "tee")
         }
     }
 
     @Test func anAndroidInstallWithoutAVerdictRenewsWithItsPlayFactsUnreported() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let never = try await fixture.android { $0.tokens = .none }.enroll()
             let had = try await fixture.android().enroll()
             fixture.clock.advance(.days(2))
@@ -372,7 +372,7 @@ struct RenewalTests {
     }
 
     @Test func aDebugInstallLastsAsLongAsItsCredential() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.edit = { $0.replacing("2049-01-01", with: (Timestamp.now + .days(1)).description) }
         } test: { fixture in
             let app = try await fixture.debug().enroll()
@@ -392,7 +392,7 @@ struct RenewalTests {
     }
 
     @Test func sessionKeysRotate() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let old = try await fixture.iPhone().enroll()
             let new = try fixture.iPhone()
             try fixture.scratch.write("next.pem", PrivateKey(generating: .p256).pem)

@@ -6,7 +6,7 @@ struct RolloutTests {
         func routes(_ mode: String) -> String {
             "- {path: /pay, tier: strong, mode: \(mode)}\n- {path: /feed, mode: \(mode)}"
         }
-        try await withGateway {
+        try await withPipeline {
             $0.routes = routes("observe")
         } test: { fixture in
             let fleet = try [
@@ -78,7 +78,7 @@ struct RolloutTests {
     }
 
     @Test func theCandidateSaysWhatTheLivePolicyDidNotCheckAndConsumesNothing() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             var candidate = fixture.setup
             candidate.routes = "- {path: /public/**}\n- {path: /token/**}\n- {path: /limited, rate_limit: 1/m}"
             try await fixture.reload(candidate: candidate)
@@ -107,7 +107,7 @@ struct RolloutTests {
     }
 
     @Test func aShareOfAddressesIsEnforcedAndOnlyGrows() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.top = "trusted_proxies: [127.0.0.1]"
         } test: { fixture in
             var refused: [Set<Int>] = []
@@ -147,7 +147,7 @@ struct RolloutTests {
     }
 
     @Test func anObservedConditionIsCountedAndChangesNothing() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = "- {path: /**}"
             $0.top = "tiers: [{name: standard, android: any, observe: {android: {play_protect: [NO_ISSUES]}}}]"
         } test: { fixture in
@@ -166,7 +166,7 @@ struct RolloutTests {
     }
 
     @Test(arguments: StoreKind.allCases) func stepUpAdmitsALowerTierForAWhile(store: StoreKind) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
             $0.routes =
                 "- {path: /pay, tier: strong, step_up: true}\n- {path: /other, tier: strong}\n- {path: /**, proof: token, tier: debug}"
@@ -197,7 +197,7 @@ struct RolloutTests {
     }
 
     @Test func rateLimitsGoByInstallAndTierAcrossReplicas() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = .redis
             $0.routes = "- {path: /**, tier: low, rate_limit: {low: 3/m}}"
         } test: { fixture in
@@ -223,7 +223,7 @@ struct RolloutTests {
     }
 
     @Test func preflightsAreAnsweredOnlyWhereARouteOptsIn() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = "- {path: /web, methods: [PUT], cors: {origins: ['capacitor://localhost']}}\n- {path: /**}"
         } test: { fixture in
             func preflight(_ path: String, from origin: String) -> Request {
@@ -273,16 +273,11 @@ struct GrantTests {
 
     /// A request holds the configuration that it began with, so one that is never freed shows here.
     @Test func noKindOfRequestOutlivesItsAnswer() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = routes
             $0.apple = ["signed_requests: true"]
         } test: { fixture in
-            weak var used: Configuration?
-            await fixture.gateway.reload {
-                let loaded = try Configuration(path: fixture.writePolicy(), makingKey: false)
-                used = loaded
-                return loaded
-            }
+            weak let used = fixture.runtimes[0].configuration.snapshot
             let app = try await fixture.android().enroll()
             let signer = try fixture.iPhone()
             try await signer.enrollForSignedRequests()
@@ -316,7 +311,7 @@ struct GrantTests {
     }
 
     @Test(arguments: StoreKind.allCases) func aGrantPassesLaterForItsOwnRequestAndUses(store: StoreKind) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
             $0.routes = routes
         } test: { fixture in
@@ -350,7 +345,7 @@ struct GrantTests {
     }
 
     @Test(arguments: [0, 10, 3_000_000]) func aBodyThatMissesItsHashNeverArrivesComplete(size: Int) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = routes
         } test: { fixture in
             let body = Bytes.random(size + 1)
@@ -441,7 +436,7 @@ struct OutageTests {
 
 struct AdminTests {
     @Test func aPageFromAnotherOriginCanNeitherReadNorChange() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let path = "/api/installs/\(try await fixture.iPhone().enroll().installID)"
             for header in [
                 ("Origin", "https://evil.test"), ("Origin", "null"), ("Sec-Fetch-Site", "cross-site"),
@@ -459,7 +454,7 @@ struct AdminTests {
 
     @Test func withATokenEverythingButTheHealthChecksNeedsIt() async throws {
         let token = "0123456789abcdef"
-        try await withGateway {
+        try await withPipeline {
             $0.edit = { $0.replacing("admin: 127.0.0.1:0", with: "admin: {listen: '127.0.0.1:0', token: \(token)}") }
         } test: { fixture async throws in
             for (path, status) in [
@@ -486,7 +481,7 @@ struct AdminTests {
     }
 
     @Test func labelValuesStayBoundedWhateverClientsSend() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             for number in 0..<130 {
                 try await fixture.iPhone { $0.bundleVersion = number == 0 ? "\"}\n<b>" : "\(number)" }.enroll()
                 _ = try await fixture.client.send(
@@ -504,7 +499,7 @@ struct AdminTests {
 
 struct StaleStandingTests {
     @Test func neitherANewChainNorAGrantRevivesAnOldVerdict() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = "- {path: /up, tier: low, grants: true, rate_limit: {low: 1/m}}"
         } test: { fixture in
             let app = try await fixture.android().enroll()
@@ -524,7 +519,7 @@ struct StaleStandingTests {
     }
 
     @Test func enrollingOnAChainAloneIsJudgedWithoutTheOldVerdict() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.android().enroll()
             fixture.clock.advance(.days(2))
             app.android.tokens = .none
@@ -533,7 +528,7 @@ struct StaleStandingTests {
     }
 
     @Test func aFirstVerdictThatAnOutagePreventsIsNotALowTier() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.android { $0.tokens = .none }.enroll()
             app.android.tokens = .standard
             fixture.mock.with { $0.outages[.decode] = .status(503) }
@@ -542,7 +537,7 @@ struct StaleStandingTests {
     }
 
     @Test func aVendorsOutageDoesNotLiftARateLimit() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = "- {path: /**, on_outage: forward, rate_limit: 1/m}"
         } test: { fixture in
             let app = try await fixture.android().enroll()

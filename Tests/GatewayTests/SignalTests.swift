@@ -18,7 +18,7 @@ struct FactTests {
     }
 
     @Test func eachAppleFactReachesATier() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let launches = [
                 (2, "testflight"), (3, "development"), (5, "enterprise"), (6, "developer_id"), (10, "other"),
             ]
@@ -45,7 +45,7 @@ struct FactTests {
     }
 
     @Test func eachAndroidFactReachesATier() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             func verdict(_ part: String, _ text: String) -> () throws -> SimulatedApp {
                 { try fixture.android { $0.editVerdict = { $0[part] = try! JSON(parsing: text) } } }
             }
@@ -92,7 +92,7 @@ struct FactTests {
     }
 
     @Test(arguments: StoreKind.allCases) func usersGiveFactsAndCanBeForgotten(store: StoreKind) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
             $0.top = Self.tiers("apple", "user_installs: ['<= 2'], install_users: ['<= 1']")
         } test: { fixture in
@@ -125,12 +125,12 @@ struct FactTests {
                     == 0)
             #expect(try await [fixture.admin("GET", "/api/users/ann").outcome, tier(apps[2])] == ["404", "strong"])
             fixture.clock.advance(.days(91))
-            #expect(try await fixture.story(of: apps[2])["users"] == .array([]))
+            #expect(try await fixture.details(of: apps[2])["users"] == .array([]))
         }
     }
 
     @Test func historyIsBounded() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll()
             for number in 0..<120 {
                 _ = try await app.call(get("/a", ("X-Sample-User", "u\(number)")))
@@ -139,7 +139,7 @@ struct FactTests {
             }
             #expect(
                 try await [
-                    fixture.story(of: app)["users"].array?.count,
+                    fixture.details(of: app)["users"].array?.count,
                     fixture.admin("GET", "/api/users/u0").json["unavailable"].array?.count,
                 ] == [32, 100])
         }
@@ -156,16 +156,16 @@ struct GoogleTests {
     func googlesFailuresChangeNoFactAndOnlyOutagesAreExcused(fault: MockVendors.Fault, code: String, isOutage: Bool)
         async throws
     {
-        try await withGateway {
+        try await withPipeline {
             $0.routes = "- {path: /pay, proof: attested, on_outage: forward}"
         } test: { fixture in
             let app = try await fixture.android().enroll()
-            let before = try await fixture.story(of: app)
+            let before = try await fixture.details(of: app)
             fixture.mock.with { $0.outages[.decode] = fault }
             #expect(try await fixture.outcome(fixture.android().enrolment()) == code)
             let call = try await app.call(get("/pay"), .attested)
             #expect(isOutage ? call.seen("x-attest-reason") == code : call.outcome == code)
-            #expect(try await fixture.story(of: app) == before)
+            #expect(try await fixture.details(of: app) == before)
             fixture.clock.advance(.hours(47))
             #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == (isOutage ? "200" : code))
             #expect(
@@ -197,7 +197,7 @@ struct GoogleTests {
     }
 
     @Test func theAccessTokenIsRenewedEarlyAndOnceAfterA401() async throws {
-        try await withGateway { fixture async throws in
+        try await withPipeline { fixture async throws in
             for (pause, exchanges) in [(0, 1), (3300, 1), (100, 2)] {
                 fixture.clock.advance(.seconds(pause))
                 #expect(
@@ -216,7 +216,7 @@ struct GoogleTests {
     }
 
     @Test func credentialsCanComeFromTheMetadataService() async throws {
-        try await withGateway { fixture in
+        try await withPipeline { fixture in
             try await fixture.reload {
                 $0.edit = {
                     $0.replacing("google.json", with: "{metadata: true}").replacing(
@@ -229,7 +229,7 @@ struct GoogleTests {
     }
 
     @Test func theRevocationListIsKeptCurrentAndOutlastsARestart() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = .redis
         } test: { fixture in
             let both = try await fixture.android().enroll()
@@ -237,7 +237,7 @@ struct GoogleTests {
             fixture.mock.with { $0.revokedSerials = ["0" + simulation.teeBatch.certificate.serialNumber.uppercased()] }
             for (minutes, tier) in [(59, "strong"), (1, "low")] {
                 fixture.clock.advance(.minutes(minutes))
-                try await fixture.gateway.catchUp()
+                try await fixture.catchUp()
                 try await both.renew()
                 #expect(both.tier == tier)
             }
@@ -261,7 +261,7 @@ struct GoogleTests {
     }
 
     @Test func junkCannotSpendWhatEnrolledInstallsNeed() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = .redis
             $0.android = ["daily_decodes: 40"]
             $0.top = "trusted_proxies: [127.0.0.1]"
@@ -315,7 +315,7 @@ struct FraudMetricTests {
         let example = try File.read(projectRoot + "/policies/leaderboard.yaml").text
         let tiers = String(
             example[example.firstRange(of: "tiers:")!.lowerBound..<example.firstRange(of: "routes:")!.lowerBound])
-        try await withGateway {
+        try await withPipeline {
             $0.store = .redis
             $0.apple = [setting]
             $0.top = tiers
@@ -334,8 +334,8 @@ struct FraudMetricTests {
             for app in apps { try await app.enroll() }
             #expect(apps.allSatisfy { $0.tier == "ranked" })
             for _ in 0..<20 where fixture.mock.with(\.refreshes.count) < 1000 {
-                async let other: Void = fixture.gateways[1].catchUp()
-                try await fixture.gateway.catchUp()
+                async let other: Void = fixture.runtimes[1].catchUp()
+                try await fixture.catchUp()
                 try await other
                 // A lease must not run out under a refresh that the background job has in hand.
                 try await eventually("refreshes to settle") {
@@ -363,14 +363,14 @@ struct FraudMetricTests {
     }
 
     @Test func aFailedRefreshChangesNothingAndIsRepeatedLaterAndLater() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.apple = [setting]
         } test: { fixture in
             let app = try await fixture.iPhone().enroll()
             func metric(after span: TimeSpan) async throws -> Int? {
                 fixture.clock.advance(span)
-                try await fixture.gateway.catchUp()
-                return try await fixture.story(of: app)["facts"]["fraud_metric"].int
+                try await fixture.catchUp()
+                return try await fixture.details(of: app)["facts"]["fraud_metric"].int
             }
             try await eventually("the first refresh") { try await metric(after: .zero) == 1 }
             let key = app.iPhone.keyID
@@ -391,28 +391,28 @@ struct FraudMetricTests {
             fixture.mock.with { $0.outages[.fraud] = .status(404) }
             #expect(try await metric(after: .days(2)) == 99)
             try await eventually("the count to end") { try await metric(after: .days(1)) == 0 }
-            #expect(try await fixture.clock.now - fixture.story(of: app)["enrolled_at"].time! > .days(30))
+            #expect(try await fixture.clock.now - fixture.details(of: app)["enrolled_at"].time! > .days(30))
         }
     }
 
     @Test func oneAppsWrongKeyDoesNotHoldUpAnothersReceipts() async throws {
         let otherID = Simulation.appID + ".two"
         let wrong = setting.replacing(Simulation.appleKeyID, with: "WRONGKEY01")
-        try await withGateway {
+        try await withPipeline {
             $0.apple = [setting]
             $0.edit = { $0.replacing("apps:\n", with: "apps:\n  two: {apple: {app_ids: [\(otherID)], \(wrong)}}\n") }
         } test: { fixture in
             for _ in 0..<8 { try await fixture.iPhone { $0.appID = otherID }.enroll() }
             try await eventually("the breaker to open") {
-                try await fixture.gateway.catchUp()
+                try await fixture.catchUp()
                 return try await fixture.series(.vendorUp).contains {
                     $0["vendor"].string == "apple" && $0["value"].int == 0
                 }
             }
             let app = try await fixture.iPhone().enroll()
             try await eventually("the other app's metric") {
-                try await fixture.gateway.catchUp()
-                return try await fixture.story(of: app)["facts"]["fraud_metric"].int == 1
+                try await fixture.catchUp()
+                return try await fixture.details(of: app)["facts"]["fraud_metric"].int == 1
             }
         }
     }
@@ -446,7 +446,7 @@ struct AlertTests {
                 #expect(
                     try await [
                         fixture.outcome(clone.renewal(withEvidence: true)),
-                        fixture.story(of: clone)["counter_faults"].serialized,
+                        fixture.details(of: clone)["counter_faults"].serialized,
                     ] == ["counter_stale", "1"])
                 for _ in 0..<4 {
                     _ = try await fixture.client.send(
@@ -471,7 +471,7 @@ struct AlertTests {
 
 struct SignedRequestTests {
     @Test(arguments: StoreKind.allCases) func anAppThatSignsEveryRequestEnrolsAndCalls(store: StoreKind) async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.store = store
             $0.apple = ["signed_requests: true", "counter_window: 4"]
         } test: { fixture in
@@ -516,7 +516,7 @@ struct SignedRequestTests {
     }
 
     @Test func aSessionIDEnrolsOnce() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.apple = ["signed_requests: true"]
         } test: { fixture in
             let session = try await fixture.client.send(Request("POST", "/apple/attest-init")).json

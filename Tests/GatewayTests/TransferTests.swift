@@ -3,7 +3,7 @@ import Testing
 
 struct TransferTests {
     @Test func keysFromAnEarlierBackendWorkAndNoCounterIsLowered() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.apple = ["signed_requests: true"]
         } test: { fixture in
             let app = try fixture.iPhone { $0.counter = 6 }
@@ -33,7 +33,7 @@ struct TransferTests {
     }
 
     @Test(arguments: [false, true]) func aBanReachesAKnownInstallAndIsNeverLifted(onRedis: Bool) async throws {
-        try await withGateway {
+        try await withPipeline {
             if onRedis { $0.store = .redis }
         } test: { fixture in
             let app = try await fixture.iPhone().enroll()
@@ -45,7 +45,7 @@ struct TransferTests {
             }
             let demoted = try await importing("0,f,sandbox")
             #expect(demoted.status == 1 && demoted.errors.contains("is stored as a production one"))
-            #expect(try await fixture.story(of: app)["revoked_at"] == .null)
+            #expect(try await fixture.details(of: app)["revoked_at"] == .null)
 
             let banned = try await importing("1.5E+06,t,")
             #expect(banned.status == 0 && banned.output == "Imported 0 new, 1 already known, 0 bad.\n")
@@ -53,20 +53,20 @@ struct TransferTests {
             #expect(banned.errors.hasSuffix("Ignored columns: id, note.\nMarked as revoked: 1.\n"))
 
             #expect(try await importing("0,false,").status == 0)
-            #expect(try await fixture.story(of: app)["counter"] == .int(1_500_000))
+            #expect(try await fixture.details(of: app)["counter"] == .int(1_500_000))
             #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "install_revoked")
         }
     }
 
     @Test func aRevocationSurvivesACSVExport() async throws {
-        try await withGateway { old in
+        try await withPipeline { old in
             let app = try await old.iPhone().enroll()
             let file = old.scratch.path + "/all.csv"
             _ = try await old.admin("POST", "/api/installs/\(app.installID)/revoke")
             _ = try await attestgate("installs", "export", file, "--policy", old.writePolicy())
-            try await withGateway { new in
+            try await withPipeline { new in
                 _ = try await attestgate("installs", "import", file, "--policy", new.writePolicy())
-                let story = try await new.story(of: app)
+                let story = try await new.details(of: app)
                 #expect(story["id"].string == app.installID && story["revoked_at"] != .null)
             }
         }
@@ -100,7 +100,7 @@ struct TransferTests {
     }
 
     @Test func exportAndImportMoveADeploymentFromSQLiteToRedis() async throws {
-        try await withGateway {
+        try await withPipeline {
             $0.apple = [Simulation.fraudMetricSetting]
         } test: { old in
             let apps = [
@@ -110,7 +110,7 @@ struct TransferTests {
             _ = try await apps[0].call(get("/a", ("X-Sample-User", "=1+1;\"x")))
             _ = try await old.admin("POST", "/api/installs/\(apps[2].installID)/revoke")
             try await eventually("the fraud metric") {
-                try await old.story(of: apps[0])["facts"]["fraud_metric"] != .null
+                try await old.details(of: apps[0])["facts"]["fraud_metric"] != .null
             }
             let file = old.scratch.path + "/all.jsonl"
             #expect(try await attestgate("installs", "export", file, "--policy", old.writePolicy()).status == 0)
@@ -118,12 +118,12 @@ struct TransferTests {
                 .output
             #expect(csv.contains(",\"'=1+1;\"\"x\","))
 
-            try await withGateway {
+            try await withPipeline {
                 $0.store = .redis
             } test: { new in
                 #expect(try await attestgate("installs", "import", file, "--policy", new.writePolicy()).status == 0)
                 for app in apps {
-                    #expect(try await new.story(of: app) == old.story(of: app))
+                    #expect(try await new.details(of: app) == old.details(of: app))
                     app.client = new.client
                     app.origin = new.client.url.origin
                 }

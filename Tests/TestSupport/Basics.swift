@@ -17,13 +17,23 @@ package let projectRoot = String(#filePath.dropLast("/Tests/TestSupport/Basics.s
 /// Stands still until it is moved.
 package final class TestClock: Sendable {
     private let time = Mutex(Timestamp(seconds: Timestamp.now.seconds))
+    private let elapsed = Mutex(0)
 
     package init() {}
 
     package var now: Timestamp { time.withLock { $0 } }
     package var read: WallClock { { self.now } }
 
-    package func advance(_ span: TimeSpan) { time.withLock { $0 = $0 + span } }
+    /// In microseconds. It never goes back.
+    package var monotonic: @Sendable () -> Int { { self.elapsed.withLock { $0 } } }
+
+    package func advance(_ span: TimeSpan) {
+        step(span)
+        elapsed.withLock { $0 += max(0, span.milliseconds) * 1000 }
+    }
+
+    /// Sets the time of day on or back, while no time passes.
+    package func step(_ span: TimeSpan) { time.withLock { $0 = $0 + span } }
 }
 
 /// A list that any thread may add to.

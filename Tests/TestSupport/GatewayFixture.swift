@@ -1,9 +1,10 @@
 @_exported import Gateway
 @_exported import Policy
+@_exported import Server
 
 package enum StoreKind: CaseIterable, Sendable { case sqlite, redis }
 
-/// A gateway with a sample API and mock vendors, all on loopback, under a clock that the test moves.
+/// A gateway with a sample API and mock vendors, in memory or on loopback, under a clock that the test moves.
 package final class GatewayFixture: @unchecked Sendable {
     /// The parts of the policy that a test may change.
     package struct Setup {
@@ -31,35 +32,55 @@ package final class GatewayFixture: @unchecked Sendable {
         package var edit: (String) -> String = { $0 }
     }
 
+    fileprivate enum Mode {
+        /// No socket, but for a Redis that the test asks for. No background job: the test calls `catchUp`.
+        case memory
+        case sockets
+        /// Nothing is started until the test calls `launch`, and the vendors keep real time.
+        case binary
+    }
+
     package let clock = TestClock()
     package let scratch = try! Scratch()
     package let mock: MockVendors
     package let arrivals = Collected<(head: RequestHead, body: Bytes)>()
     package var setup: Setup
     package private(set) var redis: RedisServer?
+    package private(set) var runtimes: [GatewayRuntime] = []
+    /// Empty in memory.
     package private(set) var gateways: [GatewayServer] = []
     package private(set) var clients: [HTTPClient] = []
-    package private(set) var api: HostPort = .anyLoopbackPort
-    package private(set) var vendors = ""
+    package private(set) var api = HostPort(host: "127.0.0.1", port: 9000)
+    package private(set) var vendors = "http://127.0.0.1:9100"
+    private let mode: Mode
     private let written = Collected<Bytes>()
+    private var admins: [HTTPClient] = []
     private var servers: [HTTPServer] = []
     private var children: [Child] = []
 
     package var gateway: GatewayServer { gateways[0] }
     package var client: HTTPClient { clients[0] }
 
-    fileprivate init(_ setup: Setup, isLive: Bool) async throws {
+    fileprivate init(_ setup: Setup, mode: Mode) async throws {
         self.setup = setup
-        mock = isLive ? MockVendors(simulation) : MockVendors(simulation, clock: clock.read)
-        let arrivals = arrivals
-        servers = [
-            try await mock.serve(on: Loops.peers),
-            try await SampleAPI.serve(on: Loops.peers) { arrivals.add(($0, $1)) },
-        ]
-        vendors = "http://\(servers[0].endpoint)"
-        api = servers[1].endpoint
+        self.mode = mode
+        mock = mode == .binary ? MockVendors(simulation) : MockVendors(simulation, clock: clock.read)
+        if mode != .memory {
+            vendors = "http://\(try await serve(answerAsVendors).endpoint)"
+            api = try await serve(answerAsAPI).endpoint
+        }
         try simulation.save(to: scratch.path, vendors: vendors)
         if setup.store == .redis { redis = try await RedisServer() }
+    }
+
+    private var answerAsVendors: Answerer {
+        let mock = mock
+        return { try await mock.answer($0, on: Loops.peers) }
+    }
+
+    private var answerAsAPI: Answerer {
+        let arrivals = arrivals
+        return { exchange in try await SampleAPI.answer(exchange, until: .never) { arrivals.add(($0, $1)) } }
     }
 
     package func policyText(_ setup: Setup) -> String {
@@ -83,11 +104,33 @@ package final class GatewayFixture: @unchecked Sendable {
     /// Adds a replica in this process, and gives a client for it.
     @discardableResult
     package func addGateway() async throws -> HTTPClient {
-        let written = written
-        let log = try Log(clock: clock.read) { written.add($0) }
-        let configuration = try Configuration(path: writePolicy(), makingKey: true)
-        gateways.append(try await GatewayServer(configuration, loops: Loops.gateway, log: log, clock: clock.read))
-        return try await connect(to: gateways[gateways.count - 1].endpoint)
+        let log = try Log(clock: clock.read) { [written] in written.add($0) }
+        let configuration = try Configuration(Policy(path: writePolicy()), makingKey: true)
+        var environment = Environment()
+        guard mode == .memory else {
+            environment.clocks = Clocks(wall: clock.read)
+            let server = try await GatewayServer(
+                configuration, loops: Loops.gateway, log: log, environment: environment)
+            gateways.append(server)
+            runtimes.append(server.runtime)
+            admins.append(try await HTTPClient(HTTPURL(endpoint: server.adminEndpoint ?? api), on: Loops.peers))
+            return try await connect(to: server.endpoint)
+        }
+        environment.clocks = Clocks(wall: clock.read, monotonic: clock.monotonic)
+        environment.vendors = MemoryVendors(answer: answerAsVendors)
+        environment.connect = { [answerAsAPI] _, _, _ in MemoryUpstream(answerAsAPI) }
+        let runtime = try await GatewayRuntime(
+            configuration, loops: [Loops.gateway[runtimes.count % 2]], log: log, environment: environment)
+        let url = HTTPURL(endpoint: HostPort(host: "127.0.0.1", port: 8080 + runtimes.count))
+        runtimes.append(runtime)
+        admins.append(HTTPClient(url, calling: try await runtime.adminHandler(main: nil)))
+        clients.append(HTTPClient(url, calling: try await runtime.handlers()[0]))
+        return clients[clients.count - 1]
+    }
+
+    /// In memory, a client of the first replica at another address.
+    package func client(at address: String) async throws -> HTTPClient {
+        HTTPClient(client.url, calling: try await runtimes[0].handlers()[0], from: address)
     }
 
     /// Adds a replica that is the real binary.
@@ -110,9 +153,9 @@ package final class GatewayFixture: @unchecked Sendable {
     }
 
     /// Starts a server of the test's own, which is stopped with the fixture.
-    package func serve(
-        settings: ServerSettings = ServerSettings(), _ answer: @escaping @Sendable (any Exchange) async throws -> Void
-    ) async throws -> HTTPServer {
+    package func serve(settings: ServerSettings = ServerSettings(), _ answer: @escaping Answerer) async throws
+        -> HTTPServer
+    {
         servers.append(try await HTTPServer.local(on: Loops.peers, settings: settings, answer: answer))
         return servers[servers.count - 1]
     }
@@ -121,16 +164,26 @@ package final class GatewayFixture: @unchecked Sendable {
     package func reload(candidate: Setup? = nil, _ change: (inout Setup) throws -> Void = { _ in }) async throws {
         try change(&setup)
         let path = try writePolicy()
-        let other = try candidate.map { try scratch.write("candidate.yaml", policyText($0)) }
-        for gateway in gateways {
-            let configuration = try Configuration(path: path, candidatePath: other, makingKey: true)
-            await gateway.reload { configuration }
+        let candidatePath = try candidate.map { try scratch.write("candidate.yaml", policyText($0)) }
+        var succeeded = true
+        for gateway in gateways where await !gateway.reload(path: path, candidatePath: candidatePath) {
+            succeeded = false
         }
+        for runtime in runtimes where mode == .memory {
+            if await !runtime.reload(path: path, candidatePath: candidatePath) { succeeded = false }
+        }
+        guard !succeeded else { return }
+        _ = try Configuration(Policy(path: path), makingKey: false)
+        throw OperatorError("the reload failed")
     }
 
+    /// Runs the first replica's background work now.
+    package func catchUp() async throws { try await runtimes[0].catchUp() }
+
     fileprivate func stop() async {
-        for client in clients { await client.close() }
+        for client in clients + admins { await client.close() }
         for gateway in gateways { await gateway.stop() }
+        for runtime in runtimes where mode == .memory { await runtime.stop() }
         for child in children { _ = try? await child.end(by: 9) }
         for server in servers { await server.shutDown() }
         try? await redis?.kill()
@@ -186,16 +239,10 @@ package final class GatewayFixture: @unchecked Sendable {
     package func admin(
         _ method: String, _ path: String, headers: [(name: String, value: String)] = [], replica: Int = 0
     ) async throws -> Response {
-        let client = try await HTTPClient(
-            HTTPURL(endpoint: gateways[replica].adminEndpoint ?? .anyLoopbackPort), on: Loops.peers)
-        return try await run {
-            try await client.send(Request(method, path, headers: headers))
-        } finally: {
-            await client.close()
-        }
+        try await admins[replica].send(Request(method, path, headers: headers))
     }
 
-    package func story(of app: SimulatedApp) async throws -> JSON {
+    package func details(of app: SimulatedApp) async throws -> JSON {
         try await admin("GET", "/api/installs/" + (app.installID.base64Decoded ?? []).base64URL).json
     }
 
@@ -205,16 +252,30 @@ package final class GatewayFixture: @unchecked Sendable {
     }
 }
 
-/// With `binary`, nothing is started until the test calls `launch`, and the vendors keep real time.
+/// Runs a test on the pipeline itself, with no socket and no real clock.
+package func withPipeline(
+    _ configure: (inout GatewayFixture.Setup) -> Void = { _ in }, test: (GatewayFixture) async throws -> Void
+) async throws {
+    try await withFixture(.memory, configure, test: test)
+}
+
+/// Runs a test over real sockets. With `binary`, nothing is started until the test calls `launch`.
 package func withGateway(
     binary: Bool = false, _ configure: (inout GatewayFixture.Setup) -> Void = { _ in },
     test: (GatewayFixture) async throws -> Void
 ) async throws {
+    try await withFixture(binary ? .binary : .sockets, configure, test: test)
+}
+
+private func withFixture(
+    _ mode: GatewayFixture.Mode, _ configure: (inout GatewayFixture.Setup) -> Void,
+    test: (GatewayFixture) async throws -> Void
+) async throws {
     var setup = GatewayFixture.Setup()
     configure(&setup)
-    let fixture = try await GatewayFixture(setup, isLive: binary)
+    let fixture = try await GatewayFixture(setup, mode: mode)
     try await run {
-        if !binary { try await fixture.addGateway() }
+        if mode != .binary { try await fixture.addGateway() }
         try await test(fixture)
     } finally: {
         await fixture.stop()

@@ -1,5 +1,6 @@
 import HTTP
 import Net
+import Policy
 import Primitives
 
 /// A request's body, of which the beginning or the whole may be held. What is held is still forwarded.
@@ -8,6 +9,8 @@ final class RequestBody: BodySource {
     private(set) var isWhole: Bool
     private(set) var hasSentContinue: Bool = false
     private(set) var trailers: Headers?
+    /// What it has taken of the replica's limit on held bodies.
+    var reservation: (limit: ConcurrencyLimit, bytes: Int)?
     private let exchange: any Exchange
 
     /// With a digest to meet, the latest piece is kept back until another follows or the whole is known to be right.
@@ -18,8 +21,16 @@ final class RequestBody: BodySource {
         isWhole = !exchange.request.hasBody
     }
 
+    deinit { if let reservation { reservation.limit.release(reservation.bytes) } }
+
     /// Reads until the body is whole, more than `limit` is held, or the deadline passes. With none, it takes what is here.
-    func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws -> Void = { _ in }) async throws {
+    func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void = { _ in })
+        async throws(Failure)
+    {
+        do { try await read(upTo: limit, until: deadline, reserve: reserve) } catch { throw .ofTransfer(error) }
+    }
+
+    private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void) async throws {
         if !isWhole, exchange.request.expectsContinue, !hasSentContinue {
             exchange.begin(ResponseHead(status: 100))
             hasSentContinue = true
@@ -44,7 +55,7 @@ final class RequestBody: BodySource {
     func require(digest: Bytes) { check = (SHA256(), digest, nil) }
 
     /// The whole body, if all of it is held and sound, so that it need not be streamed.
-    func takeWhole() throws -> Bytes? {
+    func takeWhole() throws(Failure) -> Bytes? {
         guard isWhole, trailers == nil else { return nil }
         if let check, held.sha256 != check.expected { throw Self.mismatch }
         return held
@@ -76,36 +87,7 @@ final class RequestBody: BodySource {
 
     func awaitBody(until deadline: Deadline) async throws -> Bool { try await exchange.awaitBody(until: deadline) }
 
-    private static var mismatch: Refusal {
-        Refusal(.requestMismatch, "body_hash", "expected the body whose hash the grant names, saw another")
-    }
-}
-
-extension Worker {
-    /// The whole body, for a proof that covers it or an endpoint that reads it.
-    func holdBody(of visit: Visit, limit: Int) async throws -> Bytes {
-        guard visit.bringsBody else {
-            throw Refusal(
-                .bodyUnavailable, "forward_auth",
-                "the proof covers the body, and this proxy sends none; use `proof: dpop` or the full proxy")
-        }
-        guard visit.exchange.hasRequestBody else { return [] }
-        let limits = visit.policy.limits
-        let declared = visit.exchange.request.contentLength ?? 0
-        if declared <= limit {
-            try await visit.body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count in
-                guard services.heldBodies.acquire(count, limit: limits.heldBodies) else {
-                    throw Refusal(
-                        .overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
-                }
-                visit.heldBytes += count
-            }
-        }
-        guard case let size = max(declared, visit.body.held.count), size <= limit else {
-            throw Refusal(.bodyTooLarge, "body_size", "expected a body of at most \(limit) bytes, saw more")
-        }
-        guard visit.body.isWhole else { throw HTTPFault.tooSlow }
-        visit.body.dropTrailers()
-        return visit.body.held
+    private static var mismatch: Failure {
+        Failure(.requestMismatch, "body_hash", "expected the body whose hash the grant names, saw another")
     }
 }

@@ -1,85 +1,99 @@
-import AppAttest
 import Policy
+import Primitives
 import Store
 
-/// What enrolment established.
-struct Enrolment {
-    var install: Install
-    /// The facts that its kinds of evidence carry, which replace those of an install that enrols again.
-    var fresh: FreshFacts
-    var receipt: VerifiedReceipt?
+/// One platform's evidence: how it is verified, what is stored of it, and how long it counts.
+///
+/// A `verify` checks all that can be checked offline, and consumes nothing. What it gives back is confirmed once the
+/// challenge is spent, and does the rest: moves a counter, or asks the vendor. `note` is for the operator's log.
+package protocol PlatformAdapter: AnyObject {
+    var platform: Platform { get }
 
-    init(_ install: Install, fresh: FreshFacts, receipt: VerifiedReceipt? = nil) {
-        self.install = install
-        self.fresh = fresh
-        self.receipt = receipt
-        fresh.apply(to: &self.install)
-    }
-}
+    // MARK: Evidence
 
-/// Facts from new evidence.
-struct FreshFacts {
-    var facts: Facts = Facts()
-    /// Stored facts that end even where the evidence has no new value for them.
-    var replaced: [String] = []
-
-    func apply(to install: inout Install) {
-        for name in replaced { install.facts[name] = nil }
-        install.facts.merge(facts.values) { $1 }
-    }
-}
-
-enum Renewal { case asStored, withoutPlayFacts }
-
-/// One platform's evidence. A `check` verifies all that can be verified offline and consumes nothing. What it gives
-/// back is called once the challenge is spent, and does the rest: moves a counter, or asks the vendor.
-protocol PlatformAdapter {
     /// The member of a renewal's body that holds evidence.
     var evidenceMember: String? { get }
     /// Whether evidence may introduce a new session key.
     var evidenceVouchesForKey: Bool { get }
 
-    func check(enrolment body: JSON, binding: Binding) async throws -> () async throws -> Enrolment
-    func check(_ evidence: String, of install: Install, binding: Binding) throws -> () async throws -> FreshFacts
+    func verify(enrolment fields: RequestFields, binding: Binding, _ context: RequestContext, note: inout String?)
+        async throws(Failure) -> Pending<Enrolment>
+    func verify(evidence: String, of install: Install, binding: Binding, _ context: RequestContext, note: inout String?)
+        throws(Failure) -> Pending<FreshFacts>
     /// Throws when the session key alone is no longer enough.
-    func renewalWithoutEvidence(of install: Install) throws -> Renewal
+    func renewalWithoutEvidence(of install: Install, _ context: RequestContext, note: inout String?) throws(Failure)
+        -> Renewal
     /// Whether the last evidence may still stand while the vendor is down.
-    func isInGrace(_ install: Install) -> Bool
+    func isInGrace(_ install: Install, at now: Timestamp) -> Bool
+    /// Whether the install has a vendor's verdict that `fresh` does not renew.
+    func lacksVerdict(_ fresh: FreshFacts, of install: Install) -> Bool
+
+    // MARK: Stored installs
+
+    /// The stored facts as they count now.
+    func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure) -> Facts
+    /// Throws when none of the install's evidence counts any more.
+    func checkEvidenceRemains(of install: Install, facts: Facts, note: inout String?) throws(Failure)
+    /// Throws when what the install enrolled with has ended, whatever tokens or grants it still holds.
+    func checkStanding(of install: Install, at now: Timestamp, note: inout String?) throws(Failure)
+    func factsChanged(of install: Install)
+    /// For the admin API and `installs show`.
+    func details(of record: InstallRecord, facts: Facts) -> [JSON.Member]
+    /// Removes what it keeps beside an install that is being deleted.
+    func forget(install id: String) async throws
+
+    // MARK: Beyond the common protocol
+
+    func authenticators(_ parts: InstallParts) -> [any Authenticator]
+    func endpoints(_ parts: InstallParts) -> [any PathEndpoint]
+    /// Does what is due. One loop calls it twice a second.
+    func runBackgroundWork() async throws
+    func gauges(isStoreUp: Bool) async -> MetricsRegistry
+    /// For the dashboard.
+    var overviewMembers: [JSON.Member] { get }
+    /// For `check --connect`. None may spend any quota.
+    var probes: [Probe] { get }
 }
 
 extension PlatformAdapter {
-    var evidenceVouchesForKey: Bool { false }
-    func isInGrace(_ install: Install) -> Bool { false }
+    package var evidenceMember: String? { nil }
+    package var evidenceVouchesForKey: Bool { false }
+    package var overviewMembers: [JSON.Member] { [] }
+    package var probes: [Probe] { [] }
 
-    func requireEvidence(of install: Install, within limit: TimeSpan, at now: Timestamp) throws {
+    package func isInGrace(_ install: Install, at now: Timestamp) -> Bool { false }
+    package func lacksVerdict(_ fresh: FreshFacts, of install: Install) -> Bool { false }
+    package func checkEvidenceRemains(of install: Install, facts: Facts, note: inout String?) throws(Failure) {}
+    package func checkStanding(of install: Install, at now: Timestamp, note: inout String?) throws(Failure) {}
+    package func factsChanged(of install: Install) {}
+    package func details(of record: InstallRecord, facts: Facts) -> [JSON.Member] { [] }
+    package func forget(install id: String) async throws {}
+    package func authenticators(_ parts: InstallParts) -> [any Authenticator] { [] }
+    package func endpoints(_ parts: InstallParts) -> [any PathEndpoint] { [] }
+    package func runBackgroundWork() async throws {}
+    package func gauges(isStoreUp: Bool) async -> MetricsRegistry { MetricsRegistry() }
+
+    package func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure)
+        -> Facts
+    {
+        Facts(install.facts)
+    }
+
+    func requireEvidence(of install: Install, within limit: TimeSpan, at now: Timestamp) throws(Failure) {
         guard now - install.attestedAt >= limit else { return }
-        throw Refusal(
+        throw Failure(
             .attestationStale, "reattest_after",
             "expected evidence from the last \(limit), saw some from \(install.attestedAt)")
     }
 
     /// An app that has left the policy cannot renew; enrolling again tells it so.
-    func settings<Settings>(_ part: KeyPath<App, Settings?>, of install: Install, in policy: Policy) throws -> Settings
+    func settings<Settings>(_ part: KeyPath<App, Settings?>, of install: Install, in policy: Policy) throws(Failure)
+        -> Settings
     {
         guard let found = policy.app(named: install.app)?[keyPath: part] else {
-            throw Refusal(
+            throw Failure(
                 .installUnknown, "app_removed", "the policy no longer has \(install.app) on \(install.platform)")
         }
         return found
-    }
-}
-
-extension Worker {
-    func adapter(for platform: Platform, _ visit: Visit) -> any PlatformAdapter {
-        switch platform {
-        case .apple: AppleAdapter(worker: self, visit: visit)
-        case .android: AndroidAdapter(worker: self, visit: visit)
-        case .debug: DebugAdapter(visit: visit)
-        }
-    }
-
-    func adapter(for install: Install, _ visit: Visit) throws -> any PlatformAdapter {
-        guard let platform = Platform(rawValue: install.platform) else { throw Refusal.unknownInstall }
-        return adapter(for: platform, visit)
     }
 }

@@ -1,17 +1,18 @@
+import Policy
 import Primitives
 
 /// One request's line in the log. It holds no token, proof, query or body.
-struct AccessRecord: Sendable {
-    let time: Timestamp
-    let id: String
+package struct AccessRecord: Sendable {
+    package let time: Timestamp
+    private let id: String
     private let method: String
     private let path: String
     private let client: String
     private let route: String?
     private let outcome: Outcome
     private let status: Int
-    private let refusal: Refusal?
-    private let subject: (id: String, app: String, tier: String, version: String?)?
+    private let failure: Failure?
+    private let install: (id: String, app: String, tier: String, version: String?)?
     private let platform: String?
     private let proof: String?
     private let note: String?
@@ -20,25 +21,24 @@ struct AccessRecord: Sendable {
     private let microseconds: Int
     private let upstreamMicroseconds: Int?
 
-    init(_ visit: Visit, microseconds: Int) {
-        let request = visit.request
-        time = visit.now
-        id = visit.id
-        method = request.target.isEmpty ? "" : request.method
-        path = request.path.prefix(512).text
-        client = visit.client.description
-        route = visit.endpoint ?? visit.route?.name
-        outcome = visit.outcome
-        status = visit.status
-        subject = visit.subject.map { ($0.id, $0.app, $0.tier, $0.version) }
-        platform = (visit.subject?.platform ?? visit.claimedPlatform)?.rawValue
-        proof = visit.identity?.proofName
-        refusal = visit.refusal
-        note = visit.note
-        unavailable = visit.unavailability
-        trace = request.headers["traceparent"]?.prefix(128).text
-        self.microseconds = microseconds
-        upstreamMicroseconds = visit.upstreamMicroseconds
+    init(_ record: borrowing RequestRecord, of context: RequestContext) {
+        time = context.now
+        id = context.id
+        method = context.request.target.isEmpty ? "" : context.request.method
+        path = context.request.path.prefix(512).text
+        client = context.client.description
+        route = record.routeName
+        outcome = record.outcome
+        status = record.status
+        failure = record.failure
+        install = record.claims.map { ($0.id, $0.app, $0.tier, $0.version) }
+        platform = record.platform?.rawValue
+        proof = record.principal?.app?.proofName
+        note = record.note
+        unavailable = context.unavailability
+        trace = context.request.headers["traceparent"]?.prefix(128).text
+        microseconds = monotonicMicroseconds() - context.startedAt
+        upstreamMicroseconds = record.upstreamMicroseconds
     }
 
     func write(into out: inout Bytes) {
@@ -53,14 +53,14 @@ struct AccessRecord: Sendable {
         Self.put(",\"outcome\":", outcome.rawValue, &out)
         out.add(",\"status\":")
         out.add(decimal: status)
-        Self.put(",\"code\":", refusal?.code.rawValue, &out)
-        Self.put(",\"reason\":", refusal?.reason, &out)
-        Self.put(",\"detail\":", refusal?.detail.clipped(to: 2000), &out)
-        Self.put(",\"install\":", subject?.id, &out)
-        Self.put(",\"app\":", subject?.app, &out)
+        Self.put(",\"code\":", failure?.code.rawValue, &out)
+        Self.put(",\"reason\":", failure?.reason, &out)
+        Self.put(",\"detail\":", failure?.detail.clipped(to: 2000), &out)
+        Self.put(",\"install\":", install?.id, &out)
+        Self.put(",\"app\":", install?.app, &out)
         Self.put(",\"platform\":", platform, &out)
-        Self.put(",\"tier\":", subject?.tier, &out)
-        Self.put(",\"app_version\":", subject?.version, &out)
+        Self.put(",\"tier\":", install?.tier, &out)
+        Self.put(",\"app_version\":", install?.version, &out)
         Self.put(",\"proof\":", proof, &out)
         Self.put(",\"note\":", note?.clipped(to: 2000), &out)
         Self.put(",\"unavailable\":", unavailable, &out)
@@ -84,7 +84,7 @@ struct AccessRecord: Sendable {
         out.add(decimal: microseconds % 1000)
     }
 
-    var json: JSON {
+    package var json: JSON {
         var line = Bytes()
         write(into: &line)
         return (try? JSON(parsing: line)) ?? .null

@@ -1,4 +1,3 @@
-import HTTP
 import Net
 import Primitives
 import Synchronization
@@ -22,7 +21,7 @@ package final class Log: Sendable {
 
     deinit { thread.stop() }
 
-    var droppedLines: Int { dropped.load(ordering: .relaxed) }
+    package var droppedLines: Int { dropped.load(ordering: .relaxed) }
 
     func write(_ lines: Bytes) {
         _ = unwritten.acquire(limit: .max)
@@ -31,12 +30,12 @@ package final class Log: Sendable {
         dropped.add(lines.count { $0 == 10 }, ordering: .relaxed)
     }
 
-    func event(_ name: String, level: String = "info", _ members: KeyValuePairs<String, (any JSONValue)?>) {
+    package func event(_ name: String, level: String = "info", _ members: KeyValuePairs<String, (any JSONValue)?>) {
         let head = JSON.of(["time": clock(), "level": level, "event": name]).members ?? []
         write(JSON.object(head + (JSON.of(members).members ?? [])).encoded + [10])
     }
 
-    func warn(_ name: String, _ message: String) { event(name, level: "warning", ["message": message]) }
+    package func warn(_ name: String, _ message: String) { event(name, level: "warning", ["message": message]) }
 
     /// Waits, for a second at most, until all is written.
     package func flush(on loop: EventLoop) async {

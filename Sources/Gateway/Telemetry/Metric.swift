@@ -25,7 +25,21 @@ package enum Metric: String, CaseIterable, Sendable {
     case heldBytes = "attestgate_held_body_bytes"
     case droppedLogLines = "attestgate_log_lines_dropped_total"
 
-    var description: (labels: [String], help: String) {
+    package enum Kind: String { case counter, gauge, histogram }
+
+    package var kind: Kind {
+        switch self {
+        case .requests, .unavailableReports, .tierObservations, .candidateRequests, .candidateDifferences,
+            .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines:
+            .counter
+        case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .storeUp, .upstreamsUp, .reloadFailed,
+            .connections, .inFlight, .heldBytes:
+            .gauge
+        case .requestDuration, .gatewayDuration: .histogram
+        }
+    }
+
+    package var description: (labels: [String], help: String) {
         switch self {
         case .requests:
             (

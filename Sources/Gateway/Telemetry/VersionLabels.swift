@@ -1,14 +1,24 @@
+import Policy
 import Primitives
 import Synchronization
 
 /// App versions as metrics show them: the first hundred plausible ones, and `other`.
-final class VersionLabels: Sendable {
+package final class VersionLabels: Sendable {
     static let maximum: Int = 100
 
     private let known: Mutex<Set<String>> = Mutex([])
 
-    func label(for version: String?) -> String {
-        guard let version else { return "" }
+    package init() {}
+
+    func label(for claims: InstallClaims?) -> String {
+        guard let claims else { return "" }
+        if let known = claims.versionLabel { return known }
+        let found = claims.version.map(label(forVersion:)) ?? ""
+        claims.versionLabel = found
+        return found
+    }
+
+    private func label(forVersion version: String) -> String {
         guard version.utf8.count <= 24,
             version.utf8.allSatisfy({ $0.isDigit || $0.isLetter || ".-_+".utf8.contains($0) })
         else { return "other" }

@@ -1,6 +1,11 @@
 import Primitives
 
-package enum Platform: String, CaseIterable, Sendable { case apple, android, debug }
+package enum Platform: String, CaseIterable, Sendable {
+    case apple, android, debug
+
+    /// False where an install brings no evidence, and so has the tier `debug` whatever the policy says.
+    var hasTiers: Bool { self != .debug }
+}
 
 /// One product, on each platform that it ships on.
 package struct App: Sendable {

@@ -85,6 +85,9 @@ package struct Facts: Equatable, Sendable {
         self[fact] = value.map { [String($0)] } ?? []
     }
 
+    /// The build number that a vendor signed.
+    package var appVersion: String? { (self[.bundleVersion] + self[.versionCode]).first?.clipped(to: 32) }
+
     package var json: JSON {
         .object(
             Fact.allCases.compactMap { fact in

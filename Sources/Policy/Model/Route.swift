@@ -51,10 +51,11 @@ package final class Route: Sendable {
             return enforcedShare == 10000 ? "enforce" : enforcedShare == 0 ? "observe" : percent + "%"
         }
 
+        package var isPartlyEnforced: Bool { enforcedShare > 0 && enforcedShare < 10000 }
+
         /// An address keeps its place as the share grows, so a ramp only ever adds clients.
-        package func isEnforced(for address: @autoclosure () -> IPAddress) -> Bool {
-            if enforcedShare == 10000 || enforcedShare == 0 { return enforcedShare > 0 }
-            return address().subscriber.sha256.prefix(8).bigEndianValue % 10000 < enforcedShare
+        func isEnforced(for address: IPAddress) -> Bool {
+            address.subscriber.sha256.prefix(8).bigEndianValue % 10000 < enforcedShare
         }
     }
 
@@ -88,6 +89,9 @@ package final class Route: Sendable {
         self.requirements = requirements
         self.forwarding = forwarding
     }
+
+    /// Nothing is checked.
+    package var isPublic: Bool { requirements.proof == .none }
 
     /// A nil method or host stands for one that no route names.
     func applies(toMethod method: String?, host: String?) -> Bool {

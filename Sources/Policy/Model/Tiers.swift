@@ -1,8 +1,8 @@
 import Primitives
 
 /// What a tier accepts for one fact.
-package struct Condition: Sendable, CustomStringConvertible {
-    indirect enum Test: Sendable {
+package struct Condition: Equatable, Sendable, CustomStringConvertible {
+    indirect enum Test: Equatable, Sendable {
         case unreported
         case equals(String)
         /// `accepted` holds -1, 0 or 1 for less than, equal to or greater than `bound`.
@@ -32,7 +32,7 @@ package struct Condition: Sendable, CustomStringConvertible {
 }
 
 /// Numbers with dots between them; a missing part counts as zero.
-struct Version: Sendable {
+struct Version: Equatable, Sendable {
     private let parts: [Int]
 
     init?(_ text: String) {
@@ -58,7 +58,7 @@ package struct UnmetCondition: Sendable, CustomStringConvertible {
     }
 }
 
-package struct Tier: Sendable {
+package struct Tier: Equatable, Sendable {
     /// For each platform that is let in, alternatives of which one must hold in full.
     typealias Entries = [Platform: [[Condition]]]
 
@@ -82,7 +82,7 @@ package struct Tier: Sendable {
 }
 
 /// The tiers, best first. `debug` lies below them all.
-package struct Tiers: Sendable {
+package struct Tiers: Equatable, Sendable {
     package static let debug: String = "debug"
 
     package let all: [Tier]
@@ -95,7 +95,7 @@ package struct Tiers: Sendable {
 
     /// The first tier whose conditions hold, if any.
     package func tier(for facts: Facts, on platform: Platform) -> String? {
-        platform == .debug
+        !platform.hasTiers
             ? Self.debug : all.first { $0.unmetConditions(of: facts, on: platform)?.isEmpty == true }?.name
     }
 

@@ -45,7 +45,7 @@ package final class MockVendors: Sendable {
         try await HTTPServer.local(on: loop, at: endpoint) { try await self.answer($0, on: loop) }
     }
 
-    private func answer(_ exchange: any Exchange, on loop: EventLoop) async throws {
+    package func answer(_ exchange: any Exchange, on loop: EventLoop) async throws {
         let request = exchange.request
         let body = try await exchange.readBody(limit: 1 << 20, until: loop.now + .seconds(10))
         guard let service = Self.service(at: request.path.text) else {

@@ -10,22 +10,28 @@ package enum SampleAPI {
         on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort,
         observe: @escaping @Sendable (RequestHead, Bytes) -> Void = { _, _ in }
     ) async throws -> HTTPServer {
-        try await HTTPServer.local(on: loop, at: endpoint) { exchange in
-            let request = exchange.request
-            let body = try await exchange.readBody(limit: 16 << 20, until: loop.now + .seconds(30))
-            observe(request, body)
-            let headers = Dictionary(request.headers.pairs.map { ($0.name.lowercased(), $0.value) }) { $0 + ", " + $1 }
-            var response = Response(
-                json: .of([
-                    "method": request.method, "target": request.target.text, "headers": headers,
-                    "body_length": body.count,
-                    "body_sha256": body.sha256.hex,
-                ]))
-            if let user = request.headers["x-sample-user"] { response.headers.add("X-Attest-User", bytes: user) }
-            if let seconds = request.headers["x-sample-step-up"] {
-                response.headers.add("X-Attest-Step-Up", bytes: seconds)
-            }
-            await exchange.send(response)
+        try await HTTPServer.local(on: loop, at: endpoint) {
+            try await answer($0, until: loop.now + .seconds(30), observe: observe)
         }
+    }
+
+    package static func answer(
+        _ exchange: any Exchange, until deadline: Deadline, observe: (RequestHead, Bytes) -> Void
+    ) async throws {
+        let request = exchange.request
+        let body = try await exchange.readBody(limit: 16 << 20, until: deadline)
+        observe(request, body)
+        let headers = Dictionary(request.headers.pairs.map { ($0.name.lowercased(), $0.value) }) { $0 + ", " + $1 }
+        var response = Response(
+            json: .of([
+                "method": request.method, "target": request.target.text, "headers": headers,
+                "body_length": body.count,
+                "body_sha256": body.sha256.hex,
+            ]))
+        if let user = request.headers["x-sample-user"] { response.headers.add("X-Attest-User", bytes: user) }
+        if let seconds = request.headers["x-sample-step-up"] {
+            response.headers.add("X-Attest-Step-Up", bytes: seconds)
+        }
+        await exchange.send(response)
     }
 }

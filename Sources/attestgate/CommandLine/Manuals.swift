@@ -1,5 +1,6 @@
 import Gateway
 import Primitives
+import Server
 
 /// The overview, the man page and shell completions.
 extension Command {

@@ -3,6 +3,7 @@ import HTTP
 import Net
 import Policy
 import Primitives
+import Server
 import Simulator
 
 extension Command {

@@ -34,7 +34,9 @@ extension Command {
         ) { arguments in
             let now = try arguments.time("at") ?? .now
             let text = try captured(arguments.operands[0]).text
-            let revoked = try arguments["revoked"].map { try RevocationList(json: File.read($0, limit: 16 << 20)) }
+            let revoked = try arguments["revoked"].map {
+                try RevocationList(json: File.readDecoded($0, limit: 16 << 20))
+            }
             try report(asJSON: arguments.has("json")) {
                 guard let der = try? PEM.blocks("CERTIFICATE", in: text), !der.isEmpty else {
                     throw KeyAttestationRejection.unreadable("expected certificates in PEM")
@@ -52,14 +54,20 @@ extension Command {
     /// An attestation may be binary, so this is not read as a string.
     private static func captured(_ path: String) throws -> Bytes { try File.readDecoded(path) }
 
-    private static func report(asJSON: Bool, _ verify: () throws -> (Facts, String)) throws {
-        var facts: Facts = Facts()
-        var detail: String = ""
-        var refusal: Refusal? = nil
-        do { (facts, detail) = try verify() } catch {
-            refusal = Refusal(error)
-            detail = Refusal(error).detail
+    private static func report(asJSON: Bool, _ verify: () throws -> (facts: Facts, summary: String)) throws {
+        var facts = Facts()
+        var detail = ""
+        var refusal: Failure?
+        do {
+            let verified = try verify()
+            facts = verified.facts
+            detail = verified.summary
+        } catch let rejection as AppAttestRejection {
+            refusal = Failure(rejection)
+        } catch let rejection as KeyAttestationRejection {
+            refusal = Failure(rejection)
         }
+        detail = refusal?.detail ?? detail
         if asJSON {
             let code = refusal?.code.rawValue.json ?? .null
             say(

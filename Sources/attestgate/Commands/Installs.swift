@@ -3,6 +3,7 @@ import HTTP
 import Net
 import Policy
 import Primitives
+import Server
 
 extension Command {
     static let installs: [Command] = management + transfer
@@ -15,17 +16,18 @@ extension Command {
                 Option("user", "ID", "Show this user's history instead"), .json,
             ], run: listInstalls),
         Command(
-            name: "installs show", operands: ["ID"], summary: "Tell one install's story", options: [.policy, .json]
+            name: "installs show", operands: ["ID"], summary: "Show all that is known of one install",
+            options: [.policy, .json]
         ) { arguments in
-            let story = try await withDesk(arguments) { try await $0.story(of: arguments.operands[0]) }
-            guard let story else { throw unknownInstall(arguments.operands[0]) }
-            say(arguments.has("json") ? story.serialized : told(story))
+            let details = try await withInstalls(arguments) { try await $0.details(of: arguments.operands[0]) }
+            guard let details else { throw unknownInstall(arguments.operands[0]) }
+            say(arguments.has("json") ? details.json.serialized : text(of: details))
         },
         Command(
             name: "installs revoke", operands: ["ID"], summary: "Refuse an install for good, on every replica",
             options: [.policy]
         ) { arguments in
-            guard try await withDesk(arguments, { try await $0.revoke(arguments.operands[0]) }) else {
+            guard try await withInstalls(arguments, { try await $0.revoke(arguments.operands[0]) }) else {
                 throw unknownInstall(arguments.operands[0])
             }
             say("Revoked \(arguments.operands[0]).")
@@ -37,10 +39,10 @@ extension Command {
         ) { arguments in
             switch (arguments.operands.first, arguments["user"]) {
             case (let id?, nil):
-                guard try await withDesk(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
+                guard try await withInstalls(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
                 say("Deleted \(id).")
             case (nil, let user?):
-                guard try await withDesk(arguments, { try await $0.forget(user: user) }) else {
+                guard try await withInstalls(arguments, { try await $0.forget(user: user) }) else {
                     throw OperatorError("no history is stored for \(user)")
                 }
                 say("Deleted the history of \(user).")
@@ -50,7 +52,7 @@ extension Command {
     ]
 
     /// Opens the policy's store, beside any running gateway.
-    static func withDesk<Value: Sendable>(
+    static func withInstalls<Value: Sendable>(
         _ arguments: Arguments, creating: Bool = false,
         _ work: @escaping @Sendable (InstallService) async throws -> Value
     ) async throws -> Value {
@@ -58,55 +60,56 @@ extension Command {
         let loop = try EventLoop()
         let source = try StoreSource(policy.store, role: .tool(creating: creating)) { .now }
         return try await loop.run {
-            let store = source.store(on: loop) { .now }
-            _ = try await store.epoch()
-            let value = try await work(InstallService(store: store, policy: policy, on: loop) { .now })
-            await store.close()
-            return value
+            try await source.withStore(on: loop) {
+                try await work(InstallService(store: $0, policy: policy, on: loop) { .now })
+            }
         }
     }
 
     static func unknownInstall(_ id: String) -> OperatorError {
-        OperatorError("no install has the id \(id); `attestgate installs list` shows the ids")
+        // An id looks like a key, and anything else that does may be one.
+        let shown = id.base64Decoded?.count == 32 ? id : id.redacted
+        return OperatorError("no install has the id \(shown); `attestgate installs list` shows the ids")
     }
 
-    private static func told(_ story: JSON) -> String {
+    private static func text(of details: InstallDetails) -> String {
         let sections: [(String, [[String]])] = [
-            ("Facts", story["facts"].rows),
-            ("Why not a higher tier", (story["missed_tiers"].array ?? []).map { [$0["tier"].plain, $0["why"].plain] }),
-            ("Observed conditions that it would fail", story["observed"].strings.map { [$0] }),
-            ("Users", (story["users"].array ?? []).map { [$0["id"].plain, "last seen " + $0["last_seen"].plain] }),
+            ("Facts", details.summary.facts.json.rows),
+            ("Why not a higher tier", details.missedTiers.map { [$0.name, $0.why] }),
+            ("Observed conditions that it would fail", details.unmetObserved.map { [$0] }),
+            ("Users", details.summary.record.install.users.map { [$0.id, "last seen \($0.lastSeen)"] }),
         ]
-        let scalars = JSON.object((story.members ?? []).filter { $0.value.array == nil && $0.value.members == nil })
+        let scalars = JSON.object(
+            (details.json.members ?? []).filter { $0.value.array == nil && $0.value.members == nil })
         return ([table(scalars.rows)] + sections.filter { !$1.isEmpty }.map { "\($0)\n\(table($1, indent: "  "))" })
             .joined(separator: "\n\n")
     }
 
     @Sendable private static func listInstalls(_ arguments: Arguments) async throws {
         let isJSON = arguments.has("json")
-        try await withDesk(arguments) { desk in
+        try await withInstalls(arguments) { installs in
             if let user = arguments["user"] {
-                guard let history = try await desk.history(of: user) else {
+                guard let history = try await installs.history(of: user) else {
                     throw OperatorError("no history is stored for \(user)")
                 }
-                let installs = (history["installs"].array ?? []).map { [$0["id"].plain, "since " + $0["since"].plain] }
+                let rows = (history["installs"].array ?? []).map { [$0["id"].plain, "since " + $0["since"].plain] }
                 let reports = (history["unavailable"].array ?? []).map {
                     ["unavailable: " + $0["reason"].plain, "at " + $0["at"].plain]
                 }
-                return say(isJSON ? history.serialized : table(installs + reports))
+                return say(isJSON ? history.serialized : table(rows + reports))
             }
             // An app that has left the policy may still have installs, so this is no error.
-            if let app = arguments["app"], !desk.appNames.contains(app) {
-                complain("warning: the policy has no app named \(app); it has \(desk.appNames.joined(separator: ", "))")
+            if let app = arguments["app"], case let names = installs.policy.apps.map(\.name), !names.contains(app) {
+                complain("warning: the policy has no app named \(app); it has \(names.joined(separator: ", "))")
             }
             let columns = [
                 ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 0),
             ]
             if !isJSON { say(columns.map { $0.uppercased().padded(to: $1) }.joined()) }
-            _ = try await desk.eachPage { records in
-                let lines = try await desk.summaries(
+            _ = try await installs.eachPage { records in
+                let lines = try await installs.summaries(
                     of: records.filter { $0.install.app == arguments["app"] ?? $0.install.app }
-                ).map { row in
+                ).map(\.json).map { row in
                     isJSON ? row.serialized : columns.map { (row[$0].plain + " ").padded(to: $1) }.joined().trimmed
                 }
                 if !lines.isEmpty { try File.standardOutput.write(lines.joined(separator: "\n") + "\n") }

@@ -1,7 +1,9 @@
 import Gateway
 import HTTP
 import Net
+import Policy
 import Primitives
+import Server
 
 extension Command {
     static let serve: Command = Command(
@@ -9,17 +11,17 @@ extension Command {
         options: [.policy, Option("candidate", "FILE", "A policy that judges the same traffic and changes nothing")]
     ) { arguments in
         let path = try arguments.required("policy")
-        let candidate = arguments["candidate"]
-        let load = { try Configuration(path: path, candidatePath: candidate, makingKey: true) }
-        let configuration = try load()
+        let candidatePath = arguments["candidate"]
+        let log = try Log { try? File.standardOutput.write($0) }
+        let configuration = try Configuration(
+            Policy(path: path), candidate: Policy(candidatePath: candidatePath, log: log), makingKey: true)
         Listener.raiseDescriptorLimit()
         let loops = try (0..<(configuration.policy.workers ?? EventLoop.availableCores)).map { _ in try EventLoop() }
         let signals = try await ProcessSignal.stream(on: loops[0])
-        let log = try Log { try? File.standardOutput.write($0) }
         let gateway = try await GatewayServer(configuration, loops: loops, log: log)
         for await signal in signals {
             guard signal == .reload else { break }
-            await gateway.reload(load)
+            await gateway.reload(path: path, candidatePath: candidatePath)
         }
         await gateway.drain()
         await log.flush(on: loops[0])
@@ -30,18 +32,18 @@ extension Command {
         options: [.policy, Option("connect", nil, "Also try the store, the upstreams and the vendor credentials")]
     ) { arguments in
         let path = try arguments.required("policy")
-        let configuration = try Configuration(path: path, makingKey: false)
-        for warning in configuration.warnings(at: .now) { complain("warning: \(warning)") }
-        let policy = configuration.policy
+        let policy = try Policy(path: path)
+        let configuration = try Configuration(policy, makingKey: false)
+        for warning in policy.warnings(at: .now) { complain("warning: \(warning)") }
         say(
             "\(path) is valid: apps \(policy.apps.count), routes \(policy.routes.all.count), tiers \(policy.tiers.names.joined(separator: " > "))"
         )
         guard arguments.has("connect") else { return }
         let probes = try await configuration.probe(on: EventLoop())
         for probe in probes {
-            say(probe.result.rawValue.padded(to: 9) + probe.subject + (probe.detail.isEmpty ? "" : ": " + probe.detail))
+            say(probe.status.rawValue.padded(to: 9) + probe.subject + (probe.detail.isEmpty ? "" : ": " + probe.detail))
         }
-        if probes.contains(where: { $0.result == .failed }) { throw Failed() }
+        if probes.contains(where: { $0.status == .failed }) { throw Failed() }
     }
 }
 

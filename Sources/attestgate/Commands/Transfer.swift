@@ -24,7 +24,7 @@ extension Command {
         let isCSV =
             try arguments.parsed("format", "jsonl or csv") { ["jsonl": false, "csv": true][$0] }
             ?? (path?.hasSuffix(".csv") == true)
-        let count = try await withDesk(arguments) { installs in
+        let count = try await withInstalls(arguments) { installs in
             let file = try path.map { try File(creating: $0, secret: true) } ?? .standardOutput
             let exporter = Exporter(from: installs)
             return isCSV
@@ -41,7 +41,7 @@ extension Command {
             environment: try arguments.parsed("environment", "production or development") {
                 ["production", "development"].contains($0.lowercased()) ? $0 : nil
             } ?? "production")
-        let summary = try await withDesk(arguments, creating: true) { installs in
+        let summary = try await withInstalls(arguments, creating: true) { installs in
             var progress = Progress()
             defer { progress.clear() }
             do {

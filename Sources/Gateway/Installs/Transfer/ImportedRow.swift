@@ -57,7 +57,7 @@ package struct ImportedRow {
         }
         if let history = UserHistory(json: row["history"]) { return .history(history) }
         let revokedAt = row["revoked_at"].string.flatMap(Timestamp.init(rfc3339:))
-        guard let id = row["key_id"].string.flatMap(InstallService.canonical),
+        guard let id = row["key_id"].string.flatMap(Install.canonicalID),
             let install = Install(id: id, document: row["install"]),
             let counter = row["counter"].looseInt.flatMap(UInt32.init(exactly:)),
             revokedAt != nil || row["revoked_at"] == .null

@@ -1,0 +1,19 @@
+import Policy
+import Primitives
+import Store
+
+/// Rates that the whole fleet shares.
+package final class RateLimiter {
+    private let store: any Store
+
+    package init(store: any Store) { self.store = store }
+
+    /// Throws `rate_limited` when the rate is used up. `spread` keeps those who wait from returning together.
+    func charge(_ name: String, at rate: Rate, reason: String, spread: TimeSpan = .zero) async throws(Failure) {
+        let wait = try await fromStore { try await store.rateLimit(name, count: rate.count, period: rate.period) }
+        guard let wait else { return }
+        throw Failure(
+            .rateLimited, reason, "expected at most \(rate)",
+            retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))
+    }
+}

@@ -1,0 +1,49 @@
+import Policy
+import Primitives
+
+/// A platform's evidence over one request.
+struct RequestEvidence {
+    let text: String
+    let requestHash: Bytes
+}
+
+/// Confirms requests that bring fresh evidence, by which their install's tier is judged anew.
+package final class AttestedRequests {
+    private let platforms: Platforms
+    private let installs: InstallRepository
+    private let classifier: Classifier
+    private let replays: ReplayGuard
+    private let challenges: Challenges
+    private let issuer: TokenIssuer
+
+    package init(
+        platforms: Platforms, installs: InstallRepository, classifier: Classifier, replays: ReplayGuard,
+        challenges: Challenges, issuer: TokenIssuer
+    ) {
+        self.platforms = platforms
+        self.installs = installs
+        self.classifier = classifier
+        self.replays = replays
+        self.challenges = challenges
+        self.issuer = issuer
+    }
+
+    func confirm(
+        _ evidence: RequestEvidence, _ proof: Proof, _ token: Token, _ context: RequestContext,
+        _ record: inout RequestRecord
+    ) async throws(Failure) -> AppPrincipal {
+        let challenge = try Challenge(proof.nonce, for: .request)
+        let stored = try await installs.activeInstall(token.claims.id)
+        let binding = Binding(challenge, key: proof.key, requestHash: evidence.requestHash)
+        let pending = try platforms.adapter(for: stored.install)
+            .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
+        try await replays.spend(proof, under: token)
+        try await challenges.consume(challenge)
+        let install = try await installs.renew(stored, with: pending.confirm(), at: context.now)
+        let claims = try await classifier.classify(install, at: context.now, &record)
+        // The upstream's copy of the token must agree with the headers beside it.
+        let replacement =
+            claims.tier == token.claims.tier ? nil : try issuer.upstreamToken(for: claims, at: context.now)
+        return AppPrincipal(claims, level: .attested, upstreamToken: replacement)
+    }
+}

@@ -1,0 +1,60 @@
+import Policy
+import Primitives
+
+/// Answers those of the judge's queries that only read.
+package final class ReadOnlyResolver {
+    private let installs: InstallRepository
+    private let classifier: Classifier
+
+    package init(installs: InstallRepository, classifier: Classifier) {
+        self.installs = installs
+        self.classifier = classifier
+    }
+
+    /// Nil for any other query.
+    func answer(_ query: Judge.Query, about principal: Principal?, at now: Timestamp) async -> Judge.Answer? {
+        guard let claims = principal?.app?.claims else { return nil }
+        do throws(Failure) {
+            switch query {
+            case .stepUp: return .stepUpUser(try await installs.stepUpUser(of: claims.id, at: now))
+            case .facts: return .facts(try await classifier.facts(of: claims, at: now))
+            case .rateLimit, .grantUse, .clientAddress: return nil
+            }
+        } catch { return .failed(error) }
+    }
+}
+
+/// Answers the judge's queries for live traffic. It alone charges rates and grants.
+package final class LiveResolver {
+    private let reads: ReadOnlyResolver
+    private let rates: RateLimiter
+    private let grants: Grants
+
+    package init(reads: ReadOnlyResolver, rates: RateLimiter, grants: Grants) {
+        self.reads = reads
+        self.rates = rates
+        self.grants = grants
+    }
+
+    func answer(_ query: Judge.Query, about principal: Principal?, on route: Route, _ context: RequestContext) async
+        -> Judge.Answer
+    {
+        do throws(Failure) {
+            switch (query, principal) {
+            case (.clientAddress, _):
+                return .address(context.client)
+            case (.rateLimit(.route, let rate), .app(let app)):
+                let name = "route:\(route.name.sha256.prefix(9).base64URL):\(app.claims.id)"
+                try await rates.charge(name, at: rate, reason: "route")
+                return .charged
+            case (.grantUse, .app(let app)):
+                guard let grant = app.grant else { break }
+                try await grants.use(grant, at: context.now)
+                return .charged
+            default:
+                if let answer = await reads.answer(query, about: principal, at: context.now) { return answer }
+            }
+            throw Failure(.internalError, "internal", "nothing answers the query \(query)")
+        } catch { return .failed(error) }
+    }
+}

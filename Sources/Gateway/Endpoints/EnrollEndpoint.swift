@@ -1,0 +1,39 @@
+import HTTP
+import Policy
+
+package struct EnrollEndpoint: PathEndpoint {
+    package let path: String = "/attest/v1/enroll"
+    private let bodies: BodyReader
+    private let limits: EndpointLimits
+    private let platforms: Platforms
+    private let installs: InstallRepository
+    private let steps: SessionSteps
+
+    package init(
+        bodies: BodyReader, limits: EndpointLimits, platforms: Platforms, installs: InstallRepository,
+        steps: SessionSteps
+    ) {
+        self.bodies = bodies
+        self.limits = limits
+        self.platforms = platforms
+        self.installs = installs
+        self.steps = steps
+    }
+
+    package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
+        let fields = try await RequestFields(of: context, using: bodies)
+        let adapter = try platforms.adapter(named: fields.text("platform"))
+        record.claimedPlatform = adapter.platform
+        try await limits.chargeVerification(context)
+        let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
+        let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
+        try await steps.spend(proof, and: binding.challenge)
+
+        var enrolment = try await pending.confirm()
+        enrolment.install.sessionKey = proof.key.thumbprint
+        let install = try await installs.add(enrolment, at: context.now)
+        let withoutVerdict = adapter.lacksVerdict(enrolment.fresh, of: install)
+        return reply(
+            try await steps.issueToken(to: install, by: proof, withoutVerdict: withoutVerdict, context, &record).json)
+    }
+}

@@ -1,0 +1,14 @@
+import HTTP
+import Policy
+
+/// The public session keys, with which an upstream can check a token.
+package struct KeysEndpoint: PathEndpoint {
+    package let path: String = "/attest/v1/jwks.json"
+    package let methods: [String] = ["GET", "HEAD"]
+
+    package init() {}
+
+    package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
+        reply(context.snapshot.tokenKeys.jwks, cacheControl: "max-age=60")
+    }
+}

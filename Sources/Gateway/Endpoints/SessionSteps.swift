@@ -1,0 +1,53 @@
+import Policy
+import Primitives
+import Store
+
+/// The steps that enrolment and renewal share. Both check every signature, then spend the proof and the challenge,
+/// and only then ask a vendor.
+package final class SessionSteps {
+    private let proofs: ProofVerifier
+    private let replays: ReplayGuard
+    private let challenges: Challenges
+    private let classifier: Classifier
+    private let issuer: TokenIssuer
+    private let observations: TierObservations
+
+    package init(
+        proofs: ProofVerifier, replays: ReplayGuard, challenges: Challenges, classifier: Classifier,
+        issuer: TokenIssuer, observations: TierObservations
+    ) {
+        self.proofs = proofs
+        self.replays = replays
+        self.challenges = challenges
+        self.classifier = classifier
+        self.issuer = issuer
+        self.observations = observations
+    }
+
+    /// The request's proof, and what evidence must cover to go with it. The body has been read.
+    func verifyProof(of context: RequestContext, for purpose: Challenge.Purpose) throws(Failure) -> (Proof, Binding) {
+        guard let proof = try proofs.proof(of: context, token: nil) else {
+            throw Failure(.proofMissing, "no_proof", "expected a DPoP header, saw none")
+        }
+        if let claimed = proof.requestHash,
+            claimed.base64Decoded != Proof.requestHash(of: context.request, body: context.body.held)
+        {
+            throw Failure(.requestMismatch, "rh", "expected rh over this request, saw \(claimed.clipped())")
+        }
+        return (proof, Binding(try Challenge(proof.nonce, for: purpose), key: proof.key))
+    }
+
+    func spend(_ proof: Proof, and challenge: Challenge) async throws(Failure) {
+        try await replays.spend(proof, in: nil, for: challenges.lifetime)
+        try await challenges.consume(challenge)
+    }
+
+    func issueToken(
+        to install: Install, by proof: Proof, withoutVerdict: Bool, _ context: RequestContext,
+        _ record: inout RequestRecord
+    ) async throws(Failure) -> TokenReply {
+        let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
+        observations.note(claims, context)
+        return try issuer.token(for: claims, key: proof.key, at: context.now)
+    }
+}

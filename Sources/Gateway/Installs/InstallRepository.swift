@@ -1,0 +1,98 @@
+import Policy
+import Primitives
+import Store
+
+/// Reads and writes the install behind a request.
+package final class InstallRepository {
+    private let store: any Store
+    private let retention: Policy.Retention
+    private let platforms: Platforms
+
+    package init(store: any Store, retention: Policy.Retention, platforms: Platforms) {
+        self.store = store
+        self.retention = retention
+        self.platforms = platforms
+    }
+
+    func install(_ id: String) async throws(Failure) -> InstallRecord? {
+        try await fromStore { try await store.install(id) }
+    }
+
+    /// An install that exists and is not revoked.
+    func activeInstall(_ id: String) async throws(Failure) -> InstallRecord {
+        guard let record = try await install(id) else { throw .unknownInstall }
+        if let time = record.revokedAt { throw .revoked(at: time) }
+        return record
+    }
+
+    /// The user whose second factor still counts on this install.
+    func stepUpUser(of id: String, at now: Timestamp) async throws(Failure) -> String? {
+        guard let install = try await install(id)?.install, install.stepUpUntil ?? .distantPast > now else {
+            return nil
+        }
+        return install.users.last?.id
+    }
+
+    func history(of user: String) async throws(Failure) -> UserHistory? {
+        try await fromStore { try await UserHistory.load(user, from: store) }
+    }
+
+    /// An install that enrols again keeps its counter, its history and any revocation.
+    func add(_ enrolment: Enrolment, at now: Timestamp) async throws(Failure) -> Install {
+        let adapter = try platforms.adapter(for: enrolment.install)
+        var install = enrolment.install
+        if try await !fromStore({ try await store.addInstall(InstallRecord(install), ttl: retention.installs) }) {
+            let known = try await activeInstall(install.id)
+            guard known.install.platform == install.platform, known.install.app == install.app else {
+                throw Failure(
+                    .appMismatch, "key_in_use", "the key belongs to \(known.install.app) on \(known.install.platform)")
+            }
+            install = try await update(known) { known in
+                // New evidence of another kind does not make an old verdict any younger.
+                if !adapter.lacksVerdict(enrolment.fresh, of: known) { known.attestedAt = now }
+                enrolment.apply(to: &known, at: now)
+            }
+        }
+        try await enrolment.afterStoring?()
+        adapter.factsChanged(of: install)
+        return install
+    }
+
+    /// Records a renewal or new evidence. `isRoutine` evidence comes with every request, and is written only when it
+    /// says something new.
+    func renew(
+        _ record: InstallRecord, with fresh: FreshFacts?, sessionKey: String? = nil, isRoutine: Bool = false,
+        at now: Timestamp
+    ) async throws(Failure) -> Install {
+        func change(_ install: inout Install) {
+            fresh?.apply(to: &install)
+            install.sessionKey = sessionKey ?? install.sessionKey
+            install.renewedAt = now
+            if fresh != nil { install.attestedAt = now }
+            install.forgetUsers(before: now - retention.history)
+        }
+        var install = record.install
+        change(&install)
+        let isNews = install.facts != record.install.facts
+        if isNews { try platforms.adapter(for: install).factsChanged(of: install) }
+        // A plain renewal only keeps the install from expiring, which need not be written every few minutes.
+        let interval = min(TimeSpan.hours(1), .milliseconds(retention.installs.milliseconds / 4))
+        guard isNews || fresh != nil && !isRoutine || now - record.install.renewedAt >= interval else { return install }
+        return try await update(record, change)
+    }
+
+    private func update(_ record: InstallRecord, _ change: (inout Install) -> Void) async throws(Failure) -> Install {
+        let updated = try await fromStore {
+            try await store.modifyInstall(record.install.id, startingFrom: record, ttl: retention.installs, change)
+        }
+        guard let updated else { throw .unknownInstall }
+        return updated.install
+    }
+}
+
+extension Install {
+    /// An id in either base64 alphabet, in its stored form.
+    package static func canonicalID(_ id: String) -> String? {
+        id.base64Decoded.flatMap { $0.count == 32 ? $0.base64URL : nil }
+    }
+}

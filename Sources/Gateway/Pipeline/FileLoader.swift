@@ -1,0 +1,42 @@
+import Policy
+import Primitives
+
+/// Turns the files that a policy names into keys and roots. Each failure is noted at its place in the policy.
+package struct FileLoader {
+    package private(set) var errors: PolicyError = PolicyError()
+    private let readFile: (String) throws -> Bytes
+
+    package init(reading readFile: @escaping (String) throws -> Bytes) { self.readFile = readFile }
+
+    package mutating func attempt<Value>(at position: Position?, _ load: () throws -> Value) -> Value? {
+        do { return try load() } catch {
+            errors.add("\(error)", at: position ?? .nowhere)
+            return nil
+        }
+    }
+
+    package mutating func read<Value>(_ file: FileReference, fix: String, _ parse: (Bytes) throws -> Value?) -> Value? {
+        attempt(at: file.position) { [readFile] in
+            let bytes: Bytes
+            do { bytes = try readFile(file.path) } catch { throw OperatorError("\(error); \(fix)") }
+            guard let value = try parse(bytes) else { throw OperatorError("\(file.path) holds something else; \(fix)") }
+            return value
+        }
+    }
+
+    package mutating func p256Key(_ file: FileReference) -> PrivateKey? {
+        read(file, fix: "give a P-256 private key in PEM, such as a .p8 file or one from `attestgate keygen`") {
+            (try? PrivateKey(pem: $0)).flatMap { $0.p256 == nil ? nil : $0 }
+        }
+    }
+
+    /// Nil when the policy names none.
+    mutating func roots(_ files: [FileReference]) -> [Certificate]? {
+        guard !files.isEmpty else { return nil }
+        return files.flatMap { file in
+            read(file, fix: "give certificates in PEM") {
+                (try? Certificate.all(inPEM: $0.text)).flatMap { $0.isEmpty ? nil : $0 }
+            } ?? []
+        }
+    }
+}

@@ -1,0 +1,106 @@
+import HTTP
+import Policy
+import Primitives
+
+/// What a request asked, and when. Nothing here changes while it is served, but that its body is read.
+package final class RequestContext {
+    enum Source: Equatable {
+        case client
+        /// A proxy describes the request, and asks whether to let it through.
+        case forwardAuth(bringsBody: Bool)
+    }
+
+    let exchange: any Exchange
+    /// The request that is judged. With forward auth it is the one that the proxy describes.
+    let request: RequestHead
+    let source: Source
+    let snapshot: Snapshot
+    let now: Timestamp
+    /// In microseconds, for measuring.
+    let startedAt: Int = monotonicMicroseconds()
+    private(set) lazy var body: RequestBody = RequestBody(of: exchange)
+    private let serial: UInt64
+
+    fileprivate init(
+        _ exchange: any Exchange, request: consuming RequestHead, source: Source, snapshot: Snapshot, now: Timestamp,
+        serial: UInt64
+    ) {
+        self.exchange = exchange
+        self.request = request
+        self.source = source
+        self.snapshot = snapshot
+        self.now = now
+        self.serial = serial
+    }
+
+    /// Fifteen hex digits, which a string holds without allocating. The serial is scrambled to hide the traffic's volume.
+    var id: String {
+        var mixed = (serial ^ serial >> 30) &* 0xbf58_476d_1ce4_e5b9
+        mixed = (mixed ^ mixed >> 27) &* 0x94d0_49bb_1331_11eb
+        return String(mixed >> 4 | 1 << 59, radix: 16)
+    }
+
+    /// False when a proxy asks about a request and keeps its body.
+    var bringsBody: Bool { source != .forwardAuth(bringsBody: false) }
+
+    var isFromTrustedProxy: Bool {
+        source != .client || !snapshot.policy.trustedProxies.isEmpty && isTrusted(exchange.peer)
+    }
+
+    /// The nearest address, reading `X-Forwarded-For` from the right, that is not a trusted proxy.
+    var client: IPAddress {
+        var client = exchange.peer
+        guard isFromTrustedProxy, let list = request.headers.joined("x-forwarded-for") else { return client }
+        for hop in list.split(separator: UInt8(ascii: ",")).suffix(16).reversed().map(\.trimmed.text) {
+            guard let address = IPAddress(hop) ?? HostPort(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
+                break
+            }
+            client = address
+            guard isTrusted(address) else { break }
+        }
+        return client
+    }
+
+    private func isTrusted(_ address: IPAddress) -> Bool {
+        snapshot.policy.trustedProxies.contains { $0.contains(address) }
+    }
+
+    /// Why the client says that it has no evidence.
+    var unavailability: String? { request.headers["x-attest-unavailable"]?.text.clipped(to: 64) }
+
+    /// A header that may stand only once.
+    func singleHeader(_ name: StaticString, else code: RefusalCode) throws(Failure) -> ByteSlice? {
+        try request.headers.single(name, else: code)
+    }
+}
+
+/// Gives each request its time and its id.
+package final class ContextFactory {
+    private let snapshot: Snapshot
+    private let clock: WallClock
+    private var serial: UInt64 = .random(in: .min ... .max)
+
+    package init(_ snapshot: Snapshot, clock: @escaping WallClock) {
+        self.snapshot = snapshot
+        self.clock = clock
+    }
+
+    func context(
+        for exchange: any Exchange, judging described: consuming RequestHead? = nil,
+        source: RequestContext.Source = .client
+    ) -> RequestContext {
+        serial &+= 0x9e37_79b9_7f4a_7c15
+        return RequestContext(
+            exchange, request: described ?? exchange.request, source: source, snapshot: snapshot, now: clock(),
+            serial: serial)
+    }
+}
+
+extension Headers {
+    /// A header that may stand only once.
+    func single(_ name: StaticString, else code: RefusalCode) throws(Failure) -> ByteSlice? {
+        guard case let count = self.count(name), count > 0 else { return nil }
+        guard count == 1 else { throw Failure(code, "repeated_header", "expected one \(name) header, saw \(count)") }
+        return self[name]
+    }
+}

@@ -1,0 +1,77 @@
+import HTTP
+import Policy
+import Primitives
+
+/// Finds who answers a request: one of the gateway's own endpoints, or a route.
+package final class Router {
+    enum Match {
+        case local(any Endpoint)
+        case route(Route)
+    }
+
+    private let routes: RouteTable
+    private let endpoints: [(path: String, bytes: ByteSlice, endpoint: any PathEndpoint)]
+    private let answersLocally: Bool
+
+    /// With no endpoints, as for forward auth, every request goes to a route, preflights included.
+    package init(_ routes: RouteTable, endpoints: [any PathEndpoint]) {
+        self.routes = routes
+        self.endpoints = endpoints.map { ($0.path, $0.path.slice, $0) }
+        answersLocally = !endpoints.isEmpty
+        hasOtherPrefixes = endpoints.contains { !$0.path.hasPrefix("/attest/v1/") }
+    }
+
+    /// Some endpoint lies outside the reserved prefix.
+    private let hasOtherPrefixes: Bool
+
+    func match(_ context: RequestContext, _ record: inout RequestRecord) throws(Failure) -> Match {
+        if answersLocally, let endpoint = try endpoint(for: context, &record) { return .local(endpoint) }
+        do {
+            let route = try routes.route(for: context.request)
+            record.route = route
+            return .route(route)
+        } catch {
+            record.decision = .deny(error)
+            throw error
+        }
+    }
+
+    private func endpoint(for context: RequestContext, _ record: inout RequestRecord) throws(Failure) -> (any Endpoint)?
+    {
+        let isReserved = context.request.target.starts(withText: "/attest/v1/")
+        if isReserved || hasOtherPrefixes, case let path = context.request.path,
+            let found = endpoints.first(where: { $0.bytes == path })
+        {
+            record.endpoint = found.path
+            let methods = found.endpoint.methods
+            return methods.contains(context.request.method) ? found.endpoint : WrongMethod(allowed: methods)
+        }
+        guard !isReserved else { throw Failure(.noRoute, "no_endpoint", "the gateway has no such endpoint") }
+        return context.request.method == "OPTIONS" ? Preflight(context.request, routes: routes) : nil
+    }
+}
+
+private struct WrongMethod: Endpoint {
+    let allowed: [String]
+
+    func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
+        let list = allowed.joined(separator: ", ")
+        let failure = Failure(.methodNotAllowed, "method", "expected \(list), saw \(context.request.method)")
+        record.failure = failure
+        var response = failure.response(requestID: context.id)
+        response.headers.add("Allow", list)
+        return response
+    }
+}
+
+extension RouteTable {
+    /// The route that every reading of the request selects.
+    package func route(for request: borrowing RequestHead) throws(Failure) -> Route {
+        let overrides = request.headers.values(named: { $0.isMethodOverride }).flatMap { $0.text.pieces(",") }
+        switch match(method: request.method, overrides: overrides, host: request.host, path: request.path) {
+        case .route(let route): return route
+        case .ambiguous(let why): throw Failure(.pathAmbiguous, "readings_differ", why)
+        case .none: throw Failure(.noRoute, "no_route", "expected a method, host and path that some route matches")
+        }
+    }
+}

@@ -1,0 +1,16 @@
+import Policy
+
+/// A policy with the keys that it names. A reload swaps one whole snapshot for another, and a request keeps its own.
+package final class Snapshot: Sendable {
+    package let policy: Policy
+    package let judge: Judge
+    package let tokenKeys: TokenKeys
+    package let platforms: [any PlatformSetup]
+
+    package init(_ policy: Policy, tokenKeys: TokenKeys, platforms: [any PlatformSetup]) {
+        self.policy = policy
+        self.tokenKeys = tokenKeys
+        self.platforms = platforms
+        judge = Judge(policy)
+    }
+}

@@ -1,0 +1,53 @@
+import Policy
+import Primitives
+import Store
+
+/// Evidence whose signatures hold, and which counts once it has been confirmed.
+package struct Pending<Value> {
+    let confirm: () async throws(Failure) -> Value
+
+    init(confirm: @escaping () async throws(Failure) -> Value) { self.confirm = confirm }
+
+    /// For evidence with nothing left to confirm.
+    init(known value: Value) { confirm = { value } }
+}
+
+/// Facts from new evidence.
+package struct FreshFacts {
+    var facts: Facts = Facts()
+    /// Stored facts that end even where the evidence has no new value for them.
+    var replaced: [String] = []
+
+    func apply(to install: inout Install) {
+        for name in replaced { install.facts[name] = nil }
+        install.facts.merge(facts.values) { $1 }
+    }
+}
+
+/// What enrolment established.
+package struct Enrolment {
+    var install: Install
+    /// The facts that its kinds of evidence carry, which replace those of an install that enrols again.
+    let fresh: FreshFacts
+    /// Stores what the platform keeps beside the install.
+    var afterStoring: (() async throws(Failure) -> Void)?
+
+    init(_ install: Install, fresh: FreshFacts) {
+        self.install = install
+        self.fresh = fresh
+        fresh.apply(to: &self.install)
+    }
+
+    /// For an install that enrols again.
+    func apply(to known: inout Install, at now: Timestamp) {
+        fresh.apply(to: &known)
+        known.renewedAt = now
+        known.appID = install.appID
+        known.sessionKey = install.sessionKey ?? known.sessionKey
+        known.credential = install.credential
+        if !install.serials.isEmpty { known.serials = install.serials }
+    }
+}
+
+/// Which of an install's stored facts count after a renewal without evidence.
+package enum Renewal { case asStored, withoutVerdict }

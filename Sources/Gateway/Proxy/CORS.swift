@@ -1,0 +1,60 @@
+import HTTP
+import Net
+import Policy
+import Primitives
+
+/// A browser sends no credentials with a preflight, so a route with `cors` has it answered by the gateway.
+struct Preflight: Endpoint {
+    private let route: Route
+    private let cors: Route.CORS
+    private let origin: ByteSlice
+    private let method: ByteSlice
+
+    /// Nil unless this `OPTIONS` request is a preflight for such a route.
+    init?(_ request: RequestHead, routes: RouteTable) {
+        guard let origin = request.headers["origin"], let method = request.headers["access-control-request-method"],
+            method.isToken
+        else { return nil }
+        var intended = request
+        intended.method = method.text
+        guard let route = try? routes.route(for: intended), let cors = route.requirements.cors else { return nil }
+        self.route = route
+        self.cors = cors
+        self.origin = origin
+        self.method = method
+    }
+
+    func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
+        record.route = route
+        guard cors.allows(origin) else {
+            throw Failure(
+                .originNotAllowed, "origin",
+                "expected origin \(cors.origins.joined(separator: " or ")), saw \(origin.text.clipped())")
+        }
+        var response = Response(status: 204)
+        response.headers.add("Access-Control-Allow-Methods", bytes: method)
+        if let wanted = context.request.headers.joined("access-control-request-headers") {
+            response.headers.add("Access-Control-Allow-Headers", bytes: wanted)
+        }
+        response.headers.add("Access-Control-Max-Age", String(cors.maxAge.seconds))
+        response.headers.add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
+        return response
+    }
+}
+
+extension Route.CORS {
+    fileprivate func allows(_ origin: ByteSlice) -> Bool {
+        origins.contains("*") || origins.contains(origin.text.lowercased())
+    }
+
+    /// Lets an allowed page read the response, refusals included. The route's word replaces the upstream's.
+    func decorate(_ headers: inout Headers, for request: RequestHead) {
+        headers.remove("access-control-allow-origin")
+        headers.remove("access-control-allow-credentials")
+        headers.add("Vary", "Origin")
+        guard let origin = request.headers["origin"], allows(origin) else { return }
+        headers.add("Access-Control-Allow-Origin", bytes: origin)
+        if allowsCredentials { headers.add("Access-Control-Allow-Credentials", "true") }
+        headers.add("Access-Control-Expose-Headers", "X-Attest-Error, X-Attest-Action, X-Request-Id, Retry-After")
+    }
+}

@@ -1,0 +1,65 @@
+import HTTP
+import Policy
+import Primitives
+
+/// Reads the request that another proxy describes, in one dialect, and has the pipeline judge that one.
+package final class ForwardAuthHandler: HTTPHandler {
+    private let settings: Policy.ForwardAuth
+    private let contexts: ContextFactory
+    private let pipeline: Pipeline
+
+    package init(_ settings: Policy.ForwardAuth, contexts: ContextFactory, pipeline: Pipeline) {
+        self.settings = settings
+        self.contexts = contexts
+        self.pipeline = pipeline
+    }
+
+    package func handle(_ exchange: any Exchange) async {
+        let isPartial = exchange.request.headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") == true
+        let source = RequestContext.Source.forwardAuth(bringsBody: settings.bringsBody && !isPartial)
+        do {
+            let described = try request(describedBy: exchange.request)
+            await pipeline.serve(contexts.context(for: exchange, judging: described, source: source))
+        } catch {
+            await pipeline.refuse(contexts.context(for: exchange, source: source), with: error)
+        }
+    }
+
+    package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
+        await pipeline.reject(exchange, for: fault)
+    }
+
+    /// The request that the proxy's own asks about.
+    private func request(describedBy own: RequestHead) throws(Failure) -> RequestHead {
+        let headers = own.headers
+        if let name = headers.pairs.map(\.name).first(where: Self.cannotBeRemoved) {
+            throw Failure(
+                .requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
+        }
+        guard settings.dialect != .envoy else { return own }
+        let methodName: StaticString = settings.dialect == .nginx ? "X-Original-Method" : "X-Forwarded-Method"
+        let targetName: StaticString = settings.dialect == .nginx ? "X-Original-URI" : "X-Forwarded-Uri"
+        guard let method = try headers.single(methodName, else: .requestMalformed), method.isToken,
+            let target = try headers.single(targetName, else: .requestMalformed), target.isOriginForm,
+            let host = try headers.single("X-Forwarded-Host", else: .requestMalformed)
+        else {
+            throw Failure(
+                .requestMalformed, "dialect",
+                "expected \(methodName), \(targetName) and X-Forwarded-Host from \(settings.dialect)")
+        }
+        var request = own
+        request.method = method.text
+        request.target = target
+        request.headers.remove("host")
+        request.headers.add("Host", bytes: host)
+        return request
+    }
+
+    private static let knownNames: Set<String> = Set(
+        HeaderRules.identityHeaders.map { $0.description.lowercased() }
+            + ["dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
+
+    private static func cannotBeRemoved(_ name: String) -> Bool {
+        name.bytes.withSpan { $0.isAttestHeader } && !knownNames.contains(name.lowercased())
+    }
+}

@@ -1,0 +1,34 @@
+import HTTP
+import Policy
+
+/// Answers another proxy's question with 200 and the identity headers, or with a refusal in its dialect.
+package final class ForwardAuthResponder: Responder {
+    package let replies: ReplyWriter = ReplyWriter()
+    private let dialect: Policy.ForwardAuth.Dialect
+
+    package init(dialect: Policy.ForwardAuth.Dialect) { self.dialect = dialect }
+
+    package func complete(_ request: Authorized, _ context: RequestContext, _ record: inout RequestRecord)
+        async throws(Failure)
+    {
+        var response = Response(status: 200)
+        HeaderRules.addIdentity(of: request, context, to: &response.headers)
+        // The proxy overwrites only the headers that it is given, so a client's own copy of any other would survive.
+        for name in HeaderRules.identityHeaders where response.headers[name] == nil { response.headers.add(name, "") }
+        await replies.send(response, context, &record)
+    }
+
+    package func response(for failure: Failure, _ context: RequestContext) -> Response {
+        var response = failure.response(requestID: context.id)
+        if dialect == .nginx {
+            // nginx drops the body and turns every other status into 500; its configuration puts both back.
+            response.headers.add("X-Attest-Refusal-Status", String(response.status))
+            response.headers.add("X-Attest-Problem", bytes: response.body[...])
+            response.status = 403
+            response.body = []
+        }
+        // Envoy takes a 5xx for a failure of the service, which it can be told to let through.
+        if dialect == .envoy, response.status >= 500 { response.status = 403 }
+        return response
+    }
+}

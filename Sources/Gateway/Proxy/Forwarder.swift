@@ -1,0 +1,99 @@
+import HTTP
+import Net
+import Policy
+import Primitives
+
+/// Carries an authorized request to its upstream, and the response back.
+package final class Forwarder: Responder {
+    /// An upstream with what the policy says of it.
+    private final class Target {
+        let client: any UpstreamClient
+        let headers: HeaderRules
+        let timeout: TimeSpan
+
+        init(_ client: any UpstreamClient, _ policy: UpstreamPolicy) {
+            self.client = client
+            headers = HeaderRules(policy)
+            timeout = policy.timeout
+        }
+    }
+
+    /// A WebSocket may be silent for this long, unless its route has a `timeout`.
+    private static let tunnelTimeout: TimeSpan = .hours(1)
+
+    package let replies: ReplyWriter = ReplyWriter()
+    private let targets: [Target]
+    private let directives: ResponseDirectives
+    private let streams: OpenStreams
+    private let loop: EventLoop
+
+    /// `clients` are in the order of `upstreams`.
+    package init(
+        _ upstreams: [UpstreamPolicy], clients: [any UpstreamClient], directives: ResponseDirectives,
+        streams: OpenStreams, on loop: EventLoop
+    ) {
+        targets = zip(clients, upstreams).map(Target.init)
+        self.directives = directives
+        self.streams = streams
+        self.loop = loop
+    }
+
+    package func response(for failure: Failure, _ context: RequestContext) -> Response {
+        let isGRPC = context.request.headers["content-type"]?.startsIgnoringCase(with: "application/grpc") == true
+        return failure.response(requestID: context.id, asGRPC: isGRPC)
+    }
+
+    package func complete(_ request: Authorized, _ context: RequestContext, _ record: inout RequestRecord)
+        async throws(Failure)
+    {
+        let route = request.route
+        guard let index = route.forwarding.upstream else {
+            throw Failure(.noRoute, "no_upstream", "this policy has no upstream; it serves forward auth only")
+        }
+        let target = targets[index]
+        var head = target.headers.upstreamHead(for: request, context)
+        // A grant may name the hash of a body, and then an empty one must meet it too.
+        let isBodiless = !head.hasBody && request.provedApp?.grant == nil
+        let body = isBodiless ? .held([]) : try await upstreamBody(of: context, head: &head)
+        let call = target.client.call(timeout: route.forwarding.timeout ?? target.timeout)
+        call.filterTrailers = HeaderRules.filterTrailers
+
+        let sentAt = monotonicMicroseconds()
+        record.forwardedAt = sentAt
+        var response: ResponseHead
+        do { response = try await call.send(head, body: body, for: context.exchange) } catch {
+            await call.finish(for: context.exchange)
+            throw .ofTransfer(error)
+        }
+        record.status = response.status
+        record.upstreamMicroseconds = monotonicMicroseconds() - sentAt
+        if response.headers.contains(named: { $0.isUpstreamDirective }) {
+            await directives.apply(in: &response.headers, to: request, context, &record)
+        }
+        route.requirements.cors?.decorate(&response.headers, for: context.request)
+        if response.status == 101 { call.timeout = route.forwarding.timeout ?? Self.tunnelTimeout }
+
+        let isOpenEnded = response.contentLength == nil || response.status == 101
+        if isOpenEnded, case .verified(.app(let app), _) = request.status { streams.add(call, of: app.claims) }
+        do { try await call.deliver(response, to: context.exchange) } catch {
+            record.note = "the reply was cut: \(error)"
+        }
+        if isOpenEnded { streams.remove(call) }
+        await call.finish(for: context.exchange)
+    }
+
+    /// A short body is held where that lets the request be sent again, or its framing be checked before any of it leaves.
+    private func upstreamBody(of context: RequestContext, head: inout RequestHead) async throws(Failure) -> Relay.Body {
+        let body = context.body
+        if !head.expectsContinue {
+            let isShort = head.contentLength ?? .max <= Relay.shortBody
+            let isChunked = context.request.headers["transfer-encoding"] != nil
+            let patience: TimeSpan = isShort && head.isIdempotent ? .seconds(1) : isChunked ? .milliseconds(20) : .zero
+            try await body.hold(upTo: Relay.shortBody, until: patience > .zero ? loop.now + patience : nil)
+        }
+        if body.hasSentContinue { head.headers.remove("expect") }
+        guard let whole = try body.takeWhole() else { return .streamed(body) }
+        if head.hasBody, body.reservation != nil { head.contentLength = whole.count }
+        return .held(whole)
+    }
+}

@@ -1,0 +1,81 @@
+import HTTP
+import Policy
+import Primitives
+
+/// What an upstream is sent of a request's head, and what the gateway adds to it.
+final class HeaderRules {
+    static let identityHeaders: [StaticString] = [
+        "X-Attest-Status", "X-Attest-Install", "X-Attest-App", "X-Attest-Platform", "X-Attest-Tier", "X-Attest-Proof",
+        "X-Attest-Token", "X-Attest-Step-Up-User", "X-Attest-Reason",
+    ]
+
+    private let host: String?
+
+    init(_ upstream: UpstreamPolicy) { host = upstream.host }
+
+    func upstreamHead(for request: Authorized, _ context: RequestContext) -> RequestHead {
+        var head = context.request
+        let isTrusted = context.isFromTrustedProxy
+        let ownsDPoP =
+            !request.route.isPublic && head.headers["x-attest-token"] != nil && head.headers["x-attest-dpop"] == nil
+        head.headers.reserve(bytes: 1024, fields: 12)
+        // First what `Connection` names, so that a client cannot name our own headers away.
+        head.headers.removeHopByHop(keeping: "authorization")
+        let earlierHops = isTrusted ? head.headers.joined("x-forwarded-for") : nil
+        head.headers.removeAll { name in
+            name.isAttestHeader || ownsDPoP && name.equalsIgnoringCase("dpop")
+                || (isTrusted ? name.equalsIgnoringCase("x-forwarded-for") : name.isForwardingHeader)
+        }
+
+        let peer = context.exchange.peer.description
+        head.headers.add("X-Forwarded-For", earlierHops.map { $0.text + ", " + peer } ?? peer)
+        if !isTrusted || head.headers["x-forwarded-proto"] == nil {
+            head.headers.add("X-Forwarded-Proto", context.exchange.isSecure ? "https" : "http")
+        }
+        if !isTrusted || head.headers["x-forwarded-host"] == nil {
+            head.headers.add("X-Forwarded-Host", bytes: context.request.host)
+        }
+        if let host {
+            head.headers.remove("host")
+            head.headers.add("Host", host)
+        }
+        Self.addIdentity(of: request, context, to: &head.headers)
+        request.route.forwarding.rewrite(&head.target)
+        return consume head
+    }
+
+    static func filterTrailers(_ trailers: inout Headers) {
+        trailers.removeAll { $0.isAttestHeader || $0.isForwardingHeader }
+    }
+
+    /// Tells the API whom the request is from.
+    static func addIdentity(of request: Authorized, _ context: RequestContext, to headers: inout Headers) {
+        switch request.status {
+        case .public:
+            headers.add("X-Attest-Status", "public")
+        case .unverified(let failure, _):
+            headers.add("X-Attest-Status", "unverified")
+            headers.add("X-Attest-Reason", failure.code.rawValue)
+        case .verified(.app(let app), let stepUpUser):
+            let token = app.upstreamToken?[...] ?? context.request.headers["x-attest-token"]?.withoutScheme
+            headers.add("X-Attest-Status", "verified")
+            headers.add("X-Attest-Install", app.claims.id)
+            headers.add("X-Attest-App", app.claims.app)
+            headers.add("X-Attest-Platform", app.claims.platform.rawValue)
+            headers.add("X-Attest-Tier", app.claims.tier)
+            headers.add("X-Attest-Proof", app.proofName)
+            headers.add("X-Attest-Token", bytes: token ?? .nothing)
+            if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
+        }
+    }
+}
+
+extension Route.Forwarding {
+    /// The route matched the path as sent, so it does start with the prefix to strip.
+    fileprivate func rewrite(_ target: inout ByteSlice) {
+        guard !stripPrefix.isEmpty || !addPrefix.isEmpty else { return }
+        let rewritten = addPrefix + target.dropFirst(stripPrefix.count)
+        // One slash exactly: two would begin a host.
+        target = "/".slice + rewritten.drop { $0.is("/") }
+    }
+}

@@ -1,0 +1,16 @@
+import Policy
+
+/// One loop's replies of unknown length. They may last for hours, so they are cut if their install is revoked.
+package final class OpenStreams {
+    private let revocations: RevocationCache
+    private var streams: [ObjectIdentifier: (claims: InstallClaims, call: any UpstreamCall)] = [:]
+
+    package init(revocations: RevocationCache) { self.revocations = revocations }
+
+    func add(_ call: any UpstreamCall, of claims: InstallClaims) { streams[ObjectIdentifier(call)] = (claims, call) }
+    func remove(_ call: any UpstreamCall) { streams[ObjectIdentifier(call)] = nil }
+
+    package func cutRevoked() {
+        for (claims, call) in streams.values where revocations.failure(of: claims) != nil { call.cancel() }
+    }
+}

@@ -1,0 +1,43 @@
+import Policy
+import Primitives
+import Store
+
+/// Lets each proof pass once.
+package final class ReplayGuard {
+    /// A `jti` outlives its token by this much, for replicas whose clocks differ.
+    private static let clockAllowance: TimeSpan = .seconds(30)
+
+    private let store: any Store
+    private let clock: WallClock
+
+    package init(store: any Store, clock: @escaping WallClock) {
+        self.store = store
+        self.clock = clock
+    }
+
+    func spend(_ proof: Proof, under token: Token) async throws(Failure) {
+        // A slow body must not carry a request past the time for which its `jti` was kept.
+        guard case let now = clock(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
+            throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the body was arriving")
+        }
+        try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance)
+    }
+
+    /// With `epoch`, the proof passes only while that epoch lasts.
+    func spend(_ proof: Proof, in epoch: String?, for span: TimeSpan) async throws(Failure) {
+        switch try await fromStore({ try await store.spendProof(proof.replayName, in: epoch, ttl: span) }) {
+        case .spent: return
+        case .replayed: throw Failure(.proofReplayed, "jti", "expected a new jti, saw one that this key has used")
+        case .epochEnded: throw .epochEnded
+        }
+    }
+}
+
+extension Failure {
+    /// Every token ends at once, so each client is told to wait a different moment.
+    static var epochEnded: Failure {
+        Failure(
+            .tokenExpired, "epoch", "the token is from before the store last restarted, failed over or was flushed",
+            retryAfter: .seconds(.random(in: 1...3)))
+    }
+}

@@ -1,0 +1,110 @@
+import Net
+import Policy
+import Primitives
+import Store
+import Synchronization
+
+/// Follows the store's epoch and revocations, so that a `token` route needs no round trip.
+package final class RevocationCache: Sendable {
+    package static let interval: TimeSpan = .milliseconds(500)
+    /// Past this, a revocation could have been missed, and tokens are not taken on trust.
+    private static let freshness: Int = 2_000_000
+
+    private struct State {
+        var epoch: Epoch?
+        var epochChangedAt: Timestamp = .distantPast
+        var cursor: String?
+        var revocations: [String: Revocation] = [:]
+        var failure: (any Error)?
+    }
+
+    private let state: Mutex<State> = Mutex(State())
+    private let freshUntil: Atomic<Int> = Atomic(0)
+    /// Rises with each batch of revocations; a token that passed at this number need not be looked up again.
+    private let generation: Atomic<Int> = Atomic(0)
+    private let polling: SingleFlight<Void> = SingleFlight()
+    private let log: Log
+    private let counters: Counters
+    private let clocks: Clocks
+
+    package init(log: Log, counters: Counters, clocks: Clocks) {
+        self.log = log
+        self.counters = counters
+        self.clocks = clocks
+    }
+
+    var isFresh: Bool { clocks.monotonic() < freshUntil.load(ordering: .acquiring) }
+    package var isUp: Bool { isFresh && state.withLock { $0.failure == nil } }
+    package var epoch: Epoch? { state.withLock(\.epoch) }
+
+    func hasEpochChanged(within span: TimeSpan, of now: Timestamp) -> Bool {
+        now - state.withLock(\.epochChangedAt) < span
+    }
+
+    /// Throws if the token's install is known to be revoked or deleted.
+    func check(_ token: Token) throws(Failure) {
+        let current = generation.load(ordering: .acquiring)
+        guard token.clearedGeneration != current else { return }
+        if let failure = failure(of: token.claims) { throw failure }
+        token.clearedGeneration = current
+    }
+
+    func failure(of claims: InstallClaims) -> Failure? {
+        guard let entry = state.withLock({ [id = claims.id] in $0.revocations[id] }) else { return nil }
+        guard entry.isDeletion else { return .revoked(at: entry.at) }
+        return claims.statedAt > entry.at ? nil : .unknownInstall
+    }
+
+    /// For a request that finds the cache behind. In a known outage it fails at once, and the next poll ends that.
+    func catchUp(using store: any Store) async throws {
+        if let failure = state.withLock(\.failure) { throw failure }
+        try await poll(store)
+    }
+
+    package func poll(_ store: any Store) async throws {
+        try await polling.run {
+            let started = clocks.monotonic()
+            do {
+                adopt(try await store.epoch())
+                while try await readRevocations(store) {}
+                freshUntil.store(started + Self.freshness, ordering: .releasing)
+                if state.withLock({ $0.failure.take() }) != nil { log.event("store_recovered", [:]) }
+            } catch {
+                let isNews = state.withLock { state in
+                    defer { state.failure = error }
+                    return state.failure == nil && state.epoch != nil
+                }
+                if isNews { log.warn("store_unavailable", "\(error)") }
+                throw error
+            }
+        }
+    }
+
+    private func adopt(_ epoch: Epoch) {
+        let hasChanged = state.withLock { state in
+            defer { state.epoch = epoch }
+            guard let known = state.epoch, known != epoch else { return false }
+            // The new primary's log may be shorter than the old one's.
+            state.cursor = nil
+            state.epochChangedAt = clocks.wall()
+            return true
+        }
+        guard hasChanged else { return }
+        counters.count(.epochChanges)
+        log.warn("epoch_changed", "the store may have lost writes, so every token and challenge has ended")
+    }
+
+    /// True when there may be more.
+    private func readRevocations(_ store: any Store) async throws -> Bool {
+        let (entries, cursor) = try await store.revocations(after: state.withLock(\.cursor))
+        guard !entries.isEmpty else { return false }
+        state.withLock { state in
+            let oldest = clocks.wall() - Revocation.lifetime
+            if entries.count < 1000 { state.revocations = state.revocations.filter { $0.value.at > oldest } }
+            for entry in entries { state.revocations[entry.installID] = entry }
+            state.cursor = cursor
+        }
+        generation.add(1, ordering: .releasing)
+        return entries.count >= 1000
+    }
+}

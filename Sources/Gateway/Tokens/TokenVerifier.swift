@@ -1,0 +1,61 @@
+import Policy
+import Primitives
+import Store
+
+/// The tokens whose signatures one loop has checked. It outlasts a reload that keeps the session keys.
+package final class TokenCache {
+    private static let capacity: Int = 200_000
+
+    fileprivate var tokens: BoundedCache<Fingerprint, Token> = BoundedCache(capacity: TokenCache.capacity)
+    fileprivate var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
+
+    package init() {}
+}
+
+/// Checks tokens: their signature, their expiry, their install's revocation and their epoch.
+package final class TokenVerifier {
+    private let snapshot: Snapshot
+    private let cache: TokenCache
+    private let revocations: RevocationCache
+    private let store: any Store
+
+    package init(_ snapshot: Snapshot, cache: TokenCache, revocations: RevocationCache, store: any Store) {
+        self.snapshot = snapshot
+        self.cache = cache
+        self.revocations = revocations
+        self.store = store
+    }
+
+    /// All that can be checked without the store.
+    func verify(_ compact: ByteSlice, at now: Timestamp, _ record: inout RequestRecord) throws(Failure) -> Token {
+        let key = Fingerprint(of: compact)
+        let known = cache.tokens.value(for: key)
+        let token = if let known { known } else { try snapshot.tokenKeys.verify(compact) }
+        record.claims = token.claims
+        guard now < token.expires else {
+            throw Failure(
+                .tokenExpired, "expired",
+                "expected a token that is good at \(now), saw one that ended at \(token.expires)")
+        }
+        if known == nil { cache.tokens.insert(token, for: key) }
+        try snapshot.judge.checkKnown(token.claims)
+        try revocations.check(token)
+        return token
+    }
+
+    /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
+    /// It asks the store only where that is not known.
+    func confirm(_ token: Token) async throws(Failure) {
+        if !revocations.isFresh { try await fromStore { try await revocations.catchUp(using: store) } }
+        if token.epoch != store.knownEpoch?.id { try await confirmEpoch(token.epoch) }
+        try revocations.check(token)
+    }
+
+    /// Another replica may have seen a new epoch first.
+    private func confirmEpoch(_ epoch: String) async throws(Failure) {
+        guard cache.endedEpochs.value(for: epoch) == nil else { throw .epochEnded }
+        guard try await fromStore({ try await store.epoch() }).id != epoch else { return }
+        cache.endedEpochs.insert(true, for: epoch)
+        throw .epochEnded
+    }
+}

@@ -1,0 +1,97 @@
+import Primitives
+
+/// An install and its tier, as a token states them or as they were just judged.
+package final class InstallClaims {
+    package let id: String
+    package let app: String
+    package let platform: Platform
+    package let tier: String
+    package let attestedAt: Timestamp
+    package let version: String?
+    /// It renewed without its vendor's verdict, so the stored one does not count.
+    package let isWithoutVerdict: Bool
+    /// A deletion ends only the claims that were made before it.
+    package let statedAt: Timestamp
+    /// The facts behind the tier. A token does not carry them, so they are kept here once read.
+    package var facts: Facts?
+    /// The version as a metric may show it, once known.
+    package var versionLabel: String?
+
+    package init(
+        id: String, app: String, platform: Platform, tier: String, attestedAt: Timestamp, version: String?,
+        isWithoutVerdict: Bool, statedAt: Timestamp, facts: Facts? = nil
+    ) {
+        self.id = id
+        self.app = app
+        self.platform = platform
+        self.tier = tier
+        self.attestedAt = attestedAt
+        self.version = version
+        self.isWithoutVerdict = isWithoutVerdict
+        self.statedAt = statedAt
+        self.facts = facts
+    }
+
+    package func with(tier: String) -> InstallClaims {
+        InstallClaims(
+            id: id, app: app, platform: platform, tier: tier, attestedAt: attestedAt, version: version,
+            isWithoutVerdict: isWithoutVerdict, statedAt: statedAt, facts: facts)
+    }
+}
+
+/// What it takes to count one use of a grant.
+package final class GrantTerms {
+    package let name: String
+    package let uses: Int
+    package let issued: Timestamp
+    package let expires: Timestamp
+    package let installEnrolledAt: Timestamp
+
+    package init(name: String, uses: Int, issued: Timestamp, expires: Timestamp, installEnrolledAt: Timestamp) {
+        self.name = name
+        self.uses = uses
+        self.issued = issued
+        self.expires = expires
+        self.installEnrolledAt = installEnrolledAt
+    }
+}
+
+/// An install, and how its request showed that it is one.
+package struct AppPrincipal {
+    package var claims: InstallClaims
+    package let level: ProofLevel
+    package let grant: GrantTerms?
+    /// What the upstream can check against the JWKS. Nil when that is the request's own token.
+    package let upstreamToken: Bytes?
+
+    package init(_ claims: InstallClaims, level: ProofLevel, grant: GrantTerms? = nil, upstreamToken: Bytes? = nil) {
+        self.claims = claims
+        self.level = level
+        self.grant = grant
+        self.upstreamToken = upstreamToken
+    }
+
+    package var proofName: String { grant == nil ? level.rawValue : "grant" }
+}
+
+/// Whom a request is from.
+package enum Principal {
+    case app(AppPrincipal)
+
+    package var app: AppPrincipal? { if case .app(let app) = self { app } else { nil } }
+}
+
+/// What a request's credentials came to.
+package enum Authentication {
+    case proved(Principal)
+    /// Every signature holds, and an outage kept the rest from being checked.
+    case unconfirmed(Principal, outage: Failure)
+    case failed(Failure)
+
+    package var principal: Principal? {
+        switch self {
+        case .proved(let principal), .unconfirmed(let principal, _): principal
+        case .failed: nil
+        }
+    }
+}

@@ -1,0 +1,115 @@
+import Gateway
+import HTTP
+import Net
+import Policy
+import Primitives
+import Store
+
+/// Gathers the figures of all loops, and those that the store has for the fleet.
+final class Overview {
+    private static let step: TimeSpan = .seconds(2)
+    private static let keptSteps: Int = 900
+    private static let sampleSize: Int = 2000
+
+    private let runtime: LoopRuntime
+    private let loops: [LoopBound<LoopRuntime>]
+    private let main: HTTPServer?
+    /// Running totals by outcome, one entry a step.
+    private var timeline: [JSON] = []
+    private var sample: JSON = .null
+    private var sampleExpires: Deadline = .longAgo
+
+    init(_ runtime: LoopRuntime, among loops: [LoopBound<LoopRuntime>], main: HTTPServer?) {
+        self.runtime = runtime
+        self.loops = loops
+        self.main = main
+        runtime.every(Self.step) { [self] in
+            var totals = ["time": runtime.services.clock().milliseconds]
+            for bound in loops {
+                totals.merge(try await bound.use(\.state.requestMetrics.totalsByOutcome), uniquingKeysWith: +)
+            }
+            timeline = timeline.suffix(Self.keptSteps) + [totals.json]
+        }
+    }
+
+    func metrics() async throws -> MetricsRegistry {
+        let services = runtime.services
+        let assembly = runtime.assembly
+        var all = services.counters.snapshot
+        for bound in loops {
+            all.merge(try await bound.use(\.state.requestMetrics.snapshot))
+            all.merge(try await bound.use(\.state.counters.snapshot))
+        }
+        all.add(.epochChanges, [], 0)
+        all.add(.storeUp, [], services.revocations.isUp ? 1 : 0)
+        all.add(.reloadFailed, [], services.lastReloadFailed.load(ordering: .relaxed) ? 1 : 0)
+        all.add(.connections, [], main?.openConnections ?? 0)
+        all.add(.inFlight, [], services.requests.used)
+        all.add(.heldBytes, [], services.heldBodies.used)
+        all.add(.droppedLogLines, [], services.log.droppedLines)
+        for upstream in assembly.upstreams { all.add(.upstreamsUp, [upstream.name], upstream.client.health.up) }
+        for platform in assembly.platforms.all {
+            all.merge(await platform.gauges(isStoreUp: services.revocations.isUp))
+        }
+        return all
+    }
+
+    /// What the dashboard draws.
+    func json() async throws -> JSON {
+        var series: [String: [JSON]] = [:]
+        for (key, count) in try await metrics().counts {
+            let labels = zip(key.metric.description.labels, key.labels).map { JSON.Member($0, $1.json) }
+            series[key.metric.rawValue, default: []].append(.object(labels + [JSON.Member("value", count.json)]))
+        }
+        let assembly = runtime.assembly
+        let policy = assembly.configuration.policy
+        let routes = policy.routes.all.map { route in
+            let needs = route.requirements
+            return JSON.of(["name": route.name, "proof": needs.proof.rawValue, "tier": needs.tier, "mode": needs.mode])
+        }
+        let common = JSON.of([
+            "version": attestgateVersion, "started_at": runtime.services.startedAt, "routes": routes,
+            "tiers": policy.tiers.names, "has_candidate": assembly.configuration.candidate != nil, "metrics": series,
+            "timeline": timeline, "fleet": await fleetSample(),
+        ])
+        return .object((common.members ?? []) + assembly.platforms.all.flatMap(\.overviewMembers))
+    }
+
+    private func fleetSample() async -> JSON {
+        let now = runtime.state.loop.now
+        guard now >= sampleExpires, runtime.services.revocations.isUp else { return sample }
+        sampleExpires = now + .seconds(10)
+        sample = (try? await readSample()) ?? .null
+        return sample
+    }
+
+    /// Tiers and fraud metrics of some stored installs. Ids are hashes, so the first ones found are a fair sample.
+    private func readSample() async throws -> JSON {
+        let installs = runtime.installs
+        var records: [InstallRecord] = []
+        var cursor: String?
+        for _ in 0..<20 {
+            let page = try await installs.page(after: cursor)
+            records += page.records
+            cursor = page.cursor
+            if cursor == nil || records.count >= Self.sampleSize { break }
+        }
+        var tiers: [String: [String: Int]] = [:]
+        var fraud: [String: Int] = [:]
+        for summary in try await installs.summaries(of: records) {
+            tiers[summary.record.install.platform, default: [:]][summary.tier ?? "none", default: 0] += 1
+            for value in summary.facts[.fraudMetric] { fraud[value, default: 0] += 1 }
+        }
+        return .of(["installs": records.count, "is_complete": cursor == nil, "tiers": tiers, "fraud_metric": fraud])
+    }
+
+    /// The newest first. `query` is looked for in every field.
+    func refusals(matching query: String) async throws -> [JSON] {
+        var all: [AccessRecord] = []
+        for bound in loops { all += try await bound.use(\.state.accessLog.recentRefusals) }
+        let found = all.sorted { $0.time > $1.time }.lazy.map(\.json).filter { record in
+            query.isEmpty || record.members?.contains { $0.value.string?.contains(query) == true } == true
+        }
+        return Array(found.prefix(50))
+    }
+}

@@ -1,0 +1,127 @@
+import Gateway
+import HTTP
+import Net
+import Policy
+import Primitives
+import Store
+import Synchronization
+
+/// A running gateway without its ports: the store, each loop's components, reloads and background jobs.
+package final class GatewayRuntime: Sendable {
+    let services: Services
+    let loops: [LoopBound<LoopRuntime>]
+    private let current: Mutex<Configuration>
+
+    package var configuration: Configuration { current.withLock { $0 } }
+
+    /// Opens the store. Nothing is left open if that fails.
+    package init(_ configuration: Configuration, loops: [EventLoop], log: Log, environment: Environment) async throws {
+        let services = Services(environment, log: log)
+        let source = try StoreSource(configuration.policy.store, role: .gateway, clock: services.clock)
+        var made: [LoopBound<LoopRuntime>] = []
+        for loop in loops {
+            made.append(
+                try await loop.run {
+                    let store = source.store(on: loop, clock: services.clock)
+                    return LoopBound(LoopRuntime(configuration, store: store, services: services, on: loop), on: loop)
+                })
+        }
+        self.services = services
+        self.loops = made
+        current = Mutex(configuration)
+        do {
+            let ofStore = try await made[0].use { runtime in
+                try await services.revocations.poll(runtime.state.store)
+                return try await runtime.state.store.warnings()
+            }
+            for warning in configuration.policy.warnings(at: services.clock()) + ofStore {
+                log.warn("warning", warning)
+            }
+        } catch {
+            await stop()
+            throw OperatorError("the policy's `store` must be running and usable: \(error)")
+        }
+    }
+
+    // MARK: Handlers
+
+    /// One for each loop. With an index, they answer for that one of the policy's `forward_auth`.
+    package func handlers(forwardAuthIndex: Int? = nil) async throws -> [LoopBound<any HTTPHandler>] {
+        var handlers: [LoopBound<any HTTPHandler>] = []
+        for bound in loops {
+            handlers.append(
+                try await bound.use {
+                    LoopBound(CurrentHandler(of: $0, forwardAuthIndex: forwardAuthIndex), on: bound.loop)
+                })
+        }
+        return handlers
+    }
+
+    /// `main` is the proxy's own server, whose connections are among the metrics.
+    package func adminHandler(main: HTTPServer?) async throws -> LoopBound<any HTTPHandler> {
+        try await loops[0].loop.run { [loops] in
+            let runtime = loops[0].value
+            let handler = AdminHandler(runtime, overview: Overview(runtime, among: loops, main: main))
+            return LoopBound(handler, on: loops[0].loop)
+        }
+    }
+
+    // MARK: Background work
+
+    func startJobs() async throws {
+        for bound in loops { try await bound.use { $0.startOwnJobs() } }
+        try await loops[0].use { $0.startSharedJobs() }
+    }
+
+    /// Runs now what the background jobs would run within a second.
+    package func catchUp() async throws { try await loops[0].use { try await $0.catchUp() } }
+
+    // MARK: Reloading
+
+    /// Reads the policy anew, and puts it in force. If it is faulty, the one in force stays.
+    /// Not for a loop's thread, since it reads files. `beforeAnnouncing` brings the listeners up to date.
+    @discardableResult
+    package func reload(
+        path: String, candidatePath: String?, beforeAnnouncing: (Configuration) async -> Void = { _ in }
+    ) async -> Bool {
+        let log = services.log
+        do {
+            var policy = try Policy(path: path)
+            let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
+            let candidate = Policy(candidatePath: candidatePath, log: log)
+            let next = try Configuration(policy, candidate: candidate, makingKey: true)
+            for bound in loops { try await bound.use { $0.adopt(next) } }
+            current.withLock { $0 = next }
+            await beforeAnnouncing(next)
+            for name in unapplied { log.warn("restart_needed", "`\(name)` changes only with a restart") }
+            noteReload(succeeded: true)
+            log.event("reloaded", [:])
+            return true
+        } catch {
+            noteReload(succeeded: false)
+            log.warn("reload_failed", "the old policy stays in force: \(error)")
+            return false
+        }
+    }
+
+    private func noteReload(succeeded: Bool) {
+        services.lastReloadFailed.store(!succeeded, ordering: .relaxed)
+        services.counters.count(.reloads, succeeded ? "ok" : "failed")
+    }
+
+    package func stop() async {
+        for bound in loops { try? await bound.use { $0.stop() } }
+        for bound in loops { try? await bound.use { await $0.state.store.close() } }
+    }
+}
+
+extension Policy {
+    /// A candidate changes nothing, so its fault is logged by itself and holds nothing else up.
+    package init?(candidatePath: String?, log: Log) {
+        guard let candidatePath else { return nil }
+        do { try self.init(path: candidatePath) } catch {
+            log.warn("candidate_failed", "no candidate is compared: \(error)")
+            return nil
+        }
+    }
+}

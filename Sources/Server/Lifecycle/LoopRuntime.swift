@@ -1,0 +1,90 @@
+import Gateway
+import HTTP
+import Net
+import Primitives
+import Store
+
+/// One loop's part of a running gateway: what it keeps, the components of the policy in force, and its jobs.
+final class LoopRuntime {
+    let state: LoopState
+    let services: Services
+    private(set) var assembly: Assembly
+    private var jobs: [PeriodicTask] = []
+
+    init(_ configuration: Configuration, store: any Store, services: Services, on loop: EventLoop) {
+        self.services = services
+        state = LoopState(store: store, services: services, on: loop)
+        assembly = Assembly(configuration, state: state, services: services, replacing: nil)
+    }
+
+    func adopt(_ configuration: Configuration) {
+        let previous = assembly
+        assembly = Assembly(configuration, state: state, services: services, replacing: previous)
+        previous.retire()
+    }
+
+    /// Repeats background work. A failure is the store's or a vendor's, is reported where it is noticed, and is retried.
+    func every(_ interval: TimeSpan, _ job: @escaping () async throws -> Void) {
+        jobs.append(
+            PeriodicTask(on: state.loop) {
+                try? await job()
+                return interval
+            })
+    }
+
+    /// What every loop does.
+    func startOwnJobs() {
+        every(.milliseconds(250)) { [state] in state.streams.cutRevoked() }
+        every(.milliseconds(250)) { [store = state.store, services] in
+            if let epoch = services.revocations.epoch, epoch != store.knownEpoch { _ = try await store.epoch() }
+        }
+    }
+
+    /// What one loop does for all. Each platform has a job of its own, so that a slow vendor holds up no other.
+    func startSharedJobs() {
+        every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
+        every(.seconds(1)) { [state] in try await state.store.sweep() }
+        for index in assembly.platforms.all.indices {
+            every(.milliseconds(500)) { [self] in try await assembly.platforms.all[index].runBackgroundWork() }
+        }
+    }
+
+    /// Runs now what the shared jobs would run within a second.
+    func catchUp() async throws {
+        // Twice, because the first may only join a run that began earlier.
+        for _ in 0..<2 {
+            try await services.revocations.poll(state.store)
+            for platform in assembly.platforms.all { try await platform.runBackgroundWork() }
+        }
+    }
+
+    func stop() {
+        state.isStopped = true
+        for job in jobs { job.stop() }
+        jobs = []
+        assembly.retire()
+        state.accessLog.flush()
+    }
+}
+
+/// Hands each request to the components that are in force as it arrives, which it then keeps.
+final class CurrentHandler: HTTPHandler {
+    private let runtime: LoopRuntime
+    /// The place among the policy's `forward_auth`; nil for the proxy itself.
+    private let forwardAuthIndex: Int?
+
+    init(of runtime: LoopRuntime, forwardAuthIndex: Int? = nil) {
+        self.runtime = runtime
+        self.forwardAuthIndex = forwardAuthIndex
+    }
+
+    func handle(_ exchange: any Exchange) async {
+        guard let forwardAuthIndex else { return await runtime.assembly.pipeline.handle(exchange) }
+        await runtime.assembly.forwardAuth[forwardAuthIndex].handle(exchange)
+    }
+
+    func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
+        guard let forwardAuthIndex else { return await runtime.assembly.pipeline.reject(exchange, for: fault) }
+        await runtime.assembly.forwardAuth[forwardAuthIndex].reject(exchange, for: fault)
+    }
+}

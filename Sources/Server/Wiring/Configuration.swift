@@ -1,0 +1,59 @@
+import Gateway
+import HTTP
+import Policy
+import Primitives
+
+package let attestgateVersion: String = "0.1.0"
+
+/// A policy with every file that it names read and checked.
+package final class Configuration: Sendable {
+    package let snapshot: Snapshot
+    package let candidate: Policy?
+    let server: ServerSettings
+    let upstreams: [UpstreamSettings]
+
+    package var policy: Policy { snapshot.policy }
+    var needsUserHistory: Bool { [policy, candidate].contains { $0?.tiers.mention(.userInstalls) == true } }
+
+    /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
+    package init(_ policy: Policy, candidate: Policy? = nil, makingKey: Bool) throws {
+        var files = FileLoader.ofDisk
+        let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
+        self.candidate = candidate
+        server = files.serverSettings(policy)
+        upstreams = policy.upstreams.map { files.upstreamSettings($0) }
+        if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
+        let keys = policy.session.keys.compactMap { files.p256Key($0) }
+        guard files.errors.isEmpty else { throw files.errors }
+        let tokenKeys = TokenKeys(
+            signer: try keys.first ?? Self.keyBesideStore(policy.store, making: makingKey),
+            others: Array(keys.dropFirst()))
+        snapshot = Snapshot(policy, tokenKeys: tokenKeys, platforms: platforms)
+    }
+
+    private static func keyBesideStore(_ store: StorePolicy, making: Bool) throws -> PrivateKey {
+        guard case .sqlite(let storePath) = store, case let path = storePath + ".session.pem",
+            making || File.exists(path)
+        else { return try PrivateKey(generating: .p256) }
+        do {
+            if !File.exists(path) { try File.create(path, PrivateKey(generating: .p256).pem, secret: true) }
+            guard let key = try? PrivateKey(pem: File.readDecoded(path)), key.p256 != nil else {
+                throw OperatorError("\(path) is unreadable or no P-256 key")
+            }
+            return key
+        } catch {
+            throw OperatorError("the store's session key: \(error); check the store's directory, or set `session.keys`")
+        }
+    }
+}
+
+extension Policy {
+    package init(path: String) throws {
+        try self.init(
+            yaml: File.read(path, limit: Policy.maximumFileSize), path: path, environment: environmentVariable)
+    }
+}
+
+extension FileLoader {
+    static var ofDisk: FileLoader { FileLoader { try File.readDecoded($0) } }
+}

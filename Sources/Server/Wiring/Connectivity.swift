@@ -1,0 +1,65 @@
+import Gateway
+import HTTP
+import Net
+import Policy
+import Primitives
+import Store
+
+/// What `check --connect` found of one thing.
+package struct ProbeResult: Sendable {
+    package enum Status: String, Sendable { case ok, warning, failed }
+
+    package let subject: String
+    package let status: Status
+    package let detail: String
+}
+
+extension Configuration {
+    /// Tries the store, every upstream address and the vendor credentials. It spends no quota.
+    package func probe(on loop: EventLoop) async throws -> [ProbeResult] {
+        try await loop.run { [self] in
+            var results: [ProbeResult] = []
+            for probe in [storeProbe(on: loop)] + upstreamProbes(on: loop) + vendorProbes(on: loop) {
+                do {
+                    let warnings = try await probe.run()
+                    results.append(ProbeResult(subject: probe.subject, status: .ok, detail: ""))
+                    results += warnings.map { ProbeResult(subject: probe.subject, status: .warning, detail: $0) }
+                } catch {
+                    results.append(ProbeResult(subject: probe.subject, status: .failed, detail: "\(error)"))
+                }
+            }
+            return results
+        }
+    }
+
+    private func storeProbe(on loop: EventLoop) -> Probe {
+        Probe("store") { [self] in
+            if case .sqlite(let path) = policy.store, !File.exists(path) {
+                return ["\(path) does not exist yet; `serve` makes it"]
+            }
+            let source = try StoreSource(policy.store, role: .tool(creating: false)) { .now }
+            return try await source.withStore(on: loop) { try await $0.warnings() }
+        }
+    }
+
+    private func upstreamProbes(on loop: EventLoop) -> [Probe] {
+        zip(policy.upstreams, upstreams).flatMap { upstream, settings in
+            settings.addresses.map { url in
+                Probe("upstream \(upstream.name) at \(url.origin)") {
+                    let tls = url.isSecure ? settings.tls : nil
+                    let deadline = loop.now + settings.connectTimeout
+                    try await Connection.open(url.endpoint, tls: tls, on: loop, until: deadline).close()
+                    return []
+                }
+            }
+        }
+    }
+
+    private func vendorProbes(on loop: EventLoop) -> [Probe] {
+        // No vendor's probe uses the store, and one with no address connects to nothing.
+        let unused = RedisStore(RedisTarget(), on: loop) { .now }
+        let dependencies = PlatformDependencies(
+            policy: policy, store: unused, loop: loop, clock: { .now }, vendors: CurlClient())
+        return Platforms(snapshot.platforms, dependencies).all.flatMap(\.probes)
+    }
+}

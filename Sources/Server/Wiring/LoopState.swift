@@ -1,0 +1,25 @@
+import Gateway
+import Net
+import Store
+
+/// What one loop keeps across reloads: its connection to the store, its caches and its counts.
+final class LoopState {
+    let loop: EventLoop
+    let store: any Store
+    let counters: Counters = Counters()
+    let requestMetrics: RequestMetrics
+    let accessLog: AccessLog
+    let admission: AdmissionControl
+    let proofs: ProofVerifier = ProofVerifier()
+    let streams: OpenStreams
+    var isStopped: Bool = false
+
+    init(store: any Store, services: Services, on loop: EventLoop) {
+        self.loop = loop
+        self.store = store
+        requestMetrics = RequestMetrics(versions: services.versions)
+        accessLog = AccessLog(log: services.log, on: loop)
+        admission = AdmissionControl(inFlight: services.requests)
+        streams = OpenStreams(revocations: services.revocations)
+    }
+}

@@ -1,0 +1,42 @@
+import Gateway
+import HTTP
+import Net
+import Primitives
+import Synchronization
+
+/// The world outside the gateway. Tests replace each part, and then need no socket and no real clock.
+package struct Environment: Sendable {
+    /// Opens one loop's way to an upstream. `previous` served the same one before a reload.
+    package typealias Connector =
+        @Sendable (UpstreamSettings, EventLoop, _ previous: (any UpstreamClient)?) -> any UpstreamClient
+
+    package var clocks: Clocks = .system
+    package var vendors: any VendorClient = CurlClient()
+    package var connect: Connector = { Upstream($0, on: $1, replacing: $2 as? Upstream) }
+
+    package init() {}
+}
+
+/// What all loops of one gateway share. It outlives reloads.
+final class Services: Sendable {
+    let environment: Environment
+    let log: Log
+    let counters: Counters = Counters()
+    let versions: VersionLabels = VersionLabels()
+    let shared: SharedObjects = SharedObjects()
+    let revocations: RevocationCache
+    let requests: ConcurrencyLimit = ConcurrencyLimit()
+    let heldBodies: ConcurrencyLimit = ConcurrencyLimit()
+    let isDraining: Atomic<Bool> = Atomic(false)
+    let lastReloadFailed: Atomic<Bool> = Atomic(false)
+    let startedAt: Timestamp
+
+    init(_ environment: Environment, log: Log) {
+        self.environment = environment
+        self.log = log
+        startedAt = environment.clocks.wall()
+        revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks)
+    }
+
+    var clock: WallClock { environment.clocks.wall }
+}

@@ -1,0 +1,35 @@
+import Gateway
+import Policy
+import Primitives
+
+extension Policy {
+    /// What is legal in the policy, and worth a second look.
+    package func warnings(at now: Timestamp) -> [String] {
+        var found: [String] = []
+        if vendors.isSet { found.append("`vendors` replaces the vendors' own roots or addresses; it is for tests") }
+        if case .sqlite(let path) = store, let slash = path.lastIndex(of: "/"), !File.exists(String(path[...slash])) {
+            found.append("the store's directory \(path[...slash]) does not exist here; `serve` does not make it")
+        }
+        found += Assembly.platforms.flatMap { $0.warnings(about: self, at: now) }
+        if trustedProxies.isEmpty, certificates.isEmpty, forwardAuth.isEmpty,
+            routes.all.contains(where: \.requirements.isPartlyEnforced)
+        {
+            found.append(
+                "a percentage goes by client address, so behind a load balancer it is all or nothing; set `trusted_proxies`"
+            )
+        }
+        if let admin, admin.token == nil, !admin.listen.isLoopback {
+            found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
+        }
+        if !forwardAuth.isEmpty, !forwardAuth.contains(where: \.bringsBody) {
+            found += routes.all.filter { $0.requirements.proof >= .signed }.map {
+                "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
+            }
+        }
+        return found
+    }
+}
+
+extension HostPort {
+    var isLoopback: Bool { host == "localhost" || IPAddress(host)?.isLoopback == true }
+}
