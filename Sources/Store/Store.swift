@@ -88,6 +88,8 @@ package protocol Store: AnyObject {
     func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int?
     /// Admits `count` at once, and then `count` per `period`, evenly. Nil admits; otherwise how long to wait.
     func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan?
+    /// Gives back one admission of `rateLimit`, as far as the allowance has room for it.
+    func refundRate(_ name: String, count: Int, period: TimeSpan) async throws
 
     /// Puts an install in the queue for a receipt refresh, or with nil takes it out.
     func schedule(_ id: String, at time: Timestamp?) async throws

@@ -21,7 +21,7 @@ struct AgreementTests {
 
     private func explanation(of app: SimulatedApp, at path: String, _ fixture: GatewayFixture) async throws -> String {
         let policy = fixture.runtimes[0].configuration.policy
-        let route = try policy.routes.route(for: get(path).head)
+        let route = try policy.routes.match(get(path).head)
         let source = try StoreSource(policy.store, role: .tool(creating: false), clock: fixture.clock.read)
         return try await Loops.peers.run { [id = app.installID, clock = fixture.clock] in
             try await source.withStore(on: Loops.peers) { store in
@@ -33,7 +33,7 @@ struct AgreementTests {
 
     /// What enforcing does, or would do, once the app has renewed.
     private func live(_ app: SimulatedApp, at path: String, _ fixture: GatewayFixture) async throws -> String {
-        let route = try fixture.runtimes[0].configuration.policy.routes.route(for: get(path).head)
+        let route = try fixture.runtimes[0].configuration.policy.routes.match(get(path).head).route
         guard !route.isPublic else { return try await fixture.outcome(get(path)) }
         do { try await app.renew() } catch let refused as SimulatedApp.Refused { return refused.description }
         let response = try await app.call(get(path), SimulatedApp.Level(rawValue: route.requirements.proof.rawValue)!)

@@ -11,7 +11,8 @@ struct ManualTests {
     @Test func everyCodeMetricAndAlertIsInTheManual() throws {
         let refusals = try page("refusals")
         for code in RefusalCode.allCases {
-            #expect(refusals.contains("| `\(code.rawValue)` | \(code.answer.status) | `\(code.answer.action)` |"))
+            #expect(
+                refusals.contains("| `\(code.rawValue)` | \(code.answer.status) | `\(code.answer.action.rawValue)` |"))
         }
         #expect(missing(Metric.allCases.map(\.rawValue), from: try page("metrics")) == [])
         #expect(missing(AlertCause.allCases.map(\.rawValue), from: try page("operations")) == [])

@@ -165,14 +165,16 @@ struct ProxyTests {
     @Test func onlyAnIdempotentOrUnsentRequestIsSentAgain() async throws {
         try await withGateway { fixture in
             let seen = Collected<String>()
-            let broken = try await fixture.serve { exchange in
-                seen.add(exchange.request.method)
-                exchange.abort()
+            // One for each method, since a reload remembers which address is broken.
+            func broken() async throws -> Int {
+                try await fixture.serve { exchange in
+                    seen.add(exchange.request.method)
+                    exchange.abort()
+                }.endpoint.port
             }
             var outcomes: [String: Set<String>] = [:]
-            for (method, other) in [
-                ("GET", broken.endpoint.port), ("PUT", broken.endpoint.port), ("POST", broken.endpoint.port),
-                ("PATCH", try freePort()),
+            for (method, other) in try await [
+                ("GET", broken()), ("PUT", broken()), ("POST", broken()), ("PATCH", freePort()),
             ] {
                 try await fixture.reload { $0.upstream = "['http://127.0.0.1:\(other)', 'http://\(fixture.api)']" }
                 for _ in 0..<4 {
@@ -476,6 +478,12 @@ struct ForwardAuthTests {
                     try await ask(fixture, index, about: get("/public/a", ("X_Attest_Tier", "strong"))).outcome
                         == "request_malformed")
             }
+            for header in [("X-Attest-Step-Up-User", "root"), ("X-Original-URL", "/pay"), ("X_Rewrite_URL", "/pay")] {
+                #expect(try await ask(fixture, 1, about: get("/public/a", header)).outcome == "request_malformed")
+            }
+            #expect(
+                try await ask(fixture, 0, about: get("/public/a", ("X-Original-URL", "http://a/public/a"))).status
+                    == 200)
             let ambiguous = try await ask(fixture, 0, about: get("/public/../a"))
             #expect(ambiguous.status == 403 && ambiguous.headers["x-attest-refusal-status"]?.text == "400")
             #expect(

@@ -276,7 +276,9 @@ struct GoogleTests {
                 outcomes[
                     try await fixture.outcome(junk.with("X-Forwarded-For", "192.0.2.\(number % 4)")), default: 0] += 1
             }
-            #expect(outcomes == ["evidence_invalid": 26, "vendor_unavailable": 14, "rate_limited": 20])
+            #expect(outcomes == ["evidence_invalid": 14, "vendor_unavailable": 26, "rate_limited": 20])
+            for _ in 0..<12 { try await fixture.android().enroll() }
+            #expect(try await fixture.why(fixture.android().enrolment()) == "vendor_unavailable decode_budget")
             func renew(_ index: Int, times: Int) async throws -> [String] {
                 var found: [String] = []
                 for _ in 0..<times {

@@ -7,31 +7,38 @@ import pytest
 from harness.phone import Request
 from harness.processes import ROOT, free_port, wait_for
 
+# A version that keeps a client's header where the gateway's answer has it empty.
+FAULTY_CADDY = str(ROOT / ".tools/caddy/bin/caddy")
+
 ROUTES = [
     {"path": "/public/**", "proof": "none"},
     {"path": "/dpop/**", "proof": "dpop", "tier": "debug"},
     {"path": "/limited", "proof": "dpop", "tier": "debug", "rate_limit": "1/h"},
     {"path": "/signed", "tier": "debug"},
+    {"path": "/uploads/**", "proof": "dpop", "tier": "debug"},
 ]
 
 
 @pytest.mark.parametrize(
-    "dialect, file", [("nginx", "nginx.conf"), ("caddy", "Caddyfile"), ("traefik", "traefik.yaml")]
+    "dialect, program, file",
+    [("nginx", "nginx", "nginx.conf"), ("caddy", "caddy", "Caddyfile"), ("caddy", FAULTY_CADDY, "Caddyfile"), ("traefik", "traefik", "traefik.yaml")],
 )
-def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, file):
-    need(dialect)
+def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, program, file):
+    need(program)
     api, front, decisions = stack.sample_api(), free_port(), free_port()
     listener = {"listen": f"127.0.0.1:{decisions}", "dialect": dialect, "body": dialect == "traefik"}
-    gateway = stack.gateway(api, forward_auth=listener, routes=ROUTES, trusted_proxies=["127.0.0.1"])
-    ports = {"8000": front, "8080": gateway.port, "8081": decisions, "9000": api}
+    bodiless = free_port()
+    listeners = [listener, {"listen": f"127.0.0.1:{bodiless}", "dialect": dialect}]
+    gateway = stack.gateway(api, forward_auth=listeners, routes=ROUTES, trusted_proxies=["127.0.0.1"])
+    ports = {"8000": front, "8080": gateway.port, "8081": decisions, "8082": bodiless, "9000": api}
     text = re.sub(
-        r"(?<=:)(8000|808[01]|9000)\b", lambda m: str(ports[m[0]]), (ROOT / "deploy/forward-auth" / file).read_text()
+        r"(?<=:)(8000|808[012]|9000)\b", lambda m: str(ports[m[0]]), (ROOT / "deploy/forward-auth" / file).read_text()
     )
     if dialect == "nginx":
         stack.nginx(text, front)
     elif dialect == "caddy":
         home = {"XDG_DATA_HOME": str(stack.path), "XDG_CONFIG_HOME": str(stack.path)}
-        stack.start("caddy", "run", "--config", stack.write(file, text), port=front, env=home)
+        stack.start(program, "run", "--config", stack.write(file, text), port=front, env=home)
     else:
         flags = [f"--entryPoints.web.address=127.0.0.1:{front}", "--global.checkNewVersion=false"]
         stack.start("traefik", *flags, f"--providers.file.filename={stack.write(file, text)}", port=front)
@@ -56,6 +63,11 @@ def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, file):
     assert not seen.get("x-attest-step-up-user") and "X-Attest-User" not in reply.headers
     seen = Request("GET", "/public/a", spoofed).send(front).json["headers"]
     assert seen["x-attest-status"] == "public" and not seen.get("x-attest-tier")
+
+    upload = phone.sign("PUT", "/uploads/a", b"x" * (1 << 20 if dialect == "nginx" else 2 << 20), covers_body=False)
+    assert upload.send(front).json["body_length"] == len(upload.body)
+    reply = Request("GET", "/public/a", {"X-Original-URL": "/signed"}).send(front)
+    assert reply.status == 400 or "x-original-url" not in reply.json["headers"]
 
     changed = phone.sign("POST", "/signed", b"1")
     changed.body = b"2"

@@ -130,6 +130,7 @@ struct TierTests {
                 if case .choice(let names) = fact.kind { facts[fact] = [names.randomElement(using: &random)!] }
             }
             facts.set(.testing, Bool.random(using: &random))
+            facts.set(.patchAge, Int.random(in: 0...500, using: &random))
             let tier = Tiers.standard.tier(for: facts, on: .android)!
             reached.insert(tier)
             for withheld in [Fact.fromPlay, Fact.fromKeyAttestation] + Fact.all(on: .android).map({ [$0] }) {
@@ -159,7 +160,7 @@ struct RoutingTests {
         switch routes.match(method: method, overrides: overrides, host: [], path: path.slice) {
         case .route(let route): route.name
         case .none: "none"
-        case .ambiguous: "ambiguous"
+        case .ambiguous, .several: "ambiguous"
         }
     }
 
@@ -177,7 +178,7 @@ struct RoutingTests {
         "/x/%252e%252e/y", "/./x", "/x\\y", "/x%5Cy", "/x%00", "/item%C5%BF/7/edit", "/ITEMS/a%2Fb/edit",
         "/items//7/edit", "//host/admin",
     ])
-    func aPathWithTwoReadingsIsRefused(path: String) { #expect(match("GET", path) == "ambiguous") }
+    func aPathWithTwoReadingsNeverSelectsOneRoute(path: String) { #expect(match("GET", path) == "ambiguous") }
 
     @Test func methodsAreReadTwiceToo() {
         #expect([match("HEAD", "/page"), match("POST", "/pay"), match("GET", "/pay")] == ["page", "pay", "open"])

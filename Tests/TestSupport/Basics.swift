@@ -84,10 +84,15 @@ package func run<Value>(_ body: () async throws -> Value, finally cleanUp: () as
     }
 }
 
+/// Below the range of outgoing connections, so that it stays free.
 package func freePort() throws -> Int {
-    let listener = try Listener(.anyLoopbackPort)
-    defer { listener.close() }
-    return listener.endpoint.port
+    let ports = (0..<100).lazy.map { _ in HostPort(host: "127.0.0.1", port: .random(in: 12000..<22000)) }
+    for port in ports {
+        guard let listener = try? Listener(port) else { continue }
+        listener.close()
+        return port.port
+    }
+    throw OperatorError("no port is free")
 }
 
 /// The same numbers on every run.

@@ -218,6 +218,15 @@ package final class GatewayFixture: @unchecked Sendable {
         return response.status == 403 && arrivals.items.count > before ? "REFUSED, BUT FORWARDED" : response.outcome
     }
 
+    /// How often each outcome came.
+    package func outcomes(atOnce requests: [Request]) async throws -> [String: Int] {
+        let client = client
+        return try await withThrowingTaskGroup { group in
+            for request in requests { group.addTask { try await client.send(request).outcome } }
+            return try await group.reduce(into: [:]) { $0[$1, default: 0] += 1 }
+        }
+    }
+
     package var logText: String { Bytes(written.items.joined()).text }
     package var log: [JSON] { logText.pieces("\n").compactMap { try? JSON(parsing: $0) } }
 

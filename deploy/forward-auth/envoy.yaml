@@ -11,6 +11,7 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
                 use_remote_address: true
+                upgrade_configs: [{upgrade_type: websocket}]
                 route_config:
                   virtual_hosts:
                     - name: api
@@ -24,14 +25,17 @@ static_resources:
                               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute
                               disabled: true
                         - match: {prefix: /}
-                          route: {cluster: api}
+                          # The default of 15 seconds runs to the end of the response, which would cut streams.
+                          route: {cluster: api, timeout: 0s, idle_timeout: 3600s}
                 http_filters:
                   - name: envoy.filters.http.ext_authz
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
                       failure_mode_allow: false
                       status_on_error: {code: ServiceUnavailable}
-                      with_request_body: {max_request_bytes: 1048576, allow_partial_message: false, pack_as_bytes: true}
+                      # A longer body is marked as partial, and passes on routes that do not need it whole. For requests
+                      # that stream, set disable_request_body_buffering, and use a listener without `body: true`.
+                      with_request_body: {max_request_bytes: 1048576, allow_partial_message: true}
                       # All of them, since method overrides and misspelt identity headers are judged too.
                       allowed_headers: {patterns: [{safe_regex: {regex: ".*"}}]}
                       http_service:

@@ -1,9 +1,14 @@
 # Dynamic configuration, for Traefik 3.3 or later. In the policy:
-#   forward_auth: {listen: 127.0.0.1:8081, dialect: traefik, body: true}
+#   forward_auth:
+#     - {listen: 127.0.0.1:8081, dialect: traefik, body: true}
+#     - {listen: 127.0.0.1:8082, dialect: traefik}
 #   trusted_proxies: [127.0.0.1]
 http:
   routers:
     attestgate: {rule: "PathPrefix(`/attest/v1/`)", service: attestgate}
+    # Traefik buffers a body that it forwards, and answers a bare 401 past maxBodySize. List here the paths of large
+    # uploads and of streams, and give their routes `proof: dpop` or grants.
+    uploads: {rule: "PathPrefix(`/uploads/`)", service: api, middlewares: [attestgate-without-body, hide-directives]}
     api: {rule: "PathPrefix(`/`)", service: api, middlewares: [attestgate, hide-directives]}
   middlewares:
     attestgate:
@@ -13,7 +18,7 @@ http:
         forwardBody: true
         maxBodySize: 1048576
         trustForwardHeader: false
-        authResponseHeaders:
+        authResponseHeaders: &identity
           - X-Attest-Status
           - X-Attest-Install
           - X-Attest-App
@@ -23,6 +28,10 @@ http:
           - X-Attest-Token
           - X-Attest-Step-Up-User
           - X-Attest-Reason
+          - X-Attest-Caller
+          - X-Attest-Subject
+    attestgate-without-body:
+      forwardAuth: {address: "http://127.0.0.1:8082", trustForwardHeader: false, authResponseHeaders: *identity}
     hide-directives:
       headers:
         customResponseHeaders: {X-Attest-User: "", X-Attest-Step-Up: ""}

@@ -1,21 +1,73 @@
+import HTTP
 import Net
 import Policy
 
-/// The first step of a request, which refuses it cheaply when the replica is full.
+/// The requests that a replica is serving.
+package final class InFlightRequests: Sendable {
+    /// The first eighth of the limit. Nobody can be short yet, so nobody pays for keeping accounts.
+    fileprivate let unaccounted: ConcurrencyLimit = ConcurrencyLimit()
+    fileprivate let shares: FairShare = FairShare()
+
+    package init() {}
+
+    package var count: Int { unaccounted.used + shares.used }
+}
+
+/// The first step of a request. It comes before any signature is checked, and refuses what would not be finished.
 package final class AdmissionControl {
-    struct Permit {}
-
-    private let inFlight: ConcurrencyLimit
-
-    package init(inFlight: ConcurrencyLimit) { self.inFlight = inFlight }
-
-    func admit(_ context: RequestContext) throws(Failure) -> Permit {
-        let limit = context.snapshot.policy.limits.requests
-        guard inFlight.acquire(limit: limit) else {
-            throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight")
-        }
-        return Permit()
+    struct Permit {
+        fileprivate let share: EvictableShare?
     }
 
-    func release(_ permit: Permit) { inFlight.release() }
+    private let queue: AdmissionQueue
+    private let inFlight: InFlightRequests
+    private let tokens: TokenCache
+    private let policyLimit: Int
+    /// Set where each request in flight takes a connection to an upstream.
+    private let descriptors: DescriptorBudget?
+    private let loop: EventLoop
+
+    package init(
+        _ policy: Policy, queue: AdmissionQueue, inFlight: InFlightRequests, tokens: TokenCache, on loop: EventLoop
+    ) {
+        self.queue = queue
+        self.inFlight = inFlight
+        self.tokens = tokens
+        self.loop = loop
+        policyLimit = policy.limits.requests
+        descriptors = policy.upstreams.contains { !$0.usesHTTP2 } ? .process : nil
+    }
+
+    func admit(_ context: RequestContext) async throws(Failure) -> Permit {
+        if queue.isNeeded {
+            let client = identify(context)
+            try await queue.waitForTurn(as: client.holder, client.priority)
+            guard !context.exchange.isAbandoned else { throw .ofTransfer(SocketError.closed) }
+        }
+        let limit = min(policyLimit, descriptors?.upstreamLimit ?? .max)
+        if inFlight.unaccounted.acquire(limit: limit / 8) { return Permit(share: nil) }
+        let share = EvictableShare(
+            1, of: inFlight.shares, for: identify(context).holder, limit: limit - limit / 8, context.exchange, on: loop)
+        guard let share else { throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight") }
+        return Permit(share: share)
+    }
+
+    func release(_ permit: Permit) {
+        if let share = permit.share { share.release() } else { inFlight.unaccounted.release() }
+    }
+
+    /// An install where that is known without any verification, and otherwise an address.
+    private func identify(_ context: RequestContext) -> (holder: FairShare.Holder, priority: Priority) {
+        let token = context.request.headers["x-attest-token"]
+        if let token, let id = tokens.installID(of: token.withoutScheme, at: context.now) {
+            return (.identity(id), .verified)
+        }
+        return (.address(context.client), token != nil || context.hasOtherCredentials ? .unchecked : .anonymous)
+    }
+}
+
+extension RequestContext {
+    fileprivate var hasOtherCredentials: Bool {
+        request.headers["x-attest-grant"] != nil || request.headers["x-key-id"] != nil
+    }
 }

@@ -16,4 +16,9 @@ package final class RateLimiter {
             .rateLimited, reason, "expected at most \(rate)",
             retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))
     }
+
+    /// A refund that fails costs only the allowance that it would have restored.
+    func refund(_ name: String, at rate: Rate) async {
+        try? await store.refundRate(name, count: rate.count, period: rate.period)
+    }
 }

@@ -38,7 +38,7 @@ package final class AttestedRequests {
         let pending = try platforms.adapter(for: stored.install)
             .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
         try await replays.spend(proof, under: token)
-        try await challenges.consume(challenge)
+        try await challenges.consume(challenge, byInstallAt: context)
         let install = try await installs.renew(stored, with: pending.confirm(), at: context.now)
         let claims = try await classifier.classify(install, at: context.now, &record)
         // The upstream's copy of the token must agree with the headers beside it.

@@ -66,7 +66,7 @@ package final class GrantAuthenticator: Authenticator {
             install, withoutVerdict: grant.isWithoutVerdict, at: context.now, &record)
         let terms = GrantTerms(
             name: name, uses: min(grant.uses, claim.caps.maxUses), issued: grant.issued, expires: grant.expires,
-            installEnrolledAt: install.enrolledAt)
+            installEnrolledAt: install.enrolledAt, epoch: grant.epoch)
         let token = try issuer.upstreamToken(for: claims, at: context.now)
         return .app(AppPrincipal(claims, level: .token, grant: terms, upstreamToken: token))
     }

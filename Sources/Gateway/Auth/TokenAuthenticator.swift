@@ -66,7 +66,8 @@ package final class TokenAuthenticator: Authenticator {
         var evidence: RequestEvidence?
         // Behind a proxy that keeps the body, `rh` cannot be checked and so proves nothing.
         if let claimed = proof.requestHash, context.bringsBody || needs.proof >= .signed {
-            let hash = try check(requestHash: claimed, of: context, body: await bodies.wholeBody(of: context))
+            let body = try await bodies.wholeBody(of: context, identity: token.claims.id)
+            let hash = try check(requestHash: claimed, of: context, body: body)
             evidence = try context.singleHeader("x-attest-evidence", else: .evidenceInvalid).map {
                 RequestEvidence(text: $0.text, requestHash: hash)
             }
@@ -89,7 +90,7 @@ package final class TokenAuthenticator: Authenticator {
             }
             try await replays.spend(checked.proof, under: claim.token)
             if checked.proof.nonce != nil, !checked.keepsChallenge {
-                try await challenges.consume(Challenge(checked.proof.nonce, for: .request))
+                try await challenges.consume(Challenge(checked.proof.nonce, for: .request), byInstallAt: context)
             }
         }
         return .app(AppPrincipal(claim.token.claims, level: claim.level))

@@ -31,6 +31,15 @@ package struct Authorized {
         }
     }
 
+    /// The reply may be meant for proven clients alone.
+    var isProtected: Bool {
+        switch status {
+        case .public: false
+        case .verified: true
+        case .unverified: route.requirements.enforcedShare > 0
+        }
+    }
+
     var outcome: Outcome {
         switch status {
         case .public: .public
@@ -53,17 +62,19 @@ package final class Authorizer {
     }
 
     /// Throws unless the request passes, or the route's mode or outage rule lets it go on.
-    func authorize(_ context: RequestContext, on route: Route, _ record: inout RequestRecord) async throws(Failure)
+    func authorize(_ context: RequestContext, on match: RouteMatch, _ record: inout RequestRecord) async throws(Failure)
         -> Authorized
     {
-        guard !route.isPublic else { return try conclude(.allowPublic, on: route, &record) }
-        let needs = CredentialNeeds(proof: route.requirements.proof, route: route)
+        let route = match.route
+        let strictest = match.strictest
+        guard !strictest.isPublic else { return try conclude(.allowPublic, on: route, &record) }
+        let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
         let authentication = await apps.presented(in: context)?.authenticate(context, for: needs, &record)
         var input = Judge.Input(authentication ?? .failed(.noCredentials), at: context.now)
         while true {
-            switch judge.decide(input, on: route) {
+            switch judge.decide(input, on: match) {
             case .ask(let query):
-                let answer = await resolver.answer(query, about: input.authentication.principal, on: route, context)
+                let answer = await resolver.answer(query, about: input.authentication.principal, context)
                 input.add(answer, to: query)
             case .decided(let decision):
                 return try conclude(decision, from: input, on: route, &record)

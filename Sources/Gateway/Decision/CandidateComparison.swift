@@ -61,9 +61,9 @@ package final class CandidateComparison: TelemetrySink {
         var name = record.route?.name ?? ""
         let decision: Decision?
         do {
-            let route = try routes.route(for: context.request)
-            name = route.name
-            decision = await decide(on: route, record, context)
+            let match = try routes.match(context.request)
+            name = match.route.name
+            decision = await decide(on: match, record, context)
         } catch { decision = .deny(error) }
         counters.count(.candidateRequests, name)
         guard Verdict(decision) != Verdict(live) || decision?.failure?.code != live.failure?.code else { return }
@@ -74,13 +74,12 @@ package final class CandidateComparison: TelemetrySink {
     }
 
     /// Nil when it cannot be known.
-    private func decide(on route: Route, _ record: RequestRecord, _ context: RequestContext) async -> Decision? {
-        guard !route.isPublic else { return .allowPublic }
-        guard let authentication = await authentication(on: route, record, context) else { return nil }
+    private func decide(on match: RouteMatch, _ record: RequestRecord, _ context: RequestContext) async -> Decision? {
+        guard !match.strictest.isPublic else { return .allowPublic }
+        guard let authentication = await authentication(on: match.strictest, record, context) else { return nil }
         var input = Judge.Input(authentication, at: context.now)
-        return await judge.decide(&input, on: route) { query in
-            if let recorded = record.input?.answer(to: query) { return recorded }
-            if query == .clientAddress { return .address(context.client) }
+        return await judge.decide(&input, on: match) { query in
+            if let known = record.input?.answer(to: query) ?? context.answer(to: query) { return known }
             return await read(query, about: authentication.principal, at: context.now)
         }
     }

@@ -14,18 +14,18 @@ package struct Explainer {
     }
 
     /// What enforcing the route would refuse the install with, from its next renewal on. Nil if it passes.
-    package func failure(ofInstall id: String, on route: Route, at now: Timestamp) async -> Failure? {
+    package func failure(ofInstall id: String, on match: RouteMatch, at now: Timestamp) async -> Failure? {
         let authentication: Authentication
-        do { authentication = .proved(try await principal(of: id, on: route, at: now)) } catch {
+        do { authentication = .proved(try await principal(of: id, on: match.strictest, at: now)) } catch {
             authentication = .failed(error)
         }
-        return await failure(of: authentication, on: route, at: now)
+        return await failure(of: authentication, on: match, at: now)
     }
 
-    private func failure(of authentication: Authentication, on route: Route, at now: Timestamp) async -> Failure? {
+    private func failure(of authentication: Authentication, on match: RouteMatch, at now: Timestamp) async -> Failure? {
         let reads = ReadOnlyResolver(installs: installs, classifier: classifier)
         var input = Judge.Input(authentication, at: now)
-        let decision = await judge.decide(&input, on: route) { query in
+        let decision = await judge.decide(&input, on: match) { query in
             await reads.answer(query, about: authentication.principal, at: now) ?? .charged
         }
         return decision?.failure
@@ -36,6 +36,7 @@ package struct Explainer {
         let level = route.requirements.proof
         if level == .attested { install.attestedAt = now }
         var unused = RequestRecord()
+        try await classifier.checkEvidenceIsCurrent(of: install, at: now)
         return .app(AppPrincipal(try await classifier.classify(install, at: now, &unused), level: level))
     }
 }

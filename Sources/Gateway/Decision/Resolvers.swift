@@ -18,7 +18,7 @@ package final class ReadOnlyResolver {
             switch query {
             case .stepUp: return .stepUpUser(try await installs.stepUpUser(of: claims.id, at: now))
             case .facts: return .facts(try await classifier.facts(of: claims, at: now))
-            case .rateLimit, .grantUse, .clientAddress: return nil
+            case .rateLimit, .grantUse, .clientAddress, .methodOverride: return nil
             }
         } catch { return .failed(error) }
     }
@@ -36,15 +36,12 @@ package final class LiveResolver {
         self.grants = grants
     }
 
-    func answer(_ query: Judge.Query, about principal: Principal?, on route: Route, _ context: RequestContext) async
-        -> Judge.Answer
-    {
+    func answer(_ query: Judge.Query, about principal: Principal?, _ context: RequestContext) async -> Judge.Answer {
+        if let known = context.answer(to: query) { return known }
         do throws(Failure) {
             switch (query, principal) {
-            case (.clientAddress, _):
-                return .address(context.client)
-            case (.rateLimit(.route, let rate), .app(let app)):
-                let name = "route:\(route.name.sha256.prefix(9).base64URL):\(app.claims.id)"
+            case (.rateLimit(.route(let route), let rate), .app(let app)):
+                let name = "route:\(route.sha256.prefix(9).base64URL):\(app.claims.id)"
                 try await rates.charge(name, at: rate, reason: "route")
                 return .charged
             case (.grantUse, .app(let app)):
@@ -56,5 +53,16 @@ package final class LiveResolver {
             }
             throw Failure(.internalError, "internal", "nothing answers the query \(query)")
         } catch { return .failed(error) }
+    }
+}
+
+extension RequestContext {
+    /// For the queries that the request itself answers.
+    func answer(to query: Judge.Query) -> Judge.Answer? {
+        switch query {
+        case .clientAddress: .address(client)
+        case .methodOverride: .flag(request.overridesMethodByHeader)
+        case .stepUp, .facts, .rateLimit, .grantUse: nil
+        }
     }
 }

@@ -24,12 +24,13 @@ package struct EnrollEndpoint: PathEndpoint {
         let fields = try await RequestFields(of: context, using: bodies)
         let adapter = try platforms.adapter(named: fields.text("platform"))
         record.claimedPlatform = adapter.platform
-        try await limits.chargeVerification(context)
+        try await limits.chargeUnproven(context)
         let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
         let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
-        try await steps.spend(proof, and: binding.challenge)
+        try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
 
         var enrolment = try await pending.confirm()
+        limits.noteEnrolled(context)
         enrolment.install.sessionKey = proof.key.thumbprint
         let install = try await installs.add(enrolment, at: context.now)
         let withoutVerdict = adapter.lacksVerdict(enrolment.fresh, of: install)

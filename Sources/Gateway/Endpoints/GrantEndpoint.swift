@@ -13,7 +13,7 @@ package struct GrantEndpoint: PathEndpoint {
         init(_ fields: RequestFields, host: ByteSlice) throws(Failure) {
             intended = RequestHead(method: try fields.text("method"), target: try fields.text("target").slice)
             intended.headers.add("Host", bytes: host)
-            bodyDigest = try fields.optionalText("body_sha256").map { $0.base64Decoded ?? [] }
+            bodyDigest = try fields.optionalText("body_sha256").map { $0.wrappedBase64Decoded ?? [] }
             lifetime = try fields.optionalCount("expires_in").map(TimeSpan.seconds)
             uses = try fields.optionalCount("uses") ?? 1
             guard intended.method.slice.isToken, intended.target.isOriginForm, bodyDigest?.count ?? 32 == 32 else {
@@ -50,11 +50,11 @@ package struct GrantEndpoint: PathEndpoint {
         guard let app = principal.app, app.level >= .signed else {
             throw Failure(.proofMissing, "proof_level", "expected proof signed, saw \(principal.app?.level ?? .none)")
         }
-        let route = try context.snapshot.policy.routes.route(for: wanted.intended)
-        guard let caps = route.requirements.grants else {
+        let match = try context.snapshot.policy.routes.match(wanted.intended)
+        guard let caps = match.strictest.requirements.grants else {
             throw Failure(.grantNotAllowed, "route", "expected a target whose route has `grants`")
         }
-        try await refuseIfDenied(principal, on: route, context)
+        try await refuseIfDenied(principal, on: match, context)
         try await rates.charge("grants:" + app.claims.id, at: Self.ratePerInstall, reason: "grants")
 
         let lifetime = min(wanted.lifetime ?? caps.maxLifetime, caps.maxLifetime)
@@ -67,12 +67,12 @@ package struct GrantEndpoint: PathEndpoint {
     }
 
     /// The app learns now, while it can still act, that the route would refuse it. Rates are charged on use.
-    private func refuseIfDenied(_ principal: Principal, on route: Route, _ context: RequestContext)
+    private func refuseIfDenied(_ principal: Principal, on match: RouteMatch, _ context: RequestContext)
         async throws(Failure)
     {
         var input = Judge.Input(.proved(principal), at: context.now)
-        let decision = await context.snapshot.judge.decide(&input, on: route) { query in
-            if query == .clientAddress { return .address(context.client) }
+        let decision = await context.snapshot.judge.decide(&input, on: match) { query in
+            if let known = context.answer(to: query) { return known }
             return await reads.answer(query, about: principal, at: context.now) ?? .charged
         }
         if case .deny(let failure) = decision { throw failure }

@@ -23,7 +23,7 @@ package struct RequestFields {
 
     func optionalText(_ name: String) throws(Failure) -> String? {
         guard json[name] == .null || json[name].string != nil else { throw Self.malformed(name, "text") }
-        return json[name].string.flatMap { $0.isEmpty ? nil : $0 }
+        return (json[name].string?.trimmed).flatMap { $0.isEmpty ? nil : $0 }
     }
 
     func optionalCount(_ name: String) throws(Failure) -> Int? {

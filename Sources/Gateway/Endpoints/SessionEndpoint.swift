@@ -5,6 +5,15 @@ import Store
 
 /// Renews a token, by the session key alone or with fresh evidence.
 package struct SessionEndpoint: PathEndpoint {
+    /// A renewal whose signatures hold, and of which nothing has been spent.
+    private struct Verified {
+        let proof: Proof
+        let challenge: Challenge
+        let stored: InstallRecord
+        let adapter: any PlatformAdapter
+        let evidence: Pending<FreshFacts>?
+    }
+
     package let path: String = "/attest/v1/session"
     private let bodies: BodyReader
     private let limits: EndpointLimits
@@ -25,8 +34,36 @@ package struct SessionEndpoint: PathEndpoint {
 
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
         let fields = try await RequestFields(of: context, using: bodies)
+        let request: Verified
+        do { request = try await verify(fields, context, &record) } catch {
+            // Only a renewal that proves no install counts against its address.
+            if error.kind == .rejected || error.kind == .denied { try await limits.chargeUnproven(context) }
+            throw error
+        }
+        let install = request.stored.install
+        try await limits.chargeRenewal(of: install.id)
+        let renewal =
+            request.evidence == nil
+            ? try request.adapter.renewalWithoutEvidence(of: install, context, note: &record.note) : .asStored
+        try await steps.spend(request.proof, and: request.challenge, isEnrolled: true, context)
+
+        var fresh: FreshFacts?
+        do throws(Failure) { fresh = try await request.evidence?.confirm() } catch {
+            guard error.kind == .outage, request.adapter.isInGrace(install, at: context.now) else { throw error }
+            record.note = "the last verdict stands: \(error.detail)"
+        }
+        let key = fresh == nil ? nil : request.proof.key.thumbprint
+        let renewed = try await installs.renew(request.stored, with: fresh, sessionKey: key, at: context.now)
+        try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now)
+        let token = try await steps.issueToken(
+            to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
+        return reply(token.json)
+    }
+
+    private func verify(_ fields: RequestFields, _ context: RequestContext, _ record: inout RequestRecord)
+        async throws(Failure) -> Verified
+    {
         let givenID = try fields.text("install_id")
-        try await limits.chargeVerification(context)
         let (proof, binding) = try steps.verifyProof(of: context, for: .session)
         guard let id = Install.canonicalID(givenID) else { throw .unknownInstall }
         let stored = try await installs.activeInstall(id)
@@ -41,24 +78,9 @@ package struct SessionEndpoint: PathEndpoint {
                 .proofInvalid, "wrong_key",
                 "expected a proof by key \(install.sessionKey ?? "none"), saw \(proof.key.thumbprint)")
         }
-        var pending: Pending<FreshFacts>?
-        var renewal = Renewal.asStored
-        if let evidence {
-            pending = try adapter.verify(evidence: evidence, of: install, binding: binding, context, note: &record.note)
-        } else {
-            renewal = try adapter.renewalWithoutEvidence(of: install, context, note: &record.note)
+        let pending = try evidence.map { text throws(Failure) in
+            try adapter.verify(evidence: text, of: install, binding: binding, context, note: &record.note)
         }
-        try await steps.spend(proof, and: binding.challenge)
-
-        var fresh: FreshFacts?
-        do throws(Failure) { fresh = try await pending?.confirm() } catch {
-            guard error.kind == .outage, adapter.isInGrace(install, at: context.now) else { throw error }
-            record.note = "the last verdict stands: \(error.detail)"
-        }
-        let renewed = try await installs.renew(
-            stored, with: fresh, sessionKey: fresh == nil ? nil : proof.key.thumbprint, at: context.now)
-        let token = try await steps.issueToken(
-            to: renewed, by: proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
-        return reply(token.json)
+        return Verified(proof: proof, challenge: binding.challenge, stored: stored, adapter: adapter, evidence: pending)
     }
 }

@@ -37,9 +37,17 @@ package final class SessionSteps {
         return (proof, Binding(try Challenge(proof.nonce, for: purpose), key: proof.key))
     }
 
-    func spend(_ proof: Proof, and challenge: Challenge) async throws(Failure) {
+    func spend(_ proof: Proof, and challenge: Challenge, isEnrolled: Bool, _ context: RequestContext)
+        async throws(Failure)
+    {
         try await replays.spend(proof, in: nil, for: challenges.lifetime)
-        try await challenges.consume(challenge)
+        guard isEnrolled else { return try await challenges.consume(challenge) }
+        try await challenges.consume(challenge, byInstallAt: context)
+    }
+
+    /// Throws when enrolling again could give the install a better tier than renewing can.
+    func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
+        try await classifier.checkEvidenceIsCurrent(of: install, at: now)
     }
 
     func issueToken(

@@ -26,13 +26,13 @@ package final class Classifier {
             throw Failure(.installUnknown, "app_removed", "the policy no longer has the app \(install.app)")
         }
         let adapter = try platforms.adapter(for: install)
-        let facts = try await currentFacts(of: install, withoutVerdict: withoutVerdict, at: now)
+        let (counting, facts) = try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now)
         let claims = InstallClaims(
             id: install.id, app: install.app, platform: adapter.platform,
             tier: judge.tiers.tier(for: facts, on: adapter.platform) ?? "none", attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         record.claims = claims
-        try adapter.checkEvidenceRemains(of: install, facts: facts, note: &record.note)
+        try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
         if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform) }
         return claims
     }
@@ -46,16 +46,43 @@ package final class Classifier {
         return facts
     }
 
-    /// What the platform's evidence still says, with the install's history.
+    /// Throws when what enrolment saw has aged, and the phone may have changed for the better since.
+    func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
+        let adapter = try platforms.adapter(for: install)
+        let stored = adapter.storedFacts(of: install, at: now)
+        guard adapter.outlookOfEnrolling(install, facts: stored, at: now) != nil else { return }
+        let facts = try await currentFacts(of: install, at: now)
+        guard let outlook = adapter.outlookOfEnrolling(install, facts: facts, at: now),
+            judge.facts(outlook, rankAbove: facts, on: adapter.platform)
+        else { return }
+        throw Failure(
+            .installUnknown, "evidence_aged",
+            "what enrolment saw is too old for its tier, so it is asked to enrol again")
+    }
+
+    /// The facts that the install's tier rests on.
     func currentFacts(of install: Install, withoutVerdict: Bool = false, at now: Timestamp) async throws(Failure)
         -> Facts
     {
+        try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now).judged
+    }
+
+    /// Evidence that was withheld or revoked no longer counts for an install. What it said against it still does.
+    private func judgedFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure)
+        -> (counting: Facts, judged: Facts)
+    {
         var history: UserHistory?
         if readsUserHistory, let user = install.users.last { history = try await installs.history(of: user.id) }
-        var facts = try await platforms.adapter(for: install)
-            .currentFacts(of: install, withoutVerdict: withoutVerdict, at: now)
-        facts.set(.installUsers, install.users.count { now - $0.lastSeen < historyLifetime })
-        facts.set(.userInstalls, history?.newInstalls(at: now) ?? 0)
-        return facts
+        func withHistory(_ evidence: Facts) -> Facts {
+            var facts = evidence
+            facts.set(.installUsers, install.users.count { now - $0.lastSeen < historyLifetime })
+            facts.set(.userInstalls, history?.newInstalls(at: now) ?? 0)
+            return facts
+        }
+        let adapter = try platforms.adapter(for: install)
+        let counting = withHistory(try await adapter.currentFacts(of: install, withoutVerdict: withoutVerdict, at: now))
+        let all = withHistory(adapter.storedFacts(of: install, at: now))
+        let wouldGain = counting != all && judge.facts(counting, rankAbove: all, on: adapter.platform)
+        return (counting, wouldGain ? all : counting)
     }
 }

@@ -6,17 +6,19 @@ import Primitives
 /// Holds whole bodies, for a proof that covers one or an endpoint that reads one, within the replica's limit.
 package final class BodyReader {
     private let limits: Policy.Limits
-    private let heldBytes: ConcurrencyLimit
+    private let heldBytes: FairShare
     private let loop: EventLoop
 
-    package init(_ limits: Policy.Limits, heldBytes: ConcurrencyLimit, on loop: EventLoop) {
+    package init(_ limits: Policy.Limits, heldBytes: FairShare, on loop: EventLoop) {
         self.limits = limits
         self.heldBytes = heldBytes
         self.loop = loop
     }
 
-    /// `limit` is the policy's `max_signed_body` unless given.
-    func wholeBody(of context: RequestContext, limit: Int? = nil) async throws(Failure) -> Bytes {
+    /// `limit` is the policy's `max_signed_body` unless given. The bytes count against `identity`, or else the address.
+    func wholeBody(of context: RequestContext, limit: Int? = nil, identity: String? = nil) async throws(Failure)
+        -> Bytes
+    {
         guard context.bringsBody else {
             throw Failure(
                 .bodyUnavailable, "forward_auth",
@@ -28,7 +30,7 @@ package final class BodyReader {
         let declared = context.exchange.request.contentLength ?? 0
         if declared <= limit {
             try await body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count throws(Failure) in
-                try reserve(count, for: body)
+                try reserve(count, for: context, identity: identity)
             }
         }
         guard max(declared, body.held.count) <= limit else {
@@ -39,11 +41,15 @@ package final class BodyReader {
         return body.held
     }
 
-    private func reserve(_ count: Int, for body: RequestBody) throws(Failure) {
-        guard heldBytes.acquire(count, limit: limits.heldBodies) else {
-            throw Failure(
-                .overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
+    private func reserve(_ count: Int, for context: RequestContext, identity: String?) throws(Failure) {
+        if let share = context.body.share {
+            if share.grow(by: count, limit: limits.heldBodies) { return }
+        } else {
+            let holder = identity.map(FairShare.Holder.identity) ?? .address(context.client)
+            context.body.share = EvictableShare(
+                count, of: heldBytes, for: holder, limit: limits.heldBodies, context.exchange, on: loop)
+            if context.body.share != nil { return }
         }
-        body.reservation = (heldBytes, (body.reservation?.bytes ?? 0) + count)
+        throw Failure(.overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")
     }
 }

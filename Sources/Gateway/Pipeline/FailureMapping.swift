@@ -37,6 +37,12 @@ extension Failure {
         }
     }
 
+    /// Clients can use up descriptors, so a call that fails for want of one says nothing about the vendor.
+    static func unanswered(_ error: SocketError, _ reason: String, by vendor: String) -> Failure {
+        guard !error.isExhaustion else { return Failure(.overloaded, "descriptors", "cannot call \(vendor): \(error)") }
+        return .vendorOutage(reason, "\(vendor) did not answer: \(error)")
+    }
+
     static func unexpected(_ error: any Error) -> Failure { Failure(.internalError, "internal", "\(error)") }
 }
 

@@ -11,7 +11,7 @@ extension Failure {
         body.add("{\"code\":\"")
         body.add(text: code.rawValue)
         body.add("\",\"action\":\"")
-        body.add(text: answer.action)
+        body.add(text: answer.action.rawValue)
         body.add("\",\"title\":\"")
         body.add(text: answer.title)
         body.add("\",\"status\":")
@@ -34,7 +34,7 @@ extension Failure {
             response.headers.add("grpc-message", code.rawValue)
         }
         response.headers.add("X-Attest-Error", code.rawValue)
-        response.headers.add("X-Attest-Action", code.answer.action)
+        response.headers.add("X-Attest-Action", code.answer.action.rawValue)
         response.headers.add("X-Request-Id", requestID)
         response.headers.add("Cache-Control", "no-store")
         // Those who are turned away together should not return together.

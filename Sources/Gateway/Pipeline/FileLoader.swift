@@ -3,6 +3,8 @@ import Primitives
 
 /// Turns the files that a policy names into keys and roots. Each failure is noted at its place in the policy.
 package struct FileLoader {
+    private static let keyInPlaceOfPath: String = "this looks like a key, not a path; save it in a file, and name that"
+
     package private(set) var errors: PolicyError = PolicyError()
     private let readFile: (String) throws -> Bytes
 
@@ -18,10 +20,17 @@ package struct FileLoader {
     package mutating func read<Value>(_ file: FileReference, fix: String, _ parse: (Bytes) throws -> Value?) -> Value? {
         attempt(at: file.position) { [readFile] in
             let bytes: Bytes
-            do { bytes = try readFile(file.path) } catch { throw OperatorError("\(error); \(fix)") }
+            do { bytes = try readFile(file.path) } catch {
+                throw OperatorError(file.looksLikeSecret ? Self.keyInPlaceOfPath : "\(error); \(fix)")
+            }
             guard let value = try parse(bytes) else { throw OperatorError("\(file.path) holds something else; \(fix)") }
             return value
         }
+    }
+
+    /// For files that a library opens by their paths, and whose names its errors would repeat.
+    package mutating func areReadable(_ files: [FileReference?]) -> Bool {
+        files.compactMap { $0 }.map { read($0, fix: "give a file in PEM") { _ in true } }.allSatisfy { $0 == true }
     }
 
     package mutating func p256Key(_ file: FileReference) -> PrivateKey? {

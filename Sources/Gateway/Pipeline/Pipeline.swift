@@ -31,18 +31,19 @@ package final class Pipeline: HTTPHandler {
     func serve(_ context: RequestContext) async {
         var record = RequestRecord()
         do throws(Failure) {
-            let permit = try admission.admit(context)
+            let permit = try await admission.admit(context)
             defer { admission.release(permit) }
             switch try router.match(context, &record) {
             case .local(let endpoint):
                 await responder.send(try await endpoint.answer(context, &record), context, &record)
-            case .route(let route):
-                let request = try await authorizer.authorize(context, on: route, &record)
+            case .routes(let match):
+                let request = try await authorizer.authorize(context, on: match, &record)
                 try await responder.complete(request, context, &record)
             }
         } catch {
             await responder.refuse(with: error, context, &record)
         }
+        context.releaseBody()
         for sink in sinks { sink.take(record, of: context) }
     }
 

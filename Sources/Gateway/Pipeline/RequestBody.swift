@@ -10,7 +10,7 @@ final class RequestBody: BodySource {
     private(set) var hasSentContinue: Bool = false
     private(set) var trailers: Headers?
     /// What it has taken of the replica's limit on held bodies.
-    var reservation: (limit: ConcurrencyLimit, bytes: Int)?
+    var share: EvictableShare?
     private let exchange: any Exchange
 
     /// With a digest to meet, the latest piece is kept back until another follows or the whole is known to be right.
@@ -20,8 +20,6 @@ final class RequestBody: BodySource {
         self.exchange = exchange
         isWhole = !exchange.request.hasBody
     }
-
-    deinit { if let reservation { reservation.limit.release(reservation.bytes) } }
 
     /// Reads until the body is whole, more than `limit` is held, or the deadline passes. With none, it takes what is here.
     func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void = { _ in })

@@ -18,7 +18,7 @@ package final class RequestContext {
     let now: Timestamp
     /// In microseconds, for measuring.
     let startedAt: Int = monotonicMicroseconds()
-    private(set) lazy var body: RequestBody = RequestBody(of: exchange)
+    private var openedBody: RequestBody?
     private let serial: UInt64
 
     fileprivate init(
@@ -32,6 +32,15 @@ package final class RequestContext {
         self.now = now
         self.serial = serial
     }
+
+    var body: RequestBody {
+        let body = openedBody ?? RequestBody(of: exchange)
+        openedBody = body
+        return body
+    }
+
+    /// Gives back what the body has taken of the replica's limit.
+    func releaseBody() { openedBody?.share.take()?.release() }
 
     /// Fifteen hex digits, which a string holds without allocating. The serial is scrambled to hide the traffic's volume.
     var id: String {

@@ -6,12 +6,14 @@ import Primitives
 package final class Router {
     enum Match {
         case local(any Endpoint)
-        case route(Route)
+        case routes(RouteMatch)
     }
 
     private let routes: RouteTable
     private let endpoints: [(path: String, bytes: ByteSlice, endpoint: any PathEndpoint)]
     private let answersLocally: Bool
+    /// Some endpoint lies outside the reserved prefix.
+    private let hasOtherPrefixes: Bool
 
     /// With no endpoints, as for forward auth, every request goes to a route, preflights included.
     package init(_ routes: RouteTable, endpoints: [any PathEndpoint]) {
@@ -21,15 +23,12 @@ package final class Router {
         hasOtherPrefixes = endpoints.contains { !$0.path.hasPrefix("/attest/v1/") }
     }
 
-    /// Some endpoint lies outside the reserved prefix.
-    private let hasOtherPrefixes: Bool
-
     func match(_ context: RequestContext, _ record: inout RequestRecord) throws(Failure) -> Match {
         if answersLocally, let endpoint = try endpoint(for: context, &record) { return .local(endpoint) }
         do {
-            let route = try routes.route(for: context.request)
-            record.route = route
-            return .route(route)
+            let match = try routes.match(context.request)
+            record.route = match.route
+            return .routes(match)
         } catch {
             record.decision = .deny(error)
             throw error
@@ -65,12 +64,15 @@ private struct WrongMethod: Endpoint {
 }
 
 extension RouteTable {
-    /// The route that every reading of the request selects.
-    package func route(for request: borrowing RequestHead) throws(Failure) -> Route {
-        let overrides = request.headers.values(named: { $0.isMethodOverride }).flatMap { $0.text.pieces(",") }
+    package func match(_ request: borrowing RequestHead) throws(Failure) -> RouteMatch {
+        let overrides = try request.methodOverrides()
         switch match(method: request.method, overrides: overrides, host: request.host, path: request.path) {
-        case .route(let route): return route
-        case .ambiguous(let why): throw Failure(.pathAmbiguous, "readings_differ", why)
+        case .route(let route): return RouteMatch(route)
+        case .several(let route, let others): return RouteMatch(route, others: others)
+        case .ambiguous(let why):
+            let failure = Failure(.pathAmbiguous, "readings_differ", why)
+            guard let route = catchAllWhileObserving(method: request.method, host: request.host) else { throw failure }
+            return RouteMatch(route, fault: failure)
         case .none: throw Failure(.noRoute, "no_route", "expected a method, host and path that some route matches")
         }
     }

@@ -30,10 +30,14 @@ package protocol PlatformAdapter: AnyObject {
 
     // MARK: Stored installs
 
-    /// The stored facts as they count now.
+    /// All the stored facts, as of now.
+    func storedFacts(of install: Install, at now: Timestamp) -> Facts
+    /// Those of them that still count.
     func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure) -> Facts
     /// Throws when none of the install's evidence counts any more.
     func checkEvidenceRemains(of install: Install, facts: Facts, note: inout String?) throws(Failure)
+    /// The facts as a new enrolment could at best change them, where only enrolling can. `facts` are the present ones.
+    func outlookOfEnrolling(_ install: Install, facts: Facts, at now: Timestamp) -> Facts?
     /// Throws when what the install enrolled with has ended, whatever tokens or grants it still holds.
     func checkStanding(of install: Install, at now: Timestamp, note: inout String?) throws(Failure)
     func factsChanged(of install: Install)
@@ -65,6 +69,8 @@ extension PlatformAdapter {
     package func lacksVerdict(_ fresh: FreshFacts, of install: Install) -> Bool { false }
     package func checkEvidenceRemains(of install: Install, facts: Facts, note: inout String?) throws(Failure) {}
     package func checkStanding(of install: Install, at now: Timestamp, note: inout String?) throws(Failure) {}
+    package func storedFacts(of install: Install, at now: Timestamp) -> Facts { Facts(install.facts) }
+    package func outlookOfEnrolling(_ install: Install, facts: Facts, at now: Timestamp) -> Facts? { nil }
     package func factsChanged(of install: Install) {}
     package func details(of record: InstallRecord, facts: Facts) -> [JSON.Member] { [] }
     package func forget(install id: String) async throws {}
@@ -76,7 +82,7 @@ extension PlatformAdapter {
     package func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure)
         -> Facts
     {
-        Facts(install.facts)
+        storedFacts(of: install, at: now)
     }
 
     func requireEvidence(of install: Install, within limit: TimeSpan, at now: Timestamp) throws(Failure) {

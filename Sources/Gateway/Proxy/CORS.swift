@@ -17,7 +17,7 @@ struct Preflight: Endpoint {
         else { return nil }
         var intended = request
         intended.method = method.text
-        guard let route = try? routes.route(for: intended), let cors = route.requirements.cors else { return nil }
+        guard let route = try? routes.match(intended).route, let cors = route.requirements.cors else { return nil }
         self.route = route
         self.cors = cors
         self.origin = origin

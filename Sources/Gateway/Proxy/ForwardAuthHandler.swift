@@ -19,6 +19,7 @@ package final class ForwardAuthHandler: HTTPHandler {
         let source = RequestContext.Source.forwardAuth(bringsBody: settings.bringsBody && !isPartial)
         do {
             let described = try request(describedBy: exchange.request)
+            try refusePathOverrides(in: described)
             await pipeline.serve(contexts.context(for: exchange, judging: described, source: source))
         } catch {
             await pipeline.refuse(contexts.context(for: exchange, source: source), with: error)
@@ -32,7 +33,7 @@ package final class ForwardAuthHandler: HTTPHandler {
     /// The request that the proxy's own asks about.
     private func request(describedBy own: RequestHead) throws(Failure) -> RequestHead {
         let headers = own.headers
-        if let name = headers.pairs.map(\.name).first(where: Self.cannotBeRemoved) {
+        if let name = headers.pairs.map(\.name).first(where: cannotBeRemoved) {
             throw Failure(
                 .requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
         }
@@ -55,11 +56,23 @@ package final class ForwardAuthHandler: HTTPHandler {
         return request
     }
 
-    private static let knownNames: Set<String> = Set(
-        HeaderRules.identityHeaders.map { $0.description.lowercased() }
-            + ["dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
+    /// The proxy passes these on, so one that names another path than the judged one must stop the request.
+    private func refusePathOverrides(in request: RequestHead) throws(Failure) {
+        for value in request.headers.values(named: { $0.isPathOverride }) {
+            guard value != request.target, HTTPURL(value.text)?.target.slice != request.target else { continue }
+            throw Failure(.requestMalformed, "path_override", "a header names another target than the request's own")
+        }
+    }
 
-    private static func cannotBeRemoved(_ name: String) -> Bool {
-        name.bytes.withSpan { $0.isAttestHeader } && !knownNames.contains(name.lowercased())
+    private static let sentByClients: Set<String> = Set(
+        ["token", "dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
+    private static let overwritten: Set<String> = Set(HeaderRules.identityHeaders.map { $0.description.lowercased() })
+
+    /// Some versions of Caddy keep a client's header where the gateway's answer has it empty.
+    private func cannotBeRemoved(_ name: String) -> Bool {
+        guard name.bytes.withSpan({ $0.isAttestHeader }), !Self.sentByClients.contains(name.lowercased()) else {
+            return false
+        }
+        return settings.dialect == .caddy || !Self.overwritten.contains(name.lowercased())
     }
 }

@@ -70,6 +70,7 @@ package final class Forwarder: Responder {
         if response.headers.contains(named: { $0.isUpstreamDirective }) {
             await directives.apply(in: &response.headers, to: request, context, &record)
         }
+        if request.isProtected { response.headers.markPrivateUnlessShared() }
         route.requirements.cors?.decorate(&response.headers, for: context.request)
         if response.status == 101 { call.timeout = route.forwarding.timeout ?? Self.tunnelTimeout }
 
@@ -93,7 +94,7 @@ package final class Forwarder: Responder {
         }
         if body.hasSentContinue { head.headers.remove("expect") }
         guard let whole = try body.takeWhole() else { return .streamed(body) }
-        if head.hasBody, body.reservation != nil { head.contentLength = whole.count }
+        if head.hasBody, body.share != nil { head.contentLength = whole.count }
         return .held(whole)
     }
 }

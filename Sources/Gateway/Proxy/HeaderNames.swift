@@ -6,6 +6,11 @@ extension Span where Element == UInt8 {
 
     var isForwardingHeader: Bool { startsLoosely(with: "x-forwarded-") || equalsIgnoringCase("forwarded") }
 
+    /// Some frameworks route by these in place of the request's own target.
+    var isPathOverride: Bool {
+        count >= 13 && (isLoosely("x-original-url") || isLoosely("x-rewrite-url"))
+    }
+
     var isMethodOverride: Bool {
         count >= 13
             && (isLoosely("x-http-method-override") || isLoosely("x-http-method") || isLoosely("x-method-override"))

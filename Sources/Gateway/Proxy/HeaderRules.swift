@@ -24,7 +24,8 @@ final class HeaderRules {
         let earlierHops = isTrusted ? head.headers.joined("x-forwarded-for") : nil
         head.headers.removeAll { name in
             name.isAttestHeader || ownsDPoP && name.equalsIgnoringCase("dpop")
-                || (isTrusted ? name.equalsIgnoringCase("x-forwarded-for") : name.isForwardingHeader)
+                || (isTrusted
+                    ? name.equalsIgnoringCase("x-forwarded-for") : name.isForwardingHeader || name.isPathOverride)
         }
 
         let peer = context.exchange.peer.description
@@ -45,7 +46,7 @@ final class HeaderRules {
     }
 
     static func filterTrailers(_ trailers: inout Headers) {
-        trailers.removeAll { $0.isAttestHeader || $0.isForwardingHeader }
+        trailers.removeAll { $0.isAttestHeader || $0.isForwardingHeader || $0.isPathOverride || $0.isMethodOverride }
     }
 
     /// Tells the API whom the request is from.

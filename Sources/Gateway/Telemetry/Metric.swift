@@ -22,6 +22,10 @@ package enum Metric: String, CaseIterable, Sendable {
     case reloadFailed = "attestgate_last_reload_failed"
     case connections = "attestgate_connections"
     case inFlight = "attestgate_requests_in_flight"
+    case queuedRequests = "attestgate_requests_queued"
+    case shedRequests = "attestgate_requests_shed_total"
+    case refusedConnections = "attestgate_connections_refused_total"
+    case bufferedBytes = "attestgate_buffered_bytes"
     case heldBytes = "attestgate_held_body_bytes"
     case droppedLogLines = "attestgate_log_lines_dropped_total"
 
@@ -30,10 +34,11 @@ package enum Metric: String, CaseIterable, Sendable {
     package var kind: Kind {
         switch self {
         case .requests, .unavailableReports, .tierObservations, .candidateRequests, .candidateDifferences,
-            .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines:
+            .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
+            .shedRequests, .refusedConnections:
             .counter
         case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .storeUp, .upstreamsUp, .reloadFailed,
-            .connections, .inFlight, .heldBytes:
+            .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes:
             .gauge
         case .requestDuration, .gatewayDuration: .histogram
         }
@@ -73,6 +78,10 @@ package enum Metric: String, CaseIterable, Sendable {
         case .reloadFailed: ([], "1 while the policy file on disk is not the one in force.")
         case .connections: ([], "Open connections from clients.")
         case .inFlight: ([], "Requests being served.")
+        case .queuedRequests: ([], "Requests that wait because the gateway is behind.")
+        case .shedRequests: (["priority"], "Requests refused because the gateway was behind.")
+        case .refusedConnections: (["reason"], "Connections ended with no request to answer.")
+        case .bufferedBytes: ([], "Bytes of unread input and untaken replies.")
         case .heldBytes: ([], "Bytes of bodies held for verification.")
         case .droppedLogLines: ([], "Log lines dropped because their reader was too slow.")
         }

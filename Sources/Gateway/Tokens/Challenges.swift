@@ -21,6 +21,12 @@ package final class Challenges {
         return challenge
     }
 
+    /// For an enrolled install, whose address then gets the challenge back.
+    func consume(_ challenge: Challenge, byInstallAt context: RequestContext) async throws(Failure) {
+        try await consume(challenge)
+        await limits.refundChallenge(for: challenge.purpose, context)
+    }
+
     func consume(_ challenge: Challenge) async throws(Failure) {
         let wasLive = try await fromStore { try await store.consumeChallenge(challenge.name) }
         guard wasLive else {

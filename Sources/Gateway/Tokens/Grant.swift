@@ -14,6 +14,8 @@ struct Grant {
     let uses: Int
     /// As in the token that asked for it, so that a grant cannot bring back a verdict that no longer counted.
     let isWithoutVerdict: Bool
+    /// The store's epoch as it was issued. It orders the grant and a loss that share a millisecond.
+    var epoch: String?
 
     static func scope(of request: RequestHead) -> String {
         ("\(request.method) \(RouteTable.hostName(request.host.text) ?? "") ".bytes + request.target).sha256.base64URL
@@ -25,7 +27,7 @@ struct Grant {
     fileprivate var encoded: Bytes {
         JSON.of([
             "install": installID, "scope": scope, "body": bodyDigest?.base64URL, "issued": issued.milliseconds,
-            "expires": expires.milliseconds, "uses": uses, "play": !isWithoutVerdict,
+            "expires": expires.milliseconds, "uses": uses, "play": !isWithoutVerdict, "epoch": epoch,
         ]).encoded
     }
 }
@@ -38,7 +40,7 @@ extension Grant {
         self.init(
             installID: id, scope: scope, bodyDigest: json["body"].string?.base64Decoded,
             issued: Timestamp(milliseconds: issued), expires: Timestamp(milliseconds: expires), uses: uses,
-            isWithoutVerdict: json["play"].bool != true)
+            isWithoutVerdict: json["play"].bool != true, epoch: json["epoch"].string)
     }
 }
 
@@ -51,6 +53,8 @@ package final class Grants {
     /// Gives the secret that stands for the grant.
     func add(_ grant: Grant) async throws(Failure) -> Bytes {
         let secret = Bytes.random(32)
+        var grant = grant
+        grant.epoch = store.knownEpoch?.id
         _ = try await fromStore {
             try await store.compareAndSwap(
                 Grant.name(of: secret), from: nil, to: grant.encoded, ttl: grant.expires - grant.issued)
@@ -67,7 +71,8 @@ package final class Grants {
             try await store.increment(grant.name + ":uses", limit: grant.uses, ttl: grant.expires - now + .minutes(1))
         }
         guard count != nil else { throw Failure(.grantInvalid, "used_up", "expected at most \(grant.uses) uses") }
-        guard grant.issued >= max(store.knownEpoch?.lostAt ?? .distantPast, grant.installEnrolledAt) else {
+        let isAfterLoss = store.knownEpoch.map { $0.id == grant.epoch || grant.issued > $0.lostAt } ?? true
+        guard isAfterLoss, grant.issued >= grant.installEnrolledAt else {
             throw Failure(.grantInvalid, "epoch", "the store may have lost count of this grant's uses")
         }
     }

@@ -8,18 +8,23 @@ package final class ReplayGuard {
     private static let clockAllowance: TimeSpan = .seconds(30)
 
     private let store: any Store
-    private let clock: WallClock
+    private let allowance: ProofAllowance
+    private let ratePerInstall: Rate
+    private let clocks: Clocks
 
-    package init(store: any Store, clock: @escaping WallClock) {
+    package init(store: any Store, allowance: ProofAllowance, ratePerInstall: Rate, clocks: Clocks) {
         self.store = store
-        self.clock = clock
+        self.allowance = allowance
+        self.ratePerInstall = ratePerInstall
+        self.clocks = clocks
     }
 
     func spend(_ proof: Proof, under token: Token) async throws(Failure) {
         // A slow body must not carry a request past the time for which its `jti` was kept.
-        guard case let now = clock(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
+        guard case let now = clocks.wall(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
             throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the body was arriving")
         }
+        try allowance.charge(token.claims.id, at: ratePerInstall, now: clocks.monotonic())
         try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance)
     }
 

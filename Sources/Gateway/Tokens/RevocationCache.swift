@@ -41,14 +41,28 @@ package final class RevocationCache: Sendable {
         now - state.withLock(\.epochChangedAt) < span
     }
 
-    /// Throws if the token's install is known to be revoked or deleted.
-    func check(_ token: Token) throws(Failure) {
-        let current = generation.load(ordering: .acquiring)
-        guard token.clearedGeneration != current else { return }
-        if let failure = failure(of: token.claims) { throw failure }
-        token.clearedGeneration = current
+    enum Standing {
+        case clear
+        /// It may have enrolled again since.
+        case deleted
     }
 
+    /// Throws if the token's install is known to be revoked.
+    func check(_ token: Token) throws(Failure) -> Standing {
+        let current = generation.load(ordering: .acquiring)
+        guard token.clearedGeneration != current else { return .clear }
+        if let entry = state.withLock({ [id = token.claims.id] in $0.revocations[id] }) {
+            guard entry.isDeletion else { throw .revoked(at: entry.at) }
+            return .deleted
+        }
+        token.clearedGeneration = current
+        return .clear
+    }
+
+    /// For a gateway whose own start has ended the tokens of an existing fleet.
+    package func noteEpochChangedAtStart() { state.withLock { $0.epochChangedAt = clocks.wall() } }
+
+    /// What is known against an install without asking the store.
     func failure(of claims: InstallClaims) -> Failure? {
         guard let entry = state.withLock({ [id = claims.id] in $0.revocations[id] }) else { return nil }
         guard entry.isDeletion else { return .revoked(at: entry.at) }
@@ -83,6 +97,8 @@ package final class RevocationCache: Sendable {
     private func adopt(_ epoch: Epoch) {
         let hasChanged = state.withLock { state in
             defer { state.epoch = epoch }
+            // A replica that starts just after a loss must pace renewals like the others.
+            if state.epoch == nil { state.epochChangedAt = epoch.lostAt }
             guard let known = state.epoch, known != epoch else { return false }
             // The new primary's log may be shorter than the old one's.
             state.cursor = nil

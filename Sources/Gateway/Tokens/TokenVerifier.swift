@@ -10,6 +10,11 @@ package final class TokenCache {
     fileprivate var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
 
     package init() {}
+
+    /// The install behind a token that has been verified before and is still good.
+    func installID(of compact: ByteSlice, at now: Timestamp) -> String? {
+        tokens.value(for: Fingerprint(of: compact)).flatMap { now < $0.expires ? $0.claims.id : nil }
+    }
 }
 
 /// Checks tokens: their signature, their expiry, their install's revocation and their epoch.
@@ -39,16 +44,34 @@ package final class TokenVerifier {
         }
         if known == nil { cache.tokens.insert(token, for: key) }
         try snapshot.judge.checkKnown(token.claims)
-        try revocations.check(token)
+        _ = try revocations.check(token)
         return token
     }
 
     /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
     /// It asks the store only where that is not known.
     func confirm(_ token: Token) async throws(Failure) {
-        if !revocations.isFresh { try await fromStore { try await revocations.catchUp(using: store) } }
-        if token.epoch != store.knownEpoch?.id { try await confirmEpoch(token.epoch) }
-        try revocations.check(token)
+        if !revocations.isFresh || token.epoch != store.knownEpoch?.id { try await catchUp(for: token) }
+        if try revocations.check(token) == .deleted { try await confirmEnrolledAgain(token.claims) }
+    }
+
+    private func catchUp(for token: Token) async throws(Failure) {
+        do throws(Failure) {
+            if !revocations.isFresh { try await fromStore { try await revocations.catchUp(using: store) } }
+            if token.epoch != store.knownEpoch?.id { try await confirmEpoch(token.epoch) }
+        } catch {
+            // An outage must not excuse a deletion that is already known.
+            throw revocations.failure(of: token.claims) ?? error
+        }
+    }
+
+    /// No clock can order a deletion and an enrolment that came close together, so the store is asked.
+    private func confirmEnrolledAgain(_ claims: InstallClaims) async throws(Failure) {
+        let record: InstallRecord?
+        do { record = try await fromStore { try await store.install(claims.id) } } catch {
+            throw revocations.failure(of: claims) ?? error
+        }
+        guard let record, record.install.enrolledAt.seconds <= claims.statedAt.seconds else { throw .unknownInstall }
     }
 
     /// Another replica may have seen a new epoch first.

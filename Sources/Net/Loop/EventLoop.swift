@@ -66,6 +66,9 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     /// It has had more to do than it could for a while, so a missed deadline may be its own fault.
     package var isOverloaded: Bool { behindSince.map { now - $0 > .milliseconds(250) } ?? false }
 
+    /// About how long a task that is ready waits before it runs.
+    package var lag: TimeSpan { .milliseconds(jobs.lag / 1000) }
+
     package func enqueue(_ job: consuming ExecutorJob) {
         let job = UnownedJob(job)
         if isCurrent {
@@ -106,10 +109,10 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     /// Runs ready tasks, and sends what they queued. A long backlog is worked off over many turns, so that sockets
     /// and timers are served meanwhile.
     private func turn() {
-        let end = monotonicMicroseconds() + Self.longestTurn
+        let start = monotonicMicroseconds()
         var isInTime = true
         while isInTime, hasWork {
-            isInTime = jobs.run(on: asUnownedTaskExecutor(), until: end)
+            isInTime = jobs.run(on: asUnownedTaskExecutor(), from: start, until: start + Self.longestTurn)
             for connection in senders { connection.sendDue() }
             senders.removeAll(keepingCapacity: true)
             let hooks = endOfTurn

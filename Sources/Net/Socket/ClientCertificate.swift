@@ -8,7 +8,7 @@ package final class ClientAuthority: Sendable {
     /// Every certificate in the PEM file is trusted, whether it is a root or not.
     package init(path: String) throws {
         store = X509_STORE_new()
-        guard X509_STORE_load_file(store, path) == 1 else {
+        guard PEMFile.forEachCertificate(at: path, { [store] in X509_STORE_add_cert(store, $1) == 1 }) else {
             throw OperatorError("cannot use the authority \(path): \(takeTLSError()); give a PEM certificate")
         }
     }

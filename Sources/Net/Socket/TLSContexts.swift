@@ -20,15 +20,14 @@ private final class TLSContext: @unchecked Sendable {
         guard let handle = SSL_CTX_new(method) else { throw OperatorError("cannot set up TLS: \(takeTLSError())") }
         self.handle = handle
         shim_configure(handle)
-        SSL_CTX_set_default_passwd_cb(handle) { _, _, _, _ in 0 }
+
         guard let identity else { return }
-        guard SSL_CTX_use_certificate_chain_file(handle, identity.certificatePath) == 1 else {
+        guard PEMFile.useChain(at: identity.certificatePath, in: handle) else {
             throw OperatorError(
                 "cannot use the certificate \(identity.certificatePath): \(takeTLSError()); give a PEM chain, leaf first"
             )
         }
-        guard SSL_CTX_use_PrivateKey_file(handle, identity.keyPath, SSL_FILETYPE_PEM) == 1,
-            SSL_CTX_check_private_key(handle) == 1
+        guard PEMFile.useKey(at: identity.keyPath, in: handle)
         else {
             throw OperatorError(
                 "cannot use the key \(identity.keyPath): \(takeTLSError()); give the certificate's unencrypted PEM key")
@@ -109,9 +108,9 @@ package final class TLSClient: Sendable {
         SSL_CTX_set_verify(context.handle, SSL_VERIFY_PEER, nil)
         if http2 { SSL_CTX_set_alpn_protos(context.handle, "\u{2}h2".bytes, 3) }
         let loaded =
-            authorityPath.map { SSL_CTX_load_verify_file(context.handle, $0) }
-            ?? SSL_CTX_set_default_verify_paths(context.handle)
-        guard loaded == 1 else {
+            authorityPath.map { PEMFile.trustAuthorities(at: $0, in: context.handle) }
+            ?? (SSL_CTX_set_default_verify_paths(context.handle) == 1)
+        guard loaded else {
             throw OperatorError(
                 "cannot use the authority \(authorityPath ?? "store"): \(takeTLSError()); give a PEM certificate")
         }

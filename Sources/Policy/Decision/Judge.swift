@@ -21,7 +21,18 @@ package final class Judge: Sendable {
 
     // MARK: Requests
 
-    package func decide(_ input: borrowing Input, on route: Route) -> Step {
+    package func decide(_ input: borrowing Input, on match: RouteMatch) -> Step {
+        if let fault = match.fault { return applyMode(to: fault, input, on: match.route) }
+        var step = decide(input, on: match.route)
+        for other in match.others {
+            guard case .decided(let sofar) = step, !sofar.isDenial else { break }
+            step = decide(input, on: other)
+            if case .decided(let decision) = step { step = .decided(sofar.joined(with: decision, on: other)) }
+        }
+        return step
+    }
+
+    private func decide(_ input: borrowing Input, on route: Route) -> Step {
         guard !route.isPublic else { return .decided(.allowPublic) }
         do {
             return .decided(try enforce(input, on: route))
@@ -34,11 +45,11 @@ package final class Judge: Sendable {
     }
 
     /// Runs `decide` to its end with `answer` for its queries. Nil if one of them gets no answer.
-    package func decide(_ input: inout Input, on route: Route, asking answer: (Query) async -> Answer?) async
+    package func decide(_ input: inout Input, on match: RouteMatch, asking answer: (Query) async -> Answer?) async
         -> Decision?
     {
         while true {
-            switch decide(input, on: route) {
+            switch decide(input, on: match) {
             case .decided(let decision): return decision
             case .ask(let query):
                 guard let found = await answer(query) else { return nil }
@@ -90,6 +101,7 @@ package final class Judge: Sendable {
         switch principal {
         case .app(let app):
             try checkProof(of: app, on: route)
+            try checkMethod(of: app, input, on: route)
             try checkInstall(app.claims, at: input.now, on: route)
             return try checkTier(of: app.claims, input, on: route)
         }
@@ -103,6 +115,17 @@ package final class Judge: Sendable {
             let code: RefusalCode = app.level == .signed ? .evidenceRequired : .proofMissing
             throw .refuse(Failure(code, "proof_level", "expected proof \(needed), saw \(app.level)"))
         }
+    }
+
+    /// A proof or a grant covers the method, and not a header that would make the API run another.
+    private func checkMethod(of app: AppPrincipal, _ input: borrowing Input, on route: Route) throws(Stop) {
+        guard app.level >= .dpop || app.grant != nil, !route.requirements.allowsMethodOverride,
+            case .flag(true) = try require(.methodOverride, in: input)
+        else { return }
+        throw .refuse(
+            Failure(
+                .requestMismatch, "method_override", "expected no method override on a route without `method_override`")
+        )
     }
 
     private func checkInstall(_ claims: InstallClaims, at now: Timestamp, on route: Route) throws(Stop) {
@@ -138,7 +161,7 @@ package final class Judge: Sendable {
         guard !route.requirements.rateLimits.isEmpty, let tier = principal.app?.claims.tier,
             let rate = route.requirements.rateLimits[tier]
         else { return }
-        _ = try require(.rateLimit(.route, rate), in: input)
+        _ = try require(.rateLimit(.route(route.name), rate), in: input)
     }
 
     /// The answer to a query without which the request cannot pass.
@@ -160,6 +183,12 @@ package final class Judge: Sendable {
         throw Failure(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))")
     }
 
+    /// Whether the first facts give a better tier than the second.
+    package func facts(_ first: Facts, rankAbove second: Facts, on platform: Platform) -> Bool {
+        guard let better = tiers.tier(for: first, on: platform) else { return false }
+        return tiers.tier(for: second, on: platform).map { !tiers.tier($0, reaches: better) } ?? true
+    }
+
     /// Throws for a token whose app or tier this policy does not have.
     package func checkKnown(_ claims: InstallClaims) throws(Failure) {
         guard hasApp(claims.app) else {
@@ -167,6 +196,23 @@ package final class Judge: Sendable {
         }
         guard tiers.names.contains(claims.tier) else {
             throw Failure(.tokenExpired, "tier_removed", "the policy no longer has the tier \(claims.tier)")
+        }
+    }
+}
+
+extension Decision {
+    fileprivate var isDenial: Bool { if case .deny = self { true } else { false } }
+
+    /// The stricter of this and the decision on a route that a lenient reading of the path selects.
+    fileprivate func joined(with other: Decision, on route: Route) -> Decision {
+        switch (self, other) {
+        case (_, .deny(let failure)):
+            // A client that can cure the failure is told how. For any other, the path is what is wrong.
+            guard failure.code == .credentialsMissing || failure.code.answer.action == .stop else { return other }
+            let detail = "read leniently it selects \(route.name), which refuses it: \(failure.detail)"
+            return .deny(Failure(.pathAmbiguous, "readings_differ", detail))
+        case (.allowPublic, _), (.allow, .allowUnverified), (.allow(_, nil), .allow): return other
+        default: return self
         }
     }
 }

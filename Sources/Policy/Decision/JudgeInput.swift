@@ -12,12 +12,14 @@ extension Judge {
         /// Takes one use from the request's grant.
         case grantUse
         case clientAddress
+        /// Whether a header names another method than the request's own.
+        case methodOverride
     }
 
     /// Which requests share a rate.
     package enum RateScope: Equatable {
-        /// One install's on the route.
-        case route
+        /// One install's on the route of this name.
+        case route(String)
     }
 
     package enum Answer {
@@ -25,6 +27,7 @@ extension Judge {
         case facts(Facts)
         case charged
         case address(IPAddress)
+        case flag(Bool)
         case failed(Failure)
     }
 

@@ -46,8 +46,13 @@ package final class GrantTerms {
     package let issued: Timestamp
     package let expires: Timestamp
     package let installEnrolledAt: Timestamp
+    package let epoch: String?
 
-    package init(name: String, uses: Int, issued: Timestamp, expires: Timestamp, installEnrolledAt: Timestamp) {
+    package init(
+        name: String, uses: Int, issued: Timestamp, expires: Timestamp, installEnrolledAt: Timestamp,
+        epoch: String? = nil
+    ) {
+        self.epoch = epoch
         self.name = name
         self.uses = uses
         self.issued = issued

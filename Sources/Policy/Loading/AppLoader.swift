@@ -85,7 +85,11 @@ extension App.Android {
             let decryption = section.require("decryption_key", example: "${PLAY_DECRYPTION_KEY}")
             let verification = section.require("verification_key", example: "${PLAY_VERIFICATION_KEY}")?.text
             if let decryption, let secret = decryption.text, let verification {
-                classicKeys = (secret, verification, decryption.node.position)
+                // Play Console wraps the longer key.
+                classicKeys = (
+                    secret.filter { !$0.isWhitespace }, verification.filter { !$0.isWhitespace },
+                    decryption.node.position
+                )
             }
         }
         section.read("reattest_after", into: &reattestAfter, \.durationOrZero)

@@ -80,6 +80,8 @@ extension RedisTarget {
         sentinelPassword = section["sentinel_password"]?.text
         username = section["username"]?.text ?? username
         password = section["password"]?.text ?? password
+        sentinelUsername = section["sentinel_username"]?.text
+        section.read("durable", into: &isDurable, \.flag)
         section.read("database", into: &database) { $0.number(in: 0...65535) }
         section.read("key_prefix", into: &keyPrefix) { value in
             value.parse("at most 64 letters, digits and : . _ -") { text in

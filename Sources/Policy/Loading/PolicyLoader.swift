@@ -144,6 +144,8 @@ extension Policy.Limits {
         section.read("enrollments", into: &enrollments, \.rate)
         section.read("per_address", into: &perAddress, \.rate)
         section.read("renewals", into: &renewals, \.rate)
+        section.read("proofs_per_install", into: &proofsPerInstall, \.rate)
+        section.read("buffered_bytes", into: &bufferedBytes) { $0.size(in: 1 << 20...1 << 40) }
         heldBodies = max(heldBodies, maxSignedBody)
         section.read("held_bodies", into: &heldBodies) { [maxSignedBody] in $0.size(in: maxSignedBody...1 << 40) }
         section.read("max_header_size", into: &maxHeaderSize) { $0.size(in: 4096...128 << 10) }

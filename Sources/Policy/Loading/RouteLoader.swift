@@ -72,6 +72,7 @@ extension Route.Requirements {
         section.read("tier", into: &tier) { $0.choice(of: tiers) }
         apps = section["apps"]?.items().compactMap { $0.choice(of: policy.apps.map(\.name)) }
         section.read("step_up", into: &allowsStepUp, \.flag)
+        section.read("method_override", into: &allowsMethodOverride, \.flag)
         section.read("mode", into: &enforcedShare) { $0.parse("enforce, observe, or a share such as 25%", Self.share) }
         section.read("on_outage", into: &forwardsOnOutage) {
             $0.choice(of: ["deny", "forward"]).map { $0 == "forward" }
@@ -108,9 +109,17 @@ extension Route.Requirements {
         guard value.isMap else {
             return value.rate.map { rate in Dictionary(tiers.map { ($0, rate) }) { first, _ in first } }
         }
-        var rates: [String: Rate] = [:]
+        var written: [String: Rate?] = [:]
         for (key, rate) in value.entries {
-            if let tier = key.choice(of: tiers) { rates[tier] = rate.rate }
+            guard let tier = key.choice(of: tiers) else { continue }
+            written.updateValue(rate.isWord("unlimited") ? nil : rate.rate, forKey: tier)
+        }
+        // A worse tier must not get more than a better one by being left out.
+        var rates: [String: Rate] = [:]
+        var nearestBetter: Rate?
+        for tier in tiers {
+            if let own = written[tier] { nearestBetter = own }
+            rates[tier] = nearestBetter
         }
         return rates
     }
@@ -133,9 +142,7 @@ extension Route.CORS {
         self.init()
         origins = (section.require("origins", example: "[https://app.example.com]")?.items() ?? []).compactMap { item in
             item.parse("an origin such as https://app.example.com or capacitor://localhost, or \"*\"") { text in
-                let parts = text.pieces("/")
-                return text == "*" || parts.count == 3 && parts[0].hasSuffix(":") && !text.contains("*")
-                    ? text.lowercased() : nil
+                text == "*" ? text : Origin.canonical(text)
             }
         }
         section.read("credentials", into: &allowsCredentials, \.flag)
@@ -159,5 +166,14 @@ extension Route.Forwarding {
             section["strip_prefix"]?.report(
                 "the route's path does not start with this", fix: "give whole leading segments of it")
         }
+    }
+}
+
+enum Origin {
+    /// An origin as a browser sends it: in lower case, and without its scheme's usual port.
+    static func canonical(_ text: String) -> String? {
+        let parts = text.lowercased().pieces("/")
+        guard parts.count == 3, parts[0].hasSuffix(":"), parts[1].isEmpty, !text.contains("*") else { return nil }
+        return HTTPURL(text)?.origin.lowercased() ?? text.lowercased()
     }
 }

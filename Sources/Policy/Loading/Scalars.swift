@@ -58,7 +58,7 @@ extension Value {
             }
             let fix =
                 text.nearest(in: names).map { "did you mean `\($0)`?" } ?? "use one of \(names.joined(separator: ", "))"
-            throw Problem("`\(name)` cannot be `\(text.clipped(to: 80))`", fix: names.isEmpty ? "define it first" : fix)
+            throw Problem("`\(name)` cannot be \(quoted(text))", fix: names.isEmpty ? "define it first" : fix)
         }
     }
 
@@ -83,7 +83,10 @@ extension Value {
     var url: HTTPURL? { parse("a URL that starts with http:// or https://", isSecret: true) { HTTPURL($0) } }
 
     var file: FileReference? {
-        parse("a file's path") { $0.isEmpty ? nil : FileReference(path: resolved($0), position: node.position) }
+        parse("a file's path") { text in
+            guard !text.isEmpty else { return nil }
+            return FileReference(path: resolved(text), position: node.position, looksLikeSecret: text.looksLikeSecret)
+        }
     }
     var files: [FileReference] { items().compactMap(\.file) }
 
@@ -92,7 +95,9 @@ extension Value {
     /// A SHA-256 value.
     var digest: Bytes? {
         parse("32 bytes as hex, hex with colons, or base64") { text in
-            [Bytes(hex: text.filter { $0 != ":" }), text.base64Decoded].compactMap { $0 }.first { $0.count == 32 }
+            [Bytes(hex: text.filter { $0 != ":" }), text.wrappedBase64Decoded].compactMap { $0 }.first {
+                $0.count == 32
+            }
         }
     }
 

@@ -5,8 +5,10 @@ extension Tiers {
         - name: strong
           apple: {environment: [production], launch: [app_store, unreported], mac_secure: [true, unreported]}
           android:
-            {app: [PLAY_RECOGNIZED], device: [MEETS_STRONG_INTEGRITY], key: [tee, strongbox], boot: [verified],
-             testing: [false]}
+            - {app: [PLAY_RECOGNIZED], device: [MEETS_STRONG_INTEGRITY], key: [tee, strongbox], boot: [verified],
+               testing: [false], patch_age: ["<= 365"]}
+            - {app: [PLAY_RECOGNIZED], device: [MEETS_STRONG_INTEGRITY], key: [tee, strongbox], boot: [verified],
+               testing: [false], sdk_version: [">= 33"]}
         - name: standard
           apple:
             {environment: [production], launch: [app_store, testflight, developer_id, unreported],

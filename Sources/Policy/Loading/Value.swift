@@ -47,7 +47,8 @@ struct Value {
             let variable = String(rest.prefix { $0 != "}" })
             guard variable.count < rest.count, let found = context.environment(variable), !found.isEmpty else {
                 report(
-                    "the environment variable \(variable.clipped()) is not set", fix: "set it, or write the value here")
+                    "the environment variable \(variable.redacted.clipped()) is not set",
+                    fix: "set it, or write the value here")
                 return nil
             }
             out += before + found
@@ -63,10 +64,18 @@ struct Value {
             if let result = try read(text) { return result }
             let isCurly = text.contains { "“”‘’".contains($0) }
             report(
-                "`\(name)` cannot be \(isSecret ? "this" : "`\(text.clipped(to: 80))`")",
+                "`\(name)` cannot be \(isSecret ? "this" : quoted(text))",
                 fix: isCurly ? "replace the curly quotes with straight ones" : "write \(expected)")
         } catch { context.errors.add((error as? Problem)?.text ?? "\(error)", at: node.position) }
         return nil
+    }
+
+    /// The scalar's text for a message. What came from the environment, or looks like a key, is not repeated.
+    func quoted(_ text: String) -> String {
+        if case .scalar(let raw) = node.content, raw.contains("${"), !raw.looksLikeSecret {
+            return "the value of `\(raw.clipped(to: 80))`"
+        }
+        return text.looksLikeSecret ? "this, which looks like a key" : "`\(text.clipped(to: 80))`"
     }
 
     /// The items of a list; anything else counts as a list of one. An empty list is a mistake unless allowed.
@@ -89,7 +98,8 @@ struct Value {
         return entries.map {
             (
                 Value(node: Node(content: .scalar($0.key), position: $0.position), name: name, context: context),
-                Value(node: $0.value, name: $0.key.clipped(), context: context)
+                Value(
+                    node: $0.value, name: $0.key.looksLikeSecret ? $0.key.redacted : $0.key.clipped(), context: context)
             )
         }
     }

@@ -21,7 +21,10 @@ package struct Policy: Sendable {
         package var perAddress: Rate = Rate(count: 600, period: .minutes(1))
         /// Applies only just after the epoch has changed, when every token ends at once.
         package var renewals: Rate = Rate(count: 5000, period: .seconds(1))
+        /// On each replica.
+        package var proofsPerInstall: Rate = Rate(count: 10000, period: .minutes(10))
         package var heldBodies: Int = 256 << 20
+        package var bufferedBytes: Int = 256 << 20
         package var maxHeaderSize: Int = 32 << 10
         package var connections: Int = 20000
         package var requests: Int = 20000
@@ -118,6 +121,8 @@ package struct Rate: Equatable, Sendable, CustomStringConvertible {
 package struct FileReference: Equatable, Sendable {
     package let path: String
     package let position: Position
+    /// What was written looks like a file's content, so no message may repeat it.
+    package let looksLikeSecret: Bool
 
     package static func == (left: FileReference, right: FileReference) -> Bool { left.path == right.path }
 }

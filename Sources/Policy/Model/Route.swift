@@ -41,6 +41,8 @@ package final class Route: Sendable {
         /// The share of client addresses that are held to the rule, in hundredths of a percent.
         package var enforcedShare: Int = 10000
         package var forwardsOnOutage: Bool = false
+        /// A header may name another method than the one that the proof covers.
+        package var allowsMethodOverride: Bool = false
         package var rateLimits: [String: Rate] = [:]
         package var maxAttestationAge: TimeSpan?
         package var grants: Grants?
@@ -65,6 +67,10 @@ package final class Route: Sendable {
         package var timeout: TimeSpan?
         package var stripPrefix: Bytes = []
         package var addPrefix: Bytes = []
+
+        func goesAlike(_ other: Forwarding) -> Bool {
+            upstream == other.upstream && stripPrefix == other.stripPrefix && addPrefix == other.addPrefix
+        }
     }
 
     /// For logs and metrics; unique in its policy.

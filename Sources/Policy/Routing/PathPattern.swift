@@ -15,7 +15,9 @@ package struct PathPattern: Sendable {
 
     init(_ text: String) throws {
         let path = text.slice
-        guard path.first?.is("/") == true else { throw Problem("a path must start with /", fix: "write /\(text)") }
+        guard path.first?.is("/") == true else {
+            throw Problem("a path must start with /", fix: "write /\(text.redacted)")
+        }
         guard path.count <= 1024, path.allSatisfy({ $0 > 0x20 && $0 < 0x7f && !$0.is("?") && !$0.is("#") }) else {
             throw Problem(
                 "a path cannot hold a query, a space or a character beyond ASCII",

@@ -1,9 +1,11 @@
 import Primitives
 
-/// The routes in order. A request is served only if every reading of it selects the same one.
+/// The routes in order. A request must satisfy each route that some reading of it selects.
 package struct RouteTable: Sendable {
     package enum Match: Sendable {
         case route(Route)
+        /// Lenient readings select others, which forward alike.
+        case several(Route, others: [Route])
         case none
         case ambiguous(String)
     }
@@ -13,10 +15,15 @@ package struct RouteTable: Sendable {
 
     package let all: [Route]
     private let namedHosts: Set<String>
+    /// No route refuses anything, and all forward alike.
+    private let isObservingOnly: Bool
     private let normalizations: PathNormalization
 
     init(_ routes: [Route]) {
         all = routes
+        isObservingOnly = routes.allSatisfy {
+            ($0.isPublic || $0.requirements.enforcedShare == 0) && $0.forwarding.goesAlike(routes[0].forwarding)
+        }
         namedHosts = Set(routes.flatMap { $0.hosts ?? [] })
         normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }
     }
@@ -42,17 +49,29 @@ package struct RouteTable: Sendable {
         guard readings.count * path.count * methods.count <= Self.maximumWork else {
             return .ambiguous("the path has too many readings to compare")
         }
+        var others: [Route] = []
         for reading in readings {
             for (segments, method) in paths.map(reading.segments).flatMap({ segments in methods.map { (segments, $0) } }
             ) {
                 guard case let other = first(method: method, host: host, segments: segments, as: reading),
                     other !== asSent
                 else { continue }
-                return .ambiguous(
-                    "as sent it selects \(asSent?.name ?? "no route"), read leniently \(other?.name ?? "no route")")
+                guard let asSent, let other, other.forwarding.goesAlike(asSent.forwarding) else {
+                    return .ambiguous(
+                        "as sent it selects \(asSent?.name ?? "no route"), read leniently \(other?.name ?? "no route")")
+                }
+                if !others.contains(where: { $0 === other }) { others.append(other) }
             }
         }
-        return asSent.map(Match.route) ?? .none
+        return asSent.map { others.isEmpty ? .route($0) : .several($0, others: others) } ?? .none
+    }
+
+    /// Where nothing is enforced, a path that cannot be read safely is observed like any other, by the route for `/**`.
+    package func catchAllWhileObserving(method: String, host: ByteSlice) -> Route? {
+        guard isObservingOnly else { return nil }
+        let name = Self.hostName(host.text)
+        guard namedHosts.isEmpty || name.map(namedHosts.contains) == true else { return nil }
+        return all.first { $0.path.text == "/**" && !$0.isPublic && $0.applies(toMethod: method, host: name) }
     }
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {

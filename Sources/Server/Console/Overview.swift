@@ -39,12 +39,14 @@ final class Overview {
         for bound in loops {
             all.merge(try await bound.use(\.state.requestMetrics.snapshot))
             all.merge(try await bound.use(\.state.counters.snapshot))
+            all.merge(try await bound.use(\.state.admissionQueue.metrics))
         }
         all.add(.epochChanges, [], 0)
         all.add(.storeUp, [], services.revocations.isUp ? 1 : 0)
         all.add(.reloadFailed, [], services.lastReloadFailed.load(ordering: .relaxed) ? 1 : 0)
         all.add(.connections, [], main?.openConnections ?? 0)
-        all.add(.inFlight, [], services.requests.used)
+        all.add(.inFlight, [], services.requests.count)
+        all.add(.bufferedBytes, [], main?.bufferedBytes ?? 0)
         all.add(.heldBytes, [], services.heldBodies.used)
         all.add(.droppedLogLines, [], services.log.droppedLines)
         for upstream in assembly.upstreams { all.add(.upstreamsUp, [upstream.name], upstream.client.health.up) }

@@ -32,6 +32,11 @@ package final class GatewayRuntime: Sendable {
         do {
             let ofStore = try await made[0].use { runtime in
                 try await services.revocations.poll(runtime.state.store)
+                if case .sqlite = source,
+                    try await !runtime.state.store.scan(.installs, prefix: "", after: nil).names.isEmpty
+                {
+                    services.revocations.noteEpochChangedAtStart()
+                }
                 return try await runtime.state.store.warnings()
             }
             for warning in configuration.policy.warnings(at: services.clock()) + ofStore {
@@ -39,7 +44,7 @@ package final class GatewayRuntime: Sendable {
             }
         } catch {
             await stop()
-            throw OperatorError("the policy's `store` must be running and usable: \(error)")
+            throw OperatorError("\(error) (check that it is running, and the policy's `store`)")
         }
     }
 

@@ -83,6 +83,10 @@ final class CurrentHandler: HTTPHandler {
         await runtime.assembly.forwardAuth[forwardAuthIndex].handle(exchange)
     }
 
+    func connectionRefused(from peer: IPAddress, reason: ConnectionFault) {
+        runtime.state.connectionLog.note(reason, from: peer)
+    }
+
     func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
         guard let forwardAuthIndex else { return await runtime.assembly.pipeline.reject(exchange, for: fault) }
         await runtime.assembly.forwardAuth[forwardAuthIndex].reject(exchange, for: fault)

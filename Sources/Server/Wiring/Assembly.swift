@@ -39,11 +39,13 @@ final class Assembly {
         }
         platforms = parts.platforms
         let contexts = ContextFactory(snapshot, clock: services.clock)
+        let admission = AdmissionControl(
+            policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)
         let authorizer = parts.authorizer()
         let sinks = parts.sinks()
         func pipeline(endpoints: [any PathEndpoint], responder: any Responder) -> Pipeline {
             Pipeline(
-                contexts: contexts, admission: state.admission, router: Router(policy.routes, endpoints: endpoints),
+                contexts: contexts, admission: admission, router: Router(policy.routes, endpoints: endpoints),
                 authorizer: authorizer, responder: responder, sinks: sinks)
         }
         self.pipeline = pipeline(endpoints: parts.endpoints(), responder: parts.forwarder(to: upstreams.map(\.client)))
@@ -110,9 +112,11 @@ private struct Parts {
 
         bodies = BodyReader(policy.limits, heldBytes: services.heldBodies, on: state.loop)
         rates = RateLimiter(store: store)
-        limits = EndpointLimits(policy, rates: rates, revocations: services.revocations)
+        limits = EndpointLimits(policy, rates: rates, revocations: services.revocations, shared: services.shared)
         challenges = Challenges(store: store, limits: limits, lifetime: policy.session.challengeTTL)
-        replays = ReplayGuard(store: store, clock: services.clock)
+        replays = ReplayGuard(
+            store: store, allowance: services.proofAllowance, ratePerInstall: policy.limits.proofsPerInstall,
+            clocks: services.environment.clocks)
         grants = Grants(store: store)
         issuer = TokenIssuer(snapshot, store: store, revocations: services.revocations)
         installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)

@@ -9,7 +9,8 @@ final class LoopState {
     let counters: Counters = Counters()
     let requestMetrics: RequestMetrics
     let accessLog: AccessLog
-    let admission: AdmissionControl
+    let connectionLog: ConnectionLog
+    let admissionQueue: AdmissionQueue
     let proofs: ProofVerifier = ProofVerifier()
     let streams: OpenStreams
     var isStopped: Bool = false
@@ -19,7 +20,8 @@ final class LoopState {
         self.store = store
         requestMetrics = RequestMetrics(versions: services.versions)
         accessLog = AccessLog(log: services.log, on: loop)
-        admission = AdmissionControl(inFlight: services.requests)
+        connectionLog = ConnectionLog(log: services.log, counters: counters, clocks: services.environment.clocks)
+        admissionQueue = AdmissionQueue(on: loop)
         streams = OpenStreams(revocations: services.revocations)
     }
 }

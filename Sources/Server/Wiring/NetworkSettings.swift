@@ -9,7 +9,8 @@ extension FileLoader {
         var settings = ServerSettings()
         // Each is tried alone first, so that a failure is told at its own line.
         let identities = policy.certificates.filter { files in
-            attempt(at: files.certificate.position) { try TLSServer(files.identity) } != nil
+            areReadable([files.certificate, files.key])
+                && attempt(at: files.certificate.position) { try TLSServer(files.identity) } != nil
         }
         .map(\.identity)
         if let first = identities.first {
@@ -19,6 +20,7 @@ extension FileLoader {
         }
         settings.proxyProtocolPeers = policy.usesProxyProtocol ? policy.trustedProxies : nil
         settings.maximumConnections = policy.limits.connections
+        settings.maximumBufferedBytes = policy.limits.bufferedBytes
         settings.maximumHeadSize = policy.limits.maxHeaderSize
         settings.maximumStreams = policy.limits.streams
         settings.headTimeout = policy.limits.headerTimeout
@@ -28,7 +30,8 @@ extension FileLoader {
     }
 
     mutating func client(_ tls: ClientTLS, http2: Bool = false) -> TLSClient? {
-        attempt(at: (tls.authority ?? tls.identity?.certificate)?.position) {
+        guard areReadable([tls.authority, tls.identity?.certificate, tls.identity?.key]) else { return nil }
+        return attempt(at: (tls.authority ?? tls.identity?.certificate)?.position) {
             try TLSClient(
                 authorityPath: tls.authority?.path, identity: tls.identity?.identity, serverName: tls.serverName,
                 http2: http2)

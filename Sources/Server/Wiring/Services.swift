@@ -25,8 +25,9 @@ final class Services: Sendable {
     let versions: VersionLabels = VersionLabels()
     let shared: SharedObjects = SharedObjects()
     let revocations: RevocationCache
-    let requests: ConcurrencyLimit = ConcurrencyLimit()
-    let heldBodies: ConcurrencyLimit = ConcurrencyLimit()
+    let requests: InFlightRequests = InFlightRequests()
+    let heldBodies: FairShare = FairShare()
+    let proofAllowance: ProofAllowance = ProofAllowance()
     let isDraining: Atomic<Bool> = Atomic(false)
     let lastReloadFailed: Atomic<Bool> = Atomic(false)
     let startedAt: Timestamp

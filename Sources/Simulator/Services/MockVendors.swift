@@ -22,6 +22,8 @@ package final class MockVendors: Sendable {
         package var outages: [Service: Fault] = [:]
         package var revokedSerials: [String] = []
         package var statusMaxAge: Int = 3600
+        /// How far the token service's clock is from the others'.
+        package var tokenClockOffset: TimeSpan = .zero
         /// By key ID; any other key has 1.
         package var riskMetrics: [Bytes: Int] = [:]
         package fileprivate(set) var calls: [Service: Int] = [:]
@@ -121,6 +123,7 @@ package final class MockVendors: Sendable {
                     assertion.signature, over: assertion.signingInput) == true,
                 claims["aud"].string == "https://oauth2.googleapis.com/token",
                 claims["scope"].string == "https://www.googleapis.com/auth/playintegrity",
+                claims["iat"].int ?? .max <= (clock() + with(\.tokenClockOffset)).seconds,
                 (clock().seconds...clock().seconds + 3660).contains(claims["exp"].int ?? 0)
             else { return Response(status: 400, json: .of(["error": "invalid_grant"])) }
         }

@@ -153,6 +153,14 @@ struct RedisScript {
         return 0
         """)
 
+    /// Takes the gap between admissions, in microseconds.
+    static let refundRate: RedisScript = RedisScript(
+        """
+        local whole = redis.call('GET', KEYS[1])
+        if whole then redis.call('SET', KEYS[1], string.format('%.0f', whole - ARGV[1]), 'KEEPTTL') end
+        return 0
+        """)
+
     /// Takes the time and the end of the lease.
     static let leaseDue: RedisScript = RedisScript(
         """

@@ -180,6 +180,10 @@ package final class RedisStore: Store {
         return wait == 0 ? nil : .milliseconds((wait + 999) / 1000)
     }
 
+    package func refundRate(_ name: String, count: Int, period: TimeSpan) async throws {
+        _ = try await client.run(.refundRate, on: prefix + "r:" + name, String(period.milliseconds * 1000 / count))
+    }
+
     package func schedule(_ id: String, at time: Timestamp?) async throws {
         if let time {
             _ = try await client.run("ZADD", on: prefix + "due", time.argument, id)

@@ -230,6 +230,14 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
+    package func refundRate(_ name: String, count: Int, period: TimeSpan) async throws {
+        try await perform(.write) { db, now in
+            guard let whole = try db.entry("r:" + name, at: now)?.value.slice.decimal else { return }
+            let earlier = whole - period.milliseconds * 1000 / count
+            try db.put("r:" + name, String(earlier).bytes, until: now + period + .seconds(1))
+        }
+    }
+
     package func schedule(_ id: String, at time: Timestamp?) async throws {
         _ = try await perform(.durableWrite) { db, _ in
             try time.map { try db.change("REPLACE INTO due VALUES (?, ?)", id, $0) }

@@ -17,3 +17,5 @@ static inline void shim_on_server_name(SSL_CTX *context, int (*callback)(SSL *, 
 static inline long shim_set_ticket_keys(SSL_CTX *context, const void *keys, long count) {
     return SSL_CTX_set_tlsext_ticket_keys(context, (void *)keys, count);
 }
+static inline long shim_add_to_chain(SSL_CTX *context, X509 *certificate) { return SSL_CTX_add1_chain_cert(context, certificate); }
+static inline _Bool shim_is_end_of_pem(void) { return ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE; }

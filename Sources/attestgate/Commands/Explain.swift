@@ -23,17 +23,22 @@ extension Command {
         say("\(request.method) \(request.path.text)" + (host.map { " on \($0)" } ?? ""))
         guard !request.path.text.hasPrefix("/attest/v1/") else { return say("  The gateway answers this itself.") }
 
-        let route: Route
-        do throws(Failure) { route = try policy.routes.route(for: request) } catch {
+        let match: RouteMatch
+        do throws(Failure) { match = try policy.routes.match(request) } catch {
             say("  Refused with \(error.code.rawValue): \(error.detail)")
             throw Failed()
         }
-        say(table(requirements(of: route, in: policy), indent: "  "))
+        say(table(requirements(of: match.route, in: policy), indent: "  "))
+        if let fault = match.fault { say("  Enforcing refuses it with \(fault.code.rawValue): \(fault.detail)") }
+        for other in match.others {
+            say("A lenient API could take it for another route, so it must also meet:")
+            say(table(requirements(of: other, in: policy), indent: "  "))
+        }
         guard let id = arguments["install"] else { return }
         let (details, failure) = try await withInstalls(arguments) { installs in
             guard let details = try await installs.details(of: id) else { throw unknownInstall(id) }
             let stored = details.summary.record.install.id
-            return (details, await installs.explainer.failure(ofInstall: stored, on: route, at: .now))
+            return (details, await installs.explainer.failure(ofInstall: stored, on: match, at: .now))
         }
         let install = details.summary.record.install
         say("\nInstall \(install.id) (\(install.app), \(install.platform)) has tier \(details.summary.tier ?? "none").")

@@ -66,7 +66,7 @@ extension Command {
             store: "\(arguments["store"] ?? "sqlite:attestgate.db")"
             session: {keys: [session.pem]}
             # A simulated fleet has one address, and no vendor to spare.
-            limits: {enrollments: 1000000/s, per_address: 1000000/s}
+            limits: {enrollments: 1000000/s, per_address: 1000000/s, proofs_per_install: 1000000/s}
             upstreams:
               api: "\(try arguments.url("upstream")?.origin ?? "http://127.0.0.1:9000")"
             routes:

@@ -13,7 +13,7 @@ final class AndroidAdapter: PlatformAdapter {
         init(_ fields: RequestFields) throws(Failure) {
             package = try fields.text("package")
             integrityToken = try fields.optionalText("integrity_token")
-            chain = try fields.optionalTexts("key_attestation").map { $0.base64Decoded ?? [] }
+            chain = try fields.optionalTexts("key_attestation").map { $0.wrappedBase64Decoded ?? [] }
         }
     }
 
@@ -22,6 +22,9 @@ final class AndroidAdapter: PlatformAdapter {
         /// It counts as absent.
         case untrusted(KeyAttestationRejection)
     }
+
+    /// How often a phone whose patch is too old is asked whether it has been updated.
+    private static let patchRecheck: TimeSpan = .days(14)
 
     let platform: Platform = .android
     let evidenceMember: String? = "integrity_token"
@@ -66,7 +69,8 @@ final class AndroidAdapter: PlatformAdapter {
         }
         var verdict: Pending<FreshFacts>?
         if let token = request.integrityToken, android.credentials != nil || android.classicKeys != nil {
-            verdict = try verdicts.verify(token, app: app.name, android, from: .newInstall, binding: binding, context)
+            let spender: DecodeBudget.Spender = install.serials.isEmpty ? .unproven : .attestedKey
+            verdict = try verdicts.verify(token, app: app.name, android, from: spender, binding: binding, context)
         } else if request.integrityToken != nil {
             note = "the integrity token does not count: the app has no key to decode it"
         }
@@ -93,7 +97,8 @@ final class AndroidAdapter: PlatformAdapter {
             let key = try chains.verifyKey(
                 chain, publicKey: binding.key.publicKey, challenge: challenge, package: android.package,
                 certificates: android.certificates, revoked: revoked, at: now)
-            let facts = Facts(key.chain, level: key.securityLevel)
+            var facts = Facts(key.chain, level: key.securityLevel)
+            facts.patchSeenAt = now
             return .trusted(FreshFacts(facts: facts, replaced: Facts.keyAttestationNames), serials: key.chain.serials)
         } catch {
             switch error {
@@ -111,7 +116,7 @@ final class AndroidAdapter: PlatformAdapter {
     {
         let android = try settings(\.android, of: install, in: policy)
         // A chain alone costs no decode, so only an install that has had a verdict draws on the reserve.
-        let spender: DecodeBudget.Spender = Facts(install.facts).hasVerdict ? .install(install.id) : .newInstall
+        let spender: DecodeBudget.Spender = Facts(install.facts).hasVerdict ? .install(install.id) : .attestedKey
         return try verdicts.verify(evidence, app: install.app, android, from: spender, binding: binding, context)
     }
 
@@ -122,7 +127,9 @@ final class AndroidAdapter: PlatformAdapter {
         guard Facts(install.facts).hasVerdict else { return .asStored }
         // When Google is down, phones get no token from it either.
         if verdicts.hasJustFailed(for: android), isInGrace(install, at: context.now) { return .asStored }
-        if context.unavailability != nil { return .withoutVerdict }
+        // With no chain the verdict is all that it has ever shown, so it cannot do without one for ever.
+        let hasEvidenceLeft = !install.serials.isEmpty || isInGrace(install, at: context.now)
+        if context.unavailability != nil, hasEvidenceLeft { return .withoutVerdict }
         try requireEvidence(of: install, within: android.reattestAfter, at: context.now)
         return .asStored
     }
@@ -138,14 +145,30 @@ final class AndroidAdapter: PlatformAdapter {
 
     // MARK: Stored installs
 
-    func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure) -> Facts {
+    func storedFacts(of install: Install, at now: Timestamp) -> Facts {
         var facts = Facts(install.facts)
+        facts.age(at: now)
+        return facts
+    }
+
+    /// Only a new key shows the patch level. A phone is asked as soon as its level ages out of a tier, and from then
+    /// on now and then.
+    func outlookOfEnrolling(_ install: Install, facts: Facts, at now: Timestamp) -> Facts? {
+        guard let age = facts[.patchAge].first.flatMap({ Int($0) }) else { return nil }
+        let sinceSeen = now - (Facts(install.facts).patchSeenAt ?? install.enrolledAt)
+        guard sinceSeen >= .days(1) else { return nil }
+        var outlook = facts
+        outlook.set(.patchAge, sinceSeen >= Self.patchRecheck ? 0 : max(0, age - sinceSeen.milliseconds / 86_400_000))
+        return outlook
+    }
+
+    func currentFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure) -> Facts {
+        var facts = storedFacts(of: install, at: now)
         let revoked = install.serials.isEmpty ? .empty : try await revocations.current()
         if revoked.firstListed(of: install.serials) != nil {
             for name in Facts.keyAttestationNames { facts.values[name] = nil }
         }
         if withoutVerdict { for fact in Fact.fromPlay { facts[fact] = [] } }
-        facts.age(at: now)
         return facts
     }
 

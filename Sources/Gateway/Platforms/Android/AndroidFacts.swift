@@ -6,7 +6,11 @@ import Policy
 extension Facts {
     /// Stored in place of `patch_age`, which grows with time.
     private static let patchLevel: String = "patch_level"
-    static let keyAttestationNames: [String] = Fact.fromKeyAttestation.map(\.rawValue) + [patchLevel]
+    /// When the chain showed that level, in seconds.
+    private static let patchSeenAt: String = "patch_seen_at"
+    /// Vendors ship a month's patch up to this long before it.
+    private static let earliestPatch: TimeSpan = .days(62)
+    static let keyAttestationNames: [String] = Fact.fromKeyAttestation.map(\.rawValue) + [patchLevel, patchSeenAt]
 
     package init(_ verdict: Verdict) {
         self.init()
@@ -14,8 +18,8 @@ extension Facts {
         self[.accessRisk] = verdict.appsDetected
         set(.app, verdict.appRecognition)
         set(.license, verdict.licensing)
-        set(.versionCode, verdict.versionCode)
-        set(.sdkVersion, verdict.sdkVersion)
+        set(.versionCode, verdict.versionCode.flatMap { $0 >= 0 ? $0 : nil })
+        set(.sdkVersion, verdict.sdkVersion.flatMap { (1...200).contains($0) ? $0 : nil })
         set(.playProtect, verdict.playProtect)
         set(.activity, verdict.deviceActivity)
         set(.testing, verdict.isTestingResponse)
@@ -32,12 +36,20 @@ extension Facts {
         values[Self.patchLevel] = chain.key.osPatchLevel.map { [String($0)] }
     }
 
-    /// Turns the stored patch month into days since its first day.
+    var patchSeenAt: Timestamp? {
+        get { values[Self.patchSeenAt]?.first.flatMap { Int($0) }.map(Timestamp.init(seconds:)) }
+        set { values[Self.patchSeenAt] = newValue.map { [String($0.seconds)] } }
+    }
+
+    /// Turns the stored patch month into days since its first day. A month far ahead of when it was seen means nothing.
     package mutating func age(at now: Timestamp) {
+        let seenAt = patchSeenAt ?? now
+        patchSeenAt = nil
         guard let level = values.removeValue(forKey: Self.patchLevel)?.first.flatMap({ Int($0) }) else { return }
         let month = level > 999_999 ? level / 100 : level
-        let start = Timestamp(year: month / 100, month: month % 100, day: 1)
-        set(.patchAge, start.map { max(0, (now - $0).milliseconds / 86_400_000) })
+        guard let start = Timestamp(year: month / 100, month: month % 100, day: 1), start - seenAt <= Self.earliestPatch
+        else { return }
+        set(.patchAge, max(0, (now - start).milliseconds / 86_400_000))
     }
 
     /// Every verdict says whether it is a testing one.

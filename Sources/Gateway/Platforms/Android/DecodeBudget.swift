@@ -6,7 +6,10 @@ import Store
 package struct DecodeBudget {
     /// Whose share a decode is taken from.
     enum Spender: Equatable {
-        case newInstall
+        /// A newcomer with nothing but its token, which anyone can make up.
+        case unproven
+        /// A newcomer whose hardware chain has verified.
+        case attestedKey
         /// One that has had a verdict.
         case install(String)
     }
@@ -45,18 +48,12 @@ package struct DecodeBudget {
 
     /// The narrowest share is charged first, so that whoever has used theirs up takes nothing from the wider ones.
     func charge(_ spender: Spender, at address: IPAddress, in store: any Store, alerts: Alerts?) async throws(Failure) {
-        if case .install(let id) = spender, try await take("install:" + id, limit: perInstall, from: store) == nil {
-            throw failure(.rateLimited, "decode_share", limit: perInstall)
-        }
-        // An IPv6 site has a /48, with many subscribers' worth of addresses.
-        let source = (spender == .newInstall ? "new:" : "enrolled:") + address.bytes.prefix(6).hex
-        guard try await take(source, limit: perAddress, from: store) != nil else {
-            throw failure(.rateLimited, "decode_share", limit: perAddress)
-        }
-        if spender == .newInstall, try await take("new", limit: forEnrolment, from: store) == nil {
-            alerts?.raise(
-                .decodeBudget, app: app, "enrolments have spent their \(forEnrolment) of \(daily) daily decodes")
-            throw failure(.vendorUnavailable, "decode_budget", limit: forEnrolment)
+        if case .install(let id) = spender {
+            guard try await take("install:" + id, limit: perInstall, from: store) != nil else {
+                throw failure(.rateLimited, "decode_share", limit: perInstall)
+            }
+        } else {
+            try await chargeNewcomer(spender, at: address, in: store, alerts: alerts)
         }
         guard let spent = try await take("all", limit: daily, from: store) else {
             throw failure(.vendorUnavailable, "decode_budget", limit: daily)
@@ -66,8 +63,37 @@ package struct DecodeBudget {
         }
     }
 
-    func spent(in store: any Store) async throws -> Int {
-        try await store.value("decodes:\(app):\(day):all")?.slice.decimal ?? 0
+    private func chargeNewcomer(_ spender: Spender, at address: IPAddress, in store: any Store, alerts: Alerts?)
+        async throws(Failure)
+    {
+        // An IPv6 site has a /48, with many subscribers' worth of addresses. Junk and phones at one do not share.
+        let source = (spender == .unproven ? "new:" : "attested:") + address.bytes.prefix(6).hex
+        var hasShare = try await take(source, limit: perAddress, from: store) != nil
+        if !hasShare, spender == .attestedKey {
+            hasShare = try await take("busy-addresses", limit: forEnrolment / 4, from: store) != nil
+        }
+        guard hasShare else { throw failure(.rateLimited, "decode_share", limit: perAddress) }
+        if spender == .unproven {
+            let limit = try await max(1, forEnrolment / 2) + fromStore { try await count("vindicated", in: store) }
+            guard try await take("unproven", limit: limit, from: store) != nil else {
+                alerts?.raise(.decodeBudget, app: app, "junk tokens have spent half of the decodes for enrolment")
+                throw failure(.vendorUnavailable, "decode_budget", limit: limit)
+            }
+        }
+        guard try await take("new", limit: forEnrolment, from: store) != nil else {
+            alerts?.raise(
+                .decodeBudget, app: app, "enrolments have spent their \(forEnrolment) of \(daily) daily decodes")
+            throw failure(.vendorUnavailable, "decode_budget", limit: forEnrolment)
+        }
+    }
+
+    /// A token that came without a chain was genuine, so it does not count as junk.
+    func vindicate(in store: any Store) async { _ = try? await take("vindicated", limit: daily, from: store) }
+
+    func spent(in store: any Store) async throws -> Int { try await count("all", in: store) }
+
+    private func count(_ part: String, in store: any Store) async throws -> Int {
+        try await store.value("decodes:\(app):\(day):\(part)")?.slice.decimal ?? 0
     }
 
     private func take(_ part: String, limit: Int, from store: any Store) async throws(Failure) -> Int? {

@@ -67,7 +67,7 @@ final class GoogleCredentials: Sendable {
         let reply: VendorReply
         let request = try request(at: now)
         do { reply = try await vendors.send(request) } catch {
-            throw .vendorOutage("oauth", "Google's token service did not answer: \(error)")
+            throw .unanswered(error, "oauth", by: "Google's token service")
         }
         let json = reply.json
         guard reply.status == 200, let token = json["access_token"].string, !token.isEmpty,
@@ -91,7 +91,8 @@ final class GoogleCredentials: Sendable {
             let url = origin + "/computeMetadata/v1/instance/service-accounts/default/token?scopes=" + Self.scope
             return VendorRequest(url: url, headers: [("Metadata-Flavor", "Google")], isDirect: true)
         case .serviceAccount(let email, let keyID, let key, let tokenURL):
-            let issued = now.seconds
+            // Google refuses an assertion from its future, and its clock may be behind ours.
+            let issued = now.seconds - 60
             let claims = JSON.of([
                 "iss": email, "scope": Self.scope, "aud": Self.audience, "iat": issued, "exp": issued + 3600,
             ])

@@ -65,6 +65,7 @@ struct PlayService {
 
     /// Any answer but an outage shows that Google is there.
     private func counted(_ failure: Failure, by breaker: CircuitBreaker) -> Failure {
+        guard failure.code != .overloaded else { return failure }
         if failure.kind == .outage { breaker.failed() } else { breaker.succeeded() }
         dependencies.counters.count(.vendorCalls, "google", failure.reason)
         return failure
@@ -80,7 +81,7 @@ struct PlayService {
             body: JSON.of(["integrityToken": token]).encoded)
         let reply: VendorReply
         do { reply = try await vendors.send(request) } catch {
-            throw .vendorOutage("unreachable", "Google did not answer: \(error)")
+            throw .unanswered(error, "unreachable", by: "Google")
         }
         if reply.status == 401 { credentials(source).forget(access) }
         return reply
@@ -93,7 +94,11 @@ struct PlayService {
                 throw .vendorOutage("bad_reply", "Google's reply is no verdict: \(error)")
             }
         }
-        let said = "Google answered \(reply.status) \(reply.json["error"]["status"].string?.clipped(to: 40) ?? "")"
+        // The status alone does not tell the causes of a 403 apart.
+        let error = reply.json["error"]
+        let words =
+            [error["status"]] + (error["details"].array ?? []).prefix(3).map { $0["reason"] } + [error["message"]]
+        let said = "Google answered \(reply.status) " + words.compactMap(\.string).joined(separator: " ").clipped()
         switch reply.status {
         case 400: throw Failure(.evidenceInvalid, "google_400", "\(said): it cannot decode the token")
         case 403:

@@ -37,7 +37,9 @@ struct Verdicts {
                 () async throws(Failure) in
                 try await budget.charge(spender, at: address, in: dependencies.store, alerts: dependencies.alerts)
             }
-            return try facts(of: verdict, android, binding: binding, at: now)
+            let fresh = try facts(of: verdict, android, binding: binding, at: now)
+            if spender == .unproven, fresh.facts.hasDeviceLabel { await budget.vindicate(in: dependencies.store) }
+            return fresh
         }
     }
 

@@ -37,7 +37,9 @@ final class AppleAdapter: PlatformAdapter {
     {
         let verified: VerifiedAttestation
         do throws(AppAttestRejection) {
-            guard let bytes = attestation.base64Decoded else { throw .malformed("the attestation is not base64") }
+            guard let bytes = attestation.wrappedBase64Decoded else {
+                throw .malformed("the attestation is not base64")
+            }
             verified = try attestations.verify(
                 bytes, clientDataHash: clientDataHash, appIDs: apps.flatMap { $0.apple?.appIDs ?? [] }, at: now)
         } catch { throw Failure(error) }
@@ -70,7 +72,7 @@ final class AppleAdapter: PlatformAdapter {
         let apple = try settings(\.apple, of: install, in: policy)
         let verified: VerifiedAssertion
         do throws(AppAttestRejection) {
-            guard let bytes = assertion.base64Decoded, let key = install.attestKey else {
+            guard let bytes = assertion.wrappedBase64Decoded, let key = install.attestKey else {
                 throw .malformed("the assertion is not base64")
             }
             // An imported key does not say which of the app's IDs it was made under.

@@ -21,8 +21,9 @@ final class AppleCredentials: Sendable {
     private func token(at now: Timestamp) throws -> String {
         try kept.withLock { kept in
             if let kept, now - kept.made < .minutes(30) { return kept.token }
+            // Dated a little back, for a clock at Apple that is behind ours.
             let token = try JWS.sign(
-                header: .of(["alg": "ES256", "kid": keyID]), payload: .of(["iss": teamID, "iat": now.seconds]),
+                header: .of(["alg": "ES256", "kid": keyID]), payload: .of(["iss": teamID, "iat": now.seconds - 60]),
                 with: key)
             kept = (token, now)
             return token

@@ -26,10 +26,11 @@ struct SignedRequestsEnrollEndpoint: PathEndpoint {
         let session =
             if let given = try fields.optionalText("sessionId") { given } else { try fields.text("session_id") }
         let challenge = try Challenge(session, for: .signedRequests)
-        try await parts.limits.chargeVerification(context)
+        try await parts.limits.chargeUnproven(context)
         let enrolment = try adapter.verify(
             attestation: attestation, over: challenge.nonce.sha256, apps: apps, at: context.now)
         try await parts.challenges.consume(challenge)
+        parts.limits.noteEnrolled(context)
         let install = try await parts.installs.add(enrolment, at: context.now)
         _ = try await parts.classifier.classify(install, at: context.now, &record)
         return reply(.of(["keyId": install.attestKey?.point.sha256.base64]))

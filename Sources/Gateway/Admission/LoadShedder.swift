@@ -1,0 +1,101 @@
+import Net
+import Primitives
+
+/// How much a request has shown before any work is done for it.
+package enum Priority: Int, CaseIterable, Sendable {
+    /// A token that this loop has verified before.
+    case verified
+    /// Credentials that have yet to be checked.
+    case unchecked
+    /// An enrolment, a renewal, or a request with no credentials.
+    case anonymous
+
+    package var name: String {
+        switch self {
+        case .verified: "verified"
+        case .unchecked: "unchecked"
+        case .anonymous: "anonymous"
+        }
+    }
+
+    /// Its part of each sixteen admissions while all have a queue. None is starved.
+    fileprivate var weight: Int { self == .verified ? 12 : self == .unchecked ? 3 : 1 }
+    /// How long a burst may keep its queue filled. Enrolments take longer, and come in crowds.
+    fileprivate var burstTolerance: TimeSpan { self == .anonymous ? .seconds(2) : .milliseconds(600) }
+    /// How long it may wait once the queue has outlasted any burst.
+    fileprivate var standingPatience: TimeSpan { self == .anonymous ? .milliseconds(500) : .milliseconds(250) }
+}
+
+/// Decides which of the requests that wait for a busy loop go on, and which are refused. It has no clock of its own.
+///
+/// As in CoDel, a burst is absorbed and a standing queue is not: once a queue has stayed filled for longer than a burst
+/// would, its requests wait only briefly, and a client that has its share waiting is refused at once.
+package struct LoadShedder<Item> {
+    private struct Lane {
+        var queue: FairQueue<(item: Item, arrived: Deadline)> = FairQueue()
+        var busySince: Deadline = .longAgo
+        var lastUsed: Deadline = .longAgo
+        var isShedding: Bool = false
+    }
+
+    /// For each priority.
+    private static var capacity: Int { 10000 }
+    /// While shedding, clients divide this many places, and each has two at least.
+    private static var sheddingPlaces: Int { 512 }
+    /// A queue that has been empty for this long starts afresh.
+    private static var calm: TimeSpan { .milliseconds(100) }
+
+    private var lanes: [Lane] = Priority.allCases.map { _ in Lane() }
+    package private(set) var count: Int = 0
+
+    package init() {}
+
+    /// False if the request is to be refused at once.
+    package mutating func hasRoom(for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
+        let index = priority.rawValue
+        if lanes[index].queue.count == 0, now - lanes[index].lastUsed > Self.calm {
+            lanes[index].busySince = now
+            lanes[index].isShedding = false
+        }
+        lanes[index].lastUsed = now
+        let own = lanes[index].queue.count(of: holder)
+        // A client with nothing waiting always finds a place, so that no other can fill the queue against it.
+        guard own > 0 else { return lanes[index].queue.count < 2 * Self.capacity }
+        guard lanes[index].queue.count < Self.capacity else { return false }
+        return !lanes[index].isShedding || own < max(2, Self.sheddingPlaces / lanes[index].queue.holderCount)
+    }
+
+    package mutating func add(_ item: Item, for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) {
+        lanes[priority.rawValue].queue.add((item, now), for: holder)
+        count += 1
+    }
+
+    /// Up to about `limit` requests to admit now. What one priority leaves of its part goes to the others.
+    package mutating func next(upTo limit: Int, at now: Deadline) -> [Item] {
+        var admitted: [Item] = []
+        while admitted.count < limit, admitted.count < count {
+            for priority in Priority.allCases {
+                for _ in 0..<priority.weight {
+                    guard let entry = lanes[priority.rawValue].queue.next() else { break }
+                    lanes[priority.rawValue].lastUsed = now
+                    admitted.append(entry.item)
+                }
+            }
+        }
+        count -= admitted.count
+        return admitted
+    }
+
+    /// The requests that have waited too long.
+    package mutating func expire(at now: Deadline) -> [Item] {
+        var expired: [Item] = []
+        for priority in Priority.allCases where now - lanes[priority.rawValue].busySince > priority.burstTolerance {
+            let late = lanes[priority.rawValue].queue.removeOldest { now - $0.arrived > priority.standingPatience }
+            guard !late.isEmpty else { continue }
+            lanes[priority.rawValue].isShedding = true
+            expired += late.map(\.item)
+        }
+        count -= expired.count
+        return expired
+    }
+}

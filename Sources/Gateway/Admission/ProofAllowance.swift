@@ -1,0 +1,26 @@
+import Policy
+import Primitives
+import Synchronization
+
+/// Bounds the spent proofs that one install can make the store keep. Each replica counts for itself, which costs no
+/// round trip.
+package final class ProofAllowance: Sendable {
+    /// In microseconds, when each install's allowance is whole again. One that matters is too busy to be forgotten.
+    private let wholeAt: Mutex<BoundedCache<String, Int>> = Mutex(BoundedCache(capacity: 8000))
+
+    package init() {}
+
+    /// `now` is on a clock that never steps, in microseconds.
+    func charge(_ installID: String, at rate: Rate, now: Int) throws(Failure) {
+        let period = rate.period.milliseconds * 1000
+        let wait = wholeAt.withLock { wholeAt in
+            let next = max(wholeAt.value(for: installID) ?? now, now) + period / rate.count
+            if next - period <= now { wholeAt.insert(next, for: installID) }
+            return next - period - now
+        }
+        guard wait > 0 else { return }
+        throw Failure(
+            .rateLimited, "proofs_per_install", "expected at most \(rate) proofs from one install",
+            retryAfter: .milliseconds(wait / 1000 + 1))
+    }
+}

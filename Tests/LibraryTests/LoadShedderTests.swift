@@ -1,0 +1,77 @@
+import TestSupport
+import Testing
+
+/// A loop that serves ten requests each millisecond, under a clock that the test moves.
+struct LoadShedderTests {
+    private struct Stream {
+        let name: String
+        let priority: Priority
+        let holders: Int
+        /// Requests in each millisecond.
+        let rate: (Int) -> Int
+    }
+
+    private struct Result {
+        var served: [String: Int] = [:]
+        var refused: [String: Int] = [:]
+        var longestWait = 0
+        var lastRefusal = 0
+    }
+
+    private func run(for milliseconds: Int, _ streams: Stream...) -> Result {
+        var shedder = LoadShedder<(name: String, at: Int)>()
+        var result = Result()
+        var random = Seeded(1)
+        for time in 0..<milliseconds {
+            let now = Deadline.longAgo + .days(1) + .milliseconds(time)
+            var refused = time.isMultiple(of: 20) ? shedder.expire(at: now).map(\.name) : []
+            for stream in streams {
+                for _ in 0..<stream.rate(time) {
+                    let holder = FairShare.Holder.identity(
+                        "\(stream.name)\(Int.random(in: 0..<stream.holders, using: &random))")
+                    if shedder.hasRoom(for: holder, stream.priority, at: now) {
+                        shedder.add((stream.name, time), for: holder, stream.priority, at: now)
+                    } else {
+                        refused.append(stream.name)
+                    }
+                }
+            }
+            for name in refused { result.refused[name, default: 0] += 1 }
+            if !refused.isEmpty { result.lastRefusal = time }
+            guard time.isMultiple(of: 8) else { continue }
+            for item in shedder.next(upTo: 80, at: now) {
+                result.served[item.name, default: 0] += 1
+                result.longestWait = max(result.longestWait, time - item.at)
+            }
+        }
+        return result
+    }
+
+    @Test func aBurstIsAbsorbed() {
+        let result = run(
+            for: 2500, Stream(name: "calls", priority: .verified, holders: 1) { $0 == 0 ? 5000 : 0 },
+            Stream(name: "enrolments", priority: .anonymous, holders: 1) { $0 == 0 ? 9000 : 0 })
+        #expect(result.served == ["calls": 5000, "enrolments": 9000] && result.refused.isEmpty)
+    }
+
+    @Test(arguments: [400, 1_000_000]) func aStandingQueueIsShedAndCapacityIsKept(phones: Int) {
+        let result = run(for: 4000, Stream(name: "a", priority: .verified, holders: phones) { $0 < 3000 ? 30 : 5 })
+        #expect(result.served["a"]! >= 35000 && result.longestWait < 700 && result.lastRefusal < 3300)
+    }
+
+    @Test func aGreedyClientAloneIsRefused() {
+        let result = run(
+            for: 3000, Stream(name: "greedy", priority: .verified, holders: 1) { _ in 40 },
+            Stream(name: "honest", priority: .verified, holders: 400) { _ in 5 })
+        #expect(
+            result.refused["honest"] == nil && result.refused["greedy"]! > 90000 && result.served["greedy"]! > 14000)
+    }
+
+    @Test func tokensGoAheadOfStrangersAndNobodyIsStarved() {
+        let result = run(
+            for: 4000, Stream(name: "tokens", priority: .verified, holders: 400) { _ in 9 },
+            Stream(name: "strangers", priority: .anonymous, holders: 100) { _ in 30 },
+            Stream(name: "health", priority: .anonymous, holders: 1) { $0.isMultiple(of: 500) ? 1 : 0 })
+        #expect(result.refused.keys.sorted() == ["strangers"] && result.served["strangers"]! > 3000)
+    }
+}
