@@ -1,12 +1,13 @@
 /// Keeps an install enrolled and its token fresh. Make one for each gateway, and keep it.
 public actor AttestGate {
+    /// What the client is doing now.
     public private(set) var state: State = .idle {
         didSet { if state != oldValue { for observer in observers.values { observer.yield(state) } } }
     }
 
     let configuration: Configuration
     let platform: Platform
-    let assertions: Turnstile = Turnstile()
+    let assertions: AsyncMutex = AsyncMutex()
     /// How far the gateway's clock is ahead of the user's; used only when every request is signed with App Attest.
     private(set) var clockError: TimeInterval = 0
 
@@ -21,7 +22,9 @@ public actor AttestGate {
 
     /// Nothing happens until `start` or the first request.
     public init(_ configuration: Configuration, platform: Platform) {
-        (self.configuration, self.platform, user) = (configuration, platform, configuration.user)
+        self.configuration = configuration
+        self.platform = platform
+        user = configuration.user
     }
 
     /// Enrols or renews in the background, so that the first request need not wait.
@@ -29,9 +32,8 @@ public actor AttestGate {
 
     /// The present state, and then each change.
     public func states() -> AsyncStream<State> {
-        let (id, (stream, observer)) = (
-            UUID(), AsyncStream.makeStream(of: State.self, bufferingPolicy: .bufferingNewest(16))
-        )
+        let id = UUID()
+        let (stream, observer) = AsyncStream.makeStream(of: State.self, bufferingPolicy: .bufferingNewest(16))
         observers[id] = observer
         observer.onTermination = { [weak self] _ in Task { await self?.removeObserver(id) } }
         observer.yield(state)
@@ -55,7 +57,11 @@ public actor AttestGate {
 
     private func abandon() {
         attempt?.task.cancel()
-        (attempt, session, rest, needsEvidence, state) = (nil, nil, nil, false, .idle)
+        attempt = nil
+        session = nil
+        rest = nil
+        needsEvidence = false
+        state = .idle
         for id in waiters.keys { resume(id, with: .failure(CancellationError())) }
     }
 
@@ -92,7 +98,8 @@ public actor AttestGate {
     /// Drops a session that has failed. Of many requests that report the same one, only the first counts.
     func discard(_ failed: Session, by cure: Cure) throws {
         guard session?.id == failed.id else { return }
-        (session, needsEvidence) = (nil, cure == .reattest)
+        session = nil
+        needsEvidence = cure == .reattest
         if cure == .enroll { try enroller.forget() }
     }
 
@@ -110,7 +117,8 @@ public actor AttestGate {
 
     private func begin() {
         guard attempt == nil, platform.time.elapsed >= rest?.until ?? -.infinity else { return }
-        let (id, withEvidence) = (UUID(), needsEvidence)
+        let id = UUID()
+        let withEvidence = needsEvidence
         let enroller = enroller(reportingFor: id)
         let task = Task {
             do { finish(id, .success(try await enroller.obtainSession(withEvidence: withEvidence))) } catch {
@@ -125,12 +133,19 @@ public actor AttestGate {
         attempt = nil
         switch result {
         case .success(let fresh):
-            (session, rest, needsEvidence, state) = (fresh, nil, false, .ready(tier: fresh.tier))
+            session = fresh
+            rest = nil
+            needsEvidence = false
+            state = .ready(tier: fresh.tier)
         case .failure(let error):
-            var (failures, pause) = ((rest?.failures ?? 0) + 1, TimeInterval?.none)
+            var failures = (rest?.failures ?? 0) + 1
+            var pause: TimeInterval?
             // A network that has come back should be noticed soon; a verdict will not change soon.
             var limit: TimeInterval = 15
-            if case .refused(let refusal) = error { (pause, limit) = (refusal.retryAfter, 3600) }
+            if case .refused(let refusal) = error {
+                pause = refusal.retryAfter
+                limit = 3600
+            }
             if case .unavailable = error { limit = 3600 }
             if error == .needsApp { failures = 0 }
             rest = (

@@ -48,10 +48,12 @@ extension URLRequest {
                 .absoluteURL,
             next.scheme == "https" || next.scheme == url?.scheme
         else { return nil }
-        var (copy, dropped) = (self, next.origin == url?.origin ? [] : ["Authorization", "Cookie"])
+        var copy = self
+        var dropped = next.origin == url?.origin ? [] : ["Authorization", "Cookie"]
         copy.url = next
         if response.statusCode == 303 && method != "HEAD" || response.statusCode < 303 && method == "POST" {
-            (copy.httpMethod, copy.httpBody) = ("GET", nil)
+            copy.httpMethod = "GET"
+            copy.httpBody = nil
             dropped += ["Content-Type", "Content-Length"]
         }
         for name in dropped { copy.setValue(nil, forHTTPHeaderField: name) }

@@ -24,7 +24,7 @@ struct Enroller: Sendable {
     let configuration: Configuration
     let platform: Platform
     let user: String?
-    let assertions: Turnstile
+    let assertions: AsyncMutex
     let report: @Sendable (State) async -> Void
 
     private var slot: String {
@@ -46,7 +46,8 @@ struct Enroller: Sendable {
     }
 
     func obtainSession(withEvidence: Bool) async throws -> Session {
-        var (withEvidence, failure): (Bool, any Error) = (withEvidence, AttestGateError.timedOut)
+        var withEvidence = withEvidence
+        var failure: any Error = AttestGateError.timedOut
         for step in 0..<Self.steps {
             try Task.checkCancellation()
             let install = try load()
@@ -142,7 +143,8 @@ struct Enroller: Sendable {
             install.attestKeyID = try await askApple { try await $0.generateKey() }
             try save(install)
         }
-        let (keyID, hash) = (install.attestKeyID ?? "", platform.keys.sha256(binding.data))
+        let keyID = install.attestKeyID ?? ""
+        let hash = platform.keys.sha256(binding.data)
         var failures = 0
         while true {
             do {
@@ -174,7 +176,8 @@ struct Enroller: Sendable {
             return Session(
                 attestKeyID: stored.attestKeyID, token: nil, tier: nil, renewAt: .infinity, expiresAt: .infinity)
         }
-        var (install, body) = (stored, ["install_id": stored.installID ?? ""])
+        var install = stored
+        var body = ["install_id": stored.installID ?? ""]
         guard withEvidence, let keyID = install.attestKeyID else {
             let signer = try Signer(install.sessionKey ?? Data(), keys: platform.keys)
             return try await session(
@@ -186,10 +189,9 @@ struct Enroller: Sendable {
             install.sessionKey = try platform.keys.makeKey()
             try save(install)
         }
-        let (signer, challenge) = (
-            try Signer(install.sessionKey ?? Data(), keys: platform.keys), try await challenge(for: "session")
-        )
-        return try await assertions.inTurn(within: configuration.timeout) {
+        let signer = try Signer(install.sessionKey ?? Data(), keys: platform.keys)
+        let challenge = try await challenge(for: "session")
+        return try await assertions.withLock(within: configuration.timeout) {
             body["assertion"] = try await assertion(by: keyID, over: "session.\(challenge).\(signer.thumbprint)".data)
             return try await session(from: "session", body, challenge: challenge, signer: signer, install)
         }
@@ -204,7 +206,8 @@ struct Enroller: Sendable {
     private func askApple<Value: Sendable>(_ call: @escaping @Sendable (any AppAttesting) async throws -> Value)
         async throws -> Value
     {
-        let (service, (answers, sink)) = (platform.appAttest, AsyncThrowingStream.makeStream(of: Value.self))
+        let service = platform.appAttest
+        let (answers, sink) = AsyncThrowingStream.makeStream(of: Value.self)
         Task { do { sink.yield(try await call(service)) } catch { sink.finish(throwing: error) } }
         let timer = Task {
             try await Task.sleep(for: .seconds(60))
@@ -254,7 +257,8 @@ struct Enroller: Sendable {
 extension Configuration {
     func post(_ path: String, _ body: [String: Any]) throws -> URLRequest {
         var request = URLRequest(url: gateway.appendingPathComponent(path), timeoutInterval: 20)
-        (request.httpMethod, request.httpBody) = ("POST", try Data(json: body))
+        request.httpMethod = "POST"
+        request.httpBody = try Data(json: body)
         return request.adding(["Content-Type": "application/json"])
     }
 }

@@ -1,5 +1,6 @@
 /// A link in an app's own chain of request handlers.
 public protocol RequestInterceptor: Sendable {
+    /// Handles the request, passing it on with `next`.
     func intercept(_ request: URLRequest, next: Next) async throws -> (Data, HTTPURLResponse)
 }
 
@@ -7,8 +8,10 @@ public protocol RequestInterceptor: Sendable {
 public struct GatingInterceptor: RequestInterceptor {
     private let gate: AttestGate
 
+    /// Waits for this client.
     public init(_ gate: AttestGate) { self.gate = gate }
 
+    /// Waits for a token, then passes the request on unchanged.
     public func intercept(_ request: URLRequest, next: Next) async throws -> (Data, HTTPURLResponse) {
         do {
             if gate.configuration.covers(request.url) { try await gate.waitUntilReady() }
@@ -21,8 +24,10 @@ public struct GatingInterceptor: RequestInterceptor {
 public struct SigningInterceptor: RequestInterceptor {
     private let gate: AttestGate
 
+    /// Signs with this client.
     public init(_ gate: AttestGate) { self.gate = gate }
 
+    /// Passes the request on signed, once for each attempt.
     public func intercept(_ request: URLRequest, next: Next) async throws -> (Data, HTTPURLResponse) {
         try await gate.send(request, through: next)
     }

@@ -18,7 +18,8 @@ extension AttestGate {
     public nonisolated func send(_ request: URLRequest, attested: Bool = false, through next: Next) async throws -> (
         Data, HTTPURLResponse
     ) {
-        var (request, signs) = (request, true)
+        var request = request
+        var signs = true
         for _ in 0...Self.redirects {
             // Another origin must not get to choose what is signed by redirecting back.
             signs = signs && configuration.covers(request.url)
@@ -48,9 +49,8 @@ extension AttestGate {
         guard configuration.covers(request.url), let url = request.url,
             let origin = url.origin.flatMap(URL.init(string:))
         else { return [:] }
-        var (asking, body): (Configuration, [String: Any]) = (
-            configuration, ["method": request.method, "target": url.target, "uses": uses]
-        )
+        var asking = configuration
+        var body: [String: Any] = ["method": request.method, "target": url.target, "uses": uses]
         if origin.origin != asking.gateway.origin { asking.gateway = origin }
         body["body_sha256"] = (bodySHA256 ?? request.httpBody.map(platform.keys.sha256))?.base64URL
         body["expires_in"] = lifetime.map { Int($0) }
@@ -78,7 +78,9 @@ extension AttestGate {
     private nonisolated func deliver(_ request: URLRequest, attested: Bool, _ next: Next) async throws -> (
         Data, HTTPURLResponse
     ) {
-        var (attested, attempt, deadKeys) = (attested, 0, 0)
+        var attested = attested
+        var attempt = 0
+        var deadKeys = 0
         while true {
             attempt += 1
             var session: Session?
@@ -109,7 +111,7 @@ extension AttestGate {
         guard attested || session.token == nil else {
             return try await next(request.adding(credentials(for: request, session, attested: false)))
         }
-        return try await assertions.inTurn(within: configuration.timeout) {
+        return try await assertions.withLock(within: configuration.timeout) {
             try await next(request.adding(credentials(for: request, session, attested: attested)))
         }
     }
@@ -142,7 +144,9 @@ extension AttestGate {
     private nonisolated func credentials(for request: URLRequest, _ session: Session, attested: Bool) async throws
         -> [String: String]
     {
-        let (body, keys, enroller) = (request.httpBody ?? Data(), platform.keys, await enroller)
+        let body = request.httpBody ?? Data()
+        let keys = platform.keys
+        let enroller = await enroller
         guard let (token, signer) = session.token else {
             guard request.httpBodyStream == nil else {
                 throw AttestGateError.failed("a streamed body cannot be signed")
@@ -157,7 +161,8 @@ extension AttestGate {
                 by: keyID, over: "\(request.method)|\(target ?? "")|\(time)|".data + body)
             return ["X-Key-ID": keyID, "X-Timestamp": time, "X-Signature": signature]
         }
-        var (headers, claims) = (["X-Attest-Token": token], ["ath": keys.sha256(token.data).base64URL])
+        var headers = ["X-Attest-Token": token]
+        var claims = ["ath": keys.sha256(token.data).base64URL]
         if request.httpBodyStream == nil, body.count <= configuration.maximumSignedBody {
             let covered =
                 "\(request.method)\n\(request.url?.target ?? "")\n\(request.value(forHTTPHeaderField: "Authorization") ?? "")\n"
@@ -180,7 +185,8 @@ extension AttestGate {
 extension HTTPURLResponse {
     fileprivate var date: Date? {
         let format = DateFormatter()
-        (format.locale, format.dateFormat) = (Locale(identifier: "en_US_POSIX"), "EEE, dd MMM yyyy HH:mm:ss zzz")
+        format.locale = Locale(identifier: "en_US_POSIX")
+        format.dateFormat = "EEE, dd MMM yyyy HH:mm:ss zzz"
         return value(forHTTPHeaderField: "Date").flatMap(format.date)
     }
 }

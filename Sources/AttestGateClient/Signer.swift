@@ -14,7 +14,9 @@ struct Signer: Sendable {
             "crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL,
             "y": Data(point.suffix(32)).base64URL,
         ]
-        (self.keys, self.handle, thumbprint) = (keys, handle, keys.sha256(try Data(json: jwk)).base64URL)
+        self.keys = keys
+        self.handle = handle
+        thumbprint = keys.sha256(try Data(json: jwk)).base64URL
         header = try Data(json: ["typ": "dpop+jwt", "alg": "ES256", "jwk": jwk]).base64URL
     }
 

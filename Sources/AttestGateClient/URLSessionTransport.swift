@@ -2,12 +2,14 @@
 public final class URLSessionTransport: HTTPTransport {
     private let session: URLSession
 
+    /// Makes a session of its own with this configuration.
     public init(configuration: URLSessionConfiguration = .default) {
         session = URLSession(configuration: configuration, delegate: RedirectStopper(), delegateQueue: nil)
     }
 
     deinit { session.finishTasksAndInvalidate() }
 
+    /// Gives the whole reply, whatever its status.
     public func send(_ request: URLRequest) async throws -> (Data, HTTPURLResponse) {
         let (data, response) = try await session.data(for: request)
         guard let response = response as? HTTPURLResponse else { throw URLError(.badServerResponse) }

@@ -172,7 +172,8 @@ private struct Scenario {
     }
 
     func redirect(_ gate: AttestGate) async throws {
-        let (api, seen) = (fixture.api, Collected<String>())
+        let api = fixture.api
+        let seen = Collected<String>()
         let hops = try await fixture.serve { exchange in
             seen.add("\(exchange.request.method) \(exchange.request.headers["x-attest-proof"]?.text ?? "")")
             let first = exchange.request.path.text == "/first"
@@ -245,8 +246,10 @@ private struct Scenario {
 
     func waiting(_: AttestGate) async throws {
         device.with { $0.isNetworkStalled = true }
-        let (hasty, patient) = (launch { $0.timeout = 0.05 }, launch { $0.user = "other" })
-        let (cancelled, staying) = (Task { await call(patient) }, Task { await call(patient) })
+        let hasty = launch { $0.timeout = 0.05 }
+        let patient = launch { $0.user = "other" }
+        let cancelled = Task { await call(patient) }
+        let staying = Task { await call(patient) }
         #expect(await call(hasty) == "timedOut")
         cancelled.cancel()
         #expect(await cancelled.value == "CancellationError()" && fixture.arrivals.items.isEmpty)
@@ -254,13 +257,13 @@ private struct Scenario {
         #expect(await staying.value == "signed")
 
         // A slow attested request keeps its turn, and those behind it still time out.
-        let (brisk, (held, release)) = (
-            launch {
-                $0.timeout = 2
-                $0.user = "other"
-            }, AsyncStream.makeStream(of: Void.self)
-        )
-        let (payment, sent) = (request("/pay", method: "POST"), Collected<String>())
+        let brisk = launch {
+            $0.timeout = 2
+            $0.user = "other"
+        }
+        let (held, release) = AsyncStream.makeStream(of: Void.self)
+        let payment = request("/pay", method: "POST")
+        let sent = Collected<String>()
         let slow = Task {
             try await brisk.send(payment, attested: true) { _ in
                 sent.add("slow")
@@ -294,7 +297,8 @@ private struct Scenario {
     func appExtension(_ gate: AttestGate) async throws {
         let early = launch { $0.isExtension = true }
         #expect(await call(early) == "needsApp" && keys == 0)
-        let (install, stored) = (await call(gate, seeing: "x-attest-install"), device.snapshot.stored)
+        let install = await call(gate, seeing: "x-attest-install")
+        let stored = device.snapshot.stored
         let pair = [launch(), launch { $0.isExtension = true }]
         #expect(await many(20, pair) == ["signed"])
         #expect(

@@ -73,7 +73,8 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
     }
 
     func makeKey() throws -> Data {
-        let (handle, key) = (Data(Bytes.random(8)), try PrivateKey(generating: .p256))
+        let handle = Data(Bytes.random(8))
+        let key = try PrivateKey(generating: .p256)
         with { $0.sessionKeys[handle] = key }
         return handle
     }

@@ -15,6 +15,7 @@
     }
 
     extension Platform {
+        /// This device's App Attest, Secure Enclave and Keychain.
         public static func device(accessGroup: String? = nil) -> Platform {
             Platform(appAttest: DeviceCheckService(), keys: EnclaveKeys(), storage: Keychain(accessGroup: accessGroup))
         }

@@ -1,26 +1,27 @@
-/// Lets one task at a time make an assertion and send it, so that counters arrive in order.
-actor Turnstile {
-    private var isTaken: Bool = false
+/// A first-come lock that is held across suspensions. It keeps assertions in the order of their counters.
+actor AsyncMutex {
+    private var isLocked: Bool = false
     private var waiting: [(id: UUID, turn: CheckedContinuation<Void, any Error>)] = []
 
     /// `timeout` limits the wait, not `body`.
-    nonisolated func inTurn<Value>(within timeout: TimeInterval, _ body: () async throws -> Value) async throws -> Value
+    nonisolated func withLock<Value>(within timeout: TimeInterval, _ body: () async throws -> Value) async throws
+        -> Value
     {
-        try await enter(within: timeout)
+        try await lock(within: timeout)
         do {
             try Task.checkCancellation()
             let value = try await body()
-            await leave()
+            await unlock()
             return value
         } catch {
-            await leave()
+            await unlock()
             throw error
         }
     }
 
-    private func enter(within timeout: TimeInterval) async throws {
-        guard isTaken else {
-            isTaken = true
+    private func lock(within timeout: TimeInterval) async throws {
+        guard isLocked else {
+            isLocked = true
             return
         }
         let id = UUID()
@@ -41,7 +42,7 @@ actor Turnstile {
         waiting.remove(at: index).turn.resume(throwing: error)
     }
 
-    private func leave() {
-        if waiting.isEmpty { isTaken = false } else { waiting.removeFirst().turn.resume() }
+    private func unlock() {
+        if waiting.isEmpty { isLocked = false } else { waiting.removeFirst().turn.resume() }
     }
 }
