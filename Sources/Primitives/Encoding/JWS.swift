@@ -18,8 +18,14 @@ package struct JWS: Sendable {
 
     /// The header, which must name `algorithm` and ask for no extension.
     package func header(algorithm: String = "ES256") throws -> JSON {
-        let header = try Self.object(in: headerSegment)
+        let header = try uncheckedHeader()
         guard header["alg"].string == algorithm else { throw Malformed("the algorithm is not \(algorithm)") }
+        return header
+    }
+
+    /// The header, whatever algorithm it names. It must ask for no extension.
+    package func uncheckedHeader() throws -> JSON {
+        let header = try Self.object(in: headerSegment)
         guard header["crit"] == .null else { throw Malformed("the header names a critical extension") }
         return header
     }
