@@ -15,7 +15,7 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 // A target is rebuilt only when a dependency that it names has changed, and stale code misreads a changed type.
 // So each one names every Swift module beneath it.
 let libraries: [Target.Dependency] = [
-    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "HTTP",
+    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "HTTP", "GraphQL",
 ]
 let product: [Target.Dependency] = libraries + ["Gateway", "Server", "Simulator"]
 
@@ -47,6 +47,7 @@ let package = Package(
         module("KeyAttestation", ["Primitives"]),
         module("Net", ["Primitives", "CPOSIX", "CUV", "CTLS"]),
         module("HTTP", ["Primitives", "Net", "CNghttp2"]),
+        module("GraphQL", ["Primitives", "Net", "HTTP"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),
         module("Gateway", libraries),

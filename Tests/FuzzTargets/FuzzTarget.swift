@@ -21,7 +21,7 @@ package struct FuzzTarget {
         return [
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
-            .policy(simulation), try .importFile(evidence), .text(evidence),
+            .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL,
         ]
     }
 }

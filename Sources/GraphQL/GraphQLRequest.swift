@@ -1,0 +1,67 @@
+import HTTP
+import Primitives
+
+/// What a request would have a GraphQL server run.
+package enum GraphQLReading: Equatable, Sendable {
+    /// For each root field, such as `mutation.transfer`, how often it could run. Aliases and batch entries count.
+    case rootFields([String: Int])
+    /// Why that cannot be told, in fixed words with none of the client's text.
+    case unreadable(String)
+}
+
+/// Finds the documents of a request in every place where a server may look for one.
+package enum GraphQLRequest {
+    /// Reads a request with its whole body. Whatever some server could read in another way is unreadable.
+    package static func read(_ head: RequestHead, body: Bytes, persisted: PersistedDocuments?) -> GraphQLReading {
+        do throws(Unreadable) {
+            let upgrades = head.headers.values("upgrade")
+            guard !head.isWebSocket, !upgrades.contains(where: { $0.text.lowercased().contains("websocket") }) else {
+                throw Unreadable("a WebSocket carries its documents after the handshake")
+            }
+            let url = try Parameters(form: head.target.dropFirst(head.path.count + 1))
+            let body = try RequestBody(body, head: head)
+            var count = FieldCount(persisted: persisted)
+            for entry in body.entries { try count.add(entryFrom: [url, body.shared, entry]) }
+            return .rootFields(count.rootFields)
+        } catch {
+            return .unreadable(error.reason)
+        }
+    }
+}
+
+/// Adds up the root fields of a request's entries.
+private struct FieldCount {
+    private(set) var rootFields: [String: Int] = [:]
+    private let persisted: PersistedDocuments?
+    private var budget: Budget = Budget()
+
+    init(persisted: PersistedDocuments?) { self.persisted = persisted }
+
+    /// Servers differ on which place wins, so the document of each one counts.
+    mutating func add(entryFrom places: [Parameters]) throws(Unreadable) {
+        var documents: [Document] = []
+        for text in places.flatMap(\.documents) {
+            // Long strings and comments are few tokens, and every entry of a batch reads a shared document again.
+            try budget.spend(text.utf8.count / 64)
+            documents.append(try Document(text, budget: &budget))
+        }
+        let ids = places.flatMap(\.ids)
+        for id in ids {
+            let sent = documents.first { id == $0.digest || id == "sha256:" + $0.digest }
+            guard let named = persisted?[id] ?? sent else { throw Unreadable("a persisted id is unknown") }
+            documents.append(named)
+        }
+        guard let first = documents.first else { throw Unreadable("the request has no document") }
+        // A server might keep the document under the id, and run it later for the id alone.
+        guard ids.isEmpty || documents.allSatisfy({ $0.digest == first.digest }) else {
+            throw Unreadable("a persisted id comes with another document than its own")
+        }
+        var most: [String: Int] = [:]
+        for document in documents {
+            try budget.spend(document.rootFields.count)
+            most.merge(document.rootFields, uniquingKeysWith: max)
+        }
+        let runs = places.map(\.runs).max() ?? 1
+        for (field, count) in most { rootFields[field, default: 0] += count * runs }
+    }
+}

@@ -1,0 +1,126 @@
+import Primitives
+
+/// What one place in a request (its URL, a form or a JSON object) says about the document to run.
+struct Parameters {
+    private static let idNames: Set<String> = ["id", "documentId", "doc_id", "queryId", "operationId"]
+    private static let names: Set<String> =
+        idNames.union(["query", "operationName", "variables", "extensions", "persistedQuery"])
+    /// The names above, and others that give some server a document, a batch or a character set, as `folded` has them.
+    private static let reserved: Set<String> = Set(names.map(\.folded)).union([
+        "operations", "map", "batchoperations", "json", "queries", "document", "sha256hash", "charset",
+    ])
+
+    private(set) var documents: [String] = []
+    private(set) var ids: [String] = []
+    /// Some servers run the operation once for each item when `variables` is a list.
+    private(set) var runs: Int = 1
+
+    init() {}
+
+    init(_ members: [JSON.Member]) throws(Unreadable) { try add(members, isNested: false) }
+
+    /// Reads a URL's query or the body of a form.
+    init(form: ByteSlice) throws(Unreadable) {
+        let pairs = form.split(separator: UInt8(ascii: "&"), maxSplits: Limits.items)
+        var members: [JSON.Member] = []
+        for pair in pairs {
+            // Some servers also end a parameter at a semicolon.
+            let pieces = pair.split(
+                separator: UInt8(ascii: ";"), maxSplits: Limits.items, omittingEmptySubsequences: false)
+            guard pieces.count <= Limits.items, !pieces.dropFirst().contains(where: { Self.isReserved($0.formName) })
+            else { throw Unreadable("servers differ on a semicolon between parameters") }
+            let name = pair.formName
+            let value = Self.names.contains(name) ? try pair.drop { !$0.is("=") }.dropFirst().formValue() : ""
+            members.append(JSON.Member(name, .string(value)))
+        }
+        try self.init(members)
+    }
+
+    /// Whether the value of a parameter with this name is read.
+    static func reads(_ name: String) -> Bool { names.contains(name) }
+
+    /// Servers ignore case, trim names, and read `query[]` or `extensions.id` as part of a structure.
+    private static func isReserved(_ name: String) -> Bool {
+        let stem = name.utf8.drop { "[].".utf8.contains($0) }.prefix { !"[].\0".utf8.contains($0) }
+        let foldedStem = Bytes(stem).text.folded
+        return reserved.contains(name.folded) || (reserved.contains(foldedStem) && foldedStem != "variables")
+    }
+
+    private mutating func add(_ members: [JSON.Member], isNested: Bool) throws(Unreadable) {
+        guard members.count <= Limits.items else { throw Unreadable("the request has too many parameters") }
+        var seen: Set<String> = []
+        for member in members {
+            // Other letters may fold to ASCII ones, and a quote or a brace lets a form pass for JSON.
+            let isPlain = member.name.utf8.allSatisfy { (0x20..<0x7f).contains($0) && !"\"{%".utf8.contains($0) }
+            guard isPlain, member.name.utf8.count <= 256,
+                Self.names.contains(member.name) || !Self.isReserved(member.name)
+            else { throw Unreadable("servers differ on the name of a parameter") }
+            guard Self.names.contains(member.name) else { continue }
+            guard seen.insert(member.name).inserted else { throw Unreadable("a parameter is repeated") }
+            if member.value != .null, member.value != .string("") { try add(member, isNested: isNested) }
+        }
+    }
+
+    private mutating func add(_ member: JSON.Member, isNested: Bool) throws(Unreadable) {
+        let wrongType = Unreadable("a parameter has the wrong type")
+        switch member.name {
+        case "query":
+            guard let text = member.value.string, !isNested else { throw wrongType }
+            documents.append(text)
+        case "variables":
+            runs = max(runs, try member.value.unwrapped().array?.count ?? 1)
+        case "extensions":
+            let extensions = try member.value.unwrapped()
+            // PHP writes an empty object as an empty list.
+            if extensions == .null || extensions == .array([]) { return }
+            guard let members = extensions.members, !isNested else { throw wrongType }
+            try add(members, isNested: true)
+        case "persistedQuery":
+            guard isNested, let hash = member.value["sha256Hash"].string,
+                member.value.members?.allSatisfy({ $0.name == "version" || $0.name == "sha256Hash" }) == true
+            else { throw Unreadable("a persisted query is not named by its sha256Hash alone") }
+            ids.append(hash)
+        case let name where Self.idNames.contains(name):
+            guard let id = member.value.string ?? member.value.int?.description else { throw wrongType }
+            ids.append(id)
+        default:
+            break
+        }
+    }
+}
+
+extension JSON {
+    init(request text: some ByteSource) throws(Unreadable) {
+        guard text.slice.count <= Limits.text else { throw Unreadable("the request's JSON is too large") }
+        guard let json = try? JSON(parsing: text) else {
+            throw Unreadable("the request's JSON is invalid, repeats a name or nests too deeply")
+        }
+        self = json
+    }
+
+    /// A URL or a form carries JSON inside a string, and some servers take that in a JSON body too.
+    fileprivate func unwrapped() throws(Unreadable) -> JSON {
+        guard let string else { return self }
+        return try JSON(request: string)
+    }
+}
+
+extension String {
+    /// Only the letters and digits, in lower case.
+    fileprivate var folded: String { utf8.filter { $0.isLetter || $0.isDigit }.map(\.lowercased).text }
+}
+
+extension ArraySlice where Element == UInt8 {
+    private var formDecoded: Bytes { map { $0.is("+") ? 0x20 : $0 }.percentDecoded }
+
+    fileprivate var formName: String { prefix { !$0.is("=") }.formDecoded.text }
+
+    /// A stray `%` is refused, because some servers read `%u0022` as a quote.
+    fileprivate func formValue() throws(Unreadable) -> String {
+        let decoded = formDecoded
+        guard decoded.count == count - 2 * count(where: { $0.is("%") }),
+            let text = String(validating: decoded, as: UTF8.self)
+        else { throw Unreadable("a parameter is not percent-encoded UTF-8") }
+        return text
+    }
+}
