@@ -1,0 +1,176 @@
+import GraphQL
+import HTTP
+import Primitives
+import Testing
+
+struct GraphQLTests {
+    private static let pay = "mutation { pay }"
+    private static let paid = GraphQLReading.rootFields(["mutation.pay": 1])
+    private static let form = "application/x-www-form-urlencoded"
+
+    private func read(
+        _ body: String = "", type: String = "application/json", url: String = "", headers: [(String, String)] = []
+    ) -> GraphQLReading {
+        let head = RequestHead(
+            method: body.isEmpty ? "GET" : "POST", target: "/graphql?\(url)".slice,
+            headers: Headers([("Content-Type", type)] + headers))
+        let persisted = try? PersistedDocuments(json: JSON.of(["7": Self.pay, "safe": "{ a }"]).serialized)
+        return GraphQLRequest.read(head, body: body.bytes, persisted: persisted)
+    }
+
+    private func read(document: String) -> GraphQLReading { read(document, type: "application/graphql") }
+
+    private func upload(_ parts: [(head: String, content: String)], end: String = "--b--\r\n") -> GraphQLReading {
+        let body = parts.map { "--b\r\nContent-Disposition: form-data; \($0.head)\r\n\r\n\($0.content)\r\n" }
+        return read(body.joined() + end, type: "multipart/form-data; boundary=\"b\"")
+    }
+
+    private func expect(_ reading: GraphQLReading, unreadable words: String, at line: SourceLocation = #_sourceLocation)
+    {
+        guard case .unreadable(let reason) = reading, reason.contains(words) else {
+            Issue.record("\(reading) does not say \"\(words)\"", sourceLocation: line)
+            return
+        }
+    }
+
+    @Test(arguments: [
+        ("mutation Safe { safe: pay }", ["mutation.pay": 1]),
+        ("mutation { x: pay y: pay pay pay }", ["mutation.pay": 3]),
+        ("query A { a { pay } } mutation B { pay }", ["query.a": 1, "mutation.pay": 1]),
+        ("mutation { ...F ...F } fragment F on Mutation { ... { ... on M @d { pay ...F } } }", ["mutation.pay": 1]),
+        ("{ a { ...F } } fragment F on A { pay }", ["query.a": 1]),
+        ("\u{feff}subscription,S,{,# } é\r\n,paid @skip(if: true),}", ["subscription.paid": 1]),
+        (
+            #"query ($a: [I!]! = [-1.5e3] @d) { a(b: "} \" \u{1F600} #", c: {d: [$a, null]}) b }"#,
+            ["query.a": 1, "query.b": 1]
+        ),
+        ("{ a(b: \"\"\" \" } \\ \n pay \"\"\", c: \"\") on }", ["query.a": 1, "query.on": 1]),
+    ])
+    func rootFieldsAreCountedAsAServerRunsThem(document: String, fields: [String: Int]) {
+        #expect(read(document: document) == .rootFields(fields))
+    }
+
+    @Test(arguments: [
+        ("mutation { pay", "not a valid"), ("{ }", "not a valid"), ("type A { a: B }", "not a valid"),
+        ("{ a(b: 1pay) }", "not a valid"), ("{ a(b: \"\n\") }", "not a valid"), ("{ a\0 }", "not a valid"),
+        (#"{ a(b: "\x") }"#, "not a valid"), ("Mutation { pay }", "not a valid"), ("{ é }", "not a valid"),
+        ("{ a #\r pay\n }", "comment"), ("{ a #\u{2028} pay\n }", "comment"),
+        (#"{ a(b: """ \""" """) }"#, "block string"), ("fragment F on A { a }", "no operation"),
+        ("{ ...F }", "does not define"), ("{ ...F } fragment F on A { a } fragment F on A { b }", "twice"),
+    ])
+    func aDocumentThatServersReadDifferentlyIsUnreadable(document: String, words: String) {
+        expect(read(document: document), unreadable: words)
+    }
+
+    @Test func sizeDepthAndWorkAreBounded() {
+        func many(_ text: String, _ count: Int) -> String { String(repeating: text, count: count) }
+        #expect(read(document: many("{a", 64) + many("}", 64)) == .rootFields(["query.a": 1]))
+        for opening in [
+            many("{a", 65), "{a(b:" + many("[", 9999), "{a(b:" + many("{c:", 9999), "query($a:" + many("[", 9999),
+        ] {
+            expect(read(document: opening), unreadable: "too deeply")
+        }
+        expect(read(document: "{a}" + many(" ", 1 << 20)), unreadable: "too large")
+        expect(read(document: "{" + many("a ", 50_000) + "}"), unreadable: "too much work")
+        expect(
+            read(document: many("{...F}", 300) + "fragment F on Q{" + many("a ", 300) + "}"),
+            unreadable: "too much work")
+        expect(read("[" + many(#"{"id":7},"#, 256) + #"{"id":7}]"#), unreadable: "too long")
+        expect(read(url: many("a&", 300) + "id=7"), unreadable: "too many")
+        expect(upload(Array(repeating: ("name=a", ""), count: 257)), unreadable: "too many")
+        let chain = (0..<4000).map { "fragment F\($0) on M { ...F\($0 + 1) }" }.joined()
+        #expect(read(document: "mutation { ...F0 } \(chain) fragment F4000 on M { pay }") == Self.paid)
+    }
+
+    @Test func everyPlaceForADocumentCounts() {
+        #expect(read(url: "query=mutation+%7Bpay%7D&operationName=&key=a;b&variables=%7B%7D") == Self.paid)
+        #expect(read("query=mutation{pay}", type: Self.form) == Self.paid)
+        #expect(
+            read(#"{"query": "mutation{pay}", "variables": null}"#, type: "Application/JSON; charset=\"UTF-8\"")
+                == Self.paid)
+        #expect(
+            read(#"{"query": "{a}"}"#, url: "query=mutation{pay}") == .rootFields(["query.a": 1, "mutation.pay": 1]))
+        #expect(read(#"[{"query": "mutation{pay}"}, {"id": 7}]"#) == .rootFields(["mutation.pay": 2]))
+        #expect(read(#"{"id": "7", "variables": [{}, {}, {}]}"#) == .rootFields(["mutation.pay": 3]))
+        #expect(upload([("name=query", Self.pay), ("name=f; filename=\"é.png\"", "")]) == Self.paid)
+        let operations = "name=\"operations\"\r\nContent-Type: application/json\r\nContent-Length: 11"
+        #expect(
+            upload([(operations, #"[{"id": 7}]"#), ("name=map", #"{"0": ["0.variables.f"]}"#), ("name=0", "\r\n")])
+                == Self.paid)
+    }
+
+    @Test func persistedIDsAreKnownInEachSpelling() {
+        for name in ["id", "documentId", "doc_id", "queryId", "operationId"] {
+            #expect(read(url: "\(name)=7") == Self.paid)
+            #expect(read(#"{"extensions": {"\#(name)": "sha256:7"}}"#) == Self.paid)
+            expect(read(#"{"query": "{a}", "\#(name)": "8"}"#), unreadable: "unknown")
+        }
+        func automatic(_ hash: String, _ document: String?) -> GraphQLReading {
+            let extensions = JSON.of([
+                "persistedQuery": JSON.of(["version": 1, "sha256Hash": hash]), "clientLibrary": "a",
+            ])
+            return read(JSON.of(["query": document, "extensions": extensions]).serialized)
+        }
+        #expect(automatic("7", nil) == Self.paid)
+        #expect(automatic(Self.pay.sha256.hex, Self.pay) == Self.paid)
+        expect(automatic(Self.pay.sha256.hex, nil), unreadable: "unknown")
+        expect(automatic("safe", Self.pay), unreadable: "another document")
+    }
+
+    @Test func aRequestThatServersReadDifferentlyIsUnreadable() {
+        let good = #"{"query": "{a}"}"#
+        for name in [
+            "Query", "query%5B%5D", "+query", "query%00x", "doc.id", "extensions[id]", "_json[][query]", "%C5%BF",
+        ] {
+            expect(read(good, url: "\(name)=x"), unreadable: "name of a parameter")
+        }
+        expect(read(#"{"query": "{a}", "QUERY": "{b}"}"#), unreadable: "name of a parameter")
+        expect(read(#"{"query":"{b}","x":"&query={a}&"}"#, type: Self.form), unreadable: "name of a parameter")
+        expect(read(#"{"query": "{a}", "query": "{b}"}"#), unreadable: "repeats a name")
+        expect(read(#"{"query": ["{a}"]}"#), unreadable: "wrong type")
+        expect(read(#"{"extensions": {"persistedQuery": {"md5Hash": "a"}}}"#), unreadable: "sha256Hash")
+        expect(read(url: "query={a}&query={b}"), unreadable: "repeated")
+        expect(read(url: "query={a}&x=1;query={b}"), unreadable: "semicolon")
+        expect(read(url: "query={a(b:%22%u0022%22)}"), unreadable: "percent-encoded")
+        expect(read(good, type: "text/plain"), unreadable: "not one of")
+        expect(read(good, type: "application/json; charset=utf-7"), unreadable: "character set")
+        expect(read(good, headers: [("Content_Type", Self.form)]), unreadable: "exactly one")
+        expect(read(good, headers: [("Content-Encoding", "gzip")]), unreadable: "content encoding")
+        expect(read(url: "query={a}", headers: [("Upgrade", "WebSocket")]), unreadable: "WebSocket")
+        expect(read(), unreadable: "no document")
+        expect(read("[\(good), {}]"), unreadable: "no document")
+    }
+
+    @Test func anUploadThatServersReadDifferentlyIsUnreadable() {
+        let good = ("name=operations", #"{"query": "{a}"}"#)
+        for path in ["query", "0.query", "variables", "variables.__proto__.query"] {
+            expect(upload([good, ("name=map", #"{"0": ["\#(path)"]}"#)]), unreadable: "map")
+        }
+        expect(upload([good, good]), unreadable: "repeated")
+        expect(upload([good, ("name=a; name=query", "")]), unreadable: "Content-Disposition")
+        expect(upload([good, ("name=a; filename=\"; name=query\"", "")]), unreadable: "Content-Disposition")
+        expect(upload([good, ("name=a; name*=utf-8''query", "")]), unreadable: "Content-Disposition")
+        expect(upload([(good.0 + "\r\nContent-Type: text/plain; charset=utf-16", good.1)]), unreadable: "character set")
+        expect(upload([(good.0 + "\r\nContent-Transfer-Encoding: quoted-printable", good.1)]), unreadable: "split")
+        expect(upload([good, ("name=a", "x\n--b\nmore")]), unreadable: "split")
+        expect(upload([good], end: "--b--\r\nmore"), unreadable: "split")
+        expect(upload([good], end: ""), unreadable: "split")
+    }
+
+    @Test func aManifestIsReadAndItsFaultsAreNamed() throws {
+        let manifest =
+            #"{"format": "apollo-persisted-query-manifest", "operations": [{"id": "x", "body": "mutation{pay}"}]}"#
+        let head = RequestHead(method: "GET", target: "/?id=x".slice)
+        #expect(GraphQLRequest.read(head, body: [], persisted: try PersistedDocuments(json: manifest)) == Self.paid)
+        let faults = [
+            "{": "not JSON", "[]": "neither", #"{"x": 1}"#: "\"x\" is not a string",
+            #"{"x": "{"}"#: "\"x\" cannot be read",
+            #"{"operations": [{"id": "x"}]}"#: "operation 1",
+            #"{"operations": [{"id": "x", "body": "{a}"}, {"id": "x", "body": "{b}"}]}"#: "twice",
+        ]
+        for (json, words) in faults {
+            let error = #expect(throws: OperatorError.self) { try PersistedDocuments(json: json) }
+            #expect(error?.description.contains(words) == true, "\(json)")
+        }
+    }
+}
