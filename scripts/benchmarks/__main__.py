@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import chart, compare, limits, peers, resources
+from . import abuse, chart, compare, fairness, limits, overload, peers, resources
 from .rig import Figures, Rig
 
 
@@ -36,14 +36,22 @@ def main() -> int:
     for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "active", "soak"):
         parts[part] = getattr(resources, part)
     parts |= {"limits": limits.limits, "growth": limits.growth}
+    parts |= {
+        "overload": lambda rig: overload.measure(rig, options.store, options.protocol),
+        "fairness": fairness.measure,
+        "abuse": lambda rig: abuse.measure(rig, options.minutes),
+    }
     parser = argparse.ArgumentParser(
         prog="scripts/bench", description=__doc__, epilog="To compare two binaries, see `scripts/bench compare --help`."
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")
+    parser.add_argument("--store", choices=overload.STORES, help="for overload (default both)")
+    parser.add_argument("--protocol", choices=list(overload.PROTOCOLS), help="for overload (default both)")
+    parser.add_argument("--minutes", type=float, default=10, help="for abuse (default 10)")
     parser.add_argument("--json", type=Path, help="merge the figures into this file, and draw an .svg beside it")
-    options = parser.parse_args()
+    options: argparse.Namespace = parser.parse_args()
     chosen = list(parts) if options.parts == ["all"] else options.parts or ["peers"]
     if unknown := set(chosen) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")

@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import resource
 import statistics
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+from harness.open_loop import API_REPLY
 from harness.processes import BINARY, Process, free_port, run, wait_for
 from harness.stack import Gateway, Stack
 
@@ -20,6 +23,7 @@ INSTALLS = 200
 WARM_UP = "500ms"
 
 Figures = dict[str, Any]
+Result = TypeVar("Result")
 
 
 def summary(values: list[float]) -> dict[str, float]:
@@ -33,11 +37,32 @@ def cost(process: Process, work: Callable[[Callable[[], None]], int]) -> float:
     return (process.cpu_seconds() - start[-1]) * 1e6 / count
 
 
+def beside(work: Callable[[], Result]) -> Result:
+    """Runs a generator off the gateway's core, where it gives way to Redis and the upstream."""
+
+    def settle() -> None:
+        # On Linux both apply to this thread alone, and to those that it starts.
+        os.sched_setaffinity(0, CORES[1:] or CORES)
+        os.nice(10)
+
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with ThreadPoolExecutor(1, initializer=settle) as thread:
+        return thread.submit(work).result()
+
+
+def verdict(conditions: dict[str, bool]) -> Figures:
+    """Prints whether each condition holds, and gives the same as figures."""
+    for condition, holds in conditions.items():
+        print(f"  {'holds ' if holds else 'MISSED'}  {condition}", flush=True)
+    return {"missed": [name for name, holds in conditions.items() if not holds], "holds": all(conditions.values())}
+
+
 class Rig(Stack):
     def __init__(self, seconds: int) -> None:
         super().__init__()
         self.seconds, self.upstream = seconds, free_port()
-        reply = """default_type application/json; return 200 '{"id":7,"name":"a small JSON reply"}';"""
+        reply = f"default_type application/json; return 200 '{API_REPLY.decode()}';"
         self.nginx(f"server {{ listen 127.0.0.1:{self.upstream}; {reply} }}", self.upstream, BESIDE)
 
     def measured(self, prefix: list[str] = ALONE, upstream: int | None = None, **changes: Any) -> Gateway:

@@ -1,7 +1,11 @@
 """HTTP/2 frames written by hand, for what no client library would send."""
 
 DATA, HEADERS, RESET, SETTINGS, PING, GO_AWAY, CONTINUATION = 0, 1, 3, 4, 6, 7, 9
+WINDOW_UPDATE = 8
 END_STREAM, END_HEADERS = 1, 4
+ACK = 1
+FRAME_SIZE = 16384
+LARGEST_WINDOW = 2**31 - 1
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
@@ -9,17 +13,25 @@ def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0)
+# After the preface, this lets the server send without waiting for the client.
+OPEN_WINDOWS = frame(SETTINGS, 0, 0, b"\0\4" + LARGEST_WINDOW.to_bytes(4)) + frame(
+    WINDOW_UPDATE, 0, 0, (LARGEST_WINDOW - 65535).to_bytes(4)
+)
 
 
-def text(value: str) -> bytes:
+def string(value: bytes) -> bytes:
     """An HPACK string without Huffman coding."""
     if len(value) < 127:
-        return bytes([len(value)]) + value.encode()
+        return bytes([len(value)]) + value
     length, rest = bytearray([127]), len(value) - 127
     while rest >= 128:
         length.append(rest % 128 + 128)
         rest //= 128
-    return bytes([*length, rest]) + value.encode()
+    return bytes([*length, rest]) + value
+
+
+def text(value: str) -> bytes:
+    return string(value.encode())
 
 
 def block(fields: dict[str, str]) -> bytes:

@@ -45,8 +45,9 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
 
-    def send(self, port: int, timeout: float = 10) -> Reply:
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
+    def send(self, port: int, timeout: float = 10, source: str | None = None) -> Reply:
+        """`source` is the loopback address to send from."""
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout, (source, 0) if source else None)
         try:
             connection.request(self.method, self.target, self.body or None, self.headers)
             response = connection.getresponse()
@@ -56,7 +57,8 @@ class Request:
 
 
 class Phone:
-    def __init__(self, origin: str, key: ec.EllipticCurvePrivateKey | None = None) -> None:
+    def __init__(self, origin: str, key: ec.EllipticCurvePrivateKey | None = None, address: str | None = None) -> None:
+        self.address = address
         self.origin, self.install_id, self.token = origin, "", ""
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.header = {"typ": "dpop+jwt", "jwk": ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)}
@@ -74,13 +76,15 @@ class Phone:
         return Request("POST", target, {"DPoP": self.proof("POST", target, nonce=challenge)}, json.dumps(body).encode())
 
     def challenge(self, port: int, purpose: str) -> Reply:
-        return Request("POST", "/attest/v1/challenge", body=json.dumps({"purpose": purpose}).encode()).send(port)
+        return Request("POST", "/attest/v1/challenge", body=json.dumps({"purpose": purpose}).encode()).send(
+            port, source=self.address
+        )
 
     def obtain_token(self, port: int, credential: str | None = None) -> Reply:
         reply = self.challenge(port, "enroll" if credential else "session")
         if reply.status == 200:
             self.last_challenge = reply.json["challenge"]
-            reply = self.token_request(self.last_challenge, credential).send(port)
+            reply = self.token_request(self.last_challenge, credential).send(port, source=self.address)
         if reply.status == 200:
             self.install_id, self.token = reply.json["install_id"], reply.json["access_token"]
         return reply

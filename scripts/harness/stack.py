@@ -43,6 +43,7 @@ class Stack(Workspace):
         self.simulation, port = self.path / "simulation", free_port()
         run(binary, "simulate", "init", self.simulation, "--vendors", f"http://127.0.0.1:{port}")
         self.start(binary, "simulate", "vendors", self.simulation, "--listen", f"127.0.0.1:{port}", port=port)
+        self.vendors = port
         self.credential = (self.simulation / "debug-credential").read_text().strip()
 
     def sample_api(self) -> int:
