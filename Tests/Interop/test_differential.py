@@ -12,7 +12,7 @@ HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
 DOCUMENTED = {"x-forwarded-for", "x-forwarded-proto", "x-forwarded-host", "x-attest-status"}
 
 
-def read_message(stream, is_bodiless=False):
+def read_message(stream, is_bodiless=False, ignored=HOP_BY_HOP | DOCUMENTED):
     """The first line, the end-to-end headers in order, the body and the trailers."""
     line = stream.readline()
     headers = http.client.parse_headers(stream)
@@ -25,7 +25,7 @@ def read_message(stream, is_bodiless=False):
         trailers = http.client.parse_headers(stream).items()
     elif headers["Content-Length"] or line.startswith(b"HTTP/"):
         body = stream.read(int(headers["Content-Length"] or -1))
-    kept = [(name, value) for name, value in headers.items() if name.lower() not in HOP_BY_HOP | DOCUMENTED]
+    kept = [(name, value) for name, value in headers.items() if name.lower() not in ignored]
     # Where the length stands among the others is framing, which each hop writes anew.
     return line, sorted(kept, key=lambda header: header[0] == "Content-Length"), body, trailers
 

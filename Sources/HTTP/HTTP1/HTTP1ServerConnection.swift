@@ -35,6 +35,9 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
                 if context.isOverLimit { throw HTTPFault.overloaded }
                 await context.handler.handle(self)
             } catch let fault as HTTPFault {
+                if request.target.isEmpty {
+                    request = RequestHead(refused: connection.input.prefix(context.limits.maximumHeadSize), for: fault)
+                }
                 await context.handler.reject(self, for: fault)
             } catch {
                 return await finish()

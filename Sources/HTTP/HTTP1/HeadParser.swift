@@ -21,9 +21,16 @@ package struct HeadParser {
 
     package init(limit: Int) { self.limit = limit }
 
-    /// Takes a request head from the front of `input`; nil until all of it is there.
+    /// Takes a request head from the front of `input`; nil until all of it is there. A refused head stays in `input`.
     package mutating func request(from input: inout ByteSlice) throws(HTTPFault) -> RequestHead? {
         guard let block = try block(from: &input) else { return nil }
+        do { return try Self.request(in: block) } catch {
+            input = block.buffer[..<block.length] + input
+            throw error
+        }
+    }
+
+    @inline(__always) private static func request(in block: Block) throws(HTTPFault) -> RequestHead {
         guard let line = block.withSpan({ RequestLine($0) }) else {
             throw .malformed("the request line is not METHOD TARGET HTTP/1.1")
         }
@@ -41,7 +48,7 @@ package struct HeadParser {
         return consume head
     }
 
-    /// The same for a response head.
+    /// Takes a response head from the front of `input`; nil until all of it is there.
     package mutating func response(from input: inout ByteSlice, answering method: String) throws(HTTPFault)
         -> ResponseHead?
     {

@@ -136,6 +136,7 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
             try readHead(endsStream: endsStream)
             server.handle(self, headSize: size, fault: nil)
         } catch {
+            request.forgetForwarding(after: error)
             server.handle(self, headSize: size, fault: error)
         }
     }
@@ -143,14 +144,14 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     /// Refuses a request whose head is overdue.
     func abandonHead() {
         hasHead = true
+        request = block.request
+        request.forgetForwarding(after: .tooSlow)
         server.handle(self, headSize: block.size, fault: .tooSlow)
     }
 
     private func readHead(endsStream: Bool) throws(HTTPFault) {
         let fault = block.requestFault
-        // An answer and a log line need some method.
-        request = RequestHead(
-            method: block.method.isEmpty ? "GET" : block.method, target: block.path[...], headers: block.headers)
+        request = block.request
         block = HeaderBlock()
         if let fault { throw fault }
         // HTTP/2 splits cookies; HTTP/1.1 allows one header.

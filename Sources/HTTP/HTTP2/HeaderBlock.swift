@@ -25,6 +25,13 @@ struct HeaderBlock {
     private var seen: Pseudo = []
     private var hasRegularField: Bool = false
 
+    /// As much of a request as it holds. With no method it has no target either, so that the log names neither.
+    var request: RequestHead {
+        method.isEmpty
+            ? RequestHead(method: "GET", target: .nothing, headers: headers)
+            : RequestHead(method: method, target: path[...], headers: headers)
+    }
+
     /// What is wrong with it as the head of a request.
     var requestFault: HTTPFault? {
         if let fault { return fault }
