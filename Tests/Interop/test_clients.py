@@ -1,8 +1,10 @@
 """Other people's clients and servers, against the real binary."""
 
 import hashlib
+import http.client
 import json
 import os
+import resource
 import signal
 import socket
 import ssl
@@ -19,7 +21,8 @@ from requests_oauth2client import DPoPKey, DPoPToken
 from websockets.sync.client import connect
 from websockets.sync.server import serve
 
-from harness.phone import Request
+from harness.android import Android
+from harness.phone import Request, digest
 from harness.processes import BINARY, free_port, run, wait_for
 
 
@@ -211,7 +214,9 @@ def test_grpc_unary_and_streaming(stack):
 
 
 def test_running_out_of_descriptors_neither_spins_nor_kills(stack):
-    gateway = stack.gateway(stack.sample_api(), ["prlimit", "--nofile=64:64"], workers=1)
+    gateway = stack.gateway(stack.sample_api(), workers=1)
+    # Lowered after the start, since the gateway keeps clients within the limit that it starts with.
+    resource.prlimit(gateway.process.child.pid, resource.RLIMIT_NOFILE, (64, 64))
     crowd = [socket.create_connection(("127.0.0.1", gateway.port)) for _ in range(200)]
     wait_for("descriptors to run out", lambda: len(os.listdir(f"/proc/{gateway.process.child.pid}/fd")) >= 63)
     before = gateway.process.cpu_seconds()
@@ -220,6 +225,45 @@ def test_running_out_of_descriptors_neither_spins_nor_kills(stack):
     for connection in crowd:
         connection.close()
     wait_for("service", lambda: Request("GET", "/public/a").send(gateway.port).status == 200)
+
+
+def test_a_flood_of_connections_is_no_outage_that_lets_junk_evidence_through(stack):
+    routes = [
+        {"path": "/public/**", "proof": "none"},
+        {"path": "/pay", "proof": "attested", "tier": "low", "on_outage": "forward"},
+    ]
+    # With no revocation list and no Play token at enrolment, the first decode has yet to open a connection.
+    google = {"attestation_roots": ["google-root.pem"], "decode_url": f"http://127.0.0.1:{stack.vendors}"}
+    limited = ["prlimit", "--nofile=256:256"]
+    gateway = stack.gateway(stack.sample_api(), limited, workers=1, routes=routes, vendors={"google": google})
+    phone = Android(gateway.url)
+    challenge = phone.challenge(gateway.port, "enroll").json["challenge"]
+    chain = phone.key_attestation(stack.vendors, challenge)
+    assert phone.enrol(gateway.port, challenge, key_attestation=chain).status == 200
+    claims = {"ath": digest(phone.token.encode()), "rh": digest(b"GET\n/pay\n\n")}
+    challenges = [phone.challenge(gateway.port, "request").json["challenge"] for _ in range(10)]
+    connection = http.client.HTTPConnection("127.0.0.1", gateway.port, timeout=20)
+
+    def outcome(target, headers):
+        connection.request("GET", target, headers=headers)
+        reply = connection.getresponse()
+        reply.read()
+        return reply.headers.get("X-Attest-Error", reply.status)
+
+    # The connections to the gateway and on to the API are there before the flood, so that forwarding would work.
+    assert outcome("/public/a", {}) == 200
+    crowd = [socket.socket() for _ in range(600)]
+    for each in crowd:
+        each.bind(("127.0.0.2", 0))
+        # The gateway may reset it at once.
+        each.connect_ex(("127.0.0.1", gateway.port))
+    wait_for("the flood", lambda: len(os.listdir(f"/proc/{gateway.process.child.pid}/fd")) >= 128)
+    for challenge in challenges:
+        proof = phone.proof("GET", "/pay", nonce=challenge, **claims)
+        headers = {"X-Attest-Token": phone.token, "DPoP": proof, "X-Attest-Evidence": challenge * 4}
+        assert outcome("/pay", headers) == "evidence_invalid"
+    for each in [connection, *crowd]:
+        each.close()
 
 
 def test_without_an_admin_listener_sigterm_waits_for_nothing_but_work(stack):
