@@ -52,6 +52,7 @@ package final class HTTPServer: Sendable {
     package let endpoint: HostPort
     private let loopServers: [LoopBound<LoopServer>]
     private let acceptor: LoopBound<Acceptor>
+    private let memoryTrim: LoopBound<PeriodicTask>
     private let shares: ServerShares
 
     package init(_ listener: Listener, settings: ServerSettings, handlers: [LoopBound<any HTTPHandler>]) async throws {
@@ -67,6 +68,7 @@ package final class HTTPServer: Sendable {
         endpoint = listener.endpoint
         self.loopServers = loopServers
         self.shares = shares
+        memoryTrim = try await first.use { _ in LoopBound(MemoryTrim.watch(shares, on: first.loop), on: first.loop) }
         acceptor = try await first.use { home in
             var turn = 0
             let hasRoom = { shares.mayAccept(home.settings) }
@@ -103,6 +105,7 @@ package final class HTTPServer: Sendable {
     /// Stops accepting, lets work in flight finish for at most `grace`, and then cuts what is left.
     package func shutDown(grace: TimeSpan = .zero) async {
         try? await acceptor.use { $0.close() }
+        try? await memoryTrim.use { $0.stop() }
         for loopServer in loopServers { try? await loopServer.use { $0.drain() } }
         await awaitNoConnections(for: grace)
         for loopServer in loopServers { try? await loopServer.use { $0.abort() } }
