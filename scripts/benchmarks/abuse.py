@@ -14,8 +14,12 @@ from harness.stack import Gateway
 from .fairness import attempt
 from .rig import BESIDE, Figures, Rig, beside, verdict
 
-# The default of `held_bodies`, and the fixed limit on a port's buffers.
-STATED_LIMIT_MIB = 256 + 256
+# How many clients leave a large reply unread over HTTP/1.1, and of each of two kinds over HTTP/2.
+UNREAD_HTTP1 = 200
+UNREAD_HTTP2 = 40
+STREAMS = 16
+# The default of `held_bodies`, the limit on a port's buffers, and 128 KiB of unread input from each upstream connection.
+STATED_LIMIT_MIB = 256 + 256 + (UNREAD_HTTP1 + 2 * UNREAD_HTTP2 * STREAMS) // 8
 # Longer than `body_timeout` and `send_timeout`, so that those are what ends a connection.
 LIFETIME = 70
 SETTLING_SECONDS = 90
@@ -45,12 +49,12 @@ def make_crowds(phone: Phone, port: int) -> dict[str, Crowd]:
         "silent": (b"", 500),
         "http1_stalled_head": (b"GET /public/a HTTP/1.1\r\nX: " + b"a" * 30_000, 500),
         "http1_stalled_body": (unfinished_body(), 2200),
-        "http1_unread_reply": (get(LARGE), 200),
+        "http1_unread_reply": (get(LARGE), UNREAD_HTTP1),
         "http1_unread_pipeline": (get("/items") * 500, 40),
         "http2_stalled_head": (http2.PREFACE + http2.frame(http2.HEADERS, 0, 1, long_head), 200),
         "http2_stalled_bodies": (unfinished_streams(60, b" " * 1000), 100),
-        "http2_closed_window": (http2.PREFACE + whole_streams(LARGE, 16), 40),
-        "http2_unread_replies": (http2.PREFACE + http2.OPEN_WINDOWS + whole_streams(LARGE, 16), 40),
+        "http2_closed_window": (http2.PREFACE + whole_streams(LARGE, STREAMS), UNREAD_HTTP2),
+        "http2_unread_replies": (http2.PREFACE + http2.OPEN_WINDOWS + whole_streams(LARGE, STREAMS), UNREAD_HTTP2),
     }
     # What each sends, and how many connections it makes in a second.
     leaving = {
