@@ -19,6 +19,8 @@ package final class SimulatedApp {
     package var token: String = "" {
         didSet { tokenHash = token.sha256.base64URL }
     }
+    /// The build number that it states as it enrols and renews.
+    package var statedVersion: JSON = .null
     package private(set) var installID: String = ""
     package private(set) var tier: String = ""
     private var tokenHash: String = ""
@@ -55,7 +57,8 @@ package final class SimulatedApp {
     package func enrolment(challenge given: String? = nil) async throws -> Request {
         let challenge = if let given { given } else { try await challenge("enroll") }
         return try prove(
-            Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)), .of(["nonce": challenge]))
+            Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)),
+            .of(["nonce": challenge, "app_version": statedVersion]))
     }
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
@@ -64,7 +67,8 @@ package final class SimulatedApp {
         if withEvidence, let member = device.evidenceMember {
             body[member] = try device.evidence(over: "session.\(challenge).\(device.thumbprint)".bytes).json
         }
-        return try prove(Request(post: "/attest/v1/session", body), .of(["nonce": challenge]))
+        return try prove(
+            Request(post: "/attest/v1/session", body), .of(["nonce": challenge, "app_version": statedVersion]))
     }
 
     /// Sends an enrolment or a renewal, and keeps its token.

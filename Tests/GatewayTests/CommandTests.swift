@@ -79,8 +79,10 @@ struct CommandTests {
             #expect(
                 try await [
                     attestgate("installs", "show", "nobody", "--policy", path).status,
-                    attestgate("explain", "--policy", path, "GET", "/Low/a").status,
+                    attestgate("explain", "--policy", path, "GET", "/low/../a").status,
                 ] == [1, 1])
+            #expect(
+                try await attestgate("explain", "--policy", path, "GET", "/Low/a").output.contains("must also meet"))
         }
     }
 

@@ -83,6 +83,7 @@ struct FairnessTests {
             var apps: [SimulatedApp] = []
             for _ in 0..<30 { apps.append(try await fixture.android().enroll()) }
             try await fixture.reload { $0.limits = "per_address: 5/m" }
+            fixture.clock.advance(.seconds(1))
             for app in apps {
                 try await app.renew(withEvidence: true)
                 #expect(try await app.call(get("/attested/a"), .attested).status == 200)

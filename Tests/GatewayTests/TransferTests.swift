@@ -100,7 +100,7 @@ struct TransferTests {
     }
 
     @Test func exportAndImportMoveADeploymentFromSQLiteToRedis() async throws {
-        try await withPipeline {
+        try await withGateway {
             $0.apple = [Simulation.fraudMetricSetting]
         } test: { old in
             let apps = [

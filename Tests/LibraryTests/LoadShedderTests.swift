@@ -56,7 +56,7 @@ struct LoadShedderTests {
 
     @Test(arguments: [400, 1_000_000]) func aStandingQueueIsShedAndCapacityIsKept(phones: Int) {
         let result = run(for: 4000, Stream(name: "a", priority: .verified, holders: phones) { $0 < 3000 ? 30 : 5 })
-        #expect(result.served["a"]! >= 35000 && result.longestWait < 700 && result.lastRefusal < 3300)
+        #expect(result.served["a"]! >= 35000 && result.longestWait < 700 && result.lastRefusal < 3600)
     }
 
     @Test func aGreedyClientAloneIsRefused() {

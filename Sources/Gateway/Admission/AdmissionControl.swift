@@ -23,6 +23,8 @@ package final class AdmissionControl {
     private let inFlight: InFlightRequests
     private let tokens: TokenCache
     private let policyLimit: Int
+    /// Those in which grants, signed requests and the policy's callers bring credentials.
+    private let credentialHeaders: [HeaderName]
     /// Set where each request in flight takes a connection to an upstream.
     private let descriptors: DescriptorBudget?
     private let loop: EventLoop
@@ -35,6 +37,8 @@ package final class AdmissionControl {
         self.tokens = tokens
         self.loop = loop
         policyLimit = policy.limits.requests
+        let ofCallers = policy.callers.flatMap(\.conditions).compactMap(\.header)
+        credentialHeaders = Set(["X-Attest-Grant", "X-Key-ID"] + ofCallers).map(HeaderName.init)
         descriptors = policy.upstreams.contains { !$0.usesHTTP2 } ? .process : nil
     }
 
@@ -62,12 +66,9 @@ package final class AdmissionControl {
         if let token, let id = tokens.installID(of: token.withoutScheme, at: context.now) {
             return (.identity(id), .verified)
         }
-        return (.address(context.client), token != nil || context.hasOtherCredentials ? .unchecked : .anonymous)
-    }
-}
-
-extension RequestContext {
-    fileprivate var hasOtherCredentials: Bool {
-        request.headers["x-attest-grant"] != nil || request.headers["x-key-id"] != nil
+        let hasCredentials =
+            token != nil || context.exchange.clientCertificate != nil
+            || context.request.headers.contains(named: { name in credentialHeaders.contains { $0.matches(name) } })
+        return (.address(context.client), hasCredentials ? .unchecked : .anonymous)
     }
 }

@@ -38,7 +38,7 @@ package struct LoadShedder<Item> {
         var isShedding: Bool = false
     }
 
-    /// For each priority.
+    /// For each priority. Past it only clients with few requests waiting get a place, up to as many again.
     private static var capacity: Int { 10000 }
     /// While shedding, clients divide this many places, and each has two at least.
     private static var sheddingPlaces: Int { 512 }
@@ -59,10 +59,10 @@ package struct LoadShedder<Item> {
         }
         lanes[index].lastUsed = now
         let own = lanes[index].queue.count(of: holder)
-        // A client with nothing waiting always finds a place, so that no other can fill the queue against it.
-        guard own > 0 else { return lanes[index].queue.count < 2 * Self.capacity }
-        guard lanes[index].queue.count < Self.capacity else { return false }
-        return !lanes[index].isShedding || own < max(2, Self.sheddingPlaces / lanes[index].queue.holderCount)
+        let waiting = lanes[index].queue.count
+        guard waiting < 2 * Self.capacity else { return false }
+        guard lanes[index].isShedding || waiting >= Self.capacity else { return true }
+        return own < max(2, Self.sheddingPlaces / max(1, lanes[index].queue.holderCount))
     }
 
     package mutating func add(_ item: Item, for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) {

@@ -11,6 +11,8 @@ package struct Authorized {
 
     let route: Route
     let status: Status
+    /// The reply may be meant for proven clients alone.
+    let isProtected: Bool
 
     fileprivate init(_ decision: Decision, proved: Principal?, on route: Route) throws(Failure) {
         self.route = route
@@ -19,6 +21,11 @@ package struct Authorized {
         case .allow(let principal, let stepUpUser): status = .verified(principal, stepUpUser: stepUpUser)
         case .allowUnverified(let failure): status = .unverified(failure, proved: proved)
         case .deny(let failure): throw failure
+        }
+        if case .allow = decision {
+            isProtected = true
+        } else {
+            isProtected = !route.isPublic && route.requirements.enforcedShare > 0
         }
     }
 
@@ -31,19 +38,11 @@ package struct Authorized {
         }
     }
 
-    /// The reply may be meant for proven clients alone.
-    var isProtected: Bool {
-        switch status {
-        case .public: false
-        case .verified: true
-        case .unverified: route.requirements.enforcedShare > 0
-        }
-    }
-
     var outcome: Outcome {
         switch status {
         case .public: .public
-        case .verified: .verified
+        case .verified(.app, _): .verified
+        case .verified(.caller, _): .caller
         case .unverified: .unverified
         }
     }
@@ -53,24 +52,44 @@ package struct Authorized {
 package final class Authorizer {
     private let judge: Judge
     private let apps: AppAuthenticators
+    private let callers: CallerAuthenticator
+    private let graphQL: GraphQLInspector
     private let resolver: LiveResolver
 
-    package init(judge: Judge, apps: AppAuthenticators, resolver: LiveResolver) {
+    package init(
+        judge: Judge, apps: AppAuthenticators, callers: CallerAuthenticator, graphQL: GraphQLInspector,
+        resolver: LiveResolver
+    ) {
+        self.callers = callers
+        self.graphQL = graphQL
         self.judge = judge
         self.apps = apps
         self.resolver = resolver
     }
 
     /// Throws unless the request passes, or the route's mode or outage rule lets it go on.
-    func authorize(_ context: RequestContext, on match: RouteMatch, _ record: inout RequestRecord) async throws(Failure)
+    func authorize(_ context: RequestContext, on match: consuming RouteMatch, _ record: inout RequestRecord)
+        async throws(Failure)
         -> Authorized
     {
         let route = match.route
+        if let inspected = match.graphQLRoute {
+            let operation = try await graphQL.read(context, on: inspected)
+            if case .unreadable(let why) = operation { record.note = "every GraphQL rule applies: \(why)" }
+            record.operation = operation
+            match.addRules(for: operation.rootFields)
+        }
         let strictest = match.strictest
         guard !strictest.isPublic else { return try conclude(.allowPublic, on: route, &record) }
-        let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
-        let authentication = await apps.presented(in: context)?.authenticate(context, for: needs, &record)
-        var input = Judge.Input(authentication ?? .failed(.noCredentials), at: context.now)
+        let authentication: Authentication
+        // A request with the gateway's own credentials is judged as an app, and never falls back to a caller.
+        if let presented = apps.presented(in: context) {
+            let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
+            authentication = await presented.authenticate(context, for: needs, &record)
+        } else {
+            authentication = await callers.authenticate(context, among: strictest.requirements.callers)
+        }
+        var input = Judge.Input(authentication, at: context.now)
         while true {
             switch judge.decide(input, on: match) {
             case .ask(let query):

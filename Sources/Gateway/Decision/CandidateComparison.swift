@@ -27,6 +27,8 @@ package final class CandidateComparison: TelemetrySink {
     private let routes: RouteTable
     private let judge: Judge
     private let apps: AppAuthenticators
+    /// The candidate's own. Checking a caller consumes nothing, so it is simply done again.
+    private let callers: CallerAuthenticator
     private let reads: ReadOnlyResolver
     private let counters: Counters
     private let versions: VersionLabels
@@ -34,12 +36,14 @@ package final class CandidateComparison: TelemetrySink {
     private var inFlight: Int = 0
 
     package init(
-        _ candidate: Policy, apps: AppAuthenticators, reads: ReadOnlyResolver, counters: Counters,
+        _ candidate: Policy, apps: AppAuthenticators, callers: CallerAuthenticator, reads: ReadOnlyResolver,
+        counters: Counters,
         versions: VersionLabels, on loop: EventLoop
     ) {
         routes = candidate.routes
         judge = Judge(candidate)
         self.apps = apps
+        self.callers = callers
         self.reads = reads
         self.counters = counters
         self.versions = versions
@@ -75,6 +79,11 @@ package final class CandidateComparison: TelemetrySink {
 
     /// Nil when it cannot be known.
     private func decide(on match: RouteMatch, _ record: RequestRecord, _ context: RequestContext) async -> Decision? {
+        var match = match
+        if match.graphQLRoute != nil {
+            guard let operation = record.operation else { return nil }
+            match.addRules(for: operation.rootFields)
+        }
         guard !match.strictest.isPublic else { return .allowPublic }
         guard let authentication = await authentication(on: match.strictest, record, context) else { return nil }
         var input = Judge.Input(authentication, at: context.now)
@@ -95,7 +104,9 @@ package final class CandidateComparison: TelemetrySink {
     private func authentication(on route: Route, _ record: RequestRecord, _ context: RequestContext) async
         -> Authentication?
     {
-        guard apps.presented(in: context) != nil else { return .failed(.noCredentials) }
+        guard apps.presented(in: context) != nil else {
+            return await callers.authenticate(context, among: route.requirements.callers)
+        }
         do throws(Failure) {
             switch record.input?.authentication {
             case nil:

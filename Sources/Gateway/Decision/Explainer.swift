@@ -22,6 +22,16 @@ package struct Explainer {
         return await failure(of: authentication, on: match, at: now)
     }
 
+    /// The same for a caller whose conditions hold. It takes no store.
+    package static func failure(ofCaller caller: Caller, on match: RouteMatch, by judge: Judge, at now: Timestamp) async
+        -> Failure?
+    {
+        let isListed = match.strictest.requirements.callers.contains { $0 === caller }
+        let principal = Principal.caller(CallerPrincipal(caller, subject: nil))
+        var input = Judge.Input(isListed ? .proved(principal) : .failed(.noCredentials), at: now)
+        return await judge.decide(&input, on: match) { _ in .charged }?.failure
+    }
+
     private func failure(of authentication: Authentication, on match: RouteMatch, at now: Timestamp) async -> Failure? {
         let reads = ReadOnlyResolver(installs: installs, classifier: classifier)
         var input = Judge.Input(authentication, at: now)

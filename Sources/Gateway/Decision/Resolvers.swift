@@ -40,7 +40,10 @@ package final class LiveResolver {
         if let known = context.answer(to: query) { return known }
         do throws(Failure) {
             switch (query, principal) {
-            case (.rateLimit(.route(let route), let rate), .app(let app)):
+            case (.rateLimit(.caller(let name), let rate), _):
+                try await rates.charge("caller:" + name, at: rate, reason: "caller")
+                return .charged
+            case (.rateLimit(.route(let route, _), let rate), .app(let app)):
                 let name = "route:\(route.sha256.prefix(9).base64URL):\(app.claims.id)"
                 try await rates.charge(name, at: rate, reason: "route")
                 return .charged

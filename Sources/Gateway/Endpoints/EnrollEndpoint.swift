@@ -32,6 +32,7 @@ package struct EnrollEndpoint: PathEndpoint {
         var enrolment = try await pending.confirm()
         limits.noteEnrolled(context)
         enrolment.install.sessionKey = proof.key.thumbprint
+        enrolment.install.noteVersion(statedAs: proof.appVersion, beside: enrolment.fresh)
         let install = try await installs.add(enrolment, at: context.now)
         let withoutVerdict = adapter.lacksVerdict(enrolment.fresh, of: install)
         return reply(

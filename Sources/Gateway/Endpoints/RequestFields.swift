@@ -33,6 +33,13 @@ package struct RequestFields {
         return json[name].int.map { min($0, 1 << 31) }
     }
 
+    func optionalNumber(_ name: String, in range: ClosedRange<Int>) throws(Failure) -> Int? {
+        guard json[name] == .null || json[name].int.map(range.contains) == true else {
+            throw Self.malformed(name, "a whole number from \(range.lowerBound) to \(range.upperBound)")
+        }
+        return json[name].int
+    }
+
     func optionalTexts(_ name: String) throws(Failure) -> [String] {
         guard json[name] == .null || json[name].array?.count == json[name].strings.count else {
             throw Self.malformed(name, "a list of texts")

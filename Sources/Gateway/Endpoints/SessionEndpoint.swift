@@ -53,7 +53,8 @@ package struct SessionEndpoint: PathEndpoint {
             record.note = "the last verdict stands: \(error.detail)"
         }
         let key = fresh == nil ? nil : request.proof.key.thumbprint
-        let renewed = try await installs.renew(request.stored, with: fresh, sessionKey: key, at: context.now)
+        let renewed = try await installs.renew(
+            request.stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
         try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now)
         let token = try await steps.issueToken(
             to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)

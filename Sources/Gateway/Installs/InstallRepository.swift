@@ -61,11 +61,13 @@ package final class InstallRepository {
     /// Records a renewal or new evidence. `isRoutine` evidence comes with every request, and is written only when it
     /// says something new.
     func renew(
-        _ record: InstallRecord, with fresh: FreshFacts?, sessionKey: String? = nil, isRoutine: Bool = false,
+        _ record: InstallRecord, with fresh: FreshFacts?, sessionKey: String? = nil, statedVersion: String? = nil,
+        isRoutine: Bool = false,
         at now: Timestamp
     ) async throws(Failure) -> Install {
         func change(_ install: inout Install) {
             fresh?.apply(to: &install)
+            install.noteVersion(statedAs: statedVersion, beside: fresh)
             install.sessionKey = sessionKey ?? install.sessionKey
             install.renewedAt = now
             if fresh != nil { install.attestedAt = now }

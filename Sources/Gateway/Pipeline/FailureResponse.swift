@@ -35,6 +35,7 @@ extension Failure {
         }
         response.headers.add("X-Attest-Error", code.rawValue)
         response.headers.add("X-Attest-Action", code.answer.action.rawValue)
+        if let remedy { response.headers.add("X-Attest-Remedy", remedy.rawValue) }
         response.headers.add("X-Request-Id", requestID)
         response.headers.add("Cache-Control", "no-store")
         // Those who are turned away together should not return together.

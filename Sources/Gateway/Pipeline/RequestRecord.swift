@@ -1,9 +1,12 @@
+import GraphQL
 import Policy
 
 /// What became of a request.
 package enum Outcome: String, CaseIterable, Sendable {
     case verified, unverified, refused
     case `public`
+    /// Admitted as one of the route's callers.
+    case caller
     /// The gateway answered it itself: an endpoint or a preflight.
     case answered
 }
@@ -19,6 +22,8 @@ package struct RequestRecord {
     var claimedPlatform: Platform?
     /// Who it was proved to be from.
     var principal: Principal?
+    /// What it would have a GraphQL server run, on a route that has such rules.
+    var operation: GraphQLReading?
     /// What the judge was given; nil where no credentials were looked at.
     var input: Judge.Input?
     /// What the route table and the judge made of it, whatever the upstream did afterwards.

@@ -6,8 +6,15 @@ package final class Snapshot: Sendable {
     package let judge: Judge
     package let tokenKeys: TokenKeys
     package let platforms: [any PlatformSetup]
+    package let callerKeys: CallerKeys
+    package let persistedOperations: PersistedOperations
 
-    package init(_ policy: Policy, tokenKeys: TokenKeys, platforms: [any PlatformSetup]) {
+    package init(
+        _ policy: Policy, tokenKeys: TokenKeys, platforms: [any PlatformSetup], callerKeys: CallerKeys,
+        persistedOperations: PersistedOperations
+    ) {
+        self.callerKeys = callerKeys
+        self.persistedOperations = persistedOperations
         self.policy = policy
         self.tokenKeys = tokenKeys
         self.platforms = platforms

@@ -21,6 +21,7 @@ package struct FreshFacts {
     func apply(to install: inout Install) {
         for name in replaced { install.facts[name] = nil }
         install.facts.merge(facts.values) { $1 }
+        if facts.signedVersion != nil { install.state(version: nil) }
     }
 }
 
@@ -41,6 +42,7 @@ package struct Enrolment {
     /// For an install that enrols again.
     func apply(to known: inout Install, at now: Timestamp) {
         fresh.apply(to: &known)
+        if let stated = Facts(install.facts).statedVersion { known.state(version: stated) }
         known.renewedAt = now
         known.appID = install.appID
         known.sessionKey = install.sessionKey ?? known.sessionKey
@@ -51,3 +53,17 @@ package struct Enrolment {
 
 /// Which of an install's stored facts count after a renewal without evidence.
 package enum Renewal { case asStored, withoutVerdict }
+
+extension Install {
+    /// Notes what the client says of its version. One that a vendor signed in the same request wins over it.
+    mutating func noteVersion(statedAs version: String?, beside fresh: FreshFacts?) {
+        guard let version, fresh?.facts.signedVersion == nil else { return }
+        state(version: version)
+    }
+
+    fileprivate mutating func state(version: String?) {
+        var all = Facts(facts)
+        all.statedVersion = version == all.signedVersion ? nil : version
+        facts = all.values
+    }
+}

@@ -14,7 +14,9 @@ package final class ForwardAuthResponder: Responder {
         var response = Response(status: 200)
         HeaderRules.addIdentity(of: request, context, to: &response.headers)
         // The proxy overwrites only the headers that it is given, so a client's own copy of any other would survive.
-        for name in HeaderRules.identityHeaders where response.headers[name] == nil { response.headers.add(name, "") }
+        for name in HeaderRules.identityHeaders + HeaderRules.callerHeaders where response.headers[name] == nil {
+            response.headers.add(name, "")
+        }
         await replies.send(response, context, &record)
     }
 

@@ -10,11 +10,16 @@ package final class Forwarder: Responder {
         let client: any UpstreamClient
         let headers: HeaderRules
         let timeout: TimeSpan
+        let sendsFacts: Bool
+        /// Made once, since a closure that holds the rules costs an allocation.
+        let filterTrailers: (inout Headers) -> Void
 
         init(_ client: any UpstreamClient, _ policy: UpstreamPolicy) {
             self.client = client
             headers = HeaderRules(policy)
             timeout = policy.timeout
+            sendsFacts = policy.sendsFacts
+            filterTrailers = headers.filterTrailers
         }
     }
 
@@ -24,16 +29,18 @@ package final class Forwarder: Responder {
     package let replies: ReplyWriter = ReplyWriter()
     private let targets: [Target]
     private let directives: ResponseDirectives
+    private let classifier: Classifier
     private let streams: OpenStreams
     private let loop: EventLoop
 
     /// `clients` are in the order of `upstreams`.
     package init(
         _ upstreams: [UpstreamPolicy], clients: [any UpstreamClient], directives: ResponseDirectives,
-        streams: OpenStreams, on loop: EventLoop
+        classifier: Classifier, streams: OpenStreams, on loop: EventLoop
     ) {
         targets = zip(clients, upstreams).map(Target.init)
         self.directives = directives
+        self.classifier = classifier
         self.streams = streams
         self.loop = loop
     }
@@ -51,12 +58,13 @@ package final class Forwarder: Responder {
             throw Failure(.noRoute, "no_upstream", "this policy has no upstream; it serves forward auth only")
         }
         let target = targets[index]
-        var head = target.headers.upstreamHead(for: request, context)
+        let facts = target.sendsFacts ? await facts(of: request, at: context.now, &record) : nil
+        var head = target.headers.upstreamHead(for: request, context, facts: facts)
         // A grant may name the hash of a body, and then an empty one must meet it too.
         let isBodiless = !head.hasBody && request.provedApp?.grant == nil
         let body = isBodiless ? .held([]) : try await upstreamBody(of: context, head: &head)
         let call = target.client.call(timeout: route.forwarding.timeout ?? target.timeout)
-        call.filterTrailers = HeaderRules.filterTrailers
+        call.filterTrailers = target.filterTrailers
 
         let sentAt = monotonicMicroseconds()
         record.forwardedAt = sentAt
@@ -81,6 +89,15 @@ package final class Forwarder: Responder {
         }
         if isOpenEnded { streams.remove(call) }
         await call.finish(for: context.exchange)
+    }
+
+    /// The request has passed, so it goes on without its facts if they cannot be read.
+    private func facts(of request: Authorized, at now: Timestamp, _ record: inout RequestRecord) async -> Facts? {
+        guard case .verified(.app(let app), _) = request.status else { return nil }
+        do { return try await classifier.facts(of: app.claims, at: now) } catch {
+            record.note = "the facts could not be read: \(error)"
+            return nil
+        }
     }
 
     /// A short body is held where that lets the request be sent again, or its framing be checked before any of it leaves.

@@ -9,11 +9,24 @@ final class HeaderRules {
         "X-Attest-Token", "X-Attest-Step-Up-User", "X-Attest-Reason",
     ]
 
+    /// Configurations of other proxies that were written before callers do not overwrite these.
+    static let callerHeaders: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject"]
+
     private let host: String?
+    private let removed: [HeaderName]
+    private let setAlways: [(name: HeaderName, value: ByteSlice)]
+    private let setWhenVerified: [(name: HeaderName, value: ByteSlice)]
+    private let hasOwnRules: Bool
 
-    init(_ upstream: UpstreamPolicy) { host = upstream.host }
+    init(_ upstream: UpstreamPolicy) {
+        host = upstream.host
+        removed = upstream.headers.remove.map(HeaderName.init)
+        setAlways = upstream.headers.setAlways.map { (HeaderName($0.name), $0.value.slice) }
+        setWhenVerified = upstream.headers.setWhenVerified.map { (HeaderName($0.name), $0.value.slice) }
+        hasOwnRules = !removed.isEmpty || !setAlways.isEmpty || !setWhenVerified.isEmpty
+    }
 
-    func upstreamHead(for request: Authorized, _ context: RequestContext) -> RequestHead {
+    func upstreamHead(for request: Authorized, _ context: RequestContext, facts: Facts?) -> RequestHead {
         var head = context.request
         let isTrusted = context.isFromTrustedProxy
         let ownsDPoP =
@@ -41,12 +54,26 @@ final class HeaderRules {
             head.headers.add("Host", host)
         }
         Self.addIdentity(of: request, context, to: &head.headers)
+        if let facts { head.headers.add("X-Attest-Facts", facts.json.serializedAsASCII) }
+        if hasOwnRules { applyOwnRules(to: &head.headers, for: request) }
         request.route.forwarding.rewrite(&head.target)
         return consume head
     }
 
-    static func filterTrailers(_ trailers: inout Headers) {
+    /// A header that is set replaces every spelling that the client sent.
+    private func applyOwnRules(to headers: inout Headers, for request: Authorized) {
+        var settings = setAlways
+        if case .verified = request.status { settings += setWhenVerified }
+        for name in removed + settings.map(\.name) { headers.removeAll { name.matches($0, loosely: true) } }
+        for (name, value) in settings { headers.add(name: name.text.slice, value: value) }
+    }
+
+    /// Some servers take a trailer for a header, so none may stand in for one that the gateway manages.
+    func filterTrailers(_ trailers: inout Headers) {
         trailers.removeAll { $0.isAttestHeader || $0.isForwardingHeader || $0.isPathOverride || $0.isMethodOverride }
+        for name in removed + (setAlways + setWhenVerified).map(\.name) {
+            trailers.removeAll { name.matches($0, loosely: true) }
+        }
     }
 
     /// Tells the API whom the request is from.
@@ -57,6 +84,10 @@ final class HeaderRules {
         case .unverified(let failure, _):
             headers.add("X-Attest-Status", "unverified")
             headers.add("X-Attest-Reason", failure.code.rawValue)
+        case .verified(.caller(let principal), _):
+            headers.add("X-Attest-Status", "caller")
+            headers.add("X-Attest-Caller", principal.caller.name)
+            if let subject = principal.subject { headers.add("X-Attest-Subject", subject.percentEncodedForHeader) }
         case .verified(.app(let app), let stepUpUser):
             let token = app.upstreamToken?[...] ?? context.request.headers["x-attest-token"]?.withoutScheme
             headers.add("X-Attest-Status", "verified")

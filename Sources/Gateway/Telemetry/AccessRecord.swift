@@ -15,6 +15,7 @@ package struct AccessRecord: Sendable {
     private let install: (id: String, app: String, tier: String, version: String?)?
     private let platform: String?
     private let proof: String?
+    private let caller: String?
     private let note: String?
     private let unavailable: String?
     private let trace: String?
@@ -34,6 +35,7 @@ package struct AccessRecord: Sendable {
         install = record.claims.map { ($0.id, $0.app, $0.tier, $0.version) }
         platform = record.platform?.rawValue
         proof = record.principal?.app?.proofName
+        caller = if case .caller(let principal) = record.principal { principal.caller.name } else { nil }
         note = record.note
         unavailable = context.unavailability
         trace = context.request.headers["traceparent"]?.prefix(128).text
@@ -62,6 +64,7 @@ package struct AccessRecord: Sendable {
         Self.put(",\"tier\":", install?.tier, &out)
         Self.put(",\"app_version\":", install?.version, &out)
         Self.put(",\"proof\":", proof, &out)
+        Self.put(",\"caller\":", caller, &out)
         Self.put(",\"note\":", note?.clipped(to: 2000), &out)
         Self.put(",\"unavailable\":", unavailable, &out)
         Self.put(",\"traceparent\":", trace, &out)

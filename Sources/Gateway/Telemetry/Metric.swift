@@ -1,6 +1,7 @@
 /// Every metric. Label values come from the policy or from fixed lists, apart from `app_version`, which is capped.
 package enum Metric: String, CaseIterable, Sendable {
     case requests = "attestgate_requests_total"
+    case callerRequests = "attestgate_caller_requests_total"
     case requestDuration = "attestgate_request_duration_seconds"
     case gatewayDuration = "attestgate_gateway_duration_seconds"
     case unavailableReports = "attestgate_unavailable_reports_total"
@@ -33,7 +34,8 @@ package enum Metric: String, CaseIterable, Sendable {
 
     package var kind: Kind {
         switch self {
-        case .requests, .unavailableReports, .tierObservations, .candidateRequests, .candidateDifferences,
+        case .requests, .callerRequests, .unavailableReports, .tierObservations, .candidateRequests,
+            .candidateDifferences,
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
             .shedRequests, .refusedConnections:
             .counter
@@ -51,6 +53,7 @@ package enum Metric: String, CaseIterable, Sendable {
                 ["route", "outcome", "platform", "tier", "app_version", "code", "reason"],
                 "Requests by what became of them."
             )
+        case .callerRequests: (["route", "caller", "outcome"], "Requests that were proved to be a caller's.")
         case .requestDuration: (["route"], "Time from a request's head to the end of its response.")
         case .gatewayDuration: (["route"], "Time until a request was forwarded or answered by the gateway.")
         case .unavailableReports: (["reason"], "Requests that said why they have no evidence.")
@@ -63,7 +66,7 @@ package enum Metric: String, CaseIterable, Sendable {
                 "Requests that the two policies judge differently."
             )
         case .candidateSkipped: ([], "Requests that the candidate policy had no time for.")
-        case .vendorCalls: (["vendor", "result"], "Calls to Apple and Google.")
+        case .vendorCalls: (["vendor", "result"], "Calls to vendors and key servers.")
         case .vendorUp: (["vendor"], "0 while the vendor's circuit breaker is open.")
         case .revocationListAge:
             ([], "Time since this replica last fetched Google's revocation list, or since it started.")

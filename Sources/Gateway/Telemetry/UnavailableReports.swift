@@ -39,7 +39,7 @@ package final class UnavailableReports: TelemetrySink {
     /// A jump is the threshold passed, at three times the count of the period before.
     package func take(_ record: borrowing RequestRecord, of context: RequestContext) {
         guard let reason = context.unavailability else { return }
-        counters.count(.unavailableReports, reason == Self.unsupported ? reason : "error")
+        counters.count(.unavailableReports, [Self.unsupported, "paused"].contains(reason) ? reason : "error")
         guard reason == Self.unsupported else { return }
         let app = likelyApp(of: record)
         let (count, before) = counts.add(app: app, period: context.now.milliseconds / settings.period.milliseconds)

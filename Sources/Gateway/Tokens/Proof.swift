@@ -24,12 +24,15 @@ struct Proof {
     let key: ProofKey
     let nonce: String?
     let requestHash: String?
+    /// The build number that the client states.
+    let appVersion: String?
     private let id: String
 
     fileprivate init(key: ProofKey, claims: ProofClaims) {
         self.key = key
         nonce = claims.nonce
         requestHash = claims.requestHash
+        appVersion = claims.appVersion
         id = claims.id
     }
 
@@ -70,6 +73,7 @@ private struct ProofClaims {
     let tokenHash: String?
     let nonce: String?
     let requestHash: String?
+    let appVersion: String?
 
     init(_ json: JSON) throws {
         guard let id = json["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count), json["iat"].isNumber
@@ -80,6 +84,9 @@ private struct ProofClaims {
         tokenHash = json["ath"].string
         nonce = try Self.optionalText("nonce", in: json)
         requestHash = try Self.optionalText("rh", in: json)
+        // A version that cannot be read is unknown, which locks nobody out.
+        let version = json["app_version"].string?.trimmed ?? json["app_version"].int.map(String.init)
+        appVersion = version.flatMap { (1...32).contains($0.utf8.count) ? $0.printable : nil }
     }
 
     private static func optionalText(_ name: String, in json: JSON) throws -> String? {

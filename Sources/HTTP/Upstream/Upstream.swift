@@ -18,6 +18,8 @@ package struct UpstreamSettings: Sendable {
     package var healthCheck: (path: String, every: TimeSpan)?
     /// The `Host` of health checks, in place of the address.
     package var host: String?
+    /// Sent with every health check.
+    package var healthCheckHeaders: Headers = Headers()
     package var descriptors: DescriptorBudget = .process
 
     package init(addresses: [HTTPURL]) { self.addresses = addresses }
@@ -133,7 +135,7 @@ package final class Upstream {
 
     private func checkHealth(path: String, timeout: TimeSpan) async {
         for backend in backends {
-            var head = RequestHead(method: "GET", target: path.slice)
+            var head = RequestHead(method: "GET", target: path.slice, headers: settings.healthCheckHeaders)
             head.headers.add("Host", settings.host ?? backend.url.authority)
             do {
                 let relay = Relay(to: self, timeout: timeout, only: backend)

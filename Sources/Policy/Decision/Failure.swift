@@ -25,15 +25,18 @@ package final class Failure: Error, Sendable, CustomStringConvertible {
     package let detail: String
     package let kind: Kind
     package let retryAfter: TimeSpan?
+    package let remedy: Remedy?
 
     package init(
-        _ code: RefusalCode, _ reason: String, _ detail: String, kind: Kind? = nil, retryAfter: TimeSpan? = nil
+        _ code: RefusalCode, _ reason: String, _ detail: String, kind: Kind? = nil, retryAfter: TimeSpan? = nil,
+        remedy: Remedy? = nil
     ) {
         self.code = code
         self.reason = reason
         self.detail = detail
         self.kind = kind ?? code.usualKind
         self.retryAfter = retryAfter
+        self.remedy = remedy
     }
 
     package var description: String { detail }
@@ -63,10 +66,11 @@ extension RefusalCode {
         case .credentialsMissing, .tokenInvalid, .tokenExpired, .proofMissing, .proofInvalid, .requestMismatch,
             .proofReplayed, .challengeInvalid, .counterStale, .timestampStale, .evidenceInvalid, .bindingMismatch,
             .appMismatch, .appUnidentified, .installUnknown, .grantInvalid, .bodyUnavailable, .requestMalformed,
-            .bodyTooLarge:
+            .bodyTooLarge, .callerInvalid:
             .rejected
         case .evidenceRequired, .installRevoked, .tierInsufficient, .appNotAllowed, .attestationStale, .stepUpRequired,
-            .grantNotAllowed, .originNotAllowed, .pathAmbiguous, .noRoute, .methodNotAllowed, .rateLimited:
+            .grantNotAllowed, .originNotAllowed, .pathAmbiguous, .noRoute, .methodNotAllowed, .rateLimited,
+            .upgradeRequired, .attestationPaused:
             .denied
         case .requestTimeout, .headersTooLarge: .brokenRequest
         case .overloaded, .storeUnavailable, .vendorUnavailable: .overload

@@ -11,31 +11,49 @@ package final class Judge: Sendable {
         case refuse(Failure)
     }
 
+    /// More runs of a limited field than this in one request are refused without counting them.
+    private static let maximumRuns: Int = 64
+
     package let tiers: Tiers
+    private let minVersions: [(app: String, platform: Platform, version: Version)]
     private let appNames: [String]
 
     package init(_ policy: Policy) {
         tiers = policy.tiers
         appNames = policy.apps.map(\.name)
+        minVersions = policy.apps.flatMap { app in
+            app.releases.compactMap { entry in entry.release.minVersion.map { (app.name, entry.platform, $0) } }
+        }
     }
 
     // MARK: Requests
 
     package func decide(_ input: borrowing Input, on match: RouteMatch) -> Step {
         if let fault = match.fault { return applyMode(to: fault, input, on: match.route) }
-        var step = decide(input, on: match.route)
-        for other in match.others {
-            guard case .decided(let sofar) = step, !sofar.isDenial else { break }
-            step = decide(input, on: other)
-            if case .decided(let decision) = step { step = .decided(sofar.joined(with: decision, on: other)) }
-        }
-        return step
+        guard !match.isOneRoute else { return decide(input, on: match.route, charging: 1) }
+        // Nothing is charged for a request that one of its routes or rules refuses anyway.
+        let step = decide(input, onEachOf: match, isCharging: false)
+        guard case .decided(let decision) = step, !decision.isDenial else { return step }
+        return decide(input, onEachOf: match, isCharging: true)
     }
 
-    private func decide(_ input: borrowing Input, on route: Route) -> Step {
+    private func decide(_ input: borrowing Input, onEachOf match: RouteMatch, isCharging: Bool) -> Step {
+        let parts = ([match.route] + match.others).map { RouteMatch.Rule(route: $0, runs: 1) } + match.rules
+        var joined = Decision.allowPublic
+        for part in parts where !joined.isDenial {
+            let step = decide(input, on: part.route, charging: isCharging ? part.runs : 0)
+            guard case .decided(let decision) = step else { return step }
+            let isLenientReading = match.others.contains { $0 === part.route }
+            joined = joined.stricter(or: isLenientReading ? decision.asLenientReading(by: part.route) : decision)
+        }
+        return .decided(joined)
+    }
+
+    /// `runs` is how often the route's rate is charged. With none, nothing is.
+    private func decide(_ input: borrowing Input, on route: Route, charging runs: Int) -> Step {
         guard !route.isPublic else { return .decided(.allowPublic) }
         do {
-            return .decided(try enforce(input, on: route))
+            return .decided(try enforce(input, on: route, charging: runs))
         } catch {
             switch error {
             case .ask(let query): return .ask(query)
@@ -67,16 +85,16 @@ package final class Judge: Sendable {
         return .decided(isEnforced ? .deny(failure) : .allowUnverified(failure))
     }
 
-    private func enforce(_ input: borrowing Input, on route: Route) throws(Stop) -> Decision {
+    private func enforce(_ input: borrowing Input, on route: Route, charging runs: Int) throws(Stop) -> Decision {
         switch input.authentication {
         case .failed(let failure):
             throw .refuse(failure)
         case .proved(let principal):
             let stepUpUser = try check(principal, input, on: route)
             do {
-                try chargeRates(of: principal, input, on: route)
+                try chargeRates(of: principal, input, on: route, runs: runs)
                 // Last, because a frozen request that is told to retry cannot get another grant.
-                if principal.app?.grant != nil { _ = try require(.grantUse, in: input) }
+                if runs > 0, principal.app?.grant != nil { _ = try require(.grantUse, in: input) }
             } catch {
                 guard case .refuse(let failure) = error, OutageRule.failsOpen(failure, for: principal, on: route)
                 else { throw error }
@@ -86,7 +104,7 @@ package final class Judge: Sendable {
         case .unconfirmed(let principal, let outage):
             do {
                 _ = try check(principal, input, on: route)
-                if OutageRule.leavesRateLimits(outage) { try chargeRates(of: principal, input, on: route) }
+                if OutageRule.leavesRateLimits(outage) { try chargeRates(of: principal, input, on: route, runs: runs) }
             } catch {
                 guard case .refuse(let other) = error else { throw error }
                 throw .refuse(OutageRule.failure(other, during: outage, for: principal))
@@ -104,6 +122,10 @@ package final class Judge: Sendable {
             try checkMethod(of: app, input, on: route)
             try checkInstall(app.claims, at: input.now, on: route)
             return try checkTier(of: app.claims, input, on: route)
+        case .caller(let principal):
+            guard !route.requirements.callers.contains(where: { $0 === principal.caller }) else { return nil }
+            throw .refuse(
+                Failure(.callerInvalid, "route", "the route does not list the caller \(principal.caller.name)"))
         }
     }
 
@@ -130,8 +152,16 @@ package final class Judge: Sendable {
 
     private func checkInstall(_ claims: InstallClaims, at now: Timestamp, on route: Route) throws(Stop) {
         if let apps = route.requirements.apps, !apps.contains(claims.app) {
+            let expected = apps.isEmpty ? "a caller" : "app " + apps.joined(separator: " or ")
+            throw .refuse(Failure(.appNotAllowed, "app", "expected \(expected), saw \(claims.app)"))
+        }
+        // An install whose version is unknown passes.
+        for least in minVersions where least.app == claims.app && least.platform == claims.platform {
+            guard let version = claims.version.flatMap(Version.init), version.order(to: least.version) < 0 else {
+                continue
+            }
             throw .refuse(
-                Failure(.appNotAllowed, "app", "expected app \(apps.joined(separator: " or ")), saw \(claims.app)"))
+                Failure(.upgradeRequired, "min_version", "expected version \(least.version) or later, saw \(version)"))
         }
         if let limit = route.requirements.maxAttestationAge, claims.platform.hasTiers, now - claims.attestedAt > limit {
             throw .refuse(
@@ -154,14 +184,24 @@ package final class Judge: Sendable {
         let detail = "expected tier \(needed), saw \(claims.tier)"
         guard case .facts(let facts) = answer else { throw .refuse(Failure(code, "tier", detail)) }
         let why = tiers.why(not: needed, for: facts, on: claims.platform)
-        throw .refuse(Failure(code, why.reason, "\(detail) (\(why.detail))"))
+        throw .refuse(Failure(code, why.reason, "\(detail) (\(why.detail))", remedy: why.remedy))
     }
 
-    private func chargeRates(of principal: Principal, _ input: borrowing Input, on route: Route) throws(Stop) {
-        guard !route.requirements.rateLimits.isEmpty, let tier = principal.app?.claims.tier,
-            let rate = route.requirements.rateLimits[tier]
-        else { return }
-        _ = try require(.rateLimit(.route(route.name), rate), in: input)
+    private func chargeRates(of principal: Principal, _ input: borrowing Input, on route: Route, runs: Int) throws(Stop)
+    {
+        switch principal {
+        case .app(let app):
+            guard !route.requirements.rateLimits.isEmpty, let rate = route.requirements.rateLimits[app.claims.tier]
+            else { return }
+            guard runs <= min(rate.count, Self.maximumRuns) else {
+                let detail = "expected at most \(min(rate.count, Self.maximumRuns)) runs in one request, saw \(runs)"
+                throw .refuse(Failure(.rateLimited, "route", detail, retryAfter: rate.period))
+            }
+            for run in 0..<runs { _ = try require(.rateLimit(.route(route.name, run: run), rate), in: input) }
+        case .caller(let principal):
+            guard runs > 0, let rate = principal.caller.rateLimit else { return }
+            _ = try require(.rateLimit(.caller(principal.caller.name), rate), in: input)
+        }
     }
 
     /// The answer to a query without which the request cannot pass.
@@ -180,7 +220,7 @@ package final class Judge: Sendable {
         if let tier = tiers.tier(for: facts, on: platform) { return tier }
         let lowest = tiers.all.last { $0.unmetConditions(of: facts, on: platform) != nil } ?? tiers.all.last
         let why = tiers.why(not: lowest?.name ?? "", for: facts, on: platform)
-        throw Failure(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))")
+        throw Failure(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))", remedy: why.remedy)
     }
 
     /// Whether the first facts give a better tier than the second.
@@ -203,15 +243,17 @@ package final class Judge: Sendable {
 extension Decision {
     fileprivate var isDenial: Bool { if case .deny = self { true } else { false } }
 
-    /// The stricter of this and the decision on a route that a lenient reading of the path selects.
-    fileprivate func joined(with other: Decision, on route: Route) -> Decision {
+    /// A client that can cure a failure is told how. For any other, the path is what is wrong.
+    fileprivate func asLenientReading(by route: Route) -> Decision {
+        guard case .deny(let failure) = self, failure.code == .credentialsMissing || failure.code.answer.action == .stop
+        else { return self }
+        let detail = "read leniently it selects \(route.name), which refuses it: \(failure.detail)"
+        return .deny(Failure(.pathAmbiguous, "readings_differ", detail))
+    }
+
+    fileprivate func stricter(or other: Decision) -> Decision {
         switch (self, other) {
-        case (_, .deny(let failure)):
-            // A client that can cure the failure is told how. For any other, the path is what is wrong.
-            guard failure.code == .credentialsMissing || failure.code.answer.action == .stop else { return other }
-            let detail = "read leniently it selects \(route.name), which refuses it: \(failure.detail)"
-            return .deny(Failure(.pathAmbiguous, "readings_differ", detail))
-        case (.allowPublic, _), (.allow, .allowUnverified), (.allow(_, nil), .allow): return other
+        case (_, .deny), (.allowPublic, _), (.allow, .allowUnverified), (.allow(_, nil), .allow): return other
         default: return self
         }
     }

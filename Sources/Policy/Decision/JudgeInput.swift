@@ -18,8 +18,10 @@ extension Judge {
 
     /// Which requests share a rate.
     package enum RateScope: Equatable {
-        /// One install's on the route of this name.
-        case route(String)
+        /// One install's on the route of this name. A GraphQL request is charged for each run of a rule's fields.
+        case route(String, run: Int)
+        /// All of one caller's, on every route.
+        case caller(String)
     }
 
     package enum Answer {

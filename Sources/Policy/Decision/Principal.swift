@@ -79,9 +79,22 @@ package struct AppPrincipal {
     package var proofName: String { grant == nil ? level.rawValue : "grant" }
 }
 
+/// A caller whose conditions hold.
+package struct CallerPrincipal {
+    package let caller: Caller
+    /// A JWT's `sub`, or a certificate's name.
+    package let subject: String?
+
+    package init(_ caller: Caller, subject: String?) {
+        self.caller = caller
+        self.subject = subject
+    }
+}
+
 /// Whom a request is from.
 package enum Principal {
     case app(AppPrincipal)
+    case caller(CallerPrincipal)
 
     package var app: AppPrincipal? { if case .app(let app) = self { app } else { nil } }
 }

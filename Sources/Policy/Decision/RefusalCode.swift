@@ -1,6 +1,6 @@
 /// What a client should do about a refusal.
 package enum RefusalAction: String, Sendable {
-    case refresh, reattest, enroll, retry, stop
+    case refresh, reattest, enroll, retry, stop, upgrade, pause
     case attestRequest = "attest_request"
     case retryIfSafe = "retry_if_safe"
     case stepUp = "step_up"
@@ -27,6 +27,9 @@ package enum RefusalCode: String, CaseIterable, Sendable {
     case installRevoked = "install_revoked"
     case tierInsufficient = "tier_insufficient"
     case appNotAllowed = "app_not_allowed"
+    case callerInvalid = "caller_invalid"
+    case upgradeRequired = "upgrade_required"
+    case attestationPaused = "attestation_paused"
     case attestationStale = "attestation_stale"
     case stepUpRequired = "step_up_required"
     case grantInvalid = "grant_invalid"
@@ -70,6 +73,9 @@ package enum RefusalCode: String, CaseIterable, Sendable {
         case .installRevoked: (403, .stop, "This install is revoked")
         case .tierInsufficient: (403, .stop, "This device or build is not trusted enough")
         case .appNotAllowed: (403, .stop, "This app may not use this route")
+        case .callerInvalid: (403, .stop, "The caller's credentials are not valid")
+        case .upgradeRequired: (403, .upgrade, "This version of the app is too old")
+        case .attestationPaused: (503, .pause, "Attestation is paused for this installation")
         case .attestationStale: (403, .reattest, "The last attestation is too old")
         case .stepUpRequired: (403, .stepUp, "A second factor is needed on this device")
         case .grantInvalid: (403, .stop, "The grant is unknown, used up, expired or for another request")

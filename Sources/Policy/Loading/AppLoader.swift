@@ -45,6 +45,7 @@ extension App.Apple {
             identities.claim(id, by: item)
             appIDs.append(id)
         }
+        release = Release(section)
         section.read("counter_window", into: &counterWindow) { $0.number(in: 0...1024) }
         section.read("reattest_after", into: &reattestAfter, \.durationOrZero)
         section.read("receipt_max_age", into: &receiptMaxAge, \.duration)
@@ -93,6 +94,7 @@ extension App.Android {
             }
         }
         section.read("reattest_after", into: &reattestAfter, \.durationOrZero)
+        release = Release(section)
         section.read("outage_grace", into: &outageGrace, \.durationOrZero)
         section.read("verdict_max_age", into: &verdictMaxAge, \.duration)
         section.read("daily_decodes", into: &dailyDecodes) { $0.number(in: 1...1_000_000_000) }
@@ -107,5 +109,17 @@ extension App.DebugCredential {
         else { return nil }
         identities.claim(digest.hex, by: value)
         self.init(name: name, sha256: digest, expires: expires)
+    }
+}
+
+extension Release {
+    fileprivate init(_ section: Section) {
+        self.init()
+        minVersion = section["min_version"]?.parse("a build number such as 120 or 4.2.1", Version.init)
+        section.read("rollout", into: &rollout) { value in
+            value.parse("a whole percentage from 0% to 100%") { text in
+                text.hasSuffix("%") ? text.dropLast().trimmed.slice.decimal.flatMap { $0 <= 100 ? $0 : nil } : nil
+            }
+        }
     }
 }

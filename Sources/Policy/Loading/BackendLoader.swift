@@ -22,6 +22,8 @@ extension UpstreamPolicy {
             section["tls"]?.report("`tls` has no effect on an http:// address", fix: "write https://")
         }
         section.read("http2", into: &usesHTTP2, \.flag)
+        section.read("send_facts", into: &sendsFacts, \.flag)
+        section.read("headers", into: &headers) { $0.section(UpstreamHeaders.init) }
         host = section["host"]?.parse("a host name") { HostPort($0, defaultPort: 0) == nil ? nil : $0 }
         section.read("connect_timeout", into: &connectTimeout, \.duration)
         section.read("timeout", into: &timeout, \.duration)
@@ -44,6 +46,29 @@ extension UpstreamPolicy {
                 item.report("an upstream's URL cannot have a path", fix: "put the path in the route's `add_prefix`")
             }
             return url
+        }
+    }
+}
+
+extension UpstreamHeaders {
+    fileprivate init(_ section: Section) {
+        self.init()
+        var names: Set<String> = []
+        func settings(_ key: String) -> [(name: String, value: String)] {
+            (section[key]?.entries ?? []).compactMap { key, value in
+                let text = value.parse("one line of printable ASCII", isSecret: true) { text in
+                    !text.isEmpty && text.utf8.allSatisfy { $0 >= 0x20 && $0 < 0x7f } ? text : nil
+                }
+                guard let name = key.headerName, let text else { return nil }
+                if !names.insert(name.lowercased()).inserted { key.report("`\(name)` is set twice", fix: "keep one") }
+                return (name, text)
+            }
+        }
+        setAlways = settings("set_always")
+        setWhenVerified = settings("set_when_verified")
+        // The identity headers may be withheld from a third party.
+        remove = (section["remove"]?.items() ?? []).compactMap {
+            $0.text?.lowercased().hasPrefix("x-attest-") == true ? $0.token : $0.headerName
         }
     }
 }

@@ -53,7 +53,9 @@ extension Policy {
         let upstreamList =
             forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]
         upstreams = upstreamList?.named.map(UpstreamPolicy.init) ?? []
-        apps = top.require("apps", example: "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}").map(App.all) ?? []
+        callers = top["callers"].map { Caller.all($0, in: self) } ?? []
+        let example = "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}"
+        apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
         tiers = top["tiers"].map(Tiers.init) ?? .standard
         if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
     }
@@ -65,9 +67,7 @@ extension Policy {
             top["admin"]?.report("`admin` has the same address as `listen`", fix: "give it a port of its own")
         }
         publicURLs = (top["public_url"]?.items() ?? []).compactMap(\.url)
-        trustedProxies = (top["trusted_proxies"]?.items(allowingNone: true) ?? []).compactMap {
-            $0.parse("an address or a block such as 10.0.0.0/8", IPRange.init)
-        }
+        trustedProxies = (top["trusted_proxies"]?.items(allowingNone: true) ?? []).compactMap(\.addressRange)
         top.read("proxy_protocol", into: &usesProxyProtocol, \.flag)
         if usesProxyProtocol, trustedProxies.isEmpty {
             top["proxy_protocol"]?.report(
@@ -178,6 +178,7 @@ extension Policy.Vendors {
             apple.read("receipt_roots", into: &appleReceiptRoots, \.files)
             appleFraudURL = apple["fraud_url"]?.url
         }
+        firebaseKeysURL = section["firebase"]?.section { $0["jwks_url"]?.url }
         section["google"]?.section { google in
             google.read("attestation_roots", into: &googleRoots, \.files)
             googleDecodeURL = google["decode_url"]?.url

@@ -45,6 +45,7 @@ extension Route {
         let given = section["name"]?.identifier
         let requirements = Requirements(section, in: policy)
         let forwarding = Forwarding(section, path: path, in: policy)
+        let graphQLSection = section["graphql"]
         guard let path, written?.isEmpty != true, hosts?.isEmpty != true else { return nil }
 
         // Routes may share a path, and then their methods and hosts tell them apart.
@@ -56,11 +57,20 @@ extension Route {
         if !isNew, given != nil {
             section["name"]?.report("another route is named `\(name)`", fix: "choose another name")
         }
+        let unique = isNew ? name : "\(name) #\(takenNames.count)"
+        let position = section.whole.node.position
+        let graphQL = graphQLSection?.section {
+            GraphQLRules($0, over: requirements, tiers: policy.tiers) { suffix, needs in
+                Route(
+                    name: unique + suffix, position: position, path: path, methods: nil, hosts: nil,
+                    requirements: needs,
+                    forwarding: forwarding)
+            }
+        }
         self.init(
-            name: isNew ? name : "\(name) #\(takenNames.count)", position: section.whole.node.position, path: path,
+            name: unique, position: position, path: path,
             methods: written.map { Set($0 + ($0.contains("GET") ? ["HEAD"] : [])) }, hosts: hosts.map(Set.init),
-            requirements: requirements,
-            forwarding: forwarding)
+            requirements: requirements, forwarding: forwarding, graphQL: graphQL)
     }
 }
 
@@ -70,7 +80,12 @@ extension Route.Requirements {
         let tiers = policy.tiers.names
         section.read("proof", into: &proof) { $0.choice() }
         section.read("tier", into: &tier) { $0.choice(of: tiers) }
-        apps = section["apps"]?.items().compactMap { $0.choice(of: policy.apps.map(\.name)) }
+        callers = (section["callers"]?.items() ?? []).compactMap { item in
+            item.choice(of: policy.callers.map(\.name)).flatMap { name in policy.callers.first { $0.name == name } }
+        }
+        apps = section["apps"]?.items(allowingNone: section["callers"] != nil).compactMap {
+            $0.choice(of: policy.apps.map(\.name))
+        }
         section.read("step_up", into: &allowsStepUp, \.flag)
         section.read("method_override", into: &allowsMethodOverride, \.flag)
         section.read("mode", into: &enforcedShare) { $0.parse("enforce, observe, or a share such as 25%", Self.share) }
@@ -83,11 +98,13 @@ extension Route.Requirements {
         cors = section["cors"]?.section(Route.CORS.init)
 
         if proof == .none {
-            for key in ["tier", "apps", "step_up", "rate_limit", "max_attestation_age", "grants"] {
+            // A GraphQL rule that asks for a proof takes these over from its route.
+            let forRules = section["graphql"] == nil ? ["apps", "callers", "step_up", "max_attestation_age"] : []
+            for key in ["tier", "rate_limit", "grants"] + forRules {
                 section[key]?.report(
                     "`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")
             }
-        } else if section["tier"] == nil, !tiers.contains(tier) {
+        } else if section["tier"] == nil, apps != [], !tiers.contains(tier) {
             section.whole.report(
                 "the default tier `standard` is not among this policy's tiers", fix: "give this route a `tier`")
         }
@@ -105,7 +122,7 @@ extension Route.Requirements {
         return Int((percent * 100).rounded())
     }
 
-    private static func rates(_ value: Value, tiers: [String]) -> [String: Rate]? {
+    static func rates(_ value: Value, tiers: [String]) -> [String: Rate]? {
         guard value.isMap else {
             return value.rate.map { rate in Dictionary(tiers.map { ($0, rate) }) { first, _ in first } }
         }

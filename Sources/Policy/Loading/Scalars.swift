@@ -74,6 +74,28 @@ extension Value {
         }
     }
 
+    var nonEmptyText: String? { parse("some text") { $0.isEmpty ? nil : $0 } }
+
+    var addressRange: IPRange? { parse("an address or a block such as 10.0.0.0/8", IPRange.init) }
+
+    /// The name of a cookie or a header.
+    var token: String? {
+        parse("a name of letters, digits, dots, dashes and underscores") { text in
+            !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) } ? text : nil
+        }
+    }
+
+    /// A header that is neither the gateway's own nor part of a message's framing.
+    var headerName: String? {
+        guard let name = token else { return nil }
+        let reserved = [
+            "host", "content-length", "transfer-encoding", "connection", "upgrade", "te", "expect", "keep-alive",
+        ]
+        guard reserved.contains(name.lowercased()) || name.lowercased().hasPrefix("x-attest-") else { return name }
+        report("the gateway itself manages `\(name)`", fix: "choose another header")
+        return nil
+    }
+
     var listenAddress: HostPort? {
         parse("an IP address and a port, such as 127.0.0.1:8080 or \"[::]:8080\"") { text in
             HostPort(text).flatMap { $0.host == "localhost" || IPAddress($0.host) != nil ? $0 : nil }

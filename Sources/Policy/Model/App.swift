@@ -20,6 +20,7 @@ package struct App: Sendable {
         }
 
         package var appIDs: [String] = []
+        package var release: Release = Release()
         package var counterWindow: Int = 0
         package var reattestAfter: TimeSpan = .hours(24)
         package var receiptMaxAge: TimeSpan = .minutes(5)
@@ -36,6 +37,7 @@ package struct App: Sendable {
         }
 
         package var package: String = ""
+        package var release: Release = Release()
         package var certificates: [Bytes] = []
         package var credentials: Credentials?
         package var classicKeys: (decryption: String, verification: String, position: Position)?

@@ -85,8 +85,19 @@ package struct Facts: Equatable, Sendable {
         self[fact] = value.map { [String($0)] } ?? []
     }
 
+    /// Stored beside the facts, and no fact itself: no tier can rest on what a client says.
+    private static let statedVersionName: String = "stated_version"
+
     /// The build number that a vendor signed.
-    package var appVersion: String? { (self[.bundleVersion] + self[.versionCode]).first?.clipped(to: 32) }
+    package var signedVersion: String? { (self[.bundleVersion] + self[.versionCode]).first?.clipped(to: 32) }
+
+    /// The build number that the client has stated since.
+    package var statedVersion: String? {
+        get { values[Self.statedVersionName]?.first }
+        set { values[Self.statedVersionName] = newValue.map { [$0] } }
+    }
+
+    package var appVersion: String? { statedVersion ?? signedVersion }
 
     package var json: JSON {
         .object(

@@ -74,6 +74,7 @@ package struct Policy: Sendable {
         package var googleDecodeURL: HTTPURL?
         package var googleStatusURL: HTTPURL?
         package var googleMetadataURL: HTTPURL?
+        package var firebaseKeysURL: HTTPURL?
     }
 
     package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
@@ -94,6 +95,7 @@ package struct Policy: Sendable {
     package var forwardAuth: [ForwardAuth] = []
     package var upstreams: [UpstreamPolicy] = []
     package var apps: [App] = []
+    package var callers: [Caller] = []
     package var tiers: Tiers = Tiers([])
     package var routes: RouteTable = RouteTable([])
     package var vendors: Vendors = Vendors()
@@ -157,4 +159,15 @@ package struct UpstreamPolicy: Sendable {
     package var maxConnectionAge: TimeSpan = .minutes(5)
     package var dnsRefresh: TimeSpan = .seconds(10)
     package var healthCheck: (path: String, every: TimeSpan)?
+    /// Each verified app's request carries its install's facts.
+    package var sendsFacts: Bool = false
+    package var headers: UpstreamHeaders = UpstreamHeaders()
+}
+
+/// Headers that the gateway sets or removes for one upstream. The values are secrets.
+package struct UpstreamHeaders: Sendable {
+    package var setAlways: [(name: String, value: String)] = []
+    /// For apps and callers, and never for a public or unverified request.
+    package var setWhenVerified: [(name: String, value: String)] = []
+    package var remove: [String] = []
 }

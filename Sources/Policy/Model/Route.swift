@@ -37,6 +37,8 @@ package final class Route: Sendable {
         package var proof: ProofLevel = .signed
         package var tier: String = "standard"
         package var apps: [String]?
+        /// Admitted beside attested apps, the first that holds.
+        package var callers: [Caller] = []
         package var allowsStepUp: Bool = false
         /// The share of client addresses that are held to the rule, in hundredths of a percent.
         package var enforcedShare: Int = 10000
@@ -81,12 +83,14 @@ package final class Route: Sendable {
     package let hosts: Set<String>?
     package let requirements: Requirements
     package let forwarding: Forwarding
+    package let graphQL: GraphQLRules?
 
     init(
         name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?,
         requirements: Requirements,
-        forwarding: Forwarding
+        forwarding: Forwarding, graphQL: GraphQLRules? = nil
     ) {
+        self.graphQL = graphQL
         self.name = name
         self.position = position
         self.path = path

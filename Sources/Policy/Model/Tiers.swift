@@ -32,7 +32,7 @@ package struct Condition: Equatable, Sendable, CustomStringConvertible {
 }
 
 /// Numbers with dots between them; a missing part counts as zero.
-struct Version: Equatable, Sendable {
+struct Version: Equatable, Sendable, CustomStringConvertible {
     private let parts: [Int]
 
     init?(_ text: String) {
@@ -40,6 +40,8 @@ struct Version: Equatable, Sendable {
         parts = pieces.compactMap(\.slice.decimal)
         guard parts.count == pieces.count else { return nil }
     }
+
+    var description: String { parts.map(String.init).joined(separator: ".") }
 
     func order(to other: Version) -> Int {
         let left = parts + other.parts.map { _ in 0 }
@@ -115,13 +117,15 @@ package struct Tiers: Equatable, Sendable {
     }
 
     /// Why an install is not in a tier: a short name for counting, and a sentence.
-    package func why(not name: String, for facts: Facts, on platform: Platform) -> (reason: String, detail: String) {
+    package func why(not name: String, for facts: Facts, on platform: Platform) -> (
+        reason: String, detail: String, remedy: Remedy?
+    ) {
         guard let missed = self[name]?.unmetConditions(of: facts, on: platform) else {
-            return ("platform", "\(name) is closed to \(platform.rawValue)")
+            return ("platform", "\(name) is closed to \(platform.rawValue)", nil)
         }
         guard let first = missed.first else {
-            return ("renewal_pending", "the facts have changed since the token was made")
+            return ("renewal_pending", "the facts have changed since the token was made", nil)
         }
-        return (first.condition.fact.rawValue, missed.map(\.description).joined(separator: "; "))
+        return (first.condition.fact.rawValue, missed.map(\.description).joined(separator: "; "), Remedy(for: missed))
     }
 }

@@ -22,7 +22,8 @@ package struct RouteTable: Sendable {
     init(_ routes: [Route]) {
         all = routes
         isObservingOnly = routes.allSatisfy {
-            ($0.isPublic || $0.requirements.enforcedShare == 0) && $0.forwarding.goesAlike(routes[0].forwarding)
+            ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare == 0)
+                && $0.forwarding.goesAlike(routes[0].forwarding)
         }
         namedHosts = Set(routes.flatMap { $0.hosts ?? [] })
         normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }

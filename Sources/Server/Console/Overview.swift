@@ -38,6 +38,7 @@ final class Overview {
         var all = services.counters.snapshot
         for bound in loops {
             all.merge(try await bound.use(\.state.requestMetrics.snapshot))
+            all.merge(try await bound.use(\.state.callerMetrics.snapshot))
             all.merge(try await bound.use(\.state.counters.snapshot))
             all.merge(try await bound.use(\.state.admissionQueue.metrics))
         }

@@ -93,7 +93,7 @@ package final class GatewayRuntime: Sendable {
         do {
             var policy = try Policy(path: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
-            let candidate = Policy(candidatePath: candidatePath, log: log)
+            let candidate = Candidate(path: candidatePath, log: log)
             let next = try Configuration(policy, candidate: candidate, makingKey: true)
             for bound in loops { try await bound.use { $0.adopt(next) } }
             current.withLock { $0 = next }
@@ -117,16 +117,5 @@ package final class GatewayRuntime: Sendable {
     package func stop() async {
         for bound in loops { try? await bound.use { $0.stop() } }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }
-    }
-}
-
-extension Policy {
-    /// A candidate changes nothing, so its fault is logged by itself and holds nothing else up.
-    package init?(candidatePath: String?, log: Log) {
-        guard let candidatePath else { return nil }
-        do { try self.init(path: candidatePath) } catch {
-            log.warn("candidate_failed", "no candidate is compared: \(error)")
-            return nil
-        }
     }
 }

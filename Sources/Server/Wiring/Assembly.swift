@@ -16,6 +16,7 @@ final class Assembly {
     let forwardAuth: [ForwardAuthHandler]
     let platforms: Platforms
     let upstreams: [(name: String, client: any UpstreamClient)]
+    private let callers: [CallerAuthenticator]
     private let tokenCache: TokenCache
     private let lifetime: Lifetime = Lifetime()
 
@@ -38,6 +39,7 @@ final class Assembly {
             !lifetime.isOver
         }
         platforms = parts.platforms
+        callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let contexts = ContextFactory(snapshot, clock: services.clock)
         let admission = AdmissionControl(
             policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)
@@ -56,6 +58,8 @@ final class Assembly {
         }
     }
 
+    func refreshCallerKeys() async { for authenticator in callers { await authenticator.refreshKeys() } }
+
     /// Requests in flight finish with these components; nothing is kept open afterwards.
     func retire() {
         lifetime.isOver = true
@@ -66,6 +70,8 @@ final class Assembly {
 /// The components that others are built from.
 private struct Parts {
     let platforms: Platforms
+    let callers: CallerAuthenticator
+    let candidateCallers: CallerAuthenticator?
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -103,12 +109,14 @@ private struct Parts {
             policy.alerts, store: store, shared: services.shared, webhook: webhook, log: services.log,
             counters: state.counters, clock: services.clock, on: state.loop)
         reports = UnavailableReports(policy, shared: services.shared, counters: state.counters, alerts: alerts)
-        platforms = Platforms(
-            snapshot.platforms,
-            PlatformDependencies(
-                policy: policy, store: store, loop: state.loop, clock: services.clock, vendors: vendors,
-                shared: services.shared, log: services.log, counters: state.counters, alerts: alerts,
-                isCurrent: isCurrent))
+        let dependencies = PlatformDependencies(
+            policy: policy, store: store, loop: state.loop, clock: services.clock, vendors: vendors,
+            shared: services.shared, log: services.log, counters: state.counters, alerts: alerts, isCurrent: isCurrent)
+        platforms = Platforms(snapshot.platforms, dependencies)
+        callers = CallerAuthenticator(policy.callers, keys: snapshot.callerKeys, dependencies)
+        candidateCallers = configuration.candidate.map {
+            CallerAuthenticator($0.policy.callers, keys: $0.callerKeys, dependencies)
+        }
 
         bodies = BodyReader(policy.limits, heldBytes: services.heldBodies, on: state.loop)
         rates = RateLimiter(store: store)
@@ -142,7 +150,8 @@ private struct Parts {
 
     func authorizer() -> Authorizer {
         Authorizer(
-            judge: configuration.snapshot.judge, apps: apps,
+            judge: configuration.snapshot.judge, apps: apps, callers: callers,
+            graphQL: GraphQLInspector(persisted: configuration.snapshot.persistedOperations, bodies: bodies),
             resolver: LiveResolver(reads: reads, rates: rates, grants: grants))
     }
 
@@ -164,15 +173,18 @@ private struct Parts {
         let directives = ResponseDirectives(
             store: state.store, retention: policy.retention.history, reports: reports, clock: services.clock)
         return Forwarder(
-            policy.upstreams, clients: clients, directives: directives, streams: state.streams, on: state.loop)
+            policy.upstreams, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
+            on: state.loop)
     }
 
     func sinks() -> [any TelemetrySink] {
         var sinks: [any TelemetrySink] = [reports, state.requestMetrics, state.accessLog]
-        if let candidate = configuration.candidate {
+        if !configuration.policy.callers.isEmpty { sinks.append(state.callerMetrics) }
+        if let candidate = configuration.candidate, let candidateCallers {
             sinks.append(
                 CandidateComparison(
-                    candidate, apps: apps, reads: reads, counters: state.counters, versions: services.versions,
+                    candidate.policy, apps: apps, callers: candidateCallers, reads: reads, counters: state.counters,
+                    versions: services.versions,
                     on: state.loop))
         }
         return sinks

@@ -8,19 +8,25 @@ package let attestgateVersion: String = "0.1.0"
 /// A policy with every file that it names read and checked.
 package final class Configuration: Sendable {
     package let snapshot: Snapshot
-    package let candidate: Policy?
+    let candidate: Candidate?
     let server: ServerSettings
     let upstreams: [UpstreamSettings]
 
     package var policy: Policy { snapshot.policy }
-    var needsUserHistory: Bool { [policy, candidate].contains { $0?.tiers.mention(.userInstalls) == true } }
+    var needsUserHistory: Bool {
+        policy.upstreams.contains(where: \.sendsFacts)
+            || [policy, candidate?.policy].contains { $0?.tiers.mention(.userInstalls) == true }
+    }
 
     /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
-    package init(_ policy: Policy, candidate: Policy? = nil, makingKey: Bool) throws {
+    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool) throws {
         var files = FileLoader.ofDisk
         let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
         self.candidate = candidate
-        server = files.serverSettings(policy)
+        let callerKeys = CallerKeys(policy.callers, files: &files)
+        let persisted = PersistedOperations(policy.routes, files: &files)
+        server = files.serverSettings(
+            policy, asksForCertificates: policy.callers.contains(where: \.needsClientCertificate))
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
         if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
         let keys = policy.session.keys.compactMap { files.p256Key($0) }
@@ -28,7 +34,8 @@ package final class Configuration: Sendable {
         let tokenKeys = TokenKeys(
             signer: try keys.first ?? Self.keyBesideStore(policy.store, making: makingKey),
             others: Array(keys.dropFirst()))
-        snapshot = Snapshot(policy, tokenKeys: tokenKeys, platforms: platforms)
+        snapshot = Snapshot(
+            policy, tokenKeys: tokenKeys, platforms: platforms, callerKeys: callerKeys, persistedOperations: persisted)
     }
 
     private static func keyBesideStore(_ store: StorePolicy, making: Bool) throws -> PrivateKey {
@@ -55,5 +62,5 @@ extension Policy {
 }
 
 extension FileLoader {
-    static var ofDisk: FileLoader { FileLoader { try File.readDecoded($0) } }
+    static var ofDisk: FileLoader { FileLoader { try File.readDecoded($0, limit: 16 << 20) } }
 }

@@ -61,5 +61,6 @@ extension Configuration {
         let dependencies = PlatformDependencies(
             policy: policy, store: unused, loop: loop, clock: { .now }, vendors: CurlClient())
         return Platforms(snapshot.platforms, dependencies).all.flatMap(\.probes)
+            + CallerAuthenticator(policy.callers, keys: snapshot.callerKeys, dependencies).probes
     }
 }

@@ -8,6 +8,7 @@ final class LoopState {
     let store: any Store
     let counters: Counters = Counters()
     let requestMetrics: RequestMetrics
+    let callerMetrics: CallerMetrics = CallerMetrics()
     let accessLog: AccessLog
     let connectionLog: ConnectionLog
     let admissionQueue: AdmissionQueue

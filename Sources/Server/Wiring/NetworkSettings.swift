@@ -5,7 +5,7 @@ import Policy
 
 /// The policy's listeners and upstreams in the words of the HTTP layer, with their certificates loaded.
 extension FileLoader {
-    mutating func serverSettings(_ policy: Policy) -> ServerSettings {
+    mutating func serverSettings(_ policy: Policy, asksForCertificates: Bool) -> ServerSettings {
         var settings = ServerSettings()
         // Each is tried alone first, so that a failure is told at its own line.
         let identities = policy.certificates.filter { files in
@@ -15,7 +15,8 @@ extension FileLoader {
         .map(\.identity)
         if let first = identities.first {
             settings.tls = attempt(at: policy.certificates.first?.certificate.position) {
-                try TLSServer(first, others: Array(identities.dropFirst()))
+                try TLSServer(
+                    first, others: Array(identities.dropFirst()), requestsClientCertificate: asksForCertificates)
             }
         }
         settings.proxyProtocolPeers = policy.usesProxyProtocol ? policy.trustedProxies : nil
@@ -47,6 +48,7 @@ extension FileLoader {
         settings.usesHTTP2 = upstream.usesHTTP2
         settings.host = upstream.host
         settings.healthCheck = upstream.healthCheck
+        settings.healthCheckHeaders = Headers(upstream.headers.setAlways)
         settings.resolveEvery = upstream.dnsRefresh
         settings.connectTimeout = upstream.connectTimeout
         settings.sendTimeout = upstream.timeout

@@ -26,6 +26,27 @@ extension Policy {
                 "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
             }
         }
+        return found + callerWarnings
+    }
+
+    private var callerWarnings: [String] {
+        var found: [String] = []
+        for route in routes.all {
+            let needs = ([route] + (route.graphQL?.rules.map(\.route) ?? [])).filter { !$0.isPublic }.map(
+                \.requirements)
+            guard route.requirements.apps != [], needs.contains(where: { $0.proof == .attested || $0.tier == "strong" })
+            else { continue }
+            found += route.requirements.callers.filter(\.restsOnALoginAlone).map {
+                "the route \(route.name) asks apps for `strong` or `attested`, and a login JWT alone opens it to the caller \($0.name); a route is as strong as its weakest caller"
+            }
+        }
+        for caller in callers {
+            for case .jwt(let rule) in caller.conditions {
+                guard case .url(let url) = rule.keys, !url.isSecure, !url.endpoint.isLoopback else { continue }
+                found.append(
+                    "the keys of the caller \(caller.name) come over http, so anyone on the way could replace them")
+            }
+        }
         return found
     }
 }

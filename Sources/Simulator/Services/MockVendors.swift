@@ -7,7 +7,7 @@ import Synchronization
 /// `/device/chain` and `/device/verdict` stand in for a Keystore and Play services, for clients in other languages.
 /// They check credentials as the real ones are documented to.
 package final class MockVendors: Sendable {
-    package enum Service: Sendable { case token, decode, status, fraud, device }
+    package enum Service: Sendable { case token, decode, status, fraud, device, keys }
 
     package enum Fault: Sendable {
         case status(Int)
@@ -22,6 +22,8 @@ package final class MockVendors: Sendable {
         package var outages: [Service: Fault] = [:]
         package var revokedSerials: [String] = []
         package var statusMaxAge: Int = 3600
+        /// What `/jwks` serves, for ten minutes' keeping.
+        package var keySet: JSON = .null
         /// How far the token service's clock is from the others'.
         package var tokenClockOffset: TimeSpan = .zero
         /// By key ID; any other key has 1.
@@ -73,7 +75,7 @@ package final class MockVendors: Sendable {
             : path.hasSuffix(":decodeIntegrityToken")
                 ? .decode
                 : [
-                    "/status": .status, "/v1/attestationData": .fraud, "/device/chain": .device,
+                    "/status": .status, "/jwks": .keys, "/v1/attestationData": .fraud, "/device/chain": .device,
                     "/device/verdict": .device,
                 ][path]
     }
@@ -90,6 +92,10 @@ package final class MockVendors: Sendable {
         case .token: return try issueAccessToken(request, body)
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
+        case .keys:
+            var response = Response(json: with(\.keySet))
+            response.headers.add("Cache-Control", "max-age=600")
+            return response
         case .device:
             let phone = try SimulatedAndroid(simulation, clock: clock)
             let hash = request.query("hash")?.base64Decoded ?? []

@@ -30,7 +30,7 @@ extension Command {
         let candidate = try Policy(
             yaml: (demoPolicy(api: api.endpoint, searchTier: "standard") + apps).bytes, path: path
         ) { _ in nil }
-        let configuration = try Configuration(Policy(path: path), candidate: candidate, makingKey: false)
+        let configuration = try Configuration(Policy(path: path), candidate: Candidate(candidate), makingKey: false)
         let gateway = try await GatewayServer(configuration, loops: [EventLoop()], log: Log { _ in })
         let client = try await HTTPClient(HTTPURL(endpoint: gateway.endpoint), on: loop)
 

@@ -11,6 +11,9 @@ extension Command {
         options: [
             .policy, Option("host", "NAME", "The request's host, when routes have hosts"),
             Option("install", "ID", "Also say whether this install would pass, and what cost it its tier"),
+            Option("caller", "NAME", "Also say whether this caller would pass"),
+            Option(
+                "field", "NAME", "A GraphQL root field that the request runs, such as mutation.pay; may be repeated"),
         ]
     ) { arguments in
         let policy = try Policy(path: arguments.required("policy"))
@@ -23,7 +26,7 @@ extension Command {
         say("\(request.method) \(request.path.text)" + (host.map { " on \($0)" } ?? ""))
         guard !request.path.text.hasPrefix("/attest/v1/") else { return say("  The gateway answers this itself.") }
 
-        let match: RouteMatch
+        var match: RouteMatch
         do throws(Failure) { match = try policy.routes.match(request) } catch {
             say("  Refused with \(error.code.rawValue): \(error.detail)")
             throw Failed()
@@ -34,16 +37,36 @@ extension Command {
             say("A lenient API could take it for another route, so it must also meet:")
             say(table(requirements(of: other, in: policy), indent: "  "))
         }
+        match.addRules(for: Dictionary(arguments.all("field").map { ($0, 1) }, uniquingKeysWith: +))
+        if let name = arguments["caller"] { try await explain(callerNamed: name, on: match, in: policy) }
         guard let id = arguments["install"] else { return }
+        let judged = match
         let (details, failure) = try await withInstalls(arguments) { installs in
             guard let details = try await installs.details(of: id) else { throw unknownInstall(id) }
             let stored = details.summary.record.install.id
-            return (details, await installs.explainer.failure(ofInstall: stored, on: match, at: .now))
+            return (details, await installs.explainer.failure(ofInstall: stored, on: judged, at: .now))
         }
         let install = details.summary.record.install
         say("\nInstall \(install.id) (\(install.app), \(install.platform)) has tier \(details.summary.tier ?? "none").")
         for missed in details.missedTiers { say("  Not \(missed.name): \(missed.why.printable)") }
         say(failure.map { "Enforcing this route refuses it with \($0.code.rawValue)." } ?? "It passes this route.")
+    }
+
+    private static func explain(callerNamed name: String, on match: RouteMatch, in policy: Policy) async throws {
+        guard let caller = policy.callers.first(where: { $0.name == name }) else {
+            throw UsageError("the policy has no caller named \(name.redacted)")
+        }
+        let failure = await Explainer.failure(ofCaller: caller, on: match, by: Judge(policy), at: .now)
+        say(
+            failure.map { "\nEnforcing this route refuses \(name) with \($0.code.rawValue)." }
+                ?? "\n\(name) passes this route.")
+    }
+
+    private static func summary(of rule: GraphQLRules.Rule, tiers: Tiers) -> String {
+        let needs = rule.route.requirements
+        let limits = tiers.names.compactMap { tier in needs.rateLimits[tier].map { "\(tier) \($0)" } }
+        let parts = ["proof \(needs.proof)", "tier \(needs.tier)"] + limits
+        return rule.fields.joined(separator: ", ") + ": " + parts.joined(separator: ", ")
     }
 
     private static func requirements(of route: Route, in policy: Policy) -> [[String]] {
@@ -60,7 +83,8 @@ extension Command {
                 "\(requirements.tier) or better" + (requirements.allowsStepUp ? ", or a lower one after step-up" : "")
             ),
             ("mode", requirements.mode),
-            ("apps", requirements.apps?.joined(separator: ", ")),
+            ("apps", requirements.apps.map { $0.isEmpty ? "none" : $0.joined(separator: ", ") }),
+            ("callers", requirements.callers.isEmpty ? nil : requirements.callers.map(\.name).joined(separator: ", ")),
             ("on_outage", requirements.forwardsOnOutage ? "forward" : "deny"),
             ("rate_limit", limits.isEmpty ? nil : limits.joined(separator: ", ")),
             ("max_attestation_age", requirements.maxAttestationAge?.description),
@@ -76,7 +100,8 @@ extension Command {
                 ("cors", requirements.cors?.origins.joined(separator: ", ")),
                 ("upstream", route.forwarding.upstream.map { policy.upstreams[$0].name }),
             ]
-        return rows.compactMap { name, value in value.map { [name, $0] } }
+        let rules = (route.graphQL?.rules ?? []).map { ["graphql", summary(of: $0, tiers: policy.tiers)] }
+        return rows.compactMap { name, value in value.map { [name, $0] } } + rules
     }
 
 }

@@ -10,6 +10,27 @@ extension Command {
         say("Wrote \(path). List it in `session.keys`; the first key there signs.")
     }
 
+    static let apiKey: Command = Command(
+        name: "api-key", operands: ["[NAME]"], summary: "Make an API key for a caller, and its line for the policy",
+        options: [.json]
+    ) { arguments in
+        let name = arguments.operands.first ?? "partner"
+        let key = "agk_" + Bytes.random(32).base64URL
+        guard !arguments.has("json") else {
+            return say(JSON.of(["key": key, "name": name, "sha256": key.sha256.hex]).serialized)
+        }
+        say(
+            """
+            Give this to the caller, who sends it as X-Api-Key. It is not stored anywhere:
+
+              \(key)
+
+            Add this under `callers:` in the policy, and list the name in a route's `callers`:
+
+              \(name.json.serialized): {api_key: {header: X-Api-Key, sha256: ["\(key.sha256.hex)"]}}
+            """)
+    }
+
     static let debugCredential: Command = Command(
         name: "debug-credential", operands: ["[NAME]"],
         summary: "Make a credential for simulators and CI, and its line for the policy",

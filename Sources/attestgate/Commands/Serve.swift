@@ -14,7 +14,7 @@ extension Command {
         let candidatePath = arguments["candidate"]
         let log = try Log { try? File.standardOutput.write($0) }
         let configuration = try Configuration(
-            Policy(path: path), candidate: Policy(candidatePath: candidatePath, log: log), makingKey: true)
+            Policy(path: path), candidate: Candidate(path: candidatePath, log: log), makingKey: true)
         Listener.raiseDescriptorLimit()
         let loops = try (0..<(configuration.policy.workers ?? EventLoop.availableCores)).map { _ in try EventLoop() }
         let signals = try await ProcessSignal.stream(on: loops[0])

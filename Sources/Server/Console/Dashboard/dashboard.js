@@ -1,6 +1,6 @@
 "use strict";
 
-const OUTCOMES = ["verified", "public", "answered", "unverified", "refused"];
+const OUTCOMES = ["verified", "caller", "public", "answered", "unverified", "refused"];
 const TONES = ["verified", "public", "unverified", "answered"];
 // These happen after a request has been judged, or whatever its route's mode.
 const NOT_JUDGEMENTS = ["upstream_unavailable", "upstream_timeout", "request_timeout", "overloaded"];
@@ -97,7 +97,15 @@ function traffic(timeline) {
   return [make("div.columns", padding, columns), make("div.axis.dim", make("span", `peak ${count(Math.ceil(peak))}/s`), make("span", span))];
 }
 
-function route(settings, rows) {
+// Who the route's traffic comes from, once any caller has used it.
+function senders(rows, callerRows) {
+  if (!callerRows.length) return null;
+  const apps = ["apps", rows.filter((row) => row.outcome === "verified")];
+  const shares = [apps, ...grouped(callerRows, (row) => row.caller)].map(([name, members]) => `${name} ${percent(sum(members), sum(rows))}`);
+  return make("p.dim.senders", shares.join(" · "));
+}
+
+function route(settings, rows, callerRows) {
   const total = sum(rows);
   const failed = rows.filter((row) => row.code && !NOT_JUDGEMENTS.includes(row.code));
   const verb = settings.mode === "enforce" ? "refuses" : "enforcing would refuse";
@@ -110,13 +118,14 @@ function route(settings, rows) {
     "div.route",
     make("div.split", make("span", make("b", settings.name), make("span.dim", demands)),
       make("span", make("b", headline), make("span.dim", total ? ` of ${count(total)}` : ""))),
-    total ? bar(OUTCOMES.map(share), total) : null, table("table.counts", reasons));
+    total ? bar(OUTCOMES.map(share), total) : null, senders(rows, callerRows), table("table.counts", reasons));
 }
 
-function routes(all, requests) {
+function routes(all, requests, callerRequests) {
   const own = [...new Set(requests.map((row) => row.route))].filter((name) => /^\/(attest\/v1\/(enroll|session)|apple\/attest)$/.test(name));
   const endpoints = own.sort().map((name) => ({name, mode: "enforce", proof: "endpoint", tier: "any tier"}));
-  return [...all, ...endpoints].map((settings) => route(settings, requests.filter((row) => row.route === settings.name)));
+  const on = (settings, rows) => rows.filter((row) => row.route === settings.name);
+  return [...all, ...endpoints].map((settings) => route(settings, on(settings, requests), on(settings, callerRequests)));
 }
 
 function candidate(overview, metric) {
@@ -173,7 +182,7 @@ async function showOverview() {
   fill("health", health(metric));
   fill("totals", totals(metric("requests_total")));
   fill("traffic", traffic(overview.timeline));
-  fill("routes", routes(overview.routes, metric("requests_total")));
+  fill("routes", routes(overview.routes, metric("requests_total"), metric("caller_requests_total")));
   fill("candidate", candidate(overview, metric));
   fill("tiers", tiers(overview));
   fill("fraud", fraud(overview));

@@ -1,0 +1,76 @@
+import Net
+import Policy
+
+/// Admits a request by the first of its route's callers whose conditions all hold.
+package final class CallerAuthenticator {
+    private enum Attempt {
+        case holds(subject: String?)
+        /// It presented none of this caller's credentials.
+        case stranger
+        case failed(Failure)
+    }
+
+    private var checks: [ObjectIdentifier: [any CallerCheck]] = [:]
+    private var keySets: [(caller: String, keys: RemoteKeys)] = []
+    private let loop: EventLoop
+
+    package init(_ callers: [Caller], keys: CallerKeys, _ dependencies: PlatformDependencies) {
+        loop = dependencies.loop
+        for caller in callers {
+            let made = caller.conditions.compactMap { condition in
+                keys.check(for: condition) { url in
+                    keySets.append((caller.name, RemoteKeys(url, dependencies)))
+                    return keySets[keySets.count - 1].keys
+                }
+            }
+            // A caller with a condition that could not be loaded admits nobody.
+            if made.count == caller.conditions.count, !made.isEmpty { checks[ObjectIdentifier(caller)] = made }
+        }
+    }
+
+    func authenticate(_ context: RequestContext, among callers: [Caller]) async -> Authentication {
+        var failures: [Failure] = []
+        for caller in callers {
+            switch await attempt(caller, context) {
+            case .holds(let subject): return .proved(.caller(CallerPrincipal(caller, subject: subject)))
+            case .stranger: continue
+            case .failed(let failure): failures.append(failure)
+            }
+        }
+        // A caller that could not be checked might have held, and an outage is never a verdict.
+        if let outage = failures.first(where: { $0.kind == .outage }) { return .failed(outage) }
+        guard let first = failures.first else { return .failed(.noCredentials) }
+        return .failed(Failure(.callerInvalid, first.reason, failures.map(\.detail).joined(separator: "; ")))
+    }
+
+    private func attempt(_ caller: Caller, _ context: RequestContext) async -> Attempt {
+        guard let checks = checks[ObjectIdentifier(caller)] else { return .stranger }
+        var subject: String?
+        var isPresented = false
+        var missing: String?
+        for check in checks {
+            switch await check.check(context) {
+            case .holds(let found):
+                isPresented = true
+                subject = found ?? subject
+            case .holdsUnasked: continue
+            case .absent(let what): missing = missing ?? what
+            case .invalid(let reason, let detail):
+                return .failed(Failure(.callerInvalid, reason, "\(caller.name): \(detail)"))
+            case .unavailable(let failure):
+                guard missing != nil else { return .failed(failure) }
+                isPresented = true
+            }
+        }
+        guard let missing else { return .holds(subject: subject) }
+        guard isPresented else { return .stranger }
+        return .failed(Failure(.callerInvalid, "incomplete", "\(caller.name): expected \(missing) too"))
+    }
+
+    /// Fetches the key sets whose time has come, together, so that a slow server holds up no other.
+    package func refreshKeys() async {
+        _ = try? await loop.map(keySets.map(\.keys).filter(\.isDue)) { await $0.refresh() }
+    }
+
+    package var probes: [Probe] { keySets.map { $0.keys.probe(of: $0.caller) } }
+}

@@ -1,0 +1,156 @@
+import Net
+import Policy
+import Primitives
+import Store
+import Synchronization
+
+/// The public keys of one issuer.
+protocol KeySource {
+    /// Changes whenever the keys do.
+    var generation: Int { get }
+
+    /// The keys that may have signed a token with this `kid`. Throws when no keys are known at all.
+    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int)
+}
+
+/// Keys from files, which have no ids.
+struct FixedKeys: KeySource {
+    let all: [VerificationKey]
+    let generation: Int = 0
+
+    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int) { (all, 0) }
+}
+
+/// A JSON Web Key Set at a URL. It is kept as long as its headers say, and its last good copy outlasts any outage.
+struct RemoteKeys: KeySource {
+    /// What all loops share.
+    private final class Copy: Sendable {
+        struct State {
+            var keys: [VerificationKey] = []
+            var document: Bytes = []
+            var dueAt: Timestamp = .distantPast
+            /// Until when an unknown `kid` causes no fetch.
+            var quietUntil: Timestamp = .distantPast
+            var failures: Int = 0
+        }
+
+        let state: Mutex<State> = Mutex(State())
+        let generation: Atomic<Int> = Atomic(0)
+        let fetching: SingleFlight<Void> = SingleFlight()
+        let isFetching: Atomic<Bool> = Atomic(false)
+    }
+
+    /// Firebase asks that its keys be kept no longer than six hours.
+    private static let lifetimes: ClosedRange<TimeSpan> = .seconds(1)...TimeSpan.hours(6)
+    private static let refetchInterval: TimeSpan = .seconds(10)
+    /// A token with no `kid` is tried against no more keys than this.
+    private static let maximumTries: Int = 8
+
+    private let url: HTTPURL
+    private let dependencies: PlatformDependencies
+    private let copy: Copy
+    private var storedName: String { "jwks:" + url.description.sha256.prefix(16).base64URL }
+
+    init(_ url: HTTPURL, _ dependencies: PlatformDependencies) {
+        self.url = url
+        self.dependencies = dependencies
+        copy = dependencies.shared.object(named: url.description, make: Copy.init)
+    }
+
+    var generation: Int { copy.generation.load(ordering: .acquiring) }
+
+    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int) {
+        if known(withID: id).keys.isEmpty, mayFetchForRequest() { await refresh() }
+        guard copy.state.withLock({ !$0.keys.isEmpty }) else {
+            throw .vendorOutage("jwks", "the keys at \(url.origin) have never been fetched")
+        }
+        return known(withID: id)
+    }
+
+    private func known(withID id: String?) -> (keys: [VerificationKey], generation: Int) {
+        copy.state.withLock { state in
+            let keys = state.keys.filter { id == nil || $0.id == nil || $0.id == id }
+            return (Array(keys.prefix(Self.maximumTries)), generation)
+        }
+    }
+
+    /// A request may join a fetch that is under way, unless the last one failed. It starts one only now and then.
+    private func mayFetchForRequest() -> Bool {
+        let now = dependencies.clock()
+        return copy.state.withLock { state in
+            if copy.isFetching.load(ordering: .relaxed) { return state.failures == 0 }
+            guard now >= state.quietUntil else { return false }
+            state.quietUntil = now + Self.refetchInterval
+            return true
+        }
+    }
+
+    var isDue: Bool {
+        !copy.isFetching.load(ordering: .relaxed) && copy.state.withLock(\.dueAt) <= dependencies.clock()
+    }
+
+    /// A failure changes nothing but the time of the next attempt.
+    func refresh() async {
+        copy.isFetching.store(true, ordering: .relaxed)
+        try? await copy.fetching.run {
+            defer { copy.isFetching.store(false, ordering: .relaxed) }
+            do { try await fetchAndAdopt() } catch {
+                await adoptSavedCopy()
+                let now = dependencies.clock()
+                copy.state.withLock { state in
+                    state.dueAt = now + TimeSpan.seconds(1).backedOff(failures: state.failures, limit: .minutes(1))
+                    state.failures += 1
+                }
+                dependencies.counters.count(.vendorCalls, "jwks", "failed")
+                dependencies.log?.warn("key_set", "cannot fetch the keys at \(url.origin): \(error)")
+            }
+        }
+    }
+
+    private func fetchAndAdopt() async throws {
+        let reply = try await fetch()
+        let isNews = try adopt(reply.body)
+        let dueAt = dependencies.clock() + reply.lifetime(usual: .minutes(15), within: Self.lifetimes)
+        copy.state.withLock { state in
+            state.dueAt = dueAt
+            state.failures = 0
+        }
+        dependencies.counters.count(.vendorCalls, "jwks", "ok")
+        guard isNews else { return }
+        try? await dependencies.store.modifyValue(storedName, ttl: .days(365)) { _ in reply.body }
+    }
+
+    /// For a replica that starts during an outage.
+    private func adoptSavedCopy() async {
+        guard copy.state.withLock(\.keys.isEmpty), let saved = try? await dependencies.store.value(storedName) else {
+            return
+        }
+        _ = try? adopt(saved)
+    }
+
+    /// False if the keys are the same as before.
+    private func adopt(_ document: Bytes) throws -> Bool {
+        guard copy.state.withLock(\.document) != document else { return false }
+        let keys = try VerificationKey.all(inJWKS: document)
+        copy.state.withLock { state in
+            state.keys = keys
+            state.document = document
+            copy.generation.add(1, ordering: .releasing)
+        }
+        return true
+    }
+
+    private func fetch() async throws -> VendorReply {
+        guard let vendors = dependencies.vendors else { throw OperatorError("no vendor is called here") }
+        let reply = try await vendors.send(VendorRequest(url: url.description))
+        guard reply.status == 200 else { throw Malformed("it answered \(reply.status)") }
+        return reply
+    }
+
+    func probe(of caller: String) -> Probe {
+        Probe("keys of the caller \(caller)") {
+            _ = try await VerificationKey.all(inJWKS: fetch().body)
+            return []
+        }
+    }
+}

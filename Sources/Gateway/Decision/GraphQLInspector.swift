@@ -1,0 +1,45 @@
+import GraphQL
+import Policy
+import Primitives
+
+/// The persisted documents that a policy's routes name, by path. All loops share them.
+package struct PersistedOperations: Sendable {
+    fileprivate var documents: [String: PersistedDocuments] = [:]
+
+    package init(_ routes: RouteTable, files: inout FileLoader) {
+        for file in routes.all.compactMap(\.graphQL?.persisted) where documents[file.path] == nil {
+            documents[file.path] = files.read(file, fix: "give Apollo's manifest, or a JSON map from id to document") {
+                try PersistedDocuments(json: $0.text)
+            }
+        }
+    }
+}
+
+/// Finds the root fields that a request on a route with GraphQL rules would run.
+package final class GraphQLInspector {
+    private let persisted: PersistedOperations
+    private let bodies: BodyReader
+
+    package init(persisted: PersistedOperations, bodies: BodyReader) {
+        self.persisted = persisted
+        self.bodies = bodies
+    }
+
+    /// A body that cannot be held is unreadable, and is still forwarded. Throws only for a request that is broken.
+    func read(_ context: RequestContext, on route: Route) async throws(Failure) -> GraphQLReading {
+        var body = Bytes()
+        if context.bringsBody || !["GET", "HEAD"].contains(context.request.method) {
+            do { body = try await bodies.wholeBody(of: context) } catch {
+                guard error.kind != .brokenRequest else { throw error }
+                return .unreadable(error.detail)
+            }
+        }
+        let documents = route.graphQL?.persisted.flatMap { persisted.documents[$0.path] }
+        return GraphQLRequest.read(context.request, body: body, persisted: documents)
+    }
+}
+
+extension GraphQLReading {
+    /// Nil when they cannot be known.
+    var rootFields: [String: Int]? { if case .rootFields(let fields) = self { fields } else { nil } }
+}

@@ -1,0 +1,24 @@
+/// What a route asks of some GraphQL root fields, beyond what it asks of every request.
+package struct GraphQLRules: Sendable {
+    package struct Rule: Sendable {
+        /// Such as `mutation.transfer`, or `mutation.*`.
+        package let fields: [String]
+        /// The route as it is for these fields: never laxer, and with the rule's own rate.
+        package let route: Route
+
+        fileprivate func covers(_ field: String) -> Bool {
+            fields.contains { $0 == field || $0.hasSuffix(".*") && field.hasPrefix($0.dropLast()) }
+        }
+    }
+
+    package let persisted: FileReference?
+    package let rules: [Rule]
+
+    /// `rootFields` says how often each field would run. Nil, for a request that cannot be read, gets every rule.
+    func rules(for rootFields: [String: Int]?) -> [RouteMatch.Rule] {
+        rules.compactMap { rule in
+            let runs = rootFields?.reduce(0) { $0 + (rule.covers($1.key) ? min($1.value, 1 << 20) : 0) } ?? 1
+            return runs == 0 ? nil : RouteMatch.Rule(route: rule.route, runs: runs)
+        }
+    }
+}

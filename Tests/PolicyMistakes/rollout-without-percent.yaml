@@ -1,0 +1,10 @@
+upstreams:
+  api: http://127.0.0.1:9000
+apps:
+  shop:
+    apple:
+      app_ids: [ABCDE12345.com.example.shop]
+      rollout: 25
+routes:
+  - {path: /a}
+# expect: a whole percentage
