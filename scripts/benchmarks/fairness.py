@@ -138,8 +138,8 @@ class Scene:
         # The sample API's reply is not the one that the client knows.
         return Counter("200" if outcome == "other_reply" else outcome for _, _, outcome in results)
 
-    def command(self, *words: str) -> str:
-        return run(BINARY, "installs", *words, "--policy", self.gateway.policy)
+    def command(self, *words: str, check: bool = True) -> str:
+        return run(BINARY, "installs", *words, "--policy", self.gateway.policy, check=check)
 
     def can_revoke(self) -> bool:
         try:
@@ -195,7 +195,8 @@ def measure(rig: Rig) -> Figures:
         "connections": Crowd(address("connections"), b"", size=13_500, lifetime=60, per_second=3000),
     }
     honest, greedy = beside(partial(contend, scene, list(crowds.values())))
-    history = scene.command("list", "--user", USER, "--json")
+    # The command fails if no sign-in was recorded, which is a result too.
+    history = scene.command("list", "--user", USER, "--json", check=False)
     in_history = sum(phone.install_id in history for phone in scene.fleet[:SIGN_INS])
     refusals = logged_refusals(scene.gateway.process)
     held = {name: crowd.figures for name, crowd in crowds.items()}
@@ -214,7 +215,7 @@ def measure(rig: Rig) -> Figures:
         {
             "99% of honest requests pass": passed >= 99,
             "90% of each kind of honest request pass": each_kind,
-            "every install that signed in is in its user's history": in_history >= honest["sign_ins"]["200"],
+            "every install that signed in is in its user's history": in_history >= honest["sign_ins"]["200"] > 0,
             "the greedy install can be revoked": scene.can_revoke(),
         }
     )
