@@ -72,6 +72,8 @@ class Scene:
             upstream=rig.sample_api(),
             store=f"redis://127.0.0.1:{self.redis.port}",
             apps=policy["apps"],
+            # A simulation lifts the limits that this run is about.
+            limits={},
             log={"access": "refusals"},
         )
         self.port = self.gateway.port
