@@ -11,7 +11,14 @@ paths:
       requestBody:
         content:
           application/json:
-            schema: {type: object, required: [purpose], properties: {purpose: {enum: [enroll, session, request]}}}
+            schema:
+              type: object
+              required: [purpose]
+              properties:
+                purpose: {enum: [enroll, session, request]}
+                app: {type: string, description: The bundle ID or package}
+                platform: {type: string}
+                bucket: {type: integer, minimum: 0, maximum: 99, description: Drawn once for each installation}
       responses:
         "200":
           description: The challenge
