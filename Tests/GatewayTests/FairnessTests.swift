@@ -102,6 +102,21 @@ struct FairnessTests {
         }
     }
 
+    @Test func replaysOfACapturedRequestCostItsInstallNothing() async throws {
+        try await withPipeline {
+            $0.limits = "proofs_per_install: 5/m, per_address: 5/m"
+        } test: { fixture async throws in
+            let app = try await fixture.iPhone().enroll()
+            let thief = try await fixture.client(at: "192.0.2.1")
+            for request in [try await app.sign(get("/a")), try await app.renewal(withEvidence: false)] {
+                #expect(try await fixture.outcome(request) == "200")
+                for _ in 0..<20 { #expect(try await thief.send(request).status != 200) }
+            }
+            #expect(try await app.call(get("/a")).status == 200)
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "200")
+        }
+    }
+
     @Test func oneInstallsProofsAreBoundedAndItAloneIsSlowed() async throws {
         try await withPipeline {
             $0.store = .redis

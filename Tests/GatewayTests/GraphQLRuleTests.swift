@@ -6,6 +6,38 @@ struct GraphQLRuleTests {
         Request(post: path, .of(["query": document]))
     }
 
+    @Test func wantOfRoomForTheBodyIsNoVerdict() async throws {
+        try await withGateway {
+            $0.limits += ", max_signed_body: 1KiB, held_bodies: 1KiB"
+            $0.routes = "- {path: /**, proof: none, graphql: {rules: [{fields: [query.me], proof: signed}]}}"
+        } test: { fixture async throws in
+            let stalled = try await Wire(to: fixture.gateway.endpoint)
+            let head = "POST /graphql HTTP/1.1\r\nHost: a\r\nContent-Length: 1001\r\n\r\n"
+            try await stalled.send(head.bytes + Bytes(repeating: 32, count: 1000))
+            try await eventually("the limit") { try await fixture.series(.heldBytes).first?["value"].int == 1000 }
+            let harmless = query("{ news }" + String(repeating: " ", count: 500))
+            #expect(try await fixture.why(harmless) == "overloaded held_bodies")
+            await stalled.close()
+        }
+    }
+
+    @Test func aRulesRateDoesNotUseUpAGrant() async throws {
+        try await withPipeline {
+            $0.routes = "- {path: /**, grants: true, graphql: {rules: [{fields: [mutation.like], rate_limit: 1/m}]}}"
+        } test: { fixture async throws in
+            let app = try await fixture.iPhone().enroll()
+            let like = query("mutation { like }")
+            let asked = Request(post: "/attest/v1/grant", .of(["method": "POST", "target": "/graphql"]))
+            let grant = try #require(try await app.call(asked).json["grant"].string)
+            #expect(try await app.call(like).status == 200)
+            #expect(try await fixture.outcome(like.with("X-Attest-Grant", grant)) == "rate_limited")
+            fixture.clock.advance(.minutes(1))
+            #expect(try await fixture.outcome(like.with("X-Attest-Grant", grant)) == "200")
+            fixture.clock.advance(.minutes(1))
+            #expect(try await fixture.outcome(like.with("X-Attest-Grant", grant)) == "grant_invalid")
+        }
+    }
+
     @Test func rulesAddToTheRoutesDemandsByRootField() async throws {
         try await withPipeline { fixture in
             try fixture.scratch.write("operations.json", JSON.of(["a": "{search}", "b": "mutation{transfer}"]).encoded)
@@ -34,6 +66,7 @@ struct GraphQLRuleTests {
                 (strong, Request(post: "/graphql", .of(["documentId": "b"])), .signed, "evidence_required"),
                 (strong, Request(post: "/graphql", .of(["documentId": "c"])), .signed, "evidence_required"),
                 (strong, query("{ search }" + String(repeating: " ", count: 2000)), .dpop, "proof_missing"),
+                (strong, query("{ search }").with("Connection", "Content-Type"), .dpop, "proof_missing"),
                 // The refused ones were not charged, and each alias is.
                 (strong, query("mutation { a: like b: like }"), .signed, "200"),
                 (strong, query("mutation { like }"), .signed, "rate_limited"),

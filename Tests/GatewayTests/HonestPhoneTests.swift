@@ -53,6 +53,8 @@ struct HonestPhoneTests {
             try await stale.renew(withEvidence: true)
             fixture.clock.advance(.days(1))
             #expect(stale.tier == "low")
+            let withoutPlay = try await stale.renewal(withEvidence: false).with("X-Attest-Unavailable", "unsupported")
+            #expect(try await fixture.outcome(withoutPlay) == "200")
             #expect(try await fixture.why(stale.renewal(withEvidence: true)) == "install_unknown evidence_aged")
         }
     }
@@ -84,6 +86,8 @@ struct HonestPhoneTests {
             for path in ["/a/../b", "/health/../b", "/a%5Cb"] {
                 #expect(try await fixture.client.send(get(path)).seen("x-attest-reason") == "path_ambiguous")
             }
+            try await fixture.reload { $0.routes = "- {path: /**, mode: observe, add_prefix: /mobile}" }
+            #expect(try await fixture.outcome(get("/../admin")) == "path_ambiguous")
         }
     }
 

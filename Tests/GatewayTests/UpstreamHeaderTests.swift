@@ -7,6 +7,21 @@ struct UpstreamHeaderTests {
           set_when_verified: {X-Maps-Key: s3cret-maps}, remove: [Cookie, X-Attest-Token]}}
         """
 
+    @Test func aClientCannotHaveASetValueSentElsewhereOrRepeated() async throws {
+        try await withPipeline {
+            $0.upstream = upstream
+            $0.routes = "- {path: /**, proof: token}"
+        } test: { fixture async throws in
+            let app = try await fixture.iPhone().enroll()
+            let hosts = try await [
+                app.call(get("/a"), .token).seen("host"),
+                app.call(get("/a", ("Host", "elsewhere.example")), .token).seen("host"),
+            ]
+            #expect(hosts[0]?.hasPrefix("127.0.0.1:") == true && hosts[0] == hosts[1])
+            #expect(try await app.call(Request("TRACE", "/a"), .token).outcome == "method_not_allowed")
+        }
+    }
+
     @Test func headersAreSetAndRemovedByWhoTheRequestIsFrom() async throws {
         try await withPipeline {
             $0.upstream = upstream

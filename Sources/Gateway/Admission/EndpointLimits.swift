@@ -90,6 +90,11 @@ package final class EndpointLimits {
             "renewal:" + installID, at: limits.perAddress, reason: "per_install", spread: .seconds(5))
     }
 
+    /// For a replayed renewal, which may be anyone's.
+    func refundRenewal(of installID: String) async {
+        await rates.refund("renewal:" + installID, at: limits.perAddress)
+    }
+
     private func chargeAddress(of context: RequestContext, bucket: String) async throws(Failure) {
         try await rates.charge(
             "\(bucket):\(context.client.subscriber)", at: limits.perAddress, reason: "per_address", spread: .seconds(5))

@@ -23,4 +23,12 @@ package final class ProofAllowance: Sendable {
             .rateLimited, "proofs_per_install", "expected at most \(rate) proofs from one install",
             retryAfter: .milliseconds(wait / 1000 + 1))
     }
+
+    /// For a replay, which stores nothing and may be anyone's.
+    func refund(_ installID: String, at rate: Rate) {
+        wholeAt.withLock { wholeAt in
+            guard let time = wholeAt.value(for: installID) else { return }
+            wholeAt.insert(time - rate.period.milliseconds * 1000 / rate.count, for: installID)
+        }
+    }
 }

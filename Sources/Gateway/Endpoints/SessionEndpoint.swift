@@ -41,11 +41,10 @@ package struct SessionEndpoint: PathEndpoint {
             throw error
         }
         let install = request.stored.install
-        try await limits.chargeRenewal(of: install.id)
         let renewal =
             request.evidence == nil
             ? try request.adapter.renewalWithoutEvidence(of: install, context, note: &record.note) : .asStored
-        try await steps.spend(request.proof, and: request.challenge, isEnrolled: true, context)
+        try await spend(request, context)
 
         var fresh: FreshFacts?
         do throws(Failure) { fresh = try await request.evidence?.confirm() } catch {
@@ -55,10 +54,24 @@ package struct SessionEndpoint: PathEndpoint {
         let key = fresh == nil ? nil : request.proof.key.thumbprint
         let renewed = try await installs.renew(
             request.stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
-        try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now)
+        // A phone that cannot get a verdict now would lose its install for a worse one.
+        let couldEnrol = renewal == .asStored && (fresh != nil || request.evidence == nil)
+        if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }
         let token = try await steps.issueToken(
             to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
         return reply(token.json)
+    }
+
+    private func spend(_ request: Verified, _ context: RequestContext) async throws(Failure) {
+        let id = request.stored.install.id
+        try await limits.chargeRenewal(of: id)
+        do { try await steps.spend(request.proof, and: request.challenge, isEnrolled: true, context) } catch {
+            if error.code == .proofReplayed {
+                await limits.refundRenewal(of: id)
+                try await limits.chargeUnproven(context)
+            }
+            throw error
+        }
     }
 
     private func verify(_ fields: RequestFields, _ context: RequestContext, _ record: inout RequestRecord)

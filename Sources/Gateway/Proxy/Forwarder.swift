@@ -58,6 +58,7 @@ package final class Forwarder: Responder {
             throw Failure(.noRoute, "no_upstream", "this policy has no upstream; it serves forward auth only")
         }
         let target = targets[index]
+        try target.headers.checkKeepsSecrets(from: context.request)
         let facts = target.sendsFacts ? await facts(of: request, at: context.now, &record) : nil
         var head = target.headers.upstreamHead(for: request, context, facts: facts)
         // A grant may name the hash of a body, and then an empty one must meet it too.

@@ -19,11 +19,19 @@ final class HeaderRules {
     private let hasOwnRules: Bool
 
     init(_ upstream: UpstreamPolicy) {
-        host = upstream.host
+        // A client that could name the host could have a shared front end hand a third party's key to another customer.
+        host = upstream.host ?? (upstream.headers.setWhenVerified.isEmpty ? nil : upstream.urls.first?.authority)
         removed = upstream.headers.remove.map(HeaderName.init)
         setAlways = upstream.headers.setAlways.map { (HeaderName($0.name), $0.value.slice) }
         setWhenVerified = upstream.headers.setWhenVerified.map { (HeaderName($0.name), $0.value.slice) }
         hasOwnRules = !removed.isEmpty || !setAlways.isEmpty || !setWhenVerified.isEmpty
+    }
+
+    /// The reply to a TRACE repeats the request, with the values that are set here.
+    func checkKeepsSecrets(from request: borrowing RequestHead) throws(Failure) {
+        guard !setAlways.isEmpty || !setWhenVerified.isEmpty, ["TRACE", "TRACK"].contains(request.method.uppercased())
+        else { return }
+        throw Failure(.methodNotAllowed, "trace", "the reply would show the headers that are set for this upstream")
     }
 
     func upstreamHead(for request: Authorized, _ context: RequestContext, facts: Facts?) -> RequestHead {

@@ -25,7 +25,10 @@ package final class ReplayGuard {
             throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the body was arriving")
         }
         try allowance.charge(token.claims.id, at: ratePerInstall, now: clocks.monotonic())
-        try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance)
+        do { try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance) } catch {
+            if error.code == .proofReplayed { allowance.refund(token.claims.id, at: ratePerInstall) }
+            throw error
+        }
     }
 
     /// With `epoch`, the proof passes only while that epoch lasts.

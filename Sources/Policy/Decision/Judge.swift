@@ -11,6 +11,11 @@ package final class Judge: Sendable {
         case refuse(Failure)
     }
 
+    /// What an evaluation may use up. Each is tried only once the one before it has passed on every route.
+    private enum Spending: CaseIterable {
+        case nothing, rates, ratesAndGrant
+    }
+
     /// More runs of a limited field than this in one request are refused without counting them.
     private static let maximumRuns: Int = 64
 
@@ -30,18 +35,20 @@ package final class Judge: Sendable {
 
     package func decide(_ input: borrowing Input, on match: RouteMatch) -> Step {
         if let fault = match.fault { return applyMode(to: fault, input, on: match.route) }
-        guard !match.isOneRoute else { return decide(input, on: match.route, charging: 1) }
-        // Nothing is charged for a request that one of its routes or rules refuses anyway.
-        let step = decide(input, onEachOf: match, isCharging: false)
-        guard case .decided(let decision) = step, !decision.isDenial else { return step }
-        return decide(input, onEachOf: match, isCharging: true)
+        guard !match.isOneRoute else { return decide(input, on: match.route, runs: 1, spending: .ratesAndGrant) }
+        var step = Step.decided(.allowPublic)
+        for spending in Spending.allCases {
+            step = decide(input, onEachOf: match, spending: spending)
+            guard case .decided(let decision) = step, !decision.isDenial else { break }
+        }
+        return step
     }
 
-    private func decide(_ input: borrowing Input, onEachOf match: RouteMatch, isCharging: Bool) -> Step {
+    private func decide(_ input: borrowing Input, onEachOf match: RouteMatch, spending: Spending) -> Step {
         let parts = ([match.route] + match.others).map { RouteMatch.Rule(route: $0, runs: 1) } + match.rules
         var joined = Decision.allowPublic
         for part in parts where !joined.isDenial {
-            let step = decide(input, on: part.route, charging: isCharging ? part.runs : 0)
+            let step = decide(input, on: part.route, runs: part.runs, spending: spending)
             guard case .decided(let decision) = step else { return step }
             let isLenientReading = match.others.contains { $0 === part.route }
             joined = joined.stricter(or: isLenientReading ? decision.asLenientReading(by: part.route) : decision)
@@ -49,11 +56,11 @@ package final class Judge: Sendable {
         return .decided(joined)
     }
 
-    /// `runs` is how often the route's rate is charged. With none, nothing is.
-    private func decide(_ input: borrowing Input, on route: Route, charging runs: Int) -> Step {
+    /// `runs` is how often the route's rate is charged.
+    private func decide(_ input: borrowing Input, on route: Route, runs: Int, spending: Spending) -> Step {
         guard !route.isPublic else { return .decided(.allowPublic) }
         do {
-            return .decided(try enforce(input, on: route, charging: runs))
+            return .decided(try enforce(input, on: route, runs: spending == .nothing ? 0 : runs, spending: spending))
         } catch {
             switch error {
             case .ask(let query): return .ask(query)
@@ -85,7 +92,9 @@ package final class Judge: Sendable {
         return .decided(isEnforced ? .deny(failure) : .allowUnverified(failure))
     }
 
-    private func enforce(_ input: borrowing Input, on route: Route, charging runs: Int) throws(Stop) -> Decision {
+    private func enforce(_ input: borrowing Input, on route: Route, runs: Int, spending: Spending) throws(Stop)
+        -> Decision
+    {
         switch input.authentication {
         case .failed(let failure):
             throw .refuse(failure)
@@ -94,7 +103,7 @@ package final class Judge: Sendable {
             do {
                 try chargeRates(of: principal, input, on: route, runs: runs)
                 // Last, because a frozen request that is told to retry cannot get another grant.
-                if runs > 0, principal.app?.grant != nil { _ = try require(.grantUse, in: input) }
+                if spending == .ratesAndGrant, principal.app?.grant != nil { _ = try require(.grantUse, in: input) }
             } catch {
                 guard case .refuse(let failure) = error, OutageRule.failsOpen(failure, for: principal, on: route)
                 else { throw error }

@@ -15,7 +15,7 @@ package struct RouteTable: Sendable {
 
     package let all: [Route]
     private let namedHosts: Set<String>
-    /// No route refuses anything, and all forward alike.
+    /// No route refuses anything, all forward alike, and none adds a prefix that a path could climb out of.
     private let isObservingOnly: Bool
     private let normalizations: PathNormalization
 
@@ -23,7 +23,7 @@ package struct RouteTable: Sendable {
         all = routes
         isObservingOnly = routes.allSatisfy {
             ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare == 0)
-                && $0.forwarding.goesAlike(routes[0].forwarding)
+                && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
         }
         namedHosts = Set(routes.flatMap { $0.hosts ?? [] })
         normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }

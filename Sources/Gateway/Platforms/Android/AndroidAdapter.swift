@@ -157,6 +157,7 @@ final class AndroidAdapter: PlatformAdapter {
         guard let age = facts[.patchAge].first.flatMap({ Int($0) }) else { return nil }
         let sinceSeen = now - (Facts(install.facts).patchSeenAt ?? install.enrolledAt)
         guard sinceSeen >= .days(1) else { return nil }
+        if let android = policy.app(named: install.app)?.android, verdicts.hasJustFailed(for: android) { return nil }
         var outlook = facts
         outlook.set(.patchAge, sinceSeen >= Self.patchRecheck ? 0 : max(0, age - sinceSeen.milliseconds / 86_400_000))
         return outlook
