@@ -24,6 +24,7 @@ let package = Package(
     platforms: [.macOS(.v15), .iOS(.v16)],
     products: [
         .executable(name: "attestgate", targets: ["attestgate"]),
+        .library(name: "AttestGateKit", targets: ["AttestGateKit"]),
         .library(name: "AttestGateClient", targets: ["AttestGateClient"]),
         .library(name: "AppAttest", targets: ["AppAttest"]),
         .library(name: "PlayIntegrity", targets: ["PlayIntegrity"]),
@@ -40,7 +41,8 @@ let package = Package(
         system("CYAML", pkgConfig: "yaml-0.1", apt: "libyaml-dev", brew: "libyaml"),
         system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),
 
-        module("AttestGateClient", []),
+        module("AttestGateKit", []),
+        module("AttestGateClient", ["AttestGateKit"]),
         module("Primitives", ["COpenSSL", "CPOSIX"]),
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
@@ -66,8 +68,12 @@ let package = Package(
         .target(
             name: "FuzzTargets", dependencies: product, path: "Tests/FuzzTargets",
             swiftSettings: settings),
+        .executableTarget(
+            name: "ClientDriver", dependencies: ["AttestGateKit", "Primitives", "Net", "HTTP", "Simulator"],
+            path: "Tests/ClientDriver", swiftSettings: settings),
         .testTarget(
-            name: "ClientTests", dependencies: product + ["AttestGateClient", "TestSupport"], swiftSettings: settings),
+            name: "ClientTests", dependencies: product + ["AttestGateKit", "AttestGateClient", "TestSupport"],
+            swiftSettings: settings),
         .testTarget(
             name: "LibraryTests", dependencies: product + ["TestSupport", "FuzzTargets"], swiftSettings: settings),
         .testTarget(name: "GatewayTests", dependencies: product + ["TestSupport"], swiftSettings: settings),

@@ -2,9 +2,9 @@ import AttestGateClient
 import TestSupport
 import Testing
 
-/// The shared list of scenarios, against the real binary.
+/// An app written against the first release, with that release's names and defaults, against the real binary.
 struct ScenarioTests {
-    static let names = try! File.read(projectRoot + "/clients/scenarios.txt").text.pieces("\n").filter {
+    static let names = try! File.read(projectRoot + "/clients/released/scenarios.txt").text.pieces("\n").filter {
         !$0.isEmpty && !$0.hasPrefix("#")
     }.map { $0.pieces(" ")[0] }
 
@@ -236,10 +236,11 @@ private struct Scenario {
     }
 
     func keyCap(_ gate: AttestGate) async throws {
-        device.with { $0.attestFailures = Array(repeating: .unknownSystemFailure, count: 5) }
+        device.with { $0.attestFailures = Array(repeating: .unknownSystemFailure, count: 99) }
         #expect(await many(20, [gate]).count == 1 && keys == 1)
         for _ in 0..<10 { _ = await call(launch()) }
         #expect(await call(launch()).contains("key_limit") && keys == 5)
+        device.with { $0.attestFailures = [] }
         device.with { $0.clockError = 86401 }
         #expect(await call(launch()) == "signed")
     }

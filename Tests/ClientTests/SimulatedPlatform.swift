@@ -23,6 +23,7 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
         var sleeps: [TimeInterval] = []
     }
 
+    private let launchedAt = Date()
     private let lock = NSLock()
     private var inside = Inside()
     private let network = URLSessionTransport(configuration: .ephemeral)
@@ -104,7 +105,7 @@ final class SimulatedPlatform: AppAttesting, SessionKeys, InstallStorage, HTTPTr
     }
 
     var elapsed: TimeInterval { snapshot.elapsed }
-    var date: Date { Date() + snapshot.clockError }
+    var date: Date { launchedAt + snapshot.elapsed + snapshot.clockError }
 
     func sleep(_ seconds: TimeInterval) async throws {
         with { $0.elapsed += seconds }

@@ -6,6 +6,9 @@ public struct SHA256 {
         public func makeIterator() -> Array<UInt8>.Iterator { fatalError() }
     }
 
+    public init() {}
+    public mutating func update(data: some DataProtocol) { fatalError() }
+    public func finalize() -> Digest { fatalError() }
     public static func hash(data: some DataProtocol) -> Digest { fatalError() }
 }
 

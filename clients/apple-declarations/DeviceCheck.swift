@@ -9,6 +9,12 @@ public class DCAppAttestService {
     public func generateAssertion(_ keyId: String, clientDataHash: Data) async throws -> Data { fatalError() }
 }
 
+public class DCDevice {
+    public class var current: DCDevice { fatalError() }
+    public var isSupported: Bool { fatalError() }
+    public func generateToken() async throws -> Data { fatalError() }
+}
+
 public struct DCError: Error {
     public enum Code: Int, Sendable { case unknownSystemFailure, featureUnsupported, invalidInput, invalidKey, serverUnavailable }
 

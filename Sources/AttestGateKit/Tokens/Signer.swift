@@ -4,11 +4,11 @@ struct Signer: Sendable {
     struct DeadKey: Error {}
 
     let thumbprint: String
-    private let keys: any SessionKeys
-    private let handle: Data
+    private let keys: any AttestGateKeys
+    let handle: Data
     private let header: String
 
-    init(_ handle: Data, keys: any SessionKeys) throws {
+    init(_ handle: Data, keys: any AttestGateKeys) throws {
         guard let point = try? keys.publicKey(of: handle), point.count == 65 else { throw DeadKey() }
         let jwk = [
             "crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL,
@@ -20,10 +20,20 @@ struct Signer: Sendable {
         header = try Data(json: ["typ": "dpop+jwt", "alg": "ES256", "jwk": jwk]).base64URL
     }
 
-    func proof(for request: URLRequest, claims: [String: String], at date: Date) throws -> String {
-        let url = (request.url?.origin ?? "") + (request.url?.encodedPath ?? "")
+    /// A signer that has just been seen to work: for `handle` if that still does, and otherwise for a new key.
+    static func working(_ handle: Data?, keys: any AttestGateKeys) throws -> Signer {
+        if let handle, (try? keys.sign(Data([0]), with: handle)) != nil { return try Signer(handle, keys: keys) }
+        do {
+            let fresh = try keys.makeKey()
+            _ = try keys.sign(Data([0]), with: fresh)
+            return try Signer(fresh, keys: keys)
+        } catch { throw Failure.device("keystore", error) }
+    }
+
+    func proof(method: String, url: URL, claims: [String: String], at date: Date) throws -> String {
+        let url = (url.origin ?? "") + url.encodedPath
         let usual: [String: Any] = [
-            "jti": UUID().uuidString, "htm": request.method, "htu": url, "iat": Int(date.timeIntervalSince1970),
+            "jti": UUID().uuidString, "htm": method, "htu": url, "iat": Int(date.timeIntervalSince1970),
         ]
         let input = header + "." + (try Data(json: usual.merging(claims) { $1 }).base64URL)
         guard let signature = try? keys.sign(input.data, with: handle) else { throw DeadKey() }

@@ -3,30 +3,15 @@ actor AsyncMutex {
     private var isLocked: Bool = false
     private var waiting: [(id: UUID, turn: CheckedContinuation<Void, any Error>)] = []
 
-    /// `timeout` limits the wait, not `body`.
-    nonisolated func withLock<Value>(within timeout: TimeInterval, _ body: () async throws -> Value) async throws
-        -> Value
-    {
-        try await lock(within: timeout)
-        do {
-            try Task.checkCancellation()
-            let value = try await body()
-            await unlock()
-            return value
-        } catch {
-            await unlock()
-            throw error
-        }
-    }
-
-    private func lock(within timeout: TimeInterval) async throws {
+    /// Throws if the lock is not free within `timeout`.
+    func lock(within timeout: TimeInterval, on time: any AttestGateClock) async throws {
         guard isLocked else {
             isLocked = true
             return
         }
         let id = UUID()
         let timer = Task {
-            try await Task.sleep(for: .seconds(timeout))
+            try await time.waitOutLimit(timeout)
             giveUp(id, with: AttestGateError.timedOut)
         }
         defer { timer.cancel() }
@@ -37,12 +22,24 @@ actor AsyncMutex {
         }
     }
 
+    /// Runs `body` for a caller that holds the lock, and then frees it.
+    nonisolated func unlocking<Value>(after body: () async throws -> Value) async throws -> Value {
+        do {
+            let value = try await body()
+            await unlock()
+            return value
+        } catch {
+            await unlock()
+            throw error
+        }
+    }
+
     private func giveUp(_ id: UUID, with error: any Error) {
         guard let index = waiting.firstIndex(where: { $0.id == id }) else { return }
         waiting.remove(at: index).turn.resume(throwing: error)
     }
 
-    private func unlock() {
+    func unlock() {
         if waiting.isEmpty { isLocked = false } else { waiting.removeFirst().turn.resume() }
     }
 }

@@ -2,25 +2,75 @@
 #if canImport(DeviceCheck)
     import CryptoKit
     import DeviceCheck
+    import Network
     import Security
 
     extension AttestGate {
         /// A client on this device's App Attest, Secure Enclave and Keychain, which starts in the background.
         /// Give an app and its extensions the same `accessGroup` to let them share one install.
-        public static func start(_ configuration: Configuration, accessGroup: String? = nil) -> AttestGate {
-            let gate = AttestGate(configuration, platform: .device(accessGroup: accessGroup))
-            Task { await gate.start() }
+        public static func start(_ configuration: AttestGateConfiguration, accessGroup: String? = nil) -> AttestGate {
+            start(configuration, accessGroup: accessGroup, transport: AttestGateURLSessionTransport())
+        }
+
+        /// The same, sending through the app's own `transport`, so that its certificate pinning applies.
+        public static func start(
+            _ configuration: AttestGateConfiguration, accessGroup: String? = nil, transport: any AttestGateTransport
+        ) -> AttestGate {
+            var platform = AttestGatePlatform.device(accessGroup: accessGroup)
+            platform.http = transport
+            let gate = AttestGate(configuration, platform: platform)
+            Task { await gate.start(keeping: RetryTriggers(for: gate)) }
             return gate
         }
     }
 
-    extension Platform {
-        /// This device's App Attest, Secure Enclave and Keychain.
-        public static func device(accessGroup: String? = nil) -> Platform {
-            Platform(appAttest: DeviceCheckService(), keys: EnclaveKeys(), storage: Keychain(accessGroup: accessGroup))
+    /// Ends the client's back-off when the app comes to the foreground or the network changes.
+    private final class RetryTriggers: @unchecked Sendable {
+        /// By their text, since UIKit and AppKit are not linked.
+        private static let foreground: [String] = [
+            "UIApplicationWillEnterForegroundNotification", "NSApplicationDidBecomeActiveNotification",
+        ]
+
+        private let monitor: NWPathMonitor = NWPathMonitor()
+        private let observers: [any NSObjectProtocol]
+
+        init(for gate: AttestGate) {
+            let retry: @Sendable () -> Void = { [weak gate] in Task { [gate] in await gate?.retryNow() } }
+            observers = Self.foreground.map { name in
+                NotificationCenter.default.addObserver(forName: .init(name), object: nil, queue: nil) { _ in retry() }
+            }
+            monitor.pathUpdateHandler = { if $0.status == .satisfied { retry() } }
+            monitor.start(queue: .global(qos: .utility))
+        }
+
+        deinit {
+            monitor.cancel()
+            for observer in observers { NotificationCenter.default.removeObserver(observer) }
         }
     }
 
+    extension AttestGatePlatform {
+        /// This device's App Attest, Secure Enclave and Keychain.
+        public static func device(accessGroup: String? = nil) -> AttestGatePlatform {
+            var service: any AppAttesting = NoAppAttest()
+            if #available(iOS 14, macOS 11, tvOS 15, watchOS 9, *) { service = DeviceCheckService() }
+            return AttestGatePlatform(
+                appAttest: service, keys: EnclaveKeys(), storage: Keychain(accessGroup: accessGroup))
+        }
+    }
+
+    /// A system from before App Attest.
+    private struct NoAppAttest: AppAttesting {
+        var isSupported: Bool { false }
+
+        func generateKey() throws -> String { throw AppAttestError.featureUnsupported }
+        func attestKey(_: String, clientDataHash: Data) throws -> Data { throw AppAttestError.featureUnsupported }
+        func generateAssertion(_: String, clientDataHash: Data) throws -> Data {
+            throw AppAttestError.featureUnsupported
+        }
+    }
+
+    @available(iOS 14, macOS 11, tvOS 15, watchOS 9, *)
     private struct DeviceCheckService: AppAttesting {
         var isSupported: Bool { DCAppAttestService.shared.isSupported }
 
@@ -40,6 +90,10 @@
             }
         }
 
+        func deviceToken() async throws -> Data? {
+            DCDevice.current.isSupported ? try await DCDevice.current.generateToken() : nil
+        }
+
         private func translating<Value>(_ call: () async throws -> Value) async throws -> Value {
             do { return try await call() } catch let error as DCError {
                 throw AppAttestError(rawValue: error.code.rawValue) ?? .unknownSystemFailure
@@ -48,7 +102,7 @@
     }
 
     /// A simulator has no Secure Enclave, so there, and only there, the key is in software.
-    private struct EnclaveKeys: SessionKeys {
+    private struct EnclaveKeys: AttestGateKeys {
         #if targetEnvironment(simulator)
             func makeKey() -> Data { P256.Signing.PrivateKey().rawRepresentation }
 
@@ -67,9 +121,15 @@
             try key(handle).signature(for: message).rawRepresentation
         }
         func sha256(_ message: Data) -> Data { Data(SHA256.hash(data: message)) }
+
+        func sha256(parts next: () throws -> Data?) throws -> Data {
+            var hash = SHA256()
+            while let part = try next() { hash.update(data: part) }
+            return Data(hash.finalize())
+        }
     }
 
-    private struct Keychain: InstallStorage {
+    private struct Keychain: AttestGateStorage {
         let accessGroup: String?
 
         private func query(_ name: String) -> [String: Any] {

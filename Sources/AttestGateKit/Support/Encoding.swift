@@ -1,8 +1,21 @@
 extension Data {
     var base64URL: String {
-        base64EncodedString().replacing("+", with: "-").replacing("/", with: "_").replacing("=", with: "")
+        let swapped = base64EncodedData().compactMap { byte -> UInt8? in
+            switch Unicode.Scalar(byte) {
+            case "+": UInt8(ascii: "-")
+            case "/": UInt8(ascii: "_")
+            case "=": nil
+            default: byte
+            }
+        }
+        return String(decoding: swapped, as: UTF8.self)
     }
     var jsonObject: [String: Any] { (try? JSONSerialization.jsonObject(with: self)) as? [String: Any] ?? [:] }
+
+    init?(base64URL text: Substring) {
+        let standard = text.replacingOccurrences(of: "-", with: "+").replacingOccurrences(of: "_", with: "/")
+        self.init(base64Encoded: standard + String(repeating: "=", count: (4 - standard.count % 4) % 4))
+    }
 
     init(json: [String: Any]) throws {
         self = try JSONSerialization.data(withJSONObject: json, options: [.sortedKeys, .withoutEscapingSlashes])
@@ -11,6 +24,22 @@ extension Data {
 
 extension String {
     var data: Data { Data(utf8) }
+}
+
+extension Date {
+    init?(httpDate text: String) {
+        let format = DateFormatter()
+        format.locale = Locale(identifier: "en_US_POSIX")
+        format.dateFormat = "EEE, dd MMM yyyy HH:mm:ss zzz"
+        guard let date = format.date(from: text) else { return nil }
+        self = date
+    }
+
+    var rfc3339: String {
+        let format = ISO8601DateFormatter()
+        format.formatOptions = [.withInternetDateTime, .withFractionalSeconds]
+        return format.string(from: self)
+    }
 }
 
 extension URL {
@@ -33,7 +62,6 @@ extension URL {
 
 extension URLRequest {
     var method: String { httpMethod ?? "GET" }
-    var isIdempotent: Bool { ["GET", "HEAD", "PUT", "DELETE", "OPTIONS"].contains(method) }
 
     func adding(_ headers: [String: String]) -> URLRequest {
         var copy = self
@@ -59,9 +87,4 @@ extension URLRequest {
         for name in dropped { copy.setValue(nil, forHTTPHeaderField: name) }
         return copy
     }
-}
-
-/// Doubles with each failure, with jitter, and never comes before the time that the gateway named.
-func backOff(failures: Int, retryAfter: TimeInterval? = nil, limit: TimeInterval = 600) -> TimeInterval {
-    (retryAfter ?? 0) + min(TimeInterval(1 << min(failures, 20)) / 2, limit) * .random(in: 0.5...1)
 }

@@ -1,0 +1,267 @@
+/// Keeps an install enrolled and its token fresh. Make one for each gateway, and keep it.
+public actor AttestGate {
+    private struct Attempt {
+        let id: UUID
+        let task: Task<Void, Never>
+        let startedAt: TimeInterval
+        /// Set once it has had to back off.
+        var failure: Failure?
+    }
+
+    /// The time after a failed attempt in which no other starts, so that requests cannot cause a storm of them.
+    private struct Cooldown {
+        let failure: Failure
+        let failures: Int
+        var until: TimeInterval
+        /// The end of the gateway's `Retry-After`, which nothing cuts short.
+        let notBefore: TimeInterval
+    }
+
+    private struct Waiter {
+        let id: UUID
+        let isPatient: Bool
+        let continuation: CheckedContinuation<Session, any Error>
+    }
+
+    /// What the client is doing now.
+    public private(set) var state: AttestGateState = .idle {
+        didSet { if state != oldValue { for observer in observers.values { observer.yield(state) } } }
+    }
+
+    let configuration: AttestGateConfiguration
+    let platform: AttestGatePlatform
+    let assertions: AsyncMutex = AsyncMutex()
+    /// How far the gateway's clock is ahead of the user's; used only when every request is signed with App Attest.
+    private(set) var clockError: TimeInterval = 0
+
+    private var user: String?
+    private var isEnabled: Bool
+    private var session: Session?
+    private var lastToken: String?
+    private var need: Need = .token
+    private var attempt: Attempt?
+    private var cooldown: Cooldown?
+    private var budget: RetryBudget
+    private var waiters: [Waiter] = []
+    private var observers: [UUID: AsyncStream<AttestGateState>.Continuation] = [:]
+    private var companion: (any Sendable)?
+
+    /// Nothing happens until `start` or the first request.
+    public init(_ configuration: AttestGateConfiguration, platform: AttestGatePlatform) {
+        self.configuration = configuration
+        self.platform = platform
+        user = configuration.user
+        isEnabled = configuration.isEnabled
+        budget = RetryBudget(capacity: configuration.retryBudget)
+    }
+
+    // MARK: What the app can ask
+
+    /// Gets a token in the background, so that the first request need not wait.
+    public func start() { if session == nil { begin() } }
+
+    /// `companion` lives as long as this client.
+    func start(keeping companion: any Sendable) {
+        self.companion = companion
+        start()
+    }
+
+    /// The present state, and then each change.
+    public func states() -> AsyncStream<AttestGateState> {
+        let id = UUID()
+        let (stream, observer) = AsyncStream.makeStream(of: AttestGateState.self, bufferingPolicy: .bufferingNewest(16))
+        observers[id] = observer
+        observer.onTermination = { [weak self] _ in Task { await self?.removeObserver(id) } }
+        observer.yield(state)
+        return stream
+    }
+
+    private func removeObserver(_ id: UUID) { observers[id] = nil }
+
+    /// Switches to this user's own key, which is enrolled if it is new. Requests that are waiting are cancelled.
+    /// For sign-out, pass nil: the key is kept for the user's return.
+    public func setUser(_ user: String?) {
+        guard user != self.user else { return }
+        abandon(with: CancellationError())
+        self.user = user
+    }
+
+    /// Forgets the present user's key. The next request enrols a new one.
+    public func reset() throws {
+        abandon(with: CancellationError())
+        do { try store.forget() } catch { throw configuration.publicError(error) }
+    }
+
+    /// A switch for the app's remote configuration. While off, the client calls neither the device nor the gateway's
+    /// endpoints, and requests go with `X-Attest-Unavailable: disabled`.
+    public func setEnabled(_ isEnabled: Bool) {
+        guard isEnabled != self.isEnabled else { return }
+        self.isEnabled = isEnabled
+        if isEnabled { start() } else { abandon(with: Failure.unavailable("disabled")) }
+    }
+
+    /// Ends the back-off after a failure, as for a "Try again" button. The gateway's `Retry-After` still holds.
+    public func retryNow() {
+        guard let notBefore = cooldown?.notBefore else { return }
+        cooldown?.until = notBefore
+        begin()
+    }
+
+    /// Waits until requests can be signed, for `timeout` at most. Any number of callers share one attempt.
+    public func waitUntilReady() async throws {
+        do { _ = try await session(within: configuration.timeout, isPatient: true) } catch {
+            throw configuration.publicError(error)
+        }
+    }
+
+    private func abandon(with error: any Error) {
+        attempt?.task.cancel()
+        attempt = nil
+        session = nil
+        lastToken = nil
+        cooldown = nil
+        need = .token
+        state = .idle
+        resumeWaiters(with: .failure(error)) { _ in true }
+    }
+
+    // MARK: What requests ask
+
+    /// A patient caller waits through back-offs. Any other is told of the first failure, and counts its wait from the
+    /// start of the attempt, so that a slow one does not delay each request anew.
+    func session(within limit: TimeInterval, isPatient: Bool) async throws -> Session {
+        guard isEnabled else { throw Failure.unavailable("disabled") }
+        let now = platform.time.elapsed
+        if let session, now < session.expiresAt {
+            if now >= session.renewAt { begin() }
+            return session
+        }
+        begin()
+        return try await outcome(within: limit, isPatient: isPatient)
+    }
+
+    /// Enrols anew because assertions fail. Other requests go on with `failed` meanwhile.
+    func replacement(for failed: Session, within limit: TimeInterval, isPatient: Bool) async throws -> Session {
+        guard session?.id == failed.id else { return try await session(within: limit, isPatient: isPatient) }
+        begin(.replacement(of: failed.install.installID))
+        return try await outcome(within: limit, isPatient: isPatient)
+    }
+
+    /// Drops a session that has failed. Of many requests that report the same one, only the first counts.
+    func discard(_ failed: Session, for need: Need) {
+        guard session?.id == failed.id else { return }
+        session = nil
+        self.need = need
+        begin()
+    }
+
+    /// The gateway paused attestation in answer to a request's challenge.
+    func pause(_ failure: Failure) {
+        abandon(with: failure)
+        store.notePause(failure.retryAfter ?? 0)
+        coolDown(after: failure)
+    }
+
+    /// An answer from the gateway shows that the device is online again.
+    func noteReachable() { if cooldown?.failure.isOffline == true { retryNow() } }
+
+    func noteGatewayTime(_ date: Date) { clockError = date.timeIntervalSince(platform.time.date) }
+
+    func spendRetry() -> Bool { budget.spend(at: platform.time.elapsed) }
+
+    // MARK: Waiting
+
+    private func outcome(within limit: TimeInterval, isPatient: Bool) async throws -> Session {
+        guard let attempt else { throw cooldown?.failure ?? .timedOut }
+        if let failure = attempt.failure, !isPatient { throw failure }
+        let seconds = isPatient ? limit : limit - (platform.time.elapsed - attempt.startedAt)
+        guard seconds > 0 else { throw timeoutFailure }
+        let id = UUID()
+        let timer = Task {
+            try await platform.time.waitOutLimit(seconds)
+            resumeWaiters(with: .failure(timeoutFailure)) { $0.id == id }
+        }
+        defer { timer.cancel() }
+        return try await withTaskCancellationHandler {
+            try await withCheckedThrowingContinuation {
+                waiters.append(Waiter(id: id, isPatient: isPatient, continuation: $0))
+            }
+        } onCancel: {
+            Task { await self.resumeWaiters(with: .failure(CancellationError())) { $0.id == id } }
+        }
+    }
+
+    /// What keeps the attempt waiting says more than the timeout does.
+    private var timeoutFailure: Failure { configuration.isLegacy ? .timedOut : attempt?.failure ?? .timedOut }
+
+    private func resumeWaiters(with result: Result<Session, any Error>, where isChosen: @Sendable (Waiter) -> Bool) {
+        let chosen = waiters.filter(isChosen)
+        waiters.removeAll(where: isChosen)
+        for waiter in chosen { waiter.continuation.resume(with: result) }
+    }
+
+    // MARK: Attempts
+
+    private var store: InstallStore { InstallStore(configuration, platform, user: user) }
+
+    private func begin(_ special: Need? = nil) {
+        let now = platform.time.elapsed
+        guard isEnabled, attempt == nil, now >= cooldown?.until ?? -.infinity else { return }
+        let id = UUID()
+        let enroller = Enroller(
+            configuration: configuration, platform: platform, store: store, assertions: assertions,
+            retries: cooldown == nil || configuration.isLegacy
+        ) { await self.update($0, failure: $1, for: id) }
+        let task = Task { [need, lastToken] in
+            do {
+                finish(id, .success(try await enroller.obtainSession(for: special ?? need, lastToken: lastToken)))
+            } catch {
+                finish(id, .failure(Failure(error)))
+            }
+        }
+        attempt = Attempt(id: id, task: task, startedAt: now)
+    }
+
+    private func update(_ state: AttestGateState, failure: Failure?, for id: UUID) {
+        guard attempt?.id == id else { return }
+        self.state = state
+        guard let failure else { return }
+        attempt?.failure = failure
+        resumeWaiters(with: .failure(failure)) { !$0.isPatient }
+    }
+
+    private func finish(_ id: UUID, _ result: Result<Session, Failure>) {
+        guard let attempt, attempt.id == id else { return }
+        self.attempt = nil
+        let duration = platform.time.elapsed - attempt.startedAt
+        switch result {
+        case .success(let fresh):
+            session = fresh
+            lastToken = fresh.token?.text
+            cooldown = nil
+            need = .token
+            state = .ready(tier: fresh.tier)
+            configuration.onEvent?(AttestGateEvent(kind: .tokenObtained, detail: fresh.tier, duration: duration))
+        case .failure(let failure):
+            if failure.isPause { session = nil }
+            // Whether evidence is still needed is the gateway's to say: the fault behind the need may have passed.
+            if need == .evidence { need = .renewal }
+            coolDown(after: failure)
+            configuration.onEvent?(AttestGateEvent(kind: .tokenFailed, detail: failure.reason, duration: duration))
+        }
+        resumeWaiters(with: result.mapError { $0 }) { _ in true }
+    }
+
+    /// The end of a fault should be noticed within a minute. A verdict will not change so soon, but one on a second
+    /// key must not keep a working install from renewing.
+    private func coolDown(after failure: Failure) {
+        let now = platform.time.elapsed
+        let failures = failure.reason == "needs_app" ? 0 : (cooldown?.failures ?? 0) + 1
+        let isWorking = now < session?.expiresAt ?? -.infinity
+        let limit: TimeInterval = failure.isLasting && !isWorking ? 3600 : 25
+        let notBefore = now + (failure.retryAfter ?? 0)
+        let until = max(now + platform.time.backOff(failures: failures + 2, limit: limit), notBefore)
+        cooldown = Cooldown(failure: failure, failures: failures, until: until, notBefore: notBefore)
+        state = .failed(AttestGateError(failure.error))
+    }
+}

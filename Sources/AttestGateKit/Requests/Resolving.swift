@@ -1,0 +1,69 @@
+/// The second half of the core: obeying a refusal.
+extension AttestGate {
+    private static let maximumSendings: Int = 4
+    /// Refusals of one signature, which say nothing of how busy a server is.
+    private static let freeRetries: Set<String> = [
+        "challenge_invalid", "counter_stale", "proof_replayed", "timestamp_stale",
+    ]
+
+    /// Applies the refusal's cure, such as renewing the token or backing off, and says what to do with the request.
+    @concurrent public nonisolated func resolve(_ refusal: AttestGateRefusal, for prepared: AttestGatePreparedRequest)
+        async -> AttestGateResolution
+    {
+        guard configuration.covers(prepared.request.url) else { return .deliver }
+        configuration.onEvent?(AttestGateEvent(kind: .requestRefused, detail: refusal.code))
+        if configuration.returnsUpstreamErrors, refusal.code.hasPrefix("upstream_") { return .deliver }
+        let startedAt = platform.time.elapsed
+        do {
+            var next = try await cure(refusal, of: prepared)
+            next.waited += platform.time.elapsed - startedAt
+            return .resend(next)
+        } catch { return .fail(configuration.publicError(error)) }
+    }
+
+    /// Throws when the request should not be sent again.
+    private nonisolated func cure(_ refusal: AttestGateRefusal, of prepared: AttestGatePreparedRequest) async throws
+        -> AttestGateResend
+    {
+        let request = prepared.request
+        var next = prepared.history
+        if let failure = prepared.failure {
+            guard !configuration.isLegacy || !configuration.requiresToken else { throw refusal }
+            if ["credentials_missing", "evidence_required"].contains(refusal.code) {
+                // The route wants what could not be had. That is now worth the long wait, and is the error to report.
+                await noteReachable()
+                guard request.canBeResent else { throw failure }
+                next.mustSign = true
+                _ = try await Wait(self, request, next).session()
+                return next
+            }
+        }
+        if let time = refusal.gatewayTime { await noteGatewayTime(time) }
+        switch (refusal.action, prepared.session) {
+        case ("refresh", let session?): await discard(session, for: .renewal)
+        case ("reattest", let session?): await discard(session, for: .evidence)
+        case ("enroll", let session?): await discard(session, for: .enrolment(forgetting: session.install.installID))
+        case ("attest_request", let session?) where session.token != nil && prepared.isBodySigned:
+            next.needsEvidence = true
+        case ("retry", _): break
+        case ("retry_if_safe", _) where request.isSafeToRepeat: break
+        default: throw refusal
+        }
+        next.sendings += 1
+        guard request.canBeResent, next.sendings < Self.maximumSendings else { throw refusal }
+        if refusal.asksForRetry || refusal.retryAfter != nil { try await backOff(after: refusal, next) }
+        // Only an enforced route objects to credentials.
+        if !refusal.asksForRetry, !configuration.requiresToken { next.mustSign = true }
+        return next
+    }
+
+    private nonisolated func backOff(after refusal: AttestGateRefusal, _ history: AttestGateResend) async throws {
+        // The app is told of a long wait, not kept in it.
+        guard refusal.retryAfter ?? 0 <= configuration.timeout - (configuration.isLegacy ? 0 : history.waited) else {
+            throw refusal
+        }
+        if !Self.freeRetries.contains(refusal.code), await !spendRetry() { throw refusal }
+        try await platform.time.sleep(
+            platform.time.backOff(failures: history.sendings - 1, retryAfter: refusal.retryAfter))
+    }
+}

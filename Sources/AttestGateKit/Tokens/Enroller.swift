@@ -1,0 +1,142 @@
+/// One attempt to get a session: from storage, by renewing an install, or by enrolling, and recovering on the way.
+struct Enroller: Sendable {
+    /// What the steps so far have shown.
+    struct Plan {
+        var needsEvidence: Bool = false
+        var offersEvidence: Bool = true
+        var replacesInstall: Bool = false
+    }
+
+    private static let steps: Int = 6
+
+    let configuration: AttestGateConfiguration
+    let platform: AttestGatePlatform
+    let store: InstallStore
+    let assertions: AsyncMutex
+    /// Whether to wait and try again after a passing fault. Later attempts do not, to spare a gateway that is down.
+    let retries: Bool
+    /// Told each state, and the failure behind a wait.
+    let report: @Sendable (AttestGateState, Failure?) async -> Void
+
+    /// `lastToken` is the one that this process already has or had, so storage is of no use if it holds the same.
+    @concurrent func obtainSession(for need: Need, lastToken: String?) async throws -> Session {
+        let pause = store.pauseLeft
+        if let pause, pause > 0 { throw Failure.unavailable("paused", retryAfter: pause) }
+        let api = GatewayAPI(configuration: configuration, platform: platform, bucket: try store.bucket())
+        var plan = Plan()
+        switch need {
+        case .token: if let stored = try storedSession(otherThan: lastToken, api) { return stored }
+        case .renewal: store.forgetToken()
+        case .evidence: plan.needsEvidence = true
+        case .enrolment(let id): if try store.load().install?.installID == id { try forgetInstall() }
+        case .replacement(let id): plan.replacesInstall = try store.load().install?.installID == id
+        }
+        do {
+            let session = try await run(&plan, api, wasPaused: pause != nil)
+            if pause != nil { store.endPause() }
+            return session
+        } catch let refusal as AttestGateRefusal where refusal.action == "pause" {
+            store.notePause(Failure(refusal).retryAfter ?? 0)
+            throw refusal
+        }
+    }
+
+    private func run(_ plan: inout Plan, _ api: GatewayAPI, wasPaused: Bool) async throws -> Session {
+        // If the steps run out, what made it wait is a truer cause than what made it change its plan.
+        var failure: (any Error)?
+        for step in 0..<Self.steps {
+            try Task.checkCancellation()
+            let record = try store.load()
+            do {
+                if let install = record.install, !plan.replacesInstall {
+                    await report(.renewing, nil)
+                    return try await renew(install, evidenceAt: record.evidenceAt, &plan, api)
+                }
+                guard !configuration.isExtension else { throw AttestGateError.needsApp }
+                await report(.enrolling, nil)
+                return try await enroll(record, &plan, api, wasPaused: wasPaused)
+            } catch let change as ChangeOfPlan {
+                failure = failure ?? change.cause
+            } catch {
+                guard step < Self.steps - 1, let seconds = wait(after: error, step: step) else { throw error }
+                failure = error
+                try await pause(seconds, after: error)
+            }
+        }
+        throw failure ?? AttestGateError.timedOut
+    }
+
+    /// Nil when this attempt should end.
+    private func wait(after error: any Error, step: Int) -> TimeInterval? {
+        let failure = Failure(error)
+        let isPassing =
+            (error as? AttestGateRefusal)?.asksForRetry == true || error as? AppAttestError == .serverUnavailable
+            || error is URLError && (!failure.isOffline || configuration.isLegacy)
+        guard retries, isPassing, configuration.isLegacy || failure.retryAfter ?? 0 <= configuration.timeout else {
+            return nil
+        }
+        return platform.time.backOff(failures: step, retryAfter: failure.retryAfter)
+    }
+
+    func pause(_ seconds: TimeInterval, after error: any Error) async throws {
+        await report(.waiting(seconds: seconds), Failure(error))
+        try await platform.time.sleep(seconds)
+    }
+
+    func forgetInstall() throws {
+        guard !configuration.isExtension else { throw AttestGateError.needsApp }
+        // That scheme cannot tell a failed enrolment from a deleted install, so only the allowance ends a loop.
+        if configuration.scheme != .session { try store.noteKeyFailure() }
+        store.forgetToken()
+        try store.update { $0.install = nil }
+    }
+
+    // MARK: Sessions
+
+    /// A token is of no use after an update, since the gateway must hear of the new version.
+    private func storedSession(otherThan lastToken: String?, _ api: GatewayAPI) throws -> Session? {
+        guard configuration.scheme == .session, let token = store.token, token.text != lastToken,
+            token.appVersion == configuration.appVersion,
+            case let age = platform.time.age(of: token.askedAt), age < token.life * 0.97,
+            let install = try store.load().install,
+            let signer = try? Signer(install.sessionKey ?? Data(), keys: platform.keys),
+            signer.thumbprint == token.keyThumbprint
+        else { return nil }
+        return session(with: token, askedAt: platform.time.elapsed - age, install, signer, api)
+    }
+
+    /// Asks `endpoint` for a token, and stores the install as the one to use from now on.
+    func session(
+        from endpoint: String, _ body: [String: String], challenge: String, _ install: Install, _ signer: Signer,
+        _ api: GatewayAPI
+    ) async throws -> Session {
+        let token = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
+        // The token is good even if this fails, and the next attempt finds out again what could not be noted.
+        try? store.update { record in
+            if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
+            record.install = install
+            record.evidenceAt = token.evidenceAt
+        }
+        store.keep(token)
+        return session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)
+    }
+
+    private func session(
+        with token: Token, askedAt: TimeInterval, _ install: Install, _ signer: Signer, _ api: GatewayAPI
+    ) -> Session {
+        Session(
+            install: install, token: (token.text, signer), tier: token.tier,
+            renewAt: askedAt + token.life * platform.time.jitter(in: 0.7...0.85),
+            expiresAt: askedAt + token.life * 0.97,
+            bucket: api.bucket)
+    }
+
+    func sessionWithoutToken(_ install: Install) -> Session {
+        Session(install: install, token: nil, tier: nil, renewAt: .infinity, expiresAt: .infinity, bucket: nil)
+    }
+}
+
+/// A step failed in a way that the next, which follows at once, gets round.
+struct ChangeOfPlan: Error {
+    let cause: any Error
+}

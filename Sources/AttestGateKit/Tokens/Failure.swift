@@ -1,0 +1,52 @@
+/// Why there is no token or evidence: what the gateway is told, what the app is thrown, and how soon to try again.
+struct Failure: Error {
+    static let timedOut: Failure = Failure(reason: "timeout", error: AttestGateError.timedOut)
+
+    /// The value of `X-Attest-Unavailable`.
+    let reason: String
+    let error: any Error
+    var retryAfter: TimeInterval?
+    /// A verdict on the device or the app, which another try will not change soon.
+    var isLasting: Bool = false
+
+    var isOffline: Bool { reason == "offline" }
+    var isPause: Bool { reason == "paused" }
+
+    static func unavailable(_ reason: String, retryAfter: TimeInterval? = nil) -> Failure {
+        Failure(reason: reason, error: AttestGateError.unavailable(reason: reason), retryAfter: retryAfter)
+    }
+
+    /// A fault of the Keychain or the Secure Enclave.
+    static func device(_ reason: String, _ error: any Error) -> Failure {
+        Failure(reason: reason, error: AttestGateError(error))
+    }
+}
+
+extension Failure {
+    private static let offlineCodes: Set<URLError.Code> = [
+        .notConnectedToInternet, .dataNotAllowed, .internationalRoamingOff, .callIsActive, .cannotFindHost,
+        .dnsLookupFailed, .cannotConnectToHost,
+    ]
+
+    init(_ error: any Error) {
+        switch error {
+        case let known as Failure: self = known
+        case let refusal as AttestGateRefusal where refusal.action == "pause":
+            self = .unavailable("paused", retryAfter: refusal.retryAfter ?? 60)
+        case let refusal as AttestGateRefusal:
+            // The code goes back out in a header, so it is held to the form that the gateway's codes have.
+            let isPlain = refusal.code.utf8.count <= 64 && refusal.code.utf8.allSatisfy { $0 > 0x20 && $0 < 0x7f }
+            self.init(
+                reason: isPlain ? refusal.code : "refused", error: AttestGateError(refusal),
+                retryAfter: refusal.retryAfter, isLasting: refusal.action == "stop")
+        case AppAttestError.featureUnsupported: self = .unavailable("unsupported")
+        case let failure as AppAttestError: self = .unavailable("devicecheck_\(failure.rawValue)")
+        case is Signer.DeadKey: self = .device("keystore", error)
+        case AttestGateError.timedOut: self = .timedOut
+        case AttestGateError.needsApp: self.init(reason: "needs_app", error: error)
+        case let failure as URLError where Self.offlineCodes.contains(failure.code):
+            self.init(reason: "offline", error: error)
+        default: self.init(reason: "network", error: error)
+        }
+    }
+}

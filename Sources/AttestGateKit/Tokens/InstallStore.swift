@@ -1,0 +1,156 @@
+/// What one user's client keeps between launches. The names of the items, and the members that the first release
+/// wrote, must stay as they are, or every phone would enrol again.
+struct InstallStore: Sendable {
+    /// Keys on their way to becoming an install.
+    struct Candidate: Codable {
+        var attestKeyID: String?
+        var sessionKey: Data?
+        /// Apple would not attest this key. It is tried again for as long as no other may be made.
+        var hasFailed: Bool = false
+        /// Set before the enrolment is sent, since it may succeed without our hearing of it.
+        var enrolment: Enrolment?
+    }
+
+    /// Kept so that it can be sent again, because Apple attests a key only once.
+    struct Enrolment: Codable {
+        let installID: String
+        let challenge: String
+        let body: [String: String]
+    }
+
+    struct Record: Codable {
+        private var attestKeyID: String?
+        private var sessionKey: Data?
+        private var installID: String?
+        var evidenceAt: Date?
+        var candidate: Candidate?
+
+        var install: Install? {
+            get { installID.map { Install(installID: $0, attestKeyID: attestKeyID, sessionKey: sessionKey) } }
+            set {
+                installID = newValue?.installID
+                attestKeyID = newValue?.attestKeyID
+                sessionKey = newValue?.sessionKey
+            }
+        }
+
+        /// The first release kept a key that was not yet attested in the install's own members.
+        var keysToEnroll: Candidate {
+            candidate ?? (installID == nil ? Candidate(attestKeyID: attestKeyID, sessionKey: sessionKey) : Candidate())
+        }
+    }
+
+    private struct Pause: Codable {
+        let since: Moment
+        let seconds: TimeInterval
+    }
+
+    /// Orders a cancelled attempt's last write before the `forget` that follows its cancellation.
+    private static let writing: NSLock = NSLock()
+
+    private let configuration: AttestGateConfiguration
+    private let platform: AttestGatePlatform
+    private let slot: String
+
+    init(_ configuration: AttestGateConfiguration, _ platform: AttestGatePlatform, user: String?) {
+        self.configuration = configuration
+        self.platform = platform
+        slot =
+            platform.keys.sha256("\(configuration.gateway) \(configuration.credential != nil) \(user ?? "")".data)
+            .base64URL
+    }
+
+    // MARK: The install and its token
+
+    func load() throws -> Record { try read("install.\(slot)") ?? Record() }
+
+    func update(_ change: (inout Record) -> Void) throws {
+        var record = try load()
+        change(&record)
+        try write(record, to: "install.\(slot)")
+    }
+
+    func forget() throws {
+        try delete("install.\(slot)")
+        forgetToken()
+    }
+
+    /// A token can always be asked for again, so a fault in keeping it is no failure.
+    var token: Token? { configuration.storesToken ? try? read("token.\(slot)") : nil }
+
+    func keep(_ token: Token) { if configuration.storesToken { try? write(token, to: "token.\(slot)") } }
+
+    func forgetToken() { if configuration.storesToken { try? delete("token.\(slot)") } }
+
+    // MARK: Rollout
+
+    /// This installation's place in a rollout, drawn once.
+    func bucket() throws -> Int? {
+        guard !configuration.isLegacy else { return nil }
+        if let known: [Int] = try read("bucket"), let bucket = known.first, (0..<100).contains(bucket) { return bucket }
+        guard !configuration.isExtension else { return nil }
+        let drawn = min(Int(platform.time.jitter(in: 0...100)), 99)
+        try write([drawn], to: "bucket")
+        return drawn
+    }
+
+    /// What is left of the gateway's last pause: zero once it is over, and nil if a token has come since.
+    var pauseLeft: TimeInterval? {
+        guard !configuration.isLegacy, let pause: Pause = try? read(pauseName) else { return nil }
+        return max(pause.seconds - platform.time.age(of: pause.since), 0)
+    }
+
+    func notePause(_ seconds: TimeInterval) {
+        forgetToken()
+        try? write(Pause(since: platform.time.now, seconds: seconds), to: pauseName)
+    }
+
+    func endPause() { try? delete(pauseName) }
+
+    private var pauseName: String { "pause." + (configuration.gateway.origin ?? "") }
+
+    // MARK: Failed keys
+
+    /// Each attested key raises the device's fraud metric for 30 days. So once a day's allowance of keys has failed,
+    /// the next waits 15 seconds, and each after it twice as long, up to an hour.
+    func mayMakeKey() throws -> Bool {
+        let failures = try recentKeyFailures()
+        let excess = failures.count - configuration.newKeysPerDay
+        guard excess >= 0 else { return true }
+        guard let last = failures.last else { return false }
+        return abs(platform.time.date.timeIntervalSince1970 - last) >= min(15 * pow(2, Double(excess)), 3600)
+    }
+
+    func noteKeyFailure() throws {
+        try write(recentKeyFailures() + [platform.time.date.timeIntervalSince1970], to: "new-keys")
+    }
+
+    private func recentKeyFailures() throws -> [TimeInterval] {
+        let all: [TimeInterval] = try read("new-keys") ?? []
+        return all.filter { abs(platform.time.date.timeIntervalSince1970 - $0) < 86400 }
+    }
+
+    // MARK: Items
+
+    /// An item that cannot be decoded counts as absent.
+    private func read<Value: Decodable>(_ name: String) throws -> Value? {
+        do { return try platform.storage.read(name).flatMap { try? JSONDecoder().decode(Value.self, from: $0) } } catch
+        {
+            throw Failure.device("storage", error)
+        }
+    }
+
+    private func write(_ value: some Encodable, to name: String) throws {
+        try put(JSONEncoder().encode(value), at: name)
+    }
+
+    private func delete(_ name: String) throws { try put(nil, at: name) }
+
+    private func put(_ value: Data?, at name: String) throws {
+        guard !configuration.isExtension else { return }
+        Self.writing.lock()
+        defer { Self.writing.unlock() }
+        if value != nil { try Task.checkCancellation() }
+        do { try platform.storage.write(value, to: name) } catch { throw Failure.device("storage", error) }
+    }
+}
