@@ -2,38 +2,38 @@ package attestgate.android
 
 import android.content.Context
 import android.content.pm.ApplicationInfo
+import android.os.Build
 import android.os.SystemClock
 import attestgate.AttestGate
 import attestgate.Configuration
+import attestgate.FileStorage
 import attestgate.Platform
-import attestgate.Storage
 import attestgate.Timekeeper
 import java.io.File
-import java.io.IOException
 import kotlinx.coroutines.delay
+import okhttp3.OkHttpClient
 
 /**
  * A client on this device's Keystore and Play services, which starts in the background. With [cloudProjectNumber]
  * it makes standard Play Integrity requests, and without it classic ones.
  */
-public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long? = null): AttestGate {
-    val app = context.applicationContext
+public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long? = null): AttestGate =
+    startAttestGate(context, configuration, cloudProjectNumber, OkHttpClient())
+
+/** The same, making the client's own calls through [http], so that its certificate pinning applies. */
+public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long?, http: OkHttpClient): AttestGate {
+    val app = context.applicationContext ?: context
     val integrity = if (cloudProjectNumber == null) ClassicIntegrity(app) else StandardIntegrity(app, cloudProjectNumber)
     val isDebuggable = app.applicationInfo.flags and ApplicationInfo.FLAG_DEBUGGABLE != 0
-    val storage = FileStorage(File(app.noBackupFilesDir, "attestgate"))
-    return AttestGate(configuration, Platform(app.packageName, KeystoreKeys, integrity, storage, DeviceTime, isDebuggable)).start()
+    // Outside backups, since the keys that it names cannot be restored.
+    val storage = FileStorage { File(app.noBackupFilesDir, "attestgate") }
+    val platform = Platform(app.packageName, KeystoreKeys(configuration.usesStrongBox), integrity, storage, DeviceTime, isDebuggable) { app.versionCode }
+    return AttestGate(configuration, platform, http).also { retryOnChanges(app, it) }.start()
 }
 
-/** Outside backups, since the keys that it names cannot be restored. */
-private class FileStorage(private val directory: File) : Storage {
-    override fun read(name: String): String? = File(directory, name).takeIf(File::exists)?.readText()
-
-    override fun write(name: String, value: String?) {
-        val file = File(directory.apply { mkdirs() }, name)
-        val isDone = if (value == null) !file.exists() || file.delete() else File(directory, "$name.new").apply { writeText(value) }.renameTo(file)
-        if (!isDone) throw IOException("cannot write $file")
-    }
-}
+@Suppress("DEPRECATION")
+private val Context.versionCode: Long
+    get() = packageManager.getPackageInfo(packageName, 0).run { if (Build.VERSION.SDK_INT >= Build.VERSION_CODES.P) longVersionCode else versionCode.toLong() }
 
 private object DeviceTime : Timekeeper {
     override fun elapsed(): Long = SystemClock.elapsedRealtime()

@@ -1,134 +1,349 @@
 package attestgate
 
+import java.io.Closeable
 import java.io.IOException
-import java.io.InterruptedIOException
-import kotlinx.coroutines.CancellationException
+import kotlinx.coroutines.CompletableDeferred
 import kotlinx.coroutines.CoroutineScope
 import kotlinx.coroutines.CoroutineStart
-import kotlinx.coroutines.Deferred
-import kotlinx.coroutines.Dispatchers
+import kotlinx.coroutines.Job
 import kotlinx.coroutines.SupervisorJob
-import kotlinx.coroutines.async
 import kotlinx.coroutines.ensureActive
 import kotlinx.coroutines.flow.MutableStateFlow
 import kotlinx.coroutines.flow.StateFlow
+import kotlinx.coroutines.launch
+import kotlinx.coroutines.sync.Mutex
+import kotlinx.coroutines.sync.withLock
+import kotlinx.coroutines.withContext
 import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.OkHttpClient
 
-/**
- * Keeps an install enrolled and its token fresh. Make one for each gateway, and keep it.
- * [http] makes the client's own calls, so it must not be one that [attestGate] was applied to.
- */
-public class AttestGate(internal val configuration: Configuration, internal val platform: Platform, http: OkHttpClient = OkHttpClient()) {
-    internal val http: OkHttpClient = http.newBuilder().followRedirects(false).build()
-    private val scope = CoroutineScope(SupervisorJob() + Dispatchers.IO)
+/** Keeps an install enrolled and its token fresh. Make one for each gateway, and keep it. */
+public class AttestGate
+internal constructor(
+    internal val configuration: Configuration,
+    /** The device that it runs on. */
+    public val platform: Platform,
+    http: OkHttpClient,
+    internal val scheduler: Scheduler,
+) {
+    /** [http] makes the client's own calls, so its certificate pinning and its connections are used for them. */
+    @JvmOverloads
+    public constructor(configuration: Configuration, platform: Platform, http: OkHttpClient = OkHttpClient()) :
+        this(configuration, platform, http, Scheduler())
+
+    private class Attempt(val startedAt: Long) {
+        lateinit var job: Job
+        val outcome = CompletableDeferred<Result<Session>>()
+
+        /** The outcome, or the failure that first made it back off. */
+        val firstOutcome = CompletableDeferred<Result<Session>>()
+
+        @Volatile var failure: Failure? = null
+
+        fun complete(result: Result<Session>) {
+            outcome.complete(result)
+            firstOutcome.complete(result)
+        }
+    }
+
+    /**
+     * The time after a failed attempt in which no other starts. Nothing ends it before [notBefore], the gateway's
+     * `Retry-After`.
+     */
+    private class Cooldown(val failure: Failure, val failures: Int, var until: Long, val notBefore: Long)
+
+    internal val api = GatewayApi(configuration, platform, scheduler, http)
+    internal val verdicts = Verdicts(configuration, platform, scheduler)
+    internal val budget = RetryBudget(configuration.retryBudget)
+    internal val scope = CoroutineScope(SupervisorJob() + scheduler.background)
     private val current = MutableStateFlow<State>(State.Idle)
+    private val forgetting = Mutex()
+
+    // The rest is guarded by this lock, which is never held while the device is called.
     private val lock = Any()
     private var user = configuration.user
+    private var isEnabled = configuration.isEnabled
     private var session: Session? = null
-    private var needsEvidence = false
-    private var attempt: Deferred<Session>? = null
+    private var lastToken: String? = null
+    private var need: Need = Need.AnyToken
+    private var attempt: Attempt? = null
+    private var cooldown: Cooldown? = null
+    private var betterTierAskedAt: Long? = null
+    private val usersToForget = mutableListOf<String?>()
 
-    /** After a failed attempt, requests fail at once for a while, so that they cannot start a storm of new ones. */
-    private var rest: Rest? = null
-
-    private class Rest(val error: IOException, val until: Long, val failures: Int)
-
+    /** What the client is doing now. */
     public val state: StateFlow<State>
         get() = current
 
-    internal val enroller: Enroller
-        get() = synchronized(lock) { Enroller(configuration, platform, http, user) { current.value = it } }
+    /** As [state], for Java. Close the result to stop listening. */
+    public fun addStateListener(listener: AttestGateStateListener): Closeable {
+        val job = scope.launch { current.collect { listener.onState(it) } }
+        return Closeable { job.cancel() }
+    }
 
-    /** Enrols or renews in the background, so that the first request need not wait. */
+    /** The calls that suspend, as ones that block, for Java. */
+    public fun blocking(): BlockingAttestGate = BlockingAttestGate(this)
+
+    /** Gets a token in the background, so that the first request need not wait. */
     public fun start(): AttestGate = apply { synchronized(lock) { if (session == null) begin() } }
 
-    /** Switches to this user's own key, which is enrolled if it is new. Requests that are waiting fail. */
+    /**
+     * Switches to this user's own key, which is enrolled if it is new. Requests that are waiting fail. For sign-out,
+     * pass null: the key is kept for the user's return.
+     */
     public fun setUser(user: String?): Unit =
         synchronized(lock) {
             if (user != this.user) abandon()
             this.user = user
         }
 
-    /** Forgets the present user's key, for sign-out. The next request enrols a new one. */
-    public fun reset(): Unit =
+    /**
+     * Forgets the present user's key, and the next request enrols a new one. The key is deleted in the background;
+     * [awaitReset] waits for that.
+     */
+    public fun reset() {
+        val forgotten =
+            synchronized(lock) {
+                abandon()
+                if (!configuration.isLegacy) usersToForget += user
+                user
+            }
+        // Apps written for the first release may end their process straight after this call.
+        if (configuration.isLegacy) return rethrowingCause { InstallStore(configuration, platform, forgotten).forget() }
+        scope.launch { orNull { forgetUsers() } }
+    }
+
+    /** Waits until the keys of each [reset] so far are deleted. */
+    public suspend fun awaitReset(): Unit = rethrowingCause { withContext(scheduler.background) { forgetUsers() } }
+
+    /**
+     * A switch for the app's remote configuration. While off, the client calls neither the device nor the gateway's
+     * endpoints, and requests go with `X-Attest-Unavailable: disabled`.
+     */
+    public fun setEnabled(isEnabled: Boolean): Unit =
         synchronized(lock) {
-            abandon()
-            enroller.forget()
+            if (isEnabled == this.isEnabled) return
+            this.isEnabled = isEnabled
+            if (isEnabled) begin() else abandon(Failure.unavailable("disabled"))
         }
 
-    private fun abandon() {
-        attempt?.cancel()
-        attempt = null
-        session = null
-        rest = null
-        needsEvidence = false
-        current.value = State.Idle
-    }
+    /** Ends the back-off after a failure, as for a "Try again" button. The gateway's `Retry-After` still holds. */
+    public fun retryNow(): Unit =
+        synchronized(lock) {
+            betterTierAskedAt = null
+            (cooldown ?: return).let { it.until = it.notBefore }
+            begin()
+        }
 
-    /** Waits until requests can be signed. Any number of callers share one attempt. */
+    /** Gets a fresh verdict from Play before the next request, as after the user has repaired the device. */
+    public fun reattest(): Unit =
+        synchronized(lock) {
+            val named = cooldown?.also { it.until = it.notBefore }
+            abandon()
+            cooldown = named
+            need = Need.Evidence
+            begin()
+        }
+
+    /** Waits until requests can be signed, for the timeout at most. Any number of callers share one attempt. */
     public suspend fun awaitReady() {
-        currentSession()
+        rethrowingCause { session(configuration.timeoutMillis, isPatient = true) }
     }
 
-    internal suspend fun currentSession(): Session {
+    /**
+     * The headers for one sending of [request]: credentials, or else `X-Attest-Unavailable`, or none for an origin that
+     * is not configured. Throws only if the request must not or cannot usefully go unsigned, or its file cannot be read.
+     */
+    public suspend fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest =
+        rethrowingCause { withContext(scheduler.background) { RequestSigning(this@AttestGate, request, after ?: Resend()).prepare() } }
+
+    /**
+     * Applies the cure for [refusal], such as renewing the token or backing off, and says what to do with the request.
+     */
+    public suspend fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution = RefusalHandling(this, refusal, prepared).resolve()
+
+    /**
+     * [prepare] and [resolve] in a loop, for a stack that can send again. [send] adds the headers, sends once and
+     * follows no redirect. What it throws is passed on. A refused reply is closed, if it is a [Closeable].
+     */
+    public suspend fun <Reply> perform(
+        request: OutgoingRequest,
+        after: Resend? = null,
+        send: suspend (Map<String, String>) -> Reply,
+        refusal: (Reply) -> RefusedException?,
+    ): Reply {
+        var resend = after
+        while (true) {
+            val prepared = prepare(request, resend)
+            val reply = send(prepared.headers)
+            val handling = RefusalHandling(this, refusal(reply) ?: return reply, prepared)
+            if (!handling.isForTheApp) (reply as? Closeable)?.close()
+            when (val resolution = handling.resolve()) {
+                is Resend -> resend = resolution
+                Resolution.Deliver -> return reply
+                is Resolution.Fail -> throw resolution.error
+            }
+        }
+    }
+
+    /**
+     * A patient caller waits through back-offs. Any other is told of the first failure, and counts its wait from the
+     * start of the attempt, so that a slow one does not delay each request anew.
+     */
+    internal suspend fun session(limit: Long, isPatient: Boolean): Session {
         val pending =
             synchronized(lock) {
+                if (!isEnabled) throw Failure.unavailable("disabled")
                 val now = platform.time.elapsed()
                 val usable = session?.takeIf { now < it.expiresAt }
                 if (usable == null || now >= usable.renewAt) begin()
                 if (usable != null) return usable
-                attempt ?: throw checkNotNull(rest).error
+                attempt ?: throw checkNotNull(cooldown).failure
             }
-        return withTimeoutOrNull(configuration.timeoutMillis) { pending.await() } ?: throw InterruptedIOException("attestation timed out")
+        return outcome(pending, limit, isPatient)
+    }
+
+    /**
+     * A newer session than the degraded one, if Play or the Keystore may be asked again. Other requests go on
+     * meanwhile.
+     */
+    internal suspend fun betterSession(degraded: Session, limit: Long): Session? {
+        val pending =
+            synchronized(lock) {
+                session?.let { if (it !== degraded) return it }
+                val now = platform.time.elapsed()
+                if (attempt == null && betterTierAskedAt?.let { now - it < 25_000 } != true) {
+                    begin(Need.BetterTier)
+                    if (attempt != null) betterTierAskedAt = now
+                }
+                attempt ?: return null
+            }
+        return orNull { outcome(pending, limit, isPatient = true) }
     }
 
     /** Drops a session that has failed. Of many requests that report the same one, only the first counts. */
-    internal fun discard(failed: Session, action: String): Unit =
+    internal fun discard(failed: Session, need: Need): Unit =
         synchronized(lock) {
             if (session !== failed) return
             session = null
-            needsEvidence = action == "reattest"
-            if (action == "enroll") enroller.forget()
+            this.need = need
+            begin()
         }
 
-    private fun begin() {
-        if (attempt != null || rest?.let { platform.time.elapsed() < it.until } == true) return
-        val work = enroller
-        val withEvidence = needsEvidence
-        attempt =
-            scope.async(start = CoroutineStart.LAZY) {
+    /** The gateway paused attestation in answer to a request's challenge. */
+    internal fun pause(failure: Failure) {
+        val paused =
+            synchronized(lock) {
+                abandon(failure)
+                coolDown(failure)
+                user
+            }
+        InstallStore(configuration, platform, paused).notePause(failure.retryAfter ?: 0)
+    }
+
+    /** An answer from the gateway shows that the device is online again. */
+    internal fun noteReachable(): Unit = synchronized(lock) { if (cooldown?.failure?.isOffline == true) retryNow() }
+
+    private suspend fun outcome(pending: Attempt, limit: Long, isPatient: Boolean): Session {
+        val result =
+            if (isPatient) withTimeoutOrNull(limit) { pending.outcome.await() }
+            else withTimeoutOrNull(limit - (platform.time.elapsed() - pending.startedAt)) { pending.firstOutcome.await() }
+        // What keeps the attempt waiting says more than the timeout does.
+        return result?.getOrThrow() ?: throw pending.failure.takeIf { !configuration.isLegacy } ?: Failure.timedOut()
+    }
+
+    /** Those who wait are given [failure], or else are cancelled. */
+    private fun abandon(failure: Failure? = null) {
+        attempt?.run {
+            job.cancel()
+            if (failure != null) complete(Result.failure(failure))
+            outcome.cancel()
+            firstOutcome.cancel()
+        }
+        attempt = null
+        session = null
+        lastToken = null
+        cooldown = null
+        need = Need.AnyToken
+        current.value = State.Idle
+    }
+
+    /** Each attempt does this first, so a key that could not be deleted yet is still never used again. */
+    private suspend fun forgetUsers(): Unit =
+        forgetting.withLock {
+            for (user in synchronized(lock) { usersToForget.toList() }) {
+                InstallStore(configuration, platform, user).run { locked { forget() } }
+                synchronized(lock) { usersToForget.remove(user) }
+            }
+        }
+
+    private fun begin(special: Need? = null) {
+        val now = platform.time.elapsed()
+        if (!isEnabled || attempt != null || cooldown?.let { now < it.until } == true) return
+        val started = Attempt(now)
+        val store = InstallStore(configuration, platform, user)
+        val enroller = Enroller(this, store, special ?: need, lastToken, retries = cooldown == null) { state, failure -> update(started, state, failure) }
+        started.job =
+            scope.launch(start = CoroutineStart.LAZY) {
                 val result =
                     try {
-                        Result.success(work.obtainSession(withEvidence))
-                    } catch (cancelled: CancellationException) {
-                        throw cancelled
-                    } catch (failure: Exception) {
-                        // Keystores throw all sorts of things, and OkHttp passes on only IOException.
-                        Result.failure(failure as? IOException ?: UnavailableException("keystore").apply { initCause(failure) })
+                        forgetUsers()
+                        Result.success(enroller.obtainSession())
+                    } catch (failure: Throwable) {
+                        ensureActive()
+                        Result.failure(Failure.of(failure as? IOException ?: UnavailableException("internal").apply { initCause(failure) }))
                     }
-                synchronized(lock) {
-                    ensureActive()
-                    finish(result)
-                }
-                result.getOrThrow()
+                finish(started, result)
             }
-        attempt?.start()
+        attempt = started
+        started.job.start()
     }
 
-    private fun finish(result: Result<Session>) {
-        attempt = null
-        val error = result.exceptionOrNull() as? IOException
-        if (error == null) {
-            session = result.getOrThrow().also { current.value = State.Ready(it.tier) }
-            rest = null
-            needsEvidence = false
-            return
+    private fun update(running: Attempt, state: State, failure: Failure?): Unit =
+        synchronized(lock) {
+            if (attempt !== running) return
+            current.value = state
+            running.failure = failure ?: return
+            running.firstOutcome.complete(Result.failure(failure))
         }
-        // A network that has come back should be noticed soon; a verdict will not change soon.
-        val limit = if (error is RefusedException || error is UnavailableException) 3_600_000L else 15_000L
-        val failures = (rest?.failures ?: 0) + 1
-        rest = Rest(error, platform.time.elapsed() + backOff(failures + 2, (error as? RefusedException)?.retryAfterMillis, limit), failures)
-        current.value = State.Failed(error)
+
+    private fun finish(ended: Attempt, result: Result<Session>) {
+        val fresh = result.getOrNull()
+        val failure = result.exceptionOrNull() as? Failure
+        synchronized(lock) {
+            if (attempt !== ended) return
+            attempt = null
+            if (fresh != null) {
+                session = fresh
+                lastToken = fresh.token.text
+                cooldown = null
+                need = Need.AnyToken
+                current.value = State.Ready(fresh.token.tier)
+            } else if (failure != null) {
+                if (failure.isPause) session = null
+                coolDown(failure)
+            }
+        }
+        val kind = if (fresh != null) AttestGateEvent.Kind.TOKEN_OBTAINED else AttestGateEvent.Kind.TOKEN_FAILED
+        configuration.report(kind, fresh?.token?.tier ?: failure?.reason, platform.time.elapsed() - ended.startedAt)
+        ended.complete(result)
+    }
+
+    /** The end of a fault should be noticed within a minute. A verdict will not change so soon. */
+    private fun coolDown(failure: Failure) {
+        val now = platform.time.elapsed()
+        val failures = (cooldown?.failures ?: 0) + 1
+        val notBefore = now + (failure.retryAfter ?: 0)
+        val wait = scheduler.backOff(failures + 2, limit = if (failure.isLasting) HOUR else 15_000)
+        cooldown = Cooldown(failure, failures, maxOf(now + wait, notBefore), notBefore)
+        current.value = State.Failed(failure.error)
     }
 }
+
+/** The app is thrown the true cause, never the wrapper that the client keeps it in. */
+internal inline fun <Value> rethrowingCause(work: () -> Value): Value =
+    try {
+        work()
+    } catch (failure: Failure) {
+        throw failure.error
+    }

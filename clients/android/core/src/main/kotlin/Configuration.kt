@@ -1,71 +1,159 @@
 package attestgate
 
-import java.io.IOException
 import okhttp3.HttpUrl
-import okhttp3.Response
 
-/** How an app talks to its gateway. */
-public class Configuration(
-    /** The gateway's public URL. */
-    gateway: String,
-    /** Other origins behind the same gateway. Credentials go to these and the gateway, and nowhere else. */
-    otherOrigins: List<String> = emptyList(),
-    /** Names whose key to use from the start; see [AttestGate.setUser]. */
-    public val user: String? = null,
-    /** Sends requests with `X-Attest-Unavailable` from a device that cannot attest, where they would otherwise fail. */
-    public val sendsUnavailable: Boolean = false,
-    /** From `attestgate debug-credential`. An app that is not debuggable ignores it. */
-    public val debugCredential: String? = null,
-    /** How long each request waits for attestation. */
-    public val timeoutMillis: Long = 30_000,
-    public val newKeysPerDay: Int = 5,
-    /** A larger body is left out of the signature, which only `dpop` routes allow. */
-    public val maximumSignedBody: Long = 1L shl 20,
-) {
-    internal val gateway: HttpUrl = HttpUrl.get(gateway)
-    private val origins: List<String> = (otherOrigins + gateway).map { HttpUrl.get(it).origin }
+/** How an app talks to its gateway. Make one with [Builder]. */
+public class Configuration private constructor(builder: Builder) {
+    /**
+     * The defaults of the first release: nothing is sent unsigned, no token is stored, `rollout` is ignored, and
+     * StrongBox is used.
+     */
+    public constructor(
+        gateway: String,
+        otherOrigins: List<String> = emptyList(),
+        user: String? = null,
+        sendsUnavailable: Boolean = false,
+        debugCredential: String? = null,
+        timeoutMillis: Long = 30_000,
+        newKeysPerDay: Int = 5,
+        maximumSignedBody: Long = 1L shl 20,
+    ) : this(
+        Builder(gateway)
+            .otherOrigins(otherOrigins)
+            .user(user)
+            .debugCredential(debugCredential)
+            .timeoutMillis(timeoutMillis)
+            .maximumSignedBody(maximumSignedBody)
+            .requiresToken(true)
+            .storesToken(false)
+            .usesStrongBox(true)
+            .retryBudget(Int.MAX_VALUE)
+            .also { it.legacy = Legacy(sendsUnavailable, newKeysPerDay) }
+    )
+
+    /** Whose key is used from the start. */
+    public val user: String? = builder.user
+
+    /** Whether a device that cannot attest sends its requests although a token is required. */
+    public val sendsUnavailable: Boolean = builder.legacy?.sendsUnavailable ?: false
+
+    /** What a debuggable app enrols with. */
+    public val debugCredential: String? = builder.debugCredential
+
+    /** How long a request may wait in all. */
+    public val timeoutMillis: Long = builder.timeoutMillis
+
+    /** How many keys may fail in a day before each further key has to wait. [Builder] sets no limit. */
+    public val newKeysPerDay: Int = builder.legacy?.newKeysPerDay ?: Int.MAX_VALUE
+
+    /** The largest body that a signature covers. */
+    public val maximumSignedBody: Long = builder.maximumSignedBody
+
+    /** Whether new keys are made in StrongBox. */
+    public val usesStrongBox: Boolean = builder.usesStrongBox
+
+    internal val gateway: HttpUrl = HttpUrl.get(builder.gateway)
+    internal val isLegacy: Boolean = builder.legacy != null
+    internal val isEnabled: Boolean = builder.isEnabled
+    internal val requiresToken: Boolean = builder.requiresToken
+    internal val tokenWaitMillis: Long = builder.tokenWaitMillis
+    internal val pathsThatNeverWait: List<String> = builder.pathsThatNeverWait
+    internal val retryBudget: Int = builder.retryBudget
+    internal val returnsUpstreamErrors: Boolean = builder.returnsUpstreamErrors
+    internal val storesToken: Boolean = builder.storesToken
+    internal val reattestAfterMillis: Long = builder.reattestAfterMillis
+    private val listener: AttestGateEventListener? = builder.listener
+    private val origins: List<String> = (builder.otherOrigins + builder.gateway).map { HttpUrl.get(it).origin }
 
     internal fun covers(url: HttpUrl): Boolean = url.origin in origins
-}
 
-/** What the client is doing, for an app's own UI and logs. */
-public sealed interface State {
-    public data object Idle : State
-
-    public data object Enrolling : State
-
-    public data object Renewing : State
-
-    public data class Waiting(val milliseconds: Long) : State
-
-    public data class Ready(val tier: String) : State
-
-    public data class Failed(val error: IOException) : State
-}
-
-/** The gateway's answer to a request that did not pass. Give [requestId] to its operator, whose log says why. */
-public open class RefusedException internal constructor(response: Response) :
-    IOException("attestgate refused: ${response.header("X-Attest-Error")}") {
-    public val code: String = response.header("X-Attest-Error").orEmpty()
-    public val action: String = response.header("X-Attest-Action") ?: "stop"
-    public val requestId: String? = response.header("X-Request-Id")
-    public val retryAfterMillis: Long? = response.header("Retry-After")?.toLongOrNull()?.coerceIn(0, 3600)?.times(1000)
-
-    /** The API may have acted on the request, so it was not sent again. */
-    public val mayHaveBeenCarriedOut: Boolean
-        get() = action == "retry_if_safe"
-}
-
-/** The user must pass the API's second factor; then send the request again. */
-public class StepUpRequiredException internal constructor(response: Response) : RefusedException(response)
-
-/** This device cannot attest, for now or for good. [reason] is what `X-Attest-Unavailable` would say. */
-public class UnavailableException internal constructor(public val reason: String) :
-    IOException("this device cannot attest: $reason")
-
-internal fun Response.refusal(): RefusedException? =
-    when {
-        header("X-Attest-Error") == null -> null
-        header("X-Attest-Action") == "step_up" -> StepUpRequiredException(this)
-        else -> RefusedException(this)
+    /** A fault in the app's metrics must not fail a request. */
+    internal fun report(kind: AttestGateEvent.Kind, detail: String?, durationMillis: Long = 0) {
+        runCatching { listener?.onEvent(AttestGateEvent(kind, detail, durationMillis)) }
     }
+
+    /** Settings that only the first release's constructor has. */
+    internal class Legacy(val sendsUnavailable: Boolean, val newKeysPerDay: Int)
+
+    /** Starts from the defaults, for the gateway at this public URL. */
+    public class Builder(internal val gateway: String) {
+        internal var otherOrigins: List<String> = emptyList()
+        internal var user: String? = null
+        internal var debugCredential: String? = null
+        internal var isEnabled: Boolean = true
+        internal var requiresToken: Boolean = false
+        internal var tokenWaitMillis: Long = 3_000
+        internal var pathsThatNeverWait: List<String> = emptyList()
+        internal var timeoutMillis: Long = 30_000
+        internal var retryBudget: Int = 10
+        internal var returnsUpstreamErrors: Boolean = false
+        internal var maximumSignedBody: Long = 1L shl 20
+        internal var storesToken: Boolean = true
+        internal var reattestAfterMillis: Long = 24 * HOUR
+        internal var usesStrongBox: Boolean = false
+        internal var listener: AttestGateEventListener? = null
+        internal var legacy: Legacy? = null
+
+        /** Other origins behind the same gateway. Credentials go to these and the gateway, and nowhere else. */
+        public fun otherOrigins(origins: List<String>): Builder = apply { otherOrigins = origins.toList() }
+
+        /** Names whose key to use from the start; see [AttestGate.setUser]. */
+        public fun user(user: String?): Builder = apply { this.user = user }
+
+        /** From `attestgate debug-credential`. An app that is not debuggable ignores it. */
+        public fun debugCredential(credential: String?): Builder = apply { debugCredential = credential }
+
+        /** Whether the client starts switched on; see [AttestGate.setEnabled]. */
+        public fun enabled(isEnabled: Boolean): Builder = apply { this.isEnabled = isEnabled }
+
+        /**
+         * Fails a request that cannot be signed. Otherwise it goes with `X-Attest-Unavailable`, and the gateway
+         * decides.
+         */
+        public fun requiresToken(requires: Boolean): Builder = apply { requiresToken = requires }
+
+        /** How long a request waits for a token, or for evidence, before it goes without. 3 seconds by default. */
+        public fun tokenWaitMillis(milliseconds: Long): Builder = apply { tokenWaitMillis = milliseconds }
+
+        /** Requests whose path starts with one of these go at once, signed only if a token is at hand. */
+        public fun pathsThatNeverWait(prefixes: List<String>): Builder = apply { pathsThatNeverWait = prefixes.toList() }
+
+        /** How long a request may wait in all, once it is known to need a token or evidence. 30 seconds by default. */
+        public fun timeoutMillis(milliseconds: Long): Builder = apply { timeoutMillis = milliseconds }
+
+        /**
+         * How many resends after an outage or overload may come in a burst, over all requests: 10 by default. One is
+         * regained every ten seconds.
+         */
+        public fun retryBudget(resends: Int): Builder = apply { retryBudget = resends }
+
+        /** Gives the gateway's 502 and 504 to the app as plain responses, and does not send those requests again. */
+        public fun returnsUpstreamErrors(returns: Boolean): Builder = apply { returnsUpstreamErrors = returns }
+
+        /** A larger body is left out of the signature, which only `dpop` routes allow. 1 MiB by default. */
+        public fun maximumSignedBody(bytes: Long): Builder = apply { maximumSignedBody = bytes }
+
+        /**
+         * Keeps the token, encrypted by the Keystore, so that a launch within its life needs no round trip. On by
+         * default.
+         */
+        public fun storesToken(stores: Boolean): Builder = apply { storesToken = stores }
+
+        /**
+         * The policy's `reattest_after`, a day by default. A verdict is given shortly before it is due, which saves two
+         * round trips.
+         */
+        public fun reattestAfterMillis(milliseconds: Long): Builder = apply { reattestAfterMillis = milliseconds }
+
+        /**
+         * Makes new keys in StrongBox where the phone has it. It signs more slowly than the TEE, which is the default.
+         */
+        public fun usesStrongBox(uses: Boolean): Builder = apply { usesStrongBox = uses }
+
+        /** Told what the client does, for the app's metrics. */
+        public fun eventListener(listener: AttestGateEventListener?): Builder = apply { this.listener = listener }
+
+        /** Throws [IllegalArgumentException] for a URL that is not HTTP or HTTPS. */
+        public fun build(): Configuration = Configuration(this)
+    }
+}

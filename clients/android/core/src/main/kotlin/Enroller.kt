@@ -2,190 +2,283 @@ package attestgate
 
 import java.io.IOException
 import java.util.UUID
-import kotlin.math.abs
-import kotlin.random.Random
-import kotlinx.coroutines.Dispatchers
-import kotlinx.coroutines.runInterruptible
-import kotlinx.coroutines.withTimeoutOrNull
-import okhttp3.HttpUrl
-import okhttp3.MediaType
-import okhttp3.OkHttpClient
-import okhttp3.Request
-import okhttp3.RequestBody
+import kotlinx.coroutines.currentCoroutineContext
+import kotlinx.coroutines.ensureActive
 
-/** What lets requests be signed. */
-internal class Session(val token: String, val signer: Signer, val tier: String, val renewAt: Long, val expiresAt: Long)
-
-internal fun post(base: HttpUrl, endpoint: String, body: Map<String, Any?>): Request =
-    Request.Builder()
-        .url(base.newBuilder().addPathSegments("attest/v1/$endpoint").build())
-        .post(RequestBody.create(MediaType.parse("application/json"), json(body)))
-        .build()
-
-/** Gets a session for one user: renewing if there is an install, enrolling if not, and recovering on the way. */
+/** One attempt to get a session: from storage, by renewing an install, or by enrolling, and recovering on the way. */
 internal class Enroller(
-    private val configuration: Configuration,
-    private val platform: Platform,
-    private val http: OkHttpClient,
-    user: String?,
-    private val report: (State) -> Unit,
+    gate: AttestGate,
+    private val store: InstallStore,
+    private val need: Need,
+    /** The one that this process already has or had, so storage is of no use if it holds the same. */
+    private val lastToken: String?,
+    /** Whether to wait and try again after a passing fault. Later attempts do not, to spare a gateway that is down. */
+    private val retries: Boolean,
+    /** Told each state, and the failure behind a wait. */
+    private val report: (State, Failure?) -> Unit,
 ) {
-    private val credential: String? = configuration.debugCredential.takeIf { platform.isDebuggable }
-    private val slot: String = "${configuration.gateway} ${credential != null} ${user.orEmpty()}".sha256().base64Url()
+    private val configuration = gate.configuration
+    private val platform = gate.platform
+    private val scheduler = gate.scheduler
+    private val api = gate.api
+    private val verdicts = gate.verdicts
 
-    /** Stored before the enrolment is sent, since it may succeed without our hearing of it. */
-    private var alias: String?
-        get() = platform.storage.read("key-$slot")
-        set(value) = platform.storage.write("key-$slot", value)
+    private var bucket: Int? = null
+    private var needsEvidence = need == Need.Evidence
+    private var offersEvidence = true
+    private var isGoogleDown = false
 
-    /** When Play last failed to give this install a verdict. It is asked again an hour later. */
-    private var playFailedAt: Long?
-        get() = platform.storage.read("play-$slot")?.toLongOrNull()
-        set(value) = platform.storage.write("play-$slot", value?.toString())
+    /** A key that stays stored until another has enrolled. */
+    private var replaced: String? = (need as? Need.Enrolment)?.unknown
+    private var isReplacedKeyDead = false
 
-    fun forget() {
-        alias?.let(platform.keys::delete)
-        alias = null
-        playFailedAt = null
-    }
+    /** An enrolment that got no answer. If it never arrived it is sent again, which spares Play's quota. */
+    private var unanswered: Enrolment? = null
 
-    suspend fun obtainSession(needsEvidence: Boolean): Session {
-        var withEvidence = needsEvidence
-        var isGoogleDown = false
-        var step = 0
-        while (true) {
-            val known = alias
-            report(if (known == null) State.Enrolling else State.Renewing)
-            val triesPlayAgain = known != null && playFailedAt?.let { abs(platform.time.date() - it) > HOUR } == true
-            try {
-                if (known != null) return renew(known, withEvidence || triesPlayAgain)
-                val session = enroll(withVerdict = !isGoogleDown)
-                if (!isGoogleDown) return session
-                // A key can enrol only once, but renew often. So during an outage it enrols on its chain alone,
-                // and its token is not used, since the tier would be an outage's verdict.
-                playFailedAt = 0
-            } catch (failure: IOException) {
-                val refusal = failure as? RefusedException
-                if (++step >= STEPS || failure is UnavailableException) throw failure
-                isGoogleDown = isGoogleDown || known == null && refusal?.code == "vendor_unavailable"
-                val isVerdictUnusable = refusal?.code in setOf("evidence_invalid", "app_mismatch", "vendor_unavailable".takeIf { playFailedAt != 0L })
-                when {
-                    // Nobody asked for this verdict, so the key alone still renews.
-                    triesPlayAgain && !withEvidence && refusal != null && isVerdictUnusable -> playFailedAt = platform.time.date()
-                    failure is DeadKeyException || refusal?.action == "enroll" -> forget()
-                    refusal?.action == "reattest" && !withEvidence -> withEvidence = true
-                    refusal == null || refusal.action.startsWith("retry") -> pause(backOff(step - 1, refusal?.retryAfterMillis))
-                    else -> {
-                        if (known == null) forget()
-                        throw failure
-                    }
-                }
-            }
-        }
-    }
+    /** A step failed in a way that the next, which follows at once, gets round. */
+    private class ChangeOfPlan(val failure: IOException) : IOException(failure)
 
-    private suspend fun pause(milliseconds: Long) {
-        report(State.Waiting(milliseconds))
-        platform.time.sleep(milliseconds)
-    }
-
-    private suspend fun enroll(withVerdict: Boolean): Session {
-        // The challenge comes first, so that a paced gateway costs no key.
-        val challenge = challenge("enroll")
-        if (credential == null) countNewKey()
-        val fresh = "attestgate-${UUID.randomUUID()}"
-        val chain = platform.keys.generate(fresh, "enroll.$challenge".sha256())
-        alias = fresh
-        val signer = Signer(platform, fresh)
-        if (credential != null) return session("enroll", mapOf("platform" to "debug", "credential" to credential), challenge, signer)
-
-        val token = if (withVerdict || chain.isEmpty()) verdictOrNull("enroll.$challenge.${signer.thumbprint}") else null
-        if (token == null && chain.isEmpty()) {
-            forget()
-            throw UnavailableException("unsupported")
-        }
-        if (token == null) playFailedAt = platform.time.date()
-        val body = mapOf("platform" to "android", "package" to platform.packageName, "integrity_token" to token, "key_attestation" to chain.map { it.base64Url() })
-        return try {
-            session("enroll", body, challenge, signer)
-        } catch (refusal: RefusedException) {
-            // With neither piece of evidence to its name, this is a phone that Google does not certify.
-            if (token != null || refusal.code != "evidence_invalid" || !withVerdict) throw refusal
-            forget()
-            throw UnavailableException("unsupported")
-        }
-    }
-
-    private fun countNewKey() {
-        val now = platform.time.date()
-        val recent = platform.storage.read("new-keys").orEmpty().split(" ").mapNotNull(String::toLongOrNull).filter { abs(now - it) < 24 * HOUR }
-        if (recent.size >= configuration.newKeysPerDay) throw UnavailableException("key_limit")
-        platform.storage.write("new-keys", (recent + now).joinToString(" "))
-    }
-
-    private suspend fun renew(known: String, withEvidence: Boolean): Session {
-        val signer = Signer(platform, known)
-        val challenge = challenge("session")
-        val asks = withEvidence && credential == null
-        val token = if (asks) verdictOrNull("session.$challenge.${signer.thumbprint}") else null
-        if (asks && token == null) playFailedAt = platform.time.date()
-        val body = mapOf("install_id" to signer.thumbprint, "integrity_token" to token)
-        val session = session("session", body, challenge, signer, unavailable = "play".takeIf { token == null && playFailedAt != null })
-        if (token != null) playFailedAt = null
-        return session
-    }
-
-    private suspend fun verdictOrNull(binding: String): String? =
-        try {
-            evidence(binding)
-        } catch (_: UnavailableException) {
-            null
-        }
-
-    /** An integrity token over [binding], with the retries that Google asks for. */
-    suspend fun evidence(binding: String): String {
-        if (credential != null) return credential
-        val integrity = platform.integrity ?: throw UnavailableException("unsupported")
-        val passing = setOf(-3, -8, -12, -100, if (integrity.isClassic) -17 else -18)
+    suspend fun obtainSession(): Session {
+        store.pauseLeft.let { if (it > 0) throw Failure.unavailable("paused", it) }
+        bucket = store.bucket(scheduler.random)
+        storedSession()?.let { return it }
+        if (need == Need.Renewal) store.token = null
         var failures = 0
+        // If the steps run out, what made it wait is a truer cause than what made it change its plan.
+        var waitedFor: Failure? = null
         while (true) {
             try {
-                // Play does not promise an answer.
-                return withTimeoutOrNull(60_000) { integrity.token(binding.sha256().base64Url()) } ?: throw IntegrityException(-100)
-            } catch (failure: IntegrityException) {
-                when {
-                    failures < 3 && failure.code == PROVIDER_INVALID -> integrity.invalidate()
-                    failures < 3 && failure.code in passing -> platform.time.sleep((5000L shl failures) + Random.nextLong(500))
-                    else -> throw UnavailableException("play_${-failure.code}")
+                // Another process may have got a token while it held the lock.
+                return store.locked { storedSession() ?: step() }
+            } catch (change: ChangeOfPlan) {
+                if (++failures >= STEPS) throw waitedFor ?: change.failure
+            } catch (error: IOException) {
+                val failure = Failure.of(error)
+                if (failure.isPause) store.notePause(failure.retryAfter ?: 0)
+                if (++failures >= STEPS || !isWorthWaiting(failure)) throw failure
+                val wait = scheduler.backOff(failures - 1, failure.retryAfter, limit = 8_000)
+                waitedFor = failure
+                report(State.Waiting(wait), failure)
+                platform.time.sleep(wait)
+            }
+        }
+    }
+
+    private fun isWorthWaiting(failure: Failure): Boolean {
+        val isPassing = (failure.error as? RefusedException)?.asksForRetry ?: (failure.error !is UnavailableException)
+        if (configuration.isLegacy) return isPassing
+        return isPassing && retries && !failure.isOffline && (failure.retryAfter ?: 0) <= configuration.timeoutMillis
+    }
+
+    private suspend fun step(): Session {
+        currentCoroutineContext().ensureActive()
+        val current = store.alias.takeIf { it != replaced }
+        val known = current ?: store.candidate.takeIf { it != replaced }
+        report(if (known == null) State.Enrolling else State.Renewing, null)
+        if (known == null) return enroll()
+        val session =
+            try {
+                renew(known)
+            } catch (failure: IOException) {
+                if (failure !is DeadKeyException && (failure as? RefusedException)?.action != "enroll") throw failure
+                unanswered?.let { if (it.signer.alias == known && failure is RefusedException) return submit(it) }
+                if (current == null) store.dropCandidate() else replace(current, isDead = failure is DeadKeyException)
+                throw ChangeOfPlan(failure)
+            }
+        return orNull { withAttestedKey(session) } ?: session
+    }
+
+    private fun replace(alias: String, isDead: Boolean) {
+        if (isDead) store.noteKeyFailure(alias)
+        replaced = alias
+        isReplacedKeyDead = isDead
+    }
+
+    private suspend fun renew(alias: String): Session {
+        val setback = store.playSetback
+        val now = platform.time.date()
+        val isDue =
+            if (setback != null) need == Need.BetterTier || setback.waitLeft(now, HOUR) <= 0
+            else store.evidenceAt?.let { now - it > configuration.reattestAfterMillis * 0.8 } == true
+        // An install that enrolled during an outage gets no token without a verdict, since its tier would be the outage's.
+        val awaitsGoogle = setback?.at == AWAITING_GOOGLE
+        val asks = store.credential == null && (needsEvidence || isDue && offersEvidence)
+
+        val challenge = api.challenge("session", bucket)
+        val signer = Signer(platform, alias)
+        val binding = "session.$challenge.${signer.thumbprint}"
+        var verdict: String? = null
+        try {
+            if (asks) verdict = if (needsEvidence || awaitsGoogle) verdicts.patiently(binding) else verdicts.token(binding, limit = 10_000)
+        } catch (failure: UnavailableException) {
+            // A verdict that was only offered early is not yet missed.
+            if (needsEvidence || setback != null) notePlayFailure(failure.playErrorCode)
+        }
+        val unavailable = "play".takeIf { verdict == null && store.playSetback != null }
+        try {
+            val token = api.token("session", mapOf("install_id" to signer.thumbprint, "integrity_token" to verdict), challenge, signer, unavailable)
+            return keep(token, signer, hasVerdict = verdict != null)
+        } catch (refusal: RefusedException) {
+            val isVerdictUnusable =
+                refusal.code in setOf("evidence_invalid", "app_mismatch") ||
+                !awaitsGoogle && refusal.code in setOf("vendor_unavailable", "rate_limited")
+            when {
+                refusal.action == "reattest" && !needsEvidence -> needsEvidence = true
+                // Nobody asked for this verdict, so the key alone still renews.
+                verdict != null && !needsEvidence && isVerdictUnusable -> {
+                    offersEvidence = false
+                    if (setback != null) notePlayFailure(null)
                 }
-                failures++
+                else -> throw refusal
             }
+            throw ChangeOfPlan(refusal)
         }
     }
 
-    suspend fun challenge(purpose: String): String = call(post(configuration.gateway, "challenge", mapOf("purpose" to purpose))).member("challenge")
-
-    private suspend fun session(endpoint: String, body: Map<String, Any?>, challenge: String, signer: Signer, unavailable: String? = null): Session {
-        val bare = post(configuration.gateway, endpoint, body)
-        val request = bare.newBuilder().header("X-Attest-DPoP", signer.proof("POST", bare.url(), mapOf("nonce" to challenge)))
-        if (unavailable != null) request.header("X-Attest-Unavailable", unavailable)
-        val asked = platform.time.elapsed()
-        val answer = call(request.build())
-        val life = (answer.member("expires_in").toLongOrNull() ?: 0) * 1000
-        return Session(answer.member("access_token"), signer, answer.member("tier"), asked + (life * Random.nextDouble(0.7, 0.85)).toLong(), asked + life * 97 / 100)
+    private fun notePlayFailure(code: Int?) {
+        store.playSetback = InstallStore.Setback(platform.time.date(), (store.playSetback?.count ?: 0) + 1, code)
     }
 
-    private suspend fun call(request: Request): String =
-        runInterruptible(Dispatchers.IO) {
-            http.newCall(request).execute().use { response ->
-                response.refusal()?.let { throw it }
-                response.peekBody(65536).string()
+    /**
+     * Replaces a key that the Keystore could not attest when it was made. Null if it still cannot, or there is no need.
+     */
+    private suspend fun withAttestedKey(session: Session): Session? {
+        if (!session.token.isDegraded || isAttested(session.signer.alias)) return null
+        val setback = store.keySetback
+        if (need != Need.BetterTier && setback != null && setback.waitLeft(platform.time.date(), 24 * HOUR) > 0) return null
+        store.keySetback = InstallStore.Setback(platform.time.date(), (setback?.count ?: 0) + 1, null)
+        // A trial key first, so that a phone that can never attest takes no place in the gateway's pace of enrolments.
+        val trial = newAlias()
+        val canAttest =
+            try {
+                guarded("keystore") { platform.keys.generate(trial, ByteArray(32)) }.isNotEmpty()
+            } finally {
+                store.deleteKey(trial)
             }
+        return if (canAttest) enroll() else null
+    }
+
+    private suspend fun enroll(): Session {
+        if (!store.mayMakeKey()) throw UnavailableException("key_limit")
+        // The challenge comes first, so that a paced or paused gateway costs no key.
+        val challenge = api.challenge("enroll", bucket)
+        store.dropCandidate()
+        val alias = newAlias()
+        store.candidate = alias
+        val enrolment =
+            try {
+                prepareEnrolment(alias, challenge)
+            } catch (failure: IOException) {
+                store.dropCandidate()
+                throw failure
+            }
+        return submit(enrolment)
+    }
+
+    private suspend fun submit(enrolment: Enrolment): Session {
+        unanswered = enrolment
+        val token =
+            try {
+                api.token("enroll", enrolment.body, enrolment.challenge, enrolment.signer)
+            } catch (refusal: RefusedException) {
+                unanswered = null
+                throw enrolmentRefused(refusal, enrolment)
+            }
+        if (!enrolment.awaitsGoogle) return keep(token, enrolment.signer, enrolment.hasVerdict)
+        store.adopt(enrolment.signer.alias)
+        throw ChangeOfPlan(RefusedException("vendor_unavailable", "retry"))
+    }
+
+    private class Enrolment(
+        val signer: Signer,
+        val challenge: String,
+        val body: Map<String, Any?>,
+        val playFailure: UnavailableException? = null,
+        val awaitsGoogle: Boolean = false,
+    ) {
+        val hasVerdict: Boolean = playFailure == null && !awaitsGoogle
+    }
+
+    private suspend fun prepareEnrolment(alias: String, challenge: String): Enrolment {
+        val chain = guarded("keystore") { platform.keys.generate(alias, "enroll.$challenge".sha256()) }
+        val signer = Signer(platform, alias).apply { sign(ByteArray(1)) }
+        // A busy Keystore looks like a dead key. Now that it works, the old key gets a last chance.
+        val former = replaced
+        if (isReplacedKeyDead && former != null && orNull { Signer(platform, former).sign(ByteArray(1)) } != null) {
+            replaced = null
+            throw ChangeOfPlan(DeadKeyException())
         }
+        store.credential?.let { return Enrolment(signer, challenge, mapOf("platform" to "debug", "credential" to it)) }
+
+        val body = mapOf("platform" to "android", "package" to platform.packageName, "key_attestation" to chain.map { it.base64Url() })
+        if (chain.isEmpty()) store.keySetback = InstallStore.Setback(platform.time.date(), 1, null)
+        // A key can enrol only once, but renew often. So while Google is down it enrols on its chain alone.
+        if (isGoogleDown && chain.isNotEmpty()) {
+            store.playSetback = InstallStore.Setback(AWAITING_GOOGLE, 0, null)
+            return Enrolment(signer, challenge, body, awaitsGoogle = true)
+        }
+        return try {
+            Enrolment(signer, challenge, body + ("integrity_token" to verdicts.patiently("enroll.$challenge.${signer.thumbprint}")))
+        } catch (failure: UnavailableException) {
+            if (chain.isEmpty()) throw unsupported(failure)
+            notePlayFailure(failure.playErrorCode)
+            Enrolment(signer, challenge, body, failure)
+        }
+    }
+
+    private fun enrolmentRefused(refusal: RefusedException, enrolment: Enrolment): IOException {
+        if (refusal.code == "vendor_unavailable") isGoogleDown = true
+        if (refusal.asksForRetry) return refusal
+        store.noteKeyFailure(enrolment.signer.alias)
+        store.dropCandidate()
+        // With neither piece of evidence to its name, this is a phone that Google does not certify.
+        if (enrolment.playFailure != null && refusal.code == "evidence_invalid") return unsupported(enrolment.playFailure, refusal.remedy)
+        return refusal
+    }
+
+    private fun unsupported(play: UnavailableException, remedy: Remedy? = null): Failure =
+        Failure("unsupported", UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy), isLasting = !verdicts.mayPass(play.playErrorCode))
+
+    /** A token is of no use after an update, since the gateway must hear of the new version. */
+    private fun storedSession(): Session? {
+        if (need != Need.AnyToken) return null
+        val token = store.token?.takeIf { it.text != lastToken && it.appVersion == platform.appVersion.orEmpty() } ?: return null
+        val age = token.askedAt.age(platform.time)
+        if (age >= token.life * 97 / 100 || token.alias != store.alias) return null
+        return session(token, platform.time.elapsed() - age, orNull { Signer(platform, token.alias) } ?: return null)
+    }
+
+    /** Stores the key as the one to use from now on. */
+    private suspend fun keep(fresh: Token, signer: Signer, hasVerdict: Boolean): Session {
+        currentCoroutineContext().ensureActive()
+        // The token is good even if this fails, and the next attempt finds out again what could not be noted.
+        orNull {
+            store.adopt(signer.alias)
+            if (hasVerdict) store.playSetback = null
+            store.evidenceAt = fresh.evidenceAt
+        }
+        val lacksVerdict = !hasVerdict && orNull { store.playSetback == null } != true
+        val token = fresh.copy(isDegraded = store.credential == null && (lacksVerdict || !isAttested(signer.alias)))
+        store.token = token
+        return session(token, token.askedAt.elapsed, signer)
+    }
+
+    /** A token without a verdict is renewed as soon as Play may be asked again. */
+    private fun session(token: Token, askedAt: Long, signer: Signer): Session {
+        val setback = if (token.isDegraded) orNull { store.playSetback } else null
+        val usual = askedAt + (token.life * scheduler.random.nextDouble(0.7, 0.85)).toLong()
+        val sooner = setback?.let { platform.time.elapsed() + maxOf(it.waitLeft(platform.time.date(), HOUR), 5_000) }
+        return Session(token, signer, minOf(usual, sooner ?: usual), askedAt + token.life * 97 / 100, bucket, setback?.code)
+    }
+
+    private fun isAttested(alias: String): Boolean = orNull { guarded("keystore") { platform.keys.isAttested(alias) } } ?: true
+
+    private fun newAlias(): String = "attestgate-${UUID.randomUUID()}"
 
     private companion object {
-        const val STEPS = 7
-        const val HOUR = 3_600_000L
-        const val PROVIDER_INVALID = -19
+        const val STEPS = 8
+
+        /** In place of the time of Play's failure. */
+        const val AWAITING_GOOGLE = 0L
     }
 }

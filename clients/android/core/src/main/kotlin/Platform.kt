@@ -1,5 +1,6 @@
 package attestgate
 
+import java.io.Closeable
 import java.security.interfaces.ECPublicKey
 
 /** P-256 keys that stay in hardware. */
@@ -13,11 +14,22 @@ public interface SessionKeys {
     /** ECDSA with SHA-256, as DER. Null when the key is gone for good. */
     public fun sign(alias: String, message: ByteArray): ByteArray?
 
+    /** Does nothing if there is no such key. */
     public fun delete(alias: String)
+
+    /** False for a key that was made without attestation. The client replaces it once the device can attest. */
+    public fun isAttested(alias: String): Boolean = true
+
+    /** Protects a token for storage. By default it is left as it is. */
+    public fun encrypt(plain: ByteArray): ByteArray = plain
+
+    /** The reverse of [encrypt]. */
+    public fun decrypt(encrypted: ByteArray): ByteArray = encrypted
 }
 
 /** Play Integrity. Failures are thrown as [IntegrityException]. */
 public interface Integrity {
+    /** Whether it makes classic requests, whose error codes differ from those of standard ones. */
     public val isClassic: Boolean
 
     /** A token whose request hash or nonce is [binding]. */
@@ -32,12 +44,17 @@ public class IntegrityException(public val code: Int) : Exception("Play Integrit
 
 /** Small texts that outlast the process. */
 public interface Storage {
+    /** Null if there is no such text. */
     public fun read(name: String): String?
 
     /** Null deletes. */
     public fun write(name: String, value: String?)
+
+    /** Takes a lock that all of the app's processes share, without waiting. Null while another holds it. */
+    public fun tryLock(name: String): Closeable? = Closeable {}
 }
 
+/** The clocks, which a test can replace. */
 public interface Timekeeper {
     /** Milliseconds on a clock that the user cannot set, and that counts sleep. */
     public fun elapsed(): Long
@@ -45,15 +62,30 @@ public interface Timekeeper {
     /** Milliseconds on the user's clock, which may be wrong. */
     public fun date(): Long
 
+    /** Waits, unless the coroutine is cancelled. */
     public suspend fun sleep(milliseconds: Long)
 }
 
-/** Everything that the client needs from the device. A debug credential is used only where [isDebuggable]. */
+/** Everything that the client needs from the device. */
 public class Platform(
+    /** The app's package. */
     public val packageName: String,
+    /** Where session keys live. */
     public val keys: SessionKeys,
+    /** The source of verdicts, or null to do without Play. */
     public val integrity: Integrity?,
+    /** Where the install is kept. */
     public val storage: Storage,
+    /** The clocks. */
     public val time: Timekeeper,
+    /** A debug credential is used only if this is true. */
     public val isDebuggable: Boolean,
-)
+    versionCode: () -> Long?,
+) {
+    /** A platform that does not know the app's version. */
+    public constructor(packageName: String, keys: SessionKeys, integrity: Integrity?, storage: Storage, time: Timekeeper, isDebuggable: Boolean) :
+        this(packageName, keys, integrity, storage, time, isDebuggable, { null })
+
+    /** Asked for late, since it is a call to another process. */
+    internal val appVersion: String? by lazy { runCatching(versionCode).getOrNull()?.toString() }
+}

@@ -6,4 +6,6 @@ public abstract class Context {
     public abstract android.content.pm.ApplicationInfo getApplicationInfo();
     public abstract java.io.File getNoBackupFilesDir();
     public abstract String getPackageName();
+    public abstract android.content.pm.PackageManager getPackageManager();
+    public abstract <T> T getSystemService(Class<T> serviceClass);
 }

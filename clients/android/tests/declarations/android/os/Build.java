@@ -3,5 +3,5 @@ package android.os;
 
 public class Build {
     public static class VERSION { public static int SDK_INT; }
-    public static class VERSION_CODES { public static final int P = 28; }
+    public static class VERSION_CODES { public static final int N = 24, P = 28, TIRAMISU = 33; }
 }

@@ -8,6 +8,8 @@ public final class KeyGenParameterSpec implements AlgorithmParameterSpec {
         public Builder(String keystoreAlias, int purposes) {}
         public native Builder setAlgorithmParameterSpec(AlgorithmParameterSpec spec);
         public native Builder setDigests(String... digests);
+        public native Builder setBlockModes(String... blockModes);
+        public native Builder setEncryptionPaddings(String... paddings);
         public native Builder setAttestationChallenge(byte[] attestationChallenge);
         public native Builder setIsStrongBoxBacked(boolean isStrongBoxBacked);
         public native KeyGenParameterSpec build();

@@ -1,7 +1,9 @@
 // Only what the client calls, for type checking without the SDK.
 package com.google.android.play.core.integrity;
 
+import com.google.android.gms.tasks.Task;
+
 public interface IntegrityManager {
-    abstract class IntegrityTokenResponse { public abstract String token(); }
-    com.google.android.gms.tasks.Task<IntegrityTokenResponse> requestIntegrityToken(IntegrityTokenRequest request);
+    Task<IntegrityTokenResponse> requestIntegrityToken(IntegrityTokenRequest request);
+    Task<Integer> showDialog(IntegrityDialogRequest request);
 }

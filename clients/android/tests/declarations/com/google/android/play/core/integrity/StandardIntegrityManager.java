@@ -21,4 +21,18 @@ public interface StandardIntegrityManager {
             public abstract StandardIntegrityTokenRequest build();
         }
     }
+    Task<Integer> showDialog(StandardIntegrityDialogRequest request);
+    abstract class StandardIntegrityDialogRequest {
+        public static native Builder builder();
+        public abstract static class Builder {
+            public abstract Builder setActivity(android.app.Activity activity);
+            public abstract Builder setTypeCode(int code);
+            public abstract Builder setStandardIntegrityResponse(StandardIntegrityResponse response);
+            public abstract StandardIntegrityDialogRequest build();
+        }
+        public abstract static class StandardIntegrityResponse {
+            public static final class TokenResponse extends StandardIntegrityResponse { public TokenResponse(StandardIntegrityToken token) {} }
+            public static final class ExceptionDetails extends StandardIntegrityResponse { public ExceptionDetails(StandardIntegrityException exception) {} }
+        }
+    }
 }

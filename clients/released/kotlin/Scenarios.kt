@@ -1,4 +1,4 @@
-// Runs one scenario of clients/scenarios.txt. Tests/Interop/test_client_libraries.py starts the gateway, and does
+// Runs one scenario of clients/released/scenarios.txt. Tests/Interop/test_client_libraries.py starts the gateway, and does
 // what a scenario asks for on standard output.
 package attestgate.tests
 

@@ -1,0 +1,67 @@
+package attestgate
+
+import java.io.IOException
+import java.io.InterruptedIOException
+import java.net.ConnectException
+import java.net.NoRouteToHostException
+import java.net.UnknownHostException
+
+/** Why there is no token or evidence: what the gateway is told, what the app is thrown, and how soon to try again. */
+internal class Failure(
+    /** The value of `X-Attest-Unavailable`. */
+    val reason: String,
+    val error: IOException,
+    val retryAfter: Long? = null,
+    /** A verdict on the device or the app, which another try will not change soon. */
+    val isLasting: Boolean = false,
+) : IOException(error) {
+    val isOffline: Boolean = reason == "offline"
+    val isPause: Boolean = reason == "paused"
+
+    companion object {
+        fun timedOut(): Failure = Failure("timeout", InterruptedIOException("attestation timed out"))
+
+        fun unavailable(reason: String, retryAfter: Long? = null): Failure = Failure(reason, UnavailableException(reason), retryAfter)
+
+        fun of(error: IOException): Failure =
+            when (error) {
+                is Failure -> error
+                is RefusedException -> refused(error)
+                is UnavailableException -> Failure(error.reason, error)
+                is DeadKeyException -> Failure("keystore", error)
+                is UnknownHostException, is ConnectException, is NoRouteToHostException -> Failure("offline", error)
+                else -> Failure("network", error)
+            }
+
+        /** The code goes back out in a header, so it is held to the form that the gateway's codes have. */
+        private fun refused(refusal: RefusedException): Failure {
+            if (refusal.action == "pause") return unavailable("paused", refusal.retryAfterMillis ?: 60_000)
+            val reason = refusal.code.takeIf { it.matches(Regex("[!-~]{1,64}")) } ?: "refused"
+            return Failure(reason, refusal, refusal.retryAfterMillis, isLasting = refusal.action == "stop")
+        }
+    }
+}
+
+/** The key is gone, as after a restore to another device, or the Keystore is too busy to find it. */
+internal class DeadKeyException : IOException("the session key is gone")
+
+/**
+ * Every call to the Keystore or storage goes through here. They throw all sorts of things, and OkHttp rethrows all but
+ * an IOException on its own thread.
+ */
+internal inline fun <Value> guarded(reason: String, call: () -> Value): Value =
+    try {
+        call()
+    } catch (failure: DeadKeyException) {
+        throw failure
+    } catch (failure: Throwable) {
+        throw failure as? Failure ?: Failure(reason, failure as? IOException ?: UnavailableException(reason).apply { initCause(failure) })
+    }
+
+/** For work that the client can do without. */
+internal inline fun <Value> orNull(work: () -> Value): Value? =
+    try {
+        work()
+    } catch (_: IOException) {
+        null
+    }

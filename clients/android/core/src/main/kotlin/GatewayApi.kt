@@ -1,0 +1,67 @@
+package attestgate
+
+import java.io.IOException
+import java.net.SocketTimeoutException
+import kotlinx.coroutines.withTimeoutOrNull
+import okhttp3.HttpUrl
+import okhttp3.MediaType
+import okhttp3.OkHttpClient
+import okhttp3.Request
+import okhttp3.RequestBody
+import okhttp3.Response
+
+/** What is kept of a response from one of the gateway's endpoints. */
+internal class Reply(response: Response) {
+    val refusal: RefusedException? = response.refusal()
+    val isSuccessful: Boolean = response.code() == 200
+    val body: String = response.peekBody(65536).string()
+}
+
+/** The gateway's own endpoints. */
+internal class GatewayApi(private val configuration: Configuration, private val platform: Platform, private val scheduler: Scheduler, app: OkHttpClient) {
+    // The app may pass the very client that it signs with, and these calls must not wait for their own result.
+    private val http: OkHttpClient =
+        app.newBuilder()
+            .followRedirects(false)
+            .apply {
+                interceptors().removeAll { it is GatingInterceptor }
+                networkInterceptors().removeAll { it is SigningInterceptor }
+            }
+            .build()
+
+    suspend fun challenge(purpose: String, bucket: Int?): String {
+        val rollout = if (bucket == null) emptyMap() else mapOf("app" to platform.packageName, "platform" to "android", "bucket" to bucket)
+        return call(post(configuration.gateway, "challenge", json(mapOf("purpose" to purpose) + rollout))).member("challenge")
+    }
+
+    /** Asks `enroll` or `session` for a token. */
+    suspend fun token(endpoint: String, body: Map<String, Any?>, challenge: String, signer: Signer, unavailable: String? = null): Token {
+        val bare = post(configuration.gateway, endpoint, json(body))
+        val proof = signer.proof("POST", bare.url(), mapOf("nonce" to challenge, "app_version" to platform.appVersion))
+        val request = bare.newBuilder().header("X-Attest-DPoP", proof)
+        if (unavailable != null) request.header("X-Attest-Unavailable", unavailable)
+        val askedAt = Moment(platform.time)
+        val answer = call(request.build())
+        val seconds = answer.member("expires_in").toIntOrNull()?.takeIf { it > 0 }
+        // OkHttp throws an unchecked exception for a header that is not plain text.
+        val text = answer.member("access_token").takeIf { token -> token.all { it in '!'..'~' } }
+        if (seconds == null || text == null) throw IOException("the answer is not the gateway's")
+        return Token(text, answer.member("tier"), seconds * 1000L, askedAt, signer.alias, platform.appVersion.orEmpty())
+    }
+
+    suspend fun send(request: Request): Reply =
+        withTimeoutOrNull(20_000) { scheduler.execute(http.newCall(request)) } ?: throw SocketTimeoutException("the gateway did not answer")
+
+    /** Anything but an answer or a refusal, such as a captive portal's page, counts as a network failure. */
+    private suspend fun call(request: Request): String {
+        val reply = send(request)
+        reply.refusal?.let { throw it }
+        return reply.body.takeIf { reply.isSuccessful } ?: throw IOException("the answer is not the gateway's")
+    }
+}
+
+internal fun post(base: HttpUrl, endpoint: String, json: String): Request =
+    Request.Builder()
+        .url(base.newBuilder().addPathSegments("attest/v1/$endpoint").build())
+        .post(RequestBody.create(MediaType.parse("application/json"), json))
+        .build()

@@ -1,0 +1,159 @@
+package attestgate
+
+import java.io.IOException
+import kotlin.math.abs
+import kotlin.random.Random
+import kotlinx.coroutines.delay
+import kotlinx.coroutines.withTimeoutOrNull
+import okio.ByteString
+
+/**
+ * What one user's client keeps between launches. The names and texts that the first release wrote must stay readable,
+ * or every phone would enrol again.
+ */
+internal class InstallStore(private val configuration: Configuration, private val platform: Platform, user: String?) {
+    val credential: String? = configuration.debugCredential.takeIf { platform.isDebuggable }
+    private val slot: String = "${configuration.gateway} ${credential != null} ${user.orEmpty()}".sha256().base64Url()
+    private val pauseName: String = "pause-" + configuration.gateway.origin.sha256().base64Url()
+
+    /** Something that has failed [count] times in a row, and is tried again after a growing wait. */
+    class Setback(val at: Long, val count: Int, val code: Int?) {
+        fun waitLeft(now: Long, limit: Long): Long = minOf(15_000L shl (count - 1).coerceIn(0, 20), limit) - abs(now - at)
+    }
+
+    /** The key that the gateway knows. */
+    val alias: String?
+        get() = read("key-$slot")
+
+    /**
+     * A key on its way to taking that place. Stored before its enrolment is sent, which may succeed without our hearing
+     * of it.
+     */
+    var candidate: String?
+        get() = read("next-$slot")
+        set(value) = write("next-$slot", value)
+
+    var evidenceAt: Long?
+        get() = read("evidence-$slot")?.toLongOrNull()
+        set(value) = write("evidence-$slot", value?.toString())
+
+    /** Play's failure to give this install a verdict. */
+    var playSetback: Setback?
+        get() = readSetback("play-$slot")
+        set(value) = writeSetback("play-$slot", value)
+
+    /** The Keystore's failure to attest a key. */
+    var keySetback: Setback?
+        get() = readSetback("attest-$slot")
+        set(value) = writeSetback("attest-$slot", value)
+
+    /** A token can always be asked for again, so a fault in keeping it is no failure. */
+    var token: Token?
+        get() = orNull {
+            val encrypted = if (configuration.storesToken) read("token-$slot")?.let { ByteString.decodeBase64(it) } else null
+            encrypted?.let { Token.decode(String(guarded("keystore") { platform.keys.decrypt(it.toByteArray()) })) }
+        }
+        set(value) {
+            if (!configuration.storesToken) return
+            orNull { write("token-$slot", value?.let { guarded("keystore") { platform.keys.encrypt(it.encode().toByteArray()) }.base64Url() }) }
+        }
+
+    /** Keeps the app's other processes from enrolling or forgetting meanwhile. */
+    suspend fun <Value> locked(work: suspend () -> Value): Value {
+        var lock = guarded("storage") { platform.storage.tryLock("install-$slot") }
+        try {
+            withTimeoutOrNull(20_000) {
+                while (lock == null) {
+                    delay(50)
+                    lock = guarded("storage") { platform.storage.tryLock("install-$slot") }
+                }
+            }
+            if (lock == null) throw Failure("storage", IOException("another process holds the install"))
+            return work()
+        } finally {
+            runCatching { lock?.close() }
+        }
+    }
+
+    /** Makes [enrolled] the key to use, and only then deletes the one before. */
+    fun adopt(enrolled: String) {
+        val former = alias
+        if (former != enrolled) {
+            write("key-$slot", enrolled)
+            former?.let(::deleteKey)
+        }
+        dropCandidate()
+    }
+
+    fun dropCandidate() {
+        val dropped = candidate ?: return
+        if (dropped != alias) deleteKey(dropped)
+        candidate = null
+    }
+
+    fun forget() {
+        dropCandidate()
+        alias?.let(::deleteKey)
+        for (name in listOf("key", "token", "evidence", "play", "attest", "dead")) write("$name-$slot", null)
+    }
+
+    /** A key that cannot be deleted is no longer used either way. */
+    fun deleteKey(alias: String) {
+        orNull { guarded("keystore") { platform.keys.delete(alias) } }
+    }
+
+    /** This installation's place in a rollout, drawn once. */
+    fun bucket(random: Random): Int? {
+        if (configuration.isLegacy) return null
+        return read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 } ?: random.nextInt(100).also { write("bucket", it.toString()) }
+    }
+
+    /** What is left of the gateway's last pause. */
+    val pauseLeft: Long
+        get() {
+            val stored = (if (configuration.isLegacy) null else orNull { read(pauseName) }) ?: return 0
+            val since = Moment.decode(stored.substringBefore(' ')) ?: return 0
+            return maxOf((stored.substringAfter(' ').toLongOrNull() ?: 0) - since.age(platform.time), 0)
+        }
+
+    fun notePause(milliseconds: Long) {
+        token = null
+        orNull { write(pauseName, "${Moment(platform.time).encode()} $milliseconds") }
+    }
+
+    /**
+     * Once a day's allowance of keys has failed, the next waits 15 seconds, and each after it twice as long, up to an
+     * hour.
+     */
+    fun mayMakeKey(): Boolean {
+        if (!countsKeys) return true
+        val failures = recentKeyFailures()
+        if (failures.size < configuration.newKeysPerDay) return true
+        val last = failures.lastOrNull() ?: return false
+        return Setback(last, failures.size - configuration.newKeysPerDay + 1, null).waitLeft(platform.time.date(), HOUR) <= 0
+    }
+
+    fun noteKeyFailure(alias: String) {
+        if (!countsKeys || read("dead-$slot") == alias) return
+        write("new-keys", (recentKeyFailures() + platform.time.date()).joinToString(" "))
+        write("dead-$slot", alias)
+    }
+
+    private val countsKeys: Boolean
+        get() = configuration.newKeysPerDay != Int.MAX_VALUE && credential == null
+
+    private fun recentKeyFailures(): List<Long> =
+        read("new-keys").orEmpty().split(" ").mapNotNull(String::toLongOrNull).filter { abs(platform.time.date() - it) < 24 * HOUR }
+
+    /** A damaged one counts as long past, since without it the phone would never try to regain its tier. */
+    private fun readSetback(name: String): Setback? {
+        val numbers = read(name)?.split(" ") ?: return null
+        return Setback(numbers[0].toLongOrNull() ?: 1, numbers.getOrNull(1)?.toIntOrNull() ?: 1, numbers.getOrNull(2)?.toIntOrNull())
+    }
+
+    private fun writeSetback(name: String, value: Setback?) = write(name, value?.run { listOfNotNull(at, count, code).joinToString(" ") })
+
+    private fun read(name: String): String? = guarded("storage") { platform.storage.read(name) }
+
+    private fun write(name: String, value: String?) = guarded("storage") { platform.storage.write(name, value) }
+}

@@ -1,0 +1,70 @@
+package attestgate
+
+import okio.ByteString
+
+/** What lets requests be signed. */
+internal class Session(val token: Token, val signer: Signer, val renewAt: Long, val expiresAt: Long, val bucket: Int?, val playErrorCode: Int?)
+
+/** A time that can be stored, read from both clocks. */
+internal class Moment(val date: Long, val elapsed: Long) {
+    constructor(time: Timekeeper) : this(time.date(), time.elapsed())
+
+    /**
+     * A restart resets one clock and the user can set back the other, so the greater age is the truer. Endless if the
+     * date is earlier than it was.
+     */
+    fun age(time: Timekeeper): Long = (time.date() - date).let { if (it < 0) Long.MAX_VALUE else maxOf(it, time.elapsed() - elapsed) }
+
+    fun encode(): String = "$date,$elapsed"
+
+    companion object {
+        fun decode(stored: String): Moment? = stored.split(",").mapNotNull(String::toLongOrNull).takeIf { it.size == 2 }?.let { Moment(it[0], it[1]) }
+    }
+}
+
+/** A token as the gateway gave it. */
+internal data class Token(
+    val text: String,
+    val tier: String,
+    val life: Long,
+    val askedAt: Moment,
+    val alias: String,
+    val appVersion: String,
+    /** It was got without a verdict or with an unattested key, so its tier may be below the phone's own. */
+    val isDegraded: Boolean = false,
+) {
+    /** When the install last gave evidence, on the user's clock. */
+    val evidenceAt: Long?
+        get() {
+            val claims = text.split(".").getOrNull(1)?.let { ByteString.decodeBase64(it) }?.utf8() ?: return null
+            val issued = orNull { claims.member("iat") }?.toLongOrNull() ?: return null
+            val attested = orNull { claims.member("attested_at") }?.toLongOrNull() ?: return null
+            return askedAt.date - (issued - attested) * 1000
+        }
+
+    fun encode(): String = listOf(text, tier, life, askedAt.encode(), alias, appVersion, isDegraded).joinToString("\n")
+
+    companion object {
+        fun decode(stored: String): Token? {
+            val lines = stored.split("\n").takeIf { it.size == 7 } ?: return null
+            return Token(lines[0], lines[1], lines[2].toLongOrNull() ?: return null, Moment.decode(lines[3]) ?: return null, lines[4], lines[5], lines[6].toBoolean())
+        }
+    }
+}
+
+/** What the next attempt to get a session has to do. */
+internal sealed interface Need {
+    /** Any token will do, also a stored one. */
+    data object AnyToken : Need
+
+    /** The last token was refused, or its key failed. */
+    data object Renewal : Need
+
+    data object Evidence : Need
+
+    /** A degraded token's tier was too low, so what failed is tried again without waiting for its turn. */
+    data object BetterTier : Need
+
+    /** The gateway does not know this key. */
+    data class Enrolment(val unknown: String) : Need
+}
