@@ -1,17 +1,20 @@
-"""The Kotlin client against the real gateway, and the code that needs Apple's or Android's SDK against declarations."""
+"""How the client libraries are built and packaged, and apps written against the first release. The scenarios for
+today's libraries are in clients/."""
 
+import os
 import re
 import subprocess
-from pathlib import Path
+import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
 from harness.processes import BINARY, ROOT, free_port, run
 
-ANDROID = ROOT / "clients/android"
+RELEASED = ROOT / "clients/released"
 SCENARIOS = [
     line.split()[0]
-    for line in (ROOT / "clients/scenarios.txt").read_text().splitlines()
+    for line in (RELEASED / "scenarios.txt").read_text().splitlines()
     if not re.search(r"^#|\(Swift\)", line)
 ]
 ROUTES = [
@@ -24,39 +27,15 @@ ROUTES = [
 ]
 
 
-def quick_start(language, directory, name):
-    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)
-    assert blocks
-    (directory / name).write_text("\n".join(blocks))
-    return directory / name
-
-
 @pytest.fixture(scope="module")
-def class_path(tmp_path_factory, need):
-    """Compiles both modules, the manual's quick start and the tests, with warnings as errors."""
-    out, home = tmp_path_factory.mktemp("kotlin"), Path(need("kotlinc")).resolve().parents[1]
-    jars = [next(home.rglob(name + ".jar")) for name in ("kotlin-stdlib", "kotlinx-coroutines-core-jvm")]
-    path = ":".join(map(str, [*jars, "/usr/share/java/okhttp.jar", "/usr/share/java/okio.jar", out]))
-    sources = [ANDROID / "core/src", ANDROID / "android/src", ANDROID / "tests/declarations"]
-    run(
-        home / "libexec/kotlin/bin/kotlinc",
-        "-Werror",
-        "-Xexplicit-api=strict",
-        "-cp",
-        path,
-        "-d",
-        out,
-        "-module-name",
-        "client",
-        *sources,
-    )
-    others = [*ANDROID.glob("tests/*.kt"), quick_start("kotlin", out, "QuickStart.kt"), ANDROID / "tests/declarations"]
-    run(home / "libexec/kotlin/bin/kotlinc", "-Werror", "-cp", path, "-d", out, *others)
-    return path
+def class_path(need):
+    """Also compiles the Android layer, the recipes, both manuals' examples and every released name."""
+    need("kotlinc")
+    return run(ROOT / "scripts/build-kotlin").strip()
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_kotlin(stack, class_path, name):
+def test_a_released_kotlin_app(stack, class_path, name):
     settings = {
         "paced-enrolment": {"limits": {"enrollments": "1/2s"}},
         "expiry": {"session": {"keys": ["session.pem"], "ttl": "3s"}},
@@ -92,27 +71,59 @@ def test_kotlin(stack, class_path, name):
     assert scenario.returncode == 0
 
 
-def test_the_apple_layer_and_the_quick_start_type_check(tmp_path):
-    def module(name, *more):
-        run(
-            "swiftc",
-            "-swift-version",
-            6,
-            "-I",
-            tmp_path,
-            "-emit-module",
-            "-module-name",
-            name,
-            "-o",
-            tmp_path / f"{name}.swiftmodule",
-            *more,
-        )
+def test_kotlin_under_random_faults(class_path):
+    summary = run("java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.faults.RandomFaultsKt", 1, 10_000)
+    assert summary.startswith("10000 launches")
 
-    for declarations in (ROOT / "clients/apple-declarations").glob("*.swift"):
-        module(declarations.stem, "-parse-as-library", declarations)
-    features = ["-enable-upcoming-feature", "NonisolatedNonsendingByDefault"]
-    module("AttestGateClient", *features, *(ROOT / "Sources/AttestGateClient").rglob("*.swift"))
-    module("QuickStart", "-parse-as-library", quick_start("swift", tmp_path, "QuickStart.swift"))
+
+def test_gradle_publishes_the_kotlin_core(class_path):
+    published = ROOT / ".build/kotlin/repository/attestgate/core"
+    (pom,) = published.glob("*/*.pom")
+    versions = {
+        dependency.findtext("{*}artifactId"): dependency.findtext("{*}version")
+        for dependency in ElementTree.parse(pom).iterfind(".//{*}dependency")
+    }
+    assert set(versions) == {"okhttp", "kotlin-stdlib", "kotlinx-coroutines-core-jvm"}
+    assert [int(part) for part in versions["okhttp"].split(".")] >= [4, 9, 2]
+    assert str(pom.with_suffix(".jar")) in class_path
+    with zipfile.ZipFile(pom.with_suffix(".jar")) as jar:
+        assert b"isOneShot" in jar.read("META-INF/proguard/attestgate.pro")
+        # Java code of the first release calls the extension functions through these classes.
+        assert {"attestgate/InterceptorsKt.class", "attestgate/CredentialsKt.class"} <= set(jar.namelist())
+
+
+def test_apps_with_clashing_names_build_on_the_client_only_package(tmp_path):
+    package = tmp_path / "attestgate"
+    run(ROOT / "scripts/client-package", package)
+    git = ["git", "-C", package, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Release"]):
+        run(*git, *command)
+    apps = tmp_path / "apps"
+    run("cp", "-R", RELEASED / "swift", apps)
+    environment = os.environ | {"CLIENT_PACKAGE_URL": package.as_uri(), "PKG_CONFIG_LIBDIR": str(tmp_path)}
+    built = subprocess.run(["swift", "build"], cwd=apps, env=environment, capture_output=True, text=True, timeout=600)
+    assert built.returncode == 0 and "warning" not in built.stdout + built.stderr, built.stdout + built.stderr
+
+
+def test_the_apple_layer_the_recipes_and_both_manuals_type_check(tmp_path):
+    def swiftc(*arguments):
+        run("swiftc", "-swift-version", 6, "-warnings-as-errors", "-parse-as-library", "-I", tmp_path, *arguments)
+
+    def module(name, *more):
+        swiftc("-emit-module", "-module-name", name, "-o", tmp_path / f"{name}.swiftmodule", *more)
+
+    for folder in ("apple-declarations", "recipes/declarations"):
+        for declarations in sorted((ROOT / "clients" / folder).glob("*.swift")):
+            module(declarations.stem, declarations)
+    for name in ("AttestGateKit", "AttestGateClient"):
+        features = ["-enable-upcoming-feature", "NonisolatedNonsendingByDefault", "-package-name", "attestgate"]
+        module(name, "-wmo", *features, *(ROOT / "Sources" / name).rglob("*.swift"))
+
+    manual = tmp_path / "Manual.swift"
+    manual.write_text("\n".join(re.findall(r"```swift\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)))
+    assert "AttestGate.start" in manual.read_text()
+    swiftc("-typecheck", "-wmo", manual, *(ROOT / "clients/recipes/swift").glob("*.swift"))
+    swiftc("-typecheck", "-wmo", *RELEASED.glob("*.swift"))
 
     # Built for release, the client has no way to take a debug credential.
     careless = tmp_path / "Careless.swift"

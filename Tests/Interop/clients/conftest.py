@@ -1,0 +1,75 @@
+"""Runs each scenario once for each library. clients/driver.md says what a library has to provide."""
+
+import os
+
+import pytest
+from client_rig import Api, Driver, Gateway, Phone
+
+from harness.processes import BINARY, ROOT, free_port, run
+from harness.stack import Stack
+
+
+def swift(_):
+    if given := os.environ.get("ATTESTGATE_SWIFT_DRIVER"):
+        return [given]
+    run("swift", "build", "--product", "ClientDriver", cwd=ROOT)
+    return [ROOT / ".build/debug/ClientDriver"]
+
+
+def kotlin(need):
+    need("kotlinc")
+    class_path = run(ROOT / "scripts/build-kotlin").strip()
+    return ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.driver.DriverKt"]
+
+
+DRIVERS = {"swift": swift, "kotlin": kotlin}
+
+
+def pytest_generate_tests(metafunc):
+    """A scenario whose name starts with a library's is for that one alone."""
+    if "library" in metafunc.fixturenames:
+        only = [name for name in DRIVERS if metafunc.function.__name__.startswith(f"test_{name}_")]
+        metafunc.parametrize("library", only or list(DRIVERS))
+
+
+@pytest.fixture(scope="session")
+def simulation():
+    with Stack() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def drivers(simulation, need):
+    # Phones have vendors of their own, so that the gateway's can be down.
+    port = free_port()
+    simulation.start(BINARY, "simulate", "vendors", simulation.simulation, "--listen", f"127.0.0.1:{port}", port=port)
+    started = {}
+
+    def driver(library):
+        if library not in started:
+            started[library] = Driver([*DRIVERS[library](need), simulation.simulation, f"http://127.0.0.1:{port}"])
+        return started[library]
+
+    yield driver
+    for each in started.values():
+        each.close()
+
+
+@pytest.fixture
+def api():
+    with Api() as started:
+        yield started
+
+
+@pytest.fixture
+def gateway(simulation, drivers, api):
+    shared = len(simulation.processes)
+    yield Gateway(simulation, api)
+    for process in simulation.processes[shared:]:
+        if process.child.poll() is None:
+            process.kill()
+
+
+@pytest.fixture
+def phone(library, drivers, gateway, tmp_path):
+    yield Phone(library, drivers(library), gateway, tmp_path)

@@ -1,0 +1,4 @@
+// The parts of Ktor that the recipe calls, for type checking.
+package io.ktor.client
+
+class HttpClient
