@@ -115,7 +115,9 @@ struct Enroller: Sendable {
         try? store.update { record in
             if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
             record.install = install
-            record.evidenceAt = token.evidenceAt
+            // The time is worked out anew from each token, and a second's difference is not worth a write.
+            let shift = token.evidenceAt?.timeIntervalSince(record.evidenceAt ?? .distantPast) ?? 0
+            if abs(shift) > 60 { record.evidenceAt = token.evidenceAt }
         }
         store.keep(token)
         return session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)

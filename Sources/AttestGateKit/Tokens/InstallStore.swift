@@ -2,7 +2,7 @@
 /// wrote, must stay as they are, or every phone would enrol again.
 struct InstallStore: Sendable {
     /// Keys on their way to becoming an install.
-    struct Candidate: Codable {
+    struct Candidate: Codable, Equatable {
         var attestKeyID: String?
         var sessionKey: Data?
         /// Apple would not attest this key. It is tried again for as long as no other may be made.
@@ -12,13 +12,13 @@ struct InstallStore: Sendable {
     }
 
     /// Kept so that it can be sent again, because Apple attests a key only once.
-    struct Enrolment: Codable {
+    struct Enrolment: Codable, Equatable {
         let installID: String
         let challenge: String
         let body: [String: String]
     }
 
-    struct Record: Codable {
+    struct Record: Codable, Equatable {
         private var attestKeyID: String?
         private var sessionKey: Data?
         private var installID: String?
@@ -65,9 +65,10 @@ struct InstallStore: Sendable {
     func load() throws -> Record { try read("install.\(slot)") ?? Record() }
 
     func update(_ change: (inout Record) -> Void) throws {
-        var record = try load()
+        let stored = try load()
+        var record = stored
         change(&record)
-        try write(record, to: "install.\(slot)")
+        if record != stored { try write(record, to: "install.\(slot)") }
     }
 
     func forget() throws {
