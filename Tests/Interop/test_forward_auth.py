@@ -21,7 +21,12 @@ ROUTES = [
 
 @pytest.mark.parametrize(
     "dialect, program, file",
-    [("nginx", "nginx", "nginx.conf"), ("caddy", "caddy", "Caddyfile"), ("caddy", FAULTY_CADDY, "Caddyfile"), ("traefik", "traefik", "traefik.yaml")],
+    [
+        ("nginx", "nginx", "nginx.conf"),
+        ("caddy", "caddy", "Caddyfile"),
+        ("caddy", FAULTY_CADDY, "Caddyfile"),
+        ("traefik", "traefik", "traefik.yaml"),
+    ],
 )
 def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, program, file):
     need(program)

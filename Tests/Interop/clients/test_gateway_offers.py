@@ -72,11 +72,13 @@ def test_swift_the_device_token_is_sent_if_it_comes_soon(phone):
 
 
 def test_kotlin_a_refusal_names_plays_dialog(phone, gateway):
-    tiers = [{"name": "standard", "android": {"play_protect": ["NO_ISSUES"]}}, {"name": "low", "android": "any"}]
+    # The simulated phone is flawless, so the tier objects to one of its device labels.
+    demands = {"device": {"not": ["MEETS_STRONG_INTEGRITY"]}}
+    tiers = [{"name": "standard", "android": demands}, {"name": "low", "android": "any"}]
     gateway.start(tiers=tiers, routes=[{"path": "/**"}])
     app = phone.launch()
     result = app.result()
-    assert [result["error"], result["remedy"]] == ["refused tier_insufficient", "get_strong_integrity"]
+    assert [result["error"], result["remedy"]] == ["refused tier_insufficient", "get_integrity"]
     # What follows a dialog.
     gateway.reload()
     app.do("reattest")
