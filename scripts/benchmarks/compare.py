@@ -59,5 +59,6 @@ def main(arguments: list[str]) -> int:
         parser.error(f"{options.baseline} is not a program")
     if options.rounds < 1 or options.seconds < 1:
         parser.error("--rounds and --seconds must be at least 1")
-    with Rig(options.seconds) as rig:
+    # The baseline makes the simulation, so that both binaries can read its policy.
+    with Rig(options.seconds, options.baseline) as rig:
         return 0 if show(measure(rig, options.baseline, options.rows, options.rounds)) else 1

@@ -59,8 +59,8 @@ def verdict(conditions: dict[str, bool]) -> Figures:
 
 
 class Rig(Stack):
-    def __init__(self, seconds: int) -> None:
-        super().__init__()
+    def __init__(self, seconds: int, binary: str = BINARY) -> None:
+        super().__init__(binary)
         self.seconds, self.upstream = seconds, free_port()
         reply = f"default_type application/json; return 200 '{API_REPLY.decode()}';"
         self.nginx(f"server {{ listen 127.0.0.1:{self.upstream}; {reply} }}", self.upstream, BESIDE)
