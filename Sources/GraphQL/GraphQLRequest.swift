@@ -14,8 +14,7 @@ package enum GraphQLRequest {
     /// Reads a request with its whole body. Whatever some server could read in another way is unreadable.
     package static func read(_ head: RequestHead, body: Bytes, persisted: PersistedDocuments?) -> GraphQLReading {
         do throws(Unreadable) {
-            let upgrades = head.headers.values("upgrade")
-            guard !head.isWebSocket, !upgrades.contains(where: { $0.text.lowercased().contains("websocket") }) else {
+            guard !head.asksForWebSocket else {
                 throw Unreadable("a WebSocket carries its documents after the handshake")
             }
             let url = try Parameters(form: head.target.dropFirst(head.path.count + 1))
@@ -63,5 +62,13 @@ private struct FieldCount {
         }
         let runs = places.map(\.runs).max() ?? 1
         for (field, count) in most { rootFields[field, default: 0] += count * runs }
+    }
+}
+
+extension RequestHead {
+    /// A proxy that asks by forward auth leaves `Upgrade` out, and passes the handshake's other headers on.
+    fileprivate var asksForWebSocket: Bool {
+        isWebSocket || headers["sec-websocket-version"] != nil || headers["sec-websocket-key"] != nil
+            || headers.values("upgrade").contains { $0.text.lowercased().contains("websocket") }
     }
 }

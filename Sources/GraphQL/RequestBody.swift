@@ -15,6 +15,9 @@ struct RequestBody {
         else { throw Unreadable("the body has a content encoding") }
         let types = head.headers.values(spelledLike: "content-type")
         guard types.count == 1 else { throw Unreadable("the body does not have exactly one Content-Type") }
+        // A proxy drops what `Connection` names, and some servers read a body with no type as a form.
+        guard !head.headers.values("connection").contains(where: { $0.text.lowercased().contains("content-type") })
+        else { throw Unreadable("the Connection header names Content-Type") }
         let type = try HeaderValue(types[0], allowing: ["charset", "boundary"])
         try type.requireUTF8()
         switch (type.kind, type.parameters["boundary"]) {

@@ -137,6 +137,8 @@ struct GraphQLTests {
         expect(read(good, headers: [("Content_Type", Self.form)]), unreadable: "exactly one")
         expect(read(good, headers: [("Content-Encoding", "gzip")]), unreadable: "content encoding")
         expect(read(url: "query={a}", headers: [("Upgrade", "WebSocket")]), unreadable: "WebSocket")
+        expect(read(url: "query={a}", headers: [("Sec-WebSocket-Version", "13")]), unreadable: "WebSocket")
+        expect(read(good, headers: [("Connection", "close, Content-Type")]), unreadable: "Connection")
         expect(read(), unreadable: "no document")
         expect(read("[\(good), {}]"), unreadable: "no document")
     }
