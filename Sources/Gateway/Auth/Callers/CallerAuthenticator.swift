@@ -48,6 +48,7 @@ package final class CallerAuthenticator {
         var subject: String?
         var isPresented = false
         var missing: String?
+        var outage: Failure?
         for check in checks {
             switch await check.check(context) {
             case .holds(let found):
@@ -58,11 +59,12 @@ package final class CallerAuthenticator {
             case .invalid(let reason, let detail):
                 return .failed(Failure(.callerInvalid, reason, "\(caller.name): \(detail)"))
             case .unavailable(let failure):
-                guard missing != nil else { return .failed(failure) }
+                // The other conditions may still refuse it, and a route that forwards in an outage needs to know.
+                outage = failure
                 isPresented = true
             }
         }
-        guard let missing else { return .holds(subject: subject) }
+        guard let missing else { return outage.map(Attempt.failed) ?? .holds(subject: subject) }
         guard isPresented else { return .stranger }
         return .failed(Failure(.callerInvalid, "incomplete", "\(caller.name): expected \(missing) too"))
     }

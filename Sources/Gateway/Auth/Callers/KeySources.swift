@@ -37,7 +37,10 @@ struct RemoteKeys: KeySource {
         let state: Mutex<State> = Mutex(State())
         let generation: Atomic<Int> = Atomic(0)
         let fetching: SingleFlight<Void> = SingleFlight()
-        let isFetching: Atomic<Bool> = Atomic(false)
+        /// Those who run or await a fetch. A flag could be left set by one who joins a fetch as it ends.
+        let fetchers: Atomic<Int> = Atomic(0)
+
+        var isFetching: Bool { fetchers.load(ordering: .relaxed) > 0 }
     }
 
     /// Firebase asks that its keys be kept no longer than six hours.
@@ -78,7 +81,7 @@ struct RemoteKeys: KeySource {
     private func mayFetchForRequest() -> Bool {
         let now = dependencies.clock()
         return copy.state.withLock { state in
-            if copy.isFetching.load(ordering: .relaxed) { return state.failures == 0 }
+            if copy.isFetching { return state.failures == 0 }
             guard now >= state.quietUntil else { return false }
             state.quietUntil = now + Self.refetchInterval
             return true
@@ -86,14 +89,14 @@ struct RemoteKeys: KeySource {
     }
 
     var isDue: Bool {
-        !copy.isFetching.load(ordering: .relaxed) && copy.state.withLock(\.dueAt) <= dependencies.clock()
+        !copy.isFetching && copy.state.withLock(\.dueAt) <= dependencies.clock()
     }
 
     /// A failure changes nothing but the time of the next attempt.
     func refresh() async {
-        copy.isFetching.store(true, ordering: .relaxed)
+        copy.fetchers.add(1, ordering: .relaxed)
+        defer { copy.fetchers.subtract(1, ordering: .relaxed) }
         try? await copy.fetching.run {
-            defer { copy.isFetching.store(false, ordering: .relaxed) }
             do { try await fetchAndAdopt() } catch {
                 await adoptSavedCopy()
                 let now = dependencies.clock()
@@ -112,6 +115,8 @@ struct RemoteKeys: KeySource {
         let isNews = try adopt(reply.body)
         let dueAt = dependencies.clock() + reply.lifetime(usual: .minutes(15), within: Self.lifetimes)
         copy.state.withLock { state in
+            // The very first fetch does not use up the turn of a key that appears just after it.
+            if state.dueAt == .distantPast { state.quietUntil = .distantPast }
             state.dueAt = dueAt
             state.failures = 0
         }
