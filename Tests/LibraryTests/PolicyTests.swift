@@ -37,7 +37,8 @@ struct PolicyTests {
         #expect(policy.tiers.names == ["strong", "standard", "low", "debug"])
     }
 
-    @Test(arguments: ["minimal", "bank", "leaderboard", "exam"]) func theExamplesLoad(name: String) throws {
+    @Test(arguments: ["minimal", "bank", "leaderboard", "exam", "firebase-migration", "third-party-key"])
+    func theExamplesLoad(name: String) throws {
         let path = "\(projectRoot)/policies/\(name).yaml"
         #expect(
             try !Policy(yaml: File.read(path), path: path) { _ in "a value from the environment" }.routes.all.isEmpty)

@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.processes import Process, free_port, run
 
 from .rig import ALONE, Figures, Rig, cost, summary
-from .rows import GatewayRows
+from .rows import CallerRows, GatewayRows
 
 # Each figure, what it is divided by, and the ratios that it must and should stay under.
 TARGETS = [
@@ -17,6 +17,8 @@ TARGETS = [
     ("apple_enrolment", "p384_verification", 3, 2),
     ("none_tls_http2", "nginx_tls_http2", 1.3, 1),
     ("refusal", "none", 1, 0.6),
+    ("api_key", "token", 1.15, 1),
+    ("jwt", "token", 1.15, 1),
 ]
 
 
@@ -61,7 +63,7 @@ def p384_verification() -> float:
 def measure(rig: Rig, rounds: int) -> Figures:
     identity = rig.certificate("front")
     gateway = GatewayRows(rig, identity)
-    rows = gateway.steps
+    rows = gateway.steps | CallerRows(rig).steps
     (nginx, nginx_port), (nginx_tls, nginx_tls_port) = start_nginx(rig, None), start_nginx(rig, identity)
     haproxy, haproxy_port = start_haproxy(rig)
     steps: dict[str, Callable[[], float]] = {
@@ -70,6 +72,8 @@ def measure(rig: Rig, rounds: int) -> Figures:
         "none_with_log": rows["none_with_log"],
         "refusal": rows["refusal"],
         "token": rows["token"],
+        "api_key": rows["api_key"],
+        "jwt": rows["jwt"],
         "haproxy_jwt": lambda: cost(haproxy, lambda _: rig.wrk(haproxy_port, "/token/a", gateway.tokens)),
         "signed": rows["signed"],
         "signed_on_sqlite": rows["signed_on_sqlite"],

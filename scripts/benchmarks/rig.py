@@ -76,14 +76,14 @@ class Rig(Stack):
         }
         return self.gateway(upstream or self.upstream, prefix, **usual | changes)
 
-    def rotating(self, name: str, tokens: list[str]) -> Path:
+    def rotating(self, name: str, tokens: list[str], header: str = "X-Attest-Token") -> Path:
         """A wrk script that sends each token in turn."""
         listed = self.write(name + ".txt", "\n".join(tokens))
         return self.write(
             name + ".lua",
             f"""local all, n = {{}}, 0
             function init()
-              for token in io.lines("{listed}") do all[#all + 1] = wrk.format(nil, nil, {{["X-Attest-Token"] = token}}) end
+              for token in io.lines("{listed}") do all[#all + 1] = wrk.format(nil, nil, {{["{header}"] = token}}) end
             end
             function request() n = n % #all + 1; return all[n] end""",
         )

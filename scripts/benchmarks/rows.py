@@ -1,9 +1,14 @@
 """The gateway's own rows: CPU microseconds for each kind of request."""
 
+import hashlib
+import secrets
+import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.processes import BINARY
+import jwt
+
+from harness.processes import BINARY, run
 
 from .rig import INSTALLS, WARM_UP, Rig, cost
 
@@ -34,3 +39,29 @@ class GatewayRows:
             "apple_enrolment": lambda: rig.load_cost(plain, "enroll", platform="apple"),
             "none_tls_http2": lambda: cost(secure.process, lambda _: rig.h2load(secure.port)),
         }
+
+
+class CallerRows:
+    """The rows of callers. They have a gateway of their own, so that the other rows show a policy without any."""
+
+    def __init__(self, rig: Rig) -> None:
+        api_key = secrets.token_urlsafe(32)
+        private_key = run("openssl", "genpkey", "-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048")
+        public_key = rig.write("login.pem", run("openssl", "pkey", "-pubout", input=private_key))
+        callers = {
+            "job": {"api_key": {"header": "X-Api-Key", "sha256": [hashlib.sha256(api_key.encode()).hexdigest()]}},
+            "site": {"jwt": {"keys": [str(public_key)], "issuer": "https://login.example.com", "audience": "web"}},
+        }
+        routes = [{"path": f"/{name}/**", "callers": [name]} for name in callers]
+        gateway = rig.measured(callers=callers, routes=routes)
+        claims = {"iss": "https://login.example.com", "aud": "web", "exp": int(time.time()) + 7200}
+        signer = jwt.get_algorithm_by_name("RS256").prepare_key(private_key)
+        tokens = ["Bearer " + jwt.encode(claims | {"sub": f"user-{n}"}, signer, "RS256") for n in range(INSTALLS)]
+        with_key = rig.rotating("api-keys", [api_key], "X-Api-Key")
+        with_jwt = rig.rotating("jwts", tokens, "Authorization")
+        self.steps: dict[str, Callable[[], float]] = {
+            "api_key": lambda: cost(gateway.process, lambda _: rig.wrk(gateway.port, "/job/a", with_key)),
+            "jwt": lambda: cost(gateway.process, lambda _: rig.wrk(gateway.port, "/site/a", with_jwt)),
+        }
+        # A JWT is verified at its first use, and the row is of those that are remembered.
+        self.steps["jwt"]()
