@@ -42,6 +42,16 @@ package final class AdmissionControl {
         descriptors = policy.upstreams.contains { !$0.usesHTTP2 } ? .process : nil
     }
 
+    var isShedding: Bool { queue.isShedding }
+
+    func waitToRead(_ byteCount: Int) async { await queue.waitToRead(byteCount) }
+
+    /// Nil for a request that is to go on to `admit`.
+    func refusalOnArrival(of context: RequestContext) -> Failure? {
+        let client = identify(context)
+        return queue.refusalOnArrival(of: client.holder, client.priority)
+    }
+
     func admit(_ context: RequestContext) async throws(Failure) -> Permit {
         if queue.isNeeded {
             let client = identify(context)

@@ -7,22 +7,32 @@ package final class AdmissionQueue {
     /// Below this lag a request begins at once.
     private static let longestLag: TimeSpan = .milliseconds(20)
     /// How many begin for each pass over the loop's ready tasks.
-    private static let batchSizes: ClosedRange<Int> = 16...256
+    private static let batchSizes: ClosedRange<Int> = 32...128
+    /// How much new input is parsed in each pass, and the least that one connection's counts for.
+    private static let bytesPerPass: Int = 384 << 10
+    private static let smallestRead: Int = 1 << 10
+    /// Those who are shed together are told these waits in turn, so that they do not return together.
+    private static let retryDelays: [TimeSpan] = (2...5).map(TimeSpan.seconds)
     private static let expiryInterval: TimeSpan = .milliseconds(20)
 
     private let loop: EventLoop
     private var shedder: LoadShedder<UnsafeContinuation<Bool, Never>> = LoadShedder()
+    private var readers: ArraySlice<(byteCount: Int, waiter: UnsafeContinuation<Void, Never>)> = []
     private var isDispatching: Bool = false
     private var arrivals: Int = 0
     private var shedCounts: [Int] = Priority.allCases.map { _ in 0 }
     /// Made once, since a refusal must cost as little as it can.
-    private let failures: [Failure] = Priority.allCases.map {
-        Failure(.overloaded, "shed_" + $0.name, "the gateway has more requests than it can serve")
+    private let failures: [[Failure]] = Priority.allCases.map { priority in
+        retryDelays.map {
+            Failure(
+                .overloaded, "shed_" + priority.name, "the gateway has more requests than it can serve", retryAfter: $0)
+        }
     }
 
     package init(on loop: EventLoop) { self.loop = loop }
 
-    var isNeeded: Bool { isDispatching || loop.lag > Self.longestLag }
+    package var isNeeded: Bool { isDispatching || loop.lag > Self.longestLag }
+    var isShedding: Bool { isDispatching && shedder.isShedding }
 
     package var metrics: MetricsRegistry {
         var metrics = MetricsRegistry()
@@ -31,28 +41,57 @@ package final class AdmissionQueue {
         return metrics
     }
 
+    /// Even refusing has a cost, so a flood is read only so fast. The rest waits in the sockets.
+    func waitToRead(_ byteCount: Int) async {
+        startDispatching()
+        await withUnsafeContinuation { readers.append((max(byteCount, Self.smallestRead), $0)) }
+    }
+
+    func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority) -> Failure? {
+        guard !shedder.expect(holder, priority, at: loop.now) else { return nil }
+        arrivals += 1
+        return shed(priority)
+    }
+
     func waitForTurn(as holder: FairShare.Holder, _ priority: Priority) async throws(Failure) {
         arrivals += 1
         if shedder.hasRoom(for: holder, priority, at: loop.now) {
-            if !isDispatching { loop.spawn { [self] in await dispatch() } }
-            isDispatching = true
+            startDispatching()
             if await withUnsafeContinuation({ shedder.add($0, for: holder, priority, at: loop.now) }) { return }
         }
+        throw shed(priority)
+    }
+
+    private func shed(_ priority: Priority) -> Failure {
         shedCounts[priority.rawValue] += 1
-        throw failures[priority.rawValue]
+        return failures[priority.rawValue][shedCounts[priority.rawValue] % Self.retryDelays.count]
+    }
+
+    private func startDispatching() {
+        if !isDispatching { loop.spawn { [self] in await dispatch() } }
+        isDispatching = true
+    }
+
+    private func releaseReaders() {
+        var allowance = Self.bytesPerPass
+        while allowance > 0, let reader = readers.popFirst() {
+            allowance -= reader.byteCount
+            reader.waiter.resume()
+        }
     }
 
     private func dispatch() async {
         var expiryDue = loop.now
-        while shedder.count > 0 {
+        while shedder.count > 0 || !readers.isEmpty {
             if loop.now >= expiryDue {
                 for waiter in shedder.expire(at: loop.now) { waiter.resume(returning: false) }
                 expiryDue = loop.now + Self.expiryInterval
             }
             // Refusing takes time too. A batch that grows with the arrivals keeps most of each pass for real work.
-            let size = min(max(arrivals / 4, Self.batchSizes.lowerBound), Self.batchSizes.upperBound)
+            let size = min(max(arrivals / 5, Self.batchSizes.lowerBound), Self.batchSizes.upperBound)
             arrivals = 0
             for waiter in shedder.next(upTo: size, at: loop.now) { waiter.resume(returning: true) }
+            releaseReaders()
             await Task.yield()
         }
         isDispatching = false

@@ -36,6 +36,8 @@ package struct LoadShedder<Item> {
         var busySince: Deadline = .longAgo
         var lastUsed: Deadline = .longAgo
         var isShedding: Bool = false
+        /// Requests that were let past on arrival, and are not in the queue yet.
+        var expected: [FairShare.Holder: Int] = [:]
     }
 
     /// For each priority. Past it only clients with few requests waiting get a place, up to as many again.
@@ -50,14 +52,32 @@ package struct LoadShedder<Item> {
 
     package init() {}
 
-    /// False if the request is to be refused at once.
-    package mutating func hasRoom(for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
+    package var isShedding: Bool { lanes.contains { $0.isShedding } }
+
+    /// Asked before a request costs anything more. False if it would only wait to be refused.
+    package mutating func expect(_ holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
         let index = priority.rawValue
+        noteArrival(in: index, at: now)
+        guard lanes[index].isShedding else { return true }
+        let own = lanes[index].queue.count(of: holder) + lanes[index].expected[holder, default: 0]
+        let holders = max(lanes[index].queue.holderCount, lanes[index].expected.count, 1)
+        guard own < Self.sheddingPlaces / holders else { return false }
+        lanes[index].expected[holder, default: 0] += 1
+        return true
+    }
+
+    private mutating func noteArrival(in index: Int, at now: Deadline) {
         if lanes[index].queue.count == 0, now - lanes[index].lastUsed > Self.calm {
             lanes[index].busySince = now
             lanes[index].isShedding = false
         }
         lanes[index].lastUsed = now
+    }
+
+    /// False if the request is to be refused at once.
+    package mutating func hasRoom(for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
+        let index = priority.rawValue
+        noteArrival(in: index, at: now)
         let own = lanes[index].queue.count(of: holder)
         let waiting = lanes[index].queue.count
         guard waiting < 2 * Self.capacity else { return false }
@@ -72,6 +92,7 @@ package struct LoadShedder<Item> {
 
     /// Up to about `limit` requests to admit now. What one priority leaves of its part goes to the others.
     package mutating func next(upTo limit: Int, at now: Deadline) -> [Item] {
+        for index in lanes.indices { lanes[index].expected.removeAll(keepingCapacity: true) }
         var admitted: [Item] = []
         while admitted.count < limit, admitted.count < count {
             for priority in Priority.allCases {

@@ -28,14 +28,7 @@ package final class GraphQLInspector {
     /// A body that cannot be held is unreadable, and is still forwarded. Throws for a request that is broken, and
     /// for want of room, which must not turn into a verdict.
     func read(_ context: RequestContext, on route: Route) async throws(Failure) -> GraphQLReading {
-        // The API would get the body without the header by which it is read here.
-        if let named = context.request.headers.joined("connection"),
-            named.split(separator: UInt8(ascii: ",")).contains(where: {
-                $0.trimmed.startsIgnoringCase(with: "content-")
-            })
-        {
-            return .unreadable("Connection names a header that describes the body")
-        }
+
         var body = Bytes()
         if context.bringsBody || !["GET", "HEAD"].contains(context.request.method) {
             do { body = try await bodies.wholeBody(of: context) } catch {

@@ -54,3 +54,17 @@ package final class Pipeline: HTTPHandler {
         for sink in sinks { sink.take(record, of: context) }
     }
 }
+
+extension Pipeline: OverloadControl {
+    package func waitToRead(_ byteCount: Int) async { await admission.waitToRead(byteCount) }
+
+    package func refusal(of exchange: any Exchange) -> Response? {
+        guard admission.isShedding else { return nil }
+        let context = contexts.context(for: exchange)
+        guard let failure = admission.refusalOnArrival(of: context) else { return nil }
+        var record = RequestRecord()
+        let response = responder.refusal(with: failure, context, &record)
+        for sink in sinks { sink.take(record, of: context) }
+        return response
+    }
+}

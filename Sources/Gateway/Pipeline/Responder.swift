@@ -15,28 +15,32 @@ extension Responder {
     /// Sends an endpoint's answer.
     func send(_ response: Response, _ context: RequestContext, _ record: inout RequestRecord) async {
         record.outcome = response.status < 400 ? .answered : .refused
-        await replies.send(response, context, &record)
+        await context.exchange.send(replies.finish(response, context, &record))
     }
 
     func refuse(with failure: Failure, _ context: RequestContext, _ record: inout RequestRecord) async {
+        await context.exchange.send(refusal(with: failure, context, &record))
+    }
+
+    func refusal(with failure: Failure, _ context: RequestContext, _ record: inout RequestRecord) -> Response {
         record.outcome = .refused
         record.failure = failure
-        await replies.send(response(for: failure, context), context, &record)
+        return replies.finish(response(for: failure, context), context, &record)
     }
 }
 
-/// Sends the responses that the gateway makes itself.
+/// Finishes the responses that the gateway makes itself.
 package final class ReplyWriter {
     /// The `Date` header, which changes once a second.
     private var date: (second: Int, text: String) = (0, "")
 
     package init() {}
 
-    func send(_ response: consuming Response, _ context: RequestContext, _ record: inout RequestRecord) async {
+    func finish(_ response: consuming Response, _ context: RequestContext, _ record: inout RequestRecord) -> Response {
         record.status = response.status
         record.route?.requirements.cors?.decorate(&response.headers, for: context.request)
         if date.second != context.now.seconds { date = (context.now.seconds, context.now.httpDate) }
         response.headers.add("Date", date.text)
-        await context.exchange.send(response)
+        return response
     }
 }

@@ -17,7 +17,7 @@ package final class ForwardAuthResponder: Responder {
         for name in HeaderRules.identityHeaders + HeaderRules.callerHeaders where response.headers[name] == nil {
             response.headers.add(name, "")
         }
-        await replies.send(response, context, &record)
+        await context.exchange.send(replies.finish(response, context, &record))
     }
 
     package func response(for failure: Failure, _ context: RequestContext) -> Response {

@@ -7,6 +7,8 @@ package final class AccessLog: TelemetrySink {
 
     package private(set) var recentRefusals: [AccessRecord] = []
     private var nextRefusal: Int = 0
+    /// One refusal for overload is remembered each second, so that a flood of them does not push out all others.
+    private var lastOverloadSecond: Int = 0
     private var lines: Bytes = []
     private let log: Log
     private let loop: EventLoop
@@ -18,9 +20,14 @@ package final class AccessLog: TelemetrySink {
 
     package func take(_ record: borrowing RequestRecord, of context: RequestContext) {
         let mode = context.snapshot.policy.accessLog
-        guard record.failure != nil || mode == .all else { return }
+        var isRemembered = record.failure != nil
+        if record.failure?.code == .overloaded {
+            isRemembered = lastOverloadSecond != context.now.seconds
+            lastOverloadSecond = context.now.seconds
+        }
+        guard isRemembered || mode == .all || mode == .refusals && record.failure != nil else { return }
         let line = AccessRecord(record, of: context)
-        if record.failure != nil { remember(line) }
+        if isRemembered { remember(line) }
         guard mode != .none else { return }
         // Lines gather for a moment, so that the log's thread is woken for many at once.
         if lines.isEmpty {

@@ -33,7 +33,11 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             do {
                 guard try await readHead() else { return await finish() }
                 if context.isOverLimit { throw HTTPFault.overloaded }
-                await context.handler.handle(self)
+                if let refusal = context.handler.overload?.refusal(of: self) {
+                    await send(refusal)
+                } else {
+                    await context.handler.handle(self)
+                }
             } catch let fault as HTTPFault {
                 if request.target.isEmpty {
                     request = RequestHead(refused: connection.input.prefix(context.limits.maximumHeadSize), for: fault)
@@ -68,6 +72,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             guard try await connection.awaitInput(until: deadline) else { return false }
         }
         isBetweenRequests = false
+        if let overload = context.handler.overload { await overload.waitToRead(connection.input.count) }
         var parser = HeadParser(limit: context.limits.maximumHeadSize)
         let deadline = loop.now + context.limits.headTimeout
         while true {

@@ -38,6 +38,8 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// When the connection will have been idle for too long, or, while it is busy, when to ask again.
     var idleDeadline: Deadline { .never }
 
+    var overload: (any OverloadControl)? { nil }
+
     /// Called after each read. Gives the time at which to be called again, should nothing arrive.
     func checkProgress() -> Deadline { .never }
 
@@ -51,6 +53,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         connection.onDrain = { [self] in scheduleSend() }
         var isSound = true
         while frames.isAlive, connection.loop.now < idleDeadline, !connection.isClosed {
+            if let overload, !connection.input.isEmpty { await overload.waitToRead(connection.input.count) }
             if let fault = frames.receive(connection.input) {
                 failed(fault)
                 isSound = false

@@ -29,6 +29,8 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         return (handlers > 0 ? connection.loop.now : idleSince) + allowance
     }
 
+    override var overload: (any OverloadControl)? { context.handler.overload }
+
     func serve() async {
         if context.isDraining { drain() }
         await run()
@@ -72,6 +74,10 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     fileprivate func handle(_ stream: HTTP2ServerStream, headSize: Int, fault: HTTPFault?) {
         guard handlers < context.limits.maximumStreams * 2 else { return stream.finish(code: .refusedStream) }
         let size = min(headSize, maximumHeadSize) + Self.streamOverhead
+        if fault == nil, let overload, stream.needsNoReader, let refusal = overload.refusal(of: stream) {
+            idleSince = connection.loop.now
+            return stream.answerWithoutTask(refusal, holding: size)
+        }
         handlers += 1
         streamBytes += size
         connection.loop.spawn { [self] in
@@ -116,6 +122,8 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     private(set) var hasHead: Bool = false
     private var hasSentContinue: Bool = false
     private var hasResponded: Bool = false
+    /// What it counts for among the connection's bytes, where no task will give that back.
+    private var heldWithoutTask: Int?
 
     var peer: IPAddress { server.peer }
     var isSecure: Bool { owner.connection.isSecure }
@@ -139,6 +147,17 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
             request.forgetForwarding(after: error)
             server.handle(self, headSize: size, fault: error)
         }
+    }
+
+    /// Its body, if any, arrives unasked and fits the stream's window.
+    var needsNoReader: Bool {
+        hasReceivedEnd || request.contentLength.map { $0 <= 16 << 10 } == true && !request.expectsContinue
+    }
+
+    func answerWithoutTask(_ response: Response, holding size: Int) {
+        heldWithoutTask = size
+        owner.streamBytes += size
+        write(whole: response)
     }
 
     /// Refuses a request whose head is overdue.
@@ -199,5 +218,8 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     override func closed(code: UInt32) {
         super.closed(code: code)
         if !hasSentEnd { onHangUp.take()?() }
+        guard let size = heldWithoutTask.take() else { return }
+        owner.streamBytes -= size
+        finish(code: .none)
     }
 }

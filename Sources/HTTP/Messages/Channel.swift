@@ -94,12 +94,16 @@ extension Exchange {
 
     /// Answers with a whole response. A client that has gone is no error: nobody is left to tell.
     package func send(_ response: Response) async {
+        write(whole: response)
+        do { if !flushSoon() { try await flush() } } catch { abort() }
+    }
+
+    func write(whole response: Response) {
         var head = ResponseHead(status: response.status, headers: response.headers)
         head.contentLength = response.status == 204 || response.status == 304 ? nil : response.body.count
         head.hasBody = !response.body.isEmpty && head.allowsBody(answering: request.method)
         begin(head)
         if head.hasBody { write(response.body[...]) }
         end(trailers: nil)
-        do { if !flushSoon() { try await flush() } } catch { abort() }
     }
 }

@@ -79,7 +79,7 @@ package struct Response: Sendable {
 
     package init(status: Int = 200, type: String, body: Bytes) {
         self.init(status: status, body: body)
-        headers.reserve(bytes: 192, fields: 6)
+        headers.reserve(bytes: 256, fields: 8)
         headers.add("Content-Type", type)
     }
 

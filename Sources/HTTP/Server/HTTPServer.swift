@@ -7,11 +7,22 @@ package protocol HTTPHandler: AnyObject {
     func handle(_ exchange: any Exchange) async
     /// Answers a request that the server itself cannot take. Its head may be incomplete.
     func reject(_ exchange: any Exchange, for fault: HTTPFault) async
+    /// Set while the handler is behind with its work.
+    var overload: (any OverloadControl)? { get }
     /// Hears of a connection that the server ended. A client can cause this as often as it can connect.
     func connectionRefused(from peer: IPAddress, reason: ConnectionFault)
 }
 
+/// What keeps new requests from crowding out those that a handler has already taken.
+package protocol OverloadControl: AnyObject {
+    /// Returns when a connection may parse this much input.
+    func waitToRead(_ byteCount: Int) async
+    /// The answer to a request that is refused on arrival, which spares it a task. The handler hears no more of it.
+    func refusal(of exchange: any Exchange) -> Response?
+}
+
 extension HTTPHandler {
+    package var overload: (any OverloadControl)? { nil }
     package func connectionRefused(from peer: IPAddress, reason: ConnectionFault) {}
 
     package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {

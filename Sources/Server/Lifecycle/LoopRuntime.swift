@@ -85,6 +85,10 @@ final class CurrentHandler: HTTPHandler {
         await runtime.assembly.forwardAuth[forwardAuthIndex].handle(exchange)
     }
 
+    var overload: (any OverloadControl)? {
+        forwardAuthIndex == nil && runtime.state.admissionQueue.isNeeded ? runtime.assembly.pipeline : nil
+    }
+
     func connectionRefused(from peer: IPAddress, reason: ConnectionFault) {
         runtime.state.connectionLog.note(reason, from: peer)
     }
