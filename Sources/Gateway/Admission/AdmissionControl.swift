@@ -42,22 +42,24 @@ package final class AdmissionControl {
         descriptors = policy.upstreams.contains { !$0.usesHTTP2 } ? .process : nil
     }
 
+    var isQueueing: Bool { queue.isNeeded }
     var isShedding: Bool { queue.isShedding }
 
     func waitToRead(_ byteCount: Int) async { await queue.waitToRead(byteCount) }
 
-    /// Nil for a request that is to go on to `admit`.
+    /// Nil for a request that is to wait for its turn.
     func refusalOnArrival(of context: RequestContext) -> Failure? {
         let client = identify(context)
         return queue.refusalOnArrival(of: client.holder, client.priority)
     }
 
-    func admit(_ context: RequestContext) async throws(Failure) -> Permit {
-        if queue.isNeeded {
-            let client = identify(context)
-            try await queue.waitForTurn(as: client.holder, client.priority)
-            guard !context.exchange.isAbandoned else { throw .ofTransfer(SocketError.closed) }
-        }
+    func waitForTurn(_ context: RequestContext) async throws(Failure) {
+        let client = identify(context)
+        try await queue.waitForTurn(as: client.holder, client.priority)
+        guard !context.exchange.isAbandoned else { throw .ofTransfer(SocketError.closed) }
+    }
+
+    func admit(_ context: RequestContext) throws(Failure) -> Permit {
         let limit = min(policyLimit, descriptors?.upstreamLimit ?? .max)
         if inFlight.unaccounted.acquire(limit: limit / 8) { return Permit(share: nil) }
         let share = EvictableShare(

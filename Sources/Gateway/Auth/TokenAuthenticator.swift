@@ -51,6 +51,7 @@ package final class TokenAuthenticator: Authenticator {
         return first.map { !$0.isEmpty || context.request.headers.count("x-attest-token") > 1 } ?? false
     }
 
+    @inline(__always)
     package func verify(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async throws(Failure) -> Verified
     {
@@ -79,6 +80,7 @@ package final class TokenAuthenticator: Authenticator {
         return Verified(token: token, level: level, proof: checked)
     }
 
+    @inline(__always)
     package func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
     {

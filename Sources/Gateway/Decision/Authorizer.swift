@@ -68,6 +68,7 @@ package final class Authorizer {
     }
 
     /// Throws unless the request passes, or the route's mode or outage rule lets it go on.
+    @inline(__always)
     func authorize(_ context: RequestContext, on match: consuming RouteMatch, _ record: inout RequestRecord)
         async throws(Failure)
         -> Authorized
@@ -86,6 +87,8 @@ package final class Authorizer {
         if let presented = apps.presented(in: context) {
             let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
             authentication = await presented.authenticate(context, for: needs, &record)
+        } else if strictest.requirements.callers.isEmpty {
+            authentication = .failed(.noCredentials)
         } else {
             authentication = await callers.authenticate(context, among: strictest.requirements.callers)
         }

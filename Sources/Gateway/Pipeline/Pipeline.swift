@@ -28,10 +28,12 @@ package final class Pipeline: HTTPHandler {
         await refuse(contexts.context(for: exchange), with: Failure(fault))
     }
 
+    @inline(__always)
     func serve(_ context: RequestContext) async {
         var record = RequestRecord()
         do throws(Failure) {
-            let permit = try await admission.admit(context)
+            if admission.isQueueing { try await admission.waitForTurn(context) }
+            let permit = try admission.admit(context)
             defer { admission.release(permit) }
             switch try router.match(context, &record) {
             case .local(let endpoint):

@@ -10,7 +10,9 @@ package final class Router {
     }
 
     private let routes: RouteTable
-    private let endpoints: [(path: String, bytes: ByteSlice, endpoint: any PathEndpoint)]
+    private let endpoints: [any PathEndpoint]
+    /// In the order of `endpoints`.
+    private let paths: [Bytes]
     private let answersLocally: Bool
     /// Some endpoint lies outside the reserved prefix.
     private let hasOtherPrefixes: Bool
@@ -18,7 +20,8 @@ package final class Router {
     /// With no endpoints, as for forward auth, every request goes to a route, preflights included.
     package init(_ routes: RouteTable, endpoints: [any PathEndpoint]) {
         self.routes = routes
-        self.endpoints = endpoints.map { ($0.path, $0.path.slice, $0) }
+        self.endpoints = endpoints
+        paths = endpoints.map(\.path.bytes)
         answersLocally = !endpoints.isEmpty
         hasOtherPrefixes = endpoints.contains { !$0.path.hasPrefix("/attest/v1/") }
     }
@@ -39,11 +42,11 @@ package final class Router {
     {
         let isReserved = context.request.target.starts(withText: "/attest/v1/")
         if isReserved || hasOtherPrefixes, case let path = context.request.path,
-            let found = endpoints.first(where: { $0.bytes == path })
+            let index = paths.firstIndex(where: { $0.count == path.count && $0.elementsEqual(path) })
         {
+            let found = endpoints[index]
             record.endpoint = found.path
-            let methods = found.endpoint.methods
-            return methods.contains(context.request.method) ? found.endpoint : WrongMethod(allowed: methods)
+            return found.methods.contains(context.request.method) ? found : WrongMethod(allowed: found.methods)
         }
         guard !isReserved else { throw Failure(.noRoute, "no_endpoint", "the gateway has no such endpoint") }
         return context.request.method == "OPTIONS" ? Preflight(context.request, routes: routes) : nil

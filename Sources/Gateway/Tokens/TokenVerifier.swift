@@ -50,6 +50,7 @@ package final class TokenVerifier {
 
     /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
     /// It asks the store only where that is not known.
+    @inline(__always)
     func confirm(_ token: Token) async throws(Failure) {
         if !revocations.isFresh || token.epoch != store.knownEpoch?.id { try await catchUp(for: token) }
         if try revocations.check(token) == .deleted { try await confirmEnrolledAgain(token.claims) }

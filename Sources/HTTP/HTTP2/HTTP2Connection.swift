@@ -25,6 +25,7 @@ class HTTP2Connection: NGHTTP2Delegate {
     private var resets: (count: Int, since: Deadline) = (0, .longAgo)
     private var continuations: Int = 0
     private var decodedSize: Int = 0
+    private var previousSize: Int = 0
     /// The stream whose header block is arriving; blocks never interleave.
     final var receiver: HTTP2Stream?
 
@@ -110,7 +111,10 @@ class HTTP2Connection: NGHTTP2Delegate {
 
     final func frameBegan(_ type: NGHTTP2.FrameType) -> Bool {
         continuations = type == .continuation ? continuations + 1 : 0
-        if type == .headers { decodedSize = 0 }
+        if type == .headers {
+            previousSize = decodedSize
+            decodedSize = 0
+        }
         if type == .reset, maximumStreams != nil { countReset() }
         return continuations <= Self.maximumContinuations
     }
@@ -123,7 +127,11 @@ class HTTP2Connection: NGHTTP2Delegate {
         frames.terminate(code: .enhanceYourCalm)
     }
 
-    func headersBegan(on stream: Int32) { receiver = streams[stream] }
+    func headersBegan(on stream: Int32) {
+        receiver = streams[stream]
+        // A peer's heads are much alike.
+        if previousSize > 512 { receiver?.block.expectedSize = min(previousSize, 2048) }
+    }
 
     /// A head that is too large gets a refusal. One that HPACK has blown up far beyond that is not worth reading.
     final func header(name: Span<UInt8>, value: Span<UInt8>) -> Bool {

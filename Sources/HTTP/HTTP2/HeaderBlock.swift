@@ -20,6 +20,8 @@ struct HeaderBlock {
     private(set) var status: Int?
     private(set) var isTooLarge: Bool = false
     private(set) var size: Int = 0
+    /// The room that is made for it at first.
+    var expectedSize: Int = 512
     /// The first breach of RFC 9113, 8.2 and 8.3.
     private var breach: StaticString?
     private var seen: Pseudo = []
@@ -60,7 +62,7 @@ struct HeaderBlock {
     }
 
     mutating func add(name: Span<UInt8>, value: Span<UInt8>, limit: Int) {
-        if size == 0 { headers.reserve(bytes: 512, fields: 16) }
+        if size == 0 { headers.reserve(bytes: expectedSize, fields: 16) }
         size += name.count + value.count + 4
         isTooLarge = isTooLarge || size > limit || headers.fields.count >= Headers.maximumCount
         guard !isTooLarge else { return }

@@ -227,10 +227,13 @@ final class NGHTTP2 {
                 let base = UnsafeMutablePointer(mutating: bytes.baseAddress)
                 return withUnsafeTemporaryAllocation(of: nghttp2_nv.self, capacity: ranges.count) { list in
                     for (index, field) in ranges.enumerated() {
+                        // No id comes twice, and a table full of them would be searched for each response.
+                        let isUnique = bytes.span.extracting(field.name).equalsIgnoringCase("x-request-id")
+                        let flags = isUnique ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE
                         list[index] = nghttp2_nv(
                             name: base?.advanced(by: field.name.lowerBound),
                             value: base?.advanced(by: field.value.lowerBound), namelen: field.name.count,
-                            valuelen: field.value.count, flags: 0)
+                            valuelen: field.value.count, flags: UInt8(flags.rawValue))
                     }
                     return submit(list.baseAddress, list.count)
                 }

@@ -123,6 +123,7 @@ package final class Connection: SocketDelegate {
 
     /// Waits for news: more input, the end, or `interrupt`. False when the deadline came first.
     /// Throws if the connection has already ended.
+    @inline(__always)
     package func awaitInput(until deadline: Deadline) async throws -> Bool {
         if let endCause { throw endCause }
         keepReading()

@@ -10,6 +10,8 @@ extension Span where Element == UInt8 {
         guard offset >= 0, count - offset >= length else { return false }
         return withUnsafeBytes { buffer in
             guard let start = buffer.baseAddress?.assumingMemoryBound(to: CChar.self) else { return true }
+            // Most names differ in their first letter, which spares the call.
+            guard length == 0 || start[offset] | 0x20 == expected.pointee | 0x20 else { return false }
             return strncasecmp(start + offset, expected, length) == 0
         }
     }
