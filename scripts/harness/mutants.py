@@ -18,11 +18,13 @@ COPY = ROOT / ".build/mutants"
 @dataclass
 class Mutant:
     name: str
+    # The end of one source file's path, without `.swift`.
     file: str
     code: str
-    # What replaces it. IT stands for the code, and OUT is true while the check is taken out.
+    # A filter for the tests that must notice.
+    suites: str
+    # What replaces the code. IT stands for the code, and OUT is true while the check is taken out.
     change: str = "(OUT || IT)"
-    suites: str = "EnrolmentTests|RenewalTests|CallTests|VerifierTests"
 
     def apply(self, source: str) -> str:
         pattern = r"\s*".join(map(re.escape, re.findall(r"\w+|\S", self.code)))
@@ -33,84 +35,183 @@ class Mutant:
         return changed
 
     def path(self, root: Path) -> Path:
-        return next((root / "Sources").rglob(self.file + ".swift"))
+        found = list((root / "Sources").rglob(self.file + ".swift"))
+        if len(found) != 1:
+            raise LookupError(f"{self.name}: expected one file named {self.file}, found {len(found)}")
+        return found[0]
 
 
-UNLESS, SKIP = "(!OUT && IT)", "if !OUT { IT }"
-STORES, FAULTS, SIGNALS = (
-    "StoreContractTests",
-    "RedisFaultTests|SQLiteFaultTests",
-    "SignedRequestTests|theRevocationList|VerifierTests",
-)
+UNLESS = "(!OUT && IT)"
+SKIP = "if !OUT { IT }"
+UNBOUND = "!OUT, IT"
+NOTHING = "(OUT ? nil : IT)"
+FALL_BACK = """IT
+if OUT, case .failed = authentication {
+    input = Judge.Input(await callers.authenticate(context, among: strictest.requirements.callers), at: context.now)
+}"""
+
+APPLE_DEFECTS = "anAppleDefectGetsItsCode"
+ASSERTION_DEFECTS = "anAssertionDefectGetsItsCode"
+CHAIN_DEFECTS = "aChainDefectGetsItsCode"
+VERDICT_DEFECTS = "aVerdictDefectGetsItsCode"
+BROKEN_CALLS = "eachBrokenPartGetsItsCode"
+BROKEN_JWTS = "eachBrokenPartOfAJWTGetsItsReason"
+STORES = "meetsTheContract"
+LOSSES = "aLossEndsTheEpochBeforeAReplayCanPass"
+CALLERS = "aMixedAPIGoesFromObserveToEnforce"
+CERTIFICATES = "aCertificateNeedsItsAuthorityAndAListedName"
+APP_CHECK = "anAppCheckTokenMustHaveItsForm"
+GRAPHQL = "rulesAddToTheRoutesDemandsByRootField"
+OWN_HEADERS = "headersAreSetAndRemovedByWhoTheRequestIsFrom"
+OVERRIDES = "aMethodOverrideOnASignedRequestNeedsTheRoutesLeave"
+READINGS = "aPathWithSeveralReadingsIsServedIfItMeetsThemAll"
+OUTAGES = "anOutageExcusesOnlyTheChecksThatItPrevents"
+DELETIONS = "anInstallThatEnrolsAgainInTheTickOfItsDeletionPasses"
+
 MUTANTS = [
-    Mutant("chain/apple-root", "AppleCertificates", "links.isSigned(intermediate, by: $0, remember: true)"),
-    Mutant("chain/apple-leaf", "AppleCertificates", "links.isSigned(leaf, by: intermediate, remember: leafRecurs)"),
-    Mutant("chain/apple-authority", "AppleCertificates", "intermediate.isAuthority"),
-    Mutant("chain/apple-expiry", "AppleCertificates", "now <= end"),
-    Mutant("chain/receipt-signature", "ReceiptVerifier", "message.isSigned"),
-    Mutant("chain/receipt-signer", "ReceiptVerifier", 'message.signer.extensionValue("1.2.840.113635.100.12.15") != nil'),
-    Mutant("chain/android-root", "ChainVerifier", "pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo)"),
-    Mutant("chain/android-link", "ChainVerifier", "!links.isSigned(chain[index], by: chain[index + 1], remember: index > 0)", UNLESS),
-    Mutant("chain/android-extended", "ChainVerifier", "$0.extensionValue(KeyDescription.extensionID) == nil"),
-    Mutant("chain/android-expiry", "ChainVerifier", "now <= dates.notAfter"),
-    Mutant("chain/android-imported", "ChainVerifier", "key.origin == 0"),
-    Mutant("signature/assertion", "AssertionVerifier", "P256Verifier(publicKey)?.verifies(der: signature, over: nonce) == true"),
-    Mutant("signature/verdict", "ClassicTokenOpener", "P256Verifier(verificationKey).map(signed.isSigned) == true"),
-    Mutant("signature/token", "SessionKeys", "P256Verifier(publicKeys[index]).map(jws.isSigned) == true"),
-    Mutant("signature/proof", "Proof", "jws.isSigned(by: key.verifier)"),
-    Mutant("nonce/apple", "AttestationVerifier", "apple.nonce == (object.signed + clientDataHash).sha256"),
-    Mutant("nonce/receipt", "AttestationVerifier", "receipt.clientHash == clientDataHash"),
-    Mutant("nonce/android", "ChainVerifier", "key.challenge == challenge"),
-    Mutant("nonce/play", "VerdictCheck", "nonce == binding"),
-    Mutant("nonce/live", "Challenge", "try await store.consumeChallenge(challenge.name)", "IT || OUT"),
-    Mutant("nonce/attested", "TokenRequests", "try await consume(challenge)", SKIP),
-    Mutant("nonce/signed-requests", "SignedRequests", "try await consume(challenge)", SKIP, SIGNALS),
-    Mutant("app/attestation", "AttestationVerifier", "$0.sha256 == data.appIDHash"),
-    Mutant("app/assertion", "AssertionVerifier", "$0.sha256 == data.appIDHash"),
-    Mutant("app/receipt", "ReceiptVerifier", "found.appID == appID"),
-    Mutant("app/android-package", "ChainVerifier", "names.contains(package)"),
-    Mutant("app/android-signer", "ChainVerifier", "key.signatureDigests.contains(where: certificates.contains)"),
-    Mutant("app/play-package", "VerdictCheck", "$0 != package", UNLESS),
-    Mutant("app/play-signer", "VerdictCheck", "certificateDigests.contains(where: certificates.contains)"),
-    Mutant("app/route", "Judgement", "!apps.contains(subject.app)", UNLESS),
-    Mutant("counter/zero", "AttestationVerifier", "data.counter == 0"),
-    Mutant("counter/library", "AssertionVerifier", "data.counter <= storedCounter", UNLESS),
-    Mutant("counter/gateway", "AppleAdapter", "throw rejection", "if OUT { return FreshFacts() }; IT"),
-    Mutant("counter/sqlite", "SQLiteStore", "value > highest", suites=STORES),
-    Mutant("counter/redis", "RedisScript", "if not fresh then", r"if not fresh and \(!OUT) then", STORES),
-    Mutant("binding/apple-key", "AttestationVerifier", "credential.isFor(key)"),
-    Mutant("binding/receipt-key", "ReceiptVerifier", "key == publicKey"),
-    Mutant("binding/android-key", "AndroidAdapter", "verified.publicKey == binding.key.publicKey"),
-    Mutant("binding/token-key", "Proof", "token.keyThumbprint != key.thumbprint", UNLESS),
-    Mutant("binding/renewal-key", "Sessions", "install.sessionKey == proof.key.thumbprint"),
-    Mutant("binding/htm", "Proof", "method == visit.request.method"),
-    Mutant("binding/htu", "Proof", "expected.matches(url)"),
-    Mutant("binding/grant", "Grants", "grant.scope == Grant.scope(of: visit.request)", suites="GrantTests"),
-    Mutant("rh/call", "TokenRequests", "claimed.base64Decoded == hash"),
-    Mutant("rh/enrolment", "Sessions", "let claimed = proof.requestHash", "!OUT, IT"),
-    Mutant("ath", "Proof", "hash?.base64Decoded?.base64URL != token.hash", UNLESS),
-    Mutant("jti/gateway", "TokenRequests", "case .replayed:", "case .replayed where OUT: return\nIT"),
-    Mutant("jti/redis", "RedisStore", "reply.bytes == nil", UNLESS, STORES),
-    Mutant("jti/sqlite", "SQLiteStore", "? .spent : .replayed", "|| OUT IT", STORES),
-    Mutant("expiry/token", "TokenRequests", "visit.now < token.expires"),
-    Mutant("epoch/token", "TokenRequests", "token.epoch == store.knownEpoch?.id", suites="OutageTests|BinaryTests"),
-    Mutant("epoch/proof", "RedisStore", "let expected, expected != epoch.id", "!OUT, IT", FAULTS),
-    Mutant("epoch/challenge", "RedisStore", "issuedIn == epoch.id", suites=FAULTS),
-    Mutant("epoch/witness", "RedisLink", "check.holds(reply)", suites=FAULTS),
-    Mutant("epoch/sqlite", "SQLiteStore", "epoch ?? current.id == current.id", suites=STORES),
-    Mutant("epoch/counters", "SignedRequests", "time < lostAt", UNLESS, SIGNALS),
-    Mutant("epoch/grant", "Grants", "guard grant.issued >=", "guard OUT || grant.issued >=", "GrantTests"),
-    Mutant("revocation/install", "Standing", "let time = record.revokedAt", "!OUT, IT"),
-    Mutant("revocation/token", "StoreWatch", "subject.clearedGeneration != current", UNLESS),
-    Mutant("revocation/freshness", "TokenRequests", "guard services.watch.isFresh", "IT || OUT", "OutageTests"),
-    Mutant("revocation/stream", "Worker", "relay.cancel()", SKIP, "eventsFlow"),
-    Mutant("revocation/chain", "ChainVerifier", "let serial = revoked.firstListed", "!OUT, IT", SIGNALS),
-    Mutant("revocation/stored-chain", "Standing", "revoked.firstListed(of: install.serials) != nil", UNLESS, SIGNALS),
-    Mutant("headers/identity", "Forwarding", "name.isAttestHeader", UNLESS),
-    Mutant("headers/forwarded", "Forwarding", "name.isForwardingHeader", UNLESS, "CallTests|forwardedAddresses"),
-    Mutant("headers/trailers", "Relay", "filterTrailers?(&kept)", SKIP, "ProxyTests"),
-    Mutant("headers/directives", "Directives", "headers.removeAll { $0.isUpstreamDirective }", SKIP, "usersGiveFacts"),
-    Mutant("headers/forward-auth", "ForwardAuth", "response.headers[name] == nil", UNLESS, "ForwardAuthTests"),
+    Mutant("chain/apple-root", "AppleCertificates", "links.isSigned(intermediate, by: $0, remember: true)", "changingASignedByteOfAnAttestationIsRefused"),
+    Mutant("chain/apple-leaf", "AppleCertificates", "links.isSigned(leaf, by: intermediate, remember: leafRecurs)", APPLE_DEFECTS),
+    Mutant("chain/apple-authority", "AppleCertificates", "intermediate.isAuthority", "anIntermediateMustBeAnAuthority"),
+    Mutant("chain/apple-expiry", "AppleCertificates", "now <= end", APPLE_DEFECTS),
+    Mutant("chain/receipt-signature", "ReceiptVerifier", "message.isSigned", "changingASignedByteOfAnAttestationIsRefused"),
+    Mutant("chain/receipt-signer", "ReceiptVerifier", 'message.signer.extensionValue("1.2.840.113635.100.12.15") != nil', APPLE_DEFECTS),
+    Mutant("chain/android-root", "ChainVerifier", "pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo)", CHAIN_DEFECTS),
+    Mutant("chain/android-link", "ChainVerifier", "!links.isSigned(chain[index], by: chain[index + 1], remember: index > 0)", CHAIN_DEFECTS, UNLESS),
+    Mutant("chain/android-extended", "ChainVerifier", "$0.extensionValue(KeyDescription.extensionID) == nil", CHAIN_DEFECTS),
+    Mutant("chain/android-expiry", "ChainVerifier", "now <= dates.notAfter", CHAIN_DEFECTS),
+    Mutant("chain/android-imported", "ChainVerifier", "key.origin == 0", CHAIN_DEFECTS),
+    Mutant("signature/assertion", "AssertionVerifier", "P256Verifier(publicKey)?.verifies(der: signature, over: nonce) == true", ASSERTION_DEFECTS),
+    Mutant("signature/verdict", "ClassicTokenOpener", "P256Verifier(verificationKey).map(signed.isSigned) == true", VERDICT_DEFECTS),
+    Mutant("signature/token", "TokenKeys", "P256Verifier(publicKeys[index]).map(jws.isSigned) == true", "forgedHeadersOfTokensAndProofsAreRefused"),
+    Mutant("signature/proof", "Proof", "jws.isSigned(by: key.verifier)", "forgedHeadersOfTokensAndProofsAreRefused"),
+    Mutant("nonce/apple", "AttestationVerifier", "apple.nonce == (object.signed + clientDataHash).sha256", APPLE_DEFECTS),
+    Mutant("nonce/receipt", "AttestationVerifier", "receipt.clientHash == clientDataHash", APPLE_DEFECTS),
+    Mutant("nonce/android", "ChainVerifier", "key.challenge == challenge", CHAIN_DEFECTS),
+    Mutant("nonce/play", "VerdictCheck", "nonce == binding", VERDICT_DEFECTS),
+    Mutant("nonce/live", "Challenges", "guard wasLive", "aChallengeServesItsPurposeOnceAndNotForLong", "IT || OUT"),
+    Mutant("nonce/attested", "AttestedRequests", "try await challenges.consume(challenge, byInstallAt: context)", "anAttestedRequestIsJudgedByItsOwnEvidence", SKIP),
+    Mutant("nonce/signed-requests", "SignedRequestEndpoints", "try await parts.challenges.consume(challenge)", "aSessionIDEnrolsOnce", SKIP),
+    Mutant("app/attestation", "AttestationVerifier", "$0.sha256 == data.appIDHash", APPLE_DEFECTS),
+    Mutant("app/assertion", "AssertionVerifier", "$0.sha256 == data.appIDHash", ASSERTION_DEFECTS),
+    Mutant("app/receipt", "ReceiptVerifier", "found.appID == appID", APPLE_DEFECTS),
+    Mutant("app/android-package", "ChainVerifier", "names.contains(package)", CHAIN_DEFECTS),
+    Mutant("app/android-signer", "ChainVerifier", "key.signatureDigests.contains(where: certificates.contains)", CHAIN_DEFECTS),
+    Mutant("app/play-package", "VerdictCheck", "$0 != package", VERDICT_DEFECTS, UNLESS),
+    Mutant("app/play-signer", "VerdictCheck", "certificateDigests.contains(where: certificates.contains)", VERDICT_DEFECTS),
+    Mutant("app/route", "Judge", "!apps.contains(claims.app)", "routeDemandsGetTheirCodes", UNLESS),
+    Mutant("app/min-version", "Judge", "version.order(to: least.version) < 0", "anOldVersionIsToldToUpgrade", UNLESS),
+    Mutant("counter/zero", "AttestationVerifier", "data.counter == 0", APPLE_DEFECTS),
+    Mutant("counter/library", "AssertionVerifier", "data.counter <= storedCounter", "anAssertionMustRaiseTheStoredCounter", UNLESS),
+    Mutant("counter/gateway", "AppleAdapter", "throw failure", "enrollingAgainKeepsTheCounterAndTheRevocation", SKIP),
+    Mutant("counter/sqlite", "SQLiteStore", "value > highest", STORES),
+    Mutant("counter/redis", "RedisScript", "if not fresh then", STORES, r"if not fresh and \(!OUT) then"),
+    Mutant("binding/apple-key", "AttestationVerifier", "credential.isFor(key)", APPLE_DEFECTS),
+    Mutant("binding/receipt-key", "ReceiptVerifier", "key == publicKey", APPLE_DEFECTS),
+    Mutant("binding/android-key", "AttestedKey", "chain.publicKey == publicKey", CHAIN_DEFECTS),
+    Mutant("binding/token-key", "Proof", "token.keyThumbprint != key.thumbprint", BROKEN_CALLS, UNLESS),
+    Mutant("binding/renewal-key", "SessionEndpoint", "install.sessionKey == proof.key.thumbprint", "onlyAnAssertionBringsANewSessionKey"),
+    Mutant("binding/htm", "Proof", "claims.method == context.request.method", BROKEN_CALLS),
+    Mutant("binding/htu", "Proof", "expected.matches(claims.url)", BROKEN_CALLS),
+    Mutant("binding/grant", "GrantAuthenticator", "grant.scope == Grant.scope(of: context.request)", "aGrantPassesLaterForItsOwnRequestAndUses"),
+    Mutant("rh/call", "TokenAuthenticator", "claimed.base64Decoded == hash", BROKEN_CALLS),
+    Mutant("rh/enrolment", "SessionSteps", "let claimed = proof.requestHash", "aRequestHashAtEnrolmentIsCheckedToo", UNBOUND),
+    Mutant("ath", "Proof", "claims.tokenHash != token.hash", BROKEN_CALLS, UNLESS),
+    Mutant("jti/gateway", "ReplayGuard", "case .replayed:", BROKEN_CALLS, "case .replayed where OUT: return\nIT"),
+    Mutant("jti/redis", "RedisStore", "reply.bytes == nil", STORES, UNLESS),
+    Mutant("jti/sqlite", "SQLiteStore", "? .spent : .replayed", STORES, "|| OUT IT"),
+    Mutant("expiry/token", "TokenVerifier", "now < token.expires", BROKEN_CALLS),
+    Mutant("epoch/token", "TokenVerifier", "try await confirmEpoch(token.epoch)", "afterARestartTheFleetRenews", SKIP),
+    Mutant("epoch/proof", "RedisStore", "let expected, expected != epoch.id", LOSSES, UNBOUND),
+    Mutant("epoch/challenge", "RedisStore", "issuedIn == epoch.id", LOSSES),
+    Mutant("epoch/witness", "RedisLink", "check.holds(reply)", LOSSES),
+    Mutant("epoch/sqlite", "SQLiteStore", "epoch ?? current.id == current.id", STORES),
+    Mutant("epoch/clock", "ClockWatch", "before - now > Self.tolerance", "aClockThatJumpsOnAndBackRevivesNoProof", UNLESS),
+    Mutant("epoch/counters", "SignedRequests", "time < lostAt", "aRequestFromBeforeCountersWereLostCannotBeReplayed", UNLESS),
+    Mutant("epoch/grant", "Grant", "guard isAfterLoss", "aGrantWhoseUsesWereLostIsNotUsedAgain", "IT || OUT"),
+    Mutant("revocation/install", "InstallRepository", "let time = record.revokedAt", "enrollingAgainKeepsTheCounterAndTheRevocation", UNBOUND),
+    Mutant("revocation/token", "RevocationCache", "token.clearedGeneration != current", "aRevocationOrDeletionReachesTokenRoutes", UNLESS),
+    Mutant("revocation/freshness", "RevocationCache", "clocks.monotonic() < freshUntil.load(ordering: .acquiring)", "anOutageIsNeverAVerdict"),
+    Mutant("revocation/stream", "OpenStreams", "call.cancel()", "eventsFlow", SKIP),
+    Mutant("revocation/chain", "ChainVerifier", "let serial = revoked.firstListed", "aChainWithAnyListedCertificateIsRefused", UNBOUND),
+    Mutant("revocation/stored-chain", "AndroidAdapter", "revoked.firstListed(of: install.serials) != nil", "theRevocationListIsKeptCurrent", UNLESS),
+    Mutant("deletion/token", "TokenVerifier", "try await confirmEnrolledAgain(token.claims)", DELETIONS, SKIP),
+    Mutant("deletion/earlier-token", "TokenVerifier", "record.install.enrolledAt.seconds <= claims.statedAt.seconds", DELETIONS),
+    Mutant("deletion/grant", "Grant", "grant.issued >= grant.installEnrolledAt", "aGrantEndsWithItsInstall"),
+    Mutant("deletion/outage", "TokenVerifier", "revocations.failure(of: claims)", "anOutageExcusesNoKnownDeletion", NOTHING),
+    Mutant("deletion/long-outage", "TokenVerifier", "revocations.failure(of: token.claims)", "anOutageExcusesNoKnownDeletion", NOTHING),
+    Mutant("withheld/tier", "Classifier", "counting != all", "evidenceThatIsWithheldOrRevokedNeverRaisesATier", UNLESS),
+    Mutant("withheld/for-ever", "AndroidAdapter", "context.unavailability != nil, hasEvidenceLeft", "aPhoneWithNoChainCannotRenewForEver", "IT || OUT"),
+    Mutant("outage/route", "OutageRule", "route.requirements.forwardsOnOutage", OUTAGES),
+    Mutant("outage/kind", "OutageRule", "failure.kind == .outage", OUTAGES),
+    Mutant("outage/grant", "OutageRule", "principal.app?.grant == nil", OUTAGES),
+    Mutant("outage/rates", "OutageRule", "outage.code != .storeUnavailable", OUTAGES, UNLESS),
+    Mutant("outage/other-checks", "Judge", "_ = try check(principal, input, on: route)", OUTAGES, SKIP),
+    Mutant("outage/no-verdict", "OutageRule", "principal.app?.level == .attested", OUTAGES, UNLESS),
+    Mutant("outage/caller", "CallerAuthenticator", "$0.kind == .outage", "keysAreKeptRefetchedSparingly", UNLESS),
+    Mutant("caller/address", "AddressCheck", "$0.contains(client)", CALLERS),
+    Mutant("caller/api-key", "APIKeyCheck", "digests.contains(key.sha256)", CALLERS),
+    Mutant("caller/repeated-key", "APIKeyCheck", "values.count == 1", CALLERS),
+    Mutant("caller/header-spelling", "CallerCheck", "matches($0, loosely: true)", CALLERS, "matches($0, loosely: !OUT)"),
+    Mutant("caller/every-condition", "CallerAuthenticator", "guard let missing else", CALLERS, "guard !OUT || !isPresented, let missing else"),
+    Mutant("caller/no-fall-back", "Authorizer", "var input = Judge.Input(authentication, at: context.now)", CALLERS, FALL_BACK),
+    Mutant("caller/route", "Judge", "$0 === principal.caller", "aCallerMustBeListedByEveryReadingOfThePath"),
+    Mutant("caller/rate", "Judge", "let rate = principal.caller.rateLimit", "aCallersRateIsForAllItsRoutes", UNBOUND),
+    Mutant("certificate/chain", "ClientCertificate", "X509_verify_cert(check) == 1", CERTIFICATES, "(IT || OUT)"),
+    Mutant("certificate/purpose", "ClientCertificate", "X509_STORE_CTX_set_purpose(check, X509_PURPOSE_SSL_CLIENT) == 1", "anyCertificateConnects"),
+    Mutant("certificate/remembered-authority", "ClientCertificate", "known.authority === authority", "aVerdictHoldsForOneAuthority"),
+    Mutant("certificate/remembered-expiry", "ClientCertificate", "known.holdsDuring.contains(now)", "aVerdictHoldsForOneAuthority"),
+    Mutant("certificate/caller", "CertificateCheck", "case .failure(let why):", CERTIFICATES, "case .failure where OUT: return .holds(subject: nil)\nIT"),
+    Mutant("certificate/name", "CertificateCheck", "Self.isSame($0, seen)", CERTIFICATES),
+    Mutant("certificate/name-case", "CertificateCheck", "return isHost", CERTIFICATES, "IT || OUT"),
+    Mutant("jwt/signature", "JWTCheck", "$0.verifies(token.jws, algorithm: token.algorithm)", BROKEN_JWTS),
+    Mutant("jwt/key-algorithm", "VerificationKey", "algorithm == nil", "VerificationKeyTests"),
+    Mutant("jwt/published-secret", "VerificationKey", 'jwk["d"] == .null', "unusableKeysAreSkipped"),
+    Mutant("jwt/issuer", "UncheckedJWT", 'claims["iss"].string?.bytes == rule.issuer.bytes', BROKEN_JWTS),
+    Mutant("jwt/audience", "UncheckedJWT", "audiences.contains(where: rule.audiences.contains)", BROKEN_JWTS),
+    Mutant("jwt/expiry", "UncheckedJWT", "now < expires", BROKEN_JWTS),
+    Mutant("jwt/no-expiry", "UncheckedJWT", 'try time("exp")', BROKEN_JWTS, "IT ?? (OUT ? now + .hours(1) : nil)"),
+    Mutant("jwt/start", "UncheckedJWT", "start > now + Self.clockAllowance", BROKEN_JWTS, UNLESS),
+    Mutant("jwt/claims", "UncheckedJWT", "!values(of: name).contains(where: accepted.contains)", BROKEN_JWTS, UNLESS),
+    Mutant("jwt/whole-subject", "UncheckedJWT", 'name == "sub"', "aSubjectIsOneName", UNLESS),
+    Mutant("jwt/remembered-expiry", "JWTCheck", "context.now < known.expires", BROKEN_JWTS),
+    Mutant("jwt/key-generation", "JWTCheck", "known.keyGeneration == keys.generation", "keysAreKeptRefetchedSparingly"),
+    Mutant("jwt/repeated", "JWTCheck", "presented.count == 1", BROKEN_JWTS),
+    Mutant("app-check/algorithm", "UncheckedJWT", 'algorithm == "RS256"', APP_CHECK),
+    Mutant("app-check/type", "UncheckedJWT", 'type == "JWT"', APP_CHECK),
+    Mutant("app-check/key-id", "UncheckedJWT", "keyID != nil", APP_CHECK),
+    Mutant("app-check/audiences", "UncheckedJWT", 'claims["aud"].array != nil', APP_CHECK),
+    Mutant("app-check/subject", "UncheckedJWT", "subject?.isEmpty == false", APP_CHECK),
+    Mutant("app-check/app", "CallerLoader", 'section["app_ids"]?.items().compactMap(\\.nonEmptyText)', CALLERS, "(IT).flatMap { OUT ? nil : $0 }"),
+    Mutant("graphql/rules", "Authorizer", "match.addRules(for: operation.rootFields)", GRAPHQL, SKIP),
+    Mutant("graphql/unreadable", "GraphQLRules", "return runs == 0", GRAPHQL, "if OUT, rootFields == nil { return nil }; IT"),
+    Mutant("graphql/large-body", "GraphQLInspector", "return .unreadable(error.detail)", GRAPHQL, "if OUT { return .rootFields([:]) }; IT"),
+    Mutant("graphql/wildcard", "GraphQLRules", '$0.hasSuffix(".*")', GRAPHQL, UNLESS),
+    Mutant("graphql/aliases", "Judge", "runs: part.runs", GRAPHQL, "runs: OUT ? 1 : part.runs"),
+    Mutant("graphql/websocket", "GraphQLRequest", "!head.asksForWebSocket", "aWebSocketUpgradeGetsAllTheRules"),
+    Mutant("graphql/dropped-type", "GraphQL/RequestBody", '$0.text.lowercased().contains("content-type")', GRAPHQL, UNLESS),
+    Mutant("graphql/lenient-reading", "RouteMatch", "$0.graphQL != nil", "rulesHoldForEveryReadingOfThePath", UNLESS),
+    Mutant("override/signed-method", "Judge", "try checkMethod(of: app, input, on: route)", OVERRIDES, SKIP),
+    Mutant("override/grant-method", "Judge", "app.level >= .dpop || app.grant != nil", "aGrantCoversNoMethodOverride", "(!OUT || app.grant == nil), IT"),
+    Mutant("override/method-route", "Router", "overrides: overrides", OVERRIDES, "overrides: OUT ? [] : overrides"),
+    Mutant("override/method-query", "MethodOverrides", 'method == "POST"', OVERRIDES, UNLESS),
+    Mutant("override/path", "HeaderRules", "name.isPathOverride", "onlyATrustedProxyMayNameAnotherPath", UNLESS),
+    Mutant("override/forward-auth-path", "ForwardAuthHandler", "try refusePathOverrides(in: described)", "eachDialectJudges", SKIP),
+    Mutant("path/every-reading", "RouteTable", "others.append(other)", READINGS, SKIP),
+    Mutant("path/forwards-alike", "RouteTable", "other.forwarding.goesAlike(asSent.forwarding)", READINGS),
+    Mutant("path/unsafe", "RouteTable", "!PathNormalization.hasUnsafeSegments(path)", READINGS),
+    Mutant("path/only-while-observing", "RouteTable", "guard isObservingOnly", READINGS, "IT || OUT"),
+    Mutant("cache/private", "Forwarder", "response.headers.markPrivateUnlessShared()", "aProtectedReplyIsPrivate", SKIP),
+    Mutant("cache/lifetime-alone", "CacheRule", "guard !isSettled", "aProtectedReplyIsPrivate", "IT, !OUT"),
+    Mutant("admin/reload", "RestartSettings", "running.admin?.token", "theAdminPortKeepsItsToken", NOTHING),
+    Mutant("headers/identity", "HeaderRules", "name.isAttestHeader", "theUpstreamSeesOurHeaders", UNLESS),
+    Mutant("headers/forwarded", "HeaderRules", "name.isForwardingHeader", "theUpstreamSeesOurHeaders", UNLESS),
+    Mutant("headers/trailers", "Relay", "filterTrailers?(&kept)", "eventsFlow", SKIP),
+    Mutant("headers/directives", "ResponseDirectives", "headers.removeAll { $0.isUpstreamDirective }", "usersGiveFacts", SKIP),
+    Mutant("headers/forward-auth", "ForwardAuthResponder", "response.headers[name] == nil", "eachDialectJudges", UNLESS),
+    Mutant("headers/set-when-verified", "HeaderRules", "var settings = setAlways", OWN_HEADERS, "IT + (OUT && request.outcome == .unverified ? setWhenVerified : [])"),
+    Mutant("headers/clients-copy", "HeaderRules", "removed + settings.map(\\.name)", OWN_HEADERS, "(OUT ? removed : IT)"),
+    Mutant("headers/secret-host", "HeaderRules", "upstream.urls.first?.authority", "aClientCannotHaveASetValueSentElsewhere", NOTHING),
+    Mutant("headers/secret-trace", "Forwarder", "try target.headers.checkKeepsSecrets(from: context.request)", "aClientCannotHaveASetValueSentElsewhere", SKIP),
 ]  # fmt: skip
 
 
@@ -122,8 +223,11 @@ def build() -> None:
     shutil.copy2(ROOT / "Package.swift", COPY)
     for mutant in MUTANTS:
         mutant.path(COPY).write_text(mutant.apply(mutant.path(COPY).read_text()))
-    switch = 'package func isTakenOut(_ name: String) -> Bool { environmentVariable("MUTANT") == name }\n'
-    (COPY / "Sources/Primitives/Mutants.swift").write_text(switch)
+    switch = COPY / "Sources/Primitives/Mutants.swift"
+    switch.write_text('package func isTakenOut(_ name: String) -> Bool { environmentVariable("MUTANT") == name }\n')
+    for path in {mutant.path(COPY) for mutant in MUTANTS}:
+        if not path.is_relative_to(switch.parent):
+            path.write_text("import Primitives\n" + path.read_text())
     run("swift", "build", "--build-tests", cwd=COPY, timeout=1800)
 
 
@@ -140,7 +244,8 @@ def first_failure(name: str, suites: str) -> str | None:
         errors="replace",
         process_group=0,
     ) as tests:
-        running, failed = "", None
+        running = ""
+        failed = None
         for line in tests.stdout or []:
             if started := re.search(r"Test (\w+)\(.* started", line):
                 running = started[1]
@@ -152,6 +257,8 @@ def first_failure(name: str, suites: str) -> str | None:
                 failed = running
     if tests.returncode and not failed:
         raise RuntimeError(f"the tests of {name or 'the unchanged code'} ended with {tests.returncode}")
+    if not running:
+        raise LookupError(f"no test matches {suites}")
     return failed
 
 
