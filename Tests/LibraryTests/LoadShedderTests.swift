@@ -29,7 +29,9 @@ struct LoadShedderTests {
                 for _ in 0..<stream.rate(time) {
                     let holder = FairShare.Holder.identity(
                         "\(stream.name)\(Int.random(in: 0..<stream.holders, using: &random))")
-                    if shedder.hasRoom(for: holder, stream.priority, at: now) {
+                    if shedder.expect(holder, stream.priority, at: now),
+                        shedder.hasRoom(for: holder, stream.priority, at: now)
+                    {
                         shedder.add((stream.name, time), for: holder, stream.priority, at: now)
                     } else {
                         refused.append(stream.name)

@@ -80,6 +80,7 @@ package final class AdmissionControl {
         }
         let hasCredentials =
             token != nil || context.exchange.clientCertificate != nil
+            || context.request.target.starts(withText: "/attest/v1/session")
             || context.request.headers.contains(named: { name in credentialHeaders.contains { $0.matches(name) } })
         return (.address(context.client), hasCredentials ? .unchecked : .anonymous)
     }

@@ -5,9 +5,9 @@ import Primitives
 package enum Priority: Int, CaseIterable, Sendable {
     /// A token that this loop has verified before.
     case verified
-    /// Credentials that have yet to be checked.
+    /// Credentials that have yet to be checked, or a renewal.
     case unchecked
-    /// An enrolment, a renewal, or a request with no credentials.
+    /// A challenge, an enrolment, or a request with no credentials.
     case anonymous
 
     package var name: String {

@@ -39,7 +39,9 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// When the connection will have been idle for too long, or, while it is busy, when to ask again.
     var idleDeadline: Deadline { .never }
 
-    var overload: (any OverloadControl)? { nil }
+    /// Whether input that has arrived must wait before it is parsed.
+    var isHeldBack: Bool { false }
+    func waitToRead() async {}
 
     /// Called after each read. Gives the time at which to be called again, should nothing arrive.
     func checkProgress() -> Deadline { .never }
@@ -54,7 +56,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         connection.onDrain = { [self] in scheduleSend() }
         var isSound = true
         while frames.isAlive, connection.loop.now < idleDeadline, !connection.isClosed {
-            if let overload, !connection.input.isEmpty { await overload.waitToRead(connection.input.count) }
+            if !connection.input.isEmpty, isHeldBack { await waitToRead() }
             if let fault = frames.receive(connection.input) {
                 failed(fault)
                 isSound = false

@@ -8,10 +8,13 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     /// About what a stream and its task take, besides the head.
     private static let streamOverhead: Int = 2 << 10
 
+    private static let gatheringTime: TimeSpan = .milliseconds(80)
+
     fileprivate let peer: IPAddress
     fileprivate let context: ServerContext
     /// Counted apart from open streams, since a reset stream's handler may still be at work.
     private var handlers: Int = 0
+    private var hasJustRefused: Bool = false
     private var idleSince: Deadline
     /// The stream whose head was unfinished after a read, and when that head is due.
     private var slowHead: (stream: Int32, deadline: Deadline)?
@@ -29,7 +32,14 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         return (handlers > 0 ? connection.loop.now : idleSince) + allowance
     }
 
-    override var overload: (any OverloadControl)? { context.handler.overload }
+    override var isHeldBack: Bool { context.handler.overload != nil }
+
+    override func waitToRead() async {
+        // Refusals that are read and written together cost much less each.
+        if hasJustRefused { await connection.pauseReading(for: Self.gatheringTime) }
+        hasJustRefused = false
+        await context.handler.overload?.waitToRead(connection.input.count)
+    }
 
     func serve() async {
         if context.isDraining { drain() }
@@ -74,7 +84,10 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     fileprivate func handle(_ stream: HTTP2ServerStream, headSize: Int, fault: HTTPFault?) {
         guard handlers < context.limits.maximumStreams * 2 else { return stream.finish(code: .refusedStream) }
         let size = min(headSize, maximumHeadSize) + Self.streamOverhead
-        if fault == nil, let overload, stream.needsNoReader, let refusal = overload.refusal(of: stream) {
+        if fault == nil, let overload = context.handler.overload, stream.needsNoReader,
+            let refusal = overload.refusal(of: stream)
+        {
+            hasJustRefused = true
             idleSince = connection.loop.now
             return stream.answerWithoutTask(refusal, holding: size)
         }

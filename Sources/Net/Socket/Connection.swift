@@ -133,6 +133,14 @@ package final class Connection: SocketDelegate {
         return await readable.wait(until: deadline)
     }
 
+    /// Lets input gather in the kernel for a while, and then takes it in one read.
+    package func pauseReading(for span: TimeSpan) async {
+        if endCause == nil { socket.setReading(false) }
+        await loop.sleep(span)
+        guard input.count < Self.inputLimit else { return }
+        _ = try? await awaitInput(until: loop.now + .milliseconds(2))
+    }
+
     /// Undoes a pause for back-pressure, and lets go of a buffer that has been consumed.
     package func keepReading() {
         if input.isEmpty { input = .nothing }
