@@ -1,0 +1,176 @@
+import type { Session } from "./enroller.js";
+import type { RefusedError } from "./errors.js";
+import { Failure } from "./failure.js";
+import { report, type Settings } from "./options.js";
+import type { Platform } from "./platform.js";
+import type { Sessions } from "./sessions.js";
+import { requestHash } from "./signer.js";
+import { backOff, type RetryBudget, within } from "./timing.js";
+
+/** What all of a client's requests share. */
+export interface Client {
+  settings: Settings;
+  platform: Platform;
+  sessions: Sessions;
+  budget: RetryBudget;
+}
+
+/** A request whose bytes are final. */
+export interface Outgoing {
+  request: Request;
+  /** Undefined for a stream, which is neither signed nor sent again. */
+  body?: Blob;
+  isAttested?: boolean;
+  isSafeToRepeat?: boolean;
+  /** Asks for the token alone, with no proof. */
+  isReusable?: boolean;
+}
+
+const MAXIMUM_SENDINGS = 4;
+const IDEMPOTENT = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS"];
+/** Refusals of one signature, which say nothing of how busy a server is. */
+const FREE_RETRIES = ["challenge_invalid", "proof_replayed"];
+
+/** The sendings of one request: the headers for each, and what to do about its refusal. */
+export class Sending {
+  private sendings = 0;
+  /** How much of the timeout is used. Time on the network does not count. */
+  private waitedMs = 0;
+  private needsEvidence: boolean;
+  /** Sending it without credentials is forbidden, or of no use. */
+  private mustSign: boolean;
+  private session?: Session;
+  /** Why the latest sending went without a token or without evidence. */
+  private failure?: Failure;
+
+  constructor(
+    private readonly client: Client,
+    private readonly outgoing: Outgoing,
+  ) {
+    this.needsEvidence = outgoing.isAttested ?? false;
+    this.mustSign = client.settings.requiresToken;
+  }
+
+  /** Credentials, or else `X-Attest-Unavailable`. */
+  async prepare(): Promise<Record<string, string>> {
+    const { platform, settings } = this.client;
+    const startedAt = platform.elapsed();
+    this.failure = undefined;
+    const headers = await this.credentials(startedAt + this.limitMs()).catch((error: unknown) => {
+      this.session = undefined;
+      return this.tolerate(error);
+    });
+    const durationMs = platform.elapsed() - startedAt;
+    this.waitedMs += durationMs;
+    const reason = headers["X-Attest-Unavailable"];
+    report(settings, reason ? "request_unsigned" : "request_signed", reason, durationMs);
+    return headers;
+  }
+
+  /** Applies the refusal's cure. Throws when the request should not be sent again. */
+  async resolve(refusal: RefusedError): Promise<void> {
+    const canBeResent = this.outgoing.body !== undefined;
+    if (this.failure && ["credentials_missing", "evidence_required"].includes(refusal.code)) {
+      // The route wants what could not be had. That is now worth the long wait, and is the error to report.
+      this.client.sessions.noteReachable();
+      if (!canBeResent || this.mustSign) throw this.failure;
+      this.mustSign = true;
+      return;
+    }
+    const isRetry = refusal.action === "retry" || (refusal.action === "retry_if_safe" && this.isSafeToRepeat);
+    if (!isRetry) this.cure(refusal);
+    this.sendings += 1;
+    if (!canBeResent || this.sendings >= MAXIMUM_SENDINGS) throw refusal;
+    if (isRetry || refusal.retryAfterMs !== undefined) await this.backOff(refusal);
+  }
+
+  private get isSafeToRepeat(): boolean {
+    return this.outgoing.isSafeToRepeat ?? IDEMPOTENT.includes(this.outgoing.request.method);
+  }
+
+  private get signedBody(): Blob | undefined {
+    const { body } = this.outgoing;
+    return body && body.size <= this.client.settings.maximumSignedBody ? body : undefined;
+  }
+
+  private limitMs(): number {
+    const { timeoutMs, tokenWaitMs, pathsThatNeverWait } = this.client.settings;
+    const left = timeoutMs - this.waitedMs;
+    if (this.mustSign) return left;
+    const { pathname } = new URL(this.outgoing.request.url);
+    return pathsThatNeverWait.some((prefix) => pathname.startsWith(prefix)) ? 0 : Math.min(left, tokenWaitMs);
+  }
+
+  private async credentials(deadline: number, mayReplaceKey = true): Promise<Record<string, string>> {
+    const { platform, sessions } = this.client;
+    const { request, isReusable } = this.outgoing;
+    const session = await sessions.get(deadline - platform.elapsed(), this.mustSign, request.signal);
+    this.session = session;
+    let headers: Record<string, string> = { "X-Attest-Token": session.token.text };
+    if (isReusable) return headers;
+    const rh = this.signedBody && (await requestHash(request, this.signedBody));
+    let nonce: string | undefined;
+    if (this.needsEvidence && rh) {
+      try {
+        const attest = (signal: AbortSignal) => evidenceFor(rh, session, signal);
+        const { challenge, evidence } = await within(deadline - platform.elapsed(), attest, request.signal);
+        nonce = challenge;
+        headers["X-Attest-Evidence"] = evidence;
+      } catch (error) {
+        if (error instanceof Failure && error.reason === "paused") {
+          sessions.pause(error);
+          throw error;
+        }
+        headers = { ...headers, ...this.tolerate(error) };
+      }
+    }
+    try {
+      const proof = await session.signer.proof(request.method, request.url, { ath: session.tokenHash, rh, nonce });
+      return { ...headers, "X-Attest-DPoP": proof };
+    } catch (error) {
+      if (!mayReplaceKey || !Failure.of(error).isDeadKey) throw error;
+      sessions.discard(session, { forget: session.signer.thumbprint });
+      return this.credentials(deadline, false);
+    }
+  }
+
+  /** The header that says what is missing, if the request may go without it. */
+  private tolerate(error: unknown): Record<string, string> {
+    if (this.mustSign || !(error instanceof Failure)) throw error;
+    this.failure = error;
+    return { "X-Attest-Unavailable": error.reason };
+  }
+
+  private cure(refusal: RefusedError): void {
+    const { session } = this;
+    const { sessions } = this.client;
+    if (!session) throw refusal;
+    if (refusal.action === "refresh") sessions.discard(session);
+    else if (refusal.action === "reattest") sessions.discard(session, { evidence: true });
+    else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });
+    else if (refusal.action === "attest_request" && this.signedBody) this.needsEvidence = true;
+    else throw refusal;
+    // Only an enforced route objects to credentials.
+    this.mustSign = true;
+  }
+
+  private async backOff(refusal: RefusedError): Promise<void> {
+    const { budget, platform, settings } = this.client;
+    // The page is told of a long wait, not kept in it.
+    if ((refusal.retryAfterMs ?? 0) > settings.timeoutMs - this.waitedMs) throw refusal;
+    if (!FREE_RETRIES.includes(refusal.code) && !budget.spend(platform.elapsed())) throw refusal;
+    const pauseMs = backOff(this.sendings - 1, refusal.retryAfterMs);
+    this.waitedMs += pauseMs;
+    await within(Infinity, () => platform.sleep(pauseMs), this.outgoing.request.signal);
+  }
+}
+
+async function evidenceFor(
+  rh: string,
+  session: Session,
+  signal: AbortSignal,
+): Promise<{ challenge: string; evidence: string }> {
+  const challenge = await session.api.challenge("request");
+  const evidence = await session.api.evidence(`request.${challenge}.${session.signer.thumbprint}.${rh}`, signal);
+  return { challenge, evidence };
+}
