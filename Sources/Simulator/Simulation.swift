@@ -111,8 +111,15 @@ package final class Simulation: Sendable {
     package var fileNames: [String] { files.keys + ["google.json"] }
 
     /// The part of a policy, in the saved directory, that trusts this simulation. `apple` and `android` add keys.
-    package func policy(vendors: String, apple: [String] = [], android: [String] = []) -> String {
+    /// So does `web`, without which the app has no site.
+    package func policy(
+        vendors: String, apple: [String] = [], android: [String] = [], web: [String]? = nil,
+        webOrigin: String = SimulatedBrowser.origin
+    ) -> String {
         let more = { (lines: [String]) in lines.map { "\n      " + $0 }.joined() }
+        let webKeys = ["origins: [\"\(webOrigin)\"]", "turnstile: {secret: \(MockTurnstile.secret)}"]
+        let site = web.map { "\n    web:" + more(webKeys + $0) } ?? ""
+        let turnstile = web == nil ? "" : "\n  turnstile: {verify_url: \"\(vendors)/siteverify\"}"
         return """
             apps:
               shop:
@@ -123,12 +130,12 @@ package final class Simulation: Sendable {
                   certificates: ["\(Self.signingDigest.hex)"]
                   service_account: google.json
                   decryption_key: "\(playDecryptionKey.base64)"
-                  verification_key: "\(playSigningKey.publicDER.base64)"\(more(android))
+                  verification_key: "\(playSigningKey.publicDER.base64)"\(more(android))\(site)
                 debug:
                   - {name: simulator, sha256: "\(debugCredential.sha256.hex)", expires: 2049-01-01}
             vendors:
               apple: {attestation_roots: [apple-root.pem], receipt_roots: [receipt-root.pem], fraud_url: "\(vendors)"}
-              google: {attestation_roots: [google-root.pem], decode_url: "\(vendors)", status_url: "\(vendors)/status"}
+              google: {attestation_roots: [google-root.pem], decode_url: "\(vendors)", status_url: "\(vendors)/status"}\(turnstile)
 
             """
     }

@@ -25,6 +25,8 @@ package final class GatewayFixture: @unchecked Sendable {
         package var session = "keys: [session.pem]"
         package var apple: [String] = []
         package var android: [String] = []
+        /// Nil for an app with no site.
+        package var web: [String]?
         /// By default the sample API.
         package var upstream: String?
         package var store = StoreKind.sqlite
@@ -95,7 +97,7 @@ package final class GatewayFixture: @unchecked Sendable {
             routes:
             \(setup.routes)
             \(setup.top)
-            \(simulation.policy(vendors: vendors, apple: setup.apple, android: setup.android))
+            \(simulation.policy(vendors: vendors, apple: setup.apple, android: setup.android, web: setup.web))
             """)
     }
 

@@ -38,7 +38,9 @@ package final class ReplyWriter {
 
     func finish(_ response: consuming Response, _ context: RequestContext, _ record: inout RequestRecord) -> Response {
         record.status = response.status
-        record.route?.requirements.cors?.decorate(&response.headers, for: context.request)
+        let isOwnAnswer = record.endpoint != nil || record.outcome == .refused
+        let cors = record.route?.requirements.cors ?? (isOwnAnswer ? context.snapshot.webCORS : nil)
+        cors?.decorate(&response.headers, for: context.request)
         if date.second != context.now.seconds { date = (context.now.seconds, context.now.httpDate) }
         response.headers.add("Date", date.text)
         return response

@@ -46,6 +46,11 @@ package final class Router {
         {
             let found = endpoints[index]
             record.endpoint = found.path
+            if context.request.method == "OPTIONS", let cors = context.snapshot.webCORS,
+                let preflight = Preflight(context.request, under: cors)
+            {
+                return preflight
+            }
             return found.methods.contains(context.request.method) ? found : WrongMethod(allowed: found.methods)
         }
         guard !isReserved else { throw Failure(.noRoute, "no_endpoint", "the gateway has no such endpoint") }

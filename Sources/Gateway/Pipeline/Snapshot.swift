@@ -8,6 +8,7 @@ package final class Snapshot: Sendable {
     package let platforms: [any PlatformSetup]
     package let callerKeys: CallerKeys
     package let persistedOperations: PersistedOperations
+    let webCORS: Route.CORS?
 
     package init(
         _ policy: Policy, tokenKeys: TokenKeys, platforms: [any PlatformSetup], callerKeys: CallerKeys,
@@ -19,5 +20,6 @@ package final class Snapshot: Sendable {
         self.tokenKeys = tokenKeys
         self.platforms = platforms
         judge = Judge(policy)
+        webCORS = policy.webCORS
     }
 }

@@ -3,21 +3,29 @@ import Net
 import Policy
 import Primitives
 
-/// A browser sends no credentials with a preflight, so a route with `cors` has it answered by the gateway.
+/// A browser sends no credentials with a preflight, so the gateway answers it for its own endpoints and for routes
+/// with `cors`.
 struct Preflight: Endpoint {
-    private let route: Route
+    private let route: Route?
     private let cors: Route.CORS
     private let origin: ByteSlice
     private let method: ByteSlice
 
     /// Nil unless this `OPTIONS` request is a preflight for such a route.
     init?(_ request: RequestHead, routes: RouteTable) {
+        var intended = request
+        intended.method = request.headers["access-control-request-method"]?.text ?? ""
+        guard intended.method.slice.isToken, let route = try? routes.match(intended).route,
+            let cors = route.requirements.cors
+        else { return nil }
+        self.init(request, under: cors, route: route)
+    }
+
+    /// Nil unless this `OPTIONS` request is a preflight.
+    init?(_ request: RequestHead, under cors: Route.CORS, route: Route? = nil) {
         guard let origin = request.headers["origin"], let method = request.headers["access-control-request-method"],
             method.isToken
         else { return nil }
-        var intended = request
-        intended.method = method.text
-        guard let route = try? routes.match(intended).route, let cors = route.requirements.cors else { return nil }
         self.route = route
         self.cors = cors
         self.origin = origin

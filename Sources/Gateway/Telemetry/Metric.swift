@@ -14,6 +14,8 @@ package enum Metric: String, CaseIterable, Sendable {
     case revocationListAge = "attestgate_revocation_list_age_seconds"
     case decodesSpent = "attestgate_decodes_spent"
     case decodesBudget = "attestgate_decodes_budget"
+    case turnstileChecksSpent = "attestgate_turnstile_checks_spent"
+    case turnstileChecksBudget = "attestgate_turnstile_checks_budget"
     case storeUp = "attestgate_store_up"
     case epochChanges = "attestgate_epoch_changes_total"
     case upstreamsUp = "attestgate_upstream_addresses_up"
@@ -39,7 +41,8 @@ package enum Metric: String, CaseIterable, Sendable {
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
             .shedRequests, .refusedConnections:
             .counter
-        case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .storeUp, .upstreamsUp, .reloadFailed,
+        case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
+            .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed,
             .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes:
             .gauge
         case .requestDuration, .gatewayDuration: .histogram
@@ -72,6 +75,8 @@ package enum Metric: String, CaseIterable, Sendable {
             ([], "Time since this replica last fetched Google's revocation list, or since it started.")
         case .decodesSpent: (["app"], "The fleet's decodes at Google today.")
         case .decodesBudget: (["app"], "The app's daily_decodes.")
+        case .turnstileChecksSpent: (["app"], "The fleet's checks at Turnstile today.")
+        case .turnstileChecksBudget: (["app"], "The app's daily_checks.")
         case .storeUp: ([], "1 while the store answers.")
         case .epochChanges: ([], "Times that the store may have lost writes.")
         case .upstreamsUp: (["upstream"], "Addresses of the upstream that are thought healthy.")

@@ -8,11 +8,12 @@ extension App {
             value.section { section in
                 app.apple = section["apple"]?.section { Apple($0, identities) }
                 app.android = section["android"]?.section { Android($0, identities) }
+                app.web = section["web"]?.section { Web($0, identities) }
                 app.debug = (section["debug"]?.items(allowingNone: true) ?? []).compactMap {
                     $0.section { DebugCredential($0, identities) }
                 }
                 if value.entries.isEmpty {
-                    value.report("`\(name)` has no platform", fix: "add `apple`, `android` or `debug`")
+                    value.report("`\(name)` has no platform", fix: "add `apple`, `android`, `web` or `debug`")
                 }
             }
             return app
@@ -20,7 +21,7 @@ extension App {
     }
 }
 
-/// Evidence finds its app by an App ID, a package or a credential, so each may stand only once.
+/// Evidence finds its app by an App ID, a package, an origin or a credential, so each may stand only once.
 private final class Identities {
     private var lines: [String: Int] = [:]
 
@@ -98,6 +99,28 @@ extension App.Android {
         section.read("outage_grace", into: &outageGrace, \.durationOrZero)
         section.read("verdict_max_age", into: &verdictMaxAge, \.duration)
         section.read("daily_decodes", into: &dailyDecodes) { $0.number(in: 1...1_000_000_000) }
+    }
+}
+
+extension App.Web {
+    fileprivate init(_ section: Section, _ identities: Identities) {
+        self.init()
+        for item in section.require("origins", example: "[https://shop.example.com]")?.items() ?? [] {
+            let origin = item.parse("an origin such as https://shop.example.com, with no path or *") { text in
+                HTTPURL(text) == nil ? nil : Origin.canonical(text.hasSuffix("/") ? String(text.dropLast()) : text)
+            }
+            guard let origin else { continue }
+            identities.claim(origin, by: item)
+            origins.append(origin)
+        }
+        let secret = section.require("turnstile", example: "{secret: \"${TURNSTILE_SECRET}\"}")?.section {
+            $0.require("secret", example: "${TURNSTILE_SECRET}")?.nonEmptyText
+        }
+        turnstileSecret = secret?.trimmed ?? ""
+        release = Release(section)
+        section.read("reattest_after", into: &reattestAfter, \.durationOrZero)
+        section.read("outage_grace", into: &outageGrace, \.durationOrZero)
+        section.read("daily_checks", into: &dailyChecks) { $0.number(in: 1...1_000_000_000) }
     }
 }
 

@@ -179,6 +179,7 @@ extension Policy.Vendors {
             appleFraudURL = apple["fraud_url"]?.url
         }
         firebaseKeysURL = section["firebase"]?.section { $0["jwks_url"]?.url }
+        turnstileURL = section["turnstile"]?.section { $0["verify_url"]?.url }
         section["google"]?.section { google in
             google.read("attestation_roots", into: &googleRoots, \.files)
             googleDecodeURL = google["decode_url"]?.url

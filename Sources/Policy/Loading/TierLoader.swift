@@ -19,6 +19,7 @@ extension Tiers {
         - name: low
           apple: any
           android: any
+          web: any
         """
 
     /// The tiers of a policy that gives none.
@@ -62,7 +63,7 @@ extension Tier {
         let entries = Self.entries(section)
         let observed = section["observe"]?.section(Self.entries) ?? [:]
         if entries.isEmpty {
-            section.whole.report("this tier is closed to every platform", fix: "add `apple` or `android`")
+            section.whole.report("this tier is closed to every platform", fix: "add `apple`, `android` or `web`")
         }
         guard let name else { return nil }
         self.init(name: name, entries: entries, observed: observed)
@@ -70,7 +71,7 @@ extension Tier {
 
     private static func entries(_ section: Section) -> Entries {
         var entries = Entries()
-        for platform in [Platform.apple, .android] {
+        for platform in Platform.allCases.filter(\.hasTiers) {
             entries[platform] = section[platform.rawValue]?.items().map { Condition.all($0, on: platform) }
         }
         return entries

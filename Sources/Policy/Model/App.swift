@@ -1,7 +1,7 @@
 import Primitives
 
 package enum Platform: String, CaseIterable, Sendable {
-    case apple, android, debug
+    case apple, android, web, debug
 
     /// False where an install brings no evidence, and so has the tier `debug` whatever the policy says.
     var hasTiers: Bool { self != .debug }
@@ -47,6 +47,20 @@ package struct App: Sendable {
         package var dailyDecodes: Int = 10000
     }
 
+    package struct Web: Sendable {
+        /// As browsers send them.
+        package var origins: [String] = []
+        package var turnstileSecret: String = ""
+        package var release: Release = Release()
+        package var reattestAfter: TimeSpan = .hours(1)
+        package var outageGrace: TimeSpan = .hours(24)
+        /// Cloudflare sets no quota. At this size, junk at the usual pace of enrolment cannot spend newcomers' share.
+        package var dailyChecks: Int = 100_000_000
+
+        /// Where a widget may have run.
+        package var hostnames: [String] { origins.compactMap { HTTPURL($0)?.endpoint.bracketedHost } }
+    }
+
     package struct DebugCredential: Sendable {
         package let name: String
         package let sha256: Bytes
@@ -56,5 +70,6 @@ package struct App: Sendable {
     package let name: String
     package var apple: Apple?
     package var android: Android?
+    package var web: Web?
     package var debug: [DebugCredential] = []
 }

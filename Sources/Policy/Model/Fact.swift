@@ -18,6 +18,8 @@ package enum Fact: String, CaseIterable, Sendable {
     case bootKey = "boot_key"
     case patchAge = "patch_age"
 
+    case hostname
+
     case userInstalls = "user_installs"
     case installUsers = "install_users"
 
@@ -35,9 +37,14 @@ package enum Fact: String, CaseIterable, Sendable {
     package static let fromKeyAttestation: [Fact] = [.key, .boot, .bootKey, .provisioning, .patchAge]
 
     package static func all(on platform: Platform) -> [Fact] {
-        (platform == .apple ? fromApple : platform == .android ? fromPlay + fromKeyAttestation : []) + [
-            .userInstalls, .installUsers,
-        ]
+        let fromEvidence: [Fact] =
+            switch platform {
+            case .apple: fromApple
+            case .android: fromPlay + fromKeyAttestation
+            case .web: [.hostname]
+            case .debug: []
+            }
+        return fromEvidence + [.userInstalls, .installUsers]
     }
 
     package var kind: Kind {
@@ -63,7 +70,7 @@ package enum Fact: String, CaseIterable, Sendable {
         case .macSecure, .testing: .flag
         case .fraudMetric, .versionCode, .sdkVersion, .patchAge, .userInstalls, .installUsers: .number
         case .bundleVersion, .osVersion: .version
-        case .os: .text
+        case .os, .hostname: .text
         case .bootKey: .hex
         }
     }

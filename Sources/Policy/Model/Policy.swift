@@ -75,6 +75,7 @@ package struct Policy: Sendable {
         package var googleStatusURL: HTTPURL?
         package var googleMetadataURL: HTTPURL?
         package var firebaseKeysURL: HTTPURL?
+        package var turnstileURL: HTTPURL?
     }
 
     package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
@@ -101,6 +102,13 @@ package struct Policy: Sendable {
     package var vendors: Vendors = Vendors()
 
     package func app(named name: String) -> App? { apps.first { $0.name == name } }
+
+    /// Which pages may read what the gateway itself answers, where no route says. Nil when no app has `web`.
+    package var webCORS: Route.CORS? {
+        let origins = apps.flatMap { $0.web?.origins ?? [] }
+        // A page that sends its cookies can read no answer without this, and the gateway's own depend on no cookie.
+        return origins.isEmpty ? nil : Route.CORS(origins: origins, allowsCredentials: true)
+    }
 }
 
 /// So many in so long.

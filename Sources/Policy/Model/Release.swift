@@ -12,7 +12,8 @@ extension App {
             (Platform.apple, $0.appIDs + $0.appIDs.compactMap { $0.cut(at: ".")?.after }, $0.release)
         }
         let ofAndroid = android.map { (Platform.android, [$0.package], $0.release) }
-        return [ofApple, ofAndroid].compactMap { $0 }
+        let ofWeb = web.map { (Platform.web, $0.origins, $0.release) }
+        return [ofApple, ofAndroid, ofWeb].compactMap { $0 }
     }
 }
 

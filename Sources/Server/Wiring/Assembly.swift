@@ -8,7 +8,9 @@ import Store
 /// One loop's components for one configuration, each given only what it uses. A reload builds another.
 final class Assembly {
     /// Every platform. A new one adds its line here.
-    static let platforms: [any PlatformSetup.Type] = [AppleSetup.self, AndroidSetup.self, DebugSetup.self]
+    static let platforms: [any PlatformSetup.Type] = [
+        AppleSetup.self, AndroidSetup.self, WebSetup.self, DebugSetup.self,
+    ]
 
     let configuration: Configuration
     let pipeline: Pipeline

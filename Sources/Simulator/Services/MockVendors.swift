@@ -3,11 +3,11 @@ import Net
 import Primitives
 import Synchronization
 
-/// Apple's fraud service and Google's token, decode, status and metadata services, on one port.
+/// Apple's fraud service, Google's token, decode, status and metadata services, and Turnstile, on one port.
 /// `/device/chain` and `/device/verdict` stand in for a Keystore and Play services, for clients in other languages.
 /// They check credentials as the real ones are documented to.
 package final class MockVendors: Sendable {
-    package enum Service: Sendable { case token, decode, status, fraud, device, keys }
+    package enum Service: Sendable { case token, decode, status, fraud, device, keys, widget, siteverify }
 
     package enum Fault: Sendable {
         case status(Int)
@@ -36,10 +36,12 @@ package final class MockVendors: Sendable {
 
     private let state: Mutex<State> = Mutex(State())
     private let simulation: Simulation
+    private let turnstile: MockTurnstile
     private let clock: WallClock
 
     package init(_ simulation: Simulation, clock: @escaping WallClock = { .now }) {
         self.simulation = simulation
+        turnstile = MockTurnstile(simulation, clock: clock)
         self.clock = clock
     }
 
@@ -70,14 +72,17 @@ package final class MockVendors: Sendable {
     }
 
     private static func service(at path: String) -> Service? {
-        path.hasSuffix("/token")
-            ? .token
-            : path.hasSuffix(":decodeIntegrityToken")
-                ? .decode
-                : [
-                    "/status": .status, "/jwks": .keys, "/v1/attestationData": .fraud, "/device/chain": .device,
-                    "/device/verdict": .device,
-                ][path]
+        switch path {
+        case "/status": .status
+        case "/jwks": .keys
+        case "/v1/attestationData": .fraud
+        case "/device/chain", "/device/verdict": .device
+        case "/turnstile/api.js", "/turnstile/token": .widget
+        case "/siteverify": .siteverify
+        case _ where path.hasSuffix("/token"): .token
+        case _ where path.hasSuffix(":decodeIntegrityToken"): .decode
+        default: nil
+        }
     }
 
     private static func error(_ status: Int) -> Response {
@@ -92,6 +97,8 @@ package final class MockVendors: Sendable {
         case .token: return try issueAccessToken(request, body)
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
+        case .widget: return turnstile.answerWidget(request)
+        case .siteverify: return turnstile.verify(body, spend: isFirstUse)
         case .keys:
             var response = Response(json: with(\.keySet))
             response.headers.add("Cache-Control", "max-age=600")
@@ -109,6 +116,13 @@ package final class MockVendors: Sendable {
                 json: .of(["entries": JSON.object(serials.map { JSON.Member($0, .of(["status": "REVOKED"])) })]))
             response.headers.add("Cache-Control", "public, max-age=\(maxAge)")
             return response
+        }
+    }
+
+    private func isFirstUse(of token: Bytes) -> Bool {
+        with { state in
+            defer { state.decoded.insert(true, for: token) }
+            return state.decoded.value(for: token) == nil
         }
     }
 
@@ -150,12 +164,8 @@ package final class MockVendors: Sendable {
         var verdict = try JSON(
             parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: [])
                 ?? [])
-        let isRepeat = with { state in
-            defer { state.decoded.insert(true, for: tag) }
-            return state.decoded.value(for: tag) != nil
-        }
         // Google does not refuse a token that it has seen; it wipes the verdict.
-        if isRepeat {
+        if !isFirstUse(of: tag) {
             verdict["deviceIntegrity"] = .object([])
             verdict["appIntegrity"] = .of(["appRecognitionVerdict": "UNEVALUATED"])
         }

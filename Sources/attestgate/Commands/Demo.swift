@@ -23,7 +23,7 @@ extension Command {
         let vendors = "http://\(try await mock.serve(on: loop).endpoint)"
         let api = try await SampleAPI.serve(on: loop) { _, _ in _ = arrivals.acquire(limit: .max) }
         try simulation.save(to: directory, vendors: vendors)
-        let apps = simulation.policy(vendors: vendors, apple: [Simulation.fraudMetricSetting])
+        let apps = simulation.policy(vendors: vendors, apple: [Simulation.fraudMetricSetting], web: [])
         let live = demoPolicy(api: api.endpoint, searchTier: "low") + apps
         let path = directory + "/policy.yaml"
         try File.create(path, live)
@@ -62,6 +62,7 @@ extension Command {
           - {path: /health, proof: none}
           - {path: /payments/**, proof: attested, tier: strong}
           - {path: /search, tier: \(searchTier)}
+          - {path: /catalog, tier: low}
           - {path: /feed/**, mode: observe}
           - {path: /**}
 

@@ -3,7 +3,7 @@ import Net
 import Primitives
 import Simulator
 
-/// Honest phones and five attacks, each held against the outcome that it should meet.
+/// Honest clients and five attacks, each held against the outcome that it should meet.
 struct DemoStory {
     let simulation: Simulation
     let client: HTTPClient
@@ -25,6 +25,11 @@ struct DemoStory {
         results.append(
             await step("An Android phone enrols and pays, with fresh evidence", expecting: "200") {
                 try await android.enroll().call(Request("POST", "/payments", body: order.body), .attested)
+            })
+        results.append(
+            await step("A browser passes a bot check and reads the catalog", expecting: "200") {
+                try await SimulatedApp(SimulatedBrowser(simulation), client.onPage()).enroll().call(
+                    Request("GET", "/catalog"))
             })
         results.append(
             await step("The iPhone's order is replayed", expecting: "proof_replayed") {
@@ -54,7 +59,7 @@ struct DemoStory {
                 rooted.root()
                 return try await SimulatedApp(rooted, client).enroll().call(order)
             })
-        let isRight = !results.contains(false) && arrivals.used == 2
+        let isRight = !results.contains(false) && arrivals.used == 3
         say(
             "\n\(arrivals.used) of \(results.count) requests reached the API. "
                 + (isRight ? "Every outcome is right." : "AN OUTCOME IS WRONG."))
@@ -97,10 +102,11 @@ struct DemoTraffic {
     func run(for duration: TimeSpan) async throws {
         var apps: [SimulatedApp] = []
         for number in 0..<120 { apps.append(try await SimulatedApp(device(number), client).enroll()) }
+        for _ in 0..<12 { apps.append(try await SimulatedApp(SimulatedBrowser(simulation), client.onPage()).enroll()) }
         let end = loop.now + duration
         while loop.now < end, let app = apps.randomElement() {
             let path =
-                ["/feed/today", "/feed/today", "/feed/friends", "/search", "/search", "/items", "/items", "/health"]
+                ["/feed/today", "/feed/today", "/feed/friends", "/search", "/search", "/items", "/catalog", "/health"]
                 .randomElement() ?? "/"
             let request = Request(
                 "GET", path, headers: [("X-Sample-User", "user-" + app.installID.sha256.prefix(2).hex)])
@@ -109,7 +115,10 @@ struct DemoTraffic {
             case 3..<5: _ = try await client.send(Request("GET", path).with("X-Attest-Token", "junk"))
             case 5..<8 where app.device is SimulatedIPhone:
                 _ = try await app.call(Request("POST", "/payments"), .attested)
-            default: if try await app.call(request).outcome == "token_expired" { try? await app.renew() }
+            default:
+                if try await app.call(request).outcome == "token_expired" {
+                    try? await app.renew(withEvidence: app.device is SimulatedBrowser)
+                }
             }
             await loop.sleep(TimeSpan.milliseconds(40).jittered)
         }

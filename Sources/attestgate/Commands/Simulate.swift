@@ -17,16 +17,17 @@ extension Command {
                 Option("upstream", "URL", "The API (default http://127.0.0.1:9000)"),
                 Option("vendors", "URL", "Where `simulate vendors` will run (default http://127.0.0.1:9100)"),
                 Option("store", "URL", "The store (default SQLite in DIRECTORY)"),
+                Option("web-origin", "URL", "Also admit browsers on this origin, with a mock Turnstile"),
             ], run: writeSimulation),
         Command(
             name: "simulate vendors", operands: ["DIRECTORY"],
-            summary: "Run mock Apple and Google services (default port 9100)", options: [listen]
+            summary: "Run mock Apple, Google and Turnstile services (default port 9100)", options: [listen]
         ) { arguments in
             let mock = MockVendors(try Simulation(from: arguments.operands[0]))
             let loop = try EventLoop()
             let server = try await mock.serve(
                 on: loop, at: arguments.endpoint("listen") ?? HostPort(host: "127.0.0.1", port: 9100))
-            say("Mock Apple and Google are at http://\(server.endpoint)")
+            say("Mock Apple, Google and Turnstile are at http://\(server.endpoint)")
             try await untilTerminated(on: loop)
         },
         Command(
@@ -60,6 +61,8 @@ extension Command {
             throw OperatorError("\(directory) holds a simulation already; name a new directory")
         }
         let vendors = try arguments.url("vendors")?.origin ?? "http://127.0.0.1:9100"
+        let site = try arguments.url("web-origin")?.origin
+        let webRoute = site.map { "\n  - {path: /web/**, tier: low, cors: {origins: [\"\($0)\"]}}" } ?? ""
         let policy = """
             # For simulated phones only: it trusts the test roots beside it, and no real phone.
             listen: "\(try arguments.endpoint("listen")?.description ?? "127.0.0.1:8080")"
@@ -73,14 +76,14 @@ extension Command {
               - {path: /public/**, proof: none}
               - {path: /token/**, proof: token, tier: debug}
               - {path: /dpop/**, proof: dpop, tier: debug}
-              - {path: /attested/**, proof: attested}
+              - {path: /attested/**, proof: attested}\(webRoute)
               - {path: /**}
 
             """
         try simulation.save(to: directory, vendors: vendors)
-        try File.create(
-            directory + "/policy.yaml", policy + simulation.policy(vendors: vendors, apple: ["signed_requests: true"]),
-            secret: true)
+        let apps = simulation.policy(
+            vendors: vendors, apple: ["signed_requests: true"], web: site == nil ? nil : [], webOrigin: site ?? "")
+        try File.create(directory + "/policy.yaml", policy + apps, secret: true)
         try File.create(directory + "/debug-credential", simulation.debugCredential + "\n", secret: true)
         say("Wrote \(directory). Run each of these in a terminal of its own:\n")
         let listening = { (name: String) in try arguments.url(name).map { " --listen \($0.endpoint)" } ?? "" }

@@ -32,7 +32,7 @@ struct Verdicts {
             throw Failure(PlayIntegrityRejection.malformed("the token is larger than 32 KiB"))
         }
         return Pending { [address = context.client] () async throws(Failure) in
-            let budget = DecodeBudget(app: app, daily: android.dailyDecodes, at: now)
+            let budget = DecodeBudget(app: app, daily: android.dailyDecodes, of: .google, at: now)
             let verdict = try await service.decode(token, package: android.package, source) {
                 () async throws(Failure) in
                 try await budget.charge(spender, at: address, in: dependencies.store, alerts: dependencies.alerts)
@@ -53,15 +53,15 @@ struct Verdicts {
         return FreshFacts(facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue))
     }
 
-    func hasJustFailed(for android: App.Android) -> Bool { service.breakers[android.package].hasJustFailed }
+    func hasJustFailed(for android: App.Android) -> Bool { service.vendor.hasJustFailed(for: android.package) }
 
     func gauges(isStoreUp: Bool) async -> MetricsRegistry {
         var gauges = MetricsRegistry()
-        gauges.add(.vendorUp, ["google"], service.breakers.areAllClosed ? 1 : 0)
+        service.vendor.addHealth(to: &gauges)
         for app in dependencies.policy.apps {
             guard let android = app.android, android.credentials != nil else { continue }
             gauges.add(.decodesBudget, [app.name], android.dailyDecodes)
-            let budget = DecodeBudget(app: app.name, daily: android.dailyDecodes, at: dependencies.clock())
+            let budget = DecodeBudget(app: app.name, daily: android.dailyDecodes, of: .google, at: dependencies.clock())
             if isStoreUp, let spent = try? await budget.spent(in: dependencies.store) {
                 gauges.add(.decodesSpent, [app.name], spent)
             }

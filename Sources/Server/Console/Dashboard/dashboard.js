@@ -165,13 +165,14 @@ function fraud(overview) {
 }
 
 function quota(overview, metric) {
-  const budgets = metric("decodes_budget").map((budget) => {
-    const spent = metric("decodes_spent").find((row) => row.app === budget.app);
+  const budgetsAt = (vendor, name) => metric(`${name}_budget`).map((budget) => {
+    const spent = metric(`${name}_spent`).find((row) => row.app === budget.app);
     const left = spent ? budget.value - spent.value : 0;
-    return make("div", make("div.split", make("span", budget.app), make("b", spent ? `${count(left)} of ${count(budget.value)}` : "unknown")),
+    return make("div", make("div.split", make("span", `${budget.app} at ${vendor}`), make("b", spent ? `${count(left)} of ${count(budget.value)}` : "unknown")),
       bar([[left * 5 > budget.value ? "verified" : "refused", left]], budget.value));
   });
-  return budgets.length ? [...budgets, note(`Resets at ${clock(overview.quota_resets_at)}.`)] : note("No app decodes at Google.");
+  const budgets = [...budgetsAt("Google", "decodes"), ...budgetsAt("Turnstile", "turnstile_checks")];
+  return budgets.length ? [...budgets, note(`Resets at ${clock(overview.quota_resets_at)}.`)] : note("No app calls Google or Turnstile.");
 }
 
 const fill = (id, content) => byId(id).replaceChildren(...[content].flat().filter(Boolean));

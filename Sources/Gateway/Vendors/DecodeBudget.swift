@@ -2,8 +2,15 @@ import Policy
 import Primitives
 import Store
 
-/// One app's decodes for one of Google's days, shared by the fleet.
+/// The tokens that one app may have a vendor decode in a day, shared by the fleet. The day is Google's.
 package struct DecodeBudget {
+    /// The raw value starts the names of its counts in the store.
+    enum Vendor: String {
+        case google = "decodes"
+        case turnstile = "turnstile-checks"
+
+        fileprivate var unit: String { self == .google ? "decodes" : "Turnstile checks" }
+    }
     /// Whose share a decode is taken from.
     enum Spender: Equatable {
         /// A newcomer with nothing but its token, which anyone can make up.
@@ -15,13 +22,15 @@ package struct DecodeBudget {
     }
 
     private let app: String
+    private let vendor: Vendor
     private let daily: Int
     private let day: Int
     private let remaining: TimeSpan
 
-    package init(app: String, daily: Int, at now: Timestamp) {
+    init(app: String, daily: Int, of vendor: Vendor, at now: Timestamp) {
         let reset = Self.nextReset(after: now)
         self.app = app
+        self.vendor = vendor
         self.daily = daily
         day = reset.seconds / 86400
         remaining = reset - now
@@ -59,7 +68,7 @@ package struct DecodeBudget {
             throw failure(.vendorUnavailable, "decode_budget", limit: daily)
         }
         if spent * 10 >= daily * 8 {
-            alerts?.raise(.decodeBudget, app: app, "\(spent) of \(daily) daily decodes are spent")
+            alerts?.raise(.decodeBudget, app: app, "\(spent) of \(daily) daily \(vendor.unit) are spent")
         }
     }
 
@@ -76,13 +85,14 @@ package struct DecodeBudget {
         if spender == .unproven {
             let limit = try await max(1, forEnrolment / 2) + fromStore { try await count("vindicated", in: store) }
             guard try await take("unproven", limit: limit, from: store) != nil else {
-                alerts?.raise(.decodeBudget, app: app, "junk tokens have spent half of the decodes for enrolment")
+                alerts?.raise(
+                    .decodeBudget, app: app, "junk tokens have spent half of the \(vendor.unit) for enrolment")
                 throw failure(.vendorUnavailable, "decode_budget", limit: limit)
             }
         }
         guard try await take("new", limit: forEnrolment, from: store) != nil else {
             alerts?.raise(
-                .decodeBudget, app: app, "enrolments have spent their \(forEnrolment) of \(daily) daily decodes")
+                .decodeBudget, app: app, "enrolments have spent their \(forEnrolment) of \(daily) daily \(vendor.unit)")
             throw failure(.vendorUnavailable, "decode_budget", limit: forEnrolment)
         }
     }
@@ -93,18 +103,19 @@ package struct DecodeBudget {
     func spent(in store: any Store) async throws -> Int { try await count("all", in: store) }
 
     private func count(_ part: String, in store: any Store) async throws -> Int {
-        try await store.value("decodes:\(app):\(day):\(part)")?.slice.decimal ?? 0
+        try await store.value("\(vendor.rawValue):\(app):\(day):\(part)")?.slice.decimal ?? 0
     }
 
     private func take(_ part: String, limit: Int, from store: any Store) async throws(Failure) -> Int? {
         try await fromStore {
-            try await store.increment("decodes:\(app):\(day):\(part)", limit: limit, ttl: remaining + .hours(1))
+            try await store.increment(
+                "\(vendor.rawValue):\(app):\(day):\(part)", limit: limit, ttl: remaining + .hours(1))
         }
     }
 
     private func failure(_ code: RefusalCode, _ reason: String, limit: Int) -> Failure {
         Failure(
-            code, reason, "expected at most \(limit) decodes a day",
+            code, reason, "expected at most \(limit) \(vendor.unit) a day",
             retryAfter: min(remaining + .minutes(10), .hours(1)).jittered)
     }
 }
