@@ -1,0 +1,166 @@
+// The pods compile this in one module with the library's sources.
+#if canImport(AttestGateKit)
+    import AttestGateKit
+#endif
+
+/// The Swift library as React Native and Flutter call it. README.md beside this file has the methods.
+actor AttestGateBridge {
+    typealias Fields = [String: String]
+
+    /// One request, for as long as the library works on it. It and the script take turns to wait for each other.
+    private struct Sending {
+        let task: Task<Void, Never>
+        let startedAt: Date
+        var script: CheckedContinuation<Fields, Never>?
+        var library: CheckedContinuation<Fields, any Error>?
+    }
+
+    /// A call that the scripts never make, or a setting that is no URL.
+    struct Misuse: Error { let method: String }
+
+    /// It outlives a reloaded script.
+    static let shared: AttestGateBridge = AttestGateBridge()
+    /// A script that is reloaded never finishes its requests, and an attested one holds up the next.
+    private static let longestReply: UInt64 = 120_000_000_000
+    private static let maximumSendings: Int = 1024
+
+    private var gate: AttestGate?
+    private var sendings: [String: Sending] = [:]
+
+    func call(_ method: String, _ fields: Fields) async throws -> Fields {
+        guard method != "start" else {
+            gate = try gate ?? AttestGate.start(Self.configuration(fields), accessGroup: fields["accessGroup"])
+            return [:]
+        }
+        guard let gate else { throw Misuse(method: method) }
+        let id = fields["id"] ?? ""
+        switch method {
+        case "prepare": return await begin(try Self.request(fields), as: id, on: gate)
+        case "resolve": return await resolve(id, with: fields)
+        case "finish": finish(id)
+        case "setUser": await gate.setUser(fields["user"])
+        case "setEnabled": await gate.setEnabled(fields["enabled"] == "true")
+        case "retryNow": await gate.retryNow()
+        case "reset": do { try await gate.reset() } catch { return Self.describe(error) }
+        case "showRemedy": return ["repaired": "false"]
+        default: throw Misuse(method: method)
+        }
+        return [:]
+    }
+
+    // MARK: Requests
+
+    private func begin(_ request: AttestGateRequest, as id: String, on gate: AttestGate) async -> Fields {
+        finish(id)
+        if sendings.count >= Self.maximumSendings,
+            let oldest = sendings.min(by: { $0.value.startedAt < $1.value.startedAt })
+        {
+            finish(oldest.key)
+        }
+        return await withCheckedContinuation { script in
+            let task = Task { finish(id, with: await perform(request, as: id, on: gate)) }
+            sendings[id] = Sending(task: task, startedAt: Date(), script: script)
+        }
+    }
+
+    /// Through `perform`, because only that keeps assertions in order.
+    private nonisolated func perform(_ request: AttestGateRequest, as id: String, on gate: AttestGate) async -> Fields {
+        do {
+            _ = try await gate.perform(request) { headers in
+                try await refusal(ofSending: id, with: headers)
+            } refusal: { reply in
+                AttestGateRefusal { reply[$0.lowercased()] }
+            }
+            return ["deliver": "true"]
+        } catch { return Self.describe(error) }
+    }
+
+    /// Hands the headers to the script. Throws when it finishes the request instead of reporting a refusal.
+    private func refusal(ofSending id: String, with headers: Fields) async throws -> Fields {
+        guard let script = sendings[id]?.script.take() else { throw CancellationError() }
+        let timer = Task {
+            try await Task.sleep(nanoseconds: Self.longestReply)
+            finish(id)
+        }
+        defer { timer.cancel() }
+        return try await withCheckedThrowingContinuation { library in
+            sendings[id]?.library = library
+            script.resume(returning: headers)
+        }
+    }
+
+    private func resolve(_ id: String, with reply: Fields) async -> Fields {
+        guard let library = sendings[id]?.library.take() else {
+            let refusal = AttestGateRefusal { reply[$0.lowercased()] }
+            return refusal.map(Self.fields) ?? ["deliver": "true"]
+        }
+        return await withCheckedContinuation { script in
+            sendings[id]?.script = script
+            library.resume(returning: reply)
+        }
+    }
+
+    private func finish(_ id: String, with answer: Fields = ["error": "cancelled"]) {
+        guard let sending = sendings.removeValue(forKey: id) else { return }
+        sending.task.cancel()
+        sending.library?.resume(throwing: CancellationError())
+        sending.script?.resume(returning: answer)
+    }
+}
+
+extension AttestGateBridge {
+    private static func request(_ fields: Fields) throws -> AttestGateRequest {
+        guard let method = fields["method"], let url = fields["url"].flatMap({ URL(string: $0) }) else {
+            throw Misuse(method: "prepare")
+        }
+        var request = AttestGateRequest(method: method, url: url, body: fields["rh"].map { .requestHash($0) } ?? .unsigned)
+        request.isAttested = fields["attested"] == "true"
+        request.isSafeToRepeat = fields["safeToRepeat"] == "true"
+        request.canBeResent = fields["canBeResent"] == "true"
+        return request
+    }
+
+    private static func configuration(_ settings: Fields) throws -> AttestGateConfiguration {
+        guard let gateway = settings["gateway"].flatMap({ URL(string: $0) }) else { throw Misuse(method: "start") }
+        var configuration = AttestGateConfiguration(gatewayURL: gateway)
+        for (name, value) in settings {
+            let lines = value.split(separator: "\n").map(String.init)
+            switch (name, Double(value)) {
+            case ("otherOrigins", _): configuration.otherOrigins = lines.compactMap { URL(string: $0) }
+            case ("pathsThatNeverWait", _): configuration.pathsThatNeverWait = lines
+            case ("user", _): configuration.user = value
+            case ("enabled", _): configuration.isEnabled = value == "true"
+            case ("requiresToken", _): configuration.requiresToken = value == "true"
+            case ("returnsUpstreamErrors", _): configuration.returnsUpstreamErrors = value == "true"
+            case ("tokenWaitMillis", let number?): configuration.tokenWait = number / 1000
+            case ("timeoutMillis", let number?): configuration.timeout = number / 1000
+            case ("retryBudget", let number?): configuration.retryBudget = Int(exactly: number)
+            #if DEBUG || targetEnvironment(simulator)
+                case ("debugCredential", _): configuration.debugCredential = value
+            #endif
+            default: break
+            }
+        }
+        return configuration
+    }
+
+    private static func fields(of refusal: AttestGateRefusal) -> Fields {
+        var fields = ["error": refusal.code, "action": refusal.action]
+        fields["requestId"] = refusal.requestID
+        fields["retryAfterMillis"] = refusal.retryAfter.map { String(Int($0 * 1000)) }
+        return fields
+    }
+
+    private static func describe(_ error: any Error) -> Fields {
+        switch error {
+        case AttestGateError.refused(let refusal), AttestGateError.stepUpRequired(let refusal): fields(of: refusal)
+        case let upgrade as AttestGateUpgradeRequired: fields(of: upgrade.refusal)
+        case AttestGateError.unavailable(let reason): ["error": reason]
+        case AttestGateError.needsApp: ["error": "needs_app"]
+        case AttestGateError.timedOut: ["error": "timeout"]
+        case AttestGateError.failed(let detail): ["error": "keystore", "detail": detail]
+        case is CancellationError: ["error": "cancelled"]
+        default: ["error": "network", "detail": "\(error)"]
+        }
+    }
+}

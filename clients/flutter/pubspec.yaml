@@ -1,0 +1,26 @@
+name: attestgate
+description: An HTTP client that passes an attestgate gateway.
+version: 0.2.0
+publish_to: none
+
+environment:
+  sdk: ^3.7.0
+  flutter: ">=3.29.0"
+
+dependencies:
+  crypto: ^3.0.0
+  flutter:
+    sdk: flutter
+  http: ^1.5.0
+
+dev_dependencies:
+  dio: ^5.4.0
+
+flutter:
+  plugin:
+    platforms:
+      android:
+        package: attestgate.flutter
+        pluginClass: AttestGatePlugin
+      ios:
+        pluginClass: AttestGatePlugin
