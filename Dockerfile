@@ -5,6 +5,8 @@ RUN scripts/setup build
 COPY Package.swift ./
 COPY Sources Sources
 COPY Tests Tests
+# Tests/ClientTests links to this file.
+COPY clients/bridge/AttestGateBridge.swift clients/bridge/
 RUN scripts/build && install -s .build/release/attestgate /attestgate
 
 FROM debian:12-slim

@@ -37,11 +37,12 @@ paths:
               type: object
               required: [platform]
               properties:
-                platform: {enum: [apple, android, debug]}
+                platform: {enum: [apple, android, web, debug]}
                 attestation: {type: string, description: Apple; base64}
                 package: {type: string, description: Android}
                 integrity_token: {type: string, description: Android}
                 key_attestation: {type: array, maxItems: 8, items: {type: string}, description: "Android; base64 DER, leaf first"}
+                captcha_token: {type: string, maxLength: 2048, description: Web}
                 credential: {type: string, description: Debug}
       responses: &token
         "200": {$ref: "#/components/responses/Token"}
@@ -56,7 +57,7 @@ paths:
             schema:
               type: object
               required: [install_id]
-              properties: {install_id: {type: string}, assertion: {type: string}, integrity_token: {type: string}}
+              properties: {install_id: {type: string}, assertion: {type: string}, integrity_token: {type: string}, captcha_token: {type: string}}
       responses: *token
   /attest/v1/grant:
     post:

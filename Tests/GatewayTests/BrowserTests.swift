@@ -111,7 +111,7 @@ struct BrowserTests {
 
     @Test(arguments: [MockVendors.Fault.status(500), .status(429), .status(400), .empty, .garbage])
     func aFaultOfTurnstilesIsNoVerdict(fault: MockVendors.Fault) async throws {
-        try await withSite { fixture in
+        try await withSite { fixture async throws in
             fixture.mock.with { $0.outages[.siteverify] = fault }
             #expect(try await fixture.whyEnrolling(fixture.browser()).hasPrefix("vendor_unavailable "))
         }
@@ -127,7 +127,9 @@ struct BrowserTests {
     }
 
     @Test func aWrongSecretIsTheOperatorsFault() async throws {
-        try await withSite([], { $0.edit = { $0.replacing(MockTurnstile.secret, with: "mistyped") } }) { fixture in
+        try await withSite {
+            $0.edit = { $0.replacing(MockTurnstile.secret, with: "mistyped") }
+        } test: { fixture in
             let why = try await fixture.whyEnrolling(fixture.browser())
             #expect(why == "vendor_unavailable turnstile_secret" && !fixture.logText.contains("mistyped"))
         }
@@ -141,8 +143,10 @@ struct BrowserTests {
             for _ in 0..<7 { try await app.renew(withEvidence: true) }
             try await app.renew()
             #expect(app.tier == "low" && fixture.turnstileCalls == 1 + 5)
-            let health = try await fixture.series(.vendorUp).map { "\($0["vendor"].plain) \($0["value"].plain)" }
-            #expect(health.sorted() == ["google 1", "turnstile 0"])
+            let health = try await fixture.series(.vendorUp).map {
+                "\($0["vendor"].string ?? "") \($0["value"].int ?? -1)"
+            }
+            #expect(health.sorted() == ["apple 1", "google 1", "turnstile 0"])
             fixture.clock.advance(.minutes(61))
             #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == "vendor_unavailable")
             #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "attestation_stale")
@@ -163,7 +167,9 @@ struct BrowserTests {
 
     @Test func tiersNameTheWebOrAreClosedToIt() async throws {
         let tiers = "tiers: [{name: standard, web: {hostname: [beta.example.com]}}, {name: low, apple: any}]"
-        try await withSite([], { $0.top = tiers }) { fixture in
+        try await withSite {
+            $0.top = tiers
+        } test: { fixture in
             #expect(try await fixture.whyEnrolling(fixture.browser()).hasPrefix("tier_insufficient "))
             try await fixture.reload { $0.top = tiers.replacing("beta", with: "shop") }
             #expect(try await fixture.browser().enroll().tier == "standard")

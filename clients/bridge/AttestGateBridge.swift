@@ -6,6 +6,7 @@
 /// The Swift library as React Native and Flutter call it. README.md beside this file has the methods.
 actor AttestGateBridge {
     typealias Fields = [String: String]
+    typealias Start = @Sendable (AttestGateConfiguration, _ accessGroup: String?) -> AttestGate
 
     /// One request, for as long as the library works on it. It and the script take turns to wait for each other.
     private struct Sending {
@@ -18,18 +19,23 @@ actor AttestGateBridge {
     /// A call that the scripts never make, or a setting that is no URL.
     struct Misuse: Error { let method: String }
 
-    /// It outlives a reloaded script.
-    static let shared: AttestGateBridge = AttestGateBridge()
+    #if canImport(DeviceCheck)
+        /// It outlives a reloaded script.
+        static let shared: AttestGateBridge = AttestGateBridge { AttestGate.start($0, accessGroup: $1) }
+    #endif
     /// A script that is reloaded never finishes its requests, and an attested one holds up the next.
     private static let longestReply: UInt64 = 120_000_000_000
     private static let maximumSendings: Int = 1024
 
+    private let start: Start
     private var gate: AttestGate?
     private var sendings: [String: Sending] = [:]
 
+    init(start: @escaping Start) { self.start = start }
+
     func call(_ method: String, _ fields: Fields) async throws -> Fields {
         guard method != "start" else {
-            gate = try gate ?? AttestGate.start(Self.configuration(fields), accessGroup: fields["accessGroup"])
+            gate = try gate ?? start(Self.configuration(fields), fields["accessGroup"])
             return [:]
         }
         guard let gate else { throw Misuse(method: method) }
@@ -113,7 +119,8 @@ extension AttestGateBridge {
         guard let method = fields["method"], let url = fields["url"].flatMap({ URL(string: $0) }) else {
             throw Misuse(method: "prepare")
         }
-        var request = AttestGateRequest(method: method, url: url, body: fields["rh"].map { .requestHash($0) } ?? .unsigned)
+        var request = AttestGateRequest(
+            method: method, url: url, body: fields["rh"].map { .requestHash($0) } ?? .unsigned)
         request.isAttested = fields["attested"] == "true"
         request.isSafeToRepeat = fields["safeToRepeat"] == "true"
         request.canBeResent = fields["canBeResent"] == "true"

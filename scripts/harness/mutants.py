@@ -69,6 +69,13 @@ OUTAGES = "anOutageExcusesOnlyTheChecksThatItPrevents"
 DELETIONS = "anInstallThatEnrolsAgainInTheTickOfItsDeletionPasses"
 
 MUTANTS = [
+    Mutant("web/origin", "WebAdapter", "$0.web.origins.contains(origin)", "BrowserTests"),
+    Mutant("web/hostname", "WebAdapter", "web.hostnames.contains(hostname)", "BrowserTests"),
+    Mutant("web/binding", "WebAdapter", "verdict.customData == binding.hash.base64URL", "BrowserTests"),
+    Mutant("web/success", "TurnstileService", 'json["success"] == .bool(true)', "BrowserTests"),
+    Mutant("web/stale", "WebAdapter", "try requireEvidence(of: install, within: web.reattestAfter, at: context.now)", "BrowserTests", SKIP),
+    Mutant("web/grace", "WebAdapter", "now - install.attestedAt < web.reattestAfter + web.outageGrace", "BrowserTests"),
+    Mutant("web/preflight", "CORS", "cors.allows(origin)", "BrowserTests"),
     Mutant("chain/apple-root", "AppleCertificates", "links.isSigned(intermediate, by: $0, remember: true)", "changingASignedByteOfAnAttestationIsRefused"),
     Mutant("chain/apple-leaf", "AppleCertificates", "links.isSigned(leaf, by: intermediate, remember: leafRecurs)", APPLE_DEFECTS),
     Mutant("chain/apple-authority", "AppleCertificates", "intermediate.isAuthority", "anIntermediateMustBeAnAuthority"),

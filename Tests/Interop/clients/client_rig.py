@@ -16,6 +16,14 @@ import yaml
 from harness.processes import BINARY, run
 
 CHALLENGE, ENROLL, SESSION = (f"/attest/v1/{name}" for name in ("challenge", "enroll", "session"))
+TURNSTILE = {"secret": "simulated-turnstile-secret"}
+SITE = {"origins": ["https://shop.example.com", "https://beta.example.com"], "turnstile": TURNSTILE}
+# A usual browser is then as good as a usual phone, and one on the other host is weak.
+WEB_TIERS = [
+    {"name": "strong", "web": {"hostname": "shop.example.com"}},
+    {"name": "standard", "apple": "any"},
+    {"name": "low", "web": "any"},
+]
 ROUTES = [
     {"path": "/open/**", "mode": "observe"},
     {"path": "/open-attested/**", "mode": "observe", "proof": "attested"},
@@ -144,17 +152,24 @@ class ApiHandler(BaseHTTPRequestHandler):
 
 
 class Gateway:
-    """Started with the scenario's changes to the policy. `app` changes the settings of both platforms."""
+    """Started with the scenario's changes to the policy. `app` changes the settings of every platform."""
 
     def __init__(self, stack, api):
         self.stack = stack
         self.api = api
         self.real = None
+        # The app's `web` settings, if it has any.
+        self.site = None
 
-    def changes(self, app=None, apple=None, android=None, **changes):
-        apps = yaml.safe_load((self.stack.simulation / "policy.yaml").read_text())["apps"]
+    def changes(self, app=None, apple=None, android=None, web=None, **changes):
+        policy = yaml.safe_load((self.stack.simulation / "policy.yaml").read_text())
+        apps = policy["apps"]
         apps["shop"]["apple"] |= {"signed_requests": True} | (app or {}) | (apple or {})
         apps["shop"]["android"] |= (app or {}) | (android or {})
+        if self.site:
+            apps["shop"]["web"] = self.site | (app or {}) | (web or {})
+            turnstile = {"verify_url": f"http://127.0.0.1:{self.stack.vendors}/siteverify"}
+            changes = {"tiers": WEB_TIERS, "vendors": policy["vendors"] | {"turnstile": turnstile}} | changes
         return {"routes": ROUTES, "apps": apps} | changes
 
     def start(self, **changes):

@@ -1,9 +1,10 @@
 """Runs each scenario once for each library. clients/driver.md says what a library has to provide."""
 
+import functools
 import os
 
 import pytest
-from client_rig import Api, Driver, Gateway, Phone
+from client_rig import SITE, Api, Driver, Gateway, Phone
 
 from harness.processes import BINARY, ROOT, free_port, run
 from harness.stack import Stack
@@ -22,14 +23,33 @@ def kotlin(need):
     return ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.driver.DriverKt"]
 
 
-DRIVERS = {"swift": swift, "kotlin": kotlin}
+@functools.cache
+def build_script_clients(need):
+    """Gives the directory that holds Node and Dart."""
+    tools = ROOT / ".tools/script-clients/bin"
+    need(str(tools / "tsc"))
+    run(ROOT / "scripts/script-clients", "build")
+    return tools
+
+
+def web(need):
+    return [build_script_clients(need) / "node", ROOT / "clients/web/tests/driver.mjs"]
+
+
+DRIVERS = {"swift": swift, "kotlin": kotlin, "web": web}
+
+
+@pytest.fixture(scope="session")
+def script_tools(need):
+    return build_script_clients(need)
 
 
 def pytest_generate_tests(metafunc):
-    """A scenario whose name starts with a library's is for that one alone."""
+    """A scenario whose name starts with a library's is for that one alone, and one marked `native` is not for the web."""
     if "library" in metafunc.fixturenames:
         only = [name for name in DRIVERS if metafunc.function.__name__.startswith(f"test_{name}_")]
-        metafunc.parametrize("library", only or list(DRIVERS))
+        is_native = metafunc.definition.get_closest_marker("native")
+        metafunc.parametrize("library", only or [name for name in DRIVERS if name != "web" or not is_native])
 
 
 @pytest.fixture(scope="session")
@@ -72,4 +92,6 @@ def gateway(simulation, drivers, api):
 
 @pytest.fixture
 def phone(library, drivers, gateway, tmp_path):
+    if library == "web":
+        gateway.site = SITE
     yield Phone(library, drivers(library), gateway, tmp_path)

@@ -29,7 +29,11 @@ def test_an_observed_route_works_and_an_enforced_one_gives_the_true_cause(phone,
 
 
 def test_a_wrong_app_id(phone, gateway):
-    gateway.start(apple={"app_ids": ["OTHERTEAM1.other"]}, android={"certificates": ["ab" * 32]})
+    gateway.start(
+        apple={"app_ids": ["OTHERTEAM1.other"]},
+        android={"certificates": ["ab" * 32]},
+        web={"origins": ["https://other.example.com"]},
+    )
     app = phone.launch()
     assert [app.call("/open/a"), app.call(), phone.count("key")] == ["unverified", "refused app_mismatch", 1]
 

@@ -30,7 +30,7 @@ def test_extra_round_trips(phone):
     cold = trips_of_a_launch(phone)
     updated = trips_of_a_launch(phone, version=2)
     assert [first, warm, cold, updated] == [2, 0, 2, 2]
-    assert [phone.count("key"), phone.count("evidence")] == [1, int(phone.library == "kotlin")]
+    assert [phone.count("key"), phone.count("evidence")] == [1, int(phone.library != "swift")]
 
 
 def test_evidence_that_is_due_costs_no_more_round_trips(phone, gateway):
@@ -71,6 +71,7 @@ def test_kotlin_the_token_is_stored_as_the_keystore_protects_it(phone):
     assert token.encode() in stored[::-1] and token.encode() not in stored
 
 
+@pytest.mark.native
 def test_what_the_first_release_stored_is_used(phone, gateway):
     install = phone.launch(user="ann").call(seeing="install")
     stored = phone.ask("stored")
@@ -87,6 +88,7 @@ def test_what_the_first_release_stored_is_used(phone, gateway):
     assert [phone.launch(user="ann").call(seeing="install"), phone.count("key")] == [install, 1]
 
 
+@pytest.mark.native
 @pytest.mark.parametrize("via", ["headers", "token", "grant", "core"])
 def test_nothing_signs_or_touches_storage_on_the_main_thread(phone, via):
     app = phone.launch()

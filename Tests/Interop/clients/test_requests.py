@@ -34,6 +34,7 @@ def test_a_file_is_signed_and_arrives_whole_after_a_refusal(phone, gateway, api,
     assert [arrival.body for arrival in api.at("/attested/file")] == [CONTENT]
 
 
+@pytest.mark.native
 def test_a_bridge_passes_the_hash_and_keeps_the_body(phone):
     app = phone.launch()
     right, wrong = (digest(b"POST\n/attested/a?b=c\nBearer user\n" + body) for body in (CONTENT, b""))
@@ -119,6 +120,7 @@ def test_step_up(phone, api):
     assert [app.call(path) for path in ("/step", "/any/login", "/step")] == ["step_up", "signed", "signed"]
 
 
+@pytest.mark.native
 def test_redirects_are_signed_afresh_and_bare_elsewhere(phone, gateway, api):
     with Api() as other:
         api.answers["/first"] = (303, {"Location": "/second"})

@@ -21,7 +21,8 @@ class AttestGateAdapter implements HttpClientAdapter {
       options.uri,
       headers: {
         for (final header in options.headers.entries)
-          if (header.value case final Object value) header.key: value is Iterable<Object?> ? value.join(', ') : '$value',
+          if (header.value case final Object value)
+            header.key: value is Iterable<Object?> ? value.join(', ') : '$value',
       },
       body: requestStream ?? const Stream.empty(),
     );

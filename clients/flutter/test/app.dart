@@ -16,7 +16,8 @@ class FileRequest extends http.BaseRequest {
   http.ByteStream finalize() {
     if (path == null) return super.finalize();
     final file = File(path!);
-    if (kind != 'form') return http.ByteStream(kind == 'stream' ? file.openRead() : Stream.value(file.readAsBytesSync()));
+    if (kind != 'form')
+      return http.ByteStream(kind == 'stream' ? file.openRead() : Stream.value(file.readAsBytesSync()));
     // As in package:http, the boundary is chosen only now.
     final boundary = 'boundary${DateTime.now().microsecondsSinceEpoch}';
     headers['content-type'] = 'multipart/form-data; boundary=$boundary';

@@ -142,7 +142,7 @@ export class Sending {
   }
 
   private cure(refusal: RefusedError): void {
-    const { session } = this;
+    const session = this.session;
     const { sessions } = this.client;
     if (!session) throw refusal;
     if (refusal.action === "refresh") sessions.discard(session);

@@ -57,7 +57,9 @@ async function send(gate, command, signal) {
     signal,
   };
   if (command.via === "grant") return gate.grant(command.url, { method: command.method, body: file });
-  if (command.via) return gate.headers(command.url, { ...init, reusable: command.via === "token" });
+  // The web client has no core apart from `fetch`.
+  if (command.via && command.via !== "core")
+    return gate.headers(command.url, { ...init, reusable: command.via === "token" });
   const response = await gate.fetch(command.url, init);
   return { status: response.status, body: await response.text() };
 }

@@ -87,9 +87,10 @@ class AttestGate {
       for (var hops = 0; ; hops++) {
         // Once a hop has been elsewhere, that server chooses the rest.
         isCovered &= [_options.gateway, ..._options.otherOrigins].any((url) => url.origin == request.url.origin);
-        final reply = await (isCovered
-            ? _sendSigned(request, body, transport, attested, safeToRepeat)
-            : transport(_sending(request, body, {})));
+        final reply =
+            await (isCovered
+                ? _sendSigned(request, body, transport, attested, safeToRepeat)
+                : transport(_sending(request, body, {})));
         final next = hops < maxRedirects ? _redirected(request, reply) : null;
         final keepsBody = next?.method == request.method;
         if (next == null || keepsBody && !body.isWhole) return reply.response;
@@ -126,7 +127,10 @@ class AttestGate {
         if (reply.header('x-attest-error') == null) return reply;
         var isDelivered = false;
         try {
-          credentials = await _call('resolve', {'id': id, for (final name in _refusalHeaders) name: reply.header(name)});
+          credentials = await _call('resolve', {
+            'id': id,
+            for (final name in _refusalHeaders) name: reply.header(name),
+          });
           isDelivered = credentials.containsKey('deliver');
           if (isDelivered) return reply;
         } finally {

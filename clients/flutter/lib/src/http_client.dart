@@ -26,7 +26,13 @@ class AttestGateClient extends http.BaseClient {
     // A form gets its boundary here, so the headers are read afterwards.
     final body = request.finalize();
     return _gate.send(
-      OutgoingRequest(request.method, request.url, headers: request.headers, body: body, contentLength: request.contentLength),
+      OutgoingRequest(
+        request.method,
+        request.url,
+        headers: request.headers,
+        body: body,
+        contentLength: request.contentLength,
+      ),
       attested: attested,
       safeToRepeat: safeToRepeat?.call(request),
       maxRedirects: request.followRedirects ? request.maxRedirects : 0,

@@ -16,7 +16,9 @@ class OutgoingRequest {
   }) : method = method.toUpperCase(),
        // Some stacks escape an apostrophe in a query, and some drop a lone question mark.
        url = Uri.parse(
-         url.origin + (url.path.isEmpty ? '/' : url.path) + (url.query.isEmpty ? '' : '?${url.query}'.replaceAll("'", '%27')),
+         url.origin +
+             (url.path.isEmpty ? '/' : url.path) +
+             (url.query.isEmpty ? '' : '?${url.query}'.replaceAll("'", '%27')),
        ),
        headers = {for (final header in headers.entries) header.key.toLowerCase(): header.value} {
     final stated = this.headers.remove('content-length');
