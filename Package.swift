@@ -56,7 +56,9 @@ let package = Package(
         .target(
             name: "Server",
             dependencies: libraries + ["Gateway", "CCurl"],
-            resources: ["html", "css", "js"].map { .embedInCode("Console/Dashboard/dashboard.\($0)") },
+            resources: [
+                "dashboard.html", "dashboard.css", "dashboard.js", "elements.js", "impact.js", "fleet.js", "support.js",
+            ].map { .embedInCode("Console/Dashboard/" + $0) },
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Net", "HTTP"]),
         .executableTarget(

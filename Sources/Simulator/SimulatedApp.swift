@@ -58,7 +58,7 @@ package final class SimulatedApp {
         let challenge = if let given { given } else { try await challenge("enroll") }
         return try prove(
             Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)),
-            .of(["nonce": challenge, "app_version": statedVersion]))
+            .of(["nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken]))
     }
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
@@ -68,7 +68,8 @@ package final class SimulatedApp {
             body[member] = try device.evidence(over: "session.\(challenge).\(device.thumbprint)".bytes).json
         }
         return try prove(
-            Request(post: "/attest/v1/session", body), .of(["nonce": challenge, "app_version": statedVersion]))
+            Request(post: "/attest/v1/session", body),
+            .of(["nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken]))
     }
 
     /// Sends an enrolment or a renewal, and keeps its token.

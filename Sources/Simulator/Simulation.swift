@@ -119,6 +119,7 @@ package final class Simulation: Sendable {
         let more = { (lines: [String]) in lines.map { "\n      " + $0 }.joined() }
         let webKeys = ["origins: [\"\(webOrigin)\"]", "turnstile: {secret: \(MockTurnstile.secret)}"]
         let site = web.map { "\n    web:" + more(webKeys + $0) } ?? ""
+        let deviceCheck = apple.contains { $0.hasPrefix("device_check") } ? ", device_check_url: \"\(vendors)\"" : ""
         let turnstile = web == nil ? "" : "\n  turnstile: {verify_url: \"\(vendors)/siteverify\"}"
         return """
             apps:
@@ -134,12 +135,14 @@ package final class Simulation: Sendable {
                 debug:
                   - {name: simulator, sha256: "\(debugCredential.sha256.hex)", expires: 2049-01-01}
             vendors:
-              apple: {attestation_roots: [apple-root.pem], receipt_roots: [receipt-root.pem], fraud_url: "\(vendors)"}
+              apple: {attestation_roots: [apple-root.pem], receipt_roots: [receipt-root.pem], fraud_url: "\(vendors)"\(deviceCheck)}
               google: {attestation_roots: [google-root.pem], decode_url: "\(vendors)", status_url: "\(vendors)/status"}\(turnstile)
 
             """
     }
 
+    package static let deviceCheckSetting: String =
+        "device_check: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8, bit: 0}"
     package static let fraudMetricSetting: String =
         "fraud_metric: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8}"
 }

@@ -28,6 +28,11 @@ extension Store {
 
     /// The same for a value. A change to nil deletes it.
     package func modifyValue(_ name: String, ttl: TimeSpan, _ change: (Bytes?) -> Bytes?) async throws {
+        try await modifyValue(name, ttl: { _ in ttl }, change)
+    }
+
+    /// For a value whose lifetime depends on what it becomes.
+    package func modifyValue(_ name: String, ttl: (Bytes?) -> TimeSpan, _ change: (Bytes?) -> Bytes?) async throws {
         let key = WriterQueues.Key(store: ObjectIdentifier(self), keyspace: .values, name: name)
         try await WriterQueues.shared.enter(key)
         defer { WriterQueues.shared.leave(key) }
@@ -35,7 +40,7 @@ extension Store {
             let old = try await value(name)
             let new = change(old)
             if new == old { return }
-            if try await compareAndSwap(name, from: old, to: new, ttl: ttl) { return }
+            if try await compareAndSwap(name, from: old, to: new, ttl: ttl(new)) { return }
         }
         throw StoreUnavailable("too many writers are changing one value", isOverload: true)
     }

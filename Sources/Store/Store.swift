@@ -37,21 +37,16 @@ package enum CounterOutcome: Equatable, Sendable {
     case unknownInstall
 }
 
-/// An entry in the short log from which every replica learns of revocations.
-package struct Revocation: Equatable, Sendable {
-    /// Longer than any token lives.
-    package static let lifetime: TimeSpan = .hours(25)
-
-    package let installID: String
-    package let at: Timestamp
-    /// The install was deleted, and may enrol again.
-    package let isDeletion: Bool
-}
-
 package enum Keyspace: Sendable { case installs, values }
 
+/// Work that is due at some time for an install.
+package enum WorkQueue: String, Sendable {
+    case receipts = "due"
+    case deviceMarks = "due_marks"
+}
+
 /// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
-package protocol Store: AnyObject {
+package protocol Store: ListStore {
     /// The epoch as last seen, without asking.
     var knownEpoch: Epoch? { get }
     /// Asks the store which epoch it is in.
@@ -77,7 +72,11 @@ package protocol Store: AnyObject {
     func replaceInstall(_ old: InstallRecord, with install: Install, ttl: TimeSpan?) async throws -> Bool
     /// False for an unknown install. A revoked install never expires.
     func revokeInstall(_ id: String) async throws -> Bool
+    /// False for an unknown install. It expires again, after `ttl`.
+    func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool
     func deleteInstall(_ id: String) async throws -> Bool
+    /// Adds an entry to the log of revocations. The three operations above do so themselves.
+    func announce(_ kind: Revocation.Kind, of id: String) async throws
     /// Up to 1,000 entries after `cursor`, and the cursor for those that follow.
     func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?)
 
@@ -91,10 +90,10 @@ package protocol Store: AnyObject {
     /// Gives back one admission of `rateLimit`, as far as the allowance has room for it.
     func refundRate(_ name: String, count: Int, period: TimeSpan) async throws
 
-    /// Puts an install in the queue for a receipt refresh, or with nil takes it out.
-    func schedule(_ id: String, at time: Timestamp?) async throws
+    /// Puts an install in a queue, or with nil takes it out.
+    func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws
     /// Takes the entry that has been due longest, and hides it from others for `lease`.
-    func leaseDue(for lease: TimeSpan) async throws -> String?
+    func leaseDue(for lease: TimeSpan, in queue: WorkQueue) async throws -> String?
 
     /// Some names that start with `prefix`, in no order; the cursor is nil after the last.
     func scan(_ keyspace: Keyspace, prefix: String, after cursor: String?) async throws -> (

@@ -6,10 +6,10 @@ import Server
 
 extension Command {
     static let all: [Command] =
-        [serve, demo, initialize, check, explain] + inspect + installs + [keygen, apiKey, debugCredential] + simulate
-        + [
-            load, completions, manPage,
-        ]
+        [
+            [serve, demo, initialize, check, explain, impact, search, audit], inspect, installs, userActions,
+            [keygen, apiKey, account, debugCredential], simulate, [load, completions, manPage],
+        ].flatMap { $0 }
 }
 
 @main

@@ -1,4 +1,4 @@
-"""Metrics, the dashboard, and the SQLite store on a bad day."""
+"""Metrics, and the SQLite store on a bad day."""
 
 import os
 import pty
@@ -8,13 +8,8 @@ import sqlite3
 import subprocess
 import tempfile
 
-import pytest
-from selenium import webdriver
-from selenium.webdriver.common.by import By
-from selenium.webdriver.support.wait import WebDriverWait
-
 from harness.phone import Phone, Request
-from harness.processes import BINARY, ROOT, free_port, run, tool
+from harness.processes import BINARY, ROOT, free_port, run
 
 
 def test_promtool_accepts_the_metrics_and_the_rules(stack):
@@ -42,58 +37,6 @@ def test_promtool_accepts_the_metrics_and_the_rules(stack):
     rules = ROOT / "deploy/prometheus/alerts.yml"
     assert "SUCCESS" in run("promtool", "check", "rules", rules)
     assert all(f"# TYPE {name} " in metrics for name in re.findall(r"attestgate_\w+", rules.read_text()))
-
-
-@pytest.fixture
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = tool("chromium")
-    # No name resolves, so the browser can reach nothing but loopback.
-    for flag in [
-        "--headless",
-        "--no-sandbox",
-        "--window-size=1280,1000",
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ]:
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(tool("chromedriver"))) as driver:
-        yield driver
-
-
-def test_the_dashboard_finds_a_refusal_and_revokes_its_install(stack, browser):
-    gateway = stack.gateway(stack.sample_api(), routes=[{"path": "/low/**", "tier": "debug"}, {"path": "/**"}])
-    phone, markup = stack.phone(gateway.port), "<img/src=x/onerror=document.title=1>"
-    login = phone.sign("GET", "/low/login")
-    login.headers["X-Sample-User"] = markup
-    assert login.send(gateway.port).status == 200
-    request_id = phone.sign("GET", "/" + markup).send(gateway.port).headers["X-Request-Id"]
-    for _ in range(60):
-        Request("GET", "/noise").send(gateway.port)
-
-    def shown(selector):
-        return browser.find_element(By.CSS_SELECTOR, selector).text
-
-    wait = WebDriverWait(browser, 20)
-    browser.get(f"http://127.0.0.1:{gateway.admin}/")
-    wait.until(lambda _: "/noise" in shown("#refusals") and "refuses 100%" in shown("#routes"))
-    browser.find_element(By.ID, "query").send_keys(request_id)
-    wait.until(lambda _: "/noise" not in shown("#refusals") and "tier_insufficient" in shown("#refusals"))
-    assert markup in shown("#refusals")
-    browser.execute_script("document.querySelector('#refusals button').click()")
-    wait.until(lambda _: phone.install_id in shown("#install") and markup in shown("#install"))
-    for _ in range(2):
-        browser.find_element(By.CSS_SELECTOR, "#install .danger").click()
-    wait.until(lambda _: "Revoked" in shown("#install"))
-    wait.until(lambda _: phone.sign("GET", "/low/a").send(gateway.port).outcome == "install_revoked")
-    assert browser.title == "attestgate" and not browser.find_elements(By.TAG_NAME, "img")
-    assert browser.get_log("browser") == []
-
-    # Another port is another origin.
-    other = stack.phone(gateway.port)
-    browser.get(gateway.url.replace(str(gateway.port), str(stack.sample_api())))
-    attempt = "fetch(arguments[0], {method: 'POST', mode: 'no-cors'}).catch(() => {}).then(() => arguments[1]())"
-    browser.execute_async_script(attempt, f"http://127.0.0.1:{gateway.admin}/api/installs/{other.install_id}/revoke")
-    assert other.obtain_token(gateway.port).status == 200
 
 
 def test_init_asks_on_a_terminal(tmp_path):

@@ -73,7 +73,7 @@ struct StoreContractTests {
             let contract = Contract(one: one, two: two, clock: clock)
             for clause in [
                 contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
-                contract.rates, contract.queue,
+                contract.rates, contract.queue, contract.lists, contract.liftedRevocations,
             ] { try await clause() }
         }
     }
@@ -211,13 +211,50 @@ private struct Contract {
             ])
     }
 
-    func queue() async throws {
-        for (id, delay) in [("a", 0), ("b", 60), ("c", 0)] {
-            try await one.schedule(id, at: clock.now + .seconds(delay))
+    func lists() async throws {
+        let terms = ListTerms(ttl: day, capacity: 20, isDurable: true)
+        #expect(try await race { try await $0.append([[UInt8($1), 0]], to: "l", terms) }.sorted() == Array(1...16))
+        let items = try await two.items(of: "l")
+        #expect(try await two.items(of: "l", last: 3, skipping: 2) == Array(items[11..<14]))
+        #expect(try await [two.items(of: "l", last: 3, skipping: 16), two.items(of: "none")] == [[], []])
+        let replaced = try await race { store, _ in
+            try await store.replaceFirst(5, of: "l", startingWith: items[0], with: [99])
         }
-        try await one.schedule("c", at: nil)
-        #expect(try await race { store, _ in try await store.leaseDue(for: .minutes(5)) }.compactMap { $0 } == ["a"])
+        #expect(try await one.items(of: "l") == [[99]] + items[5...] && replaced.count { $0 } == 1)
+        #expect(try await !one.replaceFirst(13, of: "l", startingWith: [99], with: []))
+        #expect(try await one.append((100..<110).map { [$0] }, to: "l", terms) == 20)
+        #expect(try await one.items(of: "l") == items[6...] + (100..<110).map { [$0] })
+    }
+
+    func liftedRevocations() async throws {
+        let id = "lifted".sha256.base64URL
+        let cursor = try await one.revocations(after: nil).cursor
+        #expect(try await !one.unrevokeInstall(id, ttl: day))
+        _ = try await one.addInstall(InstallRecord(newInstall(id)), ttl: day)
+        #expect(try await [one.revokeInstall(id), two.unrevokeInstall(id, ttl: day)] == [true, true])
+        #expect(try await one.install(id).map { $0.revokedAt == nil } == true)
+        try await one.announce(.banned, of: id)
+        let entries = try await two.revocations(after: cursor).entries
+        #expect(
+            entries.map(\.kind) == [.revoked, .deleted, .restored, .banned] && entries.allSatisfy { $0.installID == id }
+        )
+    }
+
+    func queue() async throws {
+        try await one.schedule("mark", at: clock.now - day, in: .deviceMarks)
+        for (id, delay) in [("a", 0), ("b", 60), ("c", 0)] {
+            try await one.schedule(id, at: clock.now + .seconds(delay), in: .receipts)
+        }
+        try await one.schedule("c", at: nil, in: .receipts)
+        #expect(
+            try await race { store, _ in try await store.leaseDue(for: .minutes(5), in: .receipts) }.compactMap { $0 }
+                == ["a"])
         clock.advance(.minutes(5))
-        #expect(try await [one.leaseDue(for: day), two.leaseDue(for: day), two.leaseDue(for: day)] == ["b", "a", nil])
+        #expect(
+            try await [
+                one.leaseDue(for: day, in: .receipts), two.leaseDue(for: day, in: .receipts),
+                two.leaseDue(for: day, in: .receipts),
+            ] == ["b", "a", nil])
+        #expect(try await two.leaseDue(for: day, in: .deviceMarks) == "mark")
     }
 }

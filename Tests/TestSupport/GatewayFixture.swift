@@ -56,7 +56,7 @@ package final class GatewayFixture: @unchecked Sendable {
     package private(set) var vendors = "http://127.0.0.1:9100"
     private let mode: Mode
     private let written = Collected<Bytes>()
-    private var admins: [HTTPClient] = []
+    private(set) var admins: [HTTPClient] = []
     private var servers: [HTTPServer] = []
     private var children: [Child] = []
 

@@ -69,6 +69,25 @@ OUTAGES = "anOutageExcusesOnlyTheChecksThatItPrevents"
 DELETIONS = "anInstallThatEnrolsAgainInTheTickOfItsDeletionPasses"
 
 MUTANTS = [
+    Mutant("console/role", "AdminHandler", "staff.role >= route.role", "eachRouteTakesItsRole"),
+    Mutant("console/account", "AdminAccess", "$0.sha256.equalsSecret(secret.sha256)", "eachRouteTakesItsRole"),
+    Mutant("console/credentials", "AdminAccess", "settings.asksForCredentials", "eachRouteTakesItsRole", UNLESS),
+    Mutant("console/sso_group", "Model/Admin", "$0.value.contains(where: values.contains)", "singleSignOnGives"),
+    Mutant(
+        "console/sso_jwt",
+        "SingleSignOn",
+        "case .failed(let failure) = await callers.authenticate(context, among: [caller])",
+        "singleSignOnGives",
+        UNBOUND,
+    ),
+    Mutant("ban/renewal", "Classifier", "try await installs.bans.check(install)", "UserBanTests", SKIP),
+    Mutant("ban/token", "RevocationCache", "if let ban { throw .userBanned(at: ban) }", "UserBanTests", SKIP),
+    Mutant("ban/later_install", "UserBans", "try await bannedAt(new) != nil", "UserBanTests", "try await bannedAt(new) != nil, !OUT"),
+    Mutant("ban/user_rate", "Judge", "let rate = route.requirements.userRateLimit", "UserBanTests", UNBOUND),
+    Mutant("ban/device", "DeviceChecks", "device?.mark != .lifting", "DeviceMarkTests", UNLESS),
+    Mutant("ban/attested", "AttestedRequests", "fresh.isDeviceMarked == true", "DeviceMarkTests", UNLESS),
+    Mutant("ban/never_set", "DeviceCheck", "reply.body.text.lowercased().contains($0)", "DeviceMarkTests"),
+    Mutant("exception/end", "Classifier", "exception.until <= now", "SupportTests", UNLESS),
     Mutant("web/origin", "WebAdapter", "$0.web.origins.contains(origin)", "BrowserTests"),
     Mutant("web/hostname", "WebAdapter", "web.hostnames.contains(hostname)", "BrowserTests"),
     Mutant("web/binding", "WebAdapter", "verdict.customData == binding.hash.base64URL", "BrowserTests"),

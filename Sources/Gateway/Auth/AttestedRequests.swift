@@ -15,11 +15,13 @@ package final class AttestedRequests {
     private let replays: ReplayGuard
     private let challenges: Challenges
     private let issuer: TokenIssuer
+    private let devices: DeviceChecks
 
     package init(
         platforms: Platforms, installs: InstallRepository, classifier: Classifier, replays: ReplayGuard,
-        challenges: Challenges, issuer: TokenIssuer
+        challenges: Challenges, issuer: TokenIssuer, devices: DeviceChecks
     ) {
+        self.devices = devices
         self.platforms = platforms
         self.installs = installs
         self.classifier = classifier
@@ -39,7 +41,11 @@ package final class AttestedRequests {
             .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
         try await replays.spend(proof, under: token)
         try await challenges.consume(challenge, byInstallAt: context)
-        let install = try await installs.renew(stored, with: pending.confirm(), at: context.now)
+        let fresh = try await pending.confirm()
+        if fresh.isDeviceMarked == true {
+            try await devices.refuseUnlessLifted(stored.install, at: context.now, &record)
+        }
+        let install = try await installs.renew(stored, with: fresh, at: context.now)
         let claims = try await classifier.classify(install, at: context.now, &record)
         // The upstream's copy of the token must agree with the headers beside it.
         let replacement =

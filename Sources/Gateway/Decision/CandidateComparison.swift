@@ -24,6 +24,7 @@ package final class CandidateComparison: TelemetrySink {
         }
     }
 
+    private let revision: String
     private let routes: RouteTable
     private let judge: Judge
     private let apps: AppAuthenticators
@@ -32,14 +33,17 @@ package final class CandidateComparison: TelemetrySink {
     private let reads: ReadOnlyResolver
     private let counters: Counters
     private let versions: VersionLabels
+    private let figures: FigureCollector?
     private let loop: EventLoop
     private var inFlight: Int = 0
 
     package init(
         _ candidate: Policy, apps: AppAuthenticators, callers: CallerAuthenticator, reads: ReadOnlyResolver,
         counters: Counters,
-        versions: VersionLabels, on loop: EventLoop
+        versions: VersionLabels, figures: FigureCollector?, on loop: EventLoop
     ) {
+        revision = candidate.revision
+        self.figures = figures
         routes = candidate.routes
         judge = Judge(candidate)
         self.apps = apps
@@ -70,6 +74,7 @@ package final class CandidateComparison: TelemetrySink {
             decision = await decide(on: match, record, context)
         } catch { decision = .deny(error) }
         counters.count(.candidateRequests, name)
+        figures?.take(decision, by: revision, record, of: context)
         guard Verdict(decision) != Verdict(live) || decision?.failure?.code != live.failure?.code else { return }
         let cause = decision.flatMap { $0.failure ?? live.failure }
         counters.count(

@@ -3,7 +3,7 @@ import Primitives
 
 /// Answers those of the judge's queries that only read.
 package final class ReadOnlyResolver {
-    private let installs: InstallRepository
+    fileprivate let installs: InstallRepository
     private let classifier: Classifier
 
     package init(installs: InstallRepository, classifier: Classifier) {
@@ -46,6 +46,11 @@ package final class LiveResolver {
             case (.rateLimit(.route(let route, _), let rate), .app(let app)):
                 let name = "route:\(route.sha256.prefix(9).base64URL):\(app.claims.id)"
                 try await rates.charge(name, at: rate, reason: "route")
+                return .charged
+            case (.rateLimit(.user(let route), let rate), .app(let app)):
+                guard let user = try await reads.installs.latestUser(of: app.claims.id) else { return .charged }
+                let name = "user:\(route.sha256.prefix(9).base64URL):\(user.sha256.prefix(16).base64URL)"
+                try await rates.charge(name, at: rate, reason: "user")
                 return .charged
             case (.grantUse, .app(let app)):
                 guard let grant = app.grant else { break }

@@ -7,12 +7,14 @@ package struct EnrollEndpoint: PathEndpoint {
     private let limits: EndpointLimits
     private let platforms: Platforms
     private let installs: InstallRepository
+    private let devices: DeviceChecks
     private let steps: SessionSteps
 
     package init(
         bodies: BodyReader, limits: EndpointLimits, platforms: Platforms, installs: InstallRepository,
-        steps: SessionSteps
+        devices: DeviceChecks, steps: SessionSteps
     ) {
+        self.devices = devices
         self.bodies = bodies
         self.limits = limits
         self.platforms = platforms
@@ -30,6 +32,7 @@ package struct EnrollEndpoint: PathEndpoint {
         try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
 
         var enrolment = try await pending.confirm()
+        try await devices.check(&enrolment, fields, proof, at: context.now, &record)
         limits.noteEnrolled(context)
         enrolment.install.sessionKey = proof.key.thumbprint
         enrolment.install.noteVersion(statedAs: proof.appVersion, beside: enrolment.fresh)

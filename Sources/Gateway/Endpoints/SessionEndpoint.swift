@@ -19,12 +19,14 @@ package struct SessionEndpoint: PathEndpoint {
     private let limits: EndpointLimits
     private let platforms: Platforms
     private let installs: InstallRepository
+    private let devices: DeviceChecks
     private let steps: SessionSteps
 
     package init(
         bodies: BodyReader, limits: EndpointLimits, platforms: Platforms, installs: InstallRepository,
-        steps: SessionSteps
+        devices: DeviceChecks, steps: SessionSteps
     ) {
+        self.devices = devices
         self.bodies = bodies
         self.limits = limits
         self.platforms = platforms
@@ -52,8 +54,10 @@ package struct SessionEndpoint: PathEndpoint {
             record.note = "the last verdict stands: \(error.detail)"
         }
         let key = fresh == nil ? nil : request.proof.key.thumbprint
+        let stored = try await devices.check(
+            renewalOf: request.stored, with: fresh, fields, request.proof, at: context.now, &record)
         let renewed = try await installs.renew(
-            request.stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
+            stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
         // A phone that cannot get a verdict now would lose its install for a worse one.
         let couldEnrol = renewal == .asStored && (fresh != nil || request.evidence == nil)
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }
@@ -79,9 +83,18 @@ package struct SessionEndpoint: PathEndpoint {
     {
         let givenID = try fields.text("install_id")
         let (proof, binding) = try steps.verifyProof(of: context, for: .session)
-        guard let id = Install.canonicalID(givenID) else { throw .unknownInstall }
-        let stored = try await installs.activeInstall(id)
+        guard let id = Install.canonicalID(givenID), let stored = try await installs.install(id) else {
+            throw .unknownInstall
+        }
         let install = stored.install
+        if install.sessionKey == proof.key.thumbprint { record.provedInstallID = id }
+        if let time = stored.revokedAt {
+            // This may be the contact that a mark has waited for. The answer is the same whether it is kept or not.
+            if install.sessionKey == proof.key.thumbprint {
+                _ = try? await devices.keepToken(of: install, fields, proof, at: context.now)
+            }
+            throw .revoked(at: time)
+        }
         let adapter = try platforms.adapter(for: install)
         record.claimedPlatform = adapter.platform
 

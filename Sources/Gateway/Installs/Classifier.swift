@@ -33,6 +33,7 @@ package final class Classifier {
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
+        try await installs.bans.check(install)
         if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform) }
         return claims
     }
@@ -75,6 +76,7 @@ package final class Classifier {
         if readsUserHistory, let user = install.users.last { history = try await installs.history(of: user.id) }
         func withHistory(_ evidence: Facts) -> Facts {
             var facts = evidence
+            if let exception = facts.exception, exception.until <= now { facts.exception = nil }
             facts.set(.installUsers, install.users.count { now - $0.lastSeen < historyLifetime })
             facts.set(.userInstalls, history?.newInstalls(at: now) ?? 0)
             return facts

@@ -32,6 +32,9 @@ package struct InstallDetails: Sendable {
     /// The `observe` conditions of its tier that it would fail.
     package let unmetObserved: [String]
     package let stepUpUntil: Timestamp?
+    /// Since when its latest user has been banned.
+    let userBannedAt: Timestamp?
+    let deviceMark: DeviceRecord.Mark?
     /// What only its platform has, such as a counter.
     let platformMembers: [JSON.Member]
 
@@ -40,7 +43,9 @@ package struct InstallDetails: Sendable {
             "facts": summary.facts.json,
             "missed_tiers": missedTiers.map { JSON.of(["tier": $0.name, "why": $0.why]) }, "observed": unmetObserved,
             "users": summary.record.install.users.map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) },
-            "step_up_until": stepUpUntil,
+            "step_up_until": stepUpUntil, "exception_tier": summary.facts.exception?.tier,
+            "exception_until": summary.facts.exception?.until, "user_banned_at": userBannedAt,
+            "device_mark": deviceMark?.rawValue,
         ])
         return .object((summary.json.members ?? []) + (more.members ?? []) + platformMembers)
     }

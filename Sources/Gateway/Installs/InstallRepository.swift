@@ -14,6 +14,8 @@ package final class InstallRepository {
         self.platforms = platforms
     }
 
+    var bans: UserBans { UserBans(store: store) }
+
     func install(_ id: String) async throws(Failure) -> InstallRecord? {
         try await fromStore { try await store.install(id) }
     }
@@ -32,6 +34,8 @@ package final class InstallRepository {
         }
         return install.users.last?.id
     }
+
+    func latestUser(of id: String) async throws(Failure) -> String? { try await install(id)?.install.users.last?.id }
 
     func history(of user: String) async throws(Failure) -> UserHistory? {
         try await fromStore { try await UserHistory.load(user, from: store) }

@@ -6,10 +6,10 @@ import Store
 /// What an operator can ask of and do to installs and users, from the command line or the admin API.
 package struct InstallService {
     package let policy: Policy
-    let store: any Store
-    let loop: EventLoop
+    package let store: any Store
+    package let loop: EventLoop
     let clock: WallClock
-    private let platforms: Platforms
+    let platforms: Platforms
     private let installs: InstallRepository
     private let classifier: Classifier
 
@@ -74,41 +74,45 @@ package struct InstallService {
             }
             observed = policy.tiers[summary.tier ?? ""]?.unmetObservedConditions(of: summary.facts, on: platform) ?? []
         }
+        var bannedAt: Timestamp?
+        if let user = record.install.users.last { bannedAt = try await installs.bans.bannedAt(user.id) }
         return InstallDetails(
             summary: summary, missedTiers: missed, unmetObserved: observed.map(\.description),
             stepUpUntil: record.install.stepUpUntil.flatMap { $0 > clock() ? $0 : nil },
+            userBannedAt: bannedAt, deviceMark: try await DeviceRecord.load(id, from: store)?.mark,
             platformMembers: adapter?.details(of: record, facts: summary.facts) ?? [])
     }
 
-    /// False for an unknown install.
-    package func revoke(_ id: String) async throws -> Bool {
-        guard let id = Install.canonicalID(id) else { return false }
-        return try await store.revokeInstall(id)
-    }
-
-    /// Removes an install, what its platform keeps for it, and its place in its users' history. It may enrol again.
-    package func delete(_ id: String) async throws -> Bool {
-        guard let id = Install.canonicalID(id) else { return false }
+    /// Removes an install, what is kept beside it, and its place in its users' history. It may enrol again.
+    func delete(_ id: String) async throws -> Bool {
         // A damaged record must still be deletable.
-        for user in (try? await store.install(id))?.install.users ?? [] {
+        let users = (try? await store.install(id))?.install.users ?? []
+        for user in users {
             _ = try await UserHistory.modify(user.id, in: store, retention: policy.retention.history, at: clock()) {
                 $0.installs.removeAll { $0.text == id }
             }
         }
         for adapter in platforms.all { try await adapter.forget(install: id) }
+        // A mark stays on the device, so what could lift it stays too.
+        try await DeviceRecord.modify(id, in: store, at: clock()) { $0?.isLasting == true ? $0 : nil }
+        try await installs.bans.userChanged(from: users.last?.id, to: nil, on: id)
+        try await RefusalArchive(store: store, clock: clock).erase([id])
         return try await store.deleteInstall(id)
     }
 
     package func history(of user: String) async throws -> JSON? { try await UserHistory.load(user, from: store)?.json }
 
-    /// Removes a user's history, and the user from each install in it. The installs stay.
-    package func forget(user: String) async throws -> Bool {
-        guard let history = try await UserHistory.load(user, from: store) else { return false }
+    /// Removes a user's history and refusals, and the user from each install. The installs stay, and so does a ban.
+    func forget(user: String) async throws -> Bool {
+        let history = try await UserHistory.load(user, from: store)
+        try await RefusalArchive(store: store, clock: clock).erase([user] + (history?.installs.map(\.text) ?? []))
+        guard let history else { return false }
         for entry in history.installs {
-            try await store.modifyInstall(entry.text) { install in
+            let changed = try await store.modifyInstall(entry.text) { install in
                 if install.users.last?.id == user { install.stepUpUntil = nil }
                 install.users.removeAll { $0.id == user }
             }
+            try await installs.bans.userChanged(from: user, to: changed?.install.users.last?.id, on: entry.text)
         }
         try await store.modifyValue(UserHistory.name(of: user), ttl: .seconds(1)) { _ in nil }
         return true

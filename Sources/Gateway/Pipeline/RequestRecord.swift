@@ -18,6 +18,8 @@ package struct RequestRecord {
     var endpoint: String?
     /// Who the request says it is from, once its token's signature has been checked.
     var claims: InstallClaims?
+    /// The install whose key signed an enrolment or a renewal, where it is refused before it has claims.
+    var provedInstallID: String?
     /// The platform that an enrolment names, before anything is verified.
     var claimedPlatform: Platform?
     /// Who it was proved to be from.
@@ -39,5 +41,6 @@ package struct RequestRecord {
     var note: String?
 
     var routeName: String? { endpoint ?? route?.name }
+    var installID: String? { claims?.id ?? provedInstallID }
     var platform: Platform? { claims?.platform ?? claimedPlatform }
 }

@@ -17,6 +17,8 @@ package struct FreshFacts {
     var facts: Facts = Facts()
     /// Stored facts that end even where the evidence has no new value for them.
     var replaced: [String] = []
+    /// Whether the device carries the mark, where the evidence says.
+    var isDeviceMarked: Bool?
 
     func apply(to install: inout Install) {
         for name in replaced { install.facts[name] = nil }
@@ -29,7 +31,7 @@ package struct FreshFacts {
 package struct Enrolment {
     var install: Install
     /// The facts that its kinds of evidence carry, which replace those of an install that enrols again.
-    let fresh: FreshFacts
+    var fresh: FreshFacts
     /// Stores what the platform keeps beside the install.
     var afterStoring: (() async throws(Failure) -> Void)?
 

@@ -48,6 +48,8 @@ package protocol PlatformAdapter: AnyObject {
 
     // MARK: Beyond the common protocol
 
+    /// Nil where its vendor remembers nothing of a device.
+    var deviceMemory: (any DeviceMemory)? { get }
     func authenticators(_ parts: InstallParts) -> [any Authenticator]
     func endpoints(_ parts: InstallParts) -> [any PathEndpoint]
     /// Does what is due. One loop calls it twice a second.
@@ -64,6 +66,7 @@ extension PlatformAdapter {
     package var evidenceVouchesForKey: Bool { false }
     package var overviewMembers: [JSON.Member] { [] }
     package var probes: [Probe] { [] }
+    package var deviceMemory: (any DeviceMemory)? { nil }
 
     package func isInGrace(_ install: Install, at now: Timestamp) -> Bool { false }
     package func lacksVerdict(_ fresh: FreshFacts, of install: Install) -> Bool { false }

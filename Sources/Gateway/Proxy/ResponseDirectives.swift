@@ -64,5 +64,6 @@ package final class ResponseDirectives {
             let latest = Install.User(id: user, lastSeen: now)
             install.users = (others + [latest]).suffix(UserHistory.maximumUsersPerInstall)
         }
+        try await UserBans(store: store).userChanged(from: record.install.users.last?.id, to: user, on: id)
     }
 }

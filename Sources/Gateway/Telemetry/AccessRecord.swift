@@ -6,13 +6,14 @@ package struct AccessRecord: Sendable {
     package let time: Timestamp
     private let id: String
     private let method: String
-    private let path: String
+    let path: String
+    let installID: String?
     private let client: String
     private let route: String?
     private let outcome: Outcome
     private let status: Int
     private let failure: Failure?
-    private let install: (id: String, app: String, tier: String, version: String?)?
+    private let install: (app: String, tier: String, version: String?)?
     private let platform: String?
     private let proof: String?
     private let caller: String?
@@ -32,7 +33,8 @@ package struct AccessRecord: Sendable {
         outcome = record.outcome
         status = record.status
         failure = record.failure
-        install = record.claims.map { ($0.id, $0.app, $0.tier, $0.version) }
+        installID = record.installID
+        install = record.claims.map { ($0.app, $0.tier, $0.version) }
         platform = record.platform?.rawValue
         proof = record.principal?.app?.proofName
         caller = if case .caller(let principal) = record.principal { principal.caller.name } else { nil }
@@ -58,7 +60,7 @@ package struct AccessRecord: Sendable {
         Self.put(",\"code\":", failure?.code.rawValue, &out)
         Self.put(",\"reason\":", failure?.reason, &out)
         Self.put(",\"detail\":", failure?.detail.clipped(to: 2000), &out)
-        Self.put(",\"install\":", install?.id, &out)
+        Self.put(",\"install\":", installID, &out)
         Self.put(",\"app\":", install?.app, &out)
         Self.put(",\"platform\":", platform, &out)
         Self.put(",\"tier\":", install?.tier, &out)
@@ -85,11 +87,5 @@ package struct AccessRecord: Sendable {
         out.add(decimal: microseconds / 1000)
         out.add(microseconds % 1000 < 10 ? ".00" : microseconds % 1000 < 100 ? ".0" : ".")
         out.add(decimal: microseconds % 1000)
-    }
-
-    package var json: JSON {
-        var line = Bytes()
-        write(into: &line)
-        return (try? JSON(parsing: line)) ?? .null
     }
 }

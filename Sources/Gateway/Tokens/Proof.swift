@@ -26,6 +26,8 @@ struct Proof {
     let requestHash: String?
     /// The build number that the client states.
     let appVersion: String?
+    /// Apple's DeviceCheck token.
+    let deviceToken: String?
     private let id: String
 
     fileprivate init(key: ProofKey, claims: ProofClaims) {
@@ -33,6 +35,7 @@ struct Proof {
         nonce = claims.nonce
         requestHash = claims.requestHash
         appVersion = claims.appVersion
+        deviceToken = claims.deviceToken
         id = claims.id
     }
 
@@ -74,6 +77,7 @@ private struct ProofClaims {
     let nonce: String?
     let requestHash: String?
     let appVersion: String?
+    let deviceToken: String?
 
     init(_ json: JSON) throws {
         guard let id = json["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count), json["iat"].isNumber
@@ -84,6 +88,7 @@ private struct ProofClaims {
         tokenHash = json["ath"].string
         nonce = try Self.optionalText("nonce", in: json)
         requestHash = try Self.optionalText("rh", in: json)
+        deviceToken = json["device_token"].string
         // A version that cannot be read is unknown, which locks nobody out.
         let version = json["app_version"].string?.trimmed ?? json["app_version"].int.map(String.init)
         appVersion = version.flatMap { (1...32).contains($0.utf8.count) ? $0.printable : nil }

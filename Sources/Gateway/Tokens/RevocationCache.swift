@@ -15,7 +15,18 @@ package final class RevocationCache: Sendable {
         var epochChangedAt: Timestamp = .distantPast
         var cursor: String?
         var revocations: [String: Revocation] = [:]
+        /// Since when each install's latest user is known to be banned.
+        var bans: [String: Timestamp] = [:]
         var failure: (any Error)?
+
+        mutating func apply(_ entry: Revocation) {
+            switch entry.kind {
+            case .revoked, .deleted: revocations[entry.installID] = entry
+            case .restored: revocations[entry.installID] = nil
+            case .banned: bans[entry.installID] = entry.at
+            case .unbanned: bans[entry.installID] = nil
+            }
+        }
     }
 
     private let state: Mutex<State> = Mutex(State())
@@ -47,14 +58,14 @@ package final class RevocationCache: Sendable {
         case deleted
     }
 
-    /// Throws if the token's install is known to be revoked.
+    /// Throws if the token's install is known to be revoked, or its user banned.
     func check(_ token: Token) throws(Failure) -> Standing {
         let current = generation.load(ordering: .acquiring)
         guard token.clearedGeneration != current else { return .clear }
-        if let entry = state.withLock({ [id = token.claims.id] in $0.revocations[id] }) {
-            guard entry.isDeletion else { throw .revoked(at: entry.at) }
-            return .deleted
-        }
+        let (entry, ban) = known(of: token.claims.id)
+        if let entry, !entry.isDeletion { throw .revoked(at: entry.at) }
+        if let ban { throw .userBanned(at: ban) }
+        if entry != nil { return .deleted }
         token.clearedGeneration = current
         return .clear
     }
@@ -64,9 +75,14 @@ package final class RevocationCache: Sendable {
 
     /// What is known against an install without asking the store.
     func failure(of claims: InstallClaims) -> Failure? {
-        guard let entry = state.withLock({ [id = claims.id] in $0.revocations[id] }) else { return nil }
-        guard entry.isDeletion else { return .revoked(at: entry.at) }
-        return claims.statedAt > entry.at ? nil : .unknownInstall
+        let (entry, ban) = known(of: claims.id)
+        if let entry, !entry.isDeletion { return .revoked(at: entry.at) }
+        if let ban { return .userBanned(at: ban) }
+        return entry.flatMap { claims.statedAt > $0.at ? nil : .unknownInstall }
+    }
+
+    private func known(of id: String) -> (Revocation?, ban: Timestamp?) {
+        state.withLock { ($0.revocations[id], $0.bans[id]) }
     }
 
     /// For a request that finds the cache behind. In a known outage it fails at once, and the next poll ends that.
@@ -116,8 +132,11 @@ package final class RevocationCache: Sendable {
         guard !entries.isEmpty else { return false }
         state.withLock { state in
             let oldest = clocks.wall() - Revocation.lifetime
-            if entries.count < 1000 { state.revocations = state.revocations.filter { $0.value.at > oldest } }
-            for entry in entries { state.revocations[entry.installID] = entry }
+            if entries.count < 1000 {
+                state.revocations = state.revocations.filter { $0.value.at > oldest }
+                state.bans = state.bans.filter { $0.value > oldest }
+            }
+            for entry in entries { state.apply(entry) }
             state.cursor = cursor
         }
         generation.add(1, ordering: .releasing)

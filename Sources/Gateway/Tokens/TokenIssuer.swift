@@ -37,7 +37,8 @@ package final class TokenIssuer {
     func token(for claims: InstallClaims, key: ProofKey, at now: Timestamp) throws(Failure) -> TokenReply {
         guard let epoch = store.knownEpoch?.id else { throw Failure(StoreUnavailable("the epoch is unknown")) }
         // Tokens that were all made at one moment should not all end at one moment too.
-        let span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
+        var span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
+        if let exception = claims.facts?.exception { span = min(span, exception.until - now) }
         let token = try keys.mint(
             claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch))
         return TokenReply(claims: claims, token: token, lifetime: span)

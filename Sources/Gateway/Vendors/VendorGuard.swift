@@ -50,6 +50,12 @@ struct VendorGuard {
         } catch { throw counted(error, by: breaker) }
     }
 
+    /// For a call that needs no preparing and has no budget.
+    func call<Answer>(for account: String, ask: () async throws(Failure) -> Answer) async throws(Failure) -> Answer {
+        try await call(
+            for: account, prepare: { () async throws(Failure) in }, charge: { () async throws(Failure) in }, ask: ask)
+    }
+
     func client() throws(Failure) -> any VendorClient {
         guard let vendors = dependencies.vendors else { throw .vendorOutage("unreachable", "no vendor is called here") }
         return vendors

@@ -54,6 +54,10 @@ extension Failure {
         Failure(.installRevoked, "revoked", "the install was revoked at \(time)")
     }
 
+    package static func userBanned(at time: Timestamp) -> Failure {
+        Failure(.userBanned, "banned", "the install's latest user has been banned since \(time)")
+    }
+
     package static func vendorOutage(_ reason: String, _ detail: String) -> Failure {
         Failure(.vendorUnavailable, reason, detail, kind: .outage)
     }
@@ -70,7 +74,7 @@ extension RefusalCode {
             .rejected
         case .evidenceRequired, .installRevoked, .tierInsufficient, .appNotAllowed, .attestationStale, .stepUpRequired,
             .grantNotAllowed, .originNotAllowed, .pathAmbiguous, .noRoute, .methodNotAllowed, .rateLimited,
-            .upgradeRequired, .attestationPaused:
+            .upgradeRequired, .attestationPaused, .userBanned, .deviceBanned:
             .denied
         case .requestTimeout, .headersTooLarge: .brokenRequest
         case .overloaded, .storeUnavailable, .vendorUnavailable: .overload

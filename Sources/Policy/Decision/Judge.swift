@@ -200,17 +200,27 @@ package final class Judge: Sendable {
     {
         switch principal {
         case .app(let app):
-            guard !route.requirements.rateLimits.isEmpty, let rate = route.requirements.rateLimits[app.claims.tier]
-            else { return }
-            guard runs <= min(rate.count, Self.maximumRuns) else {
-                let detail = "expected at most \(min(rate.count, Self.maximumRuns)) runs in one request, saw \(runs)"
-                throw .refuse(Failure(.rateLimited, "route", detail, retryAfter: rate.period))
-            }
-            for run in 0..<runs { _ = try require(.rateLimit(.route(route.name, run: run), rate), in: input) }
+            try chargeInstallRate(of: app.claims, input, on: route, runs: runs)
+            // After the install's own, so that an install which is over that does not use up its user's.
+            guard runs > 0, let rate = route.requirements.userRateLimit else { return }
+            _ = try require(.rateLimit(.user(route: route.name), rate), in: input)
         case .caller(let principal):
             guard runs > 0, let rate = principal.caller.rateLimit else { return }
             _ = try require(.rateLimit(.caller(principal.caller.name), rate), in: input)
         }
+    }
+
+    private func chargeInstallRate(of claims: InstallClaims, _ input: borrowing Input, on route: Route, runs: Int)
+        throws(Stop)
+    {
+        guard !route.requirements.rateLimits.isEmpty, let rate = route.requirements.rateLimits[claims.tier] else {
+            return
+        }
+        guard runs <= min(rate.count, Self.maximumRuns) else {
+            let detail = "expected at most \(min(rate.count, Self.maximumRuns)) runs in one request, saw \(runs)"
+            throw .refuse(Failure(.rateLimited, "route", detail, retryAfter: rate.period))
+        }
+        for run in 0..<runs { _ = try require(.rateLimit(.route(route.name, run: run), rate), in: input) }
     }
 
     /// The answer to a query without which the request cannot pass.

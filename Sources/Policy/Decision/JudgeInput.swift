@@ -20,6 +20,8 @@ extension Judge {
     package enum RateScope: Equatable {
         /// One install's on the route of this name. A GraphQL request is charged for each run of a rule's fields.
         case route(String, run: Int)
+        /// Those of all the installs that have the same latest user, on the route of this name.
+        case user(route: String)
         /// All of one caller's, on every route.
         case caller(String)
     }

@@ -25,6 +25,8 @@ package enum RefusalCode: String, CaseIterable, Sendable {
     case appUnidentified = "app_unidentified"
     case installUnknown = "install_unknown"
     case installRevoked = "install_revoked"
+    case userBanned = "user_banned"
+    case deviceBanned = "device_banned"
     case tierInsufficient = "tier_insufficient"
     case appNotAllowed = "app_not_allowed"
     case callerInvalid = "caller_invalid"
@@ -71,6 +73,8 @@ package enum RefusalCode: String, CaseIterable, Sendable {
         case .appUnidentified: (403, .enroll, "The device could not name the app; restarting it cures this")
         case .installUnknown: (403, .enroll, "This install is not enrolled")
         case .installRevoked: (403, .stop, "This install is revoked")
+        case .userBanned: (403, .stop, "This user is banned")
+        case .deviceBanned: (403, .stop, "This device is banned")
         case .tierInsufficient: (403, .stop, "This device or build is not trusted enough")
         case .appNotAllowed: (403, .stop, "This app may not use this route")
         case .callerInvalid: (403, .stop, "The caller's credentials are not valid")

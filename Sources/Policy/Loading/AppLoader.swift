@@ -56,17 +56,29 @@ extension App.Apple {
                 : value.flag.map { $0 ? .pathAndQuery : .off }
         }
         fraudMetric = section["fraud_metric"]?.section { metric in
-            let team = metric.require("team_id", example: "ABCDE12345")?.identifier
-            let keyID = metric.require("key_id", example: "KEY1234567")?.identifier
+            let key = DeveloperKey(metric)
             let rate = metric["rate"]?.rate ?? Rate(count: 20, period: .seconds(1))
-            guard let key = metric.require("key", example: "AuthKey.p8")?.file, let team, let keyID else { return nil }
-            return FraudMetric(teamID: team, keyID: keyID, key: key, rate: rate)
+            return key.map { FraudMetric(key: $0, rate: rate) }
+        }
+        deviceCheck = section["device_check"]?.section { check in
+            let key = DeveloperKey(check)
+            guard let bit = check.require("bit", example: "0")?.number(in: 0...1), let key else { return nil }
+            return DeviceCheck(key: key, bit: bit)
         }
         expected = section["expect"].map { Condition.all($0, on: .apple) } ?? Condition.usualLaunch
     }
 
     fileprivate static func isBundleName(_ text: String) -> Bool {
         !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
+    }
+}
+
+extension App.Apple.DeveloperKey {
+    fileprivate init?(_ section: Section) {
+        let team = section.require("team_id", example: "ABCDE12345")?.identifier
+        let keyID = section.require("key_id", example: "KEY1234567")?.identifier
+        guard let file = section.require("key", example: "AuthKey.p8")?.file, let team, let keyID else { return nil }
+        self.init(teamID: team, keyID: keyID, file: file)
     }
 }
 
@@ -99,6 +111,10 @@ extension App.Android {
         section.read("outage_grace", into: &outageGrace, \.durationOrZero)
         section.read("verdict_max_age", into: &verdictMaxAge, \.duration)
         section.read("daily_decodes", into: &dailyDecodes) { $0.number(in: 1...1_000_000_000) }
+        recallBit = section["device_recall"]?.section { $0.require("bit", example: "first")?.choice() }
+        if section["service_account"] == nil {
+            section["device_recall"]?.report("only a service account can mark a device", fix: "add `service_account`")
+        }
     }
 }
 

@@ -39,6 +39,8 @@ extension GraphQLRules {
             needs.tier = tier
         }
         needs.rateLimits = rule["rate_limit"].flatMap { Route.Requirements.rates($0, tiers: tiers.names) } ?? [:]
+        // The route itself charges it, once for the request.
+        needs.userRateLimit = nil
         // A grant cannot bring fresh evidence.
         if needs.proof == .attested { needs.grants = nil }
 

@@ -17,6 +17,7 @@ extension Policy {
         let root = Value(
             node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
         var policy = Policy()
+        policy.revision = yaml.sha256.prefix(4).hex
         if root.isMap {
             root.section { policy.read($0) }
         } else {
@@ -54,6 +55,7 @@ extension Policy {
             forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]
         upstreams = upstreamList?.named.map(UpstreamPolicy.init) ?? []
         callers = top["callers"].map { Caller.all($0, in: self) } ?? []
+        admin?.singleSignOn?.checkCaller(among: callers, errors: &top.whole.context.errors)
         let example = "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}"
         apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
         tiers = top["tiers"].map(Tiers.init) ?? .standard
@@ -97,23 +99,6 @@ extension CertificateFiles {
         let certificate = section.require("certificate", example: "cert.pem")?.file
         guard let key = section.require("key", example: "key.pem")?.file, let certificate else { return nil }
         self.init(certificate: certificate, key: key)
-    }
-}
-
-extension Policy.Admin {
-    fileprivate init?(_ value: Value) {
-        var address = value.isMap ? nil : value.listenAddress
-        var secret: String?
-        if value.isMap {
-            value.section { section in
-                address = section.require("listen", example: "127.0.0.1:9901")?.listenAddress
-                secret = section["token"]?.parse("16 characters or more", isSecret: true) {
-                    $0.utf8.count >= 16 ? $0 : nil
-                }
-            }
-        }
-        guard let address else { return nil }
-        self.init(listen: address, token: secret)
     }
 }
 
@@ -177,6 +162,7 @@ extension Policy.Vendors {
             apple.read("attestation_roots", into: &appleAttestationRoots, \.files)
             apple.read("receipt_roots", into: &appleReceiptRoots, \.files)
             appleFraudURL = apple["fraud_url"]?.url
+            appleDeviceCheckURL = apple["device_check_url"]?.url
         }
         firebaseKeysURL = section["firebase"]?.section { $0["jwks_url"]?.url }
         turnstileURL = section["turnstile"]?.section { $0["verify_url"]?.url }

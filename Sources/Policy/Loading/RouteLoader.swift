@@ -93,6 +93,7 @@ extension Route.Requirements {
             $0.choice(of: ["deny", "forward"]).map { $0 == "forward" }
         }
         section.read("rate_limit", into: &rateLimits) { Self.rates($0, tiers: tiers) }
+        userRateLimit = section["user_rate_limit"]?.rate
         maxAttestationAge = section["max_attestation_age"]?.duration
         grants = section["grants"].flatMap(Route.Grants.init)
         cors = section["cors"]?.section(Route.CORS.init)
@@ -100,7 +101,7 @@ extension Route.Requirements {
         if proof == .none {
             // A GraphQL rule that asks for a proof takes these over from its route.
             let forRules = section["graphql"] == nil ? ["apps", "callers", "step_up", "max_attestation_age"] : []
-            for key in ["tier", "rate_limit", "grants"] + forRules {
+            for key in ["tier", "rate_limit", "user_rate_limit", "grants"] + forRules {
                 section[key]?.report(
                     "`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")
             }

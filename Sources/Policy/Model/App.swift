@@ -12,11 +12,22 @@ package struct App: Sendable {
     package struct Apple: Sendable {
         package enum SignedRequests: Sendable { case off, pathAndQuery, pathOnly }
 
-        package struct FraudMetric: Sendable {
+        /// A key from the developer account, with DeviceCheck enabled.
+        package struct DeveloperKey: Sendable {
             package let teamID: String
             package let keyID: String
-            package let key: FileReference
+            package let file: FileReference
+        }
+
+        package struct FraudMetric: Sendable {
+            package let key: DeveloperKey
             package let rate: Rate
+        }
+
+        package struct DeviceCheck: Sendable {
+            package let key: DeveloperKey
+            /// Which of the two is the mark.
+            package let bit: Int
         }
 
         package var appIDs: [String] = []
@@ -26,6 +37,7 @@ package struct App: Sendable {
         package var receiptMaxAge: TimeSpan = .minutes(5)
         package var signedRequests: SignedRequests = .off
         package var fraudMetric: FraudMetric?
+        package var deviceCheck: DeviceCheck?
         /// Facts outside these raise an alert, and change nothing else.
         package var expected: [Condition] = []
     }
@@ -36,6 +48,8 @@ package struct App: Sendable {
             case metadataService
         }
 
+        package enum RecallBit: String, CaseIterable, Sendable { case first, second, third }
+
         package var package: String = ""
         package var release: Release = Release()
         package var certificates: [Bytes] = []
@@ -45,6 +59,8 @@ package struct App: Sendable {
         package var outageGrace: TimeSpan = .hours(24)
         package var verdictMaxAge: TimeSpan = .hours(24)
         package var dailyDecodes: Int = 10000
+        /// The bit of device recall that is the mark.
+        package var recallBit: RecallBit?
     }
 
     package struct Web: Sendable {

@@ -18,6 +18,8 @@ package enum Fact: String, CaseIterable, Sendable {
     case bootKey = "boot_key"
     case patchAge = "patch_age"
 
+    case deviceChecked = "device_checked"
+
     case hostname
 
     case userInstalls = "user_installs"
@@ -39,8 +41,8 @@ package enum Fact: String, CaseIterable, Sendable {
     package static func all(on platform: Platform) -> [Fact] {
         let fromEvidence: [Fact] =
             switch platform {
-            case .apple: fromApple
-            case .android: fromPlay + fromKeyAttestation
+            case .apple: fromApple + [.deviceChecked]
+            case .android: fromPlay + fromKeyAttestation + [.deviceChecked]
             case .web: [.hostname]
             case .debug: []
             }
@@ -67,7 +69,7 @@ package enum Fact: String, CaseIterable, Sendable {
         case .key: .choice(["tee", "strongbox"])
         case .boot: .choice(["verified", "self_signed", "unverified"])
         case .provisioning: .choice(["factory", "remote"])
-        case .macSecure, .testing: .flag
+        case .macSecure, .testing, .deviceChecked: .flag
         case .fraudMetric, .versionCode, .sdkVersion, .patchAge, .userInstalls, .installUsers: .number
         case .bundleVersion, .osVersion: .version
         case .os, .hostname: .text

@@ -4,11 +4,6 @@ import Primitives
 package struct Policy: Sendable {
     package enum AccessLog: String, CaseIterable, Sendable { case all, refusals, none }
 
-    package struct Admin: Equatable, Sendable {
-        package var listen: HostPort
-        package var token: String?
-    }
-
     package struct Session: Sendable {
         package var ttl: TimeSpan = .minutes(10)
         package var challengeTTL: TimeSpan = .minutes(2)
@@ -70,6 +65,7 @@ package struct Policy: Sendable {
         package var appleAttestationRoots: [FileReference] = []
         package var appleReceiptRoots: [FileReference] = []
         package var appleFraudURL: HTTPURL?
+        package var appleDeviceCheckURL: HTTPURL?
         package var googleRoots: [FileReference] = []
         package var googleDecodeURL: HTTPURL?
         package var googleStatusURL: HTTPURL?
@@ -78,6 +74,8 @@ package struct Policy: Sendable {
         package var turnstileURL: HTTPURL?
     }
 
+    /// Changes whenever the policy's text does.
+    package var revision: String = ""
     package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
     package var admin: Admin?
     /// Nil means one for each core.

@@ -46,6 +46,8 @@ package final class Route: Sendable {
         /// A header may name another method than the one that the proof covers.
         package var allowsMethodOverride: Bool = false
         package var rateLimits: [String: Rate] = [:]
+        /// For all the installs whose latest user is the same.
+        package var userRateLimit: Rate?
         package var maxAttestationAge: TimeSpan?
         package var grants: Grants?
         package var cors: CORS?

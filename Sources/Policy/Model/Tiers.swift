@@ -95,10 +95,13 @@ package struct Tiers: Equatable, Sendable {
         names = all.map(\.name) + [Self.debug]
     }
 
-    /// The first tier whose conditions hold, if any.
+    /// The first tier whose conditions hold, if any, or that of the install's exception if it is better.
     package func tier(for facts: Facts, on platform: Platform) -> String? {
-        !platform.hasTiers
-            ? Self.debug : all.first { $0.unmetConditions(of: facts, on: platform)?.isEmpty == true }?.name
+        let excepted = facts.exception?.tier
+        let found = all.first {
+            $0.name == excepted || platform.hasTiers && $0.unmetConditions(of: facts, on: platform)?.isEmpty == true
+        }
+        return found?.name ?? (platform.hasTiers ? nil : Self.debug)
     }
 
     /// Whether any condition looks at this fact.

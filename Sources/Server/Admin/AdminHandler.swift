@@ -1,62 +1,22 @@
 import Gateway
 import HTTP
+import Net
 import Policy
 import Primitives
 
-/// The admin listener: health checks, metrics, the JSON API and the dashboard.
+/// The admin listener: health checks, and the routes of the console for those whose role allows them.
 final class AdminHandler: HTTPHandler {
-    private struct AdminRoute {
-        let method: String
-        /// `*` stands for one segment, which `answer` is given.
-        let path: String
-        /// Nil for something that is not there.
-        let answer: (_ name: String, RequestHead) async throws -> Response?
-    }
-
     private let runtime: LoopRuntime
-    private let overview: Overview
+    private let routes: [AdminRoute]
 
-    init(_ runtime: LoopRuntime, overview: Overview) {
+    init(_ runtime: LoopRuntime, routes: [AdminRoute]) {
         self.runtime = runtime
-        self.overview = overview
-    }
-
-    private var routes: [AdminRoute] {
-        [
-            asset("/", "text/html; charset=utf-8", PackageResources.dashboard_html),
-            asset("/dashboard.css", "text/css", PackageResources.dashboard_css),
-            asset("/dashboard.js", "text/javascript; charset=utf-8", PackageResources.dashboard_js),
-            AdminRoute(method: "GET", path: "/metrics") { [overview] _, _ in
-                Response(type: "text/plain; version=0.0.4", body: try await overview.metrics().prometheusText.bytes)
-            },
-            api("GET", "/api/overview") { [overview] _, _ in try await overview.json() },
-            api("GET", "/api/refusals") { [overview] _, request in
-                .of(["refusals": try await overview.refusals(matching: request.query("q") ?? "")])
-            },
-            api("GET", "/api/installs") { [runtime] _, request in
-                let installs = runtime.installs
-                let page = try await installs.page(after: request.query("cursor"))
-                return .of([
-                    "installs": try await installs.summaries(of: page.records).map(\.json), "cursor": page.cursor,
-                ])
-            },
-            api("GET", "/api/installs/*") { [runtime] id, _ in try await runtime.installs.details(of: id)?.json },
-            api("POST", "/api/installs/*/revoke") { [self] id, _ in
-                try await runtime.installs.revoke(id) ? done("revoked", install: id) : nil
-            },
-            api("DELETE", "/api/installs/*") { [self] id, _ in
-                try await runtime.installs.delete(id) ? done("deleted", install: id) : nil
-            },
-            api("GET", "/api/users/*") { [runtime] user, _ in try await runtime.installs.history(of: user) },
-            api("DELETE", "/api/users/*") { [self] user, _ in
-                try await runtime.installs.forget(user: user) ? done("deleted", install: nil) : nil
-            },
-        ]
+        self.routes = routes
     }
 
     func handle(_ exchange: any Exchange) async {
         var response: Response
-        do { response = try await answer(exchange.request) } catch { response = .problem(503, "\(error)") }
+        do { response = try await answer(exchange) } catch { response = Self.problem(for: error).response }
         response.headers.add("Cache-Control", "no-store")
         response.headers.add("X-Content-Type-Options", "nosniff")
         response.headers.add("Cross-Origin-Resource-Policy", "same-origin")
@@ -67,22 +27,41 @@ final class AdminHandler: HTTPHandler {
         await exchange.send(response)
     }
 
-    private func answer(_ request: RequestHead) async throws -> Response {
+    private func answer(_ exchange: any Exchange) async throws -> Response {
+        let request = exchange.request
         let method = request.method == "HEAD" ? "GET" : request.method
         if method == "GET", let health = health(at: request.path.text) { return health }
-        guard let settings = runtime.assembly.configuration.policy.admin else {
-            return .problem(403, "the policy has no `admin`")
+        let assembly = runtime.assembly
+        guard let settings = assembly.configuration.policy.admin else {
+            throw AdminProblem(403, "the policy has no `admin`")
         }
-        if let refusal = settings.refusal(of: request) { return refusal }
+        let staff = try await AdminAccess(settings: settings, singleSignOn: assembly.singleSignOn).identify(exchange)
 
         let segments = request.path.text.pieces("/").map(\.percentDecoded.text)
         for route in routes where route.method == method {
             let pattern = route.path.pieces("/")
             guard pattern.elementsEqual(segments, by: { $0 == "*" || $0 == $1 }) else { continue }
+            guard staff.role >= route.role else {
+                throw AdminProblem(403, "this takes the role \(route.role), and yours is \(staff.role)")
+            }
+            let deadline = runtime.state.loop.now + .seconds(30)
+            let body =
+                method == "GET" ? [] : try await exchange.readBody(limit: AdminRequest.maximumBody, until: deadline)
             let name = pattern.firstIndex(of: "*").map { segments[$0] } ?? ""
-            return try await route.answer(name, request) ?? .problem(404, "not found")
+            guard let response = try await route.answer(AdminRequest(request, body: body, name: name, from: staff))
+            else { throw AdminProblem(404, "not found") }
+            return response
         }
-        return .problem(404, "no such method and path")
+        throw AdminProblem(404, "no such method and path")
+    }
+
+    private static func problem(for error: any Error) -> AdminProblem {
+        switch error {
+        case let problem as AdminProblem: problem
+        case HTTPFault.bodyTooLarge: AdminProblem(413, "the body is over 4 MiB")
+        case is InvalidAction, is HTTPFault: AdminProblem(400, "\(error)")
+        default: AdminProblem(503, "\(error)")
+        }
     }
 
     private func health(at path: String) -> Response? {
@@ -93,26 +72,5 @@ final class AdminHandler: HTTPHandler {
         let isDraining = runtime.services.isDraining.load(ordering: .relaxed)
         return Response(
             status: isDraining ? 503 : 200, type: "text/plain", body: (isDraining ? "draining\n" : "ready\n").bytes)
-    }
-
-    private func asset(_ path: String, _ type: String, _ bytes: Bytes) -> AdminRoute {
-        AdminRoute(method: "GET", path: path) { _, _ in Response(type: type, body: bytes) }
-    }
-
-    private func api(_ method: String, _ path: String, _ json: @escaping (String, RequestHead) async throws -> JSON?)
-        -> AdminRoute
-    {
-        AdminRoute(method: method, path: path) { try await json($0, $1).map { Response(json: $0) } }
-    }
-
-    private func done(_ action: String, install: String?) -> JSON {
-        runtime.services.log.event("admin", ["action": action, "install": install])
-        return .object([JSON.Member(action, true.json)])
-    }
-}
-
-extension LoopRuntime {
-    var installs: InstallService {
-        InstallService(store: state.store, policy: assembly.configuration.policy, on: state.loop, clock: services.clock)
     }
 }

@@ -105,14 +105,4 @@ final class Overview {
         }
         return .of(["installs": records.count, "is_complete": cursor == nil, "tiers": tiers, "fraud_metric": fraud])
     }
-
-    /// The newest first. `query` is looked for in every field.
-    func refusals(matching query: String) async throws -> [JSON] {
-        var all: [AccessRecord] = []
-        for bound in loops { all += try await bound.use(\.state.accessLog.recentRefusals) }
-        let found = all.sorted { $0.time > $1.time }.lazy.map(\.json).filter { record in
-            query.isEmpty || record.members?.contains { $0.value.string?.contains(query) == true } == true
-        }
-        return Array(found.prefix(50))
-    }
 }

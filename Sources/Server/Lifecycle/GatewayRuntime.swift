@@ -66,7 +66,8 @@ package final class GatewayRuntime: Sendable {
     package func adminHandler(main: HTTPServer?) async throws -> LoopBound<any HTTPHandler> {
         try await loops[0].loop.run { [loops] in
             let runtime = loops[0].value
-            let handler = AdminHandler(runtime, overview: Overview(runtime, among: loops, main: main))
+            let figures = FigureRoutes(runtime, among: loops, overview: Overview(runtime, among: loops, main: main))
+            let handler = AdminHandler(runtime, routes: figures.all + SupportRoutes(runtime, among: loops).all)
             return LoopBound(handler, on: loops[0].loop)
         }
     }
@@ -78,8 +79,11 @@ package final class GatewayRuntime: Sendable {
         try await loops[0].use { $0.startSharedJobs() }
     }
 
-    /// Runs now what the background jobs would run within a second.
-    package func catchUp() async throws { try await loops[0].use { try await $0.catchUp() } }
+    /// Runs now what the background jobs would run within two seconds.
+    package func catchUp() async throws {
+        for bound in loops { try await bound.use { await $0.publish() } }
+        try await loops[0].use { try await $0.catchUp() }
+    }
 
     // MARK: Reloading
 
@@ -116,6 +120,7 @@ package final class GatewayRuntime: Sendable {
 
     package func stop() async {
         for bound in loops { try? await bound.use { $0.stop() } }
+        for bound in loops { try? await bound.use { await $0.publish() } }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }
     }
 }

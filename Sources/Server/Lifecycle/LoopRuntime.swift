@@ -34,6 +34,7 @@ final class LoopRuntime {
 
     /// What every loop does.
     func startOwnJobs() {
+        every(.seconds(2)) { [self] in await publish() }
         every(.milliseconds(250)) { [state] in state.streams.cutRevoked() }
         every(.milliseconds(250)) { [store = state.store, services] in
             if let epoch = services.revocations.epoch, epoch != store.knownEpoch { _ = try await store.epoch() }
@@ -45,9 +46,16 @@ final class LoopRuntime {
         every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
+        every(.milliseconds(500)) { [self] in try await assembly.deviceMarks.run() }
         for index in assembly.platforms.all.indices {
             every(.milliseconds(500)) { [self] in try await assembly.platforms.all[index].runBackgroundWork() }
         }
+    }
+
+    /// Adds this loop's figures and refusals to the fleet's. A store that is down costs only these.
+    func publish() async {
+        try? await state.figures.publish()
+        try? await state.refusals.publish()
     }
 
     /// Runs now what the shared jobs would run within a second.
@@ -56,6 +64,7 @@ final class LoopRuntime {
         for _ in 0..<2 {
             try await services.revocations.poll(state.store)
             for platform in assembly.platforms.all { try await platform.runBackgroundWork() }
+            try await assembly.deviceMarks.run()
             await assembly.refreshCallerKeys()
         }
     }

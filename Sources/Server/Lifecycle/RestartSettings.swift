@@ -11,10 +11,12 @@ extension Policy {
         }
         keep("listen", \.listen)
         if admin?.listen != running.admin?.listen {
-            // The old port stays open, so it must not lose its token.
-            let token = admin?.token ?? running.admin?.token
-            admin = running.admin
-            admin?.token = token
+            // The old port stays open, so it must not lose its credentials.
+            if admin?.asksForCredentials == true, let address = running.admin?.listen {
+                admin?.listen = address
+            } else {
+                admin = running.admin
+            }
             names.append("admin")
         }
         keep("workers", \.workers)

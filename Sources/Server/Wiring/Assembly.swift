@@ -18,6 +18,8 @@ final class Assembly {
     let forwardAuth: [ForwardAuthHandler]
     let platforms: Platforms
     let upstreams: [(name: String, client: any UpstreamClient)]
+    let deviceMarks: DeviceMarkWriter
+    let singleSignOn: SingleSignOn?
     private let callers: [CallerAuthenticator]
     private let tokenCache: TokenCache
     private let lifetime: Lifetime = Lifetime()
@@ -43,6 +45,8 @@ final class Assembly {
         platforms = parts.platforms
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let contexts = ContextFactory(snapshot, clock: services.clock)
+        deviceMarks = parts.deviceMarks
+        singleSignOn = SingleSignOn(policy, callers: parts.callers, contexts: contexts)
         let admission = AdmissionControl(
             policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)
         let authorizer = parts.authorizer()
@@ -74,6 +78,7 @@ private struct Parts {
     let platforms: Platforms
     let callers: CallerAuthenticator
     let candidateCallers: CallerAuthenticator?
+    let deviceMarks: DeviceMarkWriter
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -85,6 +90,7 @@ private struct Parts {
     private let grants: Grants
     private let issuer: TokenIssuer
     private let installs: InstallRepository
+    private let devices: DeviceChecks
     private let classifier: Classifier
     private let reads: ReadOnlyResolver
     private let reports: UnavailableReports
@@ -130,6 +136,8 @@ private struct Parts {
         grants = Grants(store: store)
         issuer = TokenIssuer(snapshot, store: store, revocations: services.revocations)
         installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)
+        devices = DeviceChecks(platforms: platforms, store: store)
+        deviceMarks = DeviceMarkWriter(platforms: platforms, dependencies)
         classifier = Classifier(
             policy, platforms: platforms, installs: installs, readsUserHistory: configuration.needsUserHistory)
         reads = ReadOnlyResolver(installs: installs, classifier: classifier)
@@ -142,7 +150,7 @@ private struct Parts {
             proofs: state.proofs, replays: replays, challenges: challenges, bodies: bodies,
             attestedRequests: AttestedRequests(
                 platforms: platforms, installs: installs, classifier: classifier, replays: replays,
-                challenges: challenges, issuer: issuer))
+                challenges: challenges, issuer: issuer, devices: devices))
         let byGrant = GrantAuthenticator(
             grants: grants, bodies: bodies, platforms: platforms, installs: installs, classifier: classifier,
             issuer: issuer)
@@ -163,8 +171,12 @@ private struct Parts {
             observations: TierObservations(log: services.log, counters: state.counters, versions: services.versions))
         return [
             ChallengeEndpoint(bodies: bodies, challenges: challenges),
-            EnrollEndpoint(bodies: bodies, limits: limits, platforms: platforms, installs: installs, steps: steps),
-            SessionEndpoint(bodies: bodies, limits: limits, platforms: platforms, installs: installs, steps: steps),
+            EnrollEndpoint(
+                bodies: bodies, limits: limits, platforms: platforms, installs: installs, devices: devices, steps: steps
+            ),
+            SessionEndpoint(
+                bodies: bodies, limits: limits, platforms: platforms, installs: installs, devices: devices, steps: steps
+            ),
             GrantEndpoint(bodies: bodies, tokens: tokens, reads: reads, rates: rates, grants: grants),
             KeysEndpoint(),
         ] + platforms.all.flatMap { $0.endpoints(installParts) }
@@ -182,12 +194,13 @@ private struct Parts {
     func sinks() -> [any TelemetrySink] {
         var sinks: [any TelemetrySink] = [reports, state.requestMetrics, state.accessLog]
         if !configuration.policy.callers.isEmpty { sinks.append(state.callerMetrics) }
+        let hasConsole = configuration.policy.admin != nil
+        if hasConsole { sinks += [state.figures, state.refusals] }
         if let candidate = configuration.candidate, let candidateCallers {
             sinks.append(
                 CandidateComparison(
                     candidate.policy, apps: apps, callers: candidateCallers, reads: reads, counters: state.counters,
-                    versions: services.versions,
-                    on: state.loop))
+                    versions: services.versions, figures: hasConsole ? state.figures : nil, on: state.loop))
         }
         return sinks
     }

@@ -10,6 +10,8 @@ final class LoopState {
     let requestMetrics: RequestMetrics
     let callerMetrics: CallerMetrics = CallerMetrics()
     let accessLog: AccessLog
+    let figures: FigureCollector
+    let refusals: RefusalSample
     let connectionLog: ConnectionLog
     let admissionQueue: AdmissionQueue
     let proofs: ProofVerifier = ProofVerifier()
@@ -21,6 +23,8 @@ final class LoopState {
         self.store = store
         requestMetrics = RequestMetrics(versions: services.versions)
         accessLog = AccessLog(log: services.log, on: loop)
+        figures = FigureCollector(store: store, versions: services.versions, clock: services.clock)
+        refusals = RefusalSample(store: store, clock: services.clock)
         connectionLog = ConnectionLog(log: services.log, counters: counters, clocks: services.environment.clocks)
         admissionQueue = AdmissionQueue(on: loop)
         streams = OpenStreams(revocations: services.revocations)

@@ -18,7 +18,7 @@ extension Policy {
                 "a percentage goes by client address, so behind a load balancer it is all or nothing; set `trusted_proxies`"
             )
         }
-        if let admin, admin.token == nil, !admin.listen.isLoopback {
+        if let admin, !admin.asksForCredentials, !admin.listen.isLoopback {
             found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
         }
         if !forwardAuth.isEmpty, !forwardAuth.contains(where: \.bringsBody) {

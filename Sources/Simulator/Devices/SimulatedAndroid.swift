@@ -22,6 +22,8 @@ package final class SimulatedAndroid: SimulatedDevice {
     package var labels: [String] = ["MEETS_BASIC_INTEGRITY", "MEETS_DEVICE_INTEGRITY", "MEETS_STRONG_INTEGRITY"]
     package var recognition: String = "PLAY_RECOGNIZED"
     package var versionCode: Int = 120
+    /// Names the device to the mock's device recall, across installs. Nil where Play recalls nothing.
+    package var deviceName: String?
     /// Changes the verdict before Google seals it, for the optional signals.
     package var editVerdict: (inout JSON) -> Void = { _ in }
     package var evidenceMember: String? { tokens == .none ? nil : "integrity_token" }
@@ -156,6 +158,7 @@ package final class SimulatedAndroid: SimulatedDevice {
             "deviceIntegrity": JSON.of(["deviceRecognitionVerdict": labels.isEmpty ? nil : labels]),
             "accountDetails": JSON.of(["appLicensingVerdict": "LICENSED"]),
         ])
+        verdict[MockDeviceMemory.deviceMember] = deviceName?.json ?? .null
         editVerdict(&verdict)
         return verdict
     }

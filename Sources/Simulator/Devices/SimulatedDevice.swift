@@ -40,6 +40,8 @@ package protocol SimulatedDevice: AnyObject {
     var defect: Defect? { get set }
     /// The member of a renewal's body that holds evidence.
     var evidenceMember: String? { get }
+    /// For the claim `device_token`.
+    var deviceToken: String? { get }
 
     func enrolment(challenge: String) throws -> JSON
     /// An assertion or an integrity token over `binding`.
@@ -47,6 +49,7 @@ package protocol SimulatedDevice: AnyObject {
 }
 
 extension SimulatedDevice {
+    package var deviceToken: String? { nil }
     package var thumbprint: String { sessionKey.p256?.thumbprint ?? "" }
 
     func hash(of binding: Bytes) -> Bytes { (defect == .wrongBinding ? binding + [0] : binding).sha256 }

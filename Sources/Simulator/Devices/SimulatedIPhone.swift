@@ -18,6 +18,9 @@ package final class SimulatedIPhone: SimulatedDevice {
     package var osVersion: String = "27.0.1"
     package var accessControl: Bytes?
     package var counter: UInt32 = 0
+    /// Names the device to the mock's DeviceCheck, across installs. With nil, the app sends no device token.
+    package var deviceName: String?
+    package var deviceToken: String? { deviceName.map(MockDeviceMemory.deviceCheckToken) }
     package var evidenceMember: String? { "assertion" }
 
     private let simulation: Simulation

@@ -3,11 +3,13 @@ import Net
 import Primitives
 import Synchronization
 
-/// Apple's fraud service, Google's token, decode, status and metadata services, and Turnstile, on one port.
+/// Apple's fraud service and DeviceCheck, Google's token, decode, recall, status and metadata services, and Turnstile.
 /// `/device/chain` and `/device/verdict` stand in for a Keystore and Play services, for clients in other languages.
 /// They check credentials as the real ones are documented to.
 package final class MockVendors: Sendable {
-    package enum Service: Sendable { case token, decode, status, fraud, device, keys, widget, siteverify }
+    package enum Service: Sendable {
+        case token, decode, status, fraud, device, keys, widget, siteverify, deviceCheck, recall
+    }
 
     package enum Fault: Sendable {
         case status(Int)
@@ -34,6 +36,7 @@ package final class MockVendors: Sendable {
         fileprivate var decoded: BoundedCache<Bytes, Bool> = BoundedCache(capacity: 100_000)
     }
 
+    package let devices: MockDeviceMemory = MockDeviceMemory()
     private let state: Mutex<State> = Mutex(State())
     private let simulation: Simulation
     private let turnstile: MockTurnstile
@@ -76,6 +79,8 @@ package final class MockVendors: Sendable {
         case "/status": .status
         case "/jwks": .keys
         case "/v1/attestationData": .fraud
+        case "/v1/query_two_bits", "/v1/update_two_bits", "/v1/validate_device_token": .deviceCheck
+        case _ where path.hasSuffix("/deviceRecall:write"): .recall
         case "/device/chain", "/device/verdict": .device
         case "/turnstile/api.js", "/turnstile/token": .widget
         case "/siteverify": .siteverify
@@ -97,6 +102,17 @@ package final class MockVendors: Sendable {
         case .token: return try issueAccessToken(request, body)
         case .decode: return try decode(request, body)
         case .fraud: return try refresh(request, body)
+        case .deviceCheck:
+            let authorization = request.headers["authorization"] ?? []
+            guard authorization.starts(withText: "Bearer "), try isFromDeveloper(authorization.dropFirst(7)) else {
+                return Self.error(401)
+            }
+            return devices.answerDeviceCheck(path: request.path.text, try JSON(parsing: body), at: clock())
+        case .recall:
+            guard hasAccessToken(request) else { return Self.error(401) }
+            let json = try JSON(parsing: body)
+            try devices.writeRecall(json["newValues"], by: open(tokenIn: json).verdict)
+            return Response(json: .object([]))
         case .widget: return turnstile.answerWidget(request)
         case .siteverify: return turnstile.verify(body, spend: isFirstUse)
         case .keys:
@@ -153,17 +169,23 @@ package final class MockVendors: Sendable {
             ]))
     }
 
-    private func decode(_ request: RequestHead, _ body: Bytes) throws -> Response {
+    private func hasAccessToken(_ request: RequestHead) -> Bool {
         let bearer = request.headers["authorization"]?.dropFirst("Bearer ".count).text ?? ""
-        guard let until = Int(bearer.prefix { $0 != "." }), until > clock().seconds, bearer == accessToken(until: until)
-        else { return Self.error(401) }
-        let json = try JSON(parsing: body)
+        return Int(bearer.prefix { $0 != "." }).map { $0 > clock().seconds && bearer == accessToken(until: $0) } == true
+    }
+
+    private func open(tokenIn json: JSON) throws -> (verdict: JSON, tag: Bytes) {
         var token = ByteReader((json["integrityToken"].string ?? json["integrity_token"].string)?.base64Decoded ?? [])
         let iv = Bytes(try token.take(12))
         let tag = Bytes(try token.take(16))
-        var verdict = try JSON(
-            parsing: AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: [])
-                ?? [])
+        let opened = AES256.open(Bytes(token.rest), tag: tag, key: simulation.standardTokenKey, iv: iv, header: [])
+        return (try JSON(parsing: opened ?? []), tag)
+    }
+
+    private func decode(_ request: RequestHead, _ body: Bytes) throws -> Response {
+        guard hasAccessToken(request) else { return Self.error(401) }
+        var (verdict, tag) = try open(tokenIn: JSON(parsing: body))
+        devices.addRecall(to: &verdict)
         // Google does not refuse a token that it has seen; it wipes the verdict.
         if !isFirstUse(of: tag) {
             verdict["deviceIntegrity"] = .object([])
@@ -172,13 +194,16 @@ package final class MockVendors: Sendable {
         return Response(json: .of(["tokenPayloadExternal": verdict]))
     }
 
+    private func isFromDeveloper(_ jwt: ByteSlice) throws -> Bool {
+        guard let token = try? JWS(jwt), (try? token.header())?["kid"].string == Simulation.appleKeyID,
+            simulation.appleAuthKey.p256.flatMap(P256Verifier.init).map(token.isSigned) == true
+        else { return false }
+        let claims = try token.payload()
+        return claims["iss"].string == Simulation.teamID && claims["iat"].int ?? 0 > clock().seconds - 3600
+    }
+
     private func refresh(_ request: RequestHead, _ body: Bytes) throws -> Response {
-        guard let token = try? JWS(request.headers["authorization"] ?? []),
-            (try? token.header())?["kid"].string == Simulation.appleKeyID,
-            simulation.appleAuthKey.p256.flatMap(P256Verifier.init).map(token.isSigned) == true,
-            try token.payload()["iss"].string == Simulation.teamID,
-            try token.payload()["iat"].int ?? 0 > clock().seconds - 3600
-        else { return Self.error(401) }
+        guard try isFromDeveloper(request.headers["authorization"] ?? []) else { return Self.error(401) }
         var receipt = try SimulatedReceipt(body.base64Decoded ?? [])
         if receipt.riskMetric != nil, clock() < receipt.created + .days(1) { return Response(status: 304) }
         let keyID = try Certificate(der: receipt.leaf).p256Key?.point.sha256 ?? []

@@ -119,6 +119,33 @@ struct RedisScript {
         return 1
         """)
 
+    /// Takes the lifetime.
+    static let unrevokeInstall: RedisScript = RedisScript(
+        """
+        if redis.call('HDEL', KEYS[1], 'x') == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
+        return redis.call('EXISTS', KEYS[1])
+        """)
+
+    /// Takes the lifetime, the capacity, whether a full Redis must take them, and the items. Gives the length.
+    static let append: RedisScript = RedisScript(
+        """
+        if ARGV[3] == '1' then redis.call('PERSIST', KEYS[1]) end
+        redis.call('RPUSH', KEYS[1], unpack(ARGV, 4))
+        redis.call('LTRIM', KEYS[1], '-' .. ARGV[2], -1)
+        redis.call('PEXPIRE', KEYS[1], ARGV[1])
+        return redis.call('LLEN', KEYS[1])
+        """)
+
+    /// Takes the number of items, the SHA-1 of the first, and the item that replaces them.
+    static let replaceFirst: RedisScript = RedisScript(
+        """
+        local first, count = redis.call('LINDEX', KEYS[1], 0), tonumber(ARGV[1])
+        if not first or redis.sha1hex(first) ~= ARGV[2] or redis.call('LLEN', KEYS[1]) < count then return 0 end
+        redis.call('LTRIM', KEYS[1], count - 1, -1)
+        redis.call('LSET', KEYS[1], 0, ARGV[3])
+        return 1
+        """)
+
     /// Takes the old value, the new one and the lifetime. Each value follows a `=`; an empty text means absent.
     static let compareAndSwap: RedisScript = RedisScript(
         """

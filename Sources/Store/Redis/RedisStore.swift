@@ -6,8 +6,8 @@ package final class RedisStore: Store {
     /// How far the replicas' clocks may differ before a shared rate limit starts afresh.
     private static let replicaSkew: TimeSpan = .seconds(30)
 
-    private let client: RedisClient
-    private let prefix: String
+    let client: RedisClient
+    let prefix: String
     private let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
@@ -123,22 +123,28 @@ package final class RedisStore: Store {
 
     package func revokeInstall(_ id: String) async throws -> Bool {
         guard try await client.run(.revokeInstall, on: installKey(id), clock().argument).flag() else { return false }
-        try await announce(id, isDeletion: false)
+        try await announce(.revoked, of: id)
+        return true
+    }
+
+    package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
+        guard try await client.run(.unrevokeInstall, on: installKey(id), ttl.argument).flag() else { return false }
+        for kind in Revocation.lifting { try await announce(kind, of: id) }
         return true
     }
 
     package func deleteInstall(_ id: String) async throws -> Bool {
         guard try await client.run("EXISTS", on: installKey(id)).flag() else { return false }
         // Announced first: after a failure in between, the command can be repeated.
-        try await announce(id, isDeletion: true)
+        try await announce(.deleted, of: id)
         _ = try await client.run("DEL", on: installKey(id))
         return true
     }
 
-    private func announce(_ id: String, isDeletion: Bool) async throws {
+    package func announce(_ kind: Revocation.Kind, of id: String) async throws {
+        let (name, flag) = Revocation.stored(kind, of: id)
         _ = try await client.run(
-            .announce, on: prefix + "revocations", id, clock().argument, isDeletion ? "1" : "0",
-            Revocation.lifetime.argument)
+            .announce, on: prefix + "revocations", name, clock().argument, String(flag), Revocation.lifetime.argument)
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
@@ -146,9 +152,7 @@ package final class RedisStore: Store {
             "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
         guard case .array = rows else { throw rows.unexpected }
         let entries = rows.items.map { row in
-            Revocation(
-                installID: row[1][1].text ?? "", at: Timestamp(milliseconds: row[1][3].int ?? 0),
-                isDeletion: row[1][5].int == 1)
+            Revocation(name: row[1][1].text ?? "", flag: row[1][5].int, at: Timestamp(milliseconds: row[1][3].int ?? 0))
         }
         return (entries, rows.items.last?[0].text ?? cursor)
     }
@@ -184,17 +188,17 @@ package final class RedisStore: Store {
         _ = try await client.run(.refundRate, on: prefix + "r:" + name, String(period.milliseconds * 1000 / count))
     }
 
-    package func schedule(_ id: String, at time: Timestamp?) async throws {
+    package func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws {
         if let time {
-            _ = try await client.run("ZADD", on: prefix + "due", time.argument, id)
+            _ = try await client.run("ZADD", on: prefix + queue.rawValue, time.argument, id)
         } else {
-            _ = try await client.run("ZREM", on: prefix + "due", id)
+            _ = try await client.run("ZREM", on: prefix + queue.rawValue, id)
         }
     }
 
-    package func leaseDue(for lease: TimeSpan) async throws -> String? {
+    package func leaseDue(for lease: TimeSpan, in queue: WorkQueue) async throws -> String? {
         let now = clock()
-        return try await client.run(.leaseDue, on: prefix + "due", now.argument, (now + lease).argument).text
+        return try await client.run(.leaseDue, on: prefix + queue.rawValue, now.argument, (now + lease).argument).text
     }
 
     /// The cursor is the shard's number and Redis's own cursor.
@@ -215,7 +219,7 @@ package final class RedisStore: Store {
 }
 
 extension TimeSpan {
-    fileprivate var argument: String { String(max(1, milliseconds)) }
+    var argument: String { String(max(1, milliseconds)) }
 }
 
 extension Timestamp {

@@ -39,7 +39,7 @@ package final class SQLiteStore: Store, Sendable {
         lock = Mutex(held)
     }
 
-    private func perform<Value: Sendable>(
+    func perform<Value: Sendable>(
         _ need: GroupCommitter.Need, _ body: @escaping @Sendable (Database, Timestamp) throws -> Value
     ) async throws -> Value {
         let now = clock.now()
@@ -64,6 +64,8 @@ package final class SQLiteStore: Store, Sendable {
         try await perform(.write) { db, now in
             try db.sweep(at: now, limit: 2000)
             try db.change("DELETE FROM revocations WHERE at < ?", now - Revocation.lifetime)
+            try db.change(
+                "DELETE FROM lists WHERE sequence IN (SELECT sequence FROM lists WHERE expires <= ? LIMIT 100)", now)
         }
     }
 
@@ -158,18 +160,32 @@ package final class SQLiteStore: Store, Sendable {
     }
 
     package func revokeInstall(_ id: String) async throws -> Bool {
-        try await end(id, by: "UPDATE installs SET revoked = coalesce(revoked, ?2)", isDeletion: false)
+        try await change(id, by: "UPDATE installs SET revoked = coalesce(revoked, ?2)", announcing: [.revoked])
+    }
+
+    package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
+        try await perform(.durableWrite) { db, now in
+            let statement = "UPDATE installs SET expires = iif(revoked ISNULL, expires, ?3), revoked = NULL"
+            guard try db.change("\(statement) WHERE \(liveInstall)", id, now, now + ttl) else { return false }
+            try db.announce(Revocation.lifting, of: id, at: now)
+            return true
+        }
     }
 
     package func deleteInstall(_ id: String) async throws -> Bool {
-        try await end(id, by: "DELETE FROM installs", isDeletion: true)
+        try await change(id, by: "DELETE FROM installs", announcing: [.deleted])
     }
 
-    private func end(_ id: String, by statement: String, isDeletion: Bool) async throws -> Bool {
+    private func change(_ id: String, by statement: String, announcing kinds: [Revocation.Kind]) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
-            try db.change("\(statement) WHERE \(liveInstall)", id, now)
-                && db.change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", id, now, isDeletion ? 1 : 0)
+            guard try db.change("\(statement) WHERE \(liveInstall)", id, now) else { return false }
+            try db.announce(kinds, of: id, at: now)
+            return true
         }
+    }
+
+    package func announce(_ kind: Revocation.Kind, of id: String) async throws {
+        try await perform(.durableWrite) { db, now in try db.announce([kind], of: id, at: now) }
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
@@ -179,9 +195,7 @@ package final class SQLiteStore: Store, Sendable {
                 cursor.flatMap { Int($0) } ?? 0
             ) { row in
                 let at = Timestamp(milliseconds: row.int(2) ?? 0)
-                return (
-                    row.bytes(0).text, Revocation(installID: row.bytes(1).text, at: at, isDeletion: row.int(3) == 1)
-                )
+                return (row.bytes(0).text, Revocation(name: row.bytes(1).text, flag: row.int(3), at: at))
             }
             return (rows.map(\.1), rows.last?.0 ?? cursor)
         }
@@ -238,18 +252,19 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func schedule(_ id: String, at time: Timestamp?) async throws {
+    package func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws {
         _ = try await perform(.durableWrite) { db, _ in
-            try time.map { try db.change("REPLACE INTO due VALUES (?, ?)", id, $0) }
-                ?? db.change("DELETE FROM due WHERE install = ?", id)
+            try time.map { try db.change("REPLACE INTO \(queue.rawValue) VALUES (?, ?)", id, $0) }
+                ?? db.change("DELETE FROM \(queue.rawValue) WHERE install = ?", id)
         }
     }
 
-    package func leaseDue(for lease: TimeSpan) async throws -> String? {
+    package func leaseDue(for lease: TimeSpan, in queue: WorkQueue) async throws -> String? {
         try await perform(.write) { db, now in
             try db.query(
                 """
-                UPDATE due SET at = ?2 WHERE install = (SELECT install FROM due WHERE at <= ?1 ORDER BY at LIMIT 1)
+                UPDATE \(queue.rawValue) SET at = ?2
+                WHERE install = (SELECT install FROM \(queue.rawValue) WHERE at <= ?1 ORDER BY at LIMIT 1)
                 RETURNING install
                 """, now, now + lease
             ) { $0.bytes(0).text }.first
@@ -283,6 +298,12 @@ extension Database {
         try query("SELECT value, expires FROM entries WHERE name = ? AND expires > ?", name, now) {
             ($0.bytes(0), Timestamp(milliseconds: $0.int(1) ?? 0))
         }.first
+    }
+
+    fileprivate func announce(_ kinds: [Revocation.Kind], of id: String, at now: Timestamp) throws {
+        for (name, flag) in kinds.map({ Revocation.stored($0, of: id) }) {
+            try change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", name, now, flag)
+        }
     }
 
     fileprivate func put(_ name: String, _ value: Bytes, until expiry: Timestamp) throws {

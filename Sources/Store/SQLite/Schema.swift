@@ -22,12 +22,23 @@ extension Database {
         PRAGMA user_version = \(storeFormat);
         """
 
+    /// Made in any file that lacks them. A release that does not know a table leaves it alone, so the format is the same.
+    private static let optionalTables: String = """
+        CREATE TABLE IF NOT EXISTS lists (
+            sequence INTEGER PRIMARY KEY, name TEXT NOT NULL, expires INTEGER NOT NULL, item BLOB NOT NULL);
+        CREATE INDEX IF NOT EXISTS lists_by_name ON lists (name);
+        CREATE INDEX IF NOT EXISTS lists_by_expiry ON lists (expires);
+        CREATE TABLE IF NOT EXISTS due_marks (install TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
+        CREATE INDEX IF NOT EXISTS due_marks_by_time ON due_marks (at);
+        """
+
     /// Makes the tables in an empty file, and refuses a file that is not ours to change.
     func prepare(startingEpoch: Bool) throws -> Epoch {
         _ = try isEmptyStore()
         try execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384")
         try execute("BEGIN IMMEDIATE")
         if try isEmptyStore() { try execute(Self.tables) }
+        try execute(Self.optionalTables)
         if startingEpoch { try change("UPDATE epoch SET id = ?", Bytes.random(9).base64URL) }
         // Counters reach the disk before they are acknowledged, so only restoring a backup loses any.
         let epoch = try query("SELECT id, restored FROM epoch") {

@@ -21,7 +21,7 @@ struct Command: Sendable {
     }
 
     let name: String
-    /// One in brackets may be left out.
+    /// One in brackets may be left out, and one with dots repeated.
     var operands: [String] = []
     let summary: String
     var options: [Option] = []
@@ -83,7 +83,7 @@ struct Arguments: Sendable {
         }
         let needed = command.operands.filter { !$0.hasPrefix("[") }
         guard operands.count >= needed.count else { throw UsageError("\(needed[operands.count]) is missing") }
-        guard operands.count <= command.operands.count else {
+        guard operands.count <= command.operands.count || command.operands.last?.contains("...") == true else {
             throw UsageError("unexpected \(operands[command.operands.count].redacted)")
         }
     }

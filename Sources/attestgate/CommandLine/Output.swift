@@ -25,6 +25,9 @@ extension JSON {
         string ?? array.map { $0.map(\.plain).joined(separator: ", ") } ?? (self == .null ? "" : serialized)
     }
 
+    /// An object without its lists and objects.
+    var scalars: JSON { .object((members ?? []).filter { $0.value.array == nil && $0.value.members == nil }) }
+
     /// An object's members as rows for `table`.
     var rows: [[String]] { (members ?? []).map { [$0.name, $0.value.plain] } }
 }

@@ -6,7 +6,7 @@ import Primitives
 import Server
 
 extension Command {
-    static let installs: [Command] = management + transfer
+    static let installs: [Command] = management + installActions + transfer
 
     private static let management: [Command] = [
         Command(
@@ -24,25 +24,16 @@ extension Command {
             say(arguments.has("json") ? details.json.serialized : text(of: details))
         },
         Command(
-            name: "installs revoke", operands: ["ID"], summary: "Refuse an install for good, on every replica",
-            options: [.policy]
-        ) { arguments in
-            guard try await withInstalls(arguments, { try await $0.revoke(arguments.operands[0]) }) else {
-                throw unknownInstall(arguments.operands[0])
-            }
-            say("Revoked \(arguments.operands[0]).")
-        },
-        Command(
             name: "installs delete", operands: ["[ID]"],
             summary: "Forget an install, which may then enrol again, or a user's history",
-            options: [.policy, Option("user", "ID", "Delete this user's history; the installs stay")]
+            options: [.policy, Option("user", "ID", "Delete this user's history; the installs stay"), .reason]
         ) { arguments in
             switch (arguments.operands.first, arguments["user"]) {
             case (let id?, nil):
-                guard try await withInstalls(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
+                guard try await withActions(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
                 say("Deleted \(id).")
             case (nil, let user?):
-                guard try await withInstalls(arguments, { try await $0.forget(user: user) }) else {
+                guard try await withActions(arguments, { try await $0.forget(user: user) }) else {
                     throw OperatorError("no history is stored for \(user)")
                 }
                 say("Deleted the history of \(user).")
@@ -79,9 +70,9 @@ extension Command {
             ("Observed conditions that it would fail", details.unmetObserved.map { [$0] }),
             ("Users", details.summary.record.install.users.map { [$0.id, "last seen \($0.lastSeen)"] }),
         ]
-        let scalars = JSON.object(
-            (details.json.members ?? []).filter { $0.value.array == nil && $0.value.members == nil })
-        return ([table(scalars.rows)] + sections.filter { !$1.isEmpty }.map { "\($0)\n\(table($1, indent: "  "))" })
+        return
+            ([table(details.json.scalars.rows)]
+            + sections.filter { !$1.isEmpty }.map { "\($0)\n\(table($1, indent: "  "))" })
             .joined(separator: "\n\n")
     }
 

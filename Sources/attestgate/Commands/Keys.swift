@@ -1,3 +1,4 @@
+import Policy
 import Primitives
 
 extension Command {
@@ -28,6 +29,29 @@ extension Command {
             Add this under `callers:` in the policy, and list the name in a route's `callers`:
 
               \(name.json.serialized): {api_key: {header: X-Api-Key, sha256: ["\(key.sha256.hex)"]}}
+            """)
+    }
+
+    static let account: Command = Command(
+        name: "account", operands: ["NAME"], summary: "Make a token for the console, and its line for the policy",
+        options: [Option("role", "ROLE", "viewer (default), support or admin"), .json]
+    ) { arguments in
+        let name = arguments.operands[0]
+        let role = try arguments.choice("role") ?? Policy.Admin.Role.viewer
+        let token = "aga_" + Bytes.random(32).base64URL
+        guard !arguments.has("json") else {
+            return say(
+                JSON.of(["token": token, "name": name, "role": role.rawValue, "sha256": token.sha256.hex]).serialized)
+        }
+        say(
+            """
+            This is the account's password in a browser, and its bearer token. It is not stored anywhere:
+
+              \(token)
+
+            Add this under `admin.accounts` in the policy:
+
+              - {name: \(name.json.serialized), role: \(role), sha256: "\(token.sha256.hex)"}
             """)
     }
 

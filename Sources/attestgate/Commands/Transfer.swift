@@ -8,11 +8,11 @@ extension Command {
             summary: "Bring in keys from CSV or JSON, or an export; - is standard input",
             options: [
                 .policy, Option("app", "NAME", "The keys' app, when the policy has several"),
-                Option("environment", "NAME", "The keys' App Attest environment (default production)"),
+                Option("environment", "NAME", "The keys' App Attest environment (default production)"), .reason,
             ], run: importInstalls),
         Command(
             name: "installs export", operands: ["[FILE]"],
-            summary: "Write all installs, receipts and user history as JSON lines",
+            summary: "Write all installs, receipts, user history, bans and marks as JSON lines",
             options: [
                 .policy,
                 Option("format", "NAME", "jsonl, or csv for keys and counters alone (default by FILE's ending)"),
@@ -42,23 +42,32 @@ extension Command {
                 ["production", "development"].contains($0.lowercased()) ? $0 : nil
             } ?? "production")
         let summary = try await withInstalls(arguments, creating: true) { installs in
-            var progress = Progress()
-            defer { progress.clear() }
-            do {
-                return try await Importer(into: installs, defaults: defaults).run(reading: file.readSome) { event in
-                    switch event {
-                    case .progress(let rows): progress.show("\(rows) rows")
-                    case .badRow(let line, let fault):
-                        progress.clear()
-                        complain("\(file.path):\(line): \(fault.description.printable)")
-                    }
-                }
-            } catch let fault as Malformed {
-                throw OperatorError("\(file.path): \(fault)")
+            let summary = try await importRows(of: file, with: Importer(into: installs, defaults: defaults))
+            let rows = "\(summary.new) new rows and \(summary.known) known ones"
+            try await audited(arguments, on: installs) {
+                try await $0.record(.imported, [.many(rows)], detail: file.path)
             }
+            return summary
         }
         tell(summary, of: file)
         if summary.bad > 0 { throw Failed() }
+    }
+
+    private static func importRows(of file: File, with importer: Importer) async throws -> Importer.Summary {
+        var progress = Progress()
+        defer { progress.clear() }
+        do {
+            return try await importer.run(reading: file.readSome) { event in
+                switch event {
+                case .progress(let rows): progress.show("\(rows) rows")
+                case .badRow(let line, let fault):
+                    progress.clear()
+                    complain("\(file.path):\(line): \(fault.description.printable)")
+                }
+            }
+        } catch let fault as Malformed {
+            throw OperatorError("\(file.path): \(fault)")
+        }
     }
 
     private static func tell(_ summary: Importer.Summary, of file: File) {

@@ -1,5 +1,6 @@
 import Net
 import Policy
+import Primitives
 
 /// Admits a request by the first of its route's callers whose conditions all hold.
 package final class CallerAuthenticator {
@@ -41,6 +42,12 @@ package final class CallerAuthenticator {
         if let outage = failures.first(where: { $0.kind == .outage }) { return .failed(outage) }
         guard let first = failures.first else { return .failed(.noCredentials) }
         return .failed(Failure(.callerInvalid, first.reason, failures.map(\.detail).joined(separator: "; ")))
+    }
+
+    /// For a request that `caller` has just admitted.
+    func loginClaims(of caller: Caller, in context: RequestContext) -> JSON {
+        checks[ObjectIdentifier(caller)]?.compactMap { ($0 as? JWTCheck)?.loginClaims(in: context.request) }.first
+            ?? .null
     }
 
     private func attempt(_ caller: Caller, _ context: RequestContext) async -> Attempt {

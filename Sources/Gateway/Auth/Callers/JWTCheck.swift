@@ -58,6 +58,11 @@ final class JWTCheck: CallerCheck {
         }
     }
 
+    /// The claims of a login's JWT that has just held. Nil for an App Check token.
+    func loginClaims(in request: borrowing RequestHead) -> JSON? {
+        rule.isAppCheck ? nil : tokens(in: request).first.flatMap { try? JWS($0).payload() }
+    }
+
     private func tokens(in request: borrowing RequestHead) -> [ByteSlice] {
         let values = header.values(in: request)
         guard let cookie else { return values.count == 1 ? [values[0].withoutBearer] : values }

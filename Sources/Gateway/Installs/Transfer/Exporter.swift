@@ -15,7 +15,7 @@ package struct Exporter {
         loop = installs.loop
     }
 
-    /// Writes every install, receipt and user history as JSON lines. Gives the number of installs.
+    /// Writes every install, receipt, user history, ban and mark as JSON lines. Gives the number of installs.
     package func writeJSONLines(to write: (Bytes) throws -> Void) async throws -> Int {
         let count = try await installs.eachPage { records in
             let lines = try await loop.map(records) { record in
@@ -29,17 +29,34 @@ package struct Exporter {
             }
             try write(Bytes(lines.joined()))
         }
+        try await writeValues(UserHistory.namePrefix, to: write) { _, value in
+            UserHistory(value).map { .of(["format": storeFormat, "history": $0.json]) }
+        }
+        try await writeValues(UserBans.namePrefix, to: write) { digest, value in
+            .of(["format": storeFormat, "user_digest": digest, "ban": (try? JSON(parsing: value)) ?? .object([])])
+        }
+        try await writeValues(DeviceRecord.namePrefix, to: write) { id, value in
+            DeviceRecord(value).flatMap {
+                $0.isLasting ? .of(["format": storeFormat, "key_id": id, "device": $0.json]) : nil
+            }
+        }
+        return count
+    }
+
+    /// `row` is given the rest of each value's name, and the value.
+    private func writeValues(_ prefix: String, to write: (Bytes) throws -> Void, row: (String, Bytes) -> JSON?)
+        async throws
+    {
         var cursor: String?
         repeat {
-            let found = try await store.scan(.values, prefix: UserHistory.namePrefix, after: cursor)
-            let histories = try await loop.map(found.names) { try await store.value($0).flatMap(UserHistory.init) }
-            try write(
-                histories.compactMap { $0 }.flatMap {
-                    JSON.of(["format": storeFormat, "history": $0.json]).encoded + [10]
-                })
+            let found = try await store.scan(.values, prefix: prefix, after: cursor)
+            let values = try await loop.map(found.names) { try await store.value($0) }
+            let rows = zip(found.names, values).compactMap { name, value in
+                value.flatMap { row(String(name.dropFirst(prefix.count)), $0) }
+            }
+            try write(rows.flatMap { $0.encoded + [10] })
             cursor = found.cursor
         } while cursor != nil
-        return count
     }
 
     /// Writes one row for each install, for a spreadsheet or another backend.

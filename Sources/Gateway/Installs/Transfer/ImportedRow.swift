@@ -18,13 +18,15 @@ package struct ImportedRow {
     enum Content {
         case install(InstallRecord, receipt: StoredReceipt?)
         case history(UserHistory)
+        case ban(userDigest: String, JSON)
+        case device(installID: String, DeviceRecord)
     }
 
     let content: Content
     /// The counter was written with an exponent.
     package private(set) var counterMayBeRounded: Bool = false
 
-    /// Nil for a user's history.
+    /// Nil for anything but an install.
     package var record: InstallRecord? { if case .install(let record, _) = content { record } else { nil } }
 
     /// Throws `Malformed` for a fault of this row alone.
@@ -56,6 +58,12 @@ package struct ImportedRow {
                 "the export has format \(format) and this attestgate reads format \(storeFormat); upgrade attestgate")
         }
         if let history = UserHistory(json: row["history"]) { return .history(history) }
+        if let digest = row["user_digest"].string?.base64Decoded, digest.count == 16, row["ban"].members != nil {
+            return .ban(userDigest: digest.base64URL, row["ban"])
+        }
+        if let id = row["key_id"].string.flatMap(Install.canonicalID), let device = DeviceRecord(json: row["device"]) {
+            return .device(installID: id, device)
+        }
         let revokedAt = row["revoked_at"].string.flatMap(Timestamp.init(rfc3339:))
         guard let id = row["key_id"].string.flatMap(Install.canonicalID),
             let install = Install(id: id, document: row["install"]),

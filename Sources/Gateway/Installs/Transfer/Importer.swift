@@ -84,6 +84,17 @@ package struct Importer {
         case .history(let history):
             return try await store.compareAndSwap(
                 UserHistory.name(of: history.user), from: nil, to: history.json.encoded, ttl: policy.retention.history)
+        case .ban(let digest, let ban):
+            return try await store.compareAndSwap(
+                UserBans.namePrefix + digest, from: nil, to: ban.encoded, ttl: UserBans.lifetime)
+        case .device(let id, var device):
+            var isNew = false
+            device.failures = 0
+            try await DeviceRecord.modify(id, in: store, at: clock()) { known in
+                isNew = known?.mark == nil
+                return isNew ? device : known
+            }
+            return isNew
         case .install(let record, let receipt):
             let id = record.install.id
             let isNew = try await store.addInstall(record, ttl: policy.retention.installs)

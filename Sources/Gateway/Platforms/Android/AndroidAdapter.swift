@@ -33,6 +33,7 @@ final class AndroidAdapter: PlatformAdapter {
     private let clock: WallClock
     private let revocations: KeyRevocations
     private let verdicts: Verdicts
+    private let recall: DeviceRecall
 
     init(_ setup: AndroidSetup, _ dependencies: PlatformDependencies) {
         chains = setup.chains
@@ -40,6 +41,7 @@ final class AndroidAdapter: PlatformAdapter {
         clock = dependencies.clock
         revocations = KeyRevocations(url: setup.revocationListURL, dependencies)
         verdicts = Verdicts(setup.play, dependencies)
+        recall = DeviceRecall(setup.play, dependencies)
     }
 
     // MARK: Evidence
@@ -80,6 +82,7 @@ final class AndroidAdapter: PlatformAdapter {
             if let play = try await verdict?.confirm() {
                 all.facts.values.merge(play.facts.values) { $1 }
                 all.replaced += play.replaced
+                all.isDeviceMarked = play.isDeviceMarked
             }
             guard !install.serials.isEmpty || all.facts.hasDeviceLabel else { throw absence }
             return Enrolment(install, fresh: all)
@@ -187,10 +190,13 @@ final class AndroidAdapter: PlatformAdapter {
 
     // MARK: Beyond the common protocol
 
+    var deviceMemory: (any DeviceMemory)? { recall }
+
     func runBackgroundWork() async throws { await revocations.refreshIfDue() }
 
     func gauges(isStoreUp: Bool) async -> MetricsRegistry {
         var gauges = await verdicts.gauges(isStoreUp: isStoreUp)
+        if policy.apps.contains(where: { recall.isOn(for: $0.name) }) { recall.vendor.addHealth(to: &gauges) }
         if let age = revocations.age { gauges.add(.revocationListAge, [], age.seconds) }
         return gauges
     }

@@ -25,10 +25,21 @@ struct PlayService {
             for: package, prepare: { () async throws(Failure) in _ = try await accessToken(from: source) },
             charge: charge,
             ask: { () async throws(Failure) -> Verdict in
-                var reply = try await call(url, token: token, source)
-                if reply.status == 401 { reply = try await call(url, token: token, source) }
-                return try Self.verdict(in: reply)
+                try await Self.verdict(in: post(.of(["integrityToken": token]), to: url, source))
             })
+    }
+
+    func writeDeviceRecall(_ body: JSON, package: String, _ source: GoogleCredentials.Source) async throws(Failure) {
+        let reply = try await post(body, to: origin + "/v1/\(package)/deviceRecall:write", source)
+        if reply.status != 200 { _ = try Self.verdict(in: reply) }
+    }
+
+    /// An access token that Google refuses is replaced once.
+    private func post(_ body: JSON, to url: String, _ source: GoogleCredentials.Source) async throws(Failure)
+        -> VendorReply
+    {
+        let reply = try await call(url, body: body, source)
+        return reply.status == 401 ? try await call(url, body: body, source) : reply
     }
 
     func accessToken(from source: GoogleCredentials.Source) async throws(Failure) -> String {
@@ -39,13 +50,13 @@ struct PlayService {
         dependencies.shared.object(named: source.identity) { GoogleCredentials(source) }
     }
 
-    private func call(_ url: String, token: String, _ source: GoogleCredentials.Source) async throws(Failure)
+    private func call(_ url: String, body: JSON, _ source: GoogleCredentials.Source) async throws(Failure)
         -> VendorReply
     {
         let access = try await accessToken(from: source)
         let request = VendorRequest(
             url: url, headers: [("Authorization", "Bearer " + access), ("Content-Type", "application/json")],
-            body: JSON.of(["integrityToken": token]).encoded)
+            body: body.encoded)
         let reply = try await vendor.send(request)
         if reply.status == 401 { credentials(source).forget(access) }
         return reply

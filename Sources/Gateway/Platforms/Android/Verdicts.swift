@@ -50,7 +50,10 @@ struct Verdicts {
             package: android.package, certificates: android.certificates, maximumAge: android.verdictMaxAge)
         let verified: VerifiedVerdict
         do { verified = try verifier.verify(verdict, binding: binding.hash, at: now) } catch { throw Failure(error) }
-        return FreshFacts(facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue))
+        let bit = android.recallBit.flatMap(App.Android.RecallBit.allCases.firstIndex)
+        return FreshFacts(
+            facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue),
+            isDeviceMarked: bit.flatMap { verified.verdict.deviceRecall?.bits[$0] })
     }
 
     func hasJustFailed(for android: App.Android) -> Bool { service.vendor.hasJustFailed(for: android.package) }

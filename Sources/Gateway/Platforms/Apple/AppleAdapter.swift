@@ -13,6 +13,7 @@ final class AppleAdapter: PlatformAdapter {
     private let store: any Store
     private let alerts: Alerts?
     private let receipts: ReceiptRefresher
+    private let deviceCheck: DeviceCheck
 
     init(_ setup: AppleSetup, _ dependencies: PlatformDependencies) {
         attestations = setup.attestations
@@ -20,6 +21,7 @@ final class AppleAdapter: PlatformAdapter {
         store = dependencies.store
         alerts = dependencies.alerts
         receipts = ReceiptRefresher(setup, dependencies)
+        deviceCheck = DeviceCheck(setup, dependencies)
     }
 
     // MARK: Evidence
@@ -129,6 +131,8 @@ final class AppleAdapter: PlatformAdapter {
 
     // MARK: Beyond the common protocol
 
+    var deviceMemory: (any DeviceMemory)? { deviceCheck }
+
     private var signedRequestApps: [App] { policy.apps.filter { $0.apple?.signedRequests ?? .off != .off } }
 
     func authenticators(_ parts: InstallParts) -> [any Authenticator] {
@@ -148,9 +152,10 @@ final class AppleAdapter: PlatformAdapter {
     func gauges(isStoreUp: Bool) async -> MetricsRegistry {
         var gauges = MetricsRegistry()
         gauges.add(.vendorUp, ["apple"], receipts.breakers.areAllClosed ? 1 : 0)
+        if policy.apps.contains(where: { deviceCheck.isOn(for: $0.name) }) { deviceCheck.vendor.addHealth(to: &gauges) }
         return gauges
     }
 
     var overviewMembers: [JSON.Member] { [JSON.Member("fraud_threshold", policy.alerts.fraudMetric.json)] }
-    var probes: [Probe] { receipts.probes }
+    var probes: [Probe] { receipts.probes + deviceCheck.probes }
 }

@@ -6,6 +6,7 @@ package struct AppleSetup: PlatformSetup {
     let attestations: AttestationVerifier
     /// For the fraud metric, by app.
     private(set) var credentials: [String: AppleCredentials] = [:]
+    private(set) var deviceCheckCredentials: [String: AppleCredentials] = [:]
 
     package init(_ policy: Policy, files: inout FileLoader) {
         let oldestReceipt = policy.apps.compactMap(\.apple?.receiptMaxAge).max() ?? .minutes(5)
@@ -14,8 +15,10 @@ package struct AppleSetup: PlatformSetup {
             receipts: ReceiptVerifier(
                 roots: files.roots(policy.vendors.appleReceiptRoots) ?? AppleRoots.receipt, maximumAge: oldestReceipt))
         for app in policy.apps {
-            guard let metric = app.apple?.fraudMetric, let key = files.p256Key(metric.key) else { continue }
-            credentials[app.name] = AppleCredentials(metric, key: key, origin: policy.vendors.appleFraudURL?.origin)
+            credentials[app.name] = app.apple?.fraudMetric.flatMap { AppleCredentials($0.key, files: &files) }
+            deviceCheckCredentials[app.name] = app.apple?.deviceCheck.flatMap {
+                AppleCredentials($0.key, files: &files)
+            }
         }
     }
 

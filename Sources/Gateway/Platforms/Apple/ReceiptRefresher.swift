@@ -75,7 +75,7 @@ struct ReceiptRefresher {
         guard let vendors = dependencies.vendors else { return [] }
         return setup.credentials.sorted { $0.key < $1.key }.map { app, credentials in
             Probe("Apple key of \(app)") {
-                let status = try await credentials.send([], isProduction: true, using: vendors, at: now).status
+                let status = try await send([], isProduction: true, credentials, vendors).status
                 guard status != 401 else { throw OperatorError(Setback.unauthorized.description.detail) }
                 return status == 400 ? [] : ["Apple answered \(status), which says nothing about the key"]
             }
@@ -88,7 +88,7 @@ struct ReceiptRefresher {
         var width = 1
         while ofApps.contains(where: { !$0.isPausing }), dependencies.isCurrent() {
             let found = try await dependencies.loop.map(Array(0..<width)) { _ in
-                guard let id = try await store.leaseDue(for: Self.lease) else { return false }
+                guard let id = try await store.leaseDue(for: Self.lease, in: .receipts) else { return false }
                 try await refresh(id)
                 return true
             }
@@ -104,15 +104,15 @@ struct ReceiptRefresher {
         let install = record.install
         guard let rate = dependencies.policy.app(named: install.app)?.apple?.fraudMetric?.rate,
             let credentials = setup.credentials[install.app], let vendors = dependencies.vendors
-        else { return try await store.schedule(id, at: now + .days(1)) }
+        else { return try await store.schedule(id, at: now + .days(1), in: .receipts) }
         let breaker = breakers[install.app]
         // It steps aside for the receipts of other apps.
         guard !breaker.isPausing else {
-            try await store.schedule(id, at: max(now, breaker.retryAt) + Self.lease.jittered)
+            try await store.schedule(id, at: max(now, breaker.retryAt) + Self.lease.jittered, in: .receipts)
             return await dependencies.loop.sleep(.milliseconds(10))
         }
         if let wait = try await store.rateLimit("receipts:" + install.app, count: rate.count, period: rate.period) {
-            try await store.schedule(id, at: now + wait)
+            try await store.schedule(id, at: now + wait, in: .receipts)
             return await dependencies.loop.sleep(min(wait, .seconds(1)))
         }
         let receipt: VerifiedReceipt
@@ -130,7 +130,7 @@ struct ReceiptRefresher {
         let isProduction = Facts(install.facts)[.environment] == ["production"]
         let reply: VendorReply
         do {
-            reply = try await credentials.send(stored.bytes, isProduction: isProduction, using: vendors, at: now)
+            reply = try await send(stored.bytes, isProduction: isProduction, credentials, vendors)
         } catch {
             throw .unreachable("\(error)")
         }
@@ -144,6 +144,20 @@ struct ReceiptRefresher {
         } catch { throw .badReply("\(error)") }
         guard receipt.kind == "RECEIPT" else { throw .badReply("the reply is not a refreshed receipt") }
         return receipt
+    }
+
+    private func send(
+        _ receipt: Bytes, isProduction: Bool, _ credentials: AppleCredentials, _ vendors: any VendorClient
+    )
+        async throws -> VendorReply
+    {
+        let usual = "https://\(isProduction ? "data" : "data-development").appattest.apple.com"
+        let url = (dependencies.policy.vendors.appleFraudURL?.origin ?? usual) + "/v1/attestationData"
+        let headers = [("Authorization", try credentials.token(at: now)), ("Content-Type", "application/octet-stream")]
+        let reply = try await vendors.send(
+            VendorRequest(url: url, headers: headers, body: receipt.base64.bytes, timeout: .seconds(10)))
+        if reply.status == 401 { credentials.forgetToken() }
+        return reply
     }
 
     private func postpone(_ stored: StoredReceipt, of install: Install, after setback: Setback) async throws {

@@ -28,11 +28,11 @@ struct StoredReceipt {
 
     func keep(for id: String, due: Timestamp, in store: any Store, at now: Timestamp) async throws {
         try await store.modifyValue("receipt:" + id, ttl: max(expires - now, .minutes(1))) { _ in json.encoded }
-        try await store.schedule(id, at: due)
+        try await store.schedule(id, at: due, in: .receipts)
     }
 
     static func forget(_ id: String, in store: any Store) async throws {
         try await store.modifyValue("receipt:" + id, ttl: .seconds(1)) { _ in nil }
-        try await store.schedule(id, at: nil)
+        try await store.schedule(id, at: nil, in: .receipts)
     }
 }

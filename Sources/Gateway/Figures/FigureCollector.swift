@@ -1,0 +1,193 @@
+import Net
+import Policy
+import Primitives
+import Store
+
+/// Counts one loop's requests and clients, for the fleet's figures. A request only adds to a cell in memory.
+package final class FigureCollector: TelemetrySink {
+    /// All that the figures tell requests apart by.
+    private struct Labels: Hashable {
+        let route: String
+        var candidate: String = ""
+        var isInstall: Bool = false
+        var platform: String = ""
+        var tier: String = ""
+        var version: String = ""
+        var caller: String = ""
+        var code: String = ""
+        var reason: String = ""
+        var isLasting: Bool = false
+        var isUnchecked: Bool = false
+
+        /// Hashing costs more than comparing, so only what varies most takes part.
+        func hash(into hasher: inout Hasher) {
+            hasher.combine(route)
+            hasher.combine(version)
+            hasher.combine(code.utf8.count &* 64 &+ reason.utf8.count)
+        }
+    }
+
+    private final class Cell {
+        let labels: Labels
+        var requests: Int = 0
+        var clients: [HyperLogLog.Member] = []
+
+        init(_ labels: Labels) { self.labels = labels }
+    }
+
+    /// Stands for requests that match no route.
+    package static let noRoute: String = "(no route)"
+    /// The cells are emptied after this many requests, so that doing so never holds up the loop for long.
+    private static let batchSize: Int = 4096
+
+    private let store: any Store
+    private let versions: VersionLabels
+    private let clock: WallClock
+    private var cells: [Labels: Cell] = [:]
+    private var latest: Cell?
+    private var batched: Int = 0
+    private var minute: Int = 0
+    /// The clients that have been passed on this hour, so that only news of them is sent.
+    private var known: Figures = Figures()
+    private var knownEpoch: Epoch?
+    /// By the first minute of their hour.
+    private var unsent: [Int: Figures] = [:]
+    /// The hours that have been written to, and not yet closed.
+    private var openHours: Set<Int> = []
+
+    package init(store: any Store, versions: VersionLabels, clock: @escaping WallClock) {
+        self.store = store
+        self.versions = versions
+        self.clock = clock
+    }
+
+    package func take(_ record: borrowing RequestRecord, of context: RequestContext) {
+        // A request that was never judged, as under overload, says nothing about enforcing.
+        guard record.decision != nil || record.endpoint != nil else { return }
+        var labels = Labels(route: record.routeName ?? Self.noRoute)
+        if let claims = record.claims {
+            labels.tier = claims.tier
+            labels.version = versions.label(for: claims)
+        }
+        labels.platform = record.platform?.rawValue ?? ""
+        if case .caller(let principal) = record.principal { labels.caller = principal.caller.name }
+        count(labels, failure: record.endpoint == nil ? record.decision?.failure : record.failure, record, context)
+    }
+
+    /// What a candidate policy made of a request, under its live route. Nil where that cannot be known.
+    func take(_ decision: Decision?, by candidate: String, _ record: RequestRecord, of context: RequestContext) {
+        let labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, isUnchecked: decision == nil)
+        count(labels, failure: decision?.failure, record, context)
+    }
+
+    private func count(
+        _ labels: consuming Labels, failure: Failure?, _ record: borrowing RequestRecord, _ context: RequestContext
+    ) {
+        // An outage is no verdict.
+        if let failure, failure.kind == .rejected || failure.kind == .denied {
+            labels.code = failure.code.rawValue
+            labels.reason = failure.reason
+            labels.isLasting = [.stop, .upgrade, .stepUp].contains(failure.code.answer.action)
+        }
+        let client: HyperLogLog.Member
+        if let id = record.installID {
+            labels.isInstall = true
+            client = HyperLogLog.Member(hashing: id.utf8.prefix(12))
+        } else if case .caller(let principal) = record.principal, let subject = principal.subject {
+            let seed = principal.caller.name.utf8.reduce(1 as UInt64) { $0 &* 131 &+ UInt64($1) }
+            client = HyperLogLog.Member(hashing: subject.utf8, seed: seed)
+        } else {
+            client = HyperLogLog.Member(hashing: context.client.bytes.prefix(8))
+        }
+        if case let now = clock().minute, now != minute || batched >= Self.batchSize { emptyCells(moving: now) }
+        let cell = cell(for: labels)
+        cell.requests += 1
+        if cell.clients.last != client { cell.clients.append(client) }
+        batched += 1
+    }
+
+    private func cell(for labels: Labels) -> Cell {
+        if let latest, latest.labels == labels { return latest }
+        let cell = cells[labels] ?? newCell(labels)
+        latest = cell
+        return cell
+    }
+
+    private func newCell(_ labels: Labels) -> Cell {
+        let cell = Cell(labels)
+        cells[labels] = cell
+        return cell
+    }
+
+    private func emptyCells(moving now: Int) {
+        let hour = FigureArchive.Period.hour.start(at: minute)
+        for cell in cells.values {
+            let route = cell.labels.route
+            Self.add(
+                cell, at: minute, to: &unsent[hour, default: Figures()].routes[route, default: RouteFigures()],
+                known: &known.routes[route, default: RouteFigures()])
+        }
+        cells.removeAll(keepingCapacity: true)
+        latest = nil
+        batched = 0
+        minute = now
+        if FigureArchive.Period.hour.start(at: now) != hour { known = Figures() }
+    }
+
+    private static func add(_ cell: Cell, at minute: Int, to unsent: inout RouteFigures, known: inout RouteFigures) {
+        for series in series(of: cell.labels) {
+            var seen = known.tallies.removeValue(forKey: series) ?? Tally(of: series)
+            var news = unsent.tallies.removeValue(forKey: series) ?? Tally(of: series)
+            for client in cell.clients where seen.sketch.insert(client) { news.sketch.insert(client) }
+            // What is news at one precision may not be all the news at a higher one.
+            news.sketch.lowerPrecision(to: seen.sketch.precision)
+            news.requests += cell.requests
+            seen.requests += cell.requests
+            known.tallies[series] = seen
+            unsent.tallies[series] = news
+        }
+        guard cell.labels.candidate.isEmpty else { return }
+        unsent.trend[minute, default: RouteFigures.Point()].requests += cell.requests
+        if !cell.labels.code.isEmpty { unsent.trend[minute]?.refused += cell.requests }
+    }
+
+    private static func series(of labels: Labels) -> [Series] {
+        let candidate = labels.candidate
+        guard !labels.isUnchecked else { return [Series(.unchecked, isRefused: false, candidate: candidate)] }
+        let version = labels.version.isEmpty ? "" : labels.platform + " " + labels.version
+        let breakdowns: [(Series.Dimension, String)] = [
+            (.platform, labels.platform), (.version, version), (.tier, labels.tier), (.caller, labels.caller),
+        ]
+        let groups = [(labels.isInstall ? .installs : .others, "")] + breakdowns.filter { !$0.1.isEmpty }
+        let all = groups.map { Series($0.0, $0.1, isRefused: false, candidate: candidate) }
+        guard !labels.code.isEmpty else { return all }
+        let causes: [(Series.Dimension, String)] =
+            [(.reason, labels.code + " " + labels.reason)]
+            + (labels.isInstall && labels.isLasting ? [(.lockedOut, "")] : [])
+        return all + (groups + causes).map { Series($0.0, $0.1, isRefused: true, candidate: candidate) }
+    }
+
+    /// Adds what has gathered to the store. If that fails it is dropped, since trying again might count it twice.
+    package func publish() async throws {
+        emptyCells(moving: clock().minute)
+        known.fit()
+        // A store that has lost writes needs to hear of every client again.
+        if knownEpoch != store.knownEpoch { (known, knownEpoch) = (Figures(), store.knownEpoch) }
+        let archive = FigureArchive(store: store)
+        let sending = unsent
+        unsent = [:]
+        do {
+            for (hour, figures) in sending {
+                openHours.insert(hour)
+                try await archive.add(figures, at: hour)
+            }
+        } catch {
+            known = Figures()
+            throw error
+        }
+        for hour in openHours where hour != FigureArchive.Period.hour.start(at: minute) {
+            try await archive.close(at: hour, now: minute)
+            openHours.remove(hour)
+        }
+    }
+}

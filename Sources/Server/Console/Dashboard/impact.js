@@ -1,0 +1,131 @@
+// The first screen: whom each route refuses, or would if it were enforced.
+import {bar, block, byId, count, fill, make, moment, note, percent, request, table} from "./elements.js";
+
+const BREAKDOWNS = [["platforms", "platform"], ["versions", "app version"], ["tiers", "tier"], ["callers", "caller"]];
+const CLIENTS = [["installs", "installs"], ["others", "other clients"]];
+
+// The routes whose details are open stay so when the figures are drawn again.
+const opened = new Set();
+
+const isEnforced = (route) => (route.mode || "enforce") === "enforce";
+const toneOf = (route) => (isEnforced(route) ? "refused" : "unverified");
+
+/** Every step of the report's time, with the points that fall on it. */
+function steps(report, seconds, points) {
+  const start = Math.floor(Date.parse(report.since) / 1000 / seconds);
+  const all = Array.from({length: Math.floor(Date.parse(report.until) / 1000 / seconds) - start + 1},
+    (_, index) => ({time: (start + index) * seconds * 1000, points: []}));
+  for (const point of points) all[Math.floor(Date.parse(point.time) / 1000 / seconds) - start]?.points.push(point);
+  return all;
+}
+
+function traffic(report) {
+  const points = report.routes.flatMap((route) => route.trend.map((point) => ({...point, tone: toneOf(route)})));
+  const columns = steps(report, report.trend_step_seconds, points).map((step) => {
+    const total = (value) => step.points.reduce((sum, point) => sum + value(point), 0);
+    const refusedIn = (tone) => total((point) => (point.tone === tone ? point.requests_refused : 0));
+    const passed = total((point) => point.requests - point.requests_refused);
+    return {time: step.time, all: total((point) => point.requests), parts: [["verified", passed], ["unverified", refusedIn("unverified")], ["refused", refusedIn("refused")]]};
+  });
+  const peak = Math.max(0, ...columns.map((column) => column.all));
+  if (!peak) return note("No traffic in this time.");
+  const names = {verified: "passed", unverified: "would be refused", refused: "refused"};
+  const legend = Object.entries(names).map(([tone, name], index) =>
+    make(`span.dim.key.${tone}`, `${name} ${count(columns.reduce((sum, column) => sum + column.parts[index][1], 0))}`));
+  return [
+    make("div.columns", columns.map((column) => {
+      const element = make("div", column.parts.map(([tone, value]) => block(tone, "height", value / peak)));
+      element.title = [moment(column.time), ...column.parts.map(([tone, value]) => `${names[tone]} ${count(value)}`)].join("\n");
+      return element;
+    })),
+    make("div.split", make("span.legend", legend), make("span.dim", `since ${moment(report.since)}, in steps of ${report.trend_step_seconds / 60} min`)),
+  ];
+}
+
+function shares(figures, tone) {
+  return CLIENTS.map(([name, words]) => {
+    const [all, refused] = [figures[name], figures[`${name}_refused`]];
+    if (!all) return make("div.share", make("b.dim", "–"), make("span.dim", `no ${words}`));
+    const recovers = name === "installs" && figures.installs_locked_out !== refused;
+    return make(
+      "div.share", make("b", percent(refused, all)), make("span.dim", `of ${count(all)} ${words}`),
+      bar([[tone, refused], ["verified", all - refused]], all),
+      recovers && make("span.dim", `${percent(figures.installs_locked_out, all)} stay locked out; the rest recover`));
+  });
+}
+
+function trend(report, route) {
+  const columns = steps(report, report.client_trend_step_seconds, route.client_trend).map(({time, points: [point]}) => {
+    const share = point?.clients ? point.clients_refused / point.clients : 0;
+    return {time, point, share};
+  });
+  const peak = Math.max(0.05, ...columns.map((column) => column.share));
+  return make("div.share", make("div.columns.tiny", columns.map(({time, point, share}) => {
+    const element = make("div", point && block(share ? toneOf(route) : "verified", "height", Math.max(0.04, share / peak)));
+    element.title = `${moment(time)}\n${point ? `${percent(point.clients_refused, point.clients)} of ${count(point.clients)} clients` : "no traffic"}`;
+    return element;
+  })), make("span.dim", `share of clients, by the ${report.client_trend_step_seconds > 3600 ? "day" : "hour"}`));
+}
+
+function reasons(figures, limit) {
+  return table("table.reasons", figures.reasons.slice(0, limit).map((reason) =>
+    [make("code", `${reason.code}: ${reason.reason}`), `${count(reason.clients)} client${reason.clients === 1 ? "" : "s"}`, make("span.dim", reason.cure)]));
+}
+
+function candidate(route) {
+  const judged = route.candidate;
+  if (!judged?.requests && !judged?.requests_unchecked) return null;
+  const known = new Set(route.reasons.map((reason) => reason.code + reason.reason));
+  const added = judged.reasons.filter((reason) => !known.has(reason.code + reason.reason));
+  const isSame = !added.length && judged.reasons.length === known.size && judged.clients_refused === route.clients_refused;
+  const unchecked = judged.requests_unchecked > 0 && note(`It could not judge ${count(judged.requests_unchecked)} requests.`);
+  if (isSame) return make("div.candidate", note("The candidate policy agrees."), unchecked);
+  return make(
+    "div.candidate", make("div.figures", make("div", "The candidate would refuse", unchecked), shares(judged, "unverified"), make("div")),
+    reasons({reasons: added}, 3));
+}
+
+function details(route) {
+  const tables = BREAKDOWNS.filter(([member]) => route[member].length).map(([member, heading]) => table(
+    "table", route[member].map((row) => [row.name, count(row.clients), percent(row.clients_refused, row.clients)]),
+    [heading, "clients", "refused"]));
+  const summary = `${percent(route.requests_refused, route.requests)} of ${count(route.requests)} requests`;
+  const error = route.clients_error > 0.005 ? `, clients to within about ${percent(route.clients_error, 1)}` : "";
+  const element = make(
+    "details", make("summary.dim", `${summary}${error} · by platform, version, tier and caller`),
+    route.reasons.length > 3 && reasons({reasons: route.reasons.slice(3)}), make("div.breakdowns", tables));
+  element.open = opened.has(route.route);
+  element.addEventListener("toggle", () => (element.open ? opened.add(route.route) : opened.delete(route.route)));
+  return element;
+}
+
+// Who the route's requests come from, once any caller has used it.
+function senders(route) {
+  if (!route.callers.length) return null;
+  const fromApps = route.platforms.reduce((sum, row) => sum + row.requests, 0);
+  const parts = [{name: "apps", requests: fromApps}, ...route.callers].map((row) => `${row.name} ${percent(row.requests, route.requests)}`);
+  return note(parts.join(" · "));
+}
+
+function row(report, route) {
+  const demands = route.mode ? `${route.mode} · ${route.proof} · ${route.tier}` : "always enforced";
+  const verdict = make(`span.key.${route.requests_refused ? toneOf(route) : "verified"}`, isEnforced(route) ? "refuses" : "enforcing would refuse");
+  return make(
+    "div.route",
+    make("div.figures", make("div", make("b.name", route.route), note(demands), verdict), shares(route, toneOf(route)), trend(report, route)),
+    senders(route), reasons(route, 3), candidate(route), details(route));
+}
+
+export async function showImpact() {
+  const hours = byId("hours").value;
+  const report = await request(`api/impact?hours=${hours}`);
+  if (hours !== byId("hours").value) return;
+  const hasNews = (route) => (route.proof === "none" ? route.requests_refused + (route.candidate?.requests_refused || 0) : route.requests) > 0;
+  const quiet = report.routes.filter((route) => !hasNews(route)).map((route) => `${route.route} (${route.proof === "none" ? "public" : "no traffic"})`);
+  // The routes that are not enforced yet are the ones in question.
+  const shown = report.routes.filter(hasNews).sort((left, right) => isEnforced(left) - isEnforced(right));
+  fill(
+    "routes", [...shown, ...report.endpoints.filter((endpoint) => endpoint.requests_refused)].map((route) => row(report, route)),
+    quiet.length > 0 && make("div.route", note(quiet.join(", "))));
+  fill("traffic", traffic(report));
+}

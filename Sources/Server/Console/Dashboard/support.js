@@ -1,0 +1,172 @@
+// Finding a user, an install or a refusal, acting on what is found, and the audit log.
+import {button, byId, clock, count, fill, make, moment, note, request, table} from "./elements.js";
+
+/** What the actions need to know. The page sets it. */
+export const settings = {tiers: [], afterChange: () => {}};
+
+const installPath = (id) => `api/installs/${encodeURIComponent(id)}`;
+const userPath = (id) => `api/users/${encodeURIComponent(id)}`;
+const installLink = (id) => button("button.link", `${id.slice(0, 10)}…`, () => showInstall(id));
+const userLink = (id) => button("button.link", id, () => showUser(id));
+const part = (title, rows) => rows.length > 0 && [make("h3", title), table("table.pairs", rows)];
+const pairs = (object) => Object.entries(object).map(([name, value]) => [name.replaceAll("_", " "), [value].flat().join(", ")]);
+
+function refusalTable(refusals) {
+  const rows = refusals.map((refusal) => [
+    make("span.dim", Date.now() - Date.parse(refusal.time) < 43200000 ? clock(refusal.time) : moment(refusal.time)),
+    make("code", refusal.request_id), make("code", `${refusal.method} ${refusal.path}`),
+    [
+      make(`b.key.${refusal.outcome}`, refusal.code), refusal.outcome === "refused" ? " refused " : " only observed, and let through ",
+      make("span.dim", refusal.detail),
+    ],
+    refusal.install ? installLink(refusal.install) : "",
+  ]);
+  return table("table.refusals", rows, ["time", "request id", "request", "why", "install"]);
+}
+
+function field(label, tag, properties) {
+  return make("label", label, Object.assign(make(tag), properties));
+}
+
+/**
+ * A button that asks for a reason before it acts.
+ * @param {() => HTMLElement[]} fields What else to ask for.
+ * @param {(values: Object) => Promise<void>} act Is given the answers by name.
+ */
+function action(spec, label, fields, act) {
+  return button(spec, label, () => {
+    const problem = make("p.problem");
+    const form = make("form.action", fields(), field("Reason, for the audit log", "input", {name: "reason", maxLength: 250}), make(spec, label), problem);
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      act(Object.fromEntries(new FormData(form))).then(settings.afterChange, (error) => problem.replaceChildren(error.message));
+    });
+    fill("pending", form);
+    form.elements.reason.focus();
+  });
+}
+
+async function show(title, id, build) {
+  const dialog = byId("story");
+  let content;
+  try {
+    content = await build();
+  } catch (error) {
+    content = {body: make("p.problem", error.message), actions: []};
+  }
+  fill(
+    "story", make("div.split", make("h2", `${title} `, make("code", id)), button("button", "Close", () => dialog.close())),
+    make("div.actions", content.actions), Object.assign(make("div"), {id: "pending"}), content.body);
+  if (!dialog.open) dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+const recentRefusals = (refusals) => [make("h3", "Recent refusals"), refusals.length ? refusalTable(refusals.slice(0, 10)) : note("None is on record.")];
+const search = (query) => request(`api/search?q=${encodeURIComponent(query)}`);
+
+function exceptionFields() {
+  const tier = field("At least the tier", "select", {name: "tier"});
+  tier.lastChild.append(...settings.tiers.map((name) => make("option", name)));
+  return [tier, field("For (0s ends it)", "input", {name: "for", value: "30d", required: true})];
+}
+
+const deviceField = () => [field("Also mark the device, so that a reinstall is refused", "input", {name: "device", type: "checkbox"})];
+
+function showInstall(id, message) {
+  return show("Install", id, async () => {
+    const {install, refusals} = await search(id);
+    if (!install) throw new Error("No install has this id.");
+    const change = (verb, body) => request(`${installPath(id)}/${verb}`, body).then((reply) =>
+      showInstall(id, reply.device === "not_configured" && "The device cannot be marked: the app has no device_check or device_recall."));
+    const isBarred = install.revoked_at || ["found", "marked", "marking"].includes(install.device_mark);
+    return {
+      actions: [
+        install.revoked_at && make("b.key.refused", "Revoked"), install.user_banned_at && make("b.key.refused", "Its user is banned"),
+        install.facts && action("button", "Make an exception", exceptionFields, (values) => change("allow", values)),
+        isBarred
+          ? action("button", install.revoked_at ? "Unrevoke" : "Lift the device's mark", () => [], (values) => change("unrevoke", values))
+          : action("button.danger", "Revoke", deviceField, ({reason, device}) => change("revoke", {reason, device: Boolean(device)})),
+      ],
+      body: [
+        message && make("p.problem", message),
+        part("Why not a higher tier", (install.missed_tiers || []).map((missed) => [missed.tier, missed.why])),
+        recentRefusals(refusals),
+        part("State", pairs(install).filter(([name]) => name !== "id" && typeof install[name.replaceAll(" ", "_")] !== "object")),
+        part("Users", (install.users || []).map((user) => [moment(user.last_seen), userLink(user.id)]).reverse()),
+        part("Observed conditions that it would fail", (install.observed || []).map((text) => ["", text])),
+        part("Facts", pairs(install.facts || {})),
+      ],
+    };
+  });
+}
+
+function showUser(id) {
+  return show("User", id, async () => {
+    const found = await search(id);
+    const user = found.user || {installs: [], unavailable: []};
+    const change = (verb) => (values) => request(`${userPath(id)}/${verb}`, values).then(() => showUser(id));
+    const state = (install) => (install.revoked_at ? "revoked" : !install.platform ? "gone" : install.is_latest_user ? "" : "has a later user");
+    const installs = user.installs.map((install) =>
+      [installLink(install.id), install.platform, install.app_version, install.tier, moment(install.last_seen), state(install)]).reverse();
+    return {
+      actions: user.banned_at
+        ? [make("b.key.refused", `Banned since ${moment(user.banned_at)}`), action("button", "Lift the ban", () => [], change("unban"))]
+        : action("button.danger", "Ban", () => [], change("ban")),
+      body: [
+        make("h3", "Installs"), installs.length ? table("table", installs, ["install", "platform", "version", "tier", "last seen", ""]) : note("None is on record."),
+        recentRefusals(found.refusals),
+        part("Times that the app had no evidence", user.unavailable.slice(-10).map((report) => [moment(report.at), report.reason]).reverse()),
+      ],
+    };
+  });
+}
+
+export async function showRefusals() {
+  const query = byId("query").value.trim();
+  const recent = () => request(`api/refusals?q=${encodeURIComponent(query)}`);
+  // Without the store there are no users or installs to find, but this replica still has its own refusals.
+  const found = await (query ? search(query).catch(recent) : recent());
+  if (query !== byId("query").value.trim()) return;
+  fill(
+    "found", found.user && make("p", "User ", userLink(found.user.user), ` has ${count(found.user.installs.length)} install${found.user.installs.length === 1 ? "" : "s"}.`),
+    found.install && make("p", "Install ", installLink(found.install.id), ` of ${found.install.app} on ${found.install.platform}.`),
+    found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
+    found.refusals.length ? refusalTable(found.refusals) : note("No refusal is on record. Under a flood, only the log has every one."));
+  return found;
+}
+
+/** Opens the user or install that the search names. */
+export async function openFound() {
+  const found = await showRefusals();
+  if (found?.user) showUser(found.user.user);
+  else if (found?.install) showInstall(found.install.id);
+}
+
+export async function showAudit() {
+  const {entries} = await request("api/audit");
+  const link = {install: installLink, user: userLink};
+  const rows = entries.map((entry) => [
+    make("span.dim", moment(entry.time)), entry.email || entry.actor, make("b", entry.action),
+    [link[entry.kind] ? link[entry.kind](entry.target) : entry.target, " ", make("span.dim", entry.detail)], entry.reason,
+  ]);
+  fill("entries", rows.length ? table("table.refusals", rows, ["time", "who", "action", "target", "reason"]) : note("Nothing has been changed yet."));
+}
+
+function readText(file) {
+  // Unlike `file.text()`, this obeys a byte order mark.
+  return new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), {onload: () => resolve(reader.result), onerror: () => reject(reader.error)});
+    reader.readAsText(file);
+  });
+}
+
+export function offerBulkRevocation() {
+  const fields = () => [field("A file of install ids", "input", {name: "file", type: "file", required: true}), deviceField()];
+  const revoke = action("button.danger", "Revoke them all", fields, async ({file, reason, device}) => {
+    const reply = await request("api/installs/revoke", {text: await readText(file), reason, device: Boolean(device)});
+    fill(
+      "pending", make("p", `Revoked ${count(reply.revoked)}.`), reply.cannot_mark > 0 && make("p.problem", `${count(reply.cannot_mark)} devices cannot be marked.`),
+      part("Not revoked", [...reply.unknown.slice(0, 100).map((id) => ["unknown", id]), ...reply.bad_lines.map((bad) => [`line ${bad.line}`, bad.problem])]));
+  });
+  return show("Revoke from a file", "", () => ({actions: [], body: null})).then(() => revoke.click());
+}

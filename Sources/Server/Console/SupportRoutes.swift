@@ -1,0 +1,124 @@
+import Gateway
+import Net
+import Policy
+import Primitives
+
+/// Looking up installs and users, changing them, and the audit log.
+final class SupportRoutes {
+    private static let maximumBulk: Int = 10000
+
+    private let runtime: LoopRuntime
+    private let loops: [LoopBound<LoopRuntime>]
+
+    init(_ runtime: LoopRuntime, among loops: [LoopBound<LoopRuntime>]) {
+        self.runtime = runtime
+        self.loops = loops
+    }
+
+    var all: [AdminRoute] { reading + changing }
+
+    private var reading: [AdminRoute] {
+        [
+            .api("GET", "/api/refusals", .support) { [self] in
+                try await search().refusals(matching: $0.query("q")?.trimmed ?? "")
+            },
+            .api("GET", "/api/search", .support) { [self] request in
+                guard let query = request.query("q")?.trimmed, !query.isEmpty else {
+                    throw AdminProblem(400, "`q` takes a user's, an install's or a request's id")
+                }
+                return try await search().all(matching: query)
+            },
+            .api("GET", "/api/installs", .support) { [self] request in
+                let page = try await installs.page(after: request.query("cursor"))
+                return .of([
+                    "installs": try await installs.summaries(of: page.records).map(\.json), "cursor": page.cursor,
+                ])
+            },
+            .api("GET", "/api/installs/*", .support) { [self] in try await SupportSearch(in: installs).install($0.name)
+            },
+            .api("GET", "/api/users/*", .support) { [self] in try await SupportSearch(in: installs).user($0.name) },
+            .api("GET", "/api/audit", .admin) { [self] request in
+                let entries = try await AuditLog(store: runtime.state.store).entries(
+                    limit: request.number("limit", in: 1...AuditLog.largestPage) ?? 200,
+                    skipping: request.number("skip", in: 0...AuditLog.capacity) ?? 0)
+                return .of(["entries": entries])
+            },
+        ]
+    }
+
+    private var changing: [AdminRoute] {
+        [
+            .api("POST", "/api/installs/*/revoke", .support) { [self] request in
+                let result = try await actions(request).revoke([request.name], markingDevices: marksDevice(request))[0]
+                return result == .unknown
+                    ? nil : .of(["revoked": true, "device": result == .revoked ? nil : result.rawValue])
+            },
+            .api("POST", "/api/installs/*/unrevoke", .support) { [self] in
+                try await actions($0).unrevoke($0.name) ? .of(["unrevoked": true]) : nil
+            },
+            .api("POST", "/api/installs/*/allow", .support) { [self] request in
+                let tier = try request.required("tier", "a tier's name") { $0.string }
+                let span = try request.required("for", "a time such as \"30d\"") { $0.string.flatMap { TimeSpan($0) } }
+                return try await actions(request).allow(request.name, tier: tier, for: span).map {
+                    .of(["allowed": true, "tier": $0.tier, "until": $0.until])
+                }
+            },
+            .api("POST", "/api/users/*/ban", .support) { [self] in
+                .of(["banned": true, "installs": try await actions($0).ban($0.name)])
+            },
+            .api("POST", "/api/users/*/unban", .support) { [self] in
+                .of(["unbanned": true, "was_banned": try await actions($0).unban($0.name)])
+            },
+            .api("POST", "/api/installs/revoke", .admin) { [self] in try await revokeMany($0) },
+            .api("DELETE", "/api/installs/*", .admin) { [self] in
+                try await actions($0).delete($0.name) ? .of(["deleted": true]) : nil
+            },
+            .api("DELETE", "/api/users/*", .admin) { [self] in
+                try await actions($0).forget(user: $0.name) ? .of(["deleted": true]) : nil
+            },
+        ]
+    }
+
+    private var installs: InstallService { runtime.installs }
+
+    private func search() async throws -> SupportSearch {
+        var local: [AccessRecord] = []
+        for bound in loops { local += try await bound.use(\.state.refusals.recent) }
+        return SupportSearch(in: installs, local: local)
+    }
+
+    private func actions(_ request: AdminRequest) throws -> SupportActions {
+        let reason = try request.member("reason", "text") { $0.string } ?? request.query("reason")
+        let author = try AuditEntry.Author(name: request.staff.name, email: request.staff.email, reason: reason)
+        return SupportActions(on: installs, by: author, log: runtime.services.log)
+    }
+
+    private func marksDevice(_ request: AdminRequest) throws -> Bool {
+        try request.member("device", "true or false") { $0.bool } ?? false
+    }
+
+    private func revokeMany(_ request: AdminRequest) async throws -> JSON {
+        let list = try request.member("text", "a file's text") { $0.string }.map { InstallIDList(text: $0.bytes) }
+        let ids =
+            try list?.ids
+            ?? request.required("ids", "a list of install ids") {
+                $0.array?.count == $0.strings.count ? $0.strings : nil
+            }
+        guard ids.count <= Self.maximumBulk else {
+            throw AdminProblem(400, "expected at most \(Self.maximumBulk) ids; `attestgate installs revoke` takes more")
+        }
+        let results = try await actions(request).revoke(ids, markingDevices: marksDevice(request))
+        return .of([
+            "revoked": results.count { $0 != .unknown },
+            "unknown": zip(ids, results).filter { $1 == .unknown }.map { $0.0.clipped(to: 64) },
+            "cannot_mark": results.count { $0 == .cannotMark },
+            "bad_lines": (list?.faults ?? []).prefix(100).map { JSON.of(["line": $0.line, "problem": $0.problem]) },
+        ])
+    }
+}
+
+extension LoopRuntime {
+    var installs: InstallService {
+        InstallService(store: state.store, policy: assembly.configuration.policy, on: state.loop, clock: services.clock)
+    }
+}

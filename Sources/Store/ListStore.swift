@@ -1,0 +1,33 @@
+import Primitives
+
+/// How long a list keeps its items.
+package struct ListTerms: Sendable {
+    /// An item lasts at least this long.
+    let ttl: TimeSpan
+    /// Past this many, the oldest go.
+    let capacity: Int
+    /// Items reach the disk before they are acknowledged, and are written even to a full Redis.
+    let isDurable: Bool
+
+    package init(ttl: TimeSpan, capacity: Int = 1 << 30, isDurable: Bool = false) {
+        self.ttl = ttl
+        self.capacity = capacity
+        self.isDurable = isDurable
+    }
+}
+
+/// Named lists, oldest item first. Each operation is one atomic step, and throws only `StoreUnavailable`.
+package protocol ListStore: AnyObject {
+    /// Adds from one to a thousand items, and gives the list's new length.
+    func append(_ items: [Bytes], to list: String, _ terms: ListTerms) async throws -> Int
+    /// The last `count` items, leaving out the very last `skipped`.
+    func items(of list: String, last count: Int, skipping skipped: Int) async throws -> [Bytes]
+    /// Puts one item in place of the first `count`, if the list still starts with `first`.
+    func replaceFirst(_ count: Int, of list: String, startingWith first: Bytes, with item: Bytes) async throws -> Bool
+}
+
+extension ListStore {
+    package func items(of list: String) async throws -> [Bytes] {
+        try await items(of: list, last: 1 << 30, skipping: 0)
+    }
+}

@@ -1,0 +1,60 @@
+import Gateway
+import Primitives
+
+/// The commands that answer "what happened?".
+extension Command {
+    static let search: Command = Command(
+        name: "search", operands: ["ID"], summary: "Find a user, an install or a request, with the recent refusals",
+        options: [.policy, .json]
+    ) { arguments in
+        let query = arguments.operands[0].trimmed
+        let found = try await withInstalls(arguments) { try await SupportSearch(in: $0).all(matching: query) }
+        let sections = sections(of: found).filter { !$0.rows.isEmpty }
+        guard !sections.isEmpty else {
+            throw OperatorError(
+                "no user, install or recent refusal has this id; under a flood, only the log has every refusal")
+        }
+        say(
+            arguments.has("json")
+                ? found.serialized
+                : sections.map { "\($0.title)\n\(table($0.rows, indent: "  "))" }.joined(separator: "\n\n"))
+    }
+
+    static let audit: Command = Command(
+        name: "audit", summary: "List the changes that operators have made, newest first",
+        options: [.policy, Option("limit", "COUNT", "How many (default 200)"), .json]
+    ) { arguments in
+        let limit = try arguments.number("limit", in: 1...AuditLog.capacity) ?? 200
+        let entries = try await withInstalls(arguments) {
+            try await AuditLog(store: $0.store).entries(limit: limit, skipping: 0)
+        }
+        let columns = ["time", "actor", "action", "target", "detail", "reason"]
+        say(
+            arguments.has("json")
+                ? JSON.of(["entries": entries]).serialized
+                : table([columns.map { $0.uppercased() }] + cells(columns, of: entries)))
+    }
+
+    private static func cells(_ columns: [String], of rows: [JSON]) -> [[String]] {
+        rows.map { row in columns.map { row[$0].plain } }
+    }
+
+    private static func sections(of found: JSON) -> [(title: String, rows: [[String]])] {
+        let user = found["user"]
+        let installs = (user["installs"].array ?? []).map { row in
+            cells(["id", "platform", "tier", "app_version"], of: [row])[0] + [
+                "last seen " + row["last_seen"].plain, row["revoked_at"] == .null ? "" : "revoked",
+            ]
+        }
+        let refusals = (found["refusals"].array ?? []).map { row in
+            let verb = row["outcome"].string == "refused" ? "refused" : "observed"
+            return [row["time"].plain, row["request_id"].plain, verb]
+                + cells(["path", "code", "install", "detail"], of: [row])[0]
+        }
+        return [
+            ("User", user.scalars.rows), ("The user's installs", installs), ("Install", found["install"].scalars.rows),
+            ("Why not a higher tier", cells(["tier", "why"], of: found["install"]["missed_tiers"].array ?? [])),
+            ("Recent refusals", refusals),
+        ]
+    }
+}

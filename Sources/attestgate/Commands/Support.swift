@@ -1,0 +1,114 @@
+import Gateway
+import Net
+import Policy
+import Primitives
+
+extension Command.Option {
+    static let reason: Command.Option = Command.Option("reason", "TEXT", "Why, for the audit log")
+}
+
+/// The commands that change one install or user.
+extension Command {
+    static let installActions: [Command] = [
+        Command(
+            name: "installs revoke", operands: ["[ID...]"], summary: "Refuse installs on every replica",
+            options: [
+                .policy, Option("from", "FILE", "Take the ids from a file, or with - from standard input"),
+                Option("device", nil, "Also mark each device at its vendor, so that a reinstall is refused"), .reason,
+            ], run: revoke),
+        Command(
+            name: "installs unrevoke", operands: ["ID"], summary: "Lift a revocation, and its device's mark",
+            options: [.policy, .reason]
+        ) { arguments in
+            let id = arguments.operands[0]
+            guard try await withActions(arguments, { try await $0.unrevoke(id) }) else { throw unknownInstall(id) }
+            say("Unrevoked \(id).")
+        },
+        Command(
+            name: "installs allow", operands: ["ID"], summary: "Give an install at least some tier, for a time",
+            options: [
+                .policy, Option("tier", "NAME", "The least tier"),
+                Option("for", "TIME", "How long, such as 30d. 0s ends an exception"), .reason,
+            ]
+        ) { arguments in
+            let (id, tier) = (arguments.operands[0], try arguments.required("tier"))
+            guard let span = try arguments.parsed("for", "a time such as 30d", { TimeSpan($0) }) else {
+                throw UsageError("--for is required")
+            }
+            guard let made = try await withActions(arguments, { try await $0.allow(id, tier: tier, for: span) }) else {
+                throw unknownInstall(id)
+            }
+            say(
+                span == .zero
+                    ? "From its next renewal, \(id) has no exception."
+                    : "From its next renewal until \(made.until), \(id) has at least the tier \(made.tier).")
+        },
+    ]
+
+    static let userActions: [Command] = [
+        Command(
+            name: "users ban", operands: ["ID"], summary: "Refuse a user's installs, and any that they use later",
+            options: [.policy, .reason]
+        ) { arguments in
+            let user = arguments.operands[0]
+            let count = try await withActions(arguments) { try await $0.ban(user) }
+            say("Banned \(user), the latest user of \(count) install\(count == 1 ? "" : "s").")
+        },
+        Command(name: "users unban", operands: ["ID"], summary: "Lift a user's ban", options: [.policy, .reason]) {
+            arguments in
+            let user = arguments.operands[0]
+            say(
+                try await withActions(arguments) { try await $0.unban(user) }
+                    ? "Unbanned \(user)." : "\(user) was not banned.")
+        },
+    ]
+
+    /// Opens the policy's store for changes in the name of the system's user. Their log lines go to standard error.
+    static func withActions<Value: Sendable>(
+        _ arguments: Arguments, _ work: @escaping @Sendable (SupportActions) async throws -> Value
+    ) async throws -> Value {
+        try await withInstalls(arguments) { try await audited(arguments, on: $0, work) }
+    }
+
+    static func audited<Value>(
+        _ arguments: Arguments, on installs: InstallService, _ work: (SupportActions) async throws -> Value
+    ) async throws -> Value {
+        let user = ["ATTESTGATE_ACTOR", "SUDO_USER", "USER", "LOGNAME"].compactMap(environmentVariable).first {
+            !$0.isEmpty
+        }
+        let author = try AuditEntry.Author(
+            name: "\(user?.clipped() ?? "unknown") (command)", reason: arguments["reason"])
+        let log = try Log { try? File.standardError.write($0) }
+        let result: Result<Value, any Error>
+        do { result = .success(try await work(SupportActions(on: installs, by: author, log: log))) } catch {
+            result = .failure(error)
+        }
+        await log.flush(on: installs.loop)
+        return try result.get()
+    }
+
+    @Sendable private static func revoke(_ arguments: Arguments) async throws {
+        let list = try arguments["from"].map {
+            InstallIDList(text: try File.readDecoded($0 == "-" ? "/dev/stdin" : $0, limit: 64 << 20))
+        }
+        guard list != nil || !arguments.operands.isEmpty else { throw UsageError("ID is missing") }
+        for fault in list?.faults ?? [] { complain("line \(fault.line): \(fault.problem)") }
+        let ids = arguments.operands + (list?.ids ?? [])
+        guard !ids.isEmpty else { throw OperatorError("the file holds no install id") }
+        let results = try await withActions(arguments) {
+            try await $0.revoke(ids, markingDevices: arguments.has("device"))
+        }
+        for (id, result) in zip(ids, results) {
+            switch result {
+            case .unknown: complain("attestgate: \(unknownInstall(id))")
+            case .revoked: say("Revoked \(id).")
+            case .marking: say("Revoked \(id). A running gateway will mark its device.")
+            case .awaitingContact: say("Revoked \(id). Its device will be marked at its next contact.")
+            case .cannotMark: say("Revoked \(id). Its device cannot be marked: set `device_check` or `device_recall`.")
+            }
+        }
+        if results.contains(.unknown) || results.contains(.cannotMark) || list?.faults.isEmpty == false {
+            throw Failed()
+        }
+    }
+}
