@@ -38,7 +38,7 @@ struct DeviceMarkTests {
     }
 
     @Test(arguments: Kind.allCases) func aMarkOutlastsAReinstallAndLeavesOtherBitsAlone(kind: Kind) async throws {
-        try await withMarks { fixture in
+        try await withMarks { fixture async throws in
             fixture.mock.devices.with { $0.bits["phone"] = [kind.bits.other: true] }
             let app = try await kind.install(on: "phone", fixture).enroll()
             #expect(try await isChecked(app, fixture) == true)
@@ -59,7 +59,7 @@ struct DeviceMarkTests {
     }
 
     @Test(arguments: Kind.allCases) func aResoldPhonesMarkIsLiftedFromItsRefusal(kind: Kind) async throws {
-        try await withMarks { fixture in
+        try await withMarks { fixture async throws in
             fixture.mock.devices.with { $0.bits["phone"] = [kind.bits.mark: true] }
             #expect(try await enrolment(kind, on: "phone", fixture) == "device_banned")
             let id = try #require(try await fixture.refusals("device_banned").first?["install"].string)
@@ -89,7 +89,7 @@ struct DeviceMarkTests {
     }
 
     @Test(arguments: Kind.allCases) func withNoTokenTheMarkWaitsForTheInstallsOwnNextContact(kind: Kind) async throws {
-        try await withMarks { fixture in
+        try await withMarks { fixture async throws in
             let app = try await kind.install(on: "phone", fixture).enroll()
             fixture.clock.advance(.days(15))
             #expect(try await revoke(app, fixture) == "awaiting_contact")
@@ -114,7 +114,7 @@ struct DeviceMarkTests {
     }
 
     @Test(arguments: Kind.allCases) func aDeviceThatHidAtEnrolmentIsCheckedWhenItCanBe(kind: Kind) async throws {
-        try await withMarks { fixture in
+        try await withMarks { fixture async throws in
             fixture.mock.devices.with { $0.bits["marked"] = [kind.bits.mark: true] }
             for (device, outcome) in [("clean", "200"), ("marked", "device_banned")] {
                 let app = try await kind.install(on: nil, fixture).enroll()
@@ -128,7 +128,7 @@ struct DeviceMarkTests {
     }
 
     @Test func deviceChecksOddRepliesAreReadAsWhatTheyAre() async throws {
-        try await withMarks { fixture in
+        try await withMarks { fixture async throws in
             for (text, expected) in [
                 ("Bit State Not Found", true), ("Failed to find bit state", true),
                 ("Error: failed to find BIT STATE for this device.", true), ("OK", false), ("{}", false),

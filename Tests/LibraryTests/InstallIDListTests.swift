@@ -5,17 +5,21 @@ struct InstallIDListTests {
     private static let raw = ["one", "two>>>???", "three"].map(\.sha256)
     private static let ids = raw.map(\.base64URL)
 
-    @Test(arguments: [
-        ids.joined(separator: "\n"),
-        ids.joined(separator: "\r\n") + "\r\n\r\n",
+    private static func rows(_ row: (String) -> String) -> String { ids.map(row).joined(separator: "\n") }
+
+    private static let files: [String] = [
+        rows { $0 },
+        rows { "\($0)\r\n\r" },
         raw.map(\.base64).joined(separator: "\r"),
-        raw.map { $0.hex.uppercased() }.joined(separator: "\n"),
+        raw.map(\.hex).joined(separator: "\n").uppercased(),
         ids.joined(separator: ", "),
         ids.json.serialized,
-        "Cheaters, week 12\n\nuser;install;score\n" + ids.map { "ann;\"\($0)\";7" }.joined(separator: "\n"),
-        " install \n-------\n" + ids.map { " \($0)" }.joined(separator: "\n") + "\n(3 rows)\n",
-        (ids + ids).map { "{\"install\": \"\($0)\", \"code\": \"rate_limited\"}" }.joined(separator: "\n"),
-    ])
+        "Cheaters, week 12\n\nuser;install;score\n\(rows { "ann;\"\($0)\";7" })",
+        " install \n-------\n\(rows { " \($0)" })\n(3 rows)\n",
+        rows { "{\"install\": \"\($0)\", \"code\": \"rate_limited\"}\n\($0)" },
+    ]
+
+    @Test(arguments: files)
     func aListReadsTheSameHoweverItWasSaved(text: String) {
         let list = InstallIDList(text: text.bytes)
         #expect(list.ids == Self.ids && list.faults == [])

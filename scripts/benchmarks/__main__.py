@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, chart, compare, fairness, limits, overload, peers, resources
+from . import abuse, chart, compare, console, fairness, limits, overload, peers, resources
 from .rig import Figures, Rig
 
 
@@ -38,6 +38,7 @@ def main() -> int:
     parts |= {"limits": limits.limits, "growth": limits.growth}
     parts |= {
         "overload": lambda rig: overload.measure(rig, options.store, options.protocol),
+        "console": lambda rig: console.measure(rig, options.rounds),
         "fairness": fairness.measure,
         "abuse": lambda rig: abuse.measure(rig, options.minutes),
     }

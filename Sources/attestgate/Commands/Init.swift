@@ -51,7 +51,7 @@ extension Command {
 
         let text = """
             listen: \(quoted([arguments["listen"] ?? "127.0.0.1:8080"]))
-            admin: 127.0.0.1:9901   # the dashboard, metrics and health checks
+            admin: 127.0.0.1:9901   # the console, metrics and health checks
 
             upstreams:
               api: \(quoted([upstream]))
@@ -63,7 +63,7 @@ extension Command {
             routes:
               # Health checks, webhooks and web pages cannot attest. Give each a route like this before you enforce:
               # - {path: /health, proof: none}
-              # No request is refused for its proof, and the dashboard shows which ones enforcing would refuse.
+              # No request is refused for its proof, and the console shows which ones enforcing would refuse.
               # When that figure is small enough, go to `mode: 10%`, and then to `mode: enforce`.
               - path: /**
                 mode: observe
