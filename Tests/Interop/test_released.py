@@ -72,6 +72,10 @@ def opened(stack, release, kind):
 @each_kind
 def test_a_released_store_opens_whole(opened):
     assert losses(opened.exported, scenario.export(BINARY, opened.gateway.policy)) == []
+    # Why a tier is missed is not stored. It is worded from the default tiers' conditions as they are now.
+    for story in opened.expected["stories"].values():
+        for missed in story["missed_tiers"]:
+            del missed["why"]
     assert losses(opened.expected["stories"], scenario.stories(opened.gateway)) == []
 
 
