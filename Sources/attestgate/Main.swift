@@ -6,7 +6,8 @@ import Server
 
 extension Command {
     static let all: [Command] =
-        [serve, demo, initialize, check, explain] + inspect + installs + [keygen, apiKey, debugCredential] + simulate
+        [serve, demo, initialize, check, test, explain] + inspect + installs + [keygen, apiKey, debugCredential]
+        + simulate
         + [
             load, completions, manPage,
         ]

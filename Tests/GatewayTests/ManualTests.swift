@@ -29,7 +29,8 @@ struct ManualTests {
     @Test func theManualsPolicyLoadsAndShowsEveryKey() throws {
         let text = try page("policy")
         let blocks = text.split(separator: "```yaml\n").dropFirst().map { String($0.split(separator: "```")[0]) }
-        let keys = try Policy.load(blocks[0].bytes, path: "policy.md") { _ in "a value from the environment" }.keys
+        let inputs = PolicyInputs { _ in "a value from the environment" }
+        let keys = try Policy.load(blocks[0].bytes, path: "policy.md", inputs: inputs).keys
         let facts = Fact.allCases.map(\.rawValue)
         #expect(keys.count > 100 && keys.filter { !facts.contains($0) && !blocks[0].contains($0 + ":") } == [])
         #expect(missing(facts, from: text) == [] && blocks[1].trimmed == Tiers.standardYAML)

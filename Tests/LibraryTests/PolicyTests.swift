@@ -91,7 +91,7 @@ struct PolicyTests {
         let bomb = (1...30).reduce("a0: &a0 [x, x]\n") { $0 + "a\($1): &a\($1) [*a\($1 - 1), *a\($1 - 1)]\n" }
         #expect(mistakes(in: bomb).contains("expands to more than"))
         #expect(mistakes(in: String(repeating: "[", count: 100_000)).contains("nest deeper"))
-        #expect(mistakes(in: Bytes(repeating: 35, count: Policy.maximumFileSize + 1)).contains("larger than 1 MiB"))
+        #expect(mistakes(in: Bytes(repeating: 35, count: Policy.maximumFileSize + 1)).contains("larger than 4 MiB"))
     }
 
     @Test func theEnvironmentAndRedisAddressesAreRead() throws {

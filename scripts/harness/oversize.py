@@ -225,12 +225,12 @@ class Oversize:
         yield Case("grants", "rate_limited .* 1000/d", partial(self.send, grant()))
 
     def file_cases(self) -> Iterator[Case]:
-        aliases = "a: &a [" + "x," * 999 + "x]\nb: [" + "*a," * 99 + "*a]"
-        routes = "routes:\n" + "".join(f"- path: /{number}/**\n" for number in range(2001))
-        yield Case("a policy's size", "exit 1 .*larger than", self.policy("#" * 1048577))
-        yield Case("a policy's aliases", "exit 1 .*100000 values", self.policy(aliases))
+        aliases = "a: &a [" + "x," * 999 + "x]\nb: [" + "*a," * 399 + "*a]"
+        routes = "routes:\n" + "".join(f"- path: /{number}/**\n" for number in range(20001))
+        yield Case("a policy's size", "exit 1 .*larger than", self.policy("#" * 4194305))
+        yield Case("a policy's aliases", "exit 1 .*400000 values", self.policy(aliases))
         yield Case("a policy's depth", "exit 1 .*deeper than 32", self.policy("[" * 34 + "]" * 34))
-        yield Case("routes", "exit 1 .*2000 routes", self.policy(APP + routes))
+        yield Case("routes", "exit 1 .*20000 routes", self.policy(APP + routes))
         rows = self.stack.write("rows.csv", "public_key,counter\n" + "a" * 262145)
         policy = self.stack.policy(9, free_port())
         yield Case("an import's line", "256 KiB", partial(self.command, "installs", "import", rows, "--policy", policy))

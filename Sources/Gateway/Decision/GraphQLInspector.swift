@@ -4,7 +4,7 @@ import Primitives
 
 /// The persisted documents that a policy's routes name, by path. All loops share them.
 package struct PersistedOperations: Sendable {
-    fileprivate var documents: [String: PersistedDocuments] = [:]
+    private var documents: [String: PersistedDocuments] = [:]
 
     package init(_ routes: RouteTable, files: inout FileLoader) {
         for file in routes.all.compactMap(\.graphQL?.persisted) where documents[file.path] == nil {
@@ -13,6 +13,8 @@ package struct PersistedOperations: Sendable {
             }
         }
     }
+
+    func documents(of route: Route) -> PersistedDocuments? { route.graphQL?.persisted.flatMap { documents[$0.path] } }
 }
 
 /// Finds the root fields that a request on a route with GraphQL rules would run.
@@ -37,8 +39,7 @@ package final class GraphQLInspector {
                 return .unreadable(error.detail)
             }
         }
-        let documents = route.graphQL?.persisted.flatMap { persisted.documents[$0.path] }
-        return GraphQLRequest.read(context.request, body: body, persisted: documents)
+        return GraphQLRequest.read(context.request, body: body, persisted: persisted.documents(of: route))
     }
 }
 

@@ -5,10 +5,14 @@ import Primitives
 package struct FileLoader {
     private static let keyInPlaceOfPath: String = "this looks like a key, not a path; save it in a file, and name that"
 
-    package private(set) var errors: PolicyError = PolicyError()
+    package private(set) var errors: PolicyError
     private let readFile: (String) throws -> Bytes
 
-    package init(reading readFile: @escaping (String) throws -> Bytes) { self.readFile = readFile }
+    /// No failure is noted at the places in `ignored`.
+    package init(ignoring ignored: Set<Position> = [], reading readFile: @escaping (String) throws -> Bytes) {
+        errors = PolicyError(ignoring: ignored)
+        self.readFile = readFile
+    }
 
     package mutating func attempt<Value>(at position: Position?, _ load: () throws -> Value) -> Value? {
         do { return try load() } catch {

@@ -1,6 +1,6 @@
 import Primitives
 
-/// The one decision of a policy, for live traffic, the candidate and `explain` alike.
+/// The one decision of a policy, for live traffic, the candidate, `explain` and `test` alike.
 ///
 /// It does no I/O and reads no clock. What it needs and lacks, it asks for; the caller adds the answer to the input
 /// and calls again.

@@ -23,11 +23,13 @@ extension App {
 
 /// Evidence finds its app by an App ID, a package, an origin or a credential, so each may stand only once.
 private final class Identities {
-    private var lines: [String: Int] = [:]
+    private var places: [String: Position] = [:]
 
     func claim(_ identity: String, by value: Value) {
-        guard let first = lines.updateValue(value.node.position.line, forKey: value.name + identity) else { return }
-        value.report("this `\(value.name)` is already used on line \(first)", fix: "give it to one app, once")
+        let place = value.node.position
+        guard let first = places.updateValue(place, forKey: value.name + identity) else { return }
+        value.report(
+            "this `\(value.name)` is already used on \(first.described(from: place))", fix: "give it to one app, once")
     }
 }
 
@@ -87,10 +89,11 @@ extension App.Android {
             let decryption = section.require("decryption_key", example: "${PLAY_DECRYPTION_KEY}")
             let verification = section.require("verification_key", example: "${PLAY_VERIFICATION_KEY}")?.text
             if let decryption, let secret = decryption.text, let verification {
+                let blamed = section["verification_key"].flatMap { $0.isUnchecked ? $0 : nil } ?? decryption
                 // Play Console wraps the longer key.
                 classicKeys = (
                     secret.filter { !$0.isWhitespace }, verification.filter { !$0.isWhitespace },
-                    decryption.node.position
+                    blamed.node.position
                 )
             }
         }
@@ -138,7 +141,9 @@ extension App.DebugCredential {
 extension Release {
     fileprivate init(_ section: Section) {
         self.init()
-        minVersion = section["min_version"]?.parse("a build number such as 120 or 4.2.1", Version.init)
+        minVersion = section.whole.context.readingRules {
+            section["min_version"]?.parse("a build number such as 120 or 4.2.1", Version.init)
+        }
         section.read("rollout", into: &rollout) { value in
             value.parse("a whole percentage from 0% to 100%") { text in
                 text.hasSuffix("%") ? text.dropLast().trimmed.slice.decimal.flatMap { $0 <= 100 ? $0 : nil } : nil

@@ -115,7 +115,9 @@ extension RedisTarget {
             }
         }
         guard let settings = section["tls"] else { return }
-        if tls == nil { settings.report("`tls` has no effect on a redis:// address", fix: "write rediss://") }
+        if tls == nil, section["url"]?.isUnchecked != true {
+            settings.report("`tls` has no effect on a redis:// address", fix: "write rediss://")
+        }
         tls = settings.section(ClientTLS.init)
     }
 

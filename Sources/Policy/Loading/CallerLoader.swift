@@ -12,15 +12,17 @@ extension Caller {
                     value.report(
                         "the caller `\(name)` has no condition", fix: "add one of \(keys.joined(separator: ", "))")
                 }
+                let ranges = value.context.readingRules { section["addresses"]?.items().compactMap(\.addressRange) }
+                let rateLimit = value.context.readingRules { section["rate_limit"]?.rate }
                 let conditions: [Condition?] = [
-                    section["addresses"].map { .addresses($0.items().compactMap(\.addressRange)) },
+                    ranges.map(Condition.addresses),
                     section["api_key"]?.section(apiKey),
                     section["client_certificate"]?.section { clientCertificate($0, in: policy) },
                     section["jwt"]?.section(jwt).map(Condition.jwt),
                     section["firebase"]?.section { appCheck($0, in: policy) }.map(Condition.jwt),
                 ]
                 return Caller(
-                    name: name, conditions: conditions.compactMap { $0 }, rateLimit: section["rate_limit"]?.rate)
+                    name: name, conditions: conditions.compactMap { $0 }, rateLimit: rateLimit)
             }
         }
     }

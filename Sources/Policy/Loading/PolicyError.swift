@@ -8,8 +8,11 @@ package struct Position: Comparable, Hashable, Sendable, CustomStringConvertible
     package static let nowhere: Position = Position(file: "policy", line: 1, column: 1)
 
     package static func < (left: Position, right: Position) -> Bool {
-        (left.line, left.column) < (right.line, right.column)
+        (left.file, left.line, left.column) < (right.file, right.line, right.column)
     }
+
+    /// For a message at `other`.
+    func described(from other: Position) -> String { "line \(line)" + (file == other.file ? "" : " of \(file)") }
 
     package var description: String { "\(file):\(line):\(column)" }
 }
@@ -26,13 +29,16 @@ package struct PolicyError: Error, CustomStringConvertible {
     package static let maximumShown: Int = 50
 
     private var entries: [(position: Position, text: String)] = []
+    /// The places of values that a pipeline lacks, of which nothing can be said.
+    var ignored: Set<Position>
 
-    package init() {}
+    package init(ignoring ignored: Set<Position> = []) { self.ignored = ignored }
 
     package var isEmpty: Bool { entries.isEmpty }
 
     /// `text` says what is wrong and, after a semicolon, the likely fix.
     package mutating func add(_ text: String, at position: Position) {
+        guard !ignored.contains(position) else { return }
         // An anchor's mistake would otherwise be told once for each alias.
         guard entries.count <= Self.maximumShown, !entries.contains(where: { $0 == (position, text) }) else { return }
         entries.append((position, text))

@@ -1,33 +1,51 @@
 import Primitives
 
 extension Policy {
-    package static let maximumFileSize: Int = YAMLTree.maximumSize
-
-    /// Reads a policy. `path` names the file in messages, and anchors the relative paths in it.
-    package init(yaml: Bytes, path: String, environment: @escaping (String) -> String?) throws(PolicyError) {
-        self = try Self.load(yaml, path: path, environment: environment).policy
+    package struct Loaded {
+        package let policy: Policy
+        /// The keys that the loader looked for in the sections that the file has.
+        package let keys: Set<String>
+        /// Empty unless secrets may be absent.
+        package let unchecked: [UncheckedValue]
     }
 
-    /// Also gives the keys that the loader looked for in the sections that the file has.
-    package static func load(
-        _ yaml: Bytes, path: String, environment: @escaping (String) -> String?
-    ) throws(PolicyError) -> (policy: Policy, keys: Set<String>) {
-        let directory = path.lastIndex(of: "/").map { String(path[...$0]) } ?? ""
-        let context = LoadContext(directory: directory, environment: environment)
+    package static let maximumFileSize: Int = YAMLTree.Limits.policy.size
+
+    /// Reads a policy that needs no other file. `path` names it in messages, and anchors the relative paths in it.
+    package init(yaml: Bytes, path: String, environment: @escaping (String) -> String?) throws(PolicyError) {
+        self = try Self.load(yaml, path: path, inputs: PolicyInputs(environment: environment)).policy
+    }
+
+    package static func load(_ yaml: Bytes, path: String, inputs: PolicyInputs) throws(PolicyError) -> Loaded {
+        let context = LoadContext(inputs)
         let root = Value(
             node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
         var policy = Policy()
         if root.isMap {
-            root.section { policy.read($0) }
+            Includes.joined(root)?.section { policy.read($0) }
         } else {
             root.report(
                 "the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
         }
         guard context.errors.isEmpty else { throw context.errors }
-        return (policy, context.keys)
+        return Loaded(
+            policy: policy, keys: context.keys, unchecked: context.unchecked.values.sorted { $0.position < $1.position }
+        )
+    }
+
+    /// What the loader looks for in the sections that this text has, whatever mistakes it holds.
+    package static func vocabulary(of yaml: Bytes) throws(PolicyError) -> PolicyVocabulary {
+        let context = LoadContext(PolicyInputs { _ in "a value from the environment" })
+        context.vocabulary = PolicyVocabulary()
+        let node = try YAMLTree.read(yaml, file: "policy", errors: &context.errors)
+        var policy = Policy()
+        Value(node: node, name: "policy", context: context).section { policy.read($0) }
+        return context.vocabulary ?? PolicyVocabulary()
     }
 
     private mutating func read(_ top: Section) {
+        // `Includes` has already joined those files to this one.
+        _ = top["include"]
         readListeners(top)
         top.read("workers", into: &workers) { $0.isWord("auto") ? nil : $0.number(in: 1...256) }
         store = top["store"].flatMap(StorePolicy.init) ?? .sqlite(path: top.whole.resolved("attestgate.db"))
@@ -56,20 +74,22 @@ extension Policy {
         callers = top["callers"].map { Caller.all($0, in: self) } ?? []
         let example = "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}"
         apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
-        tiers = top["tiers"].map(Tiers.init) ?? .standard
-        if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
+        top.whole.context.readingRules {
+            tiers = top["tiers"].map(Tiers.init) ?? .standard
+            if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
+        }
     }
 
     private mutating func readListeners(_ top: Section) {
         top.read("listen", into: &listen, \.listenAddress)
         admin = top["admin"].flatMap(Admin.init)
-        if admin?.listen == listen, listen.port != 0 {
+        if admin?.listen == listen, listen.port != 0, top["listen"]?.isUnchecked != true {
             top["admin"]?.report("`admin` has the same address as `listen`", fix: "give it a port of its own")
         }
         publicURLs = (top["public_url"]?.items() ?? []).compactMap(\.url)
         trustedProxies = (top["trusted_proxies"]?.items(allowingNone: true) ?? []).compactMap(\.addressRange)
         top.read("proxy_protocol", into: &usesProxyProtocol, \.flag)
-        if usesProxyProtocol, trustedProxies.isEmpty {
+        if usesProxyProtocol, trustedProxies.isEmpty, top["trusted_proxies"]?.isUnchecked != true {
             top["proxy_protocol"]?.report(
                 "anyone could claim any address", fix: "list the load balancers in `trusted_proxies`")
         }
@@ -88,7 +108,7 @@ extension Value {
     var named: [(name: String, value: Value)] {
         let entries = entries
         if isMap, entries.isEmpty { report("`\(name)` is empty", fix: "add an entry") }
-        return entries.compactMap { key, value in key.identifier.map { ($0, value) } }
+        return entries.compactMap { key, value in context.readingRules { key.identifier }.map { ($0, value) } }
     }
 }
 

@@ -1,7 +1,7 @@
 import Primitives
 
 extension RouteTable {
-    package static let maximumRoutes: Int = 2000
+    package static let maximumRoutes: Int = 20000
 
     /// `policy` has its upstreams, apps and tiers already.
     init(_ list: Value, in policy: Policy) {
@@ -15,8 +15,8 @@ extension RouteTable {
         for (index, route) in all.enumerated() {
             guard let earlier = shadow(of: index) else { continue }
             list.context.errors.add(
-                "the route `\(route.path.text)` is unreachable, because `\(earlier.path.text)` on line "
-                    + "\(earlier.position.line) matches first; move it above that one, or take it out",
+                "the route `\(route.path.text)` is unreachable, because `\(earlier.path.text)` on "
+                    + "\(earlier.position.described(from: route.position)) matches first; move it above that one, or take it out",
                 at: route.position)
         }
     }

@@ -50,7 +50,8 @@ extension Value {
 
     /// One of `names`, in any case.
     func choice(of names: [String]) -> String? {
-        parse("") { text in
+        context.vocabulary?.choices[keyPath, default: []].formUnion(names)
+        return parse("") { text in
             if let match = names.first(where: { $0 == text })
                 ?? names.first(where: { $0.lowercased() == text.lowercased() })
             {
@@ -107,12 +108,15 @@ extension Value {
     var file: FileReference? {
         parse("a file's path") { text in
             guard !text.isEmpty else { return nil }
-            return FileReference(path: resolved(text), position: node.position, looksLikeSecret: text.looksLikeSecret)
+            excuseIfAbsent(resolved(text))
+            return FileReference(
+                path: resolved(text), position: node.position, looksLikeSecret: holdsFileText || text.looksLikeSecret)
         }
     }
     var files: [FileReference] { items().compactMap(\.file) }
 
-    func resolved(_ path: String) -> String { path.hasPrefix("/") ? path : context.directory + path }
+    /// A path starts from the file that it is written in.
+    func resolved(_ path: String) -> String { File.path(path, from: node.position.file) }
 
     /// A SHA-256 value.
     var digest: Bytes? {

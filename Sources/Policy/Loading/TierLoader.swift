@@ -51,7 +51,7 @@ extension Tiers {
 
 extension Value {
     fileprivate init?(builtIn yaml: String) {
-        let context = LoadContext(directory: "") { _ in nil }
+        let context = LoadContext(PolicyInputs { _ in nil })
         guard let node = try? YAMLTree.read(yaml.bytes, file: "defaults", errors: &context.errors) else { return nil }
         self.init(node: node, name: "defaults", context: context)
     }
@@ -119,10 +119,7 @@ extension Condition {
             case .choice(let names): value.choice(of: names + ["unreported"]).map(Test.equals)
             case .flag: value.flag.map { .equals(String($0)) }
             case .hex: value.digest.map { .equals($0.hex) }
-            case .text:
-                .equals(
-                    ["ios": "iphoneos", "ipados": "iphoneos", "macos": "macosx"][text.lowercased()] ?? text.lowercased()
-                )
+            case .text: .equals(Fact.canonical(text))
             case .number, .version:
                 value.parse("a number, or a comparison in quotes such as \">= 120\"") { numeric($0, of: fact) }
             }

@@ -1,31 +1,19 @@
 import Primitives
 
-/// What reading one policy file shares.
-final class LoadContext {
-    let directory: String
-    let environment: (String) -> String?
-    var errors: PolicyError = PolicyError()
-    /// Every key that the loader looked for.
-    var keys: Set<String> = []
-
-    init(directory: String, environment: @escaping (String) -> String?) {
-        self.directory = directory
-        self.environment = environment
-    }
-}
-
 /// A node being read. A reader that finds a mistake reports it and gives nil, so that all mistakes are found at once.
 struct Value {
     let node: Node
     /// The key that it stands under, for messages.
     let name: String
     let context: LoadContext
+    /// As in `PolicyVocabulary`.
+    var keyPath: String = ""
 
     var isMap: Bool { if case .map = node.content { true } else { false } }
 
     func report(_ what: String, fix: String) { context.errors.add("\(what); \(fix)", at: node.position) }
 
-    /// The scalar, with `${NAME}` filled in. `$${` gives a plain `${`.
+    /// The scalar, with `${NAME}` and `${file:PATH}` filled in.
     var text: String? {
         guard case .scalar(let raw) = node.content else {
             if case .null = node.content {
@@ -35,26 +23,7 @@ struct Value {
             }
             return nil
         }
-        var rest = raw[...]
-        var out = ""
-        while let open = rest.firstRange(of: "${") {
-            let before = rest[..<open.lowerBound]
-            rest = rest[open.upperBound...]
-            if before.hasSuffix("$") {
-                out += before + "{"
-                continue
-            }
-            let variable = String(rest.prefix { $0 != "}" })
-            guard variable.count < rest.count, let found = context.environment(variable), !found.isEmpty else {
-                report(
-                    "the environment variable \(variable.redacted.clipped()) is not set",
-                    fix: "set it, or write the value here")
-                return nil
-            }
-            out += before + found
-            rest = rest.dropFirst(variable.count + 1)
-        }
-        return (out + rest).trimmed
+        return interpolated(raw)?.trimmed
     }
 
     /// Reads the scalar. `expected` completes the sentence "write …". A secret's text stays out of the message.
@@ -66,14 +35,16 @@ struct Value {
             report(
                 "`\(name)` cannot be \(isSecret ? "this" : quoted(text))",
                 fix: isCurly ? "replace the curly quotes with straight ones" : "write \(expected)")
+        } catch  where holdsFileText && !expected.isEmpty {
+            report("`\(name)` cannot be \(quoted(text))", fix: "write \(expected)")
         } catch { context.errors.add((error as? Problem)?.text ?? "\(error)", at: node.position) }
         return nil
     }
 
-    /// The scalar's text for a message. What came from the environment, or looks like a key, is not repeated.
+    /// The scalar's text for a message. What came from a variable or a file, or looks like a key, is not repeated.
     func quoted(_ text: String) -> String {
-        if case .scalar(let raw) = node.content, raw.contains("${"), !raw.looksLikeSecret {
-            return "the value of `\(raw.clipped(to: 80))`"
+        if case .scalar(let raw) = node.content, raw.contains("${") {
+            return raw.looksLikeSecret ? "this, which looks like a key" : "the value of `\(raw.clipped(to: 80))`"
         }
         return text.looksLikeSecret ? "this, which looks like a key" : "`\(text.clipped(to: 80))`"
     }
@@ -84,7 +55,7 @@ struct Value {
         if nodes.isEmpty, !allowingNone {
             report("`\(name)` is an empty list", fix: "add an item, or take the key out")
         }
-        return nodes.map { Value(node: $0, name: name, context: context) }
+        return nodes.map { Value(node: $0, name: name, context: context, keyPath: keyPath) }
     }
 
     /// The entries of a map whose keys the operator chooses.
@@ -99,9 +70,14 @@ struct Value {
             (
                 Value(node: Node(content: .scalar($0.key), position: $0.position), name: name, context: context),
                 Value(
-                    node: $0.value, name: $0.key.looksLikeSecret ? $0.key.redacted : $0.key.clipped(), context: context)
+                    node: $0.value, name: $0.key.looksLikeSecret ? $0.key.redacted : $0.key.clipped(), context: context,
+                    keyPath: keyPath(under: "*"))
             )
         }
+    }
+
+    fileprivate func keyPath(under key: String) -> String {
+        context.vocabulary == nil ? "" : keyPath.isEmpty ? key : keyPath + "." + key
     }
 
     /// Reads a map with fixed keys. Any key that `read` did not ask for is reported.
@@ -127,7 +103,11 @@ final class Section {
     subscript(key: String) -> Value? {
         if !asked.contains(key) { asked.append(key) }
         whole.context.keys.insert(key)
-        return entries.first { $0.value.name == key }?.value
+        let keyPath = whole.keyPath(under: key)
+        whole.context.vocabulary?.keyPaths.insert(keyPath)
+        var value = entries.first { $0.value.name == key }?.value
+        value?.keyPath = keyPath
+        return value
     }
 
     func require(_ key: String, example: String) -> Value? {

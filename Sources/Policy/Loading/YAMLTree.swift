@@ -17,21 +17,28 @@ struct Node {
 
 /// Builds the tree of one document, with limits that stop an alias bomb before it is expanded.
 struct YAMLTree {
-    static let maximumSize: Int = 1 << 20
-    static let maximumDepth: Int = 32
-    static let maximumWeight: Int = 100_000
+    struct Limits {
+        static let policy: Limits = Limits(size: 4 << 20, depth: 32, weight: 400_000)
+
+        let size: Int
+        let depth: Int
+        let weight: Int
+    }
 
     private let events: YAMLEvents
+    private let limits: Limits
     private var anchors: [String: Node] = [:]
-    private var errors: PolicyError = PolicyError()
+    private var errors: PolicyError
 
     /// Repeated keys are added to `errors`; anything that stops the reading is thrown.
-    static func read(_ bytes: Bytes, file: String, errors: inout PolicyError) throws(PolicyError) -> Node {
-        var tree = YAMLTree(events: YAMLEvents(bytes, file: file))
+    static func read(_ bytes: Bytes, file: String, limits: Limits = .policy, errors: inout PolicyError)
+        throws(PolicyError) -> Node
+    {
+        var tree = YAMLTree(events: YAMLEvents(bytes, file: file), limits: limits, errors: errors)
         let start = Position(file: file, line: 1, column: 1)
         do {
-            guard bytes.count <= maximumSize else {
-                throw tree.fail("the file is larger than 1 MiB; name the policy file", at: start)
+            guard bytes.count <= limits.size else {
+                throw tree.fail("the file is larger than \(limits.size >> 20) MiB; name the policy file", at: start)
             }
             let node = try tree.document() ?? Node(content: .null, position: start)
             errors = tree.errors
@@ -54,7 +61,7 @@ struct YAMLTree {
             guard case .documentStart = event, let node = try node(depth: 0) else { continue }
             if case .null = node.content { continue }
             guard found == nil else {
-                throw fail("a second document begins here; keep one policy in a file", at: position)
+                throw fail("a second document begins here; keep one in a file", at: position)
             }
             found = node
         }
@@ -63,8 +70,8 @@ struct YAMLTree {
     /// Nil at the end of the enclosing list or map.
     private mutating func node(depth: Int) throws -> Node? {
         let (event, position, anchor) = try events.next()
-        guard depth <= Self.maximumDepth else {
-            throw fail("values nest deeper than \(Self.maximumDepth); flatten them", at: position)
+        guard depth <= limits.depth else {
+            throw fail("values nest deeper than \(limits.depth); flatten them", at: position)
         }
         let node: Node
         switch event {
@@ -84,9 +91,8 @@ struct YAMLTree {
             while let child = try self.node(depth: depth + 1) {
                 children.append(child)
                 weight += child.weight
-                guard weight <= Self.maximumWeight else {
-                    throw fail(
-                        "this expands to more than \(Self.maximumWeight) values; use fewer aliases", at: position)
+                guard weight <= limits.weight else {
+                    throw fail("this expands to more than \(limits.weight) values; use fewer aliases", at: position)
                 }
             }
             let content: Node.Content = if case .listStart = event { .list(children) } else { map(of: children) }
@@ -134,14 +140,21 @@ struct YAMLTree {
         if line.prefix(while: \.isBlank).contains(9) || error.problem.contains("tab") {
             return "a tab is used for indentation; indent with spaces"
         }
+        // A line that is no key and no comment runs on into the next, and the parser stops only there.
+        let nearby = lines.prefix(error.position.line).suffix(2).map(\.text)
         let fix =
-            if line.text.contains("\u{a0}") {
+            if nearby.contains(where: { $0.contains("\u{a0}") }) {
                 "replace the no-break spaces with plain ones"
+            } else if line.text.contains("```") {
+                "take out the Markdown fence"
+            } else if nearby.contains(where: { $0.trimmed.hasPrefix("//") }) {
+                "take out the // comment"
             } else if line.text.contains("${") {
                 "put ${NAME} in quotes inside [ ] or { }"
             } else if error.context.contains("alias") || error.context.contains("block scalar") {
                 "put a value that starts with * or > in quotes"
             } else { "check the indentation, brackets and quotes here" }
-        return "this is not valid YAML (\(error.problem)); \(fix)"
+        let format = error.position.file.lowercased().hasSuffix(".json") ? "JSON" : "YAML"
+        return "this is not valid \(format) (\(error.problem)); \(fix)"
     }
 }

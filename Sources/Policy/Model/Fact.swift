@@ -47,6 +47,11 @@ package enum Fact: String, CaseIterable, Sendable {
         return fromEvidence + [.userInstalls, .installUsers]
     }
 
+    /// The value of a text fact in the spelling that evidence has.
+    static func canonical(_ text: String) -> String {
+        ["ios": "iphoneos", "ipados": "iphoneos", "macos": "macosx"][text.lowercased()] ?? text.lowercased()
+    }
+
     package var kind: Kind {
         switch self {
         case .environment: .choice(["production", "development"])

@@ -2,7 +2,7 @@ import Primitives
 
 /// A path in which `*` stands for one segment and `**` for any number.
 package struct PathPattern: Sendable {
-    private enum Part: Equatable {
+    enum Part: Hashable {
         case literal(ByteSlice)
         case one, any
     }
@@ -10,6 +10,8 @@ package struct PathPattern: Sendable {
     package let text: String
     /// The normalizations that make a difference to the pattern itself.
     let normalizations: PathNormalization
+    /// Those that tell its readings apart. With % or ; in it, one may stand in for another, so all of them do.
+    private let telling: PathNormalization
     private let strict: [Part]
     private let lenient: [PathNormalization: [Part]]
 
@@ -41,11 +43,16 @@ package struct PathPattern: Sendable {
         self.text = text
         normalizations = own
         strict = parts([])
-        lenient =
-            own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: PathNormalization.all.mixtures.map { ($0, parts($0)) })
+        telling = own.isDisjoint(with: [.decodeSegments, .dropParameters]) ? own : .all
+        lenient = own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: telling.mixtures.map { ($0, parts($0)) })
     }
 
-    private func parts(_ reading: PathNormalization) -> [Part] { lenient.isEmpty ? strict : lenient[reading] ?? strict }
+    /// Each different way in which the pattern itself can be read.
+    var readings: Set<[Part]> { Set([strict] + lenient.values) }
+
+    private func parts(_ reading: PathNormalization) -> [Part] {
+        lenient.isEmpty ? strict : lenient[reading.intersection(telling)] ?? strict
+    }
 
     func matches(_ segments: [ByteSlice], as reading: PathNormalization) -> Bool {
         Self.glob(parts(reading), count: segments.count) { part, index in

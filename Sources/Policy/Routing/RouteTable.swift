@@ -14,6 +14,7 @@ package struct RouteTable: Sendable {
     package static let maximumWork: Int = 64 << 10
 
     package let all: [Route]
+    private let index: RouteIndex
     private let namedHosts: Set<String>
     /// No route refuses anything, all forward alike, and none adds a prefix that a path could climb out of.
     private let isObservingOnly: Bool
@@ -21,6 +22,7 @@ package struct RouteTable: Sendable {
 
     init(_ routes: [Route]) {
         all = routes
+        index = RouteIndex(routes)
         isObservingOnly = routes.allSatisfy {
             ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare == 0)
                 && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
@@ -76,11 +78,10 @@ package struct RouteTable: Sendable {
     }
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {
-        for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host)
-        {
-            return route
+        let position = index.first(for: segments) {
+            all[$0].path.matches(segments, as: reading) && all[$0].applies(toMethod: method, host: host)
         }
-        return nil
+        return position.map { all[$0] }
     }
 
     /// Without its port, its case or a final dot.
@@ -89,10 +90,16 @@ package struct RouteTable: Sendable {
     }
 
     /// An earlier route that takes requests from this one, if together the earlier ones take them all.
-    func shadow(of index: Int) -> Route? {
-        let route = all[index]
-        let wider = all[..<index].filter { $0.path.covers(route.path) }
-        let methods: [String?] = route.methods.map(Array.init) ?? [nil]
+    /// With `methods`, only requests with those count.
+    func shadow(of position: Int, for methods: Set<String>? = nil) -> Route? {
+        let route = all[position]
+        var earlier: Set<Int> = []
+        _ = index.first(for: PathNormalization.all.segments(of: route.path.text.slice)) { candidate in
+            if candidate < position, all[candidate].path.covers(route.path) { earlier.insert(candidate) }
+            return candidate >= position
+        }
+        let wider = earlier.sorted().map { all[$0] }
+        let methods: [String?] = (methods ?? route.methods).map(Array.init) ?? [nil]
         let hosts: [String?] = route.hosts.map(Array.init) ?? (namedHosts.isEmpty ? [nil] : Array(namedHosts))
         let takers = methods.flatMap { method in
             hosts.map { host in wider.first { $0.applies(toMethod: method, host: host) } }

@@ -2,8 +2,8 @@ extension JSON {
     package static let maximumDepth: Int = 32
 
     /// Reads RFC 8259 strictly. A repeated member name is an error, since two readers could disagree on its value.
-    package init(parsing bytes: some ByteSource) throws {
-        var parser = JSONParser(bytes: bytes.slice)
+    package init(parsing bytes: some ByteSource, maximumDepth: Int = JSON.maximumDepth) throws {
+        var parser = JSONParser(bytes: bytes.slice, maximumDepth: maximumDepth)
         self = try parser.value(depth: 0)
         guard parser.peek() == nil else { throw Malformed("text follows the JSON value") }
     }
@@ -11,9 +11,11 @@ extension JSON {
 
 private struct JSONParser {
     private let bytes: ByteSlice
+    private let maximumDepth: Int
     private var index: Int
 
-    init(bytes: ByteSlice) {
+    init(bytes: ByteSlice, maximumDepth: Int) {
+        self.maximumDepth = maximumDepth
         self.bytes = bytes
         index = bytes.startIndex
     }
@@ -42,7 +44,7 @@ private struct JSONParser {
     }
 
     mutating func value(depth: Int) throws -> JSON {
-        guard depth <= JSON.maximumDepth else { throw Malformed("JSON nests deeper than \(JSON.maximumDepth)") }
+        guard depth <= maximumDepth else { throw Malformed("JSON nests deeper than \(maximumDepth)") }
         guard let first = peek() else { throw invalid }
         if accept("\"") { return .string(try string()) }
         if accept("{") { return try object(depth: depth) }

@@ -87,14 +87,16 @@ package final class GatewayRuntime: Sendable {
     /// Not for a loop's thread, since it reads files. `beforeAnnouncing` brings the listeners up to date.
     @discardableResult
     package func reload(
-        path: String, candidatePath: String?, beforeAnnouncing: (Configuration) async -> Void = { _ in }
+        path: String, candidatePath: String?, reader: PolicyReader = PolicyReader(),
+        beforeAnnouncing: (Configuration) async -> Void = { _ in }
     ) async -> Bool {
         let log = services.log
         do {
-            var policy = try Policy(path: path)
+            var policy = try reader.policy(at: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
-            let candidate = Candidate(path: candidatePath, log: log)
-            let next = try Configuration(policy, candidate: candidate, makingKey: true)
+            let candidate = Candidate(path: candidatePath, log: log, reader: reader)
+            let next = try Configuration(policy, candidate: candidate, makingKey: true, files: reader.files())
+            guard reader.isWhole else { return false }
             for bound in loops { try await bound.use { $0.adopt(next) } }
             current.withLock { $0 = next }
             await beforeAnnouncing(next)
@@ -103,6 +105,7 @@ package final class GatewayRuntime: Sendable {
             log.event("reloaded", [:])
             return true
         } catch {
+            guard reader.isWhole else { return false }
             noteReload(succeeded: false)
             log.warn("reload_failed", "the old policy stays in force: \(error)")
             return false

@@ -56,8 +56,9 @@ package final class GatewayServer: Sendable {
 
     /// Reads the policy anew. If it is faulty, the one in force stays. Not for a loop's thread, since it reads files.
     @discardableResult
-    package func reload(path: String, candidatePath: String? = nil) async -> Bool {
-        await runtime.reload(path: path, candidatePath: candidatePath) { next in
+    package func reload(path: String, candidatePath: String? = nil, reader: PolicyReader = PolicyReader()) async -> Bool
+    {
+        await runtime.reload(path: path, candidatePath: candidatePath, reader: reader) { next in
             await main.update(next.server)
             for server in forwardAuth { await server.update(next.forwardAuthServer) }
             await admin?.update(next.adminServer)

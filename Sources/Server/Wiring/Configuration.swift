@@ -19,8 +19,8 @@ package final class Configuration: Sendable {
     }
 
     /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
-    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool) throws {
-        var files = FileLoader.ofDisk
+    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool, files: FileLoader = .ofDisk) throws {
+        var files = files
         let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
         self.candidate = candidate
         let callerKeys = CallerKeys(policy.callers, files: &files)
@@ -55,12 +55,9 @@ package final class Configuration: Sendable {
 }
 
 extension Policy {
-    package init(path: String) throws {
-        try self.init(
-            yaml: File.read(path, limit: Policy.maximumFileSize), path: path, environment: environmentVariable)
-    }
+    package init(path: String) throws { self = try PolicyReader().policy(at: path) }
 }
 
 extension FileLoader {
-    static var ofDisk: FileLoader { FileLoader { try File.readDecoded($0, limit: 16 << 20) } }
+    package static var ofDisk: FileLoader { PolicyReader().files() }
 }

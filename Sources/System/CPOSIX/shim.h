@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <iconv.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -18,6 +19,9 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/inotify.h>
+#endif
 
 // Swift cannot call variadic functions or expand these macros.
 static inline int shim_errno(void) { return errno; }
@@ -41,6 +45,16 @@ static inline void shim_raise_descriptor_limit(void) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+#ifdef __linux__
+static inline int shim_inotify_open(void) { return inotify_init1(IN_NONBLOCK | IN_CLOEXEC); }
+#define SHIM_CHANGE_TIME st_ctim
+#else
+#define SHIM_CHANGE_TIME st_ctimespec
+#endif
+static inline int64_t shim_change_nanoseconds(const struct stat *status) {
+    return status->SHIM_CHANGE_TIME.tv_sec * INT64_C(1000000000) + status->SHIM_CHANGE_TIME.tv_nsec;
 }
 
 // Tokens and proofs are long, and the same loop with Swift's SIMD16 takes many times the instructions.

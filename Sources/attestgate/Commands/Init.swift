@@ -10,6 +10,8 @@ extension Command {
             Option("android-package", "NAME", "The Android package"),
             Option("android-certificate", "SHA256", "The app signing key's digest from Play Console; may be repeated"),
             Option("service-account", "FILE", "The Google service account's JSON key"),
+            Option("openapi", "FILE", "An OpenAPI 3 or Swagger 2 description; each operation gets a named route"),
+            Option("base-path", "PATH", "With --openapi, replaces the base path of its servers; / for none"),
             Option("app", "NAME", "A name for the app (default app)"),
             Option("listen", "ADDRESS", "Where to listen (default 127.0.0.1:8080)"),
             Option("policy", "FILE", "Where to write (default policy.yaml); - prints it"),
@@ -19,6 +21,7 @@ extension Command {
         guard path == "-" || !File.exists(path) else {
             throw OperatorError("\(path) exists; remove it, or name another file with --policy")
         }
+        let operationRoutes = try operationRoutes(arguments)
         let asks = File.standardInput.isTerminal && !arguments.has("apple-app-id") && !arguments.has("android-package")
         func answers(_ option: String, _ question: String) -> [String] {
             guard asks, !arguments.has(option) else { return arguments.all(option) }
@@ -60,7 +63,7 @@ extension Command {
               \(quoted([arguments["app"] ?? "app"])):
             \(platforms.map { "    " + $0 }.joined(separator: "\n"))
 
-            routes:
+            routes:\(operationRoutes)
               # Health checks, webhooks and web pages cannot attest. Give each a route like this before you enforce:
               # - {path: /health, proof: none}
               # No request is refused for its proof, and the dashboard shows which ones enforcing would refuse.
@@ -75,5 +78,26 @@ extension Command {
         guard path != "-" else { return try File.standardOutput.write(text) }
         try File.create(path, text)
         say("Wrote \(path). Start with `attestgate serve --policy \(path)`, and open http://127.0.0.1:9901.")
+    }
+
+    /// The lines for `--openapi`, each after a line break.
+    private static func operationRoutes(_ arguments: Arguments) throws -> String {
+        guard let path = arguments["openapi"] else {
+            guard !arguments.has("base-path") else { throw UsageError("--base-path needs --openapi") }
+            return ""
+        }
+        let basePath = try arguments.parsed("base-path", "a path such as /v1") { $0.hasPrefix("/") ? $0 : nil }
+        let routes = try OpenAPIRoutes(path: path, basePath: basePath) {
+            try File.readDecoded($0, limit: OpenAPIRoutes.maximumSize)
+        }
+        for note in routes.notes { complain("note: \(note)") }
+        let lines = routes.entries.map { entry in
+            "  - {name: \(entry.name.json.serialized), methods: [\(entry.method)], path: \(entry.path.json.serialized), mode: observe}"
+                + (entry.alsoServes.isEmpty ? "" : "   # also " + entry.alsoServes.joined(separator: ", "))
+        }
+        return
+            (["", "  # One for each operation of the API. Where one is public, write `proof: none` for its mode."]
+            + lines + [""])
+            .joined(separator: "\n")
     }
 }

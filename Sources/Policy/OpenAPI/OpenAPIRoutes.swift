@@ -1,0 +1,121 @@
+import Primitives
+
+/// One named route for each operation of an OpenAPI 3 or Swagger 2 description, in an order that leaves each reachable.
+package struct OpenAPIRoutes {
+    package struct Entry {
+        package let name: String
+        package let method: String
+        package let path: String
+        /// The names of the operations that no route can tell from this one.
+        package fileprivate(set) var alsoServes: [String] = []
+    }
+
+    /// Of all its files together.
+    package static let maximumSize: Int = 64 << 20
+
+    package private(set) var entries: [Entry] = []
+    /// What the operator should know of the result.
+    package private(set) var notes: [String] = []
+
+    /// `read` gives a file's text in UTF-8. `basePath` replaces that of the description's servers.
+    package init(path: String, basePath: String? = nil, reading read: @escaping (String) throws -> Bytes) throws {
+        let files = OpenAPIFiles(reading: read)
+        var names = RouteNames()
+        var drafts: [Draft] = []
+        for operation in try OpenAPIOperation.all(in: path, files: files, basePath: basePath, notes: &notes) {
+            do { drafts.append(try Draft(operation, name: names.claim(for: operation))) } catch {
+                let why = (error as? Problem)?.text.cut(at: ";")?.before ?? "\(error)"
+                notes.append("\(operation.method) \(operation.template.clipped()) has no route: \(why)")
+            }
+        }
+        keepReachable(drafts.sorted(by: Draft.goesAhead))
+        if !files.flaws.isEmpty { notes += files.flaws.description.pieces("\n") }
+        if case let shared = entries.reduce(0, { $0 + $1.alsoServes.count }), shared > 0 {
+            notes.append("operations that share another's route: \(shared). A comment on that route names them")
+        }
+    }
+
+    private mutating func keepReachable(_ drafts: [Draft]) {
+        let table = RouteTable(
+            drafts.enumerated().map { index, draft in
+                Route(
+                    name: draft.name, position: Position(file: "", line: index, column: 1), path: draft.pattern,
+                    methods: draft.method == "GET" ? ["GET", "HEAD"] : [draft.method], hosts: nil,
+                    requirements: Route.Requirements(), forwarding: Route.Forwarding())
+            })
+        var entryOfDraft: [Int] = []
+        for (index, draft) in drafts.enumerated() {
+            // A GET route also takes HEAD, which is no reason to keep it.
+            if let earlier = table.shadow(of: index, for: [draft.method]) {
+                entryOfDraft.append(entryOfDraft[earlier.position.line])
+                entries[entryOfDraft[index]].alsoServes.append(draft.name)
+            } else {
+                entryOfDraft.append(entries.count)
+                entries.append(Entry(name: draft.name, method: draft.method, path: draft.pattern.text))
+            }
+        }
+    }
+}
+
+private struct Draft {
+    let name: String
+    let method: String
+    let pattern: PathPattern
+    /// Sorts literal paths ahead of templated ones, then by segment with a literal ahead of `*`, and `*` ahead of `**`.
+    private let order: Bytes
+
+    init(_ operation: OpenAPIOperation, name: String) throws {
+        // Some descriptions tell operations apart by a query or a fragment, which takes no part in routing.
+        let template = operation.template.prefix { $0 != "?" && $0 != "#" }
+        let base = operation.basePath.pieces("/").filter { !$0.isEmpty }
+        let own = (template.hasPrefix("/") ? template.dropFirst() : template).pieces("/")
+        let written = base + (own == [""] && !base.isEmpty ? [] : own)
+        let segments = written.map(Self.segment)
+        self.name = name
+        method = operation.method
+        pattern = try PathPattern("/" + segments.joined(separator: "/"))
+
+        let ranks: [String: Bytes] = ["*": [0xfe], "**": [0xff]]
+        let isWidened = zip(written, segments).contains { $1 == "*" && !($0.hasPrefix("{") && $0.hasSuffix("}")) }
+        var order: Bytes = [segments.contains { ranks[$0] != nil } ? 1 : 0]
+        for segment in segments where !segment.isEmpty { order += (ranks[segment] ?? segment.lowercased().bytes) + [1] }
+        // A GET route takes HEAD too. Of two that share a route, the plainer gives it its name.
+        order += [0, method == "HEAD" ? 0 : 1, isWidened ? 1 : 0]
+        self.order = order
+    }
+
+    static func goesAhead(_ left: Draft, of right: Draft) -> Bool { left.order.lexicographicallyPrecedes(right.order) }
+
+    /// A pattern knows only whole segments, so `{id}.json` becomes `*` as well.
+    private static func segment(_ text: String) -> String {
+        if text == "**" || text.hasPrefix("{") && ["+}", "*}", ":path}"].contains(where: text.hasSuffix) {
+            return "**"
+        }
+        if text.hasPrefix(":") || text.contains("{") || text.contains("*") { return "*" }
+        return text.utf8.map { byte in
+            byte > 0x20 && byte < 0x7f ? [byte].text : "%" + [byte].hex.uppercased()
+        }.joined()
+    }
+}
+
+/// Gives each operation a name of its own that is safe in a log and a metric.
+private struct RouteNames {
+    private var taken: Set<String> = []
+    private var repeats: [String: Int] = [:]
+
+    mutating func claim(for operation: OpenAPIOperation) -> String {
+        var stem = Self.safe(operation.id ?? "")
+        if stem.isEmpty { stem = Self.safe(operation.method.lowercased() + " " + operation.template) }
+        var name = stem
+        while !taken.insert(name).inserted {
+            repeats[stem, default: 1] += 1
+            name = "\(stem.prefix(58))-\(repeats[stem, default: 1])"
+        }
+        return name
+    }
+
+    private static func safe(_ text: String) -> String {
+        let words = text.bytes.split { !$0.isLetter && !$0.isDigit && !"._-".utf8.contains($0) }
+        return String(words.map(\.text).joined(separator: "-").prefix(64))
+    }
+}
