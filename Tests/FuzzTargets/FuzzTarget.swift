@@ -21,6 +21,7 @@ package struct FuzzTarget {
         return [
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
+            .includedFile, try .cases, .openAPI,
             .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL,
         ]
     }

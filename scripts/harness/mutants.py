@@ -71,6 +71,12 @@ DELETIONS = "anInstallThatEnrolsAgainInTheTickOfItsDeletionPasses"
 MUTANTS = [
     Mutant("web/origin", "WebAdapter", "$0.web.origins.contains(origin)", "BrowserTests"),
     Mutant("web/hostname", "WebAdapter", "web.hostnames.contains(hostname)", "BrowserTests"),
+    Mutant("policy/absent-secret", "LoadContext", "!inputs.needsSecrets", "SecretFileTests"),
+    Mutant("policy/absent-rule", "LoadContext", "!isReadingRules", "NoSecretsTests"),
+    Mutant("policy/secret-as-path", "Scalars", "holdsFileText", "itsTextIsInNoMessage", UNLESS),
+    Mutant("policy/include-itself", "Includes", "chain.contains(real)", "IncludeTests", UNLESS),
+    Mutant("watch/open-writer", "PolicyWatcher", "writes?.contains($0.path) == true", "WatchTests", UNLESS),
+    Mutant("watch/voided-reload", "PolicyReader", "confirm(self)", "WatchTests"),
     Mutant("web/binding", "WebAdapter", "verdict.customData == binding.hash.base64URL", "BrowserTests"),
     Mutant("web/success", "TurnstileService", 'json["success"] == .bool(true)', "BrowserTests"),
     Mutant("web/stale", "WebAdapter", "try requireEvidence(of: install, within: web.reattestAfter, at: context.now)", "BrowserTests", SKIP),

@@ -1,0 +1,11 @@
+upstreams:
+  api: http://127.0.0.1:9000
+apps:
+  shop:
+    apple:
+      app_ids: [ABCDE12345.com.example.shop]
+routes:
+  - path: /a
+    proof: none
+    mode: observe
+# expect: replace the no-break spaces
