@@ -7,7 +7,7 @@ import Server
 extension Command {
     static let all: [Command] =
         [
-            [serve, demo, initialize, check, explain, impact, search, audit], inspect, installs, userActions,
+            [serve, demo, initialize, check, test, explain, impact, search, audit], inspect, installs, userActions,
             [keygen, apiKey, account, debugCredential], simulate, [load, completions, manPage],
         ].flatMap { $0 }
 }
