@@ -18,6 +18,7 @@ struct Main {
         let words = CommandLine.arguments.dropFirst().drop { $0 == "help" }
         let wantsHelp =
             CommandLine.arguments.dropFirst().first == "help" || words.contains("--help") || words.contains("-h")
+        if words.first == SigningHelper.command { exit((try? SigningHelper.run()) == nil ? 1 : 0) }
         if words.first == "--version" || words.first == "version" { return say("attestgate \(attestgateVersion)") }
         guard let command = Command.all.first(where: { words.starts(with: $0.name.pieces(" ")) }) else {
             exit(explainUnknown(words.first, wantsHelp: wantsHelp))

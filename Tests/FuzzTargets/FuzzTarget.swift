@@ -19,6 +19,7 @@ package struct FuzzTarget {
     package static func all(in simulation: Simulation) throws -> [FuzzTarget] {
         let evidence = try SeedEvidence(simulation)
         return [
+            .traceParent, .pkcs11URI,
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
             .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL,

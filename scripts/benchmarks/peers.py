@@ -7,7 +7,7 @@ from pathlib import Path
 from harness.processes import Process, free_port, run
 
 from .rig import ALONE, Figures, Rig, cost, summary
-from .rows import CallerRows, GatewayRows
+from .rows import CallerRows, GatewayRows, TracingRows
 
 # Each figure, what it is divided by, and the ratios that it must and should stay under.
 TARGETS = [
@@ -17,6 +17,7 @@ TARGETS = [
     ("apple_enrolment", "p384_verification", 3, 2),
     ("none_tls_http2", "nginx_tls_http2", 1.3, 1),
     ("refusal", "none", 1, 0.6),
+    ("none_traced", "none", 1.03, 1.01),
     ("api_key", "token", 1.15, 1),
     ("jwt", "token", 1.15, 1),
 ]
@@ -63,12 +64,13 @@ def p384_verification() -> float:
 def measure(rig: Rig, rounds: int) -> Figures:
     identity = rig.certificate("front")
     gateway = GatewayRows(rig, identity)
-    rows = gateway.steps | CallerRows(rig).steps
+    rows = gateway.steps | CallerRows(rig).steps | TracingRows(rig).steps
     (nginx, nginx_port), (nginx_tls, nginx_tls_port) = start_nginx(rig, None), start_nginx(rig, identity)
     haproxy, haproxy_port = start_haproxy(rig)
     steps: dict[str, Callable[[], float]] = {
         "nginx": lambda: cost(nginx, lambda _: rig.wrk(nginx_port, "/public/a")),
         "none": rows["none"],
+        "none_traced": rows["none_traced"],
         "none_with_log": rows["none_with_log"],
         "refusal": rows["refusal"],
         "token": rows["token"],

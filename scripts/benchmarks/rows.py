@@ -1,6 +1,7 @@
 """The gateway's own rows: CPU microseconds for each kind of request."""
 
 import hashlib
+import re
 import secrets
 import time
 from collections.abc import Callable
@@ -8,9 +9,10 @@ from pathlib import Path
 
 import jwt
 
+from harness.phone import Request
 from harness.processes import BINARY, run
 
-from .rig import INSTALLS, WARM_UP, Rig, cost
+from .rig import ALONE, INSTALLS, WARM_UP, Rig, cost
 
 NAMES = ["none", "none_with_log", "refusal", "token", "signed", "signed_on_sqlite", "apple_enrolment", "none_tls_http2"]
 
@@ -39,6 +41,24 @@ class GatewayRows:
             "apple_enrolment": lambda: rig.load_cost(plain, "enroll", platform="apple"),
             "none_tls_http2": lambda: cost(secure.process, lambda _: rig.h2load(secure.port)),
         }
+
+
+class TracingRows:
+    """The `none` row with 1% of requests traced. nginx stands in for the collector."""
+
+    def __init__(self, rig: Rig) -> None:
+        # A short delay, so that each measurement pays for sending its own spans.
+        prefix = ["env", "OTEL_BSP_SCHEDULE_DELAY=500", *ALONE]
+        gateway = rig.measured(prefix, telemetry={"otlp": f"http://127.0.0.1:{rig.upstream}", "sample": "1%"})
+
+        def traced() -> float:
+            measured = cost(gateway.process, lambda _: rig.wrk(gateway.port, "/public/a"))
+            metrics = Request("GET", "/metrics").send(gateway.admin).body.decode()
+            if re.findall(r'attestgate_spans_total{result="(\w+)"}', metrics) != ["exported"]:
+                raise RuntimeError("not every span was exported")
+            return measured
+
+        self.steps: dict[str, Callable[[], float]] = {"none_traced": traced}
 
 
 class CallerRows:

@@ -90,6 +90,8 @@ MUTANTS = [
     Mutant("signature/assertion", "AssertionVerifier", "P256Verifier(publicKey)?.verifies(der: signature, over: nonce) == true", ASSERTION_DEFECTS),
     Mutant("signature/verdict", "ClassicTokenOpener", "P256Verifier(verificationKey).map(signed.isSigned) == true", VERDICT_DEFECTS),
     Mutant("signature/token", "TokenKeys", "P256Verifier(publicKeys[index]).map(jws.isSigned) == true", "forgedHeadersOfTokensAndProofsAreRefused"),
+    Mutant("signature/upstream-key", "TokenKeys", "publicKeys = sessionKeys", "anUpstreamKeySignsForTheAPIAndOpensNothing", "publicKeys = OUT ? published : sessionKeys"),
+    Mutant("trace/untrusted", "Trace", "context.isFromTrustedProxy, let parent", "onlyATrustedProxysTraceIsFollowed", "OUT || IT"),
     Mutant("signature/proof", "Proof", "jws.isSigned(by: key.verifier)", "forgedHeadersOfTokensAndProofsAreRefused"),
     Mutant("nonce/apple", "AttestationVerifier", "apple.nonce == (object.signed + clientDataHash).sha256", APPLE_DEFECTS),
     Mutant("nonce/receipt", "AttestationVerifier", "receipt.clientHash == clientDataHash", APPLE_DEFECTS),

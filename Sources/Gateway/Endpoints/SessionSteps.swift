@@ -40,6 +40,7 @@ package final class SessionSteps {
     func spend(_ proof: Proof, and challenge: Challenge, isEnrolled: Bool, _ context: RequestContext)
         async throws(Failure)
     {
+        try issuer.requireSigner()
         try await replays.spend(proof, in: nil, for: challenges.lifetime)
         guard isEnrolled else { return try await challenges.consume(challenge) }
         try await challenges.consume(challenge, byInstallAt: context)
@@ -56,6 +57,6 @@ package final class SessionSteps {
     ) async throws(Failure) -> TokenReply {
         let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
         observations.note(claims, context)
-        return try issuer.token(for: claims, key: proof.key, at: context.now)
+        return try await issuer.token(for: claims, key: proof.key, at: context.now)
     }
 }

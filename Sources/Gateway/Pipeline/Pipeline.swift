@@ -22,14 +22,25 @@ package final class Pipeline: HTTPHandler {
         self.sinks = sinks
     }
 
-    package func handle(_ exchange: any Exchange) async { await serve(contexts.context(for: exchange)) }
+    package func handle(_ exchange: any Exchange) async { await start(contexts.context(for: exchange)) }
 
     package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
         await refuse(contexts.context(for: exchange), with: Failure(fault))
     }
 
     @inline(__always)
-    func serve(_ context: RequestContext) async {
+    func start(_ context: RequestContext) async {
+        if context.trace == nil { await serve(context) } else { await serveTraced(context) }
+    }
+
+    /// Calls to vendors find the request's trace in their task.
+    @inline(never)
+    private func serveTraced(_ context: RequestContext) async {
+        await Trace.$current.withValue(context.trace) { await serve(context) }
+    }
+
+    @inline(__always)
+    private func serve(_ context: RequestContext) async {
         var record = RequestRecord()
         do throws(Failure) {
             if admission.isQueueing { try await admission.waitForTurn(context) }

@@ -18,6 +18,8 @@ package final class RequestContext {
     let now: Timestamp
     /// In microseconds, for measuring.
     let startedAt: Int = monotonicMicroseconds()
+    /// Nil unless the request is sampled.
+    fileprivate(set) var trace: Trace?
     private var openedBody: RequestBody?
     private let serial: UInt64
 
@@ -83,13 +85,15 @@ package final class RequestContext {
     }
 }
 
-/// Gives each request its time and its id.
+/// Gives each request its time, its id and any trace.
 package final class ContextFactory {
     private let snapshot: Snapshot
     private let clock: WallClock
+    private let sampler: Sampler?
     private var serial: UInt64 = .random(in: .min ... .max)
 
-    package init(_ snapshot: Snapshot, clock: @escaping WallClock) {
+    package init(_ snapshot: Snapshot, tracing: TraceSettings?, clock: @escaping WallClock) {
+        sampler = tracing.map(Sampler.init)
         self.snapshot = snapshot
         self.clock = clock
     }
@@ -99,9 +103,11 @@ package final class ContextFactory {
         source: RequestContext.Source = .client
     ) -> RequestContext {
         serial &+= 0x9e37_79b9_7f4a_7c15
-        return RequestContext(
+        let context = RequestContext(
             exchange, request: described ?? exchange.request, source: source, snapshot: snapshot, now: clock(),
             serial: serial)
+        if let sampler { context.trace = sampler.trace(for: context) }
+        return context
     }
 }
 

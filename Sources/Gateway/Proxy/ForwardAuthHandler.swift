@@ -20,7 +20,7 @@ package final class ForwardAuthHandler: HTTPHandler {
         do {
             let described = try request(describedBy: exchange.request)
             try refusePathOverrides(in: described)
-            await pipeline.serve(contexts.context(for: exchange, judging: described, source: source))
+            await pipeline.start(contexts.context(for: exchange, judging: described, source: source))
         } catch {
             await pipeline.refuse(contexts.context(for: exchange, source: source), with: error)
         }

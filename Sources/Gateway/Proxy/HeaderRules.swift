@@ -63,6 +63,7 @@ final class HeaderRules {
         }
         Self.addIdentity(of: request, context, to: &head.headers)
         if let facts { head.headers.add("X-Attest-Facts", facts.json.serializedAsASCII) }
+        context.trace?.propagate(in: &head.headers)
         if hasOwnRules { applyOwnRules(to: &head.headers, for: request) }
         request.route.forwarding.rewrite(&head.target)
         return consume head
@@ -104,7 +105,7 @@ final class HeaderRules {
             headers.add("X-Attest-Platform", app.claims.platform.rawValue)
             headers.add("X-Attest-Tier", app.claims.tier)
             headers.add("X-Attest-Proof", app.proofName)
-            headers.add("X-Attest-Token", bytes: token ?? .nothing)
+            if let token, !token.isEmpty { headers.add("X-Attest-Token", bytes: token) }
             if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
     }

@@ -19,6 +19,7 @@ package struct AccessRecord: Sendable {
     private let note: String?
     private let unavailable: String?
     private let trace: String?
+    private let traceID: String?
     private let microseconds: Int
     private let upstreamMicroseconds: Int?
 
@@ -39,6 +40,7 @@ package struct AccessRecord: Sendable {
         note = record.note
         unavailable = context.unavailability
         trace = context.request.headers["traceparent"]?.prefix(128).text
+        traceID = context.trace?.traceID
         microseconds = monotonicMicroseconds() - context.startedAt
         upstreamMicroseconds = record.upstreamMicroseconds
     }
@@ -68,6 +70,7 @@ package struct AccessRecord: Sendable {
         Self.put(",\"note\":", note?.clipped(to: 2000), &out)
         Self.put(",\"unavailable\":", unavailable, &out)
         Self.put(",\"traceparent\":", trace, &out)
+        Self.put(",\"trace_id\":", traceID, &out)
         Self.put(",\"duration_ms\":", microseconds: microseconds, &out)
         Self.put(",\"upstream_ms\":", microseconds: upstreamMicroseconds, &out)
         out.add("}\n")

@@ -19,6 +19,7 @@ package enum Metric: String, CaseIterable, Sendable {
     case storeUp = "attestgate_store_up"
     case epochChanges = "attestgate_epoch_changes_total"
     case upstreamsUp = "attestgate_upstream_addresses_up"
+    case spans = "attestgate_spans_total"
     case alerts = "attestgate_alerts_total"
     case webhooks = "attestgate_webhooks_total"
     case reloads = "attestgate_reloads_total"
@@ -39,7 +40,7 @@ package enum Metric: String, CaseIterable, Sendable {
         case .requests, .callerRequests, .unavailableReports, .tierObservations, .candidateRequests,
             .candidateDifferences,
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
-            .shedRequests, .refusedConnections:
+            .shedRequests, .refusedConnections, .spans:
             .counter
         case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
             .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed,
@@ -70,7 +71,8 @@ package enum Metric: String, CaseIterable, Sendable {
             )
         case .candidateSkipped: ([], "Requests that the candidate policy had no time for.")
         case .vendorCalls: (["vendor", "result"], "Calls to vendors and key servers.")
-        case .vendorUp: (["vendor"], "0 while the vendor's circuit breaker is open.")
+        case .vendorUp:
+            (["vendor"], "0 while the vendor's circuit breaker is open, or the session key's device is down.")
         case .revocationListAge:
             ([], "Time since this replica last fetched Google's revocation list, or since it started.")
         case .decodesSpent: (["app"], "The fleet's decodes at Google today.")
@@ -80,6 +82,8 @@ package enum Metric: String, CaseIterable, Sendable {
         case .storeUp: ([], "1 while the store answers.")
         case .epochChanges: ([], "Times that the store may have lost writes.")
         case .upstreamsUp: (["upstream"], "Addresses of the upstream that are thought healthy.")
+        case .spans:
+            (["result"], "Spans that were exported, failed at the collector, or were dropped for want of room.")
         case .alerts: (["cause"], "Alerts that this replica raised.")
         case .webhooks: (["result"], "Alerts delivered to the webhook, or given up.")
         case .reloads: (["result"], "Reloads of the policy.")

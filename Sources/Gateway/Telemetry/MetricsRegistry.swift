@@ -52,4 +52,8 @@ package final class Counters: Sendable {
     package var snapshot: MetricsRegistry { tally.withLock { $0 } }
 
     package func count(_ metric: Metric, _ labels: String...) { tally.withLock { $0.add(metric, labels) } }
+
+    func add(_ amount: Int, to metric: Metric, _ labels: String...) {
+        tally.withLock { $0.add(metric, labels, amount) }
+    }
 }

@@ -33,21 +33,27 @@ package final class TokenIssuer {
         self.revocations = revocations
     }
 
+    /// Asked before evidence is spent, so that none is wasted while no token can be signed.
+    func requireSigner() throws(Failure) { if let outage = keys.signers[0].outage { throw outage } }
+
     /// A token that is good only with proofs by `key`, and only in the present epoch.
-    func token(for claims: InstallClaims, key: ProofKey, at now: Timestamp) throws(Failure) -> TokenReply {
+    func token(for claims: InstallClaims, key: ProofKey, at now: Timestamp) async throws(Failure) -> TokenReply {
         guard let epoch = store.knownEpoch?.id else { throw Failure(StoreUnavailable("the epoch is unknown")) }
         // Tokens that were all made at one moment should not all end at one moment too.
         let span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
-        let token = try keys.mint(
+        let token = try await keys.mint(
             claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch))
         return TokenReply(claims: claims, token: token, lifetime: span)
     }
 
     /// A token for the upstream alone, where the request brought none that fits. One serves for half its life.
+    /// Empty when only a device could sign it.
     func upstreamToken(for claims: InstallClaims, at now: Timestamp) throws(Failure) -> Bytes {
         let name = "\(claims.id) \(claims.tier) \(claims.version ?? "")"
         if let known = upstreamTokens.value(for: name), now < known.renewAt { return known.token }
-        let token = try keys.mint(claims, issuer: issuer, expires: now + lifetime, binding: nil).bytes
+        guard let token = try keys.mintForUpstream(claims, issuer: issuer, expires: now + lifetime)?.bytes else {
+            return []
+        }
         upstreamTokens.insert((token, now + .milliseconds(lifetime.milliseconds / 2)), for: name)
         return token
     }

@@ -30,25 +30,34 @@ final class Token {
     }
 }
 
-/// The keys of the gateway's tokens. The first signs; all verify.
+/// The keys of the gateway's tokens. The first session key signs, and all of them verify.
 package struct TokenKeys: Sendable {
     static let maximumTokenSize: Int = 2048
 
+    /// The session keys; one at least.
+    package let signers: [any TokenSigner]
     package let publicKeys: [P256PublicKey]
-    private let signer: PrivateKey
     private let ids: [String]
+    /// Nil when only a device could sign, for which no forwarded request may wait.
+    private let upstreamSigner: (signer: LocalSigner, id: String)?
+    private let published: [P256PublicKey]
 
-    /// All must be P-256 keys.
-    package init(signer: PrivateKey, others: [PrivateKey]) {
-        self.signer = signer
-        publicKeys = ([signer] + others).compactMap(\.p256)
-        ids = publicKeys.map { String($0.thumbprint.prefix(16)) }
+    /// `upstream` are published, and the first of them signs for upstreams. They open nothing at the gateway.
+    package init(session: [any TokenSigner], upstream: [LocalSigner]) {
+        let sessionKeys = session.map(\.publicKey)
+        signers = session
+        published = sessionKeys + upstream.map(\.publicKey).filter { !sessionKeys.contains($0) }
+        publicKeys = sessionKeys
+        ids = publicKeys.map(Self.id)
+        upstreamSigner = (upstream.first ?? session[0] as? LocalSigner).map { ($0, Self.id(of: $0.publicKey)) }
     }
 
+    private static func id(of key: P256PublicKey) -> String { String(key.thumbprint.prefix(16)) }
+
     var jwks: JSON {
-        let keys = zip(publicKeys, ids).map { key, id in
+        let keys = published.map { key in
             var jwk = key.jwk
-            jwk["kid"] = id.json
+            jwk["kid"] = Self.id(of: key).json
             jwk["alg"] = "ES256".json
             jwk["use"] = "sig".json
             return jwk
@@ -56,20 +65,31 @@ package struct TokenKeys: Sendable {
         return .of(["keys": keys])
     }
 
-    /// With no `binding` the token only informs an upstream, and the gateway itself will not take it.
     func mint(
-        _ claims: InstallClaims, issuer: String, expires: Timestamp, binding: (keyThumbprint: String, epoch: String)?
-    ) throws(Failure) -> String {
+        _ claims: InstallClaims, issuer: String, expires: Timestamp, binding: (keyThumbprint: String, epoch: String)
+    ) async throws(Failure) -> String {
+        let input = signingInput(claims, keyID: ids[0], issuer: issuer, expires: expires, binding: binding)
+        return try await input + "." + signers[0].sign(input).base64URL
+    }
+
+    /// A token that only informs an upstream, and that the gateway itself will not take. Nil with no key at hand.
+    func mintForUpstream(_ claims: InstallClaims, issuer: String, expires: Timestamp) throws(Failure) -> String? {
+        guard let (signer, id) = upstreamSigner else { return nil }
+        let input = signingInput(claims, keyID: id, issuer: issuer, expires: expires, binding: nil)
+        return try input + "." + signer.sign(input).base64URL
+    }
+
+    private func signingInput(
+        _ claims: InstallClaims, keyID: String, issuer: String, expires: Timestamp,
+        binding: (keyThumbprint: String, epoch: String)?
+    ) -> String {
         let payload = JSON.of([
             "iss": issuer, "aud": claims.app, "sub": claims.id, "iat": claims.statedAt.seconds, "exp": expires.seconds,
             "cnf": binding.map { JSON.of(["jkt": $0.keyThumbprint]) }, "platform": claims.platform.rawValue,
             "tier": claims.tier, "epoch": binding?.epoch, "attested_at": claims.attestedAt.seconds,
             "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil,
         ])
-        do {
-            return try JWS.sign(
-                header: .of(["alg": "ES256", "typ": "JWT", "kid": ids[0]]), payload: payload, with: signer)
-        } catch { throw .unexpected(error) }
+        return JSON.of(["alg": "ES256", "typ": "JWT", "kid": keyID]).encoded.base64URL + "." + payload.encoded.base64URL
     }
 
     /// Checks the signature, and nothing that depends on the time or the store.

@@ -21,6 +21,7 @@ package struct VendorRequest: Sendable {
 package struct VendorReply: Sendable {
     let status: Int
     let body: Bytes
+    let retryAfter: TimeSpan?
     private let cacheControl: String
     private let age: Int
 
@@ -28,6 +29,7 @@ package struct VendorReply: Sendable {
     package init(status: Int, body: Bytes, header: (String) -> String?) {
         self.status = status
         self.body = body
+        retryAfter = header("retry-after")?.slice.decimal.map { .seconds(min($0, 86400)) }
         cacheControl = header("cache-control") ?? ""
         age = header("age")?.slice.decimal ?? 0
     }

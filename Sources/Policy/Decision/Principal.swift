@@ -66,7 +66,8 @@ package struct AppPrincipal {
     package var claims: InstallClaims
     package let level: ProofLevel
     package let grant: GrantTerms?
-    /// What the upstream can check against the JWKS. Nil when that is the request's own token.
+    /// What the upstream can check against the JWKS. Nil when that is the request's own token, and empty when none
+    /// could be made.
     package let upstreamToken: Bytes?
 
     package init(_ claims: InstallClaims, level: ProofLevel, grant: GrantTerms? = nil, upstreamToken: Bytes? = nil) {

@@ -56,9 +56,7 @@ extension UpstreamHeaders {
         var names: Set<String> = []
         func settings(_ key: String) -> [(name: String, value: String)] {
             (section[key]?.entries ?? []).compactMap { key, value in
-                let text = value.parse("one line of printable ASCII", isSecret: true) { text in
-                    !text.isEmpty && text.utf8.allSatisfy { $0 >= 0x20 && $0 < 0x7f } ? text : nil
-                }
+                let text = value.parse("one line of printable ASCII", isSecret: true) { $0.isHeaderValue ? $0 : nil }
                 guard let name = key.headerName, let text else { return nil }
                 if !names.insert(name.lowercased()).inserted { key.report("`\(name)` is set twice", fix: "keep one") }
                 return (name, text)
@@ -105,6 +103,8 @@ extension RedisTarget {
         sentinelPassword = section["sentinel_password"]?.text
         username = section["username"]?.text ?? username
         password = section["password"]?.text ?? password
+        passwordFile = section["password_file"]?.file?.path
+        if password != nil { section["password_file"]?.report("the store has two passwords", fix: "keep one") }
         sentinelUsername = section["sentinel_username"]?.text
         section.read("durable", into: &isDurable, \.flag)
         section.read("database", into: &database) { $0.number(in: 0...65535) }

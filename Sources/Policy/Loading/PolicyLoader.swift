@@ -48,6 +48,7 @@ extension Policy {
             section.read("history", into: &retention.history, \.duration)
         }
         top["alerts"]?.section { alerts.read($0) }
+        top["telemetry"]?.section { telemetry.read($0) }
         top["vendors"]?.section { vendors.read($0) }
 
         let upstreamList =
@@ -134,7 +135,8 @@ extension Policy.Session {
     fileprivate mutating func read(_ section: Section) {
         section.read("ttl", into: &ttl) { $0.duration(in: .seconds(1)...TimeSpan.hours(24)) }
         section.read("challenge_ttl", into: &challengeTTL) { $0.duration(in: .seconds(1)...TimeSpan.hours(1)) }
-        section.read("keys", into: &keys, \.files)
+        section.read("keys", into: &keys, \.sessionKeys)
+        section.read("upstream_keys", into: &upstreamKeys, \.upstreamKeys)
     }
 }
 

@@ -12,7 +12,9 @@ package struct Policy: Sendable {
     package struct Session: Sendable {
         package var ttl: TimeSpan = .minutes(10)
         package var challengeTTL: TimeSpan = .minutes(2)
-        package var keys: [FileReference] = []
+        package var keys: [SessionKey] = []
+        /// For the tokens that are made for one forwarded request. The gateway itself takes none of them.
+        package var upstreamKeys: [FileReference] = []
     }
 
     package struct Limits: Sendable {
@@ -93,6 +95,7 @@ package struct Policy: Sendable {
     package var drain: Drain = Drain()
     package var retention: Retention = Retention()
     package var alerts: Alerts = Alerts()
+    package var telemetry: Telemetry = Telemetry()
     package var forwardAuth: [ForwardAuth] = []
     package var upstreams: [UpstreamPolicy] = []
     package var apps: [App] = []

@@ -7,6 +7,8 @@ package struct RedisTarget: Equatable, Sendable {
     package var sentinelPassword: String?
     package var username: String?
     package var password: String?
+    /// Holds a password that changes while the gateway runs.
+    package var passwordFile: String?
     package var database: Int = 0
     package var keyPrefix: String = "attestgate:"
     /// The operator vouches that it never loses a write, so it is used even if its `INFO` could not show a loss.

@@ -1,11 +1,11 @@
 extension StringProtocol {
-    /// Whether this may be a secret that was put where a path or a name belongs: PEM, JSON, a URL with a password,
+    /// Whether this may be a secret that was put where a path or a name belongs: PEM, JSON, a URL with a password or PIN,
     /// several lines, or text that ends in long base64 or hex. It may have been joined to a directory.
     package var looksLikeSecret: Bool {
         let bytes = String(self).slice.trimmed
         let text = bytes.text
         if bytes.contains(10) || bytes.contains(13) { return true }
-        if text.contains("-BEGIN ") || text.contains("-END ") { return true }
+        if text.contains("-BEGIN ") || text.contains("-END ") || text.lowercased().contains("pin-value") { return true }
         if text.contains("{") && text.contains("\"") || text.contains("://") && text.contains("@") { return true }
         // Only the end counts: directories are often named by a hash, and a file's extension ends the run.
         let end = Bytes(bytes.reversed().drop { $0.is("\"") || $0.is("'") }.prefix(while: \.isBase64).prefix(64))

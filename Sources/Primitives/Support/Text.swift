@@ -23,6 +23,9 @@ extension StringProtocol {
         String(String.UnicodeScalarView(unicodeScalars.map { $0.properties.generalCategory == .control ? "�" : $0 }))
     }
 
+    /// One line of printable ASCII.
+    package var isHeaderValue: Bool { !isEmpty && utf8.allSatisfy { $0 >= 0x20 && $0 < 0x7f } }
+
     package func padded(to width: Int) -> String {
         String(self) + String(repeating: " ", count: Swift.max(0, width - count))
     }
@@ -47,6 +50,12 @@ private func editDistance(_ left: Bytes, _ right: Bytes) -> Int {
 }
 
 extension ByteSource {
+    /// With `%XX` for every byte but letters, digits and `-._~`.
+    package var percentEncoded: String {
+        slice.map { $0.isLetter || $0.isDigit || "-._~".utf8.contains($0) ? [$0].text : "%" + [$0].hex.uppercased() }
+            .joined()
+    }
+
     /// With every `%XX` replaced by its byte; a stray `%` stays.
     package var percentDecoded: Bytes {
         var rest = slice

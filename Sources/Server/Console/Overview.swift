@@ -50,6 +50,9 @@ final class Overview {
         all.add(.bufferedBytes, [], main?.bufferedBytes ?? 0)
         all.add(.heldBytes, [], services.heldBodies.used)
         all.add(.droppedLogLines, [], services.log.droppedLines)
+        if let device = assembly.configuration.snapshot.tokenKeys.signers[0] as? DeviceSigner {
+            all.add(.vendorUp, ["signer"], device.outage == nil ? 1 : 0)
+        }
         for upstream in assembly.upstreams { all.add(.upstreamsUp, [upstream.name], upstream.client.health.up) }
         for platform in assembly.platforms.all {
             all.merge(await platform.gauges(isStoreUp: services.revocations.isUp))

@@ -94,7 +94,7 @@ package final class GatewayRuntime: Sendable {
             var policy = try Policy(path: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
             let candidate = Candidate(path: candidatePath, log: log)
-            let next = try Configuration(policy, candidate: candidate, makingKey: true)
+            let next = try Configuration(policy, candidate: candidate, makingKey: true, previous: configuration)
             for bound in loops { try await bound.use { $0.adopt(next) } }
             current.withLock { $0 = next }
             await beforeAnnouncing(next)
@@ -114,7 +114,11 @@ package final class GatewayRuntime: Sendable {
         services.counters.count(.reloads, succeeded ? "ok" : "failed")
     }
 
+    /// Sends the spans that wait for their batch to fill.
+    package func flushSpans() async { try? await loops[0].use { await $0.services.spans.flush(on: $0.state.loop) } }
+
     package func stop() async {
+        await flushSpans()
         for bound in loops { try? await bound.use { $0.stop() } }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }
     }

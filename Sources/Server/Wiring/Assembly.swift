@@ -42,7 +42,7 @@ final class Assembly {
         }
         platforms = parts.platforms
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
-        let contexts = ContextFactory(snapshot, clock: services.clock)
+        let contexts = ContextFactory(snapshot, tracing: configuration.tracing, clock: services.clock)
         let admission = AdmissionControl(
             policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)
         let authorizer = parts.authorizer()
@@ -111,8 +111,9 @@ private struct Parts {
             policy.alerts, store: store, shared: services.shared, webhook: webhook, log: services.log,
             counters: state.counters, clock: services.clock, on: state.loop)
         reports = UnavailableReports(policy, shared: services.shared, counters: state.counters, alerts: alerts)
+        let traced: any VendorClient = configuration.tracing == nil ? vendors : TracedVendors(vendors)
         let dependencies = PlatformDependencies(
-            policy: policy, store: store, loop: state.loop, clock: services.clock, vendors: vendors,
+            policy: policy, store: store, loop: state.loop, clock: services.clock, vendors: traced,
             shared: services.shared, log: services.log, counters: state.counters, alerts: alerts, isCurrent: isCurrent)
         platforms = Platforms(snapshot.platforms, dependencies)
         callers = CallerAuthenticator(policy.callers, keys: snapshot.callerKeys, dependencies)
@@ -182,6 +183,9 @@ private struct Parts {
     func sinks() -> [any TelemetrySink] {
         var sinks: [any TelemetrySink] = [reports, state.requestMetrics, state.accessLog]
         if !configuration.policy.callers.isEmpty { sinks.append(state.callerMetrics) }
+        if let tracing = configuration.tracing {
+            sinks.append(RequestSpans(tracing, exporter: services.spans, on: state.loop))
+        }
         if let candidate = configuration.candidate, let candidateCallers {
             sinks.append(
                 CandidateComparison(

@@ -9,6 +9,8 @@ package let attestgateVersion: String = "0.1.0"
 package final class Configuration: Sendable {
     package let snapshot: Snapshot
     let candidate: Candidate?
+    /// Nil when tracing is off.
+    let tracing: TraceSettings?
     let server: ServerSettings
     let upstreams: [UpstreamSettings]
 
@@ -19,7 +21,9 @@ package final class Configuration: Sendable {
     }
 
     /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
-    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool) throws {
+    /// Only then are keys on a device opened, unless `previous` has them open.
+    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool, previous: Configuration? = nil) throws
+    {
         var files = FileLoader.ofDisk
         let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
         self.candidate = candidate
@@ -29,11 +33,13 @@ package final class Configuration: Sendable {
             policy, asksForCertificates: policy.callers.contains(where: \.needsClientCertificate))
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
         if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
-        let keys = policy.session.keys.compactMap { files.p256Key($0) }
+        tracing = policy.tracing.settings
+        var signers = files.signers(
+            policy.session.keys, previous: previous?.snapshot.tokenKeys.signers ?? [], openingDevices: makingKey)
+        let upstreamKeys = policy.session.upstreamKeys.compactMap { files.localSigner($0) }
         guard files.errors.isEmpty else { throw files.errors }
-        let tokenKeys = TokenKeys(
-            signer: try keys.first ?? Self.keyBesideStore(policy.store, making: makingKey),
-            others: Array(keys.dropFirst()))
+        if signers.isEmpty { signers = [try LocalSigner(Self.keyBesideStore(policy.store, making: makingKey))] }
+        let tokenKeys = TokenKeys(session: signers, upstream: upstreamKeys)
         snapshot = Snapshot(
             policy, tokenKeys: tokenKeys, platforms: platforms, callerKeys: callerKeys, persistedOperations: persisted)
     }
@@ -58,6 +64,12 @@ extension Policy {
     package init(path: String) throws {
         try self.init(
             yaml: File.read(path, limit: Policy.maximumFileSize), path: path, environment: environmentVariable)
+    }
+}
+
+extension Policy {
+    var tracing: (settings: TraceSettings?, warnings: [String]) {
+        TraceSettings.read(telemetry, version: attestgateVersion, environment: environmentVariable)
     }
 }
 

@@ -15,11 +15,13 @@ package struct ProbeResult: Sendable {
 }
 
 extension Configuration {
-    /// Tries the store, every upstream address and the vendor credentials. It spends no quota.
+    /// Tries the store, every upstream address, the vendor credentials and keys on a device. It spends no quota.
     package func probe(on loop: EventLoop) async throws -> [ProbeResult] {
         try await loop.run { [self] in
             var results: [ProbeResult] = []
-            for probe in [storeProbe(on: loop)] + upstreamProbes(on: loop) + vendorProbes(on: loop) {
+            for probe in [storeProbe(on: loop)] + upstreamProbes(on: loop) + vendorProbes(on: loop)
+                + policy.deviceProbes
+            {
                 do {
                     let warnings = try await probe.run()
                     results.append(ProbeResult(subject: probe.subject, status: .ok, detail: ""))

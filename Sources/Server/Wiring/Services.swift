@@ -24,6 +24,7 @@ final class Services: Sendable {
     let counters: Counters = Counters()
     let versions: VersionLabels = VersionLabels()
     let shared: SharedObjects = SharedObjects()
+    let spans: SpanExporter
     let revocations: RevocationCache
     let requests: InFlightRequests = InFlightRequests()
     let heldBodies: FairShare = FairShare()
@@ -35,6 +36,7 @@ final class Services: Sendable {
     init(_ environment: Environment, log: Log) {
         self.environment = environment
         self.log = log
+        spans = SpanExporter(vendors: environment.vendors, log: log, counters: counters)
         startedAt = environment.clocks.wall()
         revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks)
     }

@@ -26,7 +26,7 @@ extension Policy {
                 "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
             }
         }
-        return found + callerWarnings
+        return found + callerWarnings + deviceWarnings + loadBalancerWarnings + tracing.warnings
     }
 
     private var callerWarnings: [String] {

@@ -5,6 +5,7 @@ import Primitives
 final class RedisDiscovery {
     private let settings: RedisTarget
     private let dialer: RedisDialer
+    private let login: RedisLogin
     private let loop: EventLoop
     private var links: [HostPort: RedisLink] = [:]
     /// Whom to ask next; one that fails goes to the back.
@@ -17,6 +18,7 @@ final class RedisDiscovery {
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
         self.settings = settings
         dialer = RedisDialer(tls: tls, on: loop)
+        login = RedisLogin(settings, on: loop)
         self.loop = loop
         contacts = settings.seeds
     }
@@ -34,7 +36,10 @@ final class RedisDiscovery {
     /// The longest that any node has left this loop without an answer.
     func silence() -> TimeSpan { links.values.map { $0.silence() }.reduce(dialer.silence, max) }
 
-    func close() { for link in links.values { link.close(because: "the store was closed") } }
+    func close() {
+        login.close()
+        for link in links.values { link.close(because: "the store was closed") }
+    }
 
     /// The contact answers, and lacks what another may know.
     private struct Uninformed: Error {
@@ -126,12 +131,7 @@ final class RedisDiscovery {
         if let open = links[endpoint], open.failure == nil { return open }
         let link = RedisLink(try await dialer.connect(to: endpoint), to: endpoint)
         do {
-            if let password = isSentinel ? settings.sentinelPassword : settings.password {
-                let user = isSentinel ? settings.sentinelUsername : settings.username
-                _ = try await link.call(
-                    user.map { RedisCommand("AUTH", $0, password) } ?? RedisCommand("AUTH", password)
-                ).checked()
-            }
+            try await login.logIn(link, isSentinel: isSentinel)
             if !isSentinel, settings.database != 0 {
                 _ = try await link.call(RedisCommand("SELECT", String(settings.database))).checked()
             }

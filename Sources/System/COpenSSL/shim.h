@@ -22,3 +22,35 @@ static inline int shim_sha256(const void *bytes, size_t count, void *digest) {
     return SHA256_Init(&state) && SHA256_Update(&state, bytes, count) && SHA256_Final(digest, &state);
 }
 #pragma clang diagnostic pop
+
+// Keys by PKCS #11 URI. With UI_null nothing asks for a PIN on a terminal.
+#include <openssl/provider.h>
+#include <openssl/store.h>
+#include <openssl/ui.h>
+
+static inline EVP_PKEY *shim_key_from_store(const char *uri) {
+    OSSL_STORE_CTX *store = OSSL_STORE_open(uri, UI_null(), NULL, NULL, NULL);
+    EVP_PKEY *key = NULL;
+    if (!store) return NULL;
+    OSSL_STORE_expect(store, OSSL_STORE_INFO_PKEY);
+    for (OSSL_STORE_INFO *found; !key && (found = OSSL_STORE_load(store)); OSSL_STORE_INFO_free(found))
+        key = OSSL_STORE_INFO_get1_PKEY(found);
+    OSSL_STORE_close(store);
+    return key;
+}
+
+// Engines are deprecated, but Debian 12 and Ubuntu 22.04 have no PKCS #11 provider.
+#if __has_include(<openssl/engine.h>) && !defined(OPENSSL_NO_ENGINE)
+#include <openssl/engine.h>
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-declarations"
+static inline void *shim_pkcs11_engine(void) { return ENGINE_by_id("pkcs11"); }
+static inline EVP_PKEY *shim_key_from_engine(void *engine, const char *uri, const char *pin) {
+    if ((*pin && !ENGINE_ctrl_cmd_string(engine, "PIN", pin, 0)) || !ENGINE_init(engine)) return NULL;
+    return ENGINE_load_private_key(engine, uri, (UI_METHOD *)UI_null(), NULL);
+}
+#pragma clang diagnostic pop
+#else
+static inline void *shim_pkcs11_engine(void) { return NULL; }
+static inline EVP_PKEY *shim_key_from_engine(void *engine, const char *uri, const char *pin) { return NULL; }
+#endif

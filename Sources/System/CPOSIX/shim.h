@@ -4,8 +4,10 @@
 #include <iconv.h>
 #include <netdb.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,6 +18,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -41,6 +44,45 @@ static inline void shim_raise_descriptor_limit(void) {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
+}
+
+// Runs `program command` with a socket as descriptor 3, whose other end is left in `channel`. The signals that reload
+// or drain the gateway often reach its whole group, so they are blocked.
+static inline pid_t shim_spawn_helper(const char *program, const char *command, int *channel) {
+    extern char **environ;
+    char *arguments[] = {"attestgate", (char *)command, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t blocked;
+    int ends[2];
+    pid_t id = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0) return -1;
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], 3);
+    for (int standard = 0; standard < 3; standard++)
+        posix_spawn_file_actions_addopen(&actions, standard, "/dev/null", O_RDWR, 0);
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGHUP);
+    sigaddset(&blocked, SIGINT);
+    sigaddset(&blocked, SIGTERM);
+    sigaddset(&blocked, SIGPIPE);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &blocked);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+    int failure = posix_spawnp(&id, program, &actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (failure) close(ends[0]); else *channel = ends[0];
+    errno = failure;
+    return failure ? -1 : id;
+}
+static inline int shim_helper_descriptor(void) {
+#ifdef __linux__
+    closefrom(4);
+#endif
+    return 3;
 }
 
 // Tokens and proofs are long, and the same loop with Swift's SIMD16 takes many times the instructions.

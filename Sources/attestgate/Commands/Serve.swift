@@ -29,7 +29,9 @@ extension Command {
 
     static let check: Command = Command(
         name: "check", summary: "Validate a policy, and the files that it names",
-        options: [.policy, Option("connect", nil, "Also try the store, the upstreams and the vendor credentials")]
+        options: [
+            .policy, Option("connect", nil, "Also try the store, the upstreams, the vendor credentials and any HSM"),
+        ]
     ) { arguments in
         let path = try arguments.required("policy")
         let policy = try Policy(path: path)

@@ -8,15 +8,22 @@ final class GoogleCredentials: Sendable {
     enum Source: Sendable {
         case serviceAccount(email: String, keyID: String, key: PrivateKey, tokenURL: String)
         case metadataService(origin: String)
+        case externalAccount(ExternalAccount)
 
         init(keyFile: Bytes) throws {
-            guard let json = try? JSON(parsing: keyFile), json["type"].string == "service_account",
+            let json = (try? JSON(parsing: keyFile)) ?? .null
+            if json["type"].string == "external_account" {
+                self = .externalAccount(try ExternalAccount(json))
+                return
+            }
+            guard json["type"].string == "service_account",
                 let email = json["client_email"].string, let pem = json["private_key"].string,
                 let key = try? PrivateKey(pem: pem.bytes), key.isRSA,
                 let url = HTTPURL(json["token_uri"].string ?? GoogleCredentials.audience)
             else {
                 throw OperatorError(
-                    "this is not a service account key; download a JSON key from the Google Cloud console")
+                    "this is not a service account key or an external_account file; download one from the Google Cloud console"
+                )
             }
             self = .serviceAccount(
                 email: email, keyID: json["private_key_id"].string ?? "", key: key, tokenURL: url.description)
@@ -27,6 +34,7 @@ final class GoogleCredentials: Sendable {
             switch self {
             case .serviceAccount(let email, let keyID, _, let tokenURL): "\(email) \(keyID) \(tokenURL)"
             case .metadataService(let origin): origin
+            case .externalAccount(let account): account.identity
             }
         }
     }
@@ -64,32 +72,20 @@ final class GoogleCredentials: Sendable {
     func forget(_ token: String) { kept.withLock { if $0?.token == token { $0 = nil } } }
 
     private func renew(using vendors: any VendorClient, at now: Timestamp) async throws(Failure) -> String {
-        let reply: VendorReply
-        let request = try request(at: now)
-        do { reply = try await vendors.send(request) } catch {
-            throw .unanswered(error, "oauth", by: "Google's token service")
-        }
-        let json = reply.json
-        guard reply.status == 200, let token = json["access_token"].string, !token.isEmpty,
-            token.utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7f })
-        else {
-            let said = [json["error"].string, json["error_description"].string].compactMap { $0 }.joined(
-                separator: ": ")
-            throw .vendorOutage(
-                "oauth",
-                "Google's token service answered \(reply.status) \(said.clipped()); check the service account and this host's clock"
-            )
-        }
-        let life = min(max(json["expires_in"].looseInt ?? 3600, 1), 86400)
-        kept.withLock { $0 = (token, now + .seconds(max(life - 225, life / 2)), now + .seconds(life)) }
-        return token
+        let token = try await fetch(using: vendors, at: now)
+        let life = token.life
+        kept.withLock { $0 = (token.text, now + .seconds(max(life - 225, life / 2)), now + .seconds(life)) }
+        return token.text
     }
 
-    private func request(at now: Timestamp) throws(Failure) -> VendorRequest {
+    private func fetch(using vendors: any VendorClient, at now: Timestamp) async throws(Failure) -> GoogleAccessToken {
+        let request: VendorRequest
         switch source {
+        case .externalAccount(let account):
+            return try await account.accessToken(scope: Self.scope, using: vendors, at: now)
         case .metadataService(let origin):
             let url = origin + "/computeMetadata/v1/instance/service-accounts/default/token?scopes=" + Self.scope
-            return VendorRequest(url: url, headers: [("Metadata-Flavor", "Google")], isDirect: true)
+            request = VendorRequest(url: url, headers: [("Metadata-Flavor", "Google")], isDirect: true)
         case .serviceAccount(let email, let keyID, let key, let tokenURL):
             // Google refuses an assertion from its future, and its clock may be behind ours.
             let issued = now.seconds - 60
@@ -102,8 +98,10 @@ final class GoogleCredentials: Sendable {
                     header: .of(["alg": "RS256", "typ": "JWT", "kid": keyID]), payload: claims, with: key)
             } catch { throw .unexpected(error) }
             let form = "grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer&assertion=" + assertion
-            return VendorRequest(
+            request = VendorRequest(
                 url: tokenURL, headers: [("Content-Type", "application/x-www-form-urlencoded")], body: form.bytes)
         }
+        return try await GoogleAccessToken(
+            asking: request, using: vendors, at: now, fix: "check the service account and this host's clock")
     }
 }

@@ -60,11 +60,14 @@ struct PlayService {
         }
         // The status alone does not tell the causes of a 403 apart.
         let error = reply.json["error"]
-        let words =
-            [error["status"]] + (error["details"].array ?? []).prefix(3).map { $0["reason"] } + [error["message"]]
-        let said = "Google answered \(reply.status) " + words.compactMap(\.string).joined(separator: " ").clipped()
+        let reasons = (error["details"].array ?? []).map { $0["reason"] }.filter { $0 != .null }.prefix(3)
+        let words = [error["status"]] + reasons + [error["message"]]
+        let said =
+            "Google answered \(reply.status) " + words.compactMap(\.string).joined(separator: " ").clipped(to: 500)
         switch reply.status {
         case 400: throw Failure(.evidenceInvalid, "google_400", "\(said): it cannot decode the token")
+        case 403 where reasons.contains(.string("SERVICE_DISABLED")):
+            throw Failure(.vendorUnavailable, "google_403", "\(said): turn on the Play Integrity API in the project")
         case 403:
             throw Failure(
                 .vendorUnavailable, "google_403",

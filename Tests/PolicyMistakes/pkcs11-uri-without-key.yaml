@@ -1,0 +1,9 @@
+upstreams:
+  api: http://127.0.0.1:9000
+apps:
+  shop:
+    apple:
+      app_ids: [ABCDE12345.com.example.shop]
+routes: [{path: /a}]
+session: {keys: ["pkcs11:token=a"]}
+# expect: 8:18: this PKCS #11 URI names no key; add ;object=LABEL
