@@ -10,10 +10,10 @@ private final class Collector: Sendable {
 
     init(for fixture: GatewayFixture, sample: String = "100%", top: String = "") async throws {
         self.fixture = fixture
-        let server = try await fixture.serve { [self] exchange in
+        let server = try await fixture.serve { exchange in
             let body = try await exchange.readBody(limit: 1 << 24, until: .never)
-            if let refusal = refusals.withLock({ $0.popLast() }) { return await exchange.send(refusal) }
-            bodies.add(try JSON(parsing: body))
+            if let refusal = self.refusals.withLock({ $0.popLast() }) { return await exchange.send(refusal) }
+            self.bodies.add(try JSON(parsing: body))
             await exchange.send(Response(json: .object([])))
         }
         try await fixture.reload {

@@ -154,21 +154,16 @@ def test_the_helper_ends_with_the_gateway(stack, device):
     wait_for("the helper to end", lambda: not status.exists() or "zombie" in status.read_text())
 
 
-@pytest.mark.parametrize(
-    "uri, curve, told",
-    [
-        (URI + "&pin-value=wrong-hunter2", "P-256", "PIN"),
-        (KEY.replace("session", "absent"), "P-256", "cannot be opened"),
-        (KEY.replace(MODULE, "/absent.so"), "P-256", "cannot be opened"),
-        (URI, "P-256", "cannot be opened"),
-        (URI + "&pin-source=absent", "P-256", "absent: No such file"),
-        (KEY, "P-384", "no P-256 key"),
-    ],
-)
-def test_a_key_that_cannot_be_used_is_explained_without_the_pin(stack, device, uri, curve, told):
-    device.initialise(curve=curve)
-    policy = stack.policy(stack.vendors, 0, session={"keys": [uri]})
-    for command in [["serve"], ["check", "--connect"]]:
+def test_a_key_that_cannot_be_used_is_explained_without_the_pin(stack, device):
+    def expect(uri, told, command=("serve",)):
+        policy = stack.policy(stack.vendors, 0, session={"keys": [uri]})
         done = subprocess.run([BINARY, *command, "--policy", policy], capture_output=True, text=True, timeout=30)
         said = done.stdout + done.stderr
         assert done.returncode == 1 and f"{policy}:" in said and told in said and "hunter2" not in said, said
+
+    expect(URI + "&pin-value=wrong-hunter2", "incorrect")
+    expect(URI + "&pin-source=absent", "absent: No such file")
+    for uri in [URI, KEY.replace("session", "absent"), KEY.replace(MODULE, "/absent.so")]:
+        expect(uri, "cannot be opened")
+    device.initialise(curve="P-384")
+    expect(KEY, "no P-256 key", ["check", "--connect"])

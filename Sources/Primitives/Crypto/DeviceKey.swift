@@ -7,13 +7,22 @@ import CPOSIX
 package final class DeviceKey: @unchecked Sendable {
     package let publicKey: P256PublicKey
     private let handle: OpaquePointer
+    /// The provider's library context; nil for the default one.
+    private let library: OpaquePointer?
 
     /// `uri` holds neither the PIN nor the module's path.
     package init(uri: String, pin: String?, modulePath: String?) throws {
         if let modulePath {
             for name in ["PKCS11_PROVIDER_MODULE", "PKCS11_MODULE_PATH"] { setenv(name, modulePath, 1) }
         }
-        guard let handle = try Self.load(uri, pin: pin) else { throw Self.failure("the key cannot be opened") }
+        // A module that itself uses OpenSSL can deadlock with the provider, unless that has a context of its own.
+        let isConfigured = OSSL_PROVIDER_available(nil, "pkcs11") == 1
+        let own = isConfigured ? nil : OSSL_LIB_CTX_new()
+        let hasProvider = isConfigured || ["default", "pkcs11"].allSatisfy { OSSL_PROVIDER_load(own, $0) != nil }
+        ERR_clear_error()
+        library = hasProvider ? own : nil
+        let found = try hasProvider ? Self.fromProvider(uri, pin: pin, in: own) : Self.fromEngine(uri, pin: pin)
+        guard let handle = found else { throw Self.failure("the key cannot be opened") }
         var buffer: UnsafeMutablePointer<UInt8>?
         let count = i2d_PUBKEY(handle, &buffer)
         defer { shim_free(buffer) }
@@ -23,11 +32,21 @@ package final class DeviceKey: @unchecked Sendable {
         self.handle = handle
     }
 
-    private static func load(_ uri: String, pin: String?) throws -> OpaquePointer? {
-        if OSSL_PROVIDER_try_load(nil, "pkcs11", 1) != nil {
-            return shim_key_from_store(uri + (pin.map { "?pin-value=" + $0.percentEncoded } ?? ""))
+    private static func fromProvider(_ uri: String, pin: String?, in library: OpaquePointer?) throws -> OpaquePointer? {
+        guard let pin else { return shim_key_from_store(library, uri) }
+        func showsPublicHalf() -> Bool {
+            let key = shim_key_from_store(library, uri.replacing("type=private", with: "type=public"))
+            defer { EVP_PKEY_free(key) }
+            return key != nil
         }
-        ERR_clear_error()
+        // The provider gives no reason for a refused login. The public half, which needs none, tells it from an outage.
+        let wasThere = showsPublicHalf()
+        if let key = shim_key_from_store(library, uri + "?pin-value=" + pin.percentEncoded) { return key }
+        guard wasThere, showsPublicHalf() else { return nil }
+        throw OperatorError("the device shows the public key alone, so the PIN seems to be incorrect")
+    }
+
+    private static func fromEngine(_ uri: String, pin: String?) throws -> OpaquePointer? {
         guard let engine = shim_pkcs11_engine() else {
             throw OperatorError("OpenSSL has no PKCS #11 support: install pkcs11-provider or libengine-pkcs11-openssl")
         }
@@ -36,7 +55,7 @@ package final class DeviceKey: @unchecked Sendable {
 
     /// Signs a SHA-256 digest, and gives the 64-byte form that JOSE uses. Threads may call it at once.
     package func sign(digest: Bytes) throws -> Bytes {
-        let context = EVP_PKEY_CTX_new(handle, nil)
+        let context = EVP_PKEY_CTX_new_from_pkey(library, handle, nil)
         defer { EVP_PKEY_CTX_free(context) }
         var count = 128
         var signature = Bytes(zeros: count)

@@ -23,18 +23,18 @@ static inline int shim_sha256(const void *bytes, size_t count, void *digest) {
 }
 #pragma clang diagnostic pop
 
-// Keys by PKCS #11 URI. With UI_null nothing asks for a PIN on a terminal.
+// Keys by PKCS #11 URI.
 #include <openssl/provider.h>
 #include <openssl/store.h>
 #include <openssl/ui.h>
 
-static inline EVP_PKEY *shim_key_from_store(const char *uri) {
-    OSSL_STORE_CTX *store = OSSL_STORE_open(uri, UI_null(), NULL, NULL, NULL);
+static inline EVP_PKEY *shim_key_from_store(OSSL_LIB_CTX *library, const char *uri) {
+    OSSL_STORE_CTX *store = OSSL_STORE_open_ex(uri, library, NULL, UI_null(), NULL, NULL, NULL, NULL);
     EVP_PKEY *key = NULL;
     if (!store) return NULL;
-    OSSL_STORE_expect(store, OSSL_STORE_INFO_PKEY);
     for (OSSL_STORE_INFO *found; !key && (found = OSSL_STORE_load(store)); OSSL_STORE_INFO_free(found))
-        key = OSSL_STORE_INFO_get1_PKEY(found);
+        key = OSSL_STORE_INFO_get_type(found) == OSSL_STORE_INFO_PUBKEY ? OSSL_STORE_INFO_get1_PUBKEY(found)
+                                                                        : OSSL_STORE_INFO_get1_PKEY(found);
     OSSL_STORE_close(store);
     return key;
 }

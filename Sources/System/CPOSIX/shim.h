@@ -78,7 +78,9 @@ static inline pid_t shim_spawn_helper(const char *program, const char *command, 
     errno = failure;
     return failure ? -1 : id;
 }
+// For the helper itself. It gives up the terminal, on which a library might ask for a PIN.
 static inline int shim_helper_descriptor(void) {
+    setsid();
 #ifdef __linux__
     closefrom(4);
 #endif
