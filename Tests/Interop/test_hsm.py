@@ -135,6 +135,9 @@ def test_a_refused_pin_is_not_repeated_and_another_key_is_not_used_unasked(stack
     gateway = start(stack, keys=[KEY])
     phone = stack.phone(gateway.port)
     other_key = device.initialise(pin="changed-pin")
+    if phone.obtain_token(gateway.port).status == 200:
+        # The provider signs with a copy of the key, which lasts as long as its session with the device.
+        os.kill(helpers(gateway)[0], signal.SIGKILL)
     wait_for_cause(gateway, phone, "PIN")
     wait_for("the helper to end", lambda: not helpers(gateway))
     with pytest.raises(TimeoutError):

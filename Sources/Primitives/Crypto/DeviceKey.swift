@@ -18,7 +18,8 @@ package final class DeviceKey: @unchecked Sendable {
         // A module that itself uses OpenSSL can deadlock with the provider, unless that has a context of its own.
         let isConfigured = OSSL_PROVIDER_available(nil, "pkcs11") == 1
         let own = isConfigured ? nil : OSSL_LIB_CTX_new()
-        let hasProvider = isConfigured || ["default", "pkcs11"].allSatisfy { OSSL_PROVIDER_load(own, $0) != nil }
+        let hasProvider =
+            isConfigured || OSSL_PROVIDER_load(own, "default") != nil && OSSL_PROVIDER_load(own, "pkcs11") != nil
         ERR_clear_error()
         library = hasProvider ? own : nil
         let found = try hasProvider ? Self.fromProvider(uri, pin: pin, in: own) : Self.fromEngine(uri, pin: pin)
