@@ -20,6 +20,7 @@ package struct FuzzTarget {
         let evidence = try SeedEvidence(simulation)
         return [
             .figures, .installIDs,
+            .traceParent, .pkcs11URI,
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
             .includedFile, try .cases, .openAPI,

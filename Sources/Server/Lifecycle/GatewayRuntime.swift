@@ -99,7 +99,7 @@ package final class GatewayRuntime: Sendable {
             var policy = try reader.policy(at: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
             let candidate = Candidate(path: candidatePath, log: log, reader: reader)
-            let next = try Configuration(policy, candidate: candidate, makingKey: true, files: reader.files())
+            let next = try Configuration(policy, candidate: candidate, makingKey: true, files: reader.files(), previous: configuration)
             guard reader.isWhole else { return false }
             for bound in loops { try await bound.use { $0.adopt(next) } }
             current.withLock { $0 = next }
@@ -121,7 +121,11 @@ package final class GatewayRuntime: Sendable {
         services.counters.count(.reloads, succeeded ? "ok" : "failed")
     }
 
+    /// Sends the spans that wait for their batch to fill.
+    package func flushSpans() async { try? await loops[0].use { await $0.services.spans.flush(on: $0.state.loop) } }
+
     package func stop() async {
+        await flushSpans()
         for bound in loops { try? await bound.use { $0.stop() } }
         for bound in loops { try? await bound.use { await $0.publish() } }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }

@@ -8,7 +8,7 @@ extension Command {
     static let check: Command = Command(
         name: "check", summary: "Validate a policy, and the files that it names",
         options: [
-            .policy, Option("connect", nil, "Also try the store, the upstreams and the vendor credentials"),
+            .policy, Option("connect", nil, "Also try the store, the upstreams, the vendor credentials and any HSM"),
             Option("no-secrets", nil, "For a pipeline: list absent variables, secrets and keys, and check all else"),
         ]
     ) { arguments in
