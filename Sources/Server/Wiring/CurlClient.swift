@@ -70,6 +70,7 @@ private final class Transfer: @unchecked Sendable {
     private let continuation: Continuation
     private var headers: UnsafeMutablePointer<curl_slist>?
     private var body: Bytes = []
+    private var replyHeaders: ReplyHeaders = ReplyHeaders()
 
     init(_ request: VendorRequest, _ continuation: Continuation) {
         self.request = request
@@ -107,6 +108,13 @@ private final class Transfer: @unchecked Sendable {
             transfer.body.append(contentsOf: UnsafeRawBufferPointer(start: start, count: size * count))
             return size * count
         }
+        // `curl_easy_header` would do this, but Ubuntu 22.04's libcurl lacks it.
+        shim_set_pointer(easy, CURLOPT_HEADERDATA, Unmanaged.passUnretained(self).toOpaque())
+        shim_set_sink(easy, CURLOPT_HEADERFUNCTION) { start, size, count, user in
+            let transfer = Unmanaged<Transfer>.fromOpaque(user.unsafelyUnwrapped).takeUnretainedValue()
+            let line = Bytes(UnsafeRawBufferPointer(start: start, count: size * count))
+            return transfer.replyHeaders.add(line) ? line.count : 0
+        }
     }
 
     func finish(_ result: CURLcode) {
@@ -119,9 +127,7 @@ private final class Transfer: @unchecked Sendable {
                 result == CURLE_WRITE_ERROR ? "the reply is too large" : String(cString: curl_easy_strerror(result))
             return continuation.resume(returning: .failure(SocketError(diagnosing: cause)))
         }
-        let reply = VendorReply(status: shim_status(easy), body: body) {
-            shim_header(easy, $0).map(String.init(cString:))
-        }
+        let reply = VendorReply(status: shim_status(easy), body: body) { replyHeaders[$0] }
         continuation.resume(returning: .success(reply))
     }
 }

@@ -19,8 +19,3 @@ static inline void shim_abandon_slow_lookups(CURL *easy) {
 }
 static inline void shim_global_init(void) { curl_global_init(CURL_GLOBAL_DEFAULT); }
 static inline void shim_keep_connections(CURLM *multi, long count) { curl_multi_setopt(multi, CURLMOPT_MAXCONNECTS, count); }
-// The value lasts until the next call.
-static inline const char *shim_header(CURL *easy, const char *name) {
-    struct curl_header *found;
-    return curl_easy_header(easy, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : NULL;
-}
