@@ -3,7 +3,14 @@ import PackageDescription
 
 let settings: [SwiftSetting] = [.enableUpcomingFeature("NonisolatedNonsendingByDefault")]
 
-func system(_ name: String, pkgConfig: String, apt: String, brew: String) -> Target {
+// Debian's hiredis needs no flags, and its pkg-config file has one that SwiftPM warns about in every build.
+#if os(Linux)
+    let hiredisPkgConfig: String? = nil
+#else
+    let hiredisPkgConfig: String? = "hiredis"
+#endif
+
+func system(_ name: String, pkgConfig: String?, apt: String, brew: String) -> Target {
     .systemLibrary(
         name: name, path: "Sources/System/\(name)", pkgConfig: pkgConfig, providers: [.apt([apt]), .brew([brew])])
 }
@@ -36,7 +43,7 @@ let package = Package(
         system("CTLS", pkgConfig: "libssl", apt: "libssl-dev", brew: "openssl@3"),
         system("CUV", pkgConfig: "libuv", apt: "libuv1-dev", brew: "libuv"),
         system("CCurl", pkgConfig: "libcurl", apt: "libcurl4-openssl-dev", brew: "curl"),
-        system("CHiredis", pkgConfig: "hiredis", apt: "libhiredis-dev", brew: "hiredis"),
+        system("CHiredis", pkgConfig: hiredisPkgConfig, apt: "libhiredis-dev", brew: "hiredis"),
         system("CNghttp2", pkgConfig: "libnghttp2", apt: "libnghttp2-dev", brew: "libnghttp2"),
         system("CYAML", pkgConfig: "yaml-0.1", apt: "libyaml-dev", brew: "libyaml"),
         system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),

@@ -5,11 +5,10 @@ import os
 from pathlib import Path
 
 import pytest
-import yaml
 
 from harness import compose
 from harness.faults import run_faults
-from harness.processes import BINARY, ROOT, free_port, run
+from harness.processes import ROOT, free_port, run
 
 
 @pytest.mark.parametrize("topology, faults", [("single", 5), ("sentinel", 7), ("cluster", 7)])
@@ -33,38 +32,6 @@ def test_compose_accepts_the_file(need):
 def test_the_compose_topology_runs_as_local_processes(capsys):
     compose.main()
     assert "verified requests by gateway" in capsys.readouterr().out
-
-
-def test_the_kubernetes_example_agrees_with_its_policy(tmp_path):
-    settings, deployment, _ = yaml.safe_load_all((ROOT / "deploy/kubernetes.yaml").read_text())
-    text = settings["data"]["policy.yaml"]
-    run(BINARY, "keygen", tmp_path / "session.pem")
-    (tmp_path / "policy.yaml").write_text(text.replace("/run/secrets/attestgate/", ""))
-    run(BINARY, "check", "--policy", tmp_path / "policy.yaml", env={"ADMIN_TOKEN": "x" * 16})
-    pod, drain = (
-        deployment["spec"]["template"]["spec"],
-        {name: int(time[:-1]) for name, time in yaml.safe_load(text)["drain"].items()},
-    )
-    probe = pod["containers"][0]["readinessProbe"]
-    assert probe["periodSeconds"] * probe["failureThreshold"] < drain["delay"]
-    assert drain["delay"] + drain["timeout"] < pod["terminationGracePeriodSeconds"]
-
-
-def test_the_packages_run_without_a_toolchain(tmp_path):
-    deb, tarball = sorted(
-        run(ROOT / "scripts/package", tmp_path, env=os.environ | {"ATTESTGATE_BINARY": BINARY}).split(),
-        key=lambda name: "tar" in name[-6:],
-    )
-    run("dpkg-deb", "--extract", deb, tmp_path / "root")
-    run("tar", "-xf", tarball, "-C", tmp_path)
-    for binary in [tmp_path / "root/usr/bin/attestgate", next(tmp_path.glob("attestgate-*/bin/attestgate"))]:
-        assert "swift" not in run("ldd", binary).lower()
-        assert "Every outcome is right" in run(binary, "demo", cwd="/", env={})
-    run(BINARY, "check", "--policy", tmp_path / "root/etc/attestgate/policy.yaml")
-    completion = f"source {tmp_path}/root/usr/share/bash-completion/completions/attestgate"
-    typed = "COMP_WORDS=(attestgate installs re); COMP_CWORD=2; _attestgate; echo ${COMPREPLY[*]}"
-    assert run("bash", "-c", f"{completion}; {typed}") == "revoke\n"
-    assert "libssl3" in run("dpkg-deb", "--field", deb, "Depends")
 
 
 def test_another_package_can_depend_on_a_verifier_by_git_url(tmp_path):

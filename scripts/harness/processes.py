@@ -16,7 +16,12 @@ from typing import Any, Self
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("ATTESTGATE_BINARY", str(ROOT / ".build/release/attestgate"))
 SEARCH_PATH = os.pathsep.join(
-    [str(Path(BINARY).parent), os.environ["PATH"], "/usr/sbin", str(ROOT / ".tools/conda/bin")]
+    [
+        str(Path(BINARY).parent),
+        os.environ["PATH"],
+        "/usr/sbin",
+        *(str(ROOT / ".tools" / name / "bin") for name in ("conda", "helm")),
+    ]
 )
 
 _given_ports: set[int] = set()

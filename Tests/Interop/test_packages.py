@@ -1,0 +1,62 @@
+"""The .deb and the tarball. scripts/check-install also installs them, which needs a throwaway system."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.processes import BINARY, ROOT, run
+
+
+def package(binary, directory):
+    environment = os.environ | {"ATTESTGATE_BINARY": str(binary), "ATTESTGATE_STRICT": "1"}
+    run(ROOT / "scripts/package", directory, env=environment)
+
+
+def test_the_packages_run_without_a_toolchain(tmp_path):
+    package(BINARY, tmp_path)
+    (deb,), (tarball,) = tmp_path.glob("*.deb"), tmp_path.glob("*.tar.gz")
+    run("dpkg-deb", "--extract", deb, tmp_path / "root")
+    run("tar", "-xf", tarball, "-C", tmp_path)
+    for binary in [tmp_path / "root/usr/bin/attestgate", next(tmp_path.glob("attestgate-*/bin/attestgate"))]:
+        assert "swift" not in run("ldd", binary).lower()
+        assert "Every outcome is right" in run(binary, "demo", cwd="/", env={})
+    run(BINARY, "check", "--policy", tmp_path / "root/etc/attestgate/policy.yaml")
+    completion = f"source {tmp_path}/root/usr/share/bash-completion/completions/attestgate"
+    typed = "COMP_WORDS=(attestgate installs re); COMP_CWORD=2; _attestgate; echo ${COMPREPLY[*]}"
+    assert run("bash", "-c", f"{completion}; {typed}") == "revoke\n"
+
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    assert "libssl3t64 (>= 3.0.0) | libssl3 (>= 3.0.0)" in depends and not re.search("hiredis|nghttp2|libuv", depends)
+    documents = tmp_path / "root/usr/share/doc/attestgate"
+    notices = (documents / "third-party-notices").read_text()
+    assert re.findall(r"^==== (\S+)", notices, re.MULTILINE) == ["hiredis", "nghttp2", "libuv1"]
+    assert "alert:" in (documents / "deploy/helm/attestgate/files/alerts.yml").read_text()
+
+
+@pytest.mark.parametrize(
+    "function, library, needed",
+    [("curl_easy_header", "curl", "libcurl4 7.83.0"), ("redisReaderCreate", "hiredis", "libhiredis")],
+)
+def test_a_binary_that_a_supported_system_could_not_run_is_not_packaged(tmp_path, function, library, needed):
+    source = f'#include <stdio.h>\nvoid {function}(void); int main(int n) {{ if (n > 9) {function}(); puts("a 1"); }}'
+    run("gcc", "-x", "c", "-", "-o", tmp_path / "program", f"-l{library}", input=source)
+    with pytest.raises(RuntimeError, match=f"The binary needs {needed}"):
+        package(tmp_path / "program", tmp_path / "dist")
+    assert not (tmp_path / "dist").exists()
+
+
+def test_the_demo_script_takes_an_installed_binary_where_there_is_no_swift(tmp_path):
+    for name, program in {
+        "attestgate": BINARY,
+        "bash": shutil.which("bash"),
+        "dirname": shutil.which("dirname"),
+    }.items():
+        (tmp_path / name).symlink_to(program)
+    assert b"Every outcome is right" in subprocess.check_output(ROOT / "scripts/demo", env={"PATH": str(tmp_path)})
+
+
+def test_actionlint_accepts_the_release_workflow(need):
+    run(need("actionlint"), ROOT / ".github/workflows/release.yml")
