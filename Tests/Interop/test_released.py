@@ -138,6 +138,7 @@ def test_a_released_policy_loads(stack, policy):
     for source, names in stand_ins.items():
         for name in names:
             shutil.copy(source, directory / name)
+    (directory / "admin-token").write_text("a token from a mounted secret\n")
     text = policy.read_text().replace("/run/secrets/attestgate/", "")
     android = scenario.settings(stack)["apps"]["shop"]["android"]
     environment = dict.fromkeys(re.findall(r"\$\{(\w+)\}", text), "a value from the environment") | {

@@ -55,8 +55,11 @@ def pin_policies(sources: Path, directory: Path) -> None:
     shutil.copytree(sources / "policies", directory)
     for policy in sources.glob("deploy/*/policy.yaml"):
         shutil.copy(policy, directory / f"{policy.parent.name}.yaml")
-    config_map = next(yaml.safe_load_all((sources / "deploy/kubernetes.yaml").read_text()))
-    (directory / "kubernetes.yaml").write_text(config_map["data"]["policy.yaml"])
+    if (chart := sources / "deploy/helm/attestgate").exists():
+        manifests = run("helm", "template", chart, "--show-only", "templates/configmap.yaml")
+    else:
+        manifests = (sources / "deploy/kubernetes.yaml").read_text()
+    (directory / "kubernetes.yaml").write_text(next(yaml.safe_load_all(manifests))["data"]["policy.yaml"])
     example = re.findall(r"```yaml\n(.*?)```", (sources / "docs/policy.md").read_text(), re.DOTALL)[0]
     (directory / "everything.yaml").write_text(example)
 
