@@ -3,6 +3,7 @@
 #     - {listen: 127.0.0.1:8081, dialect: traefik, body: true}
 #     - {listen: 127.0.0.1:8082, dialect: traefik}
 #   trusted_proxies: [127.0.0.1]
+#   limits: {idle_timeout: 120s}   # above Traefik's own 90 seconds
 http:
   routers:
     attestgate: {rule: "PathPrefix(`/attest/v1/`)", service: attestgate}
