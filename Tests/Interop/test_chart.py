@@ -85,6 +85,13 @@ def test_the_check_finds_a_mistake_at_its_line_in_the_users_file(stack, secrets)
         check(stack, secrets, objects)
 
 
+@pytest.mark.parametrize("key", ["admin-token", "session.pem"])
+def test_the_check_names_a_key_that_the_secret_lacks(stack, secrets, key):
+    del secrets["attestgate"][key]
+    with pytest.raises(RuntimeError, match=rf"policy\.yaml:\d+:\d+: .*{key}"):
+        check(stack, secrets, render())
+
+
 def test_the_pod_serves_follows_its_volume_and_drains(stack, secrets):
     own = {
         "store": f"redis://127.0.0.1:{stack.redis().port}",
