@@ -132,6 +132,12 @@ components:
               token_type: {const: DPoP}
               expires_in: {type: integer}
               tier: {type: string}
+              seal:
+                type: object
+                description: Only if the proof had the claim epk, and the policy has sealed_methods
+                properties:
+                  key: {type: string, description: "A compact JWE (ECDH-ES, A256GCM) to epk, of 32 bytes"}
+                  methods: {type: array, items: {type: string}}
     Refusal:
       description: See refusals.md
       content:

@@ -155,6 +155,9 @@ public actor AttestGate {
         begin()
     }
 
+    /// From now on that session's requests are signed.
+    func dropSeal(of sealed: Session) { if session?.id == sealed.id { session?.seal = nil } }
+
     /// The gateway paused attestation in answer to a request's challenge.
     func pause(_ failure: Failure) {
         abandon(with: failure)

@@ -114,6 +114,8 @@ public struct AttestGatePlatform: Sendable {
     public var http: any AttestGateTransport
     /// The clocks.
     public var time: any AttestGateClock
+    /// What sealed proofs are made with. Without it, every request is signed.
+    public var sealing: (any AttestGateSealing)?
 
     /// A platform of these parts.
     public init(

@@ -23,6 +23,11 @@ package final class SimulatedApp {
     package var statedVersion: JSON = .null
     package private(set) var installID: String = ""
     package private(set) var tier: String = ""
+    /// Whether it sends `epk` as it enrols and renews.
+    package var asksForSeal: Bool = false
+    /// What came with the token.
+    package var seal: SimulatedSeal?
+    private var ephemeralKey: AgreementKey?
     private var tokenHash: String = ""
 
     package init(_ device: any SimulatedDevice, _ client: HTTPClient, origin: String? = nil) {
@@ -43,13 +48,24 @@ package final class SimulatedApp {
 
     /// Adds a proof with these claims beside the usual ones. A `.null` takes a claim out.
     package func prove(_ request: Request, _ claims: JSON = .object([])) throws -> Request {
+        let header = JSON.of(["typ": "dpop+jwt", "alg": "ES256", "jwk": device.sessionKey.p256?.jwk])
+        return request.with(
+            "DPoP", try JWS.sign(header: header, payload: payload(for: request, claims), with: device.sessionKey))
+    }
+
+    private func payload(for request: Request, _ claims: JSON) -> JSON {
         var payload = JSON.of([
             "jti": Bytes.random(12).base64URL, "htm": request.head.method, "htu": origin + request.head.path.text,
             "iat": Timestamp.now.seconds,
         ])
         for claim in claims.members ?? [] { payload[claim.name] = claim.value }
-        let header = JSON.of(["typ": "dpop+jwt", "alg": "ES256", "jwk": device.sessionKey.p256?.jwk])
-        return request.with("DPoP", try JWS.sign(header: header, payload: payload, with: device.sessionKey))
+        return payload
+    }
+
+    /// A new key for each token that is asked for.
+    private func newEphemeralKey() throws -> JSON? {
+        ephemeralKey = asksForSeal ? try AgreementKey() : nil
+        return ephemeralKey?.publicKey.jwk
     }
 
     // MARK: Tokens
@@ -58,7 +74,7 @@ package final class SimulatedApp {
         let challenge = if let given { given } else { try await challenge("enroll") }
         return try prove(
             Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)),
-            .of(["nonce": challenge, "app_version": statedVersion]))
+            .of(["nonce": challenge, "app_version": statedVersion, "epk": newEphemeralKey()]))
     }
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
@@ -68,7 +84,8 @@ package final class SimulatedApp {
             body[member] = try device.evidence(over: "session.\(challenge).\(device.thumbprint)".bytes).json
         }
         return try prove(
-            Request(post: "/attest/v1/session", body), .of(["nonce": challenge, "app_version": statedVersion]))
+            Request(post: "/attest/v1/session", body),
+            .of(["nonce": challenge, "app_version": statedVersion, "epk": newEphemeralKey()]))
     }
 
     /// Sends an enrolment or a renewal, and keeps its token.
@@ -77,6 +94,8 @@ package final class SimulatedApp {
         installID = answer["install_id"].string ?? ""
         token = answer["access_token"].string ?? ""
         tier = answer["tier"].string ?? ""
+        let recipient = answer["seal"] == .null ? nil : ephemeralKey.take()
+        seal = try recipient.map { try SimulatedSeal(answer["seal"], openingWith: $0) }
     }
 
     @discardableResult
@@ -98,9 +117,7 @@ package final class SimulatedApp {
         var request = request.with("X-Attest-Token", token)
         var all = JSON.of(["ath": tokenHash])
         guard level != .token else { return request }
-        let authorization = request.head.headers["authorization"] ?? []
-        let hash = ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body)
-            .sha256.base64URL
+        let hash = Self.hash(of: request)
         if level != .dpop { all["rh"] = hash.json }
         if level == .attested {
             let challenge = if let given = claims["nonce"].string { given } else { try await challenge("request") }
@@ -110,6 +127,22 @@ package final class SimulatedApp {
                 try device.evidence(over: "request.\(challenge).\(device.thumbprint).\(hash)".bytes))
         }
         return try prove(request, .object((all.members ?? []) + (claims.members ?? [])))
+    }
+
+    /// As `sign`, with the token's seal key in place of the session key.
+    package func sealed(_ request: Request, header: JSON = SimulatedSeal.header, claims: JSON = .object([])) throws
+        -> Request
+    {
+        guard let seal else { throw SimulatedSeal.NotOffered() }
+        let usual = JSON.of(["ath": tokenHash, "rh": Self.hash(of: request)])
+        let all = payload(for: request, .object((usual.members ?? []) + (claims.members ?? [])))
+        return request.with("X-Attest-Token", token).with("DPoP", seal.proof(header: header, payload: all))
+    }
+
+    private static func hash(of request: Request) -> String {
+        let authorization = request.head.headers["authorization"] ?? []
+        return ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body)
+            .sha256.base64URL
     }
 
     package func call(_ request: Request, _ level: Level = .signed) async throws -> Response {

@@ -63,8 +63,9 @@ typealias Fields = [String: String]
         case "stored": return phone.with { $0.stored }.mapValues { String(decoding: $0, as: UTF8.self) }
         case "store": phone.with { $0.stored[command["name"]!] = command["value"].map { Data($0.utf8) } }
         case "launch":
-            let platform = AttestGatePlatform(
+            var platform = AttestGatePlatform(
                 appAttest: phone, keys: phone, storage: phone, http: FaultyNetwork(phone: phone), time: phone)
+            platform.sealing = SimulatedSealing()
             apps.append(AttestGate(configuration(command), platform: platform))
             return ["app": String(apps.count - 1)]
         case "send":

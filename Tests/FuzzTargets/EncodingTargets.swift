@@ -50,7 +50,7 @@ extension FuzzTarget {
             "https://[::1]:8443/a/%7Eb/../c?d", "https://a.test/b/c", evidence.hash.base64, evidence.chains[0][0].pem,
         ]
         let request = RequestHead(method: "GET", target: "/b/c".slice, headers: Headers([("Host", "a.test")]))
-        let expected = ExpectedURL(for: request, publicURLs: [])
+        let expected = ExpectedURL(for: request, publicURLs: PublicURLs([]))
         return FuzzTarget(name: "text", seeds: seeds.map(\.bytes) + [binary]) { bytes in
             let text = bytes.text
             var rest = bytes.slice

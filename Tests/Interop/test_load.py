@@ -32,6 +32,18 @@ def test_a_warm_up_is_sent_and_not_counted(stack):
     wait_for("the log", lambda: gateway.process.output.count('"outcome":"public"') == 60)
 
 
+def test_a_warm_up_with_no_rate_uses_every_install(stack):
+    gateway = stack.gateway(stack.sample_api(), log={"access": "all"})
+    flags = ["--rate", 0, "--warm-up", "1ms", "--duration", "1ms", "--installs", 40, "--connections", 2]
+    run(BINARY, "load", "--url", gateway.url, *flags, env={"ATTESTGATE_DEBUG_CREDENTIAL": stack.credential})
+
+    def installs_that_called():
+        lines = [json.loads(line) for line in gateway.process.output.splitlines() if line.endswith("}")]
+        return {line["install"] for line in lines if line.get("proof") == "signed"}
+
+    wait_for("the log", lambda: len(installs_that_called()) == 40)
+
+
 def test_an_unexpected_outcome_fails_the_run(stack):
     gateway = stack.gateway(stack.sample_api(), routes=[{"path": "/staging", "tier": "debug"}, {"path": "/**"}])
     for path, status, outcome in [("/staging", 0, "200"), ("/other", 1, "tier_insufficient")]:

@@ -33,3 +33,52 @@ public enum SecureEnclave {
         }
     }
 }
+
+extension P256 {
+    public enum KeyAgreement {
+        public struct PublicKey {
+            public let x963Representation: Data
+
+            public init(x963Representation: some ContiguousBytes) throws { fatalError() }
+        }
+
+        public struct PrivateKey {
+            public let publicKey: PublicKey
+            public let rawRepresentation: Data
+
+            public init(compactRepresentable: Bool = true) { fatalError() }
+            public init(rawRepresentation: some ContiguousBytes) throws { fatalError() }
+            public func sharedSecretFromKeyAgreement(with publicKeyShare: PublicKey) throws -> SharedSecret { fatalError() }
+        }
+    }
+}
+
+public struct SharedSecret {
+    public func withUnsafeBytes<R>(_ body: (UnsafeRawBufferPointer) throws -> R) rethrows -> R { fatalError() }
+}
+
+public struct SymmetricKey {
+    public init(data: some ContiguousBytes) { fatalError() }
+}
+
+public enum AES {
+    public enum GCM {
+        public struct Nonce {
+            public init(data: some DataProtocol) throws { fatalError() }
+        }
+
+        public struct SealedBox {
+            public init(nonce: Nonce, ciphertext: some DataProtocol, tag: some DataProtocol) throws { fatalError() }
+        }
+
+        public static func open(_ sealedBox: SealedBox, using key: SymmetricKey, authenticating authenticatedData: some DataProtocol) throws -> Data { fatalError() }
+    }
+}
+
+public struct HashedAuthenticationCode<H>: Sequence {
+    public func makeIterator() -> Array<UInt8>.Iterator { fatalError() }
+}
+
+public struct HMAC<H> {
+    public static func authenticationCode(for data: some DataProtocol, using key: SymmetricKey) -> HashedAuthenticationCode<H> { fatalError() }
+}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, chart, compare, fairness, limits, overload, peers, resources
+from . import abuse, chart, compare, fairness, limits, overload, peers, resources, scale
 from .rig import Figures, Rig
 
 
@@ -24,17 +24,27 @@ def show_peers(figures: Figures) -> bool:
             else "MISSED"
         )
         spread = f"{ratio['median']} ({ratio['min']} to {ratio['max']})"
-        print(f"{name + ' / ' + ratio['peer']:40}{spread:24}must {ratio['must']}, aim {ratio['aim']}: {verdict}")
-    print("the access log adds, in µs:", figures["access_log_us"])
-    return all(ratio["median"] <= ratio["must"] for ratio in figures["ratios"].values())
+        print(f"{name + ' / ' + ratio['peer']:44}{spread:24}must {ratio['must']}, aim {ratio['aim']}: {verdict}")
+    if "access_log_us" in figures:
+        print("the access log adds, in µs:", figures["access_log_us"])
+    holds = all(ratio["median"] <= ratio["must"] for ratio in figures["ratios"].values())
+    if memory := figures.get("memory"):
+        seen = f"{memory['idle_mib']} idle, {memory['peak_mib']} with {memory['installs']:,} installs"
+        verdict = "must met" if memory["holds"] else "MISSED"
+        print(f"memory in MiB: {seen}; must {scale.IDLE_LIMIT} and {scale.ACTIVE_LIMIT}: {verdict}")
+        holds &= memory["holds"]
+    return holds
 
 
 def main() -> int:
     if sys.argv[1:2] == ["compare"]:
         return compare.main(sys.argv[2:])
-    parts: dict[str, Callable[[Rig], Figures]] = {"peers": lambda rig: peers.measure(rig, options.rounds)}
-    for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "active", "soak"):
+    parts: dict[str, Callable[[Rig], Figures]] = {
+        "peers": lambda rig: peers.measure(rig, options.rounds, options.crowd, options.rows)
+    }
+    for part in ("idle", "streaming", "latency", "workers", "footprint", "million", "soak"):
         parts[part] = getattr(resources, part)
+    parts["active"] = lambda rig: scale.memory(rig, 2 * options.crowd)
     parts |= {"limits": limits.limits, "growth": limits.growth}
     parts |= {
         "overload": lambda rig: overload.measure(rig, options.store, options.protocol),
@@ -47,6 +57,8 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} or all (default peers)")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")
+    parser.add_argument("--rows", nargs="+", metavar="ROW", help="for peers: only these, such as sealed or memory")
+    parser.add_argument("--crowd", type=int, default=50_000, help="for peers: many installs (default 50000)")
     parser.add_argument("--store", choices=overload.STORES, help="for overload (default both)")
     parser.add_argument("--protocol", choices=list(overload.PROTOCOLS), help="for overload (default both)")
     parser.add_argument("--minutes", type=float, default=10, help="for abuse (default 10)")
@@ -55,6 +67,8 @@ def main() -> int:
     chosen = list(parts) if options.parts == ["all"] else options.parts or ["peers"]
     if unknown := set(chosen) - set(parts):
         parser.error(f"unknown part {unknown.pop()}")
+    if options.rows and options.json:
+        parser.error("--json keeps whole runs, so it does not go with --rows")
 
     holds = True
     for name in chosen:

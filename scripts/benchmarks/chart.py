@@ -5,7 +5,8 @@ from .rig import Figures
 TITLES = {
     "none": ("proof: none", "nginx as a plain proxy"),
     "none_tls_http2": ("proof: none, TLS and HTTP/2", "nginx doing the same"),
-    "token": ("proof: token", "HAProxy checking one JWT"),
+    "token": ("proof: token", "nginx as a plain proxy"),
+    "sealed": ("sealed, with replay protection", "HAProxy checking one JWT"),
     "signed": ("proof: signed, with replay protection", "HAProxy checking one JWT"),
 }
 
@@ -26,7 +27,6 @@ def draw(peers: Figures) -> str:
                 f'<rect x="340" y="{top}" width="{value * scale:.0f}" height="17" fill="{colour}"/>',
                 f'<text x="{346 + value * scale:.0f}" y="{top + 13}">{value:.1f}</text>',
             ]
-    opening = (
-        '<svg xmlns="http://www.w3.org/2000/svg" width="780" height="264" font-family="sans-serif" font-size="13">'
-    )
-    return "\n".join([opening, '<rect width="780" height="264" fill="white"/>', *parts, "</svg>\n"])
+    size = f'width="780" height="{48 + 54 * len(rows)}"'
+    opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    return "\n".join([opening, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])

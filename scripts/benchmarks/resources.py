@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from harness.phone import Request
 from harness.processes import BINARY, Process, free_port, run, wait_for
 
-from .rig import BESIDE, CORES, WARM_UP, Figures, Rig, summary
+from .rig import BESIDE, CORES, SEALING, WARM_UP, Figures, Rig, summary
 
 
 def idle(rig: Rig) -> Figures:
@@ -171,9 +171,10 @@ def million(rig: Rig) -> Figures:
 def footprint(rig: Rig) -> Figures:
     """Redis's commands, CPU and lasting bytes for each operation, and the gateway's CPU."""
     figures = {}
-    for scenario, platform in [("enroll", "apple"), ("enroll", "android"), ("renew", "both"), ("signed", "both")]:
+    operations = [("enroll", "apple"), ("enroll", "android"), ("renew", "both"), ("signed", "both"), ("sealed", "both")]
+    for scenario, platform in operations:
         redis = rig.redis()
-        gateway = rig.measured(store=f"redis://127.0.0.1:{redis.port}")
+        gateway = rig.measured(store=f"redis://127.0.0.1:{redis.port}", session=SEALING)
         readings: list[list[float]] = []
 
         def read(redis: Process, gateway: Process, readings: list[list[float]]) -> None:
@@ -188,15 +189,6 @@ def footprint(rig: Rig) -> Figures:
             name: round((after - before) / count, 1) for name, before, after in zip(names, *readings, strict=True)
         }
     return figures
-
-
-def active(rig: Rig) -> Figures:
-    """Memory once 100,000 installs have each made signed requests."""
-    gateway = rig.measured()
-    simulation, url = rig.simulation / "debug-credential", gateway.url
-    flags = ["--installs", 100_000, "--rate", 5000, "--duration", "30s"]
-    run(BINARY, "load", "--url", url, *flags, env={"ATTESTGATE_DEBUG_CREDENTIAL": simulation.read_text()})
-    return {"peak_mib": round(gateway.process.memory_mib("VmHWM"), 1)}
 
 
 def soak(rig: Rig) -> Figures:

@@ -21,6 +21,15 @@ CONNECTIONS = 64
 INSTALLS = 200
 # A token is verified at its first use. A new fleet's first uses all come at once, which is not steady traffic.
 WARM_UP = "500ms"
+SESSION = {"keys": ["session.pem"], "ttl": "2h"}
+SEALING = SESSION | {"sealed_methods": ["GET", "HEAD"]}
+PUBLIC_URL = "https://api.example.com"
+ROUTE_COUNT = 100
+MEASURED_ROUTES: list[dict[str, Any]] = [
+    {"path": "/public/**", "proof": "none"},
+    {"path": "/token/**", "proof": "token", "tier": "debug"},
+    {"path": "/**", "tier": "debug"},
+]
 
 Figures = dict[str, Any]
 Result = TypeVar("Result")
@@ -28,6 +37,16 @@ Result = TypeVar("Result")
 
 def summary(values: list[float]) -> dict[str, float]:
     return {"median": round(statistics.median(values), 2), "min": round(min(values), 2), "max": round(max(values), 2)}
+
+
+def filler_routes(count: int, **demands: str) -> list[dict[str, Any]]:
+    """Routes as an API has them: a common prefix, a name and an id. Their paths are equally long."""
+    return [{"path": f"/api/v1/resource{number:04}/*"} | demands for number in range(count)]
+
+
+def behind_fillers(routes: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """These routes as the last of a hundred."""
+    return filler_routes(ROUTE_COUNT - len(routes)) + routes
 
 
 def cost(process: Process, work: Callable[[Callable[[], None]], int]) -> float:
@@ -62,6 +81,8 @@ class Rig(Stack):
     def __init__(self, seconds: int, binary: str = BINARY) -> None:
         super().__init__(binary)
         self.seconds, self.upstream = seconds, free_port()
+        # What proofs must name, by port, where that is not the gateway's own address.
+        self.public_urls: dict[int, str] = {}
         reply = f"default_type application/json; return 200 '{API_REPLY.decode()}';"
         self.nginx(f"server {{ listen 127.0.0.1:{self.upstream}; {reply} }}", self.upstream, BESIDE)
 
@@ -69,12 +90,15 @@ class Rig(Stack):
         """One worker, a Redis of its own and no access log, unless `changes` say otherwise."""
         if "store" not in changes:
             changes["store"] = f"redis://127.0.0.1:{self.redis(prefix=BESIDE).port}"
-        usual: dict[str, Any] = {
-            "workers": 1,
-            "log": {"access": "none"},
-            "session": {"keys": ["session.pem"], "ttl": "2h"},
-        }
+        usual: dict[str, Any] = {"workers": 1, "log": {"access": "none"}, "session": SESSION}
         return self.gateway(upstream or self.upstream, prefix, **usual | changes)
+
+    def realistic(self, **changes: Any) -> Gateway:
+        """The same with a policy like a real one: `public_url` and a hundred routes, beside the admin listener."""
+        usual: dict[str, Any] = {"public_url": PUBLIC_URL, "routes": behind_fillers(MEASURED_ROUTES)}
+        gateway = self.measured(**usual | changes)
+        self.public_urls[gateway.port] = PUBLIC_URL
+        return gateway
 
     def rotating(self, name: str, tokens: list[str], header: str = "X-Attest-Token") -> Path:
         """A wrk script that sends each token in turn."""
@@ -106,19 +130,29 @@ class Rig(Stack):
             raise RuntimeError(f"unexpected answers:\n{text}")
         return int(re.findall(r"(\d+) 2xx", text)[0])
 
-    def load(self, port: int, scenario: str, started: Callable[[], None] = lambda: None, **options: object) -> Figures:
-        """Runs `attestgate load`, calling `started` once its fleet has enrolled and warmed up."""
+    def load(
+        self,
+        port: int,
+        scenario: str,
+        started: Callable[[], None] = lambda: None,
+        debug: bool = False,
+        **options: object,
+    ) -> Figures:
+        """Runs `attestgate load`, calling `started` once its fleet, of phones or `debug` installs, has warmed up."""
         usual = {"rate": 0, "duration": f"{self.seconds}s", "installs": INSTALLS, "connections": CONNECTIONS}
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in (usual | options).items()]
-        where = ["--simulation", self.simulation, "--url", f"http://127.0.0.1:{port}"]
-        generator = self.start(*BESIDE, BINARY, "load", *where, "--scenario", scenario, "--json", *flags)
+        url = f"http://127.0.0.1:{port}"
+        flags += [f"--url={url}", f"--public-url={self.public_urls.get(port, url)}"]
+        flags += [] if debug else [f"--simulation={self.simulation}"]
+        secret = {"ATTESTGATE_DEBUG_CREDENTIAL": self.credential}
+        generator = self.start(*BESIDE, BINARY, "load", "--scenario", scenario, "--json", *flags, env=secret)
         wait_for("the fleet", lambda: generator.output or generator.child.poll() is not None, seconds=900, pause=0.001)
         started()
         if generator.child.wait():
             raise RuntimeError(generator.output[-2000:])
         return dict(json.loads(generator.output.splitlines()[-1]))
 
-    def load_cost(self, gateway: Gateway, scenario: str, **options: object) -> float:
+    def load_cost(self, gateway: Gateway, scenario: str, **options: Any) -> float:
         return cost(
             gateway.process, lambda started: self.load(gateway.port, scenario, started, **options)["operations"]
         )

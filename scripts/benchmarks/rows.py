@@ -10,7 +10,7 @@ import jwt
 
 from harness.processes import BINARY, run
 
-from .rig import INSTALLS, WARM_UP, Rig, cost
+from .rig import INSTALLS, PUBLIC_URL, SEALING, WARM_UP, Rig, behind_fillers, cost
 
 NAMES = ["none", "none_with_log", "refusal", "token", "signed", "signed_on_sqlite", "apple_enrolment", "none_tls_http2"]
 
@@ -19,11 +19,12 @@ class GatewayRows:
     """Starts the gateways of one binary. Each of `steps` takes one measurement."""
 
     def __init__(self, rig: Rig, identity: tuple[Path, Path], binary: str = BINARY) -> None:
-        plain = rig.measured(binary=binary)
-        logging = rig.measured(binary=binary, log={"access": "all"})
-        secure = rig.measured(binary=binary, tls={"certificate": str(identity[0]), "key": str(identity[1])})
-        sqlite = rig.measured(binary=binary, store=f"sqlite:bench-{plain.port}.db")
-        self.tokens = rig.rotating(f"tokens-{plain.port}", [rig.phone(plain.port).token for _ in range(INSTALLS)])
+        plain = rig.realistic(binary=binary)
+        logging = rig.realistic(binary=binary, log={"access": "all"})
+        secure = rig.realistic(binary=binary, tls={"certificate": str(identity[0]), "key": str(identity[1])})
+        sqlite = rig.realistic(binary=binary, store=f"sqlite:bench-{plain.port}.db")
+        tokens = [rig.phone(plain.port, PUBLIC_URL).token for _ in range(INSTALLS)]
+        self.tokens = rig.rotating(f"tokens-{plain.port}", tokens)
 
         def logged() -> float:
             logging.process.log.write_text("")
@@ -41,6 +42,12 @@ class GatewayRows:
         }
 
 
+def sealed_step(rig: Rig) -> Callable[[], float]:
+    """On a gateway of its own, so that the other rows show sealing off, and the first release can run them."""
+    gateway = rig.realistic(session=SEALING)
+    return lambda: rig.load_cost(gateway, "sealed", warm_up=WARM_UP)
+
+
 class CallerRows:
     """The rows of callers. They have a gateway of their own, so that the other rows show a policy without any."""
 
@@ -53,7 +60,7 @@ class CallerRows:
             "site": {"jwt": {"keys": [str(public_key)], "issuer": "https://login.example.com", "audience": "web"}},
         }
         routes = [{"path": f"/{name}/**", "callers": [name]} for name in callers]
-        gateway = rig.measured(callers=callers, routes=routes)
+        gateway = rig.realistic(callers=callers, routes=behind_fillers(routes))
         claims = {"iss": "https://login.example.com", "aud": "web", "exp": int(time.time()) + 7200}
         signer = jwt.get_algorithm_by_name("RS256").prepare_key(private_key)
         tokens = ["Bearer " + jwt.encode(claims | {"sub": f"user-{n}"}, signer, "RS256") for n in range(INSTALLS)]

@@ -1,4 +1,4 @@
-// The only code that needs Apple's SDK.
+// This folder holds the only code that needs Apple's SDK.
 #if canImport(DeviceCheck)
     import CryptoKit
     import DeviceCheck
@@ -54,8 +54,10 @@
         public static func device(accessGroup: String? = nil) -> AttestGatePlatform {
             var service: any AppAttesting = NoAppAttest()
             if #available(iOS 14, macOS 11, tvOS 15, watchOS 9, *) { service = DeviceCheckService() }
-            return AttestGatePlatform(
+            var platform = AttestGatePlatform(
                 appAttest: service, keys: EnclaveKeys(), storage: Keychain(accessGroup: accessGroup))
+            platform.sealing = CryptoKitSealing()
+            return platform
         }
     }
 

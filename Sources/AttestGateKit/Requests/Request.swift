@@ -59,6 +59,7 @@ public struct AttestGatePreparedRequest: Sendable {
     var history: AttestGateResend
     var session: Session?
     var isBodySigned: Bool = false
+    var isSealed: Bool = false
     /// Why it goes without a token or without evidence.
     var failure: Failure?
     /// The sender has to unlock `AttestGate.assertions`.
@@ -73,6 +74,8 @@ public struct AttestGateResend: Sendable {
     var needsEvidence: Bool = false
     /// The route is enforced, so sending it without credentials is of no use.
     var mustSign: Bool = false
+    /// False where a seal would be refused, or where nobody would hear that it was.
+    var maySeal: Bool = true
 }
 
 /// What to do about a refusal.

@@ -5,6 +5,7 @@ struct RequestSigning: Sendable {
     private let request: AttestGateRequest
     private let wantsEvidence: Bool
     private let keepsOrder: Bool
+    private let maySeal: Bool
     /// The protocol's `rh`; nil if the body is left out.
     private let hash: String?
 
@@ -24,6 +25,8 @@ struct RequestSigning: Sendable {
         self.request = request
         self.keepsOrder = keepsOrder && gate.configuration.sendsAssertionsInOrder
         wantsEvidence = request.isAttested || history.needsEvidence
+        // A refused seal is cured by sending the request again, signed.
+        maySeal = history.maySeal && request.canBeResent && hash != nil && !wantsEvidence
         wait = Wait(gate, request, history)
     }
 
@@ -50,24 +53,28 @@ struct RequestSigning: Sendable {
                 prepared.failure = failure
             }
         }
-        do { prepared.headers = try headers(session, evidence) } catch {
+        let seal = maySeal && session.seal?.methods.contains(request.method) == true ? session.seal : nil
+        do { prepared.headers = try headers(session, evidence, seal) } catch {
             if evidence != nil, keepsOrder { await gate.assertions.unlock() }
             throw error
         }
         prepared.session = session
         prepared.isBodySigned = hash != nil
+        prepared.isSealed = seal != nil
         prepared.holdsLock = evidence != nil && keepsOrder
     }
 
-    private func headers(_ session: Session, _ evidence: Evidence?) throws -> [String: String] {
+    private func headers(_ session: Session, _ evidence: Evidence?, _ seal: Seal?) throws -> [String: String] {
         var headers = evidence?.headers ?? [:]
         guard let (token, signer) = session.token else { return headers }
         var claims = ["ath": platform.keys.sha256(token.data).base64URL]
         claims["rh"] = hash
         claims["nonce"] = evidence?.challenge
         headers["X-Attest-Token"] = token
-        headers["X-Attest-DPoP"] = try signer.proof(
-            method: request.method, url: request.url, claims: claims, at: platform.time.date)
+        let now = platform.time.date
+        headers["X-Attest-DPoP"] =
+            try seal?.proof(method: request.method, url: request.url, claims: claims, at: now)
+            ?? signer.proof(method: request.method, url: request.url, claims: claims, at: now)
         return headers
     }
 

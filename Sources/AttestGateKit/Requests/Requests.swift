@@ -45,7 +45,9 @@ extension AttestGate {
     /// which `token` routes take until it expires. If the body is sent apart from the request, use `prepare`.
     public nonisolated func headers(for request: URLRequest, reusable: Bool = false) async throws -> [String: String] {
         guard let outgoing = AttestGateRequest(request), configuration.covers(outgoing.url) else { return [:] }
-        guard reusable, configuration.scheme == .session else { return try await prepare(outgoing).headers }
+        guard reusable, configuration.scheme == .session else {
+            return try await prepare(outgoing, after: AttestGateResend(maySeal: false)).headers
+        }
         let wait = Wait(self, outgoing, AttestGateResend())
         do { return ["X-Attest-Token": try await wait.session().token?.text ?? ""] } catch {
             return ["X-Attest-Unavailable": try wait.tolerate(error).reason]

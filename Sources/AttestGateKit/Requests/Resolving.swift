@@ -45,6 +45,13 @@ extension AttestGate {
         case ("enroll", let session?): await discard(session, for: .enrolment(forgetting: session.install.installID))
         case ("attest_request", let session?) where session.token != nil && prepared.isBodySigned:
             next.needsEvidence = true
+        case (_, let session?) where prepared.isSealed && refusal.code == "proof_invalid":
+            await dropSeal(of: session)
+            next.maySeal = false
+        case ("step_up", let session?):
+            // The second factor comes next, and a sealed request would start no step-up.
+            await dropSeal(of: session)
+            throw refusal
         case ("retry", _): break
         case ("retry_if_safe", _) where request.isSafeToRepeat: break
         default: throw refusal

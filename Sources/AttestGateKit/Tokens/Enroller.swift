@@ -110,7 +110,7 @@ struct Enroller: Sendable {
         from endpoint: String, _ body: [String: String], challenge: String, _ install: Install, _ signer: Signer,
         _ api: GatewayAPI
     ) async throws -> Session {
-        let token = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
+        let (token, seal) = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
         // The token is good even if this fails, and the next attempt finds out again what could not be noted.
         try? store.update { record in
             if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
@@ -120,7 +120,9 @@ struct Enroller: Sendable {
             if abs(shift) > 60 { record.evidenceAt = token.evidenceAt }
         }
         store.keep(token)
-        return session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)
+        var session = session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)
+        session.seal = seal
+        return session
     }
 
     private func session(

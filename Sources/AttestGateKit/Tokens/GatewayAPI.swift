@@ -27,11 +27,14 @@ struct GatewayAPI: Sendable {
     }
 
     /// Asks `enroll` or `session` for a token.
-    func token(from endpoint: String, _ body: [String: String], challenge: String, signer: Signer) async throws -> Token
-    {
-        var claims = ["nonce": challenge]
+    func token(from endpoint: String, _ body: [String: String], challenge: String, signer: Signer) async throws -> (
+        token: Token, seal: Seal?
+    ) {
+        var claims: [String: Any] = ["nonce": challenge]
         claims["app_version"] = configuration.appVersion
         claims["device_token"] = await deviceToken()
+        let sealRequest = SealRequest(platform)
+        claims["epk"] = sealRequest?.jwk
         let path = "attest/v1/" + endpoint
         let askedAt = platform.time.now
         let proof = try signer.proof(
@@ -40,9 +43,10 @@ struct GatewayAPI: Sendable {
         guard let text = answer["access_token"] as? String, let life = answer["expires_in"] as? Int, life > 0 else {
             throw URLError(.badServerResponse)
         }
-        return Token(
+        let token = Token(
             text: text, tier: answer["tier"] as? String, life: TimeInterval(life), askedAt: askedAt,
             keyThumbprint: signer.thumbprint, appVersion: configuration.appVersion)
+        return (token, sealRequest?.open(answer["seal"]))
     }
 
     /// The gateway manages without one, so it is not worth a failure or a long wait.

@@ -8,6 +8,8 @@ struct Session: Sendable {
     let expiresAt: TimeInterval
     let bucket: Int?
     let id: UUID = UUID()
+    /// Nil unless the gateway gave one to this process, with the token.
+    var seal: Seal?
 }
 
 /// The keys that the gateway knows a copy of the app by.

@@ -10,10 +10,7 @@ struct Signer: Sendable {
 
     init(_ handle: Data, keys: any AttestGateKeys) throws {
         guard let point = try? keys.publicKey(of: handle), point.count == 65 else { throw DeadKey() }
-        let jwk = [
-            "crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL,
-            "y": Data(point.suffix(32)).base64URL,
-        ]
+        let jwk = Self.jwk(of: point)
         self.keys = keys
         self.handle = handle
         thumbprint = keys.sha256(try Data(json: jwk)).base64URL
@@ -30,12 +27,24 @@ struct Signer: Sendable {
         } catch { throw Failure.device("keystore", error) }
     }
 
-    func proof(method: String, url: URL, claims: [String: String], at date: Date) throws -> String {
+    static func jwk(of point: Data) -> [String: String] {
+        [
+            "crv": "P-256", "kty": "EC", "x": Data(point.dropFirst().prefix(32)).base64URL,
+            "y": Data(point.suffix(32)).base64URL,
+        ]
+    }
+
+    /// A proof's middle segment: these claims, and those that every proof has.
+    static func payload(method: String, url: URL, claims: [String: Any], at date: Date) throws -> String {
         let url = (url.origin ?? "") + url.encodedPath
         let usual: [String: Any] = [
             "jti": UUID().uuidString, "htm": method, "htu": url, "iat": Int(date.timeIntervalSince1970),
         ]
-        let input = header + "." + (try Data(json: usual.merging(claims) { $1 }).base64URL)
+        return try Data(json: usual.merging(claims) { $1 }).base64URL
+    }
+
+    func proof(method: String, url: URL, claims: [String: Any], at date: Date) throws -> String {
+        let input = header + "." + (try Self.payload(method: method, url: url, claims: claims, at: date))
         guard let signature = try? keys.sign(input.data, with: handle) else { throw DeadKey() }
         return input + "." + signature.base64URL
     }

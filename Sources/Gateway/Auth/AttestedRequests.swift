@@ -37,7 +37,7 @@ package final class AttestedRequests {
         let binding = Binding(challenge, key: proof.key, requestHash: evidence.requestHash)
         let pending = try platforms.adapter(for: stored.install)
             .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
-        try await replays.spend(proof, under: token)
+        try await replays.spend(proof.replayName, under: token)
         try await challenges.consume(challenge, byInstallAt: context)
         let install = try await installs.renew(stored, with: pending.confirm(), at: context.now)
         let claims = try await classifier.classify(install, at: context.now, &record)

@@ -8,38 +8,51 @@ package final class TokenAuthenticator: Authenticator {
     package struct Verified: Claim {
         fileprivate let token: Token
         fileprivate var level: ProofLevel = .token
+        fileprivate var isSealed: Bool = false
         fileprivate var proof: CheckedProof?
 
-        package var principal: Principal? { .app(AppPrincipal(token.claims, level: level)) }
+        package var principal: Principal? { .app(app) }
+
+        fileprivate var app: AppPrincipal {
+            var app = AppPrincipal(token.claims, level: level)
+            app.isSealed = isSealed
+            return app
+        }
     }
 
     /// A class, so that a request with a token alone carries none of it around.
     fileprivate final class CheckedProof {
-        let proof: Proof
-        let evidence: RequestEvidence?
-        /// Where the answer will be `evidence_required`, the challenge is left for the next attempt.
-        let keepsChallenge: Bool
+        let replayName: String
+        /// The challenge to consume.
+        let nonce: String?
+        let attestation: (evidence: RequestEvidence, proof: Proof)?
 
-        init(_ proof: Proof, evidence: RequestEvidence?, keepsChallenge: Bool) {
-            self.proof = proof
-            self.evidence = evidence
-            self.keepsChallenge = keepsChallenge
+        init(
+            _ replayName: String, nonce: String?, for needs: CredentialNeeds,
+            attestation: (evidence: RequestEvidence, proof: Proof)? = nil
+        ) {
+            self.replayName = replayName
+            // Where the answer will be `evidence_required`, the challenge is left for the next attempt.
+            self.nonce = needs.proof == .attested ? nil : nonce
+            self.attestation = attestation
         }
     }
 
     private let tokens: TokenVerifier
     private let proofs: ProofVerifier
+    private let seals: SealVerifier
     private let replays: ReplayGuard
     private let challenges: Challenges
     private let bodies: BodyReader
     private let attestedRequests: AttestedRequests
 
     package init(
-        tokens: TokenVerifier, proofs: ProofVerifier, replays: ReplayGuard, challenges: Challenges, bodies: BodyReader,
-        attestedRequests: AttestedRequests
+        tokens: TokenVerifier, proofs: ProofVerifier, seals: SealVerifier, replays: ReplayGuard, challenges: Challenges,
+        bodies: BodyReader, attestedRequests: AttestedRequests
     ) {
         self.tokens = tokens
         self.proofs = proofs
+        self.seals = seals
         self.replays = replays
         self.challenges = challenges
         self.bodies = bodies
@@ -59,16 +72,20 @@ package final class TokenAuthenticator: Authenticator {
             throw .noCredentials
         }
         let token = try tokens.verify(header.withoutScheme, at: context.now, &record)
-        guard let proof = try proofs.proof(of: context, token: token) else {
+        guard let presented = try PresentedProof(in: context) else {
             try refuseLoneEvidence(of: context, at: .token)
             return Verified(token: token)
         }
+        if presented.isSealed(under: token) {
+            let proof = try await seals.verify(presented, under: token, for: needs, context)
+            let hash = try await checkedHash(claimed: proof.requestHash, under: token, for: needs, context)
+            let checked = CheckedProof(proof.replayName, nonce: proof.nonce, for: needs)
+            return Verified(token: token, level: hash == nil ? .dpop : .signed, isSealed: true, proof: checked)
+        }
+        let proof = try proofs.verify(presented, of: context, token: token)
         var level = ProofLevel.dpop
         var evidence: RequestEvidence?
-        // Behind a proxy that keeps the body, `rh` cannot be checked and so proves nothing.
-        if let claimed = proof.requestHash, context.bringsBody || needs.proof >= .signed {
-            let body = try await bodies.wholeBody(of: context, identity: token.claims.id)
-            let hash = try check(requestHash: claimed, of: context, body: body)
+        if let hash = try await checkedHash(claimed: proof.requestHash, under: token, for: needs, context) {
             evidence = try context.singleHeader("x-attest-evidence", else: .evidenceInvalid).map {
                 RequestEvidence(text: $0.text, requestHash: hash)
             }
@@ -76,7 +93,8 @@ package final class TokenAuthenticator: Authenticator {
         } else {
             try refuseLoneEvidence(of: context, at: level)
         }
-        let checked = CheckedProof(proof, evidence: evidence, keepsChallenge: needs.proof == .attested)
+        let checked = CheckedProof(
+            proof.replayName, nonce: proof.nonce, for: needs, attestation: evidence.map { ($0, proof) })
         return Verified(token: token, level: level, proof: checked)
     }
 
@@ -86,19 +104,25 @@ package final class TokenAuthenticator: Authenticator {
     {
         try await tokens.confirm(claim.token)
         if let checked = claim.proof {
-            if let evidence = checked.evidence {
-                return .app(
-                    try await attestedRequests.confirm(evidence, checked.proof, claim.token, context, &record))
+            if let (evidence, proof) = checked.attestation {
+                return .app(try await attestedRequests.confirm(evidence, proof, claim.token, context, &record))
             }
-            try await replays.spend(checked.proof, under: claim.token)
-            if checked.proof.nonce != nil, !checked.keepsChallenge {
-                try await challenges.consume(Challenge(checked.proof.nonce, for: .request), byInstallAt: context)
+            try await replays.spend(checked.replayName, under: claim.token)
+            if let nonce = checked.nonce {
+                try await challenges.consume(Challenge(nonce, for: .request), byInstallAt: context)
             }
         }
-        return .app(AppPrincipal(claim.token.claims, level: claim.level))
+        return .app(claim.app)
     }
 
-    private func check(requestHash claimed: String, of context: RequestContext, body: Bytes) throws(Failure) -> Bytes {
+    /// The request's hash, if the proof covers it. Behind a proxy that keeps the body, `rh` cannot be checked and so
+    /// proves nothing.
+    @inline(__always)
+    private func checkedHash(
+        claimed: String?, under token: Token, for needs: CredentialNeeds, _ context: RequestContext
+    ) async throws(Failure) -> Bytes? {
+        guard let claimed, context.bringsBody || needs.proof >= .signed else { return nil }
+        let body = try await bodies.wholeBody(of: context, identity: token.claims.id)
         let hash = Proof.requestHash(of: context.request, body: body)
         guard claimed.base64Decoded == hash else {
             throw Failure(

@@ -10,25 +10,29 @@ package final class SessionSteps {
     private let challenges: Challenges
     private let classifier: Classifier
     private let issuer: TokenIssuer
+    private let seals: SealIssuer
     private let observations: TierObservations
 
     package init(
         proofs: ProofVerifier, replays: ReplayGuard, challenges: Challenges, classifier: Classifier,
-        issuer: TokenIssuer, observations: TierObservations
+        issuer: TokenIssuer, seals: SealIssuer, observations: TierObservations
     ) {
         self.proofs = proofs
         self.replays = replays
         self.challenges = challenges
         self.classifier = classifier
         self.issuer = issuer
+        self.seals = seals
         self.observations = observations
     }
 
     /// The request's proof, and what evidence must cover to go with it. The body has been read.
     func verifyProof(of context: RequestContext, for purpose: Challenge.Purpose) throws(Failure) -> (Proof, Binding) {
-        guard let proof = try proofs.proof(of: context, token: nil) else {
+        guard let presented = try PresentedProof(in: context) else {
             throw Failure(.proofMissing, "no_proof", "expected a DPoP header, saw none")
         }
+        let proof = try proofs.verify(presented, of: context, token: nil)
+        try seals.checkRequest(in: proof)
         if let claimed = proof.requestHash,
             claimed.base64Decoded != Proof.requestHash(of: context.request, body: context.body.held)
         {
@@ -40,7 +44,7 @@ package final class SessionSteps {
     func spend(_ proof: Proof, and challenge: Challenge, isEnrolled: Bool, _ context: RequestContext)
         async throws(Failure)
     {
-        try await replays.spend(proof, in: nil, for: challenges.lifetime)
+        try await replays.spend(proof.replayName, in: nil, for: challenges.lifetime)
         guard isEnrolled else { return try await challenges.consume(challenge) }
         try await challenges.consume(challenge, byInstallAt: context)
     }
@@ -56,6 +60,9 @@ package final class SessionSteps {
     ) async throws(Failure) -> TokenReply {
         let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
         observations.note(claims, context)
-        return try issuer.token(for: claims, key: proof.key, at: context.now)
+        let offer = await seals.offer(for: proof, at: claims.statedAt, note: &record.note)
+        var reply = try issuer.token(for: claims, key: proof.key, sealSecretID: offer?.secretID, at: context.now)
+        reply.seal = try offer?.json(for: reply.token)
+        return reply
     }
 }

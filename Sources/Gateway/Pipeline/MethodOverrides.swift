@@ -7,12 +7,13 @@ extension RequestHead {
     /// No client needs more, and each one multiplies the work of routing.
     private static let maximumOverrideBytes: Int = 64
 
-    /// From the three usual headers, and from `_method` in the query.
-    func methodOverrides() throws(Failure) -> [String] {
+    /// From the three usual headers, and from `_method` in the query, which frameworks usually obey on a POST alone.
+    func methodOverrides(inAnyQuery: Bool = false) throws(Failure) -> [String] {
         var given = headers.values(named: { $0.isMethodOverride })
-        if method == "POST", let mark = target.indexOf(UInt8(ascii: "?")) {
+        if inAnyQuery || method == "POST", let mark = target.indexOf(UInt8(ascii: "?")) {
             for pair in target[(mark + 1)...].split(whereSeparator: { $0.is("&") || $0.is(";") }) {
-                guard let equals = pair.indexOf(UInt8(ascii: "=")), pair[..<equals].percentDecoded == "_method".bytes
+                guard pair.starts(withText: "_") || pair.starts(withText: "%"),
+                    let equals = pair.indexOf(UInt8(ascii: "=")), pair[..<equals].percentDecoded == "_method".bytes
                 else { continue }
                 given.append(pair[(equals + 1)...].percentDecoded[...])
             }

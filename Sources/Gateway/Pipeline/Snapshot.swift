@@ -9,6 +9,7 @@ package final class Snapshot: Sendable {
     package let callerKeys: CallerKeys
     package let persistedOperations: PersistedOperations
     let webCORS: Route.CORS?
+    let publicURLs: PublicURLs
 
     package init(
         _ policy: Policy, tokenKeys: TokenKeys, platforms: [any PlatformSetup], callerKeys: CallerKeys,
@@ -21,5 +22,6 @@ package final class Snapshot: Sendable {
         self.platforms = platforms
         judge = Judge(policy)
         webCORS = policy.webCORS
+        publicURLs = PublicURLs(policy.publicURLs)
     }
 }

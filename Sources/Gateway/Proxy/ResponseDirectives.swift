@@ -36,7 +36,8 @@ package final class ResponseDirectives {
         do {
             if let app = request.provedApp {
                 let stepUp = seconds.map { TimeSpan.seconds(min($0, Self.longestStepUp.seconds)) }
-                try await link(user, to: app.claims.id, stepUp: app.level >= .dpop ? stepUp : nil, at: context.now)
+                if stepUp != nil, app.isSealed { record.note = "no step-up starts, since the request was sealed" }
+                try await link(user, to: app.claims.id, stepUp: app.mayStartStepUp ? stepUp : nil, at: context.now)
             }
             if let reason = context.unavailability {
                 let history = try await UserHistory.modify(user, in: store, retention: retention, at: context.now) {

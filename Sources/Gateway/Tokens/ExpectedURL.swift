@@ -2,30 +2,46 @@ import HTTP
 import Net
 import Primitives
 
+/// The policy's `public_url`.
+package final class PublicURLs: Sendable {
+    /// Each without a final slash, so that a path can follow.
+    fileprivate let bases: [HTTPURL]
+    /// As clients write them, with and without the port.
+    fileprivate let spellings: [ByteSlice]
+
+    package init(_ urls: [HTTPURL]) {
+        bases = urls.map {
+            let prefix = $0.target.hasSuffix("/") ? String($0.target.dropLast()) : $0.target
+            return HTTPURL(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix)
+        }
+        spellings = bases.flatMap { url -> [ByteSlice] in
+            [url.description.slice, "\(url.isSecure ? "https" : "http")://\(url.endpoint)\(url.target)".slice]
+        }
+    }
+}
+
 /// What a proof's `htu` may be: a public URL, or else the request's own host under either scheme, and the path.
 package struct ExpectedURL: CustomStringConvertible {
     private let host: ByteSlice
     private let path: ByteSlice
-    private let publicURLs: [HTTPURL]
+    private let publicURLs: PublicURLs
 
-    package init(for request: RequestHead, publicURLs: [HTTPURL]) {
+    package init(for request: RequestHead, publicURLs: PublicURLs) {
         host = request.host
         path = request.path
         self.publicURLs = publicURLs
     }
 
     private var candidates: [HTTPURL] {
-        let bases = publicURLs.isEmpty ? ["https://", "http://"].compactMap { HTTPURL($0 + host.text) } : publicURLs
-        return bases.map {
-            let prefix = $0.target.hasSuffix("/") ? String($0.target.dropLast()) : $0.target
-            return HTTPURL(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix + path.text)
-        }
+        var bases = publicURLs.bases
+        if bases.isEmpty { bases = ["https://", "http://"].compactMap { HTTPURL($0 + host.text) } }
+        return bases.map { HTTPURL(isSecure: $0.isSecure, endpoint: $0.endpoint, target: $0.target + path.text) }
     }
 
     package var description: String { candidates.map { $0.description.clipped() }.joined(separator: " or ") }
 
     package func matches(_ htu: String) -> Bool {
-        if publicURLs.isEmpty, htu.withSpan({ isSpelledAsSent($0) }) { return true }
+        if htu.withSpan({ isSpelledAsSent($0) }) { return true }
         guard let given = HTTPURL(htu) else { return false }
         let givenPath = Self.normalized(given.target.slice.prefix { !$0.is("?") && !$0.is("#") })
         return candidates.contains {
@@ -36,10 +52,12 @@ package struct ExpectedURL: CustomStringConvertible {
 
     /// The usual case, which needs no parsing.
     private func isSpelledAsSent(_ htu: Span<UInt8>) -> Bool {
-        let scheme = htu.extracting(droppingLast: host.count + path.count)
-        return (scheme.equalsIgnoringCase("https://") || scheme.equalsIgnoringCase("http://")) && !host.isEmpty
-            && htu.extracting(last: path.count).equals(path)
-            && htu.extracting(scheme.count..<scheme.count + host.count).equals(host)
+        guard htu.extracting(last: path.count).equals(path) else { return false }
+        let base = htu.extracting(droppingLast: path.count)
+        for spelling in publicURLs.spellings where base.equals(spelling) { return true }
+        let scheme = base.extracting(droppingLast: host.count)
+        return publicURLs.bases.isEmpty && !host.isEmpty && base.extracting(last: host.count).equals(host)
+            && (scheme.equalsIgnoringCase("https://") || scheme.equalsIgnoringCase("http://"))
     }
 
     /// RFC 3986, 6.2.2. Escapes of `:`, `@` and bytes beyond ASCII also equal their characters, since HTTP

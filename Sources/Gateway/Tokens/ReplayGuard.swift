@@ -19,7 +19,8 @@ package final class ReplayGuard {
         self.clocks = clocks
     }
 
-    func spend(_ proof: Proof, under token: Token) async throws(Failure) {
+    /// `proof` is a proof's `replayName`, here and below.
+    func spend(_ proof: String, under token: Token) async throws(Failure) {
         // A slow body must not carry a request past the time for which its `jti` was kept.
         guard case let now = clocks.wall(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
             throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the body was arriving")
@@ -32,8 +33,8 @@ package final class ReplayGuard {
     }
 
     /// With `epoch`, the proof passes only while that epoch lasts.
-    func spend(_ proof: Proof, in epoch: String?, for span: TimeSpan) async throws(Failure) {
-        switch try await fromStore({ try await store.spendProof(proof.replayName, in: epoch, ttl: span) }) {
+    func spend(_ proof: String, in epoch: String?, for span: TimeSpan) async throws(Failure) {
+        switch try await fromStore({ try await store.spendProof(proof, in: epoch, ttl: span) }) {
         case .spent: return
         case .replayed: throw Failure(.proofReplayed, "jti", "expected a new jti, saw one that this key has used")
         case .epochEnded: throw .epochEnded

@@ -7,11 +7,12 @@ struct TokenReply {
     let claims: InstallClaims
     let token: String
     let lifetime: TimeSpan
+    var seal: JSON?
 
     var json: JSON {
         .of([
             "install_id": claims.id, "access_token": token, "token_type": "DPoP", "expires_in": lifetime.seconds,
-            "tier": claims.tier,
+            "tier": claims.tier, "seal": seal,
         ])
     }
 }
@@ -34,12 +35,15 @@ package final class TokenIssuer {
     }
 
     /// A token that is good only with proofs by `key`, and only in the present epoch.
-    func token(for claims: InstallClaims, key: ProofKey, at now: Timestamp) throws(Failure) -> TokenReply {
+    func token(for claims: InstallClaims, key: ProofKey, sealSecretID: String?, at now: Timestamp) throws(Failure)
+        -> TokenReply
+    {
         guard let epoch = store.knownEpoch?.id else { throw Failure(StoreUnavailable("the epoch is unknown")) }
         // Tokens that were all made at one moment should not all end at one moment too.
         let span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
         let token = try keys.mint(
-            claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch))
+            claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch),
+            sealSecretID: sealSecretID)
         return TokenReply(claims: claims, token: token, lifetime: span)
     }
 

@@ -12,6 +12,11 @@ final class Token {
     let hash: String
     /// The state of the revocation cache against which it last passed.
     var clearedGeneration: Int = -1
+    /// Which secret its seal key is derived from; nil if it came without one.
+    let sealSecretID: String?
+    /// The keys of its proofs, each kept from its first use.
+    var sealKey: Bytes?
+    var proofKey: ProofKey?
 
     fileprivate init(payload: JSON, hash: String) throws {
         guard let id = payload["sub"].string, let app = payload["aud"].string, let tier = payload["tier"].string,
@@ -26,6 +31,7 @@ final class Token {
         keyThumbprint = thumbprint
         self.expires = Timestamp(seconds: expires)
         self.epoch = epoch
+        sealSecretID = payload["seal"].string
         self.hash = hash
     }
 }
@@ -58,13 +64,14 @@ package struct TokenKeys: Sendable {
 
     /// With no `binding` the token only informs an upstream, and the gateway itself will not take it.
     func mint(
-        _ claims: InstallClaims, issuer: String, expires: Timestamp, binding: (keyThumbprint: String, epoch: String)?
+        _ claims: InstallClaims, issuer: String, expires: Timestamp, binding: (keyThumbprint: String, epoch: String)?,
+        sealSecretID: String? = nil
     ) throws(Failure) -> String {
         let payload = JSON.of([
             "iss": issuer, "aud": claims.app, "sub": claims.id, "iat": claims.statedAt.seconds, "exp": expires.seconds,
             "cnf": binding.map { JSON.of(["jkt": $0.keyThumbprint]) }, "platform": claims.platform.rawValue,
             "tier": claims.tier, "epoch": binding?.epoch, "attested_at": claims.attestedAt.seconds,
-            "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil,
+            "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil, "seal": sealSecretID,
         ])
         do {
             return try JWS.sign(

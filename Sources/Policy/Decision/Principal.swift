@@ -65,6 +65,8 @@ package final class GrantTerms {
 package struct AppPrincipal {
     package var claims: InstallClaims
     package let level: ProofLevel
+    /// The proof was made with the token's seal key, and not with the session key.
+    package var isSealed: Bool = false
     package let grant: GrantTerms?
     /// What the upstream can check against the JWKS. Nil when that is the request's own token.
     package let upstreamToken: Bytes?
@@ -76,7 +78,10 @@ package struct AppPrincipal {
         self.upstreamToken = upstreamToken
     }
 
-    package var proofName: String { grant == nil ? level.rawValue : "grant" }
+    package var proofName: String { grant != nil ? "grant" : isSealed ? "sealed" : level.rawValue }
+
+    /// A step-up outlasts the token, so only a request that the session key signed may start one.
+    package var mayStartStepUp: Bool { level >= .dpop && !isSealed }
 }
 
 /// A caller whose conditions hold.

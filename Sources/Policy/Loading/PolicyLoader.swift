@@ -134,6 +134,12 @@ extension Policy.Session {
     fileprivate mutating func read(_ section: Section) {
         section.read("ttl", into: &ttl) { $0.duration(in: .seconds(1)...TimeSpan.hours(24)) }
         section.read("challenge_ttl", into: &challengeTTL) { $0.duration(in: .seconds(1)...TimeSpan.hours(1)) }
+        for method in (section["sealed_methods"]?.items(allowingNone: true) ?? []).compactMap(Route.method) {
+            if !sealedMethods.contains(method) { sealedMethods.append(method) }
+        }
+        sealSecret = section["seal_secret"]?.parse("32 random characters or more", isSecret: true) {
+            $0.utf8.count >= 32 ? $0 : nil
+        }
         section.read("keys", into: &keys, \.files)
     }
 }

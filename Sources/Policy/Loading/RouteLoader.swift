@@ -26,7 +26,7 @@ extension Route {
     private static let usualMethods: [String] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
     /// Any method will do but a slip for a usual one, which would send that one's requests to a later, weaker route.
-    private static func method(_ item: Value) -> String? {
+    static func method(_ item: Value) -> String? {
         let method = item.parse("one method for each item, such as [GET, POST]") { text in
             !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.is("-") } ? text.uppercased() : nil
         }

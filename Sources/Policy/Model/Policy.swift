@@ -12,6 +12,10 @@ package struct Policy: Sendable {
     package struct Session: Sendable {
         package var ttl: TimeSpan = .minutes(10)
         package var challengeTTL: TimeSpan = .minutes(2)
+        /// Those for which a sealed proof stands in for a signed one.
+        package var sealedMethods: [String] = []
+        /// Goes into every seal key, so that reading the store is not enough to work one out.
+        package var sealSecret: String?
         package var keys: [FileReference] = []
     }
 

@@ -2,7 +2,7 @@ import Primitives
 
 /// A path in which `*` stands for one segment and `**` for any number.
 package struct PathPattern: Sendable {
-    private enum Part: Equatable {
+    enum Part: Hashable {
         case literal(ByteSlice)
         case one, any
     }
@@ -44,6 +44,9 @@ package struct PathPattern: Sendable {
         lenient =
             own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: PathNormalization.all.mixtures.map { ($0, parts($0)) })
     }
+
+    /// Each different way in which the pattern itself can be read.
+    var readings: Set<[Part]> { Set([strict] + lenient.values) }
 
     private func parts(_ reading: PathNormalization) -> [Part] { lenient.isEmpty ? strict : lenient[reading] ?? strict }
 

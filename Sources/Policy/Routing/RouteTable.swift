@@ -14,6 +14,7 @@ package struct RouteTable: Sendable {
     package static let maximumWork: Int = 64 << 10
 
     package let all: [Route]
+    private let index: RouteIndex
     private let namedHosts: Set<String>
     /// No route refuses anything, all forward alike, and none adds a prefix that a path could climb out of.
     private let isObservingOnly: Bool
@@ -21,6 +22,7 @@ package struct RouteTable: Sendable {
 
     init(_ routes: [Route]) {
         all = routes
+        index = RouteIndex(routes)
         isObservingOnly = routes.allSatisfy {
             ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare == 0)
                 && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
@@ -76,11 +78,10 @@ package struct RouteTable: Sendable {
     }
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {
-        for route in all where route.path.matches(segments, as: reading) && route.applies(toMethod: method, host: host)
-        {
-            return route
+        let position = index.first(for: segments) {
+            all[$0].path.matches(segments, as: reading) && all[$0].applies(toMethod: method, host: host)
         }
-        return nil
+        return position.map { all[$0] }
     }
 
     /// Without its port, its case or a final dot.

@@ -64,6 +64,25 @@ package final class P256Verifier {
     package func verifies(raw signature: Bytes, over message: some ByteSource) -> Bool {
         signature.count == 64 && verifies(der: ECDSASignature.der(fromRaw: signature), over: message)
     }
+
+    /// After a failure it holds some other key, and must not be used.
+    fileprivate func replaceKey(with key: P256PublicKey) -> Bool {
+        succeeded(EVP_PKEY_set1_encoded_public_key(EVP_PKEY_CTX_get0_pkey(context), key.point, key.point.count))
+            && succeeded(EVP_PKEY_verify_init(context))
+    }
+}
+
+/// Verifies with a different key each time, for a fifth of what making a `P256Verifier` costs. For one thread at a time.
+package final class AnyP256Verifier {
+    private var last: P256Verifier?
+
+    package init() {}
+
+    /// False also when the point is not on the curve.
+    package func verifies(raw signature: Bytes, over message: ByteSlice, by key: P256PublicKey) -> Bool {
+        if last?.replaceKey(with: key) != true { last = P256Verifier(key) }
+        return last?.verifies(raw: signature, over: message) ?? false
+    }
 }
 
 /// Converts between the two ways of writing a P-256 signature.

@@ -44,6 +44,7 @@ final class LoopRuntime {
     func startSharedJobs() {
         every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
+        every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
         for index in assembly.platforms.all.indices {
             every(.milliseconds(500)) { [self] in try await assembly.platforms.all[index].runBackgroundWork() }
@@ -57,6 +58,7 @@ final class LoopRuntime {
             try await services.revocations.poll(state.store)
             for platform in assembly.platforms.all { try await platform.runBackgroundWork() }
             await assembly.refreshCallerKeys()
+            try await assembly.sealSecrets.prefetch(at: services.clock())
         }
     }
 

@@ -17,6 +17,7 @@ final class Assembly {
     /// In the order of the policy's `forward_auth`.
     let forwardAuth: [ForwardAuthHandler]
     let platforms: Platforms
+    let sealSecrets: SealSecrets
     let upstreams: [(name: String, client: any UpstreamClient)]
     private let callers: [CallerAuthenticator]
     private let tokenCache: TokenCache
@@ -31,7 +32,8 @@ final class Assembly {
         let snapshot = configuration.snapshot
         let policy = snapshot.policy
         let keepsKeys = previous?.configuration.snapshot.tokenKeys.publicKeys == snapshot.tokenKeys.publicKeys
-        tokenCache = previous.flatMap { keepsKeys ? $0.tokenCache : nil } ?? TokenCache()
+        let keepsSeals = previous?.configuration.policy.session.sealSecret == policy.session.sealSecret
+        tokenCache = previous.flatMap { keepsKeys && keepsSeals ? $0.tokenCache : nil } ?? TokenCache()
         upstreams = zip(policy.upstreams, configuration.upstreams).map { upstream, settings in
             let earlier = previous?.upstreams.first { $0.name == upstream.name }?.client
             return (upstream.name, services.environment.connect(settings, state.loop, earlier))
@@ -41,6 +43,7 @@ final class Assembly {
             !lifetime.isOver
         }
         platforms = parts.platforms
+        sealSecrets = parts.sealSecrets
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let contexts = ContextFactory(snapshot, clock: services.clock)
         let admission = AdmissionControl(
@@ -74,6 +77,7 @@ private struct Parts {
     let platforms: Platforms
     let callers: CallerAuthenticator
     let candidateCallers: CallerAuthenticator?
+    let sealSecrets: SealSecrets
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -137,9 +141,12 @@ private struct Parts {
             bodies: bodies, limits: limits, challenges: challenges, installs: installs, classifier: classifier,
             issuer: issuer)
 
+        sealSecrets = SealSecrets(policy.session, store: store, shared: services.shared)
+        let verifier = TokenVerifier(snapshot, cache: tokenCache, revocations: services.revocations, store: store)
         tokens = TokenAuthenticator(
-            tokens: TokenVerifier(snapshot, cache: tokenCache, revocations: services.revocations, store: store),
-            proofs: state.proofs, replays: replays, challenges: challenges, bodies: bodies,
+            tokens: verifier, proofs: state.proofs,
+            seals: SealVerifier(methods: policy.session.sealedMethods, secrets: sealSecrets, tokens: verifier),
+            replays: replays, challenges: challenges, bodies: bodies,
             attestedRequests: AttestedRequests(
                 platforms: platforms, installs: installs, classifier: classifier, replays: replays,
                 challenges: challenges, issuer: issuer))
@@ -160,6 +167,8 @@ private struct Parts {
     func endpoints() -> [any PathEndpoint] {
         let steps = SessionSteps(
             proofs: state.proofs, replays: replays, challenges: challenges, classifier: classifier, issuer: issuer,
+            seals: SealIssuer(
+                methods: configuration.policy.session.sealedMethods, secrets: sealSecrets, store: state.store),
             observations: TierObservations(log: services.log, counters: state.counters, versions: services.versions))
         return [
             ChallengeEndpoint(bodies: bodies, challenges: challenges),

@@ -64,21 +64,27 @@ package final class LoadRun {
         return true
     }
 
-    /// Sends traffic that is not counted, unless something unexpected comes of it.
+    /// Sends traffic that is not counted, unless something unexpected comes of it. With no fixed rate, it goes on until
+    /// every install has been used.
     package func warmUp() async throws {
         guard let span = plan.warmUp else { return }
-        try await run(for: span)
+        try await run(for: span, usingEveryInstall: plan.rate == 0)
         if report.unexpected.isEmpty { report = LoadReport() }
         next = 0
         late = 0
     }
 
-    package func run(for duration: TimeSpan) async throws {
+    package func run(for duration: TimeSpan, usingEveryInstall: Bool = false) async throws {
         let timer = try PreciseTimer(capacity: fleets.count)
         defer { timer.stop() }
         let start = monotonicMicroseconds()
         let processorAtStart = processorMicroseconds()
-        _ = try await loop.map(fleets) { [self] in await drive($0, from: start, for: duration, by: timer) }
+        fleets = try await loop.map(fleets) { [self] apps in
+            let least = usingEveryInstall ? apps.count : 0
+            let turns = await drive(apps, from: start, for: duration, atLeast: least, by: timer)
+            // A later run goes on with the installs that have waited longest.
+            return Array(apps[(turns % apps.count)...] + apps[..<(turns % apps.count)])
+        }
         let elapsed = monotonicMicroseconds() - start
         report.seconds = Double(elapsed) / 1e6
         let planned = plan.rate * duration.milliseconds / 1000
@@ -91,20 +97,25 @@ package final class LoadRun {
         }
     }
 
-    private func drive(_ apps: [SimulatedApp], from start: Int, for duration: TimeSpan, by timer: PreciseTimer) async {
+    /// Gives the number of operations.
+    private func drive(
+        _ apps: [SimulatedApp], from start: Int, for duration: TimeSpan, atLeast least: Int, by timer: PreciseTimer
+    ) async -> Int {
         let end = start + duration.milliseconds * 1000
-        for turn in 0... {
+        var turn = 0
+        while true {
             let number = next
             let now = monotonicMicroseconds()
             let due = plan.rate == 0 ? now : start + number * 1_000_000 / plan.rate
             // A backlog gets one more second, so that a saturated gateway cannot prolong the run.
-            guard due < end, now < end + 1_000_000 else { return }
+            guard due < end && now < end + 1_000_000 || turn < least && report.unexpected.isEmpty else { return turn }
             next += 1
             await timer.wait(until: due)
             let sent = monotonicMicroseconds()
             if sent - due > 10000 { late += 1 }
             let (outcome, isExpected) = await perform(number, as: apps[turn % apps.count])
             report.record(outcome, isExpected: isExpected, microseconds: monotonicMicroseconds() - min(due, sent))
+            turn += 1
         }
     }
 

@@ -5,6 +5,8 @@ import Primitives
 /// What each simulated phone does, over and over.
 package enum LoadScenario: String, CaseIterable, Sendable {
     case none, token, dpop, signed, attested
+    /// As `signed`, with each token's seal key.
+    case sealed
     case enroll, renew
     case signedRequests = "signed-requests"
     /// Mostly signed calls, with replays, forged proofs, junk tokens and strangers among them.
@@ -14,7 +16,7 @@ package enum LoadScenario: String, CaseIterable, Sendable {
         switch self {
         case .none: "/public/load"
         case .token, .dpop, .attested: "/\(rawValue)/load"
-        case .signed, .enroll, .renew, .signedRequests, .mix: "/load"
+        case .signed, .sealed, .enroll, .renew, .signedRequests, .mix: "/load"
         }
     }
 
@@ -23,6 +25,9 @@ package enum LoadScenario: String, CaseIterable, Sendable {
         switch self {
         case .none, .enroll: return
         case .signedRequests: try await app.enrollForSignedRequests()
+        case .sealed:
+            app.asksForSeal = true
+            guard try await app.enroll().seal != nil else { throw SimulatedSeal.NotOffered() }
         default: try await app.enroll()
         }
     }
@@ -39,6 +44,7 @@ package enum LoadScenario: String, CaseIterable, Sendable {
         case .enroll: return try await send(app.enrolment())
         case .renew: return try await send(app.renewal(withEvidence: false))
         case .signedRequests: return try await send(app.assert(request))
+        case .sealed: return try await send(app.sealed(request))
         case .mix where number % 20 == 0:
             let signed = try await app.sign(request)
             let first = try await send(signed)

@@ -33,7 +33,9 @@ extension Command {
         let client = try await HTTPClient(url, on: loop, tls: tls, http2: arguments.has("http2"))
         let report = try await loop.run {
             let run = LoadRun(plan, client: client, on: loop, makeDevice: makeDevice)
-            do { try await run.prepare() } catch {
+            do { try await run.prepare() } catch let missing as SimulatedSeal.NotOffered {
+                throw OperatorError(missing.description)
+            } catch {
                 throw OperatorError(
                     "the fleet cannot enrol at \(url.origin): \(error); the gateway's log says why. Simulated phones "
                         + "need `apps` and `vendors` as they stand in the simulation's policy.yaml")

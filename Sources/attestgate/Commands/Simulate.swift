@@ -5,6 +5,7 @@ import Simulator
 
 extension Command {
     private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, debug }
+    private enum ProofKind: String, CaseIterable { case none, token, dpop, signed, attested, sealed }
 
     private static let listen: Option = Option("listen", "ADDRESS", "Where to listen")
 
@@ -47,7 +48,7 @@ extension Command {
                 Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
                 Option("device", "KIND", "apple (default), android, classic, rooted or debug"),
                 Option("defect", "NAME", "One thing to get wrong, such as resigned or untrusted-root"),
-                Option("proof", "LEVEL", "none, token, dpop, signed (default) or attested"),
+                Option("proof", "LEVEL", "none, token, dpop, signed (default), attested or sealed"),
                 Option("method", "METHOD", "The call's method (default GET)"),
                 Option("path", "PATH", "The call's target (default /items)"), Option("body", "TEXT", "The call's body"),
                 Option("headers", nil, "Print the call's headers, for `curl -H @FILE`, instead of making it"),
@@ -114,10 +115,13 @@ extension Command {
         let target = try arguments.parsed("path", "a path that starts with /") { $0.hasPrefix("/") ? $0 : nil }
         let request = Request(
             arguments["method"]?.uppercased() ?? "GET", target ?? "/items", body: arguments["body"]?.bytes ?? [])
+        let proof = try arguments.choice("proof") ?? ProofKind.signed
+        app.asksForSeal = proof == .sealed
         do {
             try await app.enroll().renew(withEvidence: true)
             complain("Enrolled and renewed as \(app.installID), tier \(app.tier).")
-            let signed = try await app.sign(request, arguments.choice("proof") ?? .signed)
+            let level = SimulatedApp.Level(rawValue: proof.rawValue)
+            let signed = if let level { try await app.sign(request, level) } else { try app.sealed(request) }
             guard !arguments.has("headers") else {
                 return say(signed.head.headers.pairs.map { "\($0.name): \($0.value)" }.joined(separator: "\n"))
             }

@@ -92,6 +92,12 @@ def app(command, bridge_class_path, simulation, gateway, tmp_path):
     return App(command, bridge, gateway, tmp_path)
 
 
+def test_the_native_library_seals_for_the_package(app, api, gateway):
+    gateway.start(session={"keys": ["session.pem"], "sealed_methods": ["GET"]})
+    assert app.send(app.request("/a"), app.request("/a", "POST", "text", TEXT)) == ["200", "200"]
+    assert [each.headers["x-attest-proof"] for each in api.arrivals] == ["sealed", "signed"]
+
+
 def test_what_is_signed_is_what_is_sent(app, api):
     bodies = [("text", TEXT), ("bytes", BINARY), ("stream", BINARY), ("form", BINARY)]
     uploads = [app.request("/attested/a", "POST", *body, attested=body[0] == "text") for body in bodies]

@@ -91,6 +91,13 @@ def page(chromium, script_tools, simulation, gateway, tmp_path):
         site.shutdown()
 
 
+def test_a_page_seals_until_it_is_reloaded(page, gateway):
+    routes = [{"path": "/**", "tier": "low", "cors": {"origins": [page.origin]}}]
+    gateway.reload(routes=routes, session={"keys": ["session.pem"], "sealed_methods": ["GET"]})
+    assert [page.open().call("/a").split()[0], page.call("/a", method="POST").split()[0]] == ["sealed", "signed"]
+    assert page.open().call("/a").split()[0] == "signed"
+
+
 def test_a_page_enrols_calls_uploads_and_reloads(page, api, gateway):
     assert not page.open().has_widget
     proof, install = page.call("/dpop").split()

@@ -1,8 +1,9 @@
 import { Failure } from "./failure.js";
-import { GatewayApi } from "./gateway-api.js";
+import { GatewayApi, type TokenReply } from "./gateway-api.js";
 import type { Install, InstallStore, Token } from "./install-store.js";
 import type { Settings } from "./options.js";
 import type { Platform } from "./platform.js";
+import type { Seal } from "./seal.js";
 import { digest, Signer } from "./signer.js";
 import { backOff, jitter, within } from "./timing.js";
 
@@ -13,6 +14,8 @@ export interface Session {
   signer: Signer;
   api: GatewayApi;
   renewAt: number;
+  /** Undefined unless the gateway gave one to this page, with the token. */
+  seal?: Seal;
 }
 
 /** What the next attempt has to do. */
@@ -138,7 +141,7 @@ export class Enroller {
     return within(limitMs, (signal) => this.api.evidence(binding, signal), this.signal);
   }
 
-  private async keep(token: Token, signer: Signer, gaveEvidence: boolean): Promise<Session> {
+  private async keep({ token, seal }: TokenReply, signer: Signer, gaveEvidence: boolean): Promise<Session> {
     try {
       await this.store.change(signer.thumbprint, {
         stage: "enrolled",
@@ -148,7 +151,7 @@ export class Enroller {
     } catch {
       // The token is good all the same, and the next attempt finds out again what could not be noted.
     }
-    return this.session(token, signer);
+    return { ...(await this.session(token, signer)), seal };
   }
 
   private async session(token: Token, signer: Signer): Promise<Session> {

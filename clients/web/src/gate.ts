@@ -86,7 +86,7 @@ export class AttestGate {
   ): Promise<Record<string, string>> {
     const request = new Request(input, init);
     if (!this.covers(request.url)) return {};
-    const outgoing = { ...(await outgoingFrom(request, init)), isReusable: init?.reusable };
+    const outgoing = { ...(await outgoingFrom(request, init)), isReusable: init?.reusable, maySeal: false };
     return new Sending(this.client, outgoing).prepare().catch(rethrowCause);
   }
 
@@ -104,7 +104,7 @@ export class AttestGate {
     const endpoint = new URL("/attest/v1/grant", url);
     const request = new Request(endpoint, { method: "POST", headers: { "Content-Type": "application/json" }, body });
     try {
-      const response = await this.send(await outgoingFrom(request, { safeToRepeat: true }));
+      const response = await this.send({ ...(await outgoingFrom(request, { safeToRepeat: true })), maySeal: false });
       if (!response.ok) throw new TypeError(`${endpoint} answered ${response.status}, and not as a gateway does`);
       return { "X-Attest-Grant": (await response.json()).grant };
     } catch (error) {

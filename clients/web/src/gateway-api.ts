@@ -3,10 +3,17 @@ import { Failure, guarded } from "./failure.js";
 import type { InstallStore, Token } from "./install-store.js";
 import type { Settings } from "./options.js";
 import type { Platform } from "./platform.js";
+import { type Seal, SealRequest } from "./seal.js";
 import { digest, type Signer } from "./signer.js";
 import { within } from "./timing.js";
 
 const CALL_LIMIT_MS = 20_000;
+
+/** A token, which is stored, and its seal, which is not. */
+export interface TokenReply {
+  token: Token;
+  seal?: Seal;
+}
 
 /** The gateway's own endpoints, and the evidence that they take. */
 export class GatewayApi {
@@ -32,12 +39,14 @@ export class GatewayApi {
     return this.settings.debugCredential ?? guarded("widget_failed", () => this.platform.evidence(cData, signal));
   }
 
-  async token(endpoint: "enroll" | "session", body: object, challenge: string, signer: Signer): Promise<Token> {
+  async token(endpoint: "enroll" | "session", body: object, challenge: string, signer: Signer): Promise<TokenReply> {
     const { appVersion } = this.settings;
     const askedAt = this.platform.now();
-    const proof = await signer.proof("POST", this.url(endpoint), { nonce: challenge, app_version: appVersion });
+    const sealRequest = await SealRequest.make();
+    const claims = { nonce: challenge, app_version: appVersion, epk: sealRequest?.jwk };
+    const proof = await signer.proof("POST", this.url(endpoint), claims);
     const answer = await this.post(endpoint, body, "access_token", { "X-Attest-DPoP": proof });
-    return {
+    const token = {
       text: String(answer.access_token),
       tier: String(answer.tier),
       lifeMs: Number(answer.expires_in) * 1000,
@@ -45,6 +54,7 @@ export class GatewayApi {
       thumbprint: signer.thumbprint,
       appVersion,
     };
+    return { token, seal: await sealRequest?.open(answer.seal) };
   }
 
   private url(endpoint: string): string {

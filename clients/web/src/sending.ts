@@ -24,6 +24,8 @@ export interface Outgoing {
   isSafeToRepeat?: boolean;
   /** Asks for the token alone, with no proof. */
   isReusable?: boolean;
+  /** False where a seal would be refused, or where nobody would hear that it was. */
+  maySeal?: boolean;
 }
 
 const MAXIMUM_SENDINGS = 4;
@@ -39,6 +41,8 @@ export class Sending {
   private needsEvidence: boolean;
   /** Sending it without credentials is forbidden, or of no use. */
   private mustSign: boolean;
+  private maySeal: boolean;
+  private isSealed = false;
   private session?: Session;
   /** Why the latest sending went without a token or without evidence. */
   private failure?: Failure;
@@ -49,6 +53,7 @@ export class Sending {
   ) {
     this.needsEvidence = outgoing.isAttested ?? false;
     this.mustSign = client.settings.requiresToken;
+    this.maySeal = outgoing.maySeal ?? true;
   }
 
   /** Credentials, or else `X-Attest-Unavailable`. */
@@ -124,14 +129,24 @@ export class Sending {
         headers = { ...headers, ...this.tolerate(error) };
       }
     }
+    const claims = { ath: session.tokenHash, rh, nonce };
+    const sealed = rh && (await this.sealedProof(session, claims));
+    this.isSealed = Boolean(sealed);
     try {
-      const proof = await session.signer.proof(request.method, request.url, { ath: session.tokenHash, rh, nonce });
+      const proof = sealed || (await session.signer.proof(request.method, request.url, claims));
       return { ...headers, "X-Attest-DPoP": proof };
     } catch (error) {
       if (!mayReplaceKey || !Failure.of(error).isDeadKey) throw error;
       sessions.discard(session, { forget: session.signer.thumbprint });
       return this.credentials(deadline, false);
     }
+  }
+
+  /** Undefined if the request is to be signed. */
+  private async sealedProof({ seal, signer }: Session, claims: object): Promise<string | undefined> {
+    const { method, url } = this.outgoing.request;
+    if (!this.maySeal || this.needsEvidence || !seal?.methods.includes(method)) return undefined;
+    return seal.proof(signer.payload(method, url, claims)).catch(() => undefined);
   }
 
   /** The header that says what is missing, if the request may go without it. */
@@ -145,7 +160,11 @@ export class Sending {
     const session = this.session;
     const { sessions } = this.client;
     if (!session) throw refusal;
-    if (refusal.action === "refresh") sessions.discard(session);
+    const isSealRefused = this.isSealed && refusal.code === "proof_invalid";
+    // After a refusal for a step-up the second factor comes next, and a sealed request would start none.
+    if (isSealRefused || refusal.action === "step_up") session.seal = undefined;
+    if (isSealRefused) this.maySeal = false;
+    else if (refusal.action === "refresh") sessions.discard(session);
     else if (refusal.action === "reattest") sessions.discard(session, { evidence: true });
     else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });
     else if (refusal.action === "attest_request" && this.signedBody) this.needsEvidence = true;

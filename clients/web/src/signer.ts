@@ -1,12 +1,12 @@
 import { guarded } from "./failure.js";
 import type { Platform } from "./platform.js";
 
-function base64Url(bytes: ArrayBuffer | Uint8Array): string {
+export function base64Url(bytes: ArrayBuffer | Uint8Array): string {
   const base64 = btoa(String.fromCharCode(...new Uint8Array(bytes)));
   return base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
 }
 
-function utf8(text: string): Uint8Array<ArrayBuffer> {
+export function utf8(text: string): Uint8Array<ArrayBuffer> {
   return new TextEncoder().encode(text);
 }
 
@@ -47,7 +47,8 @@ export class Signer {
     });
   }
 
-  async proof(method: string, url: string, claims: Record<string, string | undefined>): Promise<string> {
+  /** A proof's middle segment: these claims, and those that every proof has. */
+  payload(method: string, url: string, claims: object): string {
     const payload = {
       jti: base64Url(crypto.getRandomValues(new Uint8Array(16))),
       htm: method,
@@ -55,7 +56,11 @@ export class Signer {
       iat: Math.floor(this.platform.now() / 1000),
       ...claims,
     };
-    const signed = `${this.header}.${base64Url(utf8(JSON.stringify(payload)))}`;
+    return base64Url(utf8(JSON.stringify(payload)));
+  }
+
+  async proof(method: string, url: string, claims: object): Promise<string> {
+    const signed = `${this.header}.${this.payload(method, url, claims)}`;
     return `${signed}.${base64Url(await guarded("keystore", () => this.platform.sign(this.key, utf8(signed))))}`;
   }
 }

@@ -2,6 +2,7 @@ package attestgate.faults
 
 import attestgate.Reply
 import attestgate.Scheduler
+import attestgate.SealRequest
 import java.util.PriorityQueue
 import kotlin.coroutines.CoroutineContext
 import kotlin.random.Random
@@ -57,6 +58,9 @@ internal class SimulatedTime : CoroutineDispatcher(), Delay {
 internal class SimulatedScheduler(private val time: SimulatedTime, override val random: Random, private val network: suspend (Request) -> Response) : Scheduler() {
     override val background: CoroutineContext = time
     override val signing: CoroutineContext = time
+
+    /** The model gateway offers no seal, and real keys would take most of the run's time. */
+    override fun newSealRequest(): SealRequest? = null
 
     override suspend fun execute(call: Call): Reply = Reply(network(call.request()))
 

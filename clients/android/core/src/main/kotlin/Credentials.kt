@@ -24,7 +24,7 @@ public suspend fun AttestGate.headers(request: Request, reusable: Boolean = fals
         withContext(scheduler.background) {
             request.body()?.let { if (it.mayBeReadOnce) SignedBody.UNSIGNED else HeldBody.of(it, configuration.maximumSignedBody) { false }.signed }
         }
-    return prepare(OutgoingRequest(request.method(), request.url().toString(), request.authorization, body ?: SignedBody.EMPTY)).headers
+    return prepare(OutgoingRequest(request.method(), request.url().toString(), request.authorization, body ?: SignedBody.EMPTY), Resend(maySeal = false)).headers
 }
 
 /**
@@ -38,7 +38,7 @@ public suspend fun AttestGate.grant(request: Request, bodySha256: ByteArray? = n
     val later = mapOf("method" to request.method(), "target" to url.target, "body_sha256" to bodySha256?.base64Url())
     val body = json(later + mapOf("expires_in" to lifetimeSeconds, "uses" to uses))
     // Nobody waits for a background transfer, so the grant is worth the long wait for a token.
-    val history = Resend(mustSign = !configuration.requiresToken)
+    val history = Resend(mustSign = !configuration.requiresToken, maySeal = false)
     var hasToken = false
     try {
         Wait(this, url, history).session()

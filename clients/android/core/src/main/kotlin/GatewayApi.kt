@@ -37,7 +37,8 @@ internal class GatewayApi(private val configuration: Configuration, private val 
     /** Asks `enroll` or `session` for a token. */
     suspend fun token(endpoint: String, body: Map<String, Any?>, challenge: String, signer: Signer, unavailable: String? = null): Token {
         val bare = post(configuration.gateway, endpoint, json(body))
-        val proof = signer.proof("POST", bare.url(), mapOf("nonce" to challenge, "app_version" to platform.appVersion))
+        val sealRequest = scheduler.newSealRequest()
+        val proof = signer.proof("POST", bare.url(), mapOf("nonce" to challenge, "app_version" to platform.appVersion, "epk" to sealRequest?.jwk))
         val request = bare.newBuilder().header("X-Attest-DPoP", proof)
         if (unavailable != null) request.header("X-Attest-Unavailable", unavailable)
         val askedAt = Moment(platform.time)
@@ -46,7 +47,7 @@ internal class GatewayApi(private val configuration: Configuration, private val 
         // OkHttp throws an unchecked exception for a header that is not plain text.
         val text = answer.member("access_token").takeIf { token -> token.all { it in '!'..'~' } }
         if (seconds == null || text == null) throw IOException("the answer is not the gateway's")
-        return Token(text, answer.member("tier"), seconds * 1000L, askedAt, signer.alias, platform.appVersion.orEmpty())
+        return Token(text, answer.member("tier"), seconds * 1000L, askedAt, signer.alias, platform.appVersion.orEmpty(), seal = sealRequest?.open(answer))
     }
 
     suspend fun send(request: Request): Reply =

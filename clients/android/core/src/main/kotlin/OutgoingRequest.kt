@@ -76,6 +76,7 @@ internal constructor(
     internal val hash: String? = null,
     /** Why it goes without a token or without evidence. */
     internal val failure: Failure? = null,
+    internal val isSealed: Boolean = false,
 )
 
 /** What to do about a refusal: [Resend], or one of these. */
@@ -98,4 +99,6 @@ internal constructor(
     /** The route is enforced, so sending it without credentials is of no use. */
     internal val mustSign: Boolean = false,
     internal val mayReplaceKey: Boolean = true,
+    /** False where a seal would be refused, or where nobody would hear that it was. */
+    internal val maySeal: Boolean = true,
 ) : Resolution

@@ -45,7 +45,11 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     private suspend fun applyCure(): Resend {
         if (refusal.action == "retry" || refusal.action == "retry_if_safe" && request.isSafeToRepeat) return history
         val session = prepared.session ?: throw refusal
+        val isSealRefused = prepared.isSealed && refusal.code == "proof_invalid"
+        // After a refusal for a step-up the second factor comes next, and a sealed request would start none.
+        if (isSealRefused || refusal.action == "step_up") session.token.seal?.drop()
         when {
+            isSealRefused -> return enforced.copy(maySeal = false)
             refusal.action == "refresh" -> gate.discard(session, Need.Renewal)
             refusal.action == "reattest" -> gate.discard(session, Need.Evidence)
             refusal.action == "enroll" -> gate.discard(session, Need.Enrolment(session.signer.alias))

@@ -60,9 +60,9 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
         return prepared
     }
 
-    private fun result(credentials: Map<String, String>, session: Session?, hash: String?, failure: Failure?): PreparedRequest {
+    private fun result(credentials: Map<String, String>, session: Session?, hash: String?, failure: Failure?, isSealed: Boolean = false): PreparedRequest {
         val headers = if (failure == null) credentials else credentials + ("X-Attest-Unavailable" to failure.reason)
-        return PreparedRequest(headers, request, history.copy(waited = history.waited + wait.spent), session, hash, failure)
+        return PreparedRequest(headers, request, history.copy(waited = history.waited + wait.spent), session, hash, failure, isSealed)
     }
 
     private suspend fun sign(session: Session, hash: String?): PreparedRequest {
@@ -79,9 +79,16 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
             if (failure.isPause || wait.isPatient) throw failure
         }
         val claims = mapOf("ath" to session.token.text.sha256().base64Url(), "rh" to hash, "nonce" to evidence?.challenge)
-        val headers = mutableMapOf("X-Attest-Token" to session.token.text, "X-Attest-DPoP" to proof(session.signer, claims))
+        val sealed = if (hash == null) null else sealedProof(session, claims)
+        val headers = mutableMapOf("X-Attest-Token" to session.token.text, "X-Attest-DPoP" to (sealed ?: proof(session.signer, claims)))
         if (evidence != null) headers["X-Attest-Evidence"] = evidence.token
-        return result(headers, session, hash, failure)
+        return result(headers, session, hash, failure, isSealed = sealed != null)
+    }
+
+    /** Null if the request is to be signed. A refused seal is cured by sending the request again, so that must be possible. */
+    private fun sealedProof(session: Session, claims: Map<String, String?>): String? {
+        if (!history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence) return null
+        return session.token.seal?.takeIf { it.covers(request.method) }?.proof(session.signer.payload(request.method, request.httpUrl, claims))
     }
 
     /** A call to the Keystore cannot be interrupted, so one that hangs is left behind. */

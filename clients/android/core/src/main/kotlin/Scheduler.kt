@@ -25,6 +25,8 @@ internal open class Scheduler {
     open val random: Random = Random
     private val network = Dispatchers.IO.limitedParallelism(16).asExecutor()
 
+    open fun newSealRequest(): SealRequest? = SealRequest.make()
+
     /** Not through OkHttp's own queue, which the app's calls may fill while they wait for this one. */
     open suspend fun execute(call: Call): Reply = suspendCancellableCoroutine { waiting ->
         waiting.invokeOnCancellation { call.cancel() }

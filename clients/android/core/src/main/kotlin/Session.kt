@@ -32,6 +32,8 @@ internal data class Token(
     val appVersion: String,
     /** It was got without a verdict or with an unattested key, so its tier may be below the phone's own. */
     val isDegraded: Boolean = false,
+    /** Not encoded, so a stored token has none. */
+    val seal: Seal? = null,
 ) {
     /** When the install last gave evidence, on the user's clock. */
     val evidenceAt: Long?

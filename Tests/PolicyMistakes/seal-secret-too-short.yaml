@@ -1,0 +1,9 @@
+upstreams:
+  api: http://127.0.0.1:9000
+apps:
+  shop:
+    apple:
+      app_ids: [ABCDE12345.com.example.shop]
+routes: [{path: /a}]
+session: {sealed_methods: [GET], seal_secret: hunter2}
+# expect: `seal_secret` cannot be this; write 32 random characters or more
