@@ -38,6 +38,8 @@ public actor AttestGate {
     private var isEnabled: Bool
     private var session: Session?
     private var lastToken: String?
+    /// False once a step-up was asked for. The second factor may come after a renewal, and a sealed one would not count.
+    private var isSealing: Bool = true
     private var need: Need = .token
     private var attempt: Attempt?
     private var cooldown: Cooldown?
@@ -158,6 +160,11 @@ public actor AttestGate {
     /// From now on that session's requests are signed.
     func dropSeal(of sealed: Session) { if session?.id == sealed.id { session?.seal = nil } }
 
+    func stopSealing() {
+        isSealing = false
+        session?.seal = nil
+    }
+
     /// The gateway paused attestation in answer to a request's challenge.
     func pause(_ failure: Failure) {
         abandon(with: failure)
@@ -240,6 +247,7 @@ public actor AttestGate {
         switch result {
         case .success(let fresh):
             session = fresh
+            if !isSealing { session?.seal = nil }
             lastToken = fresh.token?.text
             cooldown = nil
             need = .token
@@ -252,7 +260,7 @@ public actor AttestGate {
             coolDown(after: failure)
             configuration.onEvent?(AttestGateEvent(kind: .tokenFailed, detail: failure.reason, duration: duration))
         }
-        resumeWaiters(with: result.mapError { $0 }) { _ in true }
+        resumeWaiters(with: result.map { session ?? $0 }.mapError { $0 }) { _ in true }
     }
 
     /// The end of a fault should be noticed within a minute. A verdict will not change so soon, but one on a second

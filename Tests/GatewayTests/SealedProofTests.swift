@@ -174,8 +174,8 @@ struct SealedProofTests {
             app.asksForSeal = true
             try await app.enroll()
             let login = get("/login", ("X-Sample-User", "ann"), ("X-Sample-Step-Up", "60"))
-            let line = try await fixture.logLine(of: fixture.client.send(app.sealed(login)))
-            #expect(line["proof"].string == "sealed" && line.serialized.contains("no step-up starts"))
+            #expect(try await fixture.outcome(app.sealed(login)) == "200")
+            try await eventually("a note in the log") { fixture.logText.contains("no step-up starts") }
             #expect(try await app.call(get("/pay")).outcome == "step_up_required")
             _ = try await app.call(login)
             #expect(try await fixture.client.send(app.sealed(get("/pay"))).seen("x-attest-step-up-user") == "ann")

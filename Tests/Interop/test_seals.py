@@ -24,11 +24,12 @@ class SealingPhone(Phone):
         self.opened = jwe.JWE(algs=["ECDH-ES", "A256GCM"])
         self.opened.deserialize(self.offer["key"], recipient)
 
-    def seal(self, target):
-        claims = {"jti": secrets.token_urlsafe(12), "htm": "GET", "htu": self.origin + target, "iat": 1}
-        claims |= {"ath": digest(self.token.encode()), "rh": digest(f"GET\n{target}\n\n".encode())}
+    def seal(self, target, method="GET", body=b"", **headers):
+        claims = {"jti": secrets.token_urlsafe(12), "htm": method, "htu": self.origin + target.split("?")[0], "iat": 1}
+        claims |= {"ath": digest(self.token.encode()), "rh": digest(f"{method}\n{target}\n\n".encode() + body)}
         proof = jwt.encode(claims, self.opened.payload, "HS256", {"typ": "sealed+jwt"})
-        return Request("GET", target, {"X-Attest-Token": self.token, "DPoP": proof})
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return Request(method, target, headers | {"X-Attest-Token": self.token, "DPoP": proof}, body)
 
 
 def test_jwcrypto_opens_the_key_and_any_replica_takes_its_seal_once(stack):
@@ -42,6 +43,28 @@ def test_jwcrypto_opens_the_key_and_any_replica_takes_its_seal_once(stack):
     request = phone.seal("/a")
     assert request.send(second.port).json["headers"]["x-attest-proof"] == "sealed"
     assert request.send(first.port).outcome == "proof_replayed"
+
+
+def test_a_seal_is_refused_wherever_it_is_not_meant(stack):
+    api = stack.sample_api()
+    gateway = stack.gateway(api, session=SESSION | {"sealed_methods": ["GET", "POST"]})
+    phone, thief = (SealingPhone(gateway.url, gateway.port, stack.credential) for _ in range(2))
+    thief.token = phone.token
+    for request in [
+        phone.seal("/a", "DELETE"),
+        phone.seal("/a?_method=DELETE"),
+        phone.seal("/a", X_HTTP_Method_Override="DELETE"),
+        phone.seal("/attested/a", X_Attest_Evidence=stack.credential),
+        phone.seal("/attest/v1/grant", "POST", b'{"method": "PUT", "target": "/a"}'),
+        phone.seal("/attest/v1/session", "POST", b'{"install_id": "a"}'),
+        thief.seal("/a"),
+    ]:
+        assert request.send(gateway.port).outcome == "proof_invalid", request
+    outcomes = [phone.seal(target).send(gateway.port).outcome for target in ("/attested/a", "/a")]
+    assert outcomes == ["evidence_required", "200"]
+    stack.policy(api, gateway.port, admin=f"127.0.0.1:{gateway.admin}")
+    gateway.reload()
+    assert phone.seal("/a").send(gateway.port).outcome == "proof_invalid"
 
 
 def test_the_simulated_phone_and_fleet_seal_or_say_why_they_cannot(stack):

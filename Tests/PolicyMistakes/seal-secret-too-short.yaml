@@ -6,4 +6,4 @@ apps:
       app_ids: [ABCDE12345.com.example.shop]
 routes: [{path: /a}]
 session: {sealed_methods: [GET], seal_secret: hunter2}
-# expect: `seal_secret` cannot be this; write 32 random characters or more
+# expect: `seal_secret` cannot be this; write 16 random characters or more

@@ -48,9 +48,8 @@ extension AttestGate {
         case (_, let session?) where prepared.isSealed && refusal.code == "proof_invalid":
             await dropSeal(of: session)
             next.maySeal = false
-        case ("step_up", let session?):
-            // The second factor comes next, and a sealed request would start no step-up.
-            await dropSeal(of: session)
+        case ("step_up", _):
+            await stopSealing()
             throw refusal
         case ("retry", _): break
         case ("retry_if_safe", _) where request.isSafeToRepeat: break

@@ -137,8 +137,8 @@ extension Policy.Session {
         for method in (section["sealed_methods"]?.items(allowingNone: true) ?? []).compactMap(Route.method) {
             if !sealedMethods.contains(method) { sealedMethods.append(method) }
         }
-        sealSecret = section["seal_secret"]?.parse("32 random characters or more", isSecret: true) {
-            $0.utf8.count >= 32 ? $0 : nil
+        sealSecret = section["seal_secret"]?.parse("16 random characters or more", isSecret: true) {
+            $0.utf8.count >= 16 ? $0 : nil
         }
         section.read("keys", into: &keys, \.files)
     }

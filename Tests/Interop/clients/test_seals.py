@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from client_rig import SESSION
 
 GETS = {"keys": ["session.pem"], "sealed_methods": ["GET"]}
 POSTS = GETS | {"sealed_methods": ["GET", "POST"]}
@@ -34,8 +35,8 @@ def test_a_refused_seal_is_given_up_and_the_request_signed(phone, gateway, api):
     assert app.call(method="POST") == "sealed"
     gateway.reload()
     trips = phone.round_trips
-    assert [app.call("/pay", "POST"), app.call("/a"), phone.round_trips] == ["signed", "signed", trips]
-    assert [phone.count("/pay"), len(api.at("/pay")), phone.count("/a")] == [2, 1, 1]
+    assert [app.call("/pay", "POST"), app.call("/items"), phone.round_trips] == ["signed", "signed", trips]
+    assert [phone.count("/pay"), len(api.at("/pay")), phone.count("/items")] == [2, 1, 1]
 
 
 @pytest.mark.parametrize("via", ["headers", "grant"])
@@ -55,3 +56,5 @@ def test_the_second_factor_after_a_refusal_is_signed(phone, gateway, api):
     app = phone.launch()
     assert [app.call("/any/code", "POST"), app.call("/step")] == ["sealed", "step_up"]
     assert [app.call("/any/code", "POST"), app.call("/step", seeing="step-up-user")] == ["signed", "ann"]
+    phone.wait(700)
+    assert [app.call("/any/code", "POST"), phone.count(SESSION) > 0] == ["signed", True]

@@ -13,6 +13,8 @@ export interface Client {
   platform: Platform;
   sessions: Sessions;
   budget: RetryBudget;
+  /** Ends sealing. The second factor may come after a renewal, and a sealed one would not count. */
+  wasAskedToStepUp?: boolean;
 }
 
 /** A request whose bytes are final. */
@@ -145,7 +147,8 @@ export class Sending {
   /** Undefined if the request is to be signed. */
   private async sealedProof({ seal, signer }: Session, claims: object): Promise<string | undefined> {
     const { method, url } = this.outgoing.request;
-    if (!this.maySeal || this.needsEvidence || !seal?.methods.includes(method)) return undefined;
+    const maySeal = this.maySeal && !this.needsEvidence && !this.client.wasAskedToStepUp;
+    if (!maySeal || !seal?.methods.includes(method)) return undefined;
     return seal.proof(signer.payload(method, url, claims)).catch(() => undefined);
   }
 
@@ -160,11 +163,11 @@ export class Sending {
     const session = this.session;
     const { sessions } = this.client;
     if (!session) throw refusal;
-    const isSealRefused = this.isSealed && refusal.code === "proof_invalid";
-    // After a refusal for a step-up the second factor comes next, and a sealed request would start none.
-    if (isSealRefused || refusal.action === "step_up") session.seal = undefined;
-    if (isSealRefused) this.maySeal = false;
-    else if (refusal.action === "refresh") sessions.discard(session);
+    if (refusal.action === "step_up") this.client.wasAskedToStepUp = true;
+    if (this.isSealed && refusal.code === "proof_invalid") {
+      session.seal = undefined;
+      this.maySeal = false;
+    } else if (refusal.action === "refresh") sessions.discard(session);
     else if (refusal.action === "reattest") sessions.discard(session, { evidence: true });
     else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });
     else if (refusal.action === "attest_request" && this.signedBody) this.needsEvidence = true;

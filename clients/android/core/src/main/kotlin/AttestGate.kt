@@ -55,6 +55,10 @@ internal constructor(
     internal val api = GatewayApi(configuration, platform, scheduler, http)
     internal val verdicts = Verdicts(configuration, platform, scheduler)
     internal val budget = RetryBudget(configuration.retryBudget)
+
+    /** False once a step-up was asked for. The second factor may come after a renewal, and a sealed one would not count. */
+    @Volatile internal var isSealing: Boolean = true
+
     internal val scope = CoroutineScope(SupervisorJob() + scheduler.background)
     private val current = MutableStateFlow<State>(State.Idle)
     private val forgetting = Mutex()

@@ -46,8 +46,8 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
         if (refusal.action == "retry" || refusal.action == "retry_if_safe" && request.isSafeToRepeat) return history
         val session = prepared.session ?: throw refusal
         val isSealRefused = prepared.isSealed && refusal.code == "proof_invalid"
-        // After a refusal for a step-up the second factor comes next, and a sealed request would start none.
-        if (isSealRefused || refusal.action == "step_up") session.token.seal?.drop()
+        if (isSealRefused) session.token.seal?.drop()
+        if (refusal.action == "step_up") gate.isSealing = false
         when {
             isSealRefused -> return enforced.copy(maySeal = false)
             refusal.action == "refresh" -> gate.discard(session, Need.Renewal)

@@ -87,7 +87,7 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
 
     /** Null if the request is to be signed. A refused seal is cured by sending the request again, so that must be possible. */
     private fun sealedProof(session: Session, claims: Map<String, String?>): String? {
-        if (!history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence) return null
+        if (!gate.isSealing || !history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence) return null
         return session.token.seal?.takeIf { it.covers(request.method) }?.proof(session.signer.payload(request.method, request.httpUrl, claims))
     }
 
