@@ -45,6 +45,7 @@ final class LoopRuntime {
     func startSharedJobs() {
         every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
+        every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
         every(.milliseconds(500)) { [self] in try await assembly.deviceMarks.run() }
         for index in assembly.platforms.all.indices {
@@ -66,6 +67,7 @@ final class LoopRuntime {
             for platform in assembly.platforms.all { try await platform.runBackgroundWork() }
             try await assembly.deviceMarks.run()
             await assembly.refreshCallerKeys()
+            try await assembly.sealSecrets.prefetch(at: services.clock())
         }
     }
 

@@ -17,6 +17,7 @@ final class Assembly {
     /// In the order of the policy's `forward_auth`.
     let forwardAuth: [ForwardAuthHandler]
     let platforms: Platforms
+    let sealSecrets: SealSecrets
     let upstreams: [(name: String, client: any UpstreamClient)]
     let deviceMarks: DeviceMarkWriter
     let singleSignOn: SingleSignOn?
@@ -33,7 +34,8 @@ final class Assembly {
         let snapshot = configuration.snapshot
         let policy = snapshot.policy
         let keepsKeys = previous?.configuration.snapshot.tokenKeys.publicKeys == snapshot.tokenKeys.publicKeys
-        tokenCache = previous.flatMap { keepsKeys ? $0.tokenCache : nil } ?? TokenCache()
+        let keepsSeals = previous?.configuration.policy.session.sealSecret == policy.session.sealSecret
+        tokenCache = previous.flatMap { keepsKeys && keepsSeals ? $0.tokenCache : nil } ?? TokenCache()
         upstreams = zip(policy.upstreams, configuration.upstreams).map { upstream, settings in
             let earlier = previous?.upstreams.first { $0.name == upstream.name }?.client
             return (upstream.name, services.environment.connect(settings, state.loop, earlier))
@@ -43,6 +45,7 @@ final class Assembly {
             !lifetime.isOver
         }
         platforms = parts.platforms
+        sealSecrets = parts.sealSecrets
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let contexts = ContextFactory(snapshot, tracing: configuration.tracing, clock: services.clock)
         deviceMarks = parts.deviceMarks
@@ -79,6 +82,7 @@ private struct Parts {
     let callers: CallerAuthenticator
     let candidateCallers: CallerAuthenticator?
     let deviceMarks: DeviceMarkWriter
+    let sealSecrets: SealSecrets
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -146,9 +150,12 @@ private struct Parts {
             bodies: bodies, limits: limits, challenges: challenges, installs: installs, classifier: classifier,
             issuer: issuer)
 
+        sealSecrets = SealSecrets(policy.session, store: store, shared: services.shared)
+        let verifier = TokenVerifier(snapshot, cache: tokenCache, revocations: services.revocations, store: store)
         tokens = TokenAuthenticator(
-            tokens: TokenVerifier(snapshot, cache: tokenCache, revocations: services.revocations, store: store),
-            proofs: state.proofs, replays: replays, challenges: challenges, bodies: bodies,
+            tokens: verifier, proofs: state.proofs,
+            seals: SealVerifier(methods: policy.session.sealedMethods, secrets: sealSecrets, tokens: verifier),
+            replays: replays, challenges: challenges, bodies: bodies,
             attestedRequests: AttestedRequests(
                 platforms: platforms, installs: installs, classifier: classifier, replays: replays,
                 challenges: challenges, issuer: issuer, devices: devices))
@@ -169,6 +176,8 @@ private struct Parts {
     func endpoints() -> [any PathEndpoint] {
         let steps = SessionSteps(
             proofs: state.proofs, replays: replays, challenges: challenges, classifier: classifier, issuer: issuer,
+            seals: SealIssuer(
+                methods: configuration.policy.session.sealedMethods, secrets: sealSecrets, store: state.store),
             observations: TierObservations(log: services.log, counters: state.counters, versions: services.versions))
         return [
             ChallengeEndpoint(bodies: bodies, challenges: challenges),

@@ -13,6 +13,8 @@ export interface Client {
   platform: Platform;
   sessions: Sessions;
   budget: RetryBudget;
+  /** Ends sealing. The second factor may come after a renewal, and a sealed one would not count. */
+  wasAskedToStepUp?: boolean;
 }
 
 /** A request whose bytes are final. */
@@ -24,6 +26,8 @@ export interface Outgoing {
   isSafeToRepeat?: boolean;
   /** Asks for the token alone, with no proof. */
   isReusable?: boolean;
+  /** False where a seal would be refused, or where nobody would hear that it was. */
+  maySeal?: boolean;
 }
 
 const MAXIMUM_SENDINGS = 4;
@@ -39,6 +43,8 @@ export class Sending {
   private needsEvidence: boolean;
   /** Sending it without credentials is forbidden, or of no use. */
   private mustSign: boolean;
+  private maySeal: boolean;
+  private isSealed = false;
   private session?: Session;
   /** Why the latest sending went without a token or without evidence. */
   private failure?: Failure;
@@ -49,6 +55,7 @@ export class Sending {
   ) {
     this.needsEvidence = outgoing.isAttested ?? false;
     this.mustSign = client.settings.requiresToken;
+    this.maySeal = outgoing.maySeal ?? true;
   }
 
   /** Credentials, or else `X-Attest-Unavailable`. */
@@ -124,14 +131,25 @@ export class Sending {
         headers = { ...headers, ...this.tolerate(error) };
       }
     }
+    const claims = { ath: session.tokenHash, rh, nonce };
+    const sealed = rh && (await this.sealedProof(session, claims));
+    this.isSealed = Boolean(sealed);
     try {
-      const proof = await session.signer.proof(request.method, request.url, { ath: session.tokenHash, rh, nonce });
+      const proof = sealed || (await session.signer.proof(request.method, request.url, claims));
       return { ...headers, "X-Attest-DPoP": proof };
     } catch (error) {
       if (!mayReplaceKey || !Failure.of(error).isDeadKey) throw error;
       sessions.discard(session, { forget: session.signer.thumbprint });
       return this.credentials(deadline, false);
     }
+  }
+
+  /** Undefined if the request is to be signed. */
+  private async sealedProof({ seal, signer }: Session, claims: object): Promise<string | undefined> {
+    const { method, url } = this.outgoing.request;
+    const maySeal = this.maySeal && !this.needsEvidence && !this.client.wasAskedToStepUp;
+    if (!maySeal || !seal?.methods.includes(method)) return undefined;
+    return seal.proof(signer.payload(method, url, claims)).catch(() => undefined);
   }
 
   /** The header that says what is missing, if the request may go without it. */
@@ -145,7 +163,11 @@ export class Sending {
     const session = this.session;
     const { sessions } = this.client;
     if (!session) throw refusal;
-    if (refusal.action === "refresh") sessions.discard(session);
+    if (refusal.action === "step_up") this.client.wasAskedToStepUp = true;
+    if (this.isSealed && refusal.code === "proof_invalid") {
+      session.seal = undefined;
+      this.maySeal = false;
+    } else if (refusal.action === "refresh") sessions.discard(session);
     else if (refusal.action === "reattest") sessions.discard(session, { evidence: true });
     else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });
     else if (refusal.action === "attest_request" && this.signedBody) this.needsEvidence = true;

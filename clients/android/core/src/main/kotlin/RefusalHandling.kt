@@ -45,7 +45,11 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     private suspend fun applyCure(): Resend {
         if (refusal.action == "retry" || refusal.action == "retry_if_safe" && request.isSafeToRepeat) return history
         val session = prepared.session ?: throw refusal
+        val isSealRefused = prepared.isSealed && refusal.code == "proof_invalid"
+        if (isSealRefused) session.token.seal?.drop()
+        if (refusal.action == "step_up") gate.isSealing = false
         when {
+            isSealRefused -> return enforced.copy(maySeal = false)
             refusal.action == "refresh" -> gate.discard(session, Need.Renewal)
             refusal.action == "reattest" -> gate.discard(session, Need.Evidence)
             refusal.action == "enroll" -> gate.discard(session, Need.Enrolment(session.signer.alias))
