@@ -74,7 +74,10 @@ package final class SimulatedApp {
         let challenge = if let given { given } else { try await challenge("enroll") }
         return try prove(
             Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)),
-            .of(["nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken, "epk": newEphemeralKey()]))
+            .of([
+                "nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken,
+                "epk": newEphemeralKey(),
+            ]))
     }
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
@@ -85,7 +88,10 @@ package final class SimulatedApp {
         }
         return try prove(
             Request(post: "/attest/v1/session", body),
-            .of(["nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken, "epk": newEphemeralKey()]))
+            .of([
+                "nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken,
+                "epk": newEphemeralKey(),
+            ]))
     }
 
     /// Sends an enrolment or a renewal, and keeps its token.

@@ -19,12 +19,12 @@ package struct FuzzTarget {
     package static func all(in simulation: Simulation) throws -> [FuzzTarget] {
         let evidence = try SeedEvidence(simulation)
         return [
-            .figures, .installIDs,
-            .traceParent, .pkcs11URI,
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
             .includedFile, try .cases, .openAPI,
             .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL,
+            .figures, .installIDs, .traceParent, .pkcs11URI, try .credentials(simulation), .vendorReplies,
+            try .settings,
         ]
     }
 }

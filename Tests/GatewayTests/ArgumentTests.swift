@@ -7,7 +7,7 @@ struct ArgumentTests {
         let line = pem.pieces("\n")[1]
         let results = [
             try await attestgate("check", pem), try await attestgate("check", "--policy", pem),
-            try await attestgate("installs", "revoke", "id", line),
+            try await attestgate("installs", "show", "id", line),
             try await attestgate("inspect", "key-attestation", "file", "--at", line),
         ]
         for result in results {

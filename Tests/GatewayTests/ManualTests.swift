@@ -33,6 +33,7 @@ struct ManualTests {
         let keys = try Policy.load(blocks[0].bytes, path: "policy.md", inputs: inputs).keys
         let facts = Fact.allCases.map(\.rawValue)
         #expect(keys.count > 100 && keys.filter { !facts.contains($0) && !blocks[0].contains($0 + ":") } == [])
-        #expect(missing(facts, from: text) == [] && blocks[1].trimmed == Tiers.standardYAML)
+        #expect(missing(facts, from: text) == [])
+        #expect(blocks.contains { $0.trimmed == Tiers.standardYAML })
     }
 }

@@ -17,7 +17,8 @@ struct TransferTests {
             let file = try fixture.scratch.write("keys.csv", rows.joined(separator: "\n"))
             let first = try await attestgate("installs", "import", file, "--policy", fixture.writePolicy())
             #expect(first.status == 1 && first.output == "Imported 1 new, 0 already known, 4 bad.\n")
-            #expect(first.errors.pieces("\n").dropLast().map { $0.pieces(":")[1] } == ["2", "3", "9", "10"])
+            let faults = first.errors.pieces("\n").filter { $0.hasPrefix(file) }
+            #expect(faults.map { $0.pieces(":")[1] } == ["2", "3", "9", "10"])
             let now = fixture.clock.now
             #expect(
                 try await [

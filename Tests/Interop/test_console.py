@@ -132,7 +132,9 @@ def test_support_commands_act_on_a_running_gateway_and_are_audited(stack, kind):
     listed = stack.path / "ids.csv"
     listed.write_text(f"Cheats\r\ninstall;note\r\n{ids[1]};a\r\n\r\n{'A' * 43};b\r\n", encoding="utf-16")
     revoked = command(gateway, "installs", "revoke", ids[2], "--from", listed)
-    assert revoked.returncode == 1 and revoked.stdout.count("Revoked") == 2 and "no install has the id" in revoked.stderr
+    assert (
+        revoked.returncode == 1 and revoked.stdout.count("Revoked") == 2 and "no install has the id" in revoked.stderr
+    )
     for phone in phones[1:]:
         becomes(phone, "install_revoked")
     command(gateway, "installs", "unrevoke", ids[1])
@@ -140,7 +142,14 @@ def test_support_commands_act_on_a_running_gateway_and_are_audited(stack, kind):
 
     entries = json.loads(command(gateway, "audit", "--json").stdout)["entries"]
     assert entries == Request("GET", "/api/audit").send(gateway.admin).json["entries"]
-    assert [entry["action"] for entry in entries] == ["unrevoked", "revoked", "revoked", "allowed", "unbanned", "banned"]
+    assert [entry["action"] for entry in entries] == [
+        "unrevoked",
+        "revoked",
+        "revoked",
+        "allowed",
+        "unbanned",
+        "banned",
+    ]
     assert {entry["actor"] for entry in entries} == {"sam (command)"}
 
 
@@ -158,7 +167,9 @@ class Page:
         return self.browser.execute_script("return document.querySelector(arguments[0])?.innerText ?? ''", selector)
 
     def shows(self, selector, *texts):
-        WebDriverWait(self.browser, 20, 0.1).until(lambda _: all(text in self.text(selector) for text in texts), str(texts))
+        WebDriverWait(self.browser, 20, 0.1).until(
+            lambda _: all(text in self.text(selector) for text in texts), str(texts)
+        )
 
     def click(self, scope, label):
         self.shows(scope, label)
@@ -175,7 +186,11 @@ def test_each_role_in_a_real_browser(stack):
     accounts = [json.loads(run(BINARY, "account", f"{role}-1", "--role", role, "--json")) for role in roles]
     viewer, support, admin = (account.pop("token") for account in accounts)
     port = free_port()
-    routes = [{"path": "/low/**", "tier": "debug"}, {"path": "/feed", "mode": "observe"}, {"path": "/**", "tier": "strong"}]
+    routes = [
+        {"path": "/low/**", "tier": "debug"},
+        {"path": "/feed", "mode": "observe"},
+        {"path": "/**", "tier": "strong"},
+    ]
     policy_admin = {"listen": f"127.0.0.1:{port}", "accounts": accounts}
     policy = stack.policy(stack.sample_api(), proxy := free_port(), admin=policy_admin, routes=routes)
     stack.start(BINARY, "serve", "--policy", policy, port=port)
@@ -192,7 +207,9 @@ def test_each_role_in_a_real_browser(stack):
         page = Page(browser, port)
         page.open(viewer, "support")
         page.shows("#routes", "enforcing would refuse", "100%", "of 1 installs", "tier_insufficient")
-        assert [element.text for element in browser.find_elements(By.CSS_SELECTOR, "a, button") if element.text] == ["Impact"]
+        assert [element.text for element in browser.find_elements(By.CSS_SELECTOR, "a, button") if element.text] == [
+            "Impact"
+        ]
         assert browser.get_log("browser") == []
         attempt = "fetch(arguments[0], {method: 'POST'}).then((reply) => arguments[1](reply.status))"
         assert browser.execute_async_script(attempt, f"/api/installs/{phone.install_id}/revoke") == 403
@@ -224,7 +241,9 @@ def test_each_role_in_a_real_browser(stack):
         browser.find_element(By.NAME, "reason").send_keys("a farm\n")
         page.shows("#story", "Revoked 1.")
         page.open(admin, "audit")
-        page.shows("#entries", "support-1", "unbanned", "appeal upheld", "tier strong for 30d", "old phone", "a farm", MARKUP)
+        page.shows(
+            "#entries", "support-1", "unbanned", "appeal upheld", "tier strong for 30d", "old phone", "a farm", MARKUP
+        )
         assert browser.title == "attestgate" and not browser.find_elements(By.TAG_NAME, "img")
         assert browser.get_log("browser") == []
 
@@ -236,5 +255,7 @@ def test_a_page_of_another_origin_can_change_nothing(stack):
         # Another port is another origin.
         browser.get(f"http://127.0.0.1:{stack.sample_api()}")
         attempt = "fetch(arguments[0], {method: 'POST', mode: 'no-cors'}).catch(() => {}).then(() => arguments[1]())"
-        browser.execute_async_script(attempt, f"http://127.0.0.1:{gateway.admin}/api/installs/{phone.install_id}/revoke")
+        browser.execute_async_script(
+            attempt, f"http://127.0.0.1:{gateway.admin}/api/installs/{phone.install_id}/revoke"
+        )
     assert phone.obtain_token(gateway.port).status == 200

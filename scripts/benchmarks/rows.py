@@ -60,6 +60,8 @@ class TracingRows:
             return measured
 
         self.steps: dict[str, Callable[[], float]] = {"none_traced": traced}
+
+
 def sealed_step(rig: Rig) -> Callable[[], float]:
     """On a gateway of its own, so that the other rows show sealing off, and the first release can run them."""
     gateway = rig.realistic(session=SEALING)

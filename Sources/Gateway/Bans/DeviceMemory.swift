@@ -58,9 +58,9 @@ package struct DeviceRecord: Equatable, Sendable {
         failures = min(max(json["failures"].int ?? 0, 0), 1000)
     }
 
-    init?(_ stored: Bytes?) { self.init(json: stored.flatMap { try? JSON(parsing: $0) } ?? .null) }
+    package init?(_ stored: Bytes?) { self.init(json: stored.flatMap { try? JSON(parsing: $0) } ?? .null) }
 
-    var json: JSON {
+    package var json: JSON {
         .of([
             "app": app, "platform": platform, "development": isDevelopment, "token": token,
             "seen": tokenSeenAt.milliseconds, "mark": mark?.rawValue, "failures": failures,

@@ -79,20 +79,20 @@ struct Proof {
 }
 
 /// A proof's payload, not yet checked.
-struct ProofClaims {
+package struct ProofClaims {
     static let maximumIDSize: Int = 256
 
     let id: String
     let method: String
     let url: String
     let tokenHash: String?
-    let ephemeralKey: JSON
+    package let ephemeralKey: JSON
     let nonce: String?
     let requestHash: String?
-    let appVersion: String?
+    package let appVersion: String?
     let deviceToken: String?
 
-    init(_ json: JSON) throws {
+    package init(_ json: JSON) throws {
         guard let id = json["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count), json["iat"].isNumber
         else { throw Malformed("it needs a jti of at most \(Self.maximumIDSize) bytes and an iat") }
         self.id = id

@@ -38,13 +38,16 @@ package final class TokenIssuer {
     func requireSigner() throws(Failure) { if let outage = keys.signers[0].outage { throw outage } }
 
     /// A token that is good only with proofs by `key`, and only in the present epoch.
-    func token(for claims: InstallClaims, key: ProofKey, sealSecretID: String?, at now: Timestamp) async throws(Failure) -> TokenReply {
+    func token(for claims: InstallClaims, key: ProofKey, sealSecretID: String?, at now: Timestamp) async throws(Failure)
+        -> TokenReply
+    {
         guard let epoch = store.knownEpoch?.id else { throw Failure(StoreUnavailable("the epoch is unknown")) }
         // Tokens that were all made at one moment should not all end at one moment too.
         var span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
         if let exception = claims.facts?.exception { span = min(span, exception.until - now) }
         let token = try await keys.mint(
-            claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch), sealSecretID: sealSecretID)
+            claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch),
+            sealSecretID: sealSecretID)
         return TokenReply(claims: claims, token: token, lifetime: span)
     }
 

@@ -75,7 +75,8 @@ package struct TokenKeys: Sendable {
         _ claims: InstallClaims, issuer: String, expires: Timestamp, binding: (keyThumbprint: String, epoch: String),
         sealSecretID: String? = nil
     ) async throws(Failure) -> String {
-        let input = signingInput(claims, keyID: ids[0], issuer: issuer, expires: expires, binding: binding, sealSecretID: sealSecretID)
+        let input = signingInput(
+            claims, keyID: ids[0], issuer: issuer, expires: expires, binding: binding, sealSecretID: sealSecretID)
         return try await input + "." + signers[0].sign(input).base64URL
     }
 

@@ -37,7 +37,7 @@ package struct VendorReply: Sendable {
     var json: JSON { (try? JSON(parsing: body)) ?? .null }
 
     /// How much longer its headers let it be kept: `usual` if they do not say, and always within `range`.
-    func lifetime(usual: TimeSpan, within range: ClosedRange<TimeSpan>) -> TimeSpan {
+    package func lifetime(usual: TimeSpan, within range: ClosedRange<TimeSpan>) -> TimeSpan {
         let directives = cacheControl.lowercased().pieces(",").map(\.trimmed)
         guard !directives.contains("no-store"), !directives.contains("no-cache") else { return range.lowerBound }
         let stated = directives.compactMap { $0.cut(at: "=") }.first { $0.before == "max-age" }?.after.slice.decimal

@@ -118,6 +118,7 @@ final class Includes {
                 fail(item, "\(path) is empty", fix: "remove it, or keep it with a comment in it")
                 return nil
             }
+            context.includedDigest = (context.includedDigest + bytes).sha256
             node = try YAMLTree.read(bytes, file: path, errors: &context.errors)
         } catch let errors as PolicyError {
             context.errors = errors

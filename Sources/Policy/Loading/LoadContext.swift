@@ -10,6 +10,8 @@ final class LoadContext {
     var vocabulary: PolicyVocabulary?
     /// By path. Each is read once, so that all its uses agree.
     var secretFiles: [String: String] = [:]
+    /// Of the included files' texts, in order.
+    var includedDigest: Bytes = []
     private(set) var unchecked: [Position: UncheckedValue] = [:]
     private var isReadingRules: Bool = false
 

@@ -21,7 +21,6 @@ extension Policy {
         let root = Value(
             node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
         var policy = Policy()
-        policy.revision = yaml.sha256.prefix(4).hex
         if root.isMap {
             Includes.joined(root)?.section { policy.read($0) }
         } else {
@@ -29,6 +28,7 @@ extension Policy {
                 "the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
         }
         guard context.errors.isEmpty else { throw context.errors }
+        policy.revision = (context.includedDigest + yaml).sha256.prefix(4).hex
         return Loaded(
             policy: policy, keys: context.keys, unchecked: context.unchecked.values.sorted { $0.position < $1.position }
         )

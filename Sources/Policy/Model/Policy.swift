@@ -80,7 +80,7 @@ package struct Policy: Sendable {
         package var turnstileURL: HTTPURL?
     }
 
-    /// Changes whenever the policy's text does.
+    /// Changes whenever the text of the policy, or of a file that it includes, does.
     package var revision: String = ""
     package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
     package var admin: Admin?

@@ -99,7 +99,8 @@ package final class GatewayRuntime: Sendable {
             var policy = try reader.policy(at: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
             let candidate = Candidate(path: candidatePath, log: log, reader: reader)
-            let next = try Configuration(policy, candidate: candidate, makingKey: true, files: reader.files(), previous: configuration)
+            let next = try Configuration(
+                policy, candidate: candidate, makingKey: true, files: reader.files(), previous: configuration)
             guard reader.isWhole else { return false }
             for bound in loops { try await bound.use { $0.adopt(next) } }
             current.withLock { $0 = next }

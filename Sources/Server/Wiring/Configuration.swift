@@ -22,7 +22,10 @@ package final class Configuration: Sendable {
 
     /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
     /// Only then are keys on a device opened, unless `previous` has them open.
-    package init(_ policy: Policy, candidate: Candidate? = nil, makingKey: Bool, files: FileLoader = .ofDisk, previous: Configuration? = nil) throws {
+    package init(
+        _ policy: Policy, candidate: Candidate? = nil, makingKey: Bool, files: FileLoader = .ofDisk,
+        previous: Configuration? = nil
+    ) throws {
         var files = files
         let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
         self.candidate = candidate

@@ -1,13 +1,13 @@
 import Policy
 import Primitives
 
-enum JWTFault: Error {
+package enum JWTFault: Error {
     case invalid(_ reason: String, _ detail: String)
     case noKeys(Failure)
 }
 
 /// A JWT that has been read, and of which nothing is believed yet.
-struct UncheckedJWT {
+package struct UncheckedJWT {
     /// How far the issuer's clock may be ahead. A token's end is taken as it stands.
     private static let clockAllowance: TimeSpan = .minutes(1)
     private static let maximumSubjectSize: Int = 512
@@ -19,7 +19,7 @@ struct UncheckedJWT {
     private let type: String?
     private let claims: JSON
 
-    init(_ compact: ByteSlice) throws(JWTFault) {
+    package init(_ compact: ByteSlice) throws(JWTFault) {
         do {
             jws = try JWS(compact)
             let header = try jws.uncheckedHeader()
@@ -35,7 +35,7 @@ struct UncheckedJWT {
     }
 
     /// Gives the time at which it expires.
-    func checkClaims(by rule: JWTRule, at now: Timestamp) throws(JWTFault) -> Timestamp {
+    package func checkClaims(by rule: JWTRule, at now: Timestamp) throws(JWTFault) -> Timestamp {
         if rule.isAppCheck {
             guard algorithm == "RS256", type == "JWT", keyID != nil, claims["aud"].array != nil,
                 subject?.isEmpty == false

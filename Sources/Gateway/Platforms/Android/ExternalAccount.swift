@@ -5,7 +5,7 @@ import Primitives
 
 /// Google's workload identity federation: a token that the platform gives this workload, the *subject token*, is
 /// exchanged for one of Google's, so that no key of a service account exists.
-struct ExternalAccount: Sendable {
+package struct ExternalAccount: Sendable {
     private enum SubjectSource {
         case file(path: String)
         case url(HTTPURL, headers: [(name: String, value: String)])
@@ -26,7 +26,7 @@ struct ExternalAccount: Sendable {
     private let lifetimeSeconds: Int
 
     /// Reads the file that `gcloud iam workload-identity-pools create-cred-config` writes.
-    init(_ file: JSON) throws {
+    package init(_ file: JSON) throws {
         func required<Value>(_ name: String, _ value: Value?) throws -> Value {
             guard let value else {
                 throw OperatorError(

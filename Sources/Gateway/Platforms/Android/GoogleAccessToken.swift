@@ -2,13 +2,11 @@ import Policy
 import Primitives
 
 /// What one of Google's token services answered.
-struct GoogleAccessToken {
-    let text: String
+package struct GoogleAccessToken {
+    package let text: String
     /// In seconds.
-    let life: Int
+    package let life: Int
 
-    /// Reads OAuth's form of reply, and that of IAM's `generateAccessToken`. A refusal may quote the `secret` that
-    /// was sent, which is then taken out.
     init(
         asking request: VendorRequest, using vendors: any VendorClient, at now: Timestamp, hiding secret: String? = nil,
         fix: String
@@ -17,6 +15,12 @@ struct GoogleAccessToken {
         do { reply = try await vendors.send(request) } catch {
             throw .unanswered(error, "oauth", by: "Google's token service")
         }
+        try self.init(reply, at: now, hiding: secret, fix: fix)
+    }
+
+    /// Reads OAuth's form of reply, and that of IAM's `generateAccessToken`. A refusal may quote the `secret` that
+    /// was sent, which is then taken out.
+    package init(_ reply: VendorReply, at now: Timestamp, hiding secret: String?, fix: String) throws(Failure) {
         let json = reply.json
         guard reply.status == 200, let token = json["access_token"].string ?? json["accessToken"].string,
             !token.isEmpty, token.utf8.allSatisfy({ $0 > 0x20 && $0 < 0x7f })

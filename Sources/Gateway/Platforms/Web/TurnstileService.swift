@@ -3,9 +3,9 @@ import Policy
 import Primitives
 
 /// Asks Cloudflare about Turnstile tokens.
-struct TurnstileService {
+package struct TurnstileService {
     /// What Cloudflare says of a token that it accepts.
-    struct Verdict {
+    package struct Verdict {
         let hostname: String
         let customData: String
     }
@@ -47,7 +47,7 @@ struct TurnstileService {
     }
 
     /// Only what no client can bring about is an outage, since an outage starts the grace and may open a route.
-    private static func verdict(in reply: VendorReply) throws(Failure) -> Verdict {
+    package static func verdict(in reply: VendorReply) throws(Failure) -> Verdict {
         let json = reply.json
         if reply.status == 200, json["success"] == .bool(true) {
             return Verdict(hostname: json["hostname"].string ?? "", customData: json["cdata"].string ?? "")

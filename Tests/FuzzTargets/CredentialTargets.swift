@@ -1,0 +1,69 @@
+import Gateway
+import Policy
+
+extension FuzzTarget {
+    /// One input is read as a key set, as keys in PEM, as the claims of a caller's JWT, and as those of a proof.
+    static func credentials(_ simulation: Simulation) throws -> FuzzTarget {
+        let policy = try Policy(
+            yaml: """
+                upstreams: {api: "http://127.0.0.1:9"}
+                callers:
+                  site: {jwt: {keys: [a.pem], issuer: login, audience: web, claims: {scope: [orders]}}}
+                  old: {firebase: {project_number: 1}}
+                routes: [{path: /a, callers: [site, old]}]
+                """.bytes, path: "policy.yaml"
+        ) { _ in nil }
+        let rules = policy.callers.flatMap(\.conditions).compactMap {
+            if case .jwt(let rule) = $0 { rule } else { nil }
+        }
+        let key = simulation.sessionKey.p256!
+        let modulus = Bytes(repeating: 0xc1, count: 256).base64URL
+        let seeds = [
+            #"{"keys": [\#(key.jwk.serialized), {"kty": "RSA", "kid": "a", "alg": "PS256", "n": "\#(modulus)", "e": "AQAB"}]}"#,
+            #"{"keys": [{"kty": "OKP", "crv": "Ed25519", "use": "sig", "key_ops": ["verify"], "x": "\#("x".sha256.base64URL)"}]}"#,
+            PEM.block("PUBLIC KEY", key.der),
+            #"{"iss": "login", "aud": "web", "sub": "ann", "scope": "a orders", "nbf": 1.7e9, "exp": 1790000000}"#,
+            #"{"iss": "https://firebaseappcheck.googleapis.com/1", "aud": ["projects/1"], "sub": "a", "exp": 1790000000}"#,
+            #"{"jti": "a", "iat": 1, "app_version": 120, "device_token": "AAAA", "epk": \#(key.jwk.serialized)}"#,
+        ]
+        return FuzzTarget(name: "credentials", seeds: seeds.map(\.bytes)) { bytes in
+            try [readsAsKeys(bytes), readsAsCallerClaims(bytes, under: rules), readsAsProofClaims(bytes)].contains(true)
+        }
+    }
+
+    private static func jwt(claims: Bytes, algorithm: String) -> ByteSlice {
+        let header = #"{"alg": "\#(algorithm)", "typ": "JWT", "kid": "a"}"#
+        return "\(header.base64URL).\(claims.base64URL).\(Bytes(repeating: 7, count: 64).base64URL)".slice
+    }
+
+    private static func readsAsKeys(_ bytes: Bytes) throws -> Bool {
+        guard let keys = (try? VerificationKey.all(inJWKS: bytes)) ?? (try? VerificationKey.all(inPEM: bytes.text))
+        else { return false }
+        for algorithm in ["none", "HS256", "ES256"] {
+            let forged = try JWS(jwt(claims: "{}".bytes, algorithm: algorithm))
+            try require(!keys[0].verifies(forged, algorithm: algorithm), "a made-up signature holds")
+        }
+        return true
+    }
+
+    private static func readsAsCallerClaims(_ bytes: Bytes, under rules: [JWTRule]) throws -> Bool {
+        guard let token = try? UncheckedJWT(jwt(claims: bytes, algorithm: "RS256")) else { return false }
+        for rule in rules {
+            guard let expires = try? token.checkClaims(by: rule, at: now) else { continue }
+            try require(now < expires, "an expired JWT holds")
+            try require(try JSON(parsing: bytes)["iss"].string == rule.issuer, "another issuer's JWT holds")
+            return true
+        }
+        return false
+    }
+
+    private static func readsAsProofClaims(_ bytes: Bytes) throws -> Bool {
+        guard let claims = try? ProofClaims(JSON(parsing: bytes)) else { return false }
+        try require(claims.appVersion?.isHeaderValue != false, "the version could break out of a header")
+        if let key = P256PublicKey(jwk: claims.ephemeralKey) {
+            let seal = try? JWE.encrypt(Bytes(repeating: 1, count: 32), to: key)
+            try require((seal != nil) == key.isOnCurve, "a seal must go to points on the curve, and only to them")
+        }
+        return true
+    }
+}
