@@ -1,35 +1,17 @@
 """Sealed proofs with other people's JOSE libraries, on real replicas."""
 
 import json
-import secrets
 
-import jwt
-from jwcrypto import jwe, jwk
-
-from harness.phone import Phone, Request, digest
+from harness.phone import SealingPhone
 from harness.processes import BINARY, run, wait_for
 
 SESSION = {"keys": ["session.pem"], "sealed_methods": ["GET", "HEAD"]}
 
 
-class SealingPhone(Phone):
-    def __init__(self, origin, port, credential):
-        super().__init__(origin)
-        recipient = jwk.JWK.generate(kty="EC", crv="P-256")
-        target, challenge = "/attest/v1/enroll", self.challenge(port, "enroll").json["challenge"]
-        request = self.token_request(challenge, credential)
-        request.headers["DPoP"] = self.proof("POST", target, nonce=challenge, epk=recipient.export_public(as_dict=True))
-        reply = request.send(port).json
-        self.token, self.offer = reply["access_token"], reply["seal"]
-        self.opened = jwe.JWE(algs=["ECDH-ES", "A256GCM"])
-        self.opened.deserialize(self.offer["key"], recipient)
-
-    def seal(self, target, method="GET", body=b"", **headers):
-        claims = {"jti": secrets.token_urlsafe(12), "htm": method, "htu": self.origin + target.split("?")[0], "iat": 1}
-        claims |= {"ath": digest(self.token.encode()), "rh": digest(f"{method}\n{target}\n\n".encode() + body)}
-        proof = jwt.encode(claims, self.opened.payload, "HS256", {"typ": "sealed+jwt"})
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return Request(method, target, headers | {"X-Attest-Token": self.token, "DPoP": proof}, body)
+def sealing_phone(origin, port, credential):
+    phone = SealingPhone(origin)
+    assert phone.obtain_token(port, credential).status == 200
+    return phone
 
 
 def test_jwcrypto_opens_the_key_and_any_replica_takes_its_seal_once(stack):
@@ -37,8 +19,8 @@ def test_jwcrypto_opens_the_key_and_any_replica_takes_its_seal_once(stack):
     settings = {"store": f"redis://127.0.0.1:{redis.port}", "session": SESSION, "public_url": origin}
     api = stack.sample_api()
     first, second = (stack.gateway(api, **settings) for _ in range(2))
-    phone = SealingPhone(origin, first.port, stack.credential)
-    assert [len(phone.opened.payload), phone.offer["methods"]] == [32, ["GET", "HEAD"]]
+    phone = sealing_phone(origin, first.port, stack.credential)
+    assert [len(phone.seal_key), phone.sealed_methods] == [32, ["GET", "HEAD"]]
 
     request = phone.seal("/a")
     assert request.send(second.port).json["headers"]["x-attest-proof"] == "sealed"
@@ -48,7 +30,7 @@ def test_jwcrypto_opens_the_key_and_any_replica_takes_its_seal_once(stack):
 def test_a_seal_is_refused_wherever_it_is_not_meant(stack):
     api = stack.sample_api()
     gateway = stack.gateway(api, session=SESSION | {"sealed_methods": ["GET", "POST"]})
-    phone, thief = (SealingPhone(gateway.url, gateway.port, stack.credential) for _ in range(2))
+    phone, thief = (sealing_phone(gateway.url, gateway.port, stack.credential) for _ in range(2))
     thief.token = phone.token
     for request in [
         phone.seal("/a", "DELETE"),

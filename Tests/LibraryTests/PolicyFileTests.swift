@@ -38,6 +38,15 @@ struct PolicyDirectory {
 struct IncludeTests {
     private let root = "include: [teams/*.yaml]\n" + smallestPolicy + "routes: [{name: last, path: /**}]\n"
 
+    @Test func theRevisionChangesWithAnIncludedFile() throws {
+        let directory = try PolicyDirectory(["policy.yaml": root, "teams/a.yaml": "routes: [{path: /a}]"])
+        let before = try directory.policy().revision
+        #expect(try directory.policy().revision == before)
+        File.remove(directory.path("teams/a.yaml"))
+        try directory.scratch.write("teams/a.yaml", "routes: [{path: /a, tier: strong}]")
+        #expect(try directory.policy().revision != before)
+    }
+
     @Test func filesAreAddedInNameOrderAheadOfTheOwnRoutes() throws {
         let directory = try PolicyDirectory([
             "policy.yaml": root.replacing("path: /**", with: "path: /**, upstream: api"),

@@ -1,6 +1,7 @@
 """Three replicas under load, with faults drawn from a seed. Everything that was accepted is sent again."""
 
 import argparse
+import hashlib
 import http.client
 import random
 import sys
@@ -11,20 +12,42 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from .phone import Phone, Reply, Request
+from .phone import Phone, Reply, Request, SealingPhone
 from .processes import wait_for
-from .stack import Stack
+from .stack import Gateway, Stack
 from .topologies import TOPOLOGIES, freeze, restart
 
 ORIGIN = "https://api.test"
 # What an honest request may meet while things fail. Anything else would be a verdict on the phone.
-HARMLESS = {"200", "no answer", "store_unavailable", "upstream_unavailable", "token_expired", "challenge_invalid"}
+HARMLESS = {
+    "200",
+    "no answer",
+    "store_unavailable",
+    "upstream_unavailable",
+    "token_expired",
+    "challenge_invalid",
+    "overloaded",
+}
 # How long before a fault a write may have been acknowledged and still not have reached a replica.
 REPLICATION_LAG = 0.5
+API_KEY = "the partner's key"
+POLICY: dict[str, Any] = {
+    "public_url": ORIGIN,
+    "log": {"access": "none"},
+    "workers": 2,
+    "session": {"keys": ["session.pem"], "sealed_methods": ["POST"]},
+    "callers": {
+        "partner": {"api_key": {"sha256": [hashlib.sha256(API_KEY.encode()).hexdigest()]}, "rate_limit": "1000/s"}
+    },
+    "routes": [
+        {"path": "/partner/**", "callers": ["partner"], "apps": []},
+        {"path": "/**", "tier": "debug", "user_rate_limit": "1000/s"},
+    ],
+}
 
 
 class Traffic:
-    """Honest phones, an attacker who repeats what they sent, and the record of both."""
+    """Honest phones and a partner, a banned user, an attacker who repeats what was sent, and the record of them all."""
 
     def __init__(self, credential: str) -> None:
         self.credential = credential
@@ -35,6 +58,9 @@ class Traffic:
         self.renewed: list[tuple[Phone, str]] = []
         self.outcomes: list[tuple[str, Phone]] = []
         self.repeats: list[str] = []
+        self.partner_outcomes: list[str] = []
+        self.unwelcome_outcomes: list[str] = []
+        self.seals: list[str] = []
         self.is_running = True
 
     def outcome(self, send: Callable[..., Reply], *more: object) -> str:
@@ -44,24 +70,54 @@ class Traffic:
             return "no answer"
 
     def act_honestly(self, lane: int) -> None:
-        phone = Phone(ORIGIN)
+        phone = SealingPhone(ORIGIN)
         for number in range(1_000_000):
             if not self.is_running:
                 return
             if not phone.token or number % 25 == 0:
-                phone = Phone(ORIGIN)
+                phone = SealingPhone(ORIGIN)
                 if (outcome := self.outcome(phone.obtain_token, self.credential)) == "200":
                     self.installs.append((time.monotonic(), phone))
             elif number % 5 == 0:
                 if (outcome := self.outcome(phone.obtain_token)) == "200":
                     self.renewed.append((phone, phone.last_challenge))
             else:
-                request = phone.sign("POST", f"/call/{lane}/{number}", b"pay")
+                target = f"/call/{lane}/{number}"
+                is_sealed = phone.seal_key and number % 2
+                request = phone.seal(target, "POST", b"pay") if is_sealed else phone.sign("POST", target, b"pay")
+                request.headers["X-User"] = f"user-{lane}"
                 # Without an answer it may have been accepted all the same.
                 if (outcome := self.outcome(request.send)) in ("200", "no answer"):
                     self.called.append(request)
             self.outcomes.append((outcome, phone))
             time.sleep(0.02)
+
+    def call_as_partner(self) -> None:
+        while self.is_running:
+            for key, outcomes in ((API_KEY, self.partner_outcomes), ("a guess", self.unwelcome_outcomes)):
+                request = Request("POST", f"/partner/{len(outcomes)}", {"X-Api-Key": key}, b"bill")
+                outcomes.append(self.outcome(request.send))
+            time.sleep(0.2)
+
+    def banned_phone(self, admin: int) -> Phone:
+        """A phone that still holds a token, and whose user has been banned on every replica."""
+        phone = Phone(ORIGIN)
+        phone.obtain_token(self.ports[0], self.credential)
+        login = phone.sign("POST", "/login", b"in")
+        login.headers["X-User"] = "cheat"
+        login.send(self.ports[0])
+        wait_for("the user's history", lambda: Request("GET", "/api/users/cheat").send(admin).status == 200)
+        Request("POST", "/api/users/cheat/ban").send(admin)
+        # The time in which a ban is promised to reach every replica.
+        time.sleep(2)
+        return phone
+
+    def act_while_banned(self, phone: Phone) -> None:
+        while self.is_running:
+            self.unwelcome_outcomes.append(self.outcome(phone.sign("POST", "/cheat", b"win").send))
+            # A new token is no harm in itself. The next call would show it.
+            self.outcome(phone.obtain_token)
+            time.sleep(0.2)
 
     def repeat(self, calls: list[Request], renewals: list[tuple[Phone, str]]) -> None:
         self.repeats += ["call " + self.outcome(request.send) for request in calls]
@@ -74,7 +130,7 @@ class Traffic:
             time.sleep(0.03)
 
     def serve_upstream(self) -> ThreadingHTTPServer:
-        arrivals = self.arrivals
+        arrivals, seals = self.arrivals, self.seals
 
         class Recorder(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -82,7 +138,10 @@ class Traffic:
             def do_POST(self) -> None:
                 self.rfile.read(int(self.headers["Content-Length"]))
                 arrivals.append(self.path)
-                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+                if self.headers["X-Attest-Proof"] == "sealed":
+                    seals.append(self.path)
+                user = f"X-Attest-User: {self.headers['X-User']}\r\n" if self.headers["X-User"] else ""
+                self.wfile.write(f"HTTP/1.1 200 OK\r\n{user}Content-Length: 0\r\n\r\n".encode())
 
         server = ThreadingHTTPServer(("127.0.0.1", 0), Recorder)
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -96,20 +155,16 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         topology, traffic = TOPOLOGIES[name](stack, chance), Traffic(stack.credential)
         upstream = traffic.serve_upstream()
         wait_for("the topology", topology.is_whole)
-        settings: dict[str, Any] = {
-            "store": topology.store,
-            "public_url": ORIGIN,
-            "log": {"access": "none"},
-            "workers": 2,
-        }
-        gateways = [stack.gateway(upstream.server_port, (), **settings) for _ in range(3)]
+        gateways = [stack.gateway(upstream.server_port, (), store=topology.store, **POLICY) for _ in range(3)]
         traffic.ports = [gateway.port for gateway in gateways]
         faults = topology.faults() | {
             "gateway killed": (lambda: restart(chance.choice(gateways).process, chance.uniform(0, 0.3)), False),
             "gateway frozen": (lambda: freeze(chance.choice(gateways).process, chance.uniform(0.2, 2.5)), False),
         }
         threads = [threading.Thread(target=traffic.act_honestly, args=[lane], daemon=True) for lane in range(4)]
-        threads.append(threading.Thread(target=traffic.attack, daemon=True))
+        threads += [threading.Thread(target=act, daemon=True) for act in (traffic.attack, traffic.call_as_partner)]
+        cheat = traffic.banned_phone(gateways[0].admin)
+        threads.append(threading.Thread(target=traffic.act_while_banned, args=[cheat], daemon=True))
         for thread in threads:
             thread.start()
 
@@ -137,7 +192,7 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         for thread in threads:
             thread.join()
         traffic.repeat(traffic.called, traffic.renewed)
-        problems = check(traffic, lossy)
+        problems = check(traffic, lossy) + check_others(traffic) + check_figures(traffic, gateways)
         upstream.shutdown()
         print(f"{name}, seed {seed}: {count} faults {dict(Counter(order))}")
         return problems + [
@@ -163,12 +218,35 @@ def check(traffic: Traffic, lossy: list[tuple[float, float]]) -> list[str]:
                 problems.append(f"install {phone.install_id} was lost outside any fault that may lose writes")
     verdicts = [outcome for outcome, phone in traffic.outcomes if not (outcome == "install_unknown" and phone in lost)]
     problems += [f"an honest request got {outcome}" for outcome in verdicts if outcome not in HARMLESS]
-    if len(traffic.arrivals) < 50 or not traffic.renewed:
+    if len(traffic.arrivals) < 50 or not traffic.renewed or not traffic.seals:
         problems.append("too little traffic passed to show anything")
     print(f"honest requests: {dict(Counter(outcome for outcome, _ in traffic.outcomes))}")
     print(f"sent again: {dict(Counter(traffic.repeats))}")
     print(f"installs: {len(traffic.installs)} acknowledged, {exposed} during a loss of writes, {len(lost)} lost")
     return problems
+
+
+def check_others(traffic: Traffic) -> list[str]:
+    partner, unwelcome = Counter(traffic.partner_outcomes), Counter(traffic.unwelcome_outcomes)
+    print(f"sealed requests that arrived: {len(traffic.seals)}\nthe partner: {dict(partner)}")
+    print(f"the banned user and a wrong key: {dict(unwelcome)}")
+    problems = [f"the partner got {outcome}" for outcome in partner if outcome not in HARMLESS]
+    if unwelcome["200"] or "/cheat" in traffic.arrivals:
+        problems.append("the banned user or a wrong key got through")
+    if not (partner["200"] and unwelcome["user_banned"] and unwelcome["caller_invalid"]):
+        problems.append("the partner, the ban or the wrong key was never judged")
+    return problems
+
+
+def check_figures(traffic: Traffic, gateways: list[Gateway]) -> list[str]:
+    """A fault may lose counts. It must neither count a request twice nor leave the figures unreadable."""
+    time.sleep(5)
+    reports = [Request("GET", "/api/impact?route=/partner/**").send(gateway.admin) for gateway in gateways]
+    if any(report.status != 200 for report in reports):
+        return ["a replica cannot give the fleet's figures"]
+    counted, sent = {report.json["routes"][0]["requests"] for report in reports}, 2 * len(traffic.partner_outcomes)
+    print(f"figures: {counted} of {sent} requests to the partner's route were counted")
+    return [] if len(counted) == 1 and 0 < max(counted) <= sent else ["the fleet's figures are wrong"]
 
 
 def main() -> int:

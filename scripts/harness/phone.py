@@ -11,6 +11,7 @@ from typing import Any
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
+from jwcrypto import jwe, jwk
 from jwt.algorithms import ECAlgorithm
 
 
@@ -63,8 +64,10 @@ class Phone:
         self.key = key or ec.generate_private_key(ec.SECP256R1())
         self.header = {"typ": "dpop+jwt", "jwk": ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)}
         self.last_challenge = ""
+        # More claims for the proofs with which it asks for a token.
+        self.stated: dict[str, object] = {}
 
-    def proof(self, method: str, target: str, **claims: str) -> str:
+    def proof(self, method: str, target: str, **claims: object) -> str:
         url = self.origin + target.split("?")[0]
         usual = {"jti": secrets.token_urlsafe(12), "htm": method, "htu": url, "iat": int(time.time())}
         return jwt.encode(usual | claims, self.key, "ES256", self.header)
@@ -73,7 +76,8 @@ class Phone:
         """An enrolment with a credential, else a renewal."""
         target = "/attest/v1/enroll" if credential else "/attest/v1/session"
         body = {"platform": "debug", "credential": credential} if credential else {"install_id": self.install_id}
-        return Request("POST", target, {"DPoP": self.proof("POST", target, nonce=challenge)}, json.dumps(body).encode())
+        proof = self.proof("POST", target, nonce=challenge, **self.stated)
+        return Request("POST", target, {"DPoP": proof}, json.dumps(body).encode())
 
     def challenge(self, port: int, purpose: str) -> Reply:
         return Request("POST", "/attest/v1/challenge", body=json.dumps({"purpose": purpose}).encode()).send(
@@ -107,3 +111,31 @@ class Phone:
         request = self.sign("GET", "/login")
         request.headers |= {"X-Sample-User": user, "X-Sample-Step-Up": str(seconds)}
         return request
+
+
+class SealingPhone(Phone):
+    """Asks for a seal key with each token."""
+
+    def __init__(self, origin: str) -> None:
+        super().__init__(origin)
+        self.seal_key = b""
+        self.sealed_methods: list[str] = []
+
+    def obtain_token(self, port: int, credential: str | None = None) -> Reply:
+        recipient = jwk.JWK.generate(kty="EC", crv="P-256")
+        self.stated = {"epk": recipient.export_public(as_dict=True)}
+        reply = super().obtain_token(port, credential)
+        if reply.status == 200:
+            self.seal_key, self.sealed_methods = b"", []
+            if offer := reply.json.get("seal"):
+                opened = jwe.JWE(algs=["ECDH-ES", "A256GCM"])
+                opened.deserialize(offer["key"], recipient)
+                self.seal_key, self.sealed_methods = opened.payload, offer["methods"]
+        return reply
+
+    def seal(self, target: str, method: str = "GET", body: bytes = b"", **headers: str) -> Request:
+        claims = {"jti": secrets.token_urlsafe(12), "htm": method, "htu": self.origin + target.split("?")[0], "iat": 1}
+        claims |= {"ath": digest(self.token.encode()), "rh": digest(f"{method}\n{target}\n\n".encode() + body)}
+        proof = jwt.encode(claims, self.seal_key, "HS256", {"typ": "sealed+jwt"})
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        return Request(method, target, named | {"X-Attest-Token": self.token, "DPoP": proof}, body)
