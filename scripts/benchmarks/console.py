@@ -83,7 +83,7 @@ def history(rig: Rig) -> Figures:
 
 
 def measure(rig: Rig, rounds: int) -> Figures:
-    figures = {"added_us": request_cost(rig, rounds)} | history(rig)
+    figures: Figures = {"added_us": request_cost(rig, rounds)} | history(rig)
     return figures | verdict(
         {
             "the figures add under 1 µs to a request": figures["added_us"]["median"] < 1,

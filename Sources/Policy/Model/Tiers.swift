@@ -2,7 +2,7 @@ import Primitives
 
 /// What a tier accepts for one fact.
 package struct Condition: Equatable, Sendable, CustomStringConvertible {
-    indirect enum Test: Equatable, Sendable {
+    enum Test: Equatable, Sendable {
         case unreported
         case equals(String)
         /// `accepted` holds -1, 0 or 1 for less than, equal to or greater than `bound`.

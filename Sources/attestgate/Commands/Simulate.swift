@@ -4,7 +4,7 @@ import Primitives
 import Simulator
 
 extension Command {
-    private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, debug }
+    private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, browser, debug }
     private enum ProofKind: String, CaseIterable { case none, token, dpop, signed, attested, sealed }
 
     private static let listen: Option = Option("listen", "ADDRESS", "Where to listen")
@@ -46,11 +46,14 @@ extension Command {
             summary: "Enrol one simulated phone, renew, and call the API",
             options: [
                 Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
-                Option("device", "KIND", "apple (default), android, classic, rooted or debug"),
+                Option("device", "KIND", "apple (default), android, classic, rooted, browser or debug"),
+                Option("web-origin", "URL", "The browser's page (default \(SimulatedBrowser.origin))"),
+                Option("user", "ID", "Have the sample API name this user, as after a sign-in"),
                 Option("defect", "NAME", "One thing to get wrong, such as resigned or untrusted-root"),
                 Option("proof", "LEVEL", "none, token, dpop, signed (default), attested or sealed"),
                 Option("method", "METHOD", "The call's method (default GET)"),
-                Option("path", "PATH", "The call's target (default /items)"), Option("body", "TEXT", "The call's body"),
+                Option("path", "PATH", "The call's target (default /items); repeat it for more calls"),
+                Option("body", "TEXT", "The call's body"),
                 Option("headers", nil, "Print the call's headers, for `curl -H @FILE`, instead of making it"),
             ], run: runPhone),
     ]
@@ -97,37 +100,56 @@ extension Command {
         }
     }
 
+    private static func phoneRequests(_ arguments: Arguments) throws -> [Request] {
+        let targets = arguments.has("path") ? arguments.all("path") : ["/items"]
+        if let wrong = targets.first(where: { !$0.hasPrefix("/") }) {
+            throw UsageError("--path takes a path that starts with /, not \(wrong.redacted)")
+        }
+        let user = try arguments.parsed("user", "text on one line") { $0.isHeaderValue ? $0 : nil }
+        return (arguments.has("headers") ? targets.suffix(1) : targets).map { target in
+            let method = arguments["method"]?.uppercased() ?? "GET"
+            let request = Request(method, target, body: arguments["body"]?.bytes ?? [])
+            return user.map { request.with("X-Sample-User", $0) } ?? request
+        }
+    }
+
     @Sendable private static func runPhone(_ arguments: Arguments) async throws {
         let simulation = try Simulation(from: arguments.operands[0])
         let kind = try arguments.choice("device") ?? DeviceKind.apple
         let android = try SimulatedAndroid(simulation)
         if kind == .classic { android.tokens = .classic }
         if kind == .rooted { android.root() }
+        let page = try arguments.url("web-origin")
+        let browser = try SimulatedBrowser(simulation)
+        if let page { browser.hostname = page.endpoint.host }
         let device: any SimulatedDevice =
             switch kind {
             case .apple: try SimulatedIPhone(simulation)
             case .debug: try DebugDevice(credential: simulation.debugCredential)
+            case .browser: browser
             case .android, .classic, .rooted: android
             }
         device.defect = try arguments.choice("defect")
         let url = try arguments.url("url") ?? HTTPURL(endpoint: HostPort(host: "127.0.0.1", port: 8080))
-        let app = SimulatedApp(device, try await HTTPClient(url, on: EventLoop()), origin: url.origin)
-        let target = try arguments.parsed("path", "a path that starts with /") { $0.hasPrefix("/") ? $0 : nil }
-        let request = Request(
-            arguments["method"]?.uppercased() ?? "GET", target ?? "/items", body: arguments["body"]?.bytes ?? [])
+        var client = try await HTTPClient(url, on: EventLoop())
+        if kind == .browser { client = client.onPage(at: page?.origin ?? SimulatedBrowser.origin) }
+        let app = SimulatedApp(device, client, origin: url.origin)
+        let requests = try phoneRequests(arguments)
         let proof = try arguments.choice("proof") ?? ProofKind.signed
         app.asksForSeal = proof == .sealed
         do {
             try await app.enroll().renew(withEvidence: true)
             complain("Enrolled and renewed as \(app.installID), tier \(app.tier).")
             let level = SimulatedApp.Level(rawValue: proof.rawValue)
-            let signed = if let level { try await app.sign(request, level) } else { try app.sealed(request) }
-            guard !arguments.has("headers") else {
-                return say(signed.head.headers.pairs.map { "\($0.name): \($0.value)" }.joined(separator: "\n"))
+            for request in requests {
+                let signed = if let level { try await app.sign(request, level) } else { try app.sealed(request) }
+                guard !arguments.has("headers") else {
+                    return say(signed.head.headers.pairs.map { "\($0.name): \($0.value)" }.joined(separator: "\n"))
+                }
+                let response = try await app.client.send(signed)
+                say("\(response.status) \(response.body.text)")
+                if response.status >= 400 { throw Failed() }
             }
-            let response = try await app.client.send(signed)
-            say("\(response.status) \(response.body.text)")
-            if response.status >= 400 { throw Failed() }
         } catch let refused as SimulatedApp.Refused {
             say("\(refused.response.status) \(refused.response.body.text)")
             throw Failed()
