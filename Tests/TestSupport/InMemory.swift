@@ -74,6 +74,7 @@ final class MemoryUpstream: UpstreamClient {
 
         func cancel() {}
         func finish(for client: (any Exchange)?) async {}
+        func finishSoon(for client: (any Exchange)?) -> Bool { true }
     }
 
     let health = (up: 1, all: 1)

@@ -13,10 +13,12 @@ package final class ProofAllowance: Sendable {
     /// `now` is on a clock that never steps, in microseconds.
     func charge(_ installID: String, at rate: Rate, now: Int) throws(Failure) {
         let period = rate.period.milliseconds * 1000
-        let wait = wholeAt.withLock { wholeAt in
-            let next = max(wholeAt.value(for: installID) ?? now, now) + period / rate.count
-            if next - period <= now { wholeAt.insert(next, for: installID) }
-            return next - period - now
+        let wait = wholeAt.withLock { times in
+            times.update(installID, initial: now) { wholeAt in
+                let next = max(wholeAt, now) + period / rate.count
+                if next - period <= now { wholeAt = next }
+                return next - period - now
+            }
         }
         guard wait > 0 else { return }
         throw Failure(

@@ -89,7 +89,7 @@ package final class Forwarder: Responder {
             record.note = "the reply was cut: \(error)"
         }
         if isOpenEnded { streams.remove(call) }
-        await call.finish(for: context.exchange)
+        if !call.finishSoon(for: context.exchange) { await call.finish(for: context.exchange) }
     }
 
     /// The request has passed, so it goes on without its facts if they cannot be read.

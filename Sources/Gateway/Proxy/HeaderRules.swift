@@ -37,9 +37,9 @@ final class HeaderRules {
     func upstreamHead(for request: Authorized, _ context: RequestContext, facts: Facts?) -> RequestHead {
         var head = context.request
         let isTrusted = context.isFromTrustedProxy
-        let ownsDPoP =
-            !request.route.isPublic && head.headers["x-attest-token"] != nil && head.headers["x-attest-dpop"] == nil
-        head.headers.reserve(bytes: 1024, fields: 12)
+        let tokenSize = head.headers["x-attest-token"]?.count
+        let ownsDPoP = !request.route.isPublic && tokenSize != nil && head.headers["x-attest-dpop"] == nil
+        head.headers.reserve(bytes: tokenSize.map { $0 + 384 } ?? 192, fields: tokenSize == nil ? 5 : 10)
         // First what `Connection` names, so that a client cannot name our own headers away.
         head.headers.removeHopByHop(keeping: "authorization")
         let earlierHops = isTrusted ? head.headers.joined("x-forwarded-for") : nil

@@ -20,6 +20,8 @@ package protocol UpstreamCall: AnyObject {
     func deliver(_ head: ResponseHead, to client: any Exchange) async throws
     func cancel()
     func finish(for client: (any Exchange)?) async
+    /// The same where it takes no waiting; false if `finish` is needed.
+    func finishSoon(for client: (any Exchange)?) -> Bool
 }
 
 extension Relay: UpstreamCall {}

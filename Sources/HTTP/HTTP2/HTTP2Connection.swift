@@ -16,9 +16,7 @@ class HTTP2Connection: NGHTTP2Delegate {
     final var streams: [Int32: HTTP2Stream] = [:]
     /// The memory that the streams hold for the peer.
     final var streamBytes: Int = 0
-    final private(set) lazy var frames: NGHTTP2 = NGHTTP2(
-        delegate: self, isServer: maximumStreams != nil, maximumStreams: maximumStreams ?? 0,
-        maximumHeadSize: maximumHeadSize)
+    final let frames: NGHTTP2
 
     private let maximumStreams: Int?
     private var isSendScheduled: Bool = false
@@ -34,6 +32,9 @@ class HTTP2Connection: NGHTTP2Delegate {
         self.connection = connection
         self.maximumStreams = maximumStreams
         self.maximumHeadSize = maximumHeadSize
+        frames = NGHTTP2(
+            isServer: maximumStreams != nil, maximumStreams: maximumStreams ?? 0, maximumHeadSize: maximumHeadSize)
+        frames.delegate = self
     }
 
     /// When the connection will have been idle for too long, or, while it is busy, when to ask again.
@@ -62,8 +63,8 @@ class HTTP2Connection: NGHTTP2Delegate {
                 isSound = false
                 break
             }
-            connection.input.removeFirst(connection.input.count)
-            scheduleSend()
+            connection.input = .nothing
+            if frames.hasOutput || !frames.isAlive { scheduleSend() }
             let deadline = min(checkProgress(), idleDeadline)
             reportHeld()
             if (try? await connection.awaitInput(until: deadline)) == nil { break }

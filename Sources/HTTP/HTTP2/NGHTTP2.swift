@@ -40,9 +40,10 @@ final class NGHTTP2 {
 
     private var session: OpaquePointer?
 
-    /// `delegate` must outlive this object.
-    init(delegate: any NGHTTP2Delegate, isServer: Bool, maximumStreams: Int, maximumHeadSize: Int) {
-        self.delegate = delegate
+    /// It must be set before any frame is read or written, and must outlive this object.
+    unowned(unsafe) var delegate: (any NGHTTP2Delegate)?
+
+    init(isServer: Bool, maximumStreams: Int, maximumHeadSize: Int) {
         var option: OpaquePointer?
         nghttp2_option_new(&option)
         defer { nghttp2_option_del(option) }
@@ -66,9 +67,8 @@ final class NGHTTP2 {
 
     deinit { nghttp2_session_del(session) }
 
-    private unowned let delegate: any NGHTTP2Delegate
-
-    var isAlive: Bool { nghttp2_session_want_read(session) != 0 || nghttp2_session_want_write(session) != 0 }
+    var isAlive: Bool { nghttp2_session_want_read(session) != 0 || hasOutput }
+    var hasOutput: Bool { nghttp2_session_want_write(session) != 0 }
     var acceptsRequests: Bool { nghttp2_session_check_request_allowed(session) != 0 }
     var peerStreamLimit: Int {
         Int(nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
@@ -142,7 +142,11 @@ final class NGHTTP2 {
     }
 
     private static func delegate(_ user: UnsafeMutableRawPointer?) -> any NGHTTP2Delegate {
-        Unmanaged<NGHTTP2>.fromOpaque(user.unsafelyUnwrapped).takeUnretainedValue().delegate
+        withOwner(user) { $0.delegate.unsafelyUnwrapped }
+    }
+
+    private static func withOwner<Value>(_ user: UnsafeMutableRawPointer?, _ body: (NGHTTP2) -> Value) -> Value {
+        Unmanaged<NGHTTP2>.fromOpaque(user.unsafelyUnwrapped)._withUnsafeGuaranteedRef(body)
     }
 
     nonisolated(unsafe) private static let callbacks: OpaquePointer? = {

@@ -236,13 +236,19 @@ package final class Relay {
 
     /// Gives the connection back, once nothing reads from the client on this request's behalf.
     package func finish(for client: (any Exchange)?) async {
-        client?.onHangUp = nil
-        while case .running(let finished, _) = upload {
+        while !finishSoon(for: client), case .running(let finished, _) = upload {
             cancel()
             client?.interruptRead()
             _ = await finished.wait(until: loop.now + .seconds(1))
         }
+    }
+
+    /// The same where it takes no waiting; false if `finish` is needed.
+    package func finishSoon(for client: (any Exchange)?) -> Bool {
+        client?.onHangUp = nil
+        if case .running = upload { return false }
         call.take()?.release()
+        return true
     }
 
     func fetch(_ head: RequestHead, body: Bytes, limit: Int) async throws -> Response {

@@ -1,3 +1,4 @@
+import CPOSIX
 import CUV
 import Primitives
 
@@ -62,18 +63,28 @@ final class TCPSocket {
             _ = uv_read_stop(stream)
             return
         }
-        let allocate: uv_alloc_cb = { handle, _, buffer in
-            let shared = owner(handle, as: TCPSocket.self).loop.readBuffer
-            buffer?.pointee = uv_buf_init(shared.baseAddress, UInt32(shared.count))
+        // Given no buffer, libuv only says that the socket is ready.
+        let allocate: uv_alloc_cb = { _, _, buffer in buffer?.pointee = uv_buf_init(nil, 0) }
+        uv_read_start(stream, allocate) { handle, _, _ in withOwner(handle, as: TCPSocket.self) { $0.receive() } }
+    }
+
+    /// `recv` and `send` skip the file layer that libuv's `read` and `write` pass through.
+    private func receive() {
+        let buffer = loop.readBuffer
+        let count = recv(descriptor, buffer.baseAddress, buffer.count, 0)
+        if count > 0 {
+            delegate?.received(UnsafeRawBufferPointer(start: buffer.baseAddress, count: count))
+        } else if count == 0 {
+            delegate?.ended(.closed)
+        } else if case let code = shim_errno(), code != EAGAIN, code != EINTR {
+            delegate?.ended(SocketError(code: uv_translate_sys_error(code)))
         }
-        uv_read_start(stream, allocate) { handle, count, buffer in
-            let delegate = withOwner(handle, as: TCPSocket.self, \.delegate)
-            if count > 0 {
-                delegate?.received(UnsafeRawBufferPointer(start: buffer?.pointee.base, count: count))
-            } else if count < 0 {
-                delegate?.ended(count == UV_EOF.rawValue ? .closed : SocketError(code: Int32(count)))
-            }
-        }
+    }
+
+    private var descriptor: uv_os_fd_t {
+        var descriptor: uv_os_fd_t = -1
+        uv_fileno(UnsafeRawPointer(handle).assumingMemoryBound(to: uv_handle_t.self), &descriptor)
+        return descriptor
     }
 
     /// Bytes that the kernel has not taken yet.
@@ -83,9 +94,7 @@ final class TCPSocket {
     func write(_ bytes: Bytes) throws {
         guard !isClosed else { throw SocketError.closed }
         try bytes.withUnsafeBytes { all in
-            // `send` skips the file layer that libuv's `write` passes through. A failure shows again in the queue.
-            var descriptor: uv_os_fd_t = -1
-            uv_fileno(UnsafeRawPointer(handle).assumingMemoryBound(to: uv_handle_t.self), &descriptor)
+            // A failure shows again in the queue.
             let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, all.baseAddress, all.count, 0))
             if sent < all.count { try queue(UnsafeRawBufferPointer(rebasing: all[sent...])) }
         }

@@ -33,7 +33,10 @@ package final class TLSSession {
             while true {
                 let count = SSL_read(handle, record.baseAddress, Int32(record.count))
                 guard count > 0 else { return SSL_get_error(handle, count) }
-                plain.append(contentsOf: UnsafeRawBufferPointer(rebasing: record[..<Int(count)]))
+                let bytes = UnsafeRawBufferPointer(rebasing: record[..<Int(count)])
+                if plain.isEmpty { plain = Bytes(bytes)[...] } else { plain.append(contentsOf: bytes) }
+                // A read that finds nothing costs about as much as one that decrypts.
+                if BIO_ctrl_pending(incoming) == 0, SSL_has_pending(handle) == 0 { return SSL_ERROR_WANT_READ }
             }
         }
         if status == SSL_ERROR_WANT_READ { return nil }

@@ -4,7 +4,7 @@ extension RouteTable {
     package static let maximumRoutes: Int = 20000
 
     /// `policy` has its upstreams, apps and tiers already.
-    init(_ list: Value, in policy: Policy) {
+    convenience init(_ list: Value, in policy: Policy) {
         let items = list.items()
         if items.count > Self.maximumRoutes {
             list.report("there are more than \(Self.maximumRoutes) routes", fix: "join some with * or **")

@@ -7,7 +7,8 @@ struct RouteIndex: Sendable {
     private static let maximumDepth: Int = 16
     private static let anySegment: UInt64 = key(for: "*".slice)
 
-    private var children: [UInt64: RouteIndex] = [:]
+    /// In the order of their keys. The keys are hashes already, and a dictionary would hash them again.
+    private var children: [(key: UInt64, index: RouteIndex)] = []
     /// The positions, in order, of the routes whose patterns end here, and of those that go on with `**`.
     private var ending: [Int] = []
     private var open: [Int] = []
@@ -26,8 +27,20 @@ struct RouteIndex: Sendable {
             if open.last != position { open.append(position) }
         } else {
             let key = if case .literal(let segment) = parts[depth] { Self.key(for: segment) } else { Self.anySegment }
-            children[key, default: RouteIndex()].add(position, parts, depth: depth + 1)
+            let place = place(of: key)
+            if place == children.count || children[place].key != key { children.insert((key, RouteIndex()), at: place) }
+            children[place].index.add(position, parts, depth: depth + 1)
         }
+    }
+
+    /// Where the child with this key is, or would go.
+    private func place(of key: UInt64) -> Int {
+        var range = children.indices
+        while !range.isEmpty {
+            let middle = range.lowerBound + range.count / 2
+            range = children[middle].key < key ? middle + 1..<range.upperBound : range.lowerBound..<middle
+        }
+        return range.lowerBound
     }
 
     /// The lowest position among the routes that could match and that `accepts` takes.
@@ -43,12 +56,17 @@ struct RouteIndex: Sendable {
             Self.lower(&best, to: ending, accepts)
         } else if !children.isEmpty {
             let key = Self.key(for: segments[depth])
-            children[key]?.search(segments, depth: depth + 1, best: &best, accepts)
-            if key != Self.anySegment {
-                children[Self.anySegment]?.search(segments, depth: depth + 1, best: &best, accepts)
-            }
+            search(child: key, segments, depth: depth, best: &best, accepts)
+            if key != Self.anySegment { search(child: Self.anySegment, segments, depth: depth, best: &best, accepts) }
         }
         Self.lower(&best, to: open, accepts)
+    }
+
+    private func search(
+        child key: UInt64, _ segments: [ByteSlice], depth: Int, best: inout Int, _ accepts: (Int) -> Bool
+    ) {
+        guard case let place = place(of: key), place < children.count, children[place].key == key else { return }
+        children[place].index.search(segments, depth: depth + 1, best: &best, accepts)
     }
 
     private static func lower(_ best: inout Int, to positions: [Int], _ accepts: (Int) -> Bool) {

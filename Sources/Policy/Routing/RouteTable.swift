@@ -1,7 +1,7 @@
 import Primitives
 
 /// The routes in order. A request must satisfy each route that some reading of it selects.
-package struct RouteTable: Sendable {
+package final class RouteTable: Sendable {
     package enum Match: Sendable {
         case route(Route)
         /// Lenient readings select others, which forward alike.

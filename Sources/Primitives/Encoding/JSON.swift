@@ -16,13 +16,18 @@ package enum JSON: Equatable, Sendable {
             self.name = name
             self.value = value
         }
+
+        /// Most names differ in their length or their first byte, which is quicker to see than comparing them.
+        @inline(__always) func isNamed(_ other: String) -> Bool {
+            name.utf8.count == other.utf8.count && name.utf8.first == other.utf8.first && name == other
+        }
     }
 
     /// The member of that name, or `.null`.
     package subscript(name: String) -> JSON {
         get {
             guard case .object(let members) = self else { return .null }
-            for index in members.indices where members[index].name == name { return members[index].value }
+            for index in members.indices where members[index].isNamed(name) { return members[index].value }
             return .null
         }
         set {

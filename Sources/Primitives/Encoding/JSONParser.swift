@@ -70,7 +70,7 @@ private struct JSONParser {
         let repeats =
             members.count > 12
             ? Set(members.map(\.name)).count < members.count
-            : members.indices.contains { last in (0..<last).contains { members[$0].name == members[last].name } }
+            : members.indices.contains { last in (0..<last).contains { members[$0].isNamed(members[last].name) } }
         guard !repeats else { throw Malformed("a JSON object repeats a name") }
         return .object(members)
     }

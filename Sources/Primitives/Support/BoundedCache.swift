@@ -13,6 +13,16 @@
         return value
     }
 
+    /// Changes the entry for `key`, which starts as `initial`. One that is in use is looked up only once.
+    @inlinable package mutating func update<Output>(_ key: Key, initial: Value, _ change: (inout Value) -> Output)
+        -> Output
+    {
+        if let index = newer.index(forKey: key) { return change(&newer.values[index]) }
+        var value = older.removeValue(forKey: key) ?? initial
+        defer { insert(value, for: key) }
+        return change(&value)
+    }
+
     @inlinable package mutating func insert(_ value: Value, for key: Key) {
         if newer.count >= half {
             older = newer

@@ -71,12 +71,9 @@ extension Array where Element == UInt8 {
 
     package mutating func add(decimal value: Int) {
         guard value >= 0 else { return add(text: String(value)) }
-        var scale = 1
-        while value / scale >= 10 { scale *= 10 }
-        while scale > 0 {
-            append(UInt8(ascii: "0") + UInt8(value / scale % 10))
-            scale /= 10
-        }
+        guard value >= 10 else { return append(UInt8(ascii: "0") + UInt8(value)) }
+        add(decimal: value / 10)
+        add(decimal: value % 10)
     }
 }
 

@@ -12,6 +12,9 @@ package func systemErrorText() -> String { String(cString: strerror(shim_errno()
 
 package func environmentVariable(_ name: String) -> String? { getenv(name).map { String(cString: $0) } }
 
+/// The name of the account that this process runs as.
+package func systemUserName() -> String? { getpwuid(getuid()).map { String(cString: $0.pointee.pw_name) } }
+
 /// An open file. All calls block, so none is made on an event loop that serves requests.
 package final class File: Sendable {
     package static let standardInput: File = File(descriptor: 0, path: "standard input")

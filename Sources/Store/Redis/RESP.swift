@@ -68,6 +68,16 @@ struct RedisCommand {
         body.endLine()
     }
 
+    /// `SET key 1 NX PX ttl`. Every proof sends it, so its fixed words are written whole.
+    init(settingIfAbsent key: String, ttl: String) {
+        body.reserveCapacity(128)
+        body.add("$3\r\nSET\r\n")
+        add(key)
+        body.add("$1\r\n1\r\n$2\r\nNX\r\n$2\r\nPX\r\n")
+        add(ttl)
+        count += 4
+    }
+
     mutating func add(_ bytes: Bytes) {
         begin(length: bytes.count)
         body += bytes

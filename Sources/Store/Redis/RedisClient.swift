@@ -71,12 +71,17 @@ final class RedisClient {
             if outage.retryAt <= loop.now { look() }
             throw outage.cause
         }
-        if let view, !view.isBroken, clock.stepsBack == settledSteps { return view }
+        if let readyView { return readyView }
         if let frozen = view?.shards.first(where: \.link.hasTimedOut)?.link.failure {
             outage = (frozen, 0, loop.now)
             return try await usableView()
         }
         return try await freshView()
+    }
+
+    /// The view, if it can be used with no waiting.
+    private var readyView: RedisView? {
+        outage == nil && view?.isBroken == false && clock.stepsBack == settledSteps ? view : nil
     }
 
     /// After a failover the old primary may answer for a moment, and lack what the new one has. So this comes before
@@ -126,7 +131,7 @@ final class RedisClient {
         on key: String, epochChecked: Bool = false, _ command: (Epoch, _ loading: Bool) -> RedisCommand
     ) async throws -> (reply: RedisReply, epoch: Epoch) {
         if epochChecked { clock.now() }
-        var view = try await usableView()
+        var view = if let readyView { readyView } else { try await usableView() }
         var askedLink: RedisLink? = nil
         var isLoading: Bool = false
         for _ in 0..<8 {

@@ -69,7 +69,7 @@ package final class RedisStore: Store {
         var sentIn: String?
         let (reply, epoch) = try await client.run(on: key, epochChecked: true) { epoch, _ in
             sentIn = epoch.id
-            return RedisCommand("SET", key, "1", "NX", "PX", ttl.argument)
+            return RedisCommand(settingIfAbsent: key, ttl: ttl.argument)
         }
         if let expected, expected != epoch.id || expected != sentIn { return .epochEnded }
         _ = try reply.stringOrNull()

@@ -45,3 +45,6 @@ struct Progress {
 
     func clear() { if isTerminal { try? File.standardError.write("\r\u{1b}[K") } }
 }
+
+/// Such as "1 install" or "2 installs".
+func counted(_ count: Int, _ noun: String) -> String { "\(count) \(noun)\(count == 1 ? "" : "s")" }

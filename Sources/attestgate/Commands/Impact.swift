@@ -50,9 +50,9 @@ extension Command {
     }
 
     private static func lines(_ lead: String, _ row: JSON) -> [String] {
-        let shares = [("installs", "installs"), ("others", "other clients"), ("requests", "requests")]
+        let shares = [("installs", "install"), ("others", "other client"), ("requests", "request")]
             .filter { row[$0.0].int ?? 0 > 0 }
-            .map { "\(percent(share(row, $0.0 + "_refused", of: $0.0))) of \(row[$0.0].plain) \($0.1)" }
+            .map { "\(percent(share(row, $0.0 + "_refused", of: $0.0))) of \(counted(row[$0.0].int ?? 0, $0.1))" }
         let lockedOut =
             row["installs_locked_out"] == row["installs_refused"]
             ? []
@@ -61,7 +61,7 @@ extension Command {
             ]
         let reasons = (row["reasons"].array ?? []).prefix(3).flatMap {
             [
-                "    \($0["clients"].plain) clients  \($0["code"].plain): \($0["reason"].plain)",
+                "    \(counted($0["clients"].int ?? 0, "client"))  \($0["code"].plain): \($0["reason"].plain)",
                 "      \($0["cure"].plain)",
             ]
         }
@@ -94,11 +94,12 @@ private struct ImpactLimits {
         guard limits.isEmpty || routes.contains(where: { $0.figures["requests"].int ?? 0 > 0 }) else {
             return ["no request was judged in this time, so nothing shows that the limits hold"]
         }
+        let verb = report["candidate"] == .null ? "refuses" : "would, under the candidate, refuse"
         return routes.flatMap { name, figures in
             limits.compactMap { limit in
                 let found = share(figures, limit.part, of: limit.whole)
                 return found > limit.most
-                    ? "\(name) refuses \(percent(found)) of its \(limit.words), which is over \(percent(limit.most))"
+                    ? "\(name) \(verb) \(percent(found)) of its \(limit.words), which is over \(percent(limit.most))"
                     : nil
             }
         }

@@ -52,7 +52,7 @@ extension Command {
         ) { arguments in
             let user = arguments.operands[0]
             let count = try await withActions(arguments) { try await $0.ban(user) }
-            say("Banned \(user), the latest user of \(count) install\(count == 1 ? "" : "s").")
+            say("Banned \(user), the latest user of \(counted(count, "install")).")
         },
         Command(name: "users unban", operands: ["ID"], summary: "Lift a user's ban", options: [.policy, .reason]) {
             arguments in
@@ -73,11 +73,9 @@ extension Command {
     static func audited<Value>(
         _ arguments: Arguments, on installs: InstallService, _ work: (SupportActions) async throws -> Value
     ) async throws -> Value {
-        let user = ["ATTESTGATE_ACTOR", "SUDO_USER", "USER", "LOGNAME"].compactMap(environmentVariable).first {
-            !$0.isEmpty
-        }
+        let named = ["ATTESTGATE_ACTOR", "SUDO_USER", "USER"].compactMap(environmentVariable).first { !$0.isEmpty }
         let author = try AuditEntry.Author(
-            name: "\(user?.clipped() ?? "unknown") (command)", reason: arguments["reason"])
+            name: "\((named ?? systemUserName())?.clipped() ?? "unknown") (command)", reason: arguments["reason"])
         let log = try Log { try? File.standardError.write($0) }
         let result: Result<Value, any Error>
         do { result = .success(try await work(SupportActions(on: installs, by: author, log: log))) } catch {
