@@ -122,7 +122,8 @@ package final class TokenAuthenticator: Authenticator {
         claimed: String?, under token: Token, for needs: CredentialNeeds, _ context: RequestContext
     ) async throws(Failure) -> Bytes? {
         guard let claimed, context.bringsBody || needs.proof >= .signed else { return nil }
-        let body = try await bodies.wholeBody(of: context, identity: token.claims.id)
+        let isEmpty = context.bringsBody && !context.exchange.hasRequestBody
+        let body = isEmpty ? [] : try await bodies.wholeBody(of: context, identity: token.claims.id)
         let hash = Proof.requestHash(of: context.request, body: body)
         guard claimed.base64Decoded == hash else {
             throw Failure(

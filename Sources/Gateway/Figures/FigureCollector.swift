@@ -99,7 +99,9 @@ package final class FigureCollector: TelemetrySink {
         } else {
             client = HyperLogLog.Member(hashing: context.client.bytes.prefix(8))
         }
-        if case let now = clock().minute, now != minute || batched >= Self.batchSize { emptyCells(moving: now) }
+        // Only a request that began in another minute needs the clock read again.
+        let now = context.now.minute == minute ? minute : clock().minute
+        if now != minute || batched >= Self.batchSize { emptyCells(moving: now) }
         let cell = cell(for: labels)
         cell.requests += 1
         if cell.clients.last != client { cell.clients.append(client) }

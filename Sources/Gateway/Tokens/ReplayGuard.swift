@@ -20,6 +20,7 @@ package final class ReplayGuard {
     }
 
     /// `proof` is a proof's `replayName`, here and below.
+    @inline(__always)
     func spend(_ proof: String, under token: Token) async throws(Failure) {
         // A slow body must not carry a request past the time for which its `jti` was kept.
         guard case let now = clocks.wall(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
@@ -33,6 +34,7 @@ package final class ReplayGuard {
     }
 
     /// With `epoch`, the proof passes only while that epoch lasts.
+    @inline(__always)
     func spend(_ proof: String, in epoch: String?, for span: TimeSpan) async throws(Failure) {
         switch try await fromStore({ try await store.spendProof(proof, in: epoch, ttl: span) }) {
         case .spent: return

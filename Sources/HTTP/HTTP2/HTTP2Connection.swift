@@ -95,6 +95,15 @@ class HTTP2Connection: NGHTTP2Delegate {
         }
     }
 
+    /// Makes the frames that are ready now, to leave at the end of the turn. Never call it from one of nghttp2's callbacks.
+    final func produceFrames() {
+        guard !isOver else { return }
+        while connection.queuedBytes == 0, connection.output.count < Self.outputLimit,
+            frames.produce(into: &connection.output)
+        {}
+        if !connection.sendSoon() || frames.hasOutput || !frames.isAlive { scheduleSend() }
+    }
+
     final func reportHeld() {
         guard !isOver else { return }
         let arriving = receiver == nil ? 0 : decodedSize

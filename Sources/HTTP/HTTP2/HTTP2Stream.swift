@@ -15,9 +15,9 @@ class HTTP2Stream: Channel {
     /// How much more of the body `Content-Length` has announced, where nghttp2 does not check that.
     final var announcedInput: Int?
 
-    /// Made at the first wait, which most streams never have to read.
+    /// Each is made at its first wait, which most streams never have.
     private var readable: Waiter?
-    private let writable: Waiter
+    private var writable: Waiter?
     private var input: Bytes = []
     private var inputTrailers: Headers?
     private var inputFault: HTTPFault?
@@ -28,7 +28,6 @@ class HTTP2Stream: Channel {
         self.id = id
         self.owner = owner
         self.patience = patience
-        writable = Waiter(on: owner.connection.loop)
     }
 
     final var bufferedInput: Int { input.count }
@@ -71,19 +70,19 @@ class HTTP2Stream: Channel {
         let bytes = output.prefix(limit)
         output = output.dropFirst(limit)
         owner.streamBytes -= bytes.count
-        if outputEnd == nil || !output.isEmpty { writable.fire() }
+        if outputEnd == nil || !output.isEmpty { writable?.fire() }
         return (bytes, output.isEmpty && outputEnd != nil, outputEnd ?? nil)
     }
 
     final func sentEnd() {
         hasSentEnd = true
-        writable.fire()
+        writable?.fire()
     }
 
     func closed(code: UInt32) {
         closeCode = closeCode ?? code
         wakeReader()
-        writable.fire()
+        writable?.fire()
     }
 
     // MARK: Channel
@@ -129,12 +128,19 @@ class HTTP2Stream: Channel {
         }
         while !hasSentEnd, !output.isEmpty || outputEnd != nil || closeCode != nil {
             guard closeCode == nil else { throw SocketError.closed }
-            guard await writable.wait(until: owner.connection.loop.now + patience) else { throw SocketError.timedOut }
+            let waiter = writable ?? Waiter(on: owner.connection.loop)
+            writable = waiter
+            guard await waiter.wait(until: owner.connection.loop.now + patience) else { throw SocketError.timedOut }
         }
     }
 
-    /// Flow control decides when frames may leave.
-    final func flushSoon() -> Bool { false }
+    /// True if flow control lets the whole message go now.
+    final func flushSoon() -> Bool {
+        guard closeCode == nil, outputEnd != nil else { return false }
+        owner.frames.resume(id)
+        owner.produceFrames()
+        return hasSentEnd
+    }
 
     final func abort() { reset(code: .internalError) }
 

@@ -70,7 +70,7 @@ package final class Relay {
             do {
                 let response = try await attempt(head, body: body, authority: backend.url.authority, for: client)
                 backend.succeeded()
-                return response
+                return consume response
             } catch {
                 if case .failed(let clientFault) = upload { throw clientFault }
                 if isCancelled { throw SocketError.closed }
@@ -90,6 +90,7 @@ package final class Relay {
         throw UpstreamError.unavailable(cause)
     }
 
+    @inline(__always)
     private func attempt(
         _ head: RequestHead, body: Body, authority: @autoclosure () -> String, for client: (any Exchange)?
     ) async throws -> ResponseHead {
@@ -133,6 +134,7 @@ package final class Relay {
         throw HTTPFault.malformed("too many 1xx responses")
     }
 
+    @inline(__always)
     private func nextResponse(on call: any ClientStream) async throws -> ResponseHead {
         repeat {
             if let response = try await call.response(until: lastActivity + timeout) { return response }

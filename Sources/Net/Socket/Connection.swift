@@ -112,7 +112,8 @@ package final class Connection: SocketDelegate {
     /// Calls `onHeldChange` if there is news.
     package func reportHeld() {
         // A slice keeps the consumed part of its buffer too.
-        let unread = input.isEmpty ? 0 : input.count + min(input.startIndex, Self.inputLimit)
+        let range = input.indices
+        let unread = range.isEmpty ? 0 : range.count + min(range.lowerBound, Self.inputLimit)
         let held = (unread + socket.queuedBytes + heldByProtocol) / Self.heldStep * Self.heldStep
         guard case let change = held - reportedHeld, change != 0 else { return }
         reportedHeld = held
@@ -167,14 +168,13 @@ package final class Connection: SocketDelegate {
             let cause = tls.decrypt(bytes, into: &input)
             transmit(tls.takeCiphertext())
             if let cause { return ended(cause) }
-        } else if input.isEmpty {
-            input = Bytes(bytes)[...]
         } else {
-            input.append(contentsOf: bytes)
+            input.add(bytes)
         }
-        if input.count >= Self.inputLimit { socket.setReading(false) }
+        let range = input.indices
+        if range.count >= Self.inputLimit { socket.setReading(false) }
         readable.fire()
-        if input.endIndex >= Self.heldStep { reportHeld() }
+        if range.upperBound >= Self.heldStep { reportHeld() }
     }
 
     func ended(_ cause: SocketError) {
@@ -270,6 +270,13 @@ package final class Connection: SocketDelegate {
         wrote(failure: .closed)
         ended(.closed)
         onClose.take()?()
+    }
+}
+
+extension ArraySlice where Element == UInt8 {
+    /// Appending to an empty slice takes a slow, general path.
+    @inline(__always) mutating func add(_ bytes: UnsafeRawBufferPointer) {
+        if isEmpty { self = Bytes(bytes)[...] } else { append(contentsOf: bytes) }
     }
 }
 

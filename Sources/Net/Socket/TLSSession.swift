@@ -33,8 +33,7 @@ package final class TLSSession {
             while true {
                 let count = SSL_read(handle, record.baseAddress, Int32(record.count))
                 guard count > 0 else { return SSL_get_error(handle, count) }
-                let bytes = UnsafeRawBufferPointer(rebasing: record[..<Int(count)])
-                if plain.isEmpty { plain = Bytes(bytes)[...] } else { plain.append(contentsOf: bytes) }
+                plain.add(UnsafeRawBufferPointer(rebasing: record[..<Int(count)]))
                 // A read that finds nothing costs about as much as one that decrypts.
                 if BIO_ctrl_pending(incoming) == 0, SSL_has_pending(handle) == 0 { return SSL_ERROR_WANT_READ }
             }

@@ -2,45 +2,45 @@ import Primitives
 
 /// A tree of the routes' leading segments, so that a path is compared only with the routes that could match it.
 /// It may offer a route that does not match, and never leaves out one that does.
-struct RouteIndex: Sendable {
+final class RouteIndex: Sendable {
+    private typealias Entry = (position: Int, parts: ArraySlice<PathPattern.Part>)
+
     /// Bounds the tree's size. A longer pattern is filed as if `**` followed.
     private static let maximumDepth: Int = 16
     private static let anySegment: UInt64 = key(for: "*".slice)
 
     /// In the order of their keys. The keys are hashes already, and a dictionary would hash them again.
-    private var children: [(key: UInt64, index: RouteIndex)] = []
+    private let children: [(key: UInt64, index: RouteIndex)]
+    private let anyChild: RouteIndex?
     /// The positions, in order, of the routes whose patterns end here, and of those that go on with `**`.
-    private var ending: [Int] = []
-    private var open: [Int] = []
+    private let ending: [Int]
+    private let open: [Int]
 
     /// Each pattern is filed under every one of its readings, so one tree serves them all.
-    init(_ routes: [Route] = []) {
-        for (position, route) in routes.enumerated() {
-            for parts in route.path.readings { add(position, parts, depth: 0) }
-        }
+    convenience init(_ routes: [Route]) {
+        self.init(routes.enumerated().flatMap { at, route in route.path.readings.map { (at, $0[...]) } }, depth: 0)
     }
 
-    private mutating func add(_ position: Int, _ parts: [PathPattern.Part], depth: Int) {
-        if depth == parts.count {
-            if ending.last != position { ending.append(position) }
-        } else if depth == Self.maximumDepth || parts[depth] == .any {
-            if open.last != position { open.append(position) }
-        } else {
-            let key = if case .literal(let segment) = parts[depth] { Self.key(for: segment) } else { Self.anySegment }
-            let place = place(of: key)
-            if place == children.count || children[place].key != key { children.insert((key, RouteIndex()), at: place) }
-            children[place].index.add(position, parts, depth: depth + 1)
+    private init(_ entries: [Entry], depth: Int) {
+        var ending: [Int] = []
+        var open: [Int] = []
+        var deeper: [UInt64: [Entry]] = [:]
+        for (position, parts) in entries {
+            switch parts.first {
+            case nil:
+                if ending.last != position { ending.append(position) }
+            case let part where part == .any || depth == Self.maximumDepth:
+                if open.last != position { open.append(position) }
+            case .literal(let segment):
+                deeper[Self.key(for: segment), default: []].append((position, parts.dropFirst()))
+            default:
+                deeper[Self.anySegment, default: []].append((position, parts.dropFirst()))
+            }
         }
-    }
-
-    /// Where the child with this key is, or would go.
-    private func place(of key: UInt64) -> Int {
-        var range = children.indices
-        while !range.isEmpty {
-            let middle = range.lowerBound + range.count / 2
-            range = children[middle].key < key ? middle + 1..<range.upperBound : range.lowerBound..<middle
-        }
-        return range.lowerBound
+        self.ending = ending
+        self.open = open
+        anyChild = deeper.removeValue(forKey: Self.anySegment).map { RouteIndex($0, depth: depth + 1) }
+        children = deeper.sorted { $0.key < $1.key }.map { ($0.key, RouteIndex($0.value, depth: depth + 1)) }
     }
 
     /// The lowest position among the routes that could match and that `accepts` takes.
@@ -54,19 +54,23 @@ struct RouteIndex: Sendable {
     private func search(_ segments: [ByteSlice], depth: Int, best: inout Int, _ accepts: (Int) -> Bool) {
         if depth == segments.count {
             Self.lower(&best, to: ending, accepts)
-        } else if !children.isEmpty {
-            let key = Self.key(for: segments[depth])
-            search(child: key, segments, depth: depth, best: &best, accepts)
-            if key != Self.anySegment { search(child: Self.anySegment, segments, depth: depth, best: &best, accepts) }
+        } else {
+            child(for: segments[depth])?.search(segments, depth: depth + 1, best: &best, accepts)
+            anyChild?.search(segments, depth: depth + 1, best: &best, accepts)
         }
         Self.lower(&best, to: open, accepts)
     }
 
-    private func search(
-        child key: UInt64, _ segments: [ByteSlice], depth: Int, best: inout Int, _ accepts: (Int) -> Bool
-    ) {
-        guard case let place = place(of: key), place < children.count, children[place].key == key else { return }
-        children[place].index.search(segments, depth: depth + 1, best: &best, accepts)
+    private func child(for segment: ByteSlice) -> RouteIndex? {
+        guard !children.isEmpty else { return nil }
+        let key = Self.key(for: segment)
+        var range = children.indices
+        while !range.isEmpty {
+            let middle = range.lowerBound + range.count / 2
+            if children[middle].key == key { return children[middle].index }
+            range = children[middle].key < key ? middle + 1..<range.upperBound : range.lowerBound..<middle
+        }
+        return nil
     }
 
     private static func lower(_ best: inout Int, to positions: [Int], _ accepts: (Int) -> Bool) {
