@@ -1,5 +1,5 @@
 # Moving from Firebase App Check. Old versions of the app send App Check tokens, new ones attest through
-# the gateway, and both pass. When the dashboard shows that `old-app` has dwindled, remove it.
+# the gateway, and both pass. When the console shows that `old-app` has dwindled, remove it.
 listen: 0.0.0.0:8080
 admin: 127.0.0.1:9901
 public_url: https://api.shop.example

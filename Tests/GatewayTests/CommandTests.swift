@@ -86,6 +86,20 @@ struct CommandTests {
         }
     }
 
+    @Test func explainNamesTheMethodsThatHaveARouteAndOnlyWhatAppliesToCallers() async throws {
+        let policy = try scratch.write(
+            "policy.yaml",
+            """
+            upstreams: {api: "http://127.0.0.1:9"}
+            callers: {job: {addresses: [203.0.113.0/24]}}
+            routes: [{path: /reports, methods: [POST], apps: [], callers: [job]}]
+            """)
+        let unrouted = try await attestgate("explain", "--policy", policy, "GET", "/reports").output
+        #expect(unrouted.contains("This path has a route only for POST."))
+        let routed = try await attestgate("explain", "--policy", policy, "POST", "/reports").output
+        #expect(routed.contains("job") && !routed.contains("proof") && !routed.contains("tier"), "\(routed)")
+    }
+
     @Test func checkConnectTriesTheStoreTheUpstreamsAndTheVendors() async throws {
         try await withGateway(binary: true) {
             $0.store = .redis

@@ -99,7 +99,7 @@ struct SupportTests {
                 #expect(found["refusals"].array?.map { $0["request_id"].string } == [request])
                 #expect(
                     (found["user"] != .null) == (query == "a")
-                        && (found["install"] != .null) == (query == app.installID))
+                        && found["install"]["id"].string == (query == "a" ? nil : app.installID))
             }
             let installs = try await fixture.admin("GET", "/api/users/a").json["installs"].array ?? []
             #expect(installs.map { [$0["id"].string, $0["tier"].string] } == [[app.installID, "low"]])

@@ -79,8 +79,8 @@ package struct DeviceRecord: Equatable, Sendable {
         _ change: (DeviceRecord?) -> DeviceRecord?
     ) async throws -> DeviceRecord? {
         var result: DeviceRecord?
-        try await store.modifyValue(namePrefix + id, ttl: { _ in result?.isLasting == true ? markLifetime : lifetime })
-        {
+        func keptFor(_: Bytes?) -> TimeSpan { result?.isLasting == true ? markLifetime : lifetime }
+        try await store.modifyValue(namePrefix + id, ttl: keptFor) {
             result = change(DeviceRecord($0))
             return result?.json.encoded
         }

@@ -55,7 +55,7 @@ package protocol PlatformAdapter: AnyObject {
     /// Does what is due. One loop calls it twice a second.
     func runBackgroundWork() async throws
     func gauges(isStoreUp: Bool) async -> MetricsRegistry
-    /// For the dashboard.
+    /// For the console.
     var overviewMembers: [JSON.Member] { get }
     /// For `check --connect`. None may spend any quota.
     var probes: [Probe] { get }

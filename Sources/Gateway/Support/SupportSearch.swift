@@ -47,13 +47,17 @@ package struct SupportSearch {
         return .of(["refusals": found.refusals, "scope": found.isForFleet ? "fleet" : "replica", "is_sample": true])
     }
 
-    /// The user or install of that id, and the refusals that name it or any of that user's installs.
+    /// The user or install of that id, and the refusals that name it or any of that user's installs. For a request's
+    /// id, the install is the one that was refused.
     package func all(matching query: String) async throws -> JSON {
         let user = try await user(query)
-        let install = try await install(query)
+        var install = try await install(query)
         let ids = ((user?["installs"].array ?? []) + [install ?? .null]).compactMap { $0["id"].string }
         // A short user id would match by chance in many fields.
         let found = try await archive.search(ids.isEmpty ? [query] : ids, and: local)
+        if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
+            install = try await self.install(id)
+        }
         return .of(["user": user, "install": install, "refusals": found.refusals])
     }
 }

@@ -162,7 +162,8 @@ package final class Judge: Sendable {
     private func checkInstall(_ claims: InstallClaims, at now: Timestamp, on route: Route) throws(Stop) {
         if let apps = route.requirements.apps, !apps.contains(claims.app) {
             let expected = apps.isEmpty ? "a caller" : "app " + apps.joined(separator: " or ")
-            throw .refuse(Failure(.appNotAllowed, "app", "expected \(expected), saw \(claims.app)"))
+            let reason = apps.isEmpty ? "callers_only" : "app"
+            throw .refuse(Failure(.appNotAllowed, reason, "expected \(expected), saw \(claims.app)"))
         }
         // An install whose version is unknown passes.
         for least in minVersions where least.app == claims.app && least.platform == claims.platform {

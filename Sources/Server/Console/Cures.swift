@@ -7,10 +7,11 @@ extension RefusalCode {
         case .credentialsMissing:
             "Old app versions, unsupported devices, or clients that are not apps. Wait for updates, or list them as callers."
         case .tierInsufficient: Self.cureForTier(fact: reason)
-        case .stepUpRequired: "Have the API ask these users for a second factor, and answer with X-Attest-Step-Up."
+        case .stepUpRequired:
+            "Have the API ask these users for a second factor, and answer with X-Attest-User and X-Attest-Step-Up."
         case .tokenExpired, .attestationStale, .evidenceRequired, .challengeInvalid, .timestampStale, .installUnknown:
             "The client library recovers by itself. Look further only if the same clients keep getting it."
-        case .tokenInvalid: "Forged tokens, or replicas with different session keys. Compare `session.keys`."
+        case .tokenInvalid: "Forged tokens, or replicas with different signing keys. Compare `session.keys`."
         case .proofMissing:
             "The app does not sign these requests. Use the client library, or lower the route's `proof`."
         case .proofInvalid where reason == "htu": "Set `public_url` to the address that apps call."
@@ -21,7 +22,9 @@ extension RefusalCode {
             "Something sends requests twice. Turn off retries in proxies before the gateway."
         case .appMismatch: "Check `app_ids`, `package` and `certificates`. A refusal's detail gives both values."
         case .appUnidentified: "A fault of some Android phones. Restarting the phone cures it."
+        case .appNotAllowed where reason == "callers_only": "This route is for callers alone. No app should call it."
         case .appNotAllowed: "Add the app to the route's `apps`."
+        case .callerInvalid where reason == "expired": "The caller sends its JWT after it has ended, and must renew it."
         case .callerInvalid: "Check the caller's key, issuer and audience. A refusal's detail names the condition."
         case .upgradeRequired: "These users must update the app. Or lower `min_version`."
         case .installRevoked, .deviceBanned: "An operator chose this. Unrevoking the install lifts it."

@@ -8,6 +8,10 @@ package struct ImpactReport: Sendable {
     /// The points of each route's trend, unless the report is of one route.
     private static let trendPoints: Int = 60
     private static let listedLabels: Int = 20
+    /// Enrolment and renewal are enforced whatever any route's mode, and so is a request that matches none.
+    private static let alwaysEnforced: [String] = [
+        "/attest/v1/enroll", "/attest/v1/session", "/apple/attest", FigureCollector.noRoute,
+    ]
 
     private let policy: Policy
     private let candidate: String?
@@ -24,7 +28,7 @@ package struct ImpactReport: Sendable {
 
     /// Nil if the policy has no such route.
     package func json(from store: any Store, at now: Timestamp) async throws -> JSON? {
-        guard onlyRoute == nil || policy.routes.all.contains(where: { $0.name == onlyRoute }) else { return nil }
+        if let onlyRoute, !(policy.routes.all.map(\.name) + Self.alwaysEnforced).contains(onlyRoute) { return nil }
         let extract = try await FigureArchive(store: store).extract(hours: hours, at: now)
         return await offTheLoop { json(of: extract, at: now) }
     }
@@ -53,12 +57,10 @@ package struct ImpactReport: Sendable {
             let needs = route.requirements
             return row(route.name, .of(["mode": needs.mode, "proof": needs.proof.rawValue, "tier": needs.tier]))
         }
-        // Enrolment and renewal are enforced whatever any route's mode, and so is a request that matches none.
-        let always = ["/attest/v1/enroll", "/attest/v1/session", "/apple/attest", FigureCollector.noRoute]
         return .of([
             "hours": hours, "since": Self.time(start), "until": now, "trend_step_seconds": step * 60,
             "client_trend_step_seconds": extract.period.rawValue * 60, "candidate": candidate, "routes": routes,
-            "endpoints": always.filter { sum.routes[$0] != nil }.map { row($0, .object([])) },
+            "endpoints": Self.alwaysEnforced.filter { sum.routes[$0] != nil }.map { row($0, .object([])) },
         ])
     }
 

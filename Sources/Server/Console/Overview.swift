@@ -60,7 +60,7 @@ final class Overview {
         return all
     }
 
-    /// What the dashboard draws.
+    /// What the console draws.
     func json() async throws -> JSON {
         var series: [String: [JSON]] = [:]
         for (key, count) in try await metrics().counts {

@@ -9,7 +9,7 @@ import Simulator
 extension Command {
     static let demo: Command = Command(
         name: "demo", summary: "Show a gateway, a sample API and simulated phones; needs no account, server or file",
-        options: [Option("keep", nil, "Leave it running, with an hour of mixed traffic for the dashboard")]
+        options: [Option("keep", nil, "Leave it running, with an hour of mixed traffic for the console")]
     ) { arguments in
         let simulation = try Simulation()
         let loop = try EventLoop()

@@ -85,7 +85,7 @@ struct DemoStory {
     }
 }
 
-/// A mixed fleet that gives the dashboard something to show.
+/// A mixed fleet that gives the console something to show.
 struct DemoTraffic {
     private let simulation: Simulation
     private let client: HTTPClient

@@ -29,6 +29,9 @@ extension Command {
         var match: RouteMatch
         do throws(Failure) { match = try policy.routes.match(request) } catch {
             say("  Refused with \(error.code.rawValue): \(error.detail)")
+            if error.code == .noRoute, case let methods = routedMethods(for: request, in: policy), !methods.isEmpty {
+                say("  This path has a route only for \(methods.joined(separator: ", ")).")
+            }
             throw Failed()
         }
         say(table(requirements(of: match.route, in: policy), indent: "  "))
@@ -47,9 +50,18 @@ extension Command {
             return (details, await installs.explainer.failure(ofInstall: stored, on: judged, at: .now))
         }
         let install = details.summary.record.install
-        say("\nInstall \(install.id) (\(install.app), \(install.platform)) has tier \(details.summary.tier ?? "none").")
+        let kind = "app \(install.app), platform \(install.platform)"
+        say("\nInstall \(install.id) (\(kind)) has tier \(details.summary.tier ?? "none").")
         for missed in details.missedTiers { say("  Not \(missed.name): \(missed.why.printable)") }
         say(failure.map { "Enforcing this route refuses it with \($0.code.rawValue)." } ?? "It passes this route.")
+    }
+
+    private static func routedMethods(for request: RequestHead, in policy: Policy) -> [String] {
+        Set(policy.routes.all.flatMap { $0.methods ?? [] }).sorted().filter { method in
+            var other = request
+            other.method = method
+            return (try? policy.routes.match(other)) != nil
+        }
     }
 
     private static func explain(callerNamed name: String, on match: RouteMatch, in policy: Policy) async throws {
@@ -100,8 +112,10 @@ extension Command {
                 ("cors", requirements.cors?.origins.joined(separator: ", ")),
                 ("upstream", route.forwarding.upstream.map { policy.upstreams[$0].name }),
             ]
+        let forAppsAlone = requirements.apps?.isEmpty == true ? ["proof", "tier"] : []
         let rules = (route.graphQL?.rules ?? []).map { ["graphql", summary(of: $0, tiers: policy.tiers)] }
-        return rows.compactMap { name, value in value.map { [name, $0] } } + rules
+        return rows.filter { !forAppsAlone.contains($0.0) }.compactMap { name, value in value.map { [name, $0] } }
+            + rules
     }
 
 }

@@ -23,12 +23,14 @@ extension Command {
             guard installs.policy.admin != nil else {
                 throw OperatorError("gateways keep figures only when the policy has `admin`; add it")
             }
-            return try await ImpactReport(
-                of: installs.policy, candidate: candidate, hours: hours, route: arguments["route"]
-            )
-            .json(from: installs.store, at: .now)
+            let route = arguments["route"]
+            let report = ImpactReport(of: installs.policy, candidate: candidate, hours: hours, route: route)
+            guard let json = try await report.json(from: installs.store, at: .now) else {
+                let names = installs.policy.routes.all.map(\.name).joined(separator: ", ").clipped()
+                throw OperatorError("the policy has no route named \(route ?? ""); it has \(names)")
+            }
+            return json
         }
-        guard let report else { throw OperatorError("the policy has no route named \(arguments["route"] ?? "")") }
         say(arguments.has("json") ? report.serialized : text(ofImpact: report))
         let breaches = limits.breaches(in: report)
         for breach in breaches { complain(breach) }

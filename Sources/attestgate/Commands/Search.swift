@@ -12,7 +12,8 @@ extension Command {
         let sections = sections(of: found).filter { !$0.rows.isEmpty }
         guard !sections.isEmpty else {
             throw OperatorError(
-                "no user, install or recent refusal has this id; under a flood, only the log has every refusal")
+                "no user, install or recent refusal has this id. A user is known only once your API has named them in "
+                    + "X-Attest-User, so try the refusal's request id. Under a flood, only the log has every refusal")
         }
         say(
             arguments.has("json")
@@ -39,22 +40,28 @@ extension Command {
         rows.map { row in columns.map { row[$0].plain } }
     }
 
+    private static func headed(_ rows: [[String]], _ headings: String...) -> [[String]] {
+        rows.isEmpty ? [] : [headings] + rows
+    }
+
     private static func sections(of found: JSON) -> [(title: String, rows: [[String]])] {
         let user = found["user"]
         let installs = (user["installs"].array ?? []).map { row in
-            cells(["id", "platform", "tier", "app_version"], of: [row])[0] + [
-                "last seen " + row["last_seen"].plain, row["revoked_at"] == .null ? "" : "revoked",
-            ]
+            cells(["id", "platform", "tier", "app_version", "last_seen"], of: [row])[0]
+                + [row["revoked_at"] == .null ? "" : "revoked"]
         }
         let refusals = (found["refusals"].array ?? []).map { row in
             let verb = row["outcome"].string == "refused" ? "refused" : "observed"
             return [row["time"].plain, row["request_id"].plain, verb]
                 + cells(["path", "code", "install", "detail"], of: [row])[0]
         }
+        let users = cells(["id", "last_seen"], of: found["install"]["users"].array ?? [])
         return [
-            ("User", user.scalars.rows), ("The user's installs", installs), ("Install", found["install"].scalars.rows),
+            ("User", user.scalars.rows),
+            ("The user's installs", headed(installs, "ID", "PLATFORM", "TIER", "VERSION", "LAST SEEN")),
+            ("Install", found["install"].scalars.rows), ("The install's users", headed(users, "ID", "LAST SEEN")),
             ("Why not a higher tier", cells(["tier", "why"], of: found["install"]["missed_tiers"].array ?? [])),
-            ("Recent refusals", refusals),
+            ("Recent refusals", headed(refusals, "TIME", "REQUEST", "OUTCOME", "PATH", "CODE", "INSTALL", "DETAIL")),
         ]
     }
 }

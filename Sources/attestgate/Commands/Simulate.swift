@@ -49,10 +49,12 @@ extension Command {
                 Option("device", "KIND", "apple (default), android, classic, rooted, browser or debug"),
                 Option("web-origin", "URL", "The browser's page (default \(SimulatedBrowser.origin))"),
                 Option("user", "ID", "Have the sample API name this user, as after a sign-in"),
+                Option("step-up", "SECONDS", "With --user, have the sample API say that they passed a second factor"),
+                Option("key", "FILE", "Keep an Android phone's key here, so that each run is the same install"),
                 Option("defect", "NAME", "One thing to get wrong, such as resigned or untrusted-root"),
                 Option("proof", "LEVEL", "none, token, dpop, signed (default), attested or sealed"),
                 Option("method", "METHOD", "The call's method (default GET)"),
-                Option("path", "PATH", "The call's target (default /items); repeat it for more calls"),
+                Option("path", "PATH", "The call's target (default /items); repeat it for more, up to a refusal"),
                 Option("body", "TEXT", "The call's body"),
                 Option("headers", nil, "Print the call's headers, for `curl -H @FILE`, instead of making it"),
             ], run: runPhone),
@@ -106,17 +108,26 @@ extension Command {
             throw UsageError("--path takes a path that starts with /, not \(wrong.redacted)")
         }
         let user = try arguments.parsed("user", "text on one line") { $0.isHeaderValue ? $0 : nil }
+        let stepUp = try arguments.number("step-up", in: 1...2_592_000)
         return (arguments.has("headers") ? targets.suffix(1) : targets).map { target in
             let method = arguments["method"]?.uppercased() ?? "GET"
             let request = Request(method, target, body: arguments["body"]?.bytes ?? [])
-            return user.map { request.with("X-Sample-User", $0) } ?? request
+            return request.with("X-Sample-User", user).with("X-Sample-Step-Up", stepUp.map(String.init))
         }
+    }
+
+    private static func keptKey(at path: String) throws -> PrivateKey {
+        if !File.exists(path) { try File.create(path, PrivateKey(generating: .p256).pem, secret: true) }
+        return try PrivateKey(pem: File.read(path))
     }
 
     @Sendable private static func runPhone(_ arguments: Arguments) async throws {
         let simulation = try Simulation(from: arguments.operands[0])
         let kind = try arguments.choice("device") ?? DeviceKind.apple
-        let android = try SimulatedAndroid(simulation)
+        guard !arguments.has("key") || [.android, .classic, .rooted].contains(kind) else {
+            throw UsageError("--key needs --device android, classic or rooted")
+        }
+        let android = try SimulatedAndroid(simulation, sessionKey: arguments["key"].map(keptKey))
         if kind == .classic { android.tokens = .classic }
         if kind == .rooted { android.root() }
         let page = try arguments.url("web-origin")

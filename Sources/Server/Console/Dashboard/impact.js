@@ -2,11 +2,14 @@
 import {bar, block, byId, count, fill, make, moment, note, percent, request, table} from "./elements.js";
 
 const BREAKDOWNS = [["platforms", "platform"], ["versions", "app version"], ["tiers", "tier"], ["callers", "caller"]];
-const CLIENTS = [["installs", "installs"], ["others", "other clients"]];
+const CLIENTS = [["installs", "install"], ["others", "other client"]];
 
 // The routes whose details are open stay so when the figures are drawn again.
 const opened = new Set();
 
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+/** A cure has the policy's keys between backticks. */
+const withCode = (text) => (text || "").split("`").map((part, index) => (index % 2 ? make("code", part) : part));
 const isEnforced = (route) => (route.mode || "enforce") === "enforce";
 const toneOf = (route) => (isEnforced(route) ? "refused" : "unverified");
 
@@ -45,10 +48,10 @@ function traffic(report) {
 function shares(figures, tone) {
   return CLIENTS.map(([name, words]) => {
     const [all, refused] = [figures[name], figures[`${name}_refused`]];
-    if (!all) return make("div.share", make("b.dim", "–"), make("span.dim", `no ${words}`));
+    if (!all) return make("div.share", make("b.dim", "–"), make("span.dim", `no ${words}s`));
     const recovers = name === "installs" && figures.installs_locked_out !== refused;
     return make(
-      "div.share", make("b", percent(refused, all)), make("span.dim", `of ${count(all)} ${words}`),
+      "div.share", make("b", percent(refused, all)), make("span.dim", `of ${counted(all, words)}`),
       bar([[tone, refused], ["verified", all - refused]], all),
       recovers && make("span.dim", `${percent(figures.installs_locked_out, all)} stay locked out; the rest recover`));
   });
@@ -69,7 +72,7 @@ function trend(report, route) {
 
 function reasons(figures, limit) {
   return table("table.reasons", figures.reasons.slice(0, limit).map((reason) =>
-    [make("code", `${reason.code}: ${reason.reason}`), `${count(reason.clients)} client${reason.clients === 1 ? "" : "s"}`, make("span.dim", reason.cure)]));
+    [make("code", `${reason.code}: ${reason.reason}`), counted(reason.clients, "client"), make("span.dim", withCode(reason.cure))]));
 }
 
 function candidate(route) {
