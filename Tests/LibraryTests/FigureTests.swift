@@ -74,9 +74,11 @@ struct FigureTests {
     }
 
     @Test func thirtyDaysOfAHundredCrowdedRoutesTakeUnder50MB() async throws {
+        // Made beforehand, since a debug build would hold up the store's loop for a second.
+        var figures = crowded()
+        figures.fit()
+        let fitted = figures
         try await withStore(.redis) { store, _, clock, servers in
-            var fitted = crowded()
-            fitted.fit()
             let archive = FigureArchive(store: store)
             let now = clock.now.minute
             // The store's own clock stands still too, so the hours of earlier days stay, and are deleted by hand.

@@ -9,12 +9,16 @@ package final class Child: @unchecked Sendable {
     package static let attestgate = environmentVariable("ATTESTGATE_BINARY") ?? projectRoot + "/.build/debug/attestgate"
 
     package init(_ command: [String]) throws {
-        scratch = try Scratch()
+        let scratch = try Scratch()
+        self.scratch = scratch
         process.executableURL = URL(fileURLWithPath: "/usr/bin/env")
         process.arguments = command
         process.standardInput = FileHandle.nullDevice
-        process.standardOutput = FileHandle(forWritingAtPath: try scratch.write("out", ""))
-        process.standardError = FileHandle(forWritingAtPath: try scratch.write("err", ""))
+        let files = try ["out", "err"].map { try FileHandle(forWritingTo: URL(fileURLWithPath: scratch.write($0, ""))) }
+        // `Process` never lets go of them, and crashes on Linux once about 1,350 descriptors are open.
+        defer { for file in files { try? file.close() } }
+        process.standardOutput = files[0]
+        process.standardError = files[1]
         try process.run()
     }
 
