@@ -206,7 +206,7 @@ def test_each_role_in_a_real_browser(stack):
     with chromium() as browser:
         page = Page(browser, port)
         page.open(viewer, "support")
-        page.shows("#routes", "enforcing would refuse", "100%", "of 1 installs", "tier_insufficient")
+        page.shows("#routes", "enforcing would refuse", "100%", "of 1 install", "tier_insufficient")
         assert [element.text for element in browser.find_elements(By.CSS_SELECTOR, "a, button") if element.text] == [
             "Impact"
         ]

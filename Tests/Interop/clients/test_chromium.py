@@ -188,6 +188,6 @@ def test_an_operator_sees_the_browser(page, gateway, tmp_path):
     run(BINARY, "installs", "export", *policy, exported)
     gateway.installs("delete", install)
     run(BINARY, "installs", "import", *policy, exported)
-    assert "(shop, web) has tier low" in run(BINARY, "explain", "GET", "/a", *policy, f"--install={install}")
+    assert "platform web) has tier low" in run(BINARY, "explain", "GET", "/a", *policy, f"--install={install}")
     page.browser.get(f"http://127.0.0.1:{gateway.real.admin}/")
     wait_for("the budget", lambda: "shop at Turnstile" in page.run("return document.body.innerText"))
