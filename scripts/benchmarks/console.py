@@ -43,9 +43,15 @@ def counted(text: str) -> bytes:
 
 
 def full_bucket(start: int, step: int, steps: int) -> bytes:
-    """Stored figures that fill their room, in the form of Sources/Gateway/Figures/FigureEncoding.swift."""
+    """As many labels as fit. A day has fewer steps than an hour, which leaves room for more."""
+    candidates = (bucket_with(labels, start, step, steps) for labels in range(6, 0, -1))
+    return next(bucket for bucket in candidates if len(bucket) <= BUCKET_BYTES)
+
+
+def bucket_with(labels: int, start: int, step: int, steps: int) -> bytes:
+    """Stored figures, in the form of Sources/Gateway/Figures/FigureEncoding.swift."""
     totals = [(kind, "", 9) for kind in (0, 1, 2, 3, 5)]
-    breakdowns = [(kind, f"label {number}", 5) for kind in (7, *range(8, 16)) for number in range(4)]
+    breakdowns = [(kind, f"label {number}", 5) for kind in (7, *range(8, 16)) for number in range(labels)]
     out = bytes(8) + varint(1)
     for route in range(ROUTES):
         out += counted(f"/r{route}") + varint(len(totals + breakdowns))
