@@ -320,7 +320,8 @@ def test_keys_rotate_and_unknown_ids_cause_few_fetches(stack, raw_server):
     gateway, old = start(stack, {"site": login(jwks_url=keys.url)}), token()
     assert call(gateway, old).outcome == "200"
     keys.body = key_set("ES256")
-    assert call(gateway, token("ES256")).outcome == "200"
+    # A request that comes while the first fetch is still being saved joins that fetch.
+    wait_for("the new key", lambda: call(gateway, token("ES256")).outcome == "200", seconds=5)
     assert call(gateway, token(sub="bob")).outcome == "caller_invalid"
     before = keys.fetches
     assert {call(gateway, token("ES256", header={"kid": str(n)})).outcome for n in range(100)} == {"caller_invalid"}
@@ -332,7 +333,11 @@ def test_the_last_good_keys_outlast_an_outage(stack, raw_server):
     gateway = start(stack, {"site": login(jwks_url=keys.url)})
     assert call(gateway, token()).outcome == "200"
     keys.body = b'{"keys": []}'
-    assert call(gateway, token("ES256")).outcome == "caller_invalid" and keys.fetches > 1
+    wait_for(
+        "a second fetch",
+        lambda: call(gateway, token("ES256")).outcome == "caller_invalid" and keys.fetches > 1,
+        seconds=5,
+    )
     assert call(gateway, token(sub="bob")).outcome == "200"
 
 
