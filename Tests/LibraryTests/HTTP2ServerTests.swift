@@ -17,7 +17,7 @@ struct HTTP2ServerTests {
             client.readArrived()
             if client.input.firstRange(of: H2.reset(0)) != nil { return true }
             let window = min(
-                (128 << 10) + H2.credit(in: client.input, stream: 1), 65535 + H2.credit(in: client.input, stream: 0))
+                65535 + H2.credit(in: client.input, stream: 1), 65535 + H2.credit(in: client.input, stream: 0))
             while sent < size, sent + 16384 <= window {
                 sent += 16384
                 try await client.send(H2.data(16384, ends: sent == size))
@@ -32,6 +32,22 @@ struct HTTP2ServerTests {
             let (sent, client) = try await upload(6 << 20, to: fixture)
             #expect(try await client.receives("hi 127.0.0.1.") && sent == 6 << 20)
             try await eventually("nothing to be held") { fixture.server.bufferedBytes == 0 }
+        }
+    }
+
+    /// Older OkHttp uses every window that it is told of before it acknowledges the server's SETTINGS.
+    @Test func aWindowMayBeUsedBeforeSettingsAreAcknowledged() async throws {
+        try await withServer(answer: { exchange in
+            let body = try await exchange.readBody(limit: 1 << 20, until: .never)
+            await exchange.send(Response(type: "text/plain", body: "took \(body.count).".bytes))
+        }) { fixture in
+            let client = try await fixture.connect(sending: H2.preface + H2.head(ends: false))
+            try await eventually("a wider window", within: .seconds(5)) {
+                client.readArrived()
+                return 65535 + H2.credit(in: client.input, stream: 1) == 128 << 10
+            }
+            try await client.send((1...8).flatMap { H2.data(16384, ends: $0 == 8) })
+            #expect(try await client.receives("took \(128 << 10)."))
         }
     }
 

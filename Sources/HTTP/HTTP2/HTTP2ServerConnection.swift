@@ -198,6 +198,7 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
             throw .malformed("the body is shorter than Content-Length")
         }
         announcedInput = request.contentLength
+        if request.hasBody { owner.frames.widenWindow(of: id, forBodyOf: request.contentLength) }
     }
 
     /// Takes the rest of a body that was answered early. Some clients read nothing until they have written it all.

@@ -33,7 +33,9 @@ final class NGHTTP2 {
         case enhanceYourCalm = 11
     }
 
-    static let streamWindow: Int = 128 << 10
+    /// What HTTP/2 gives each stream at first, and what it is widened to.
+    private static let initialWindow: Int = 65535
+    private static let streamWindow: Int = 128 << 10
 
     /// A peer that provokes answers and reads none would otherwise queue them without end.
     static let maximumQueuedFrames: Int = 10000
@@ -56,11 +58,13 @@ final class NGHTTP2 {
         nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1)
         let make = isServer ? nghttp2_session_server_new2 : nghttp2_session_client_new2
         _ = make(&session, Self.callbacks, Unmanaged.passUnretained(self).toOpaque(), option)
-        let settings = [
-            isServer ? (NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, maximumStreams) : (NGHTTP2_SETTINGS_ENABLE_PUSH, 0),
-            (NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, Self.streamWindow),
-            (NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, maximumHeadSize),
-        ].map { nghttp2_settings_entry(settings_id: Int32($0.rawValue), value: UInt32($1)) }
+        let ofSide =
+            isServer
+            ? [(NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, maximumStreams)]
+            : [(NGHTTP2_SETTINGS_ENABLE_PUSH, 0), (NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, Self.streamWindow)]
+        let settings = (ofSide + [(NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, maximumHeadSize)]).map {
+            nghttp2_settings_entry(settings_id: Int32($0.rawValue), value: UInt32($1))
+        }
         nghttp2_submit_settings(session, 0, settings, settings.count)
         nghttp2_session_set_local_window_size(session, 0, 0, 1 << 20)
     }
@@ -107,6 +111,13 @@ final class NGHTTP2 {
 
     func inform(_ fields: Fields, on stream: Int32) {
         _ = fields.withList { nghttp2_submit_headers(session, 0, stream, nil, $0, $1, nil) }
+    }
+
+    /// A server widens each stream's window by itself. Older OkHttp uses a window from SETTINGS before it has
+    /// acknowledged them, which nghttp2 answers with a reset.
+    func widenWindow(of stream: Int32, forBodyOf length: Int?) {
+        guard length ?? .max > Self.initialWindow else { return }
+        nghttp2_session_set_local_window_size(session, 0, stream, Int32(Self.streamWindow))
     }
 
     func resume(_ stream: Int32) { nghttp2_session_resume_data(session, stream) }
