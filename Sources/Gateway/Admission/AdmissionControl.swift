@@ -46,6 +46,7 @@ package final class AdmissionControl {
     var isShedding: Bool { queue.isShedding }
 
     func waitToRead(_ byteCount: Int) async { await queue.waitToRead(byteCount) }
+    func mayReadAtOnce(_ byteCount: Int) -> Bool { queue.mayReadAtOnce(byteCount) }
 
     /// Nil for a request that is to wait for its turn.
     func refusalOnArrival(of context: RequestContext) -> Failure? {

@@ -11,6 +11,8 @@ package final class AdmissionQueue {
     /// How much new input is parsed in each pass, and the least that one connection's counts for.
     private static let bytesPerPass: Int = 384 << 10
     private static let smallestRead: Int = 1 << 10
+    /// While shedding, how much more is parsed in each pass as it arrives, which makes its refusal cheaper.
+    private static let bytesAtOnce: Int = 768 << 10
     /// Those who are shed together are told these waits in turn, so that they do not return together.
     private static let retryDelays: [TimeSpan] = (2...5).map(TimeSpan.seconds)
     private static let expiryInterval: TimeSpan = .milliseconds(20)
@@ -20,6 +22,7 @@ package final class AdmissionQueue {
     private var readers: ArraySlice<(byteCount: Int, waiter: UnsafeContinuation<Void, Never>)> = []
     private var isDispatching: Bool = false
     private var arrivals: Int = 0
+    private var bytesReadAtOnce: Int = 0
     private var shedCounts: [Int] = Priority.allCases.map { _ in 0 }
     /// Made once, since a refusal must cost as little as it can.
     private let failures: [[Failure]] = Priority.allCases.map { priority in
@@ -45,6 +48,12 @@ package final class AdmissionQueue {
     func waitToRead(_ byteCount: Int) async {
         startDispatching()
         await withUnsafeContinuation { readers.append((max(byteCount, Self.smallestRead), $0)) }
+    }
+
+    func mayReadAtOnce(_ byteCount: Int) -> Bool {
+        guard isShedding, bytesReadAtOnce < Self.bytesAtOnce else { return false }
+        bytesReadAtOnce += max(byteCount, Self.smallestRead)
+        return true
     }
 
     func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority) -> Failure? {
@@ -90,6 +99,7 @@ package final class AdmissionQueue {
             // Refusing takes time too. A batch that grows with the arrivals keeps most of each pass for real work.
             let size = min(max(arrivals / 5, Self.batchSizes.lowerBound), Self.batchSizes.upperBound)
             arrivals = 0
+            bytesReadAtOnce = 0
             for waiter in shedder.next(upTo: size, at: loop.now) { waiter.resume(returning: true) }
             releaseReaders()
             await Task.yield()

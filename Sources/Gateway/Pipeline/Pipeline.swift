@@ -70,6 +70,7 @@ package final class Pipeline: HTTPHandler {
 
 extension Pipeline: OverloadControl {
     package func waitToRead(_ byteCount: Int) async { await admission.waitToRead(byteCount) }
+    package func mayReadAtOnce(_ byteCount: Int) -> Bool { admission.mayReadAtOnce(byteCount) }
 
     package func refusal(of exchange: any Exchange) -> Response? {
         guard admission.isShedding else { return nil }

@@ -16,6 +16,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     private let context: ServerContext
     private var keepsAlive: Bool = false
     private var isBetweenRequests: Bool = true
+    private var idleSince: Deadline = .longAgo
     private var served: Int = 0
 
     init(_ connection: Connection, peer: IPAddress, context: ServerContext) {
@@ -31,9 +32,11 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             keepsAlive = false
             patience = context.limits.sendTimeout
             do {
-                guard try await readHead() else { return await finish() }
+                guard try await awaitRequest() else { return await finish() }
+                let wasLetPast = !isBetweenRequests
+                if !wasLetPast { guard try await readHead() else { return await finish() } }
                 if context.isOverLimit { throw HTTPFault.overloaded }
-                if let refusal = context.handler.overload?.refusal(of: self) {
+                if !wasLetPast, let refusal = context.handler.overload?.refusal(of: self) {
                     await send(refusal)
                 } else {
                     await context.handler.handle(self)
@@ -62,15 +65,63 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     }
 
     /// False when the connection has been idle for too long.
-    private func readHead() async throws -> Bool {
+    @inline(__always)
+    private func awaitRequest() async throws -> Bool {
         let loop = connection.loop
-        let idleSince = connection.loop.now
+        idleSince = loop.now
         isBetweenRequests = true
-        while connection.input.isEmpty {
+        if context.handler.overload != nil { connection.onInput = { [self] in refuseOnArrival() } }
+        defer { connection.onInput = nil }
+        while isBetweenRequests, connection.input.isEmpty {
+            let before = served
             // While draining, a request that is already on its way is still served.
             let deadline = context.isDraining ? loop.now + .milliseconds(200) : idleSince + context.limits.idleTimeout
-            guard try await connection.awaitInput(until: deadline) else { return false }
+            guard try await connection.awaitInput(until: deadline) || served != before else { return false }
         }
+        return true
+    }
+
+    /// Refuses a request as soon as it is read, while its bytes are still in the processor's cache. False leaves the
+    /// input to the task, or the head if the request has been let past.
+    private func refuseOnArrival() -> Bool {
+        // Whatever is left to the task stays in order.
+        let again = connection.onInput.take()
+        guard !context.isOverLimit, !context.isDraining, connection.queuedBytes == 0,
+            let overload = context.handler.overload, overload.mayReadAtOnce(connection.input.count),
+            let head = takeLoneHead()
+        else { return false }
+        adopt(head)
+        request = head
+        guard let refusal = overload.refusal(of: self) else {
+            isBetweenRequests = false
+            return false
+        }
+        write(whole: refusal)
+        connection.send()
+        connection.keepReading()
+        connection.heldByProtocol = 0
+        request = .absent
+        writer = nil
+        keepsAlive = false
+        idleSince = connection.loop.now
+        connection.onInput = again
+        return true
+    }
+
+    /// Nil unless the input is exactly one whole request, after which the connection goes on.
+    private func takeLoneHead() -> RequestHead? {
+        var rest = connection.input
+        var parser = HeadParser(limit: context.limits.maximumHeadSize)
+        guard let head = try? parser.request(from: &rest), head.wantsKeepAlive,
+            rest.count == (head.hasBody ? head.contentLength : 0)
+        else { return nil }
+        connection.input = rest
+        return head
+    }
+
+    /// False when nothing but an empty line came.
+    private func readHead() async throws -> Bool {
+        let loop = connection.loop
         isBetweenRequests = false
         if let overload = context.handler.overload { await overload.waitToRead(connection.input.count) }
         var parser = HeadParser(limit: context.limits.maximumHeadSize)
@@ -92,9 +143,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         decoder = .body(of: head)
         served = served + 1
         connection.heldByProtocol = head.headers.length
-        let isWanted =
-            head.isHTTP10 ? head.headers.lists(.connection, "keep-alive") : !head.headers.lists(.connection, "close")
-        keepsAlive = isWanted && !context.isOverLimit
+        keepsAlive = head.wantsKeepAlive && !context.isOverLimit
     }
 
     func begin(_ head: ResponseHead) {
@@ -141,4 +190,10 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     func interruptRead() { connection.interrupt() }
 
     func drain() { if isBetweenRequests { connection.interrupt() } }
+}
+
+extension RequestHead {
+    fileprivate var wantsKeepAlive: Bool {
+        isHTTP10 ? headers.lists(.connection, "keep-alive") : !headers.lists(.connection, "close")
+    }
 }

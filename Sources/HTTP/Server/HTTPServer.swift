@@ -17,6 +17,8 @@ package protocol HTTPHandler: AnyObject {
 package protocol OverloadControl: AnyObject {
     /// Returns when a connection may parse this much input.
     func waitToRead(_ byteCount: Int) async
+    /// Whether input that will most likely be refused may be parsed without that wait.
+    func mayReadAtOnce(_ byteCount: Int) -> Bool
     /// The answer to a request that is refused on arrival, which spares it a task. The handler hears no more of it.
     func refusal(of exchange: any Exchange) -> Response?
 }

@@ -17,6 +17,8 @@ package final class Connection: SocketDelegate {
     /// Why nothing more will arrive; nil while the connection is open.
     package var endCause: SocketError? { ending }
     package var onEnd: (() -> Void)?
+    /// Offered new input before the reader is woken. True if it has dealt with all of it.
+    package var onInput: (() -> Bool)?
     /// Called when a queued write has left.
     package var onDrain: (() -> Void)?
     /// Called once the descriptor is free again.
@@ -173,7 +175,7 @@ package final class Connection: SocketDelegate {
         }
         let range = input.indices
         if range.count >= Self.inputLimit { socket.setReading(false) }
-        readable.fire()
+        if onInput?() != true { readable.fire() }
         if range.upperBound >= Self.heldStep { reportHeld() }
     }
 
