@@ -1,6 +1,7 @@
 """Three replicas under load, with faults drawn from a seed. Everything that was accepted is sent again."""
 
 import argparse
+import contextlib
 import hashlib
 import http.client
 import random
@@ -134,6 +135,11 @@ class Traffic:
 
         class Recorder(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
+
+            def handle(self) -> None:
+                # A gateway that is killed resets its connections.
+                with contextlib.suppress(ConnectionError):
+                    super().handle()
 
             def do_POST(self) -> None:
                 self.rfile.read(int(self.headers["Content-Length"]))
