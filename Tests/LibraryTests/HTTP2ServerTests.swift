@@ -37,10 +37,11 @@ struct HTTP2ServerTests {
 
     /// Older OkHttp uses every window that it is told of before it acknowledges the server's SETTINGS.
     @Test func aWindowMayBeUsedBeforeSettingsAreAcknowledged() async throws {
-        try await withServer(answer: { exchange in
+        let countBytes: ServerFixture.Answer = { exchange in
             let body = try await exchange.readBody(limit: 1 << 20, until: .never)
             await exchange.send(Response(type: "text/plain", body: "took \(body.count).".bytes))
-        }) { fixture in
+        }
+        try await withServer(answer: countBytes) { fixture in
             let client = try await fixture.connect(sending: H2.preface + H2.head(ends: false))
             try await eventually("a wider window", within: .seconds(5)) {
                 client.readArrived()
