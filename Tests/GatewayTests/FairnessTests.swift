@@ -141,7 +141,8 @@ struct FairnessTests {
             var requests: [Request] = []
             let login = get("/login", ("X-Sample-User", "ann"), ("X-Sample-Step-Up", "60"))
             for _ in 0..<80 { requests.append(try await fixture.debug().enroll().sign(login)) }
-            #expect(try await fixture.outcomes(atOnce: requests) == ["200": 80])
+            let outcomes = try await fixture.outcomes(atOnce: requests)
+            #expect(outcomes == ["200": 80])
             let installs = try await fixture.admin("GET", "/api/users/ann").json["installs"].array ?? []
             #expect(installs.count == 80)
             for install in installs {

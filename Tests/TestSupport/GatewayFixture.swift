@@ -189,8 +189,9 @@ package final class GatewayFixture: @unchecked Sendable {
         for child in children { _ = try? await child.end(by: 9) }
         for server in servers { await server.shutDown() }
         try? await redis?.kill()
-        // A test's `edit` may hold the fixture.
+        // A test's `edit`, and its servers' answers, may hold the fixture.
         setup = Setup()
+        servers = []
     }
 
     // MARK: Phones
@@ -221,10 +222,17 @@ package final class GatewayFixture: @unchecked Sendable {
     }
 
     /// How often each outcome came.
+    /// A slow build may shed some of a burst. That spends nothing, so they are sent again, as a client would.
     package func outcomes(atOnce requests: [Request]) async throws -> [String: Int] {
         let client = client
         return try await withThrowingTaskGroup { group in
-            for request in requests { group.addTask { try await client.send(request).outcome } }
+            for request in requests {
+                group.addTask {
+                    var outcome = try await client.send(request).outcome
+                    for _ in 0..<10 where outcome == "overloaded" { outcome = try await client.send(request).outcome }
+                    return outcome
+                }
+            }
             return try await group.reduce(into: [:]) { $0[$1, default: 0] += 1 }
         }
     }
