@@ -9,7 +9,7 @@ extension FuzzTarget {
             var tally = Tally(of: series)
             tally.requests = 1000
             tally.sketch = HyperLogLog(precision: 5)
-            for member in 0..<members { tally.sketch.insert(.init(hashing: String(member).utf8)) }
+            for member in 0..<members { tally.sketch.insert(.init(hashing: String(member))) }
             route.tallies[series] = tally
         }
         route.trend[29_000_000] = RouteFigures.Point()

@@ -59,7 +59,7 @@ private struct Transcript {
     private let kind: Kind
     private var parser: HeadParser
     private var input: ByteSlice = []
-    private var open: (message: Message, decoder: BodyDecoder, writer: MessageWriter, written: Bytes)?
+    private var open: (message: Message, decoder: BodyDecoder, writer: MessageWriter, written: OutputBuffer)?
 
     init(_ kind: Kind, reading pieces: [ByteSlice], limit: Int = 2048) {
         self.kind = kind
@@ -73,45 +73,45 @@ private struct Transcript {
     }
 
     private mutating func advance(isAtEnd: Bool) throws(HTTPFault) -> Bool {
-        guard var (message, decoder, writer, written) = open.take() else { return try begin() }
+        guard case (var message, var decoder, var writer, let written)? = open.take() else { return try begin() }
         let part = try decoder.next(from: &input, isAtEnd: isAtEnd)
         if case .end(var trailers) = part {
             trailers?.removeHopByHop()
-            writer.end(trailers: trailers, into: &written)
+            writer.end(trailers: trailers, into: written)
             message.fields += Self.describe(trailers ?? Headers())
             messages = messages + [message]
-            relayed = relayed + written
+            relayed = relayed + written.bytes
             return true
         }
         if case .data(let bytes) = part {
             message.body += bytes
-            writer.write(bytes, into: &written)
+            writer.write(bytes, into: written)
         }
         open = (message, decoder, writer, written)
         return part != nil
     }
 
     private mutating func begin() throws(HTTPFault) -> Bool {
-        var written = Bytes()
+        let written = OutputBuffer()
         switch kind {
         case .requests:
             guard var head = try parser.request(from: &input) else { return false }
             if head.headers.count("host") == 0 { head.headers.add("Host", "upstream") }
             head.headers.removeHopByHop()
             let start = "\(head.method) \(head.isWebSocket) ".bytes + head.target
-            let writer = MessageWriter(head, into: &written)
+            let writer = MessageWriter(head, into: written)
             open = (Message(start: start, fields: Self.describe(head.headers)), .body(of: head), writer, written)
         case .responses:
             guard var head = try parser.response(from: &input, answering: "GET") else { return false }
             let decoder = BodyDecoder.body(of: head)
             head.headers.removeHopByHop()
-            let writer = MessageWriter(head, mayChunk: true, connection: nil, into: &written)
+            let writer = MessageWriter(head, mayChunk: true, connection: nil, into: written)
             open = (
                 Message(start: "\(head.status)".bytes, fields: Self.describe(head.headers)), decoder, writer, written
             )
         case .bodies:
-            let writer = MessageWriter(ResponseHead(status: 200), mayChunk: true, connection: nil, into: &written)
-            open = (Message(), .chunked, writer, [])
+            let writer = MessageWriter(ResponseHead(status: 200), mayChunk: true, connection: nil, into: written)
+            open = (Message(), .chunked, writer, OutputBuffer())
         }
         return true
     }

@@ -4,7 +4,7 @@ import Testing
 
 private func sketch(_ members: Range<Int>, precision: Int) -> HyperLogLog {
     var sketch = HyperLogLog(precision: precision)
-    for member in members { sketch.insert(.init(hashing: String(member).utf8)) }
+    for member in members { sketch.insert(.init(hashing: String(member))) }
     return sketch
 }
 

@@ -111,12 +111,12 @@ struct HTTP1Tests {
             let pieces = (0..<3).map { _ in noise(300) }
             head.hasBody = true
             head.contentLength = Bool.random(using: &random) ? pieces.joined().count : nil
-            var out = Bytes()
-            var writer = MessageWriter(head, into: &out)
-            for piece in pieces { writer.write(piece, into: &out) }
-            writer.end(trailers: nil, into: &out)
+            let out = OutputBuffer()
+            var writer = MessageWriter(head, into: out)
+            for piece in pieces { writer.write(piece, into: out) }
+            writer.end(trailers: nil, into: out)
 
-            var input = out[...]
+            var input = out.bytes[...]
             var parser = HeadParser(limit: 4096)
             var body = Bytes()
             let back = try #require(try parser.request(from: &input))
@@ -130,9 +130,10 @@ struct HTTP1Tests {
     @Test func everySpellingOfAFieldIsWrittenTheUsualWay() throws {
         var input = "GET / HTTP/1.1\r\nHost: a\r\nA:b\r\nB:\tc\r\nC: d \r\nD:  e\r\nE:\r\nF: \r\nG: h\r\n\r\n".slice
         var parser = HeadParser(limit: 256)
-        var out = Bytes()
-        _ = MessageWriter(try #require(try parser.request(from: &input)), into: &out)
-        #expect(out.text == "GET / HTTP/1.1\r\nHost: a\r\nA: b\r\nB: c\r\nC: d\r\nD: e\r\nE: \r\nF: \r\nG: h\r\n\r\n")
+        let out = OutputBuffer()
+        _ = MessageWriter(try #require(try parser.request(from: &input)), into: out)
+        #expect(
+            out.bytes.text == "GET / HTTP/1.1\r\nHost: a\r\nA: b\r\nB: c\r\nC: d\r\nD: e\r\nE: \r\nF: \r\nG: h\r\n\r\n")
     }
 
     @Test func proxyProtocolHeadersAreReadAtEverySplit() throws {

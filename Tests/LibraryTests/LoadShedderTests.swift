@@ -7,6 +7,7 @@ struct LoadShedderTests {
         let name: String
         let priority: Priority
         let holders: Int
+        var isLate = false
         /// Requests in each millisecond.
         let rate: (Int) -> Int
     }
@@ -29,7 +30,7 @@ struct LoadShedderTests {
                 for _ in 0..<stream.rate(time) {
                     let holder = FairShare.Holder.identity(
                         "\(stream.name)\(Int.random(in: 0..<stream.holders, using: &random))")
-                    if shedder.expect(holder, stream.priority, at: now),
+                    if shedder.expect(holder, stream.priority, isLate: stream.isLate, at: now),
                         shedder.hasRoom(for: holder, stream.priority, at: now)
                     {
                         shedder.add((stream.name, time), for: holder, stream.priority, at: now)
@@ -67,6 +68,21 @@ struct LoadShedderTests {
             Stream(name: "honest", priority: .verified, holders: 400) { _ in 5 })
         #expect(
             result.refused["honest"] == nil && result.refused["greedy"]! > 90000 && result.served["greedy"]! > 14000)
+    }
+
+    @Test(arguments: [400, 1_000_000]) func lateRequestsGiveWayToThoseOfTheirEquals(phones: Int) {
+        let result = run(
+            for: 3000, Stream(name: "a", priority: .verified, holders: phones) { _ in 20 },
+            Stream(name: "late", priority: .verified, holders: phones, isLate: true) { $0 > 1000 ? 60 : 0 })
+        // Only until they are seen to send as much as the others.
+        #expect(result.served["late", default: 0] < result.served["a"]! / 50 && result.served["a"]! > 28000)
+    }
+
+    @Test func aLateRequestFromAModestClientStillPasses() {
+        let result = run(
+            for: 4000, Stream(name: "greedy", priority: .verified, holders: 20) { _ in 40 },
+            Stream(name: "honest", priority: .verified, holders: 400, isLate: true) { _ in 1 })
+        #expect(result.refused["honest"] == nil && result.served["honest"]! > 3800)
     }
 
     @Test func tokensGoAheadOfStrangersAndNobodyIsStarved() {

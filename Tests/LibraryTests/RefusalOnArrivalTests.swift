@@ -2,14 +2,16 @@ import TestSupport
 import Testing
 
 struct RefusalOnArrivalTests {
-    /// Is always behind, and refuses `/shed` on arrival.
+    /// Is always behind, and refuses `/shed` and what is late on arrival.
     private final class Busy: HTTPHandler, OverloadControl {
         let readsAtOnce: Bool
+        let makesLate: Bool
         let events: Collected<String>
         var overload: (any OverloadControl)? { self }
 
-        init(readsAtOnce: Bool, events: Collected<String>) {
+        init(readsAtOnce: Bool, makesLate: Bool, events: Collected<String>) {
             self.readsAtOnce = readsAtOnce
+            self.makesLate = makesLate
             self.events = events
         }
 
@@ -18,16 +20,17 @@ struct RefusalOnArrivalTests {
             await exchange.send(Response(type: "text/plain", body: "served \(body.count).".bytes))
         }
 
-        func waitToRead(_ byteCount: Int) async {
+        func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool {
             events.add("waited")
             await Task.yield()
+            return makesLate
         }
 
         func mayReadAtOnce(_ byteCount: Int) -> Bool { readsAtOnce }
 
-        func refusal(of exchange: any Exchange) -> Response? {
+        func refusal(of exchange: any Exchange, isLate: Bool) -> Response? {
             events.add(exchange.request.target.text)
-            guard exchange.request.target.text == "/shed" else { return nil }
+            guard exchange.request.target.text == "/shed" || isLate else { return nil }
             return Response(status: 503, type: "text/plain", body: "shed.".bytes)
         }
     }
@@ -35,11 +38,12 @@ struct RefusalOnArrivalTests {
     private let shedRequest = "GET /shed HTTP/1.1\r\nHost: a\r\n\r\n"
 
     private func withBusyServer(
-        readsAtOnce: Bool = true, settings: ServerSettings = ServerSettings(),
+        readsAtOnce: Bool = true, makesLate: Bool = false, settings: ServerSettings = ServerSettings(),
         test: (ServerFixture) async throws -> Void
     ) async throws {
         let events = Collected<String>()
-        let handler = LoopBound<any HTTPHandler>(Busy(readsAtOnce: readsAtOnce, events: events), on: Loops.gateway[0])
+        let handler = LoopBound<any HTTPHandler>(
+            Busy(readsAtOnce: readsAtOnce, makesLate: makesLate, events: events), on: Loops.gateway[0])
         let server = try await HTTPServer(Listener(.anyLoopbackPort), settings: settings, handlers: [handler])
         try await run {
             try await test(ServerFixture(server: server, events: events))
@@ -79,6 +83,15 @@ struct RefusalOnArrivalTests {
                 #expect(try await client.send(Request("POST", "/served", body: body)).body == "served \(size).".bytes)
             }
             try await eventually("all to be given back") { fixture.server.bufferedBytes == 0 }
+            await client.close()
+        }
+    }
+
+    @Test(arguments: [false, true]) func theHandlerHearsThatARequestIsLate(http2: Bool) async throws {
+        try await withBusyServer(readsAtOnce: false, makesLate: true) { fixture in
+            let url = HTTPURL(isSecure: false, endpoint: fixture.endpoint)
+            let client = try await HTTPClient(url, on: Loops.peers, tls: nil, http2: http2)
+            for _ in 0..<3 { #expect(try await client.send(Request("GET", "/served")).body == "shed.".bytes) }
             await client.close()
         }
     }

@@ -33,7 +33,7 @@ private final class RedisFront: Sendable {
         guard let redis = try? await Connection.open(target.withLock { $0! }, on: loop, until: .never) else { return }
         loop.spawn {
             repeat {
-                redis.output += client.input
+                redis.output.add(bytes: client.input)
                 client.input = []
                 redis.send()
             } while (try? await client.receive(until: .never)) != nil
@@ -43,7 +43,7 @@ private final class RedisFront: Sendable {
             let answer = rewrite.withLock { $0 }(redis.input.text)
             redis.input = []
             if delay > .zero { await loop.sleep(delay) }
-            client.output += answer.bytes
+            client.output.add(text: answer)
             client.send()
             if !redis.input.isEmpty { loop.spawn { redis.interrupt() } }
         }

@@ -27,6 +27,9 @@ package final class TestClock: Sendable {
     /// In microseconds. It never goes back.
     package var monotonic: @Sendable () -> Int { { self.elapsed.withLock { $0 } } }
 
+    /// No loop is ever behind, so that a slow build does not make a test shed load.
+    package var readLag: @Sendable (EventLoop) -> TimeSpan { { _ in .zero } }
+
     package func advance(_ span: TimeSpan) {
         step(span)
         elapsed.withLock { $0 += max(0, span.milliseconds) * 1000 }

@@ -110,7 +110,7 @@ package final class GatewayFixture: @unchecked Sendable {
         let configuration = try Configuration(Policy(path: writePolicy()), makingKey: true)
         var environment = Environment()
         guard mode == .memory else {
-            environment.clocks = Clocks(wall: clock.read)
+            environment.clocks = Clocks(wall: clock.read, lag: clock.readLag)
             let server = try await GatewayServer(
                 configuration, loops: Loops.gateway, log: log, environment: environment)
             gateways.append(server)
@@ -118,7 +118,7 @@ package final class GatewayFixture: @unchecked Sendable {
             admins.append(try await HTTPClient(HTTPURL(endpoint: server.adminEndpoint ?? api), on: Loops.peers))
             return try await connect(to: server.endpoint)
         }
-        environment.clocks = Clocks(wall: clock.read, monotonic: clock.monotonic)
+        environment.clocks = Clocks(wall: clock.read, monotonic: clock.monotonic, lag: clock.readLag)
         environment.vendors = MemoryVendors(answer: answerAsVendors)
         environment.connect = { [answerAsAPI] _, _, _ in MemoryUpstream(answerAsAPI) }
         let runtime = try await GatewayRuntime(
@@ -222,17 +222,10 @@ package final class GatewayFixture: @unchecked Sendable {
     }
 
     /// How often each outcome came.
-    /// A slow build may shed some of a burst. That spends nothing, so they are sent again, as a client would.
     package func outcomes(atOnce requests: [Request]) async throws -> [String: Int] {
         let client = client
         return try await withThrowingTaskGroup { group in
-            for request in requests {
-                group.addTask {
-                    var outcome = try await client.send(request).outcome
-                    for _ in 0..<10 where outcome == "overloaded" { outcome = try await client.send(request).outcome }
-                    return outcome
-                }
-            }
+            for request in requests { group.addTask { try await client.send(request).outcome } }
             return try await group.reduce(into: [:]) { $0[$1, default: 0] += 1 }
         }
     }

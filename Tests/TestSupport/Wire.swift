@@ -12,7 +12,7 @@ package struct Wire: Sendable {
     package func send(_ bytes: some ByteSource) async throws {
         let bytes = Bytes(bytes.slice)
         try await connection.use {
-            $0.output += bytes
+            $0.output.add(bytes: bytes[...])
             try await $0.flush(patience: .seconds(10))
         }
     }

@@ -149,7 +149,7 @@ MUTANTS = [
     Mutant("binding/htm", "PresentedProof", "claims.method == context.request.method", BROKEN_CALLS),
     Mutant("binding/htu", "PresentedProof", "expected.matches(claims.url)", BROKEN_CALLS),
     Mutant("binding/grant", "GrantAuthenticator", "grant.scope == Grant.scope(of: context.request)", "aGrantPassesLaterForItsOwnRequestAndUses"),
-    Mutant("rh/call", "TokenAuthenticator", "claimed.base64Decoded == hash", BROKEN_CALLS),
+    Mutant("rh/call", "TokenAuthenticator", "hash.isSpelled(inBase64: claimed)", BROKEN_CALLS),
     Mutant("rh/enrolment", "SessionSteps", "let claimed = proof.requestHash", "aRequestHashAtEnrolmentIsCheckedToo", UNBOUND),
     Mutant("ath", "PresentedProof", "claims.tokenHash != token.hash", BROKEN_CALLS, UNLESS),
     Mutant("jti/gateway", "ReplayGuard", "case .replayed:", BROKEN_CALLS, "case .replayed where OUT: return\nIT"),

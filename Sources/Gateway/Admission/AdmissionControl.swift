@@ -45,13 +45,13 @@ package final class AdmissionControl {
     var isQueueing: Bool { queue.isNeeded }
     var isShedding: Bool { queue.isShedding }
 
-    func waitToRead(_ byteCount: Int) async { await queue.waitToRead(byteCount) }
+    func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool { await queue.waitToRead(byteCount, since: since) }
     func mayReadAtOnce(_ byteCount: Int) -> Bool { queue.mayReadAtOnce(byteCount) }
 
     /// Nil for a request that is to wait for its turn.
-    func refusalOnArrival(of context: RequestContext) -> Failure? {
+    func refusalOnArrival(of context: RequestContext, isLate: Bool) -> Failure? {
         let client = identify(context)
-        return queue.refusalOnArrival(of: client.holder, client.priority)
+        return queue.refusalOnArrival(of: client.holder, client.priority, isLate: isLate)
     }
 
     func waitForTurn(_ context: RequestContext) async throws(Failure) {

@@ -18,8 +18,9 @@ package final class AdmissionQueue {
     private static let expiryInterval: TimeSpan = .milliseconds(20)
 
     private let loop: EventLoop
+    private let lag: (EventLoop) -> TimeSpan
     private var shedder: LoadShedder<UnsafeContinuation<Bool, Never>> = LoadShedder()
-    private var readers: ArraySlice<(byteCount: Int, waiter: UnsafeContinuation<Void, Never>)> = []
+    private var readers: ReadBacklog<UnsafeContinuation<Bool, Never>> = ReadBacklog()
     private var isDispatching: Bool = false
     private var arrivals: Int = 0
     private var bytesReadAtOnce: Int = 0
@@ -32,9 +33,12 @@ package final class AdmissionQueue {
         }
     }
 
-    package init(on loop: EventLoop) { self.loop = loop }
+    package init(on loop: EventLoop, clocks: Clocks) {
+        self.loop = loop
+        lag = clocks.lag
+    }
 
-    package var isNeeded: Bool { isDispatching || loop.lag > Self.longestLag }
+    package var isNeeded: Bool { isDispatching || lag(loop) > Self.longestLag }
     var isShedding: Bool { isDispatching && shedder.isShedding }
 
     package var metrics: MetricsRegistry {
@@ -44,10 +48,13 @@ package final class AdmissionQueue {
         return metrics
     }
 
-    /// Even refusing has a cost, so a flood is read only so fast. The rest waits in the sockets.
-    func waitToRead(_ byteCount: Int) async {
+    /// Even refusing has a cost, so a flood is read only so fast. The rest waits in the sockets. True if the
+    /// input is late by now.
+    func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool {
         startDispatching()
-        await withUnsafeContinuation { readers.append((max(byteCount, Self.smallestRead), $0)) }
+        return await withUnsafeContinuation {
+            readers.add($0, byteCount: max(byteCount, Self.smallestRead), since: since)
+        }
     }
 
     func mayReadAtOnce(_ byteCount: Int) -> Bool {
@@ -56,8 +63,8 @@ package final class AdmissionQueue {
         return true
     }
 
-    func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority) -> Failure? {
-        guard !shedder.expect(holder, priority, at: loop.now) else { return nil }
+    func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority, isLate: Bool) -> Failure? {
+        guard !shedder.expect(holder, priority, isLate: isLate, at: loop.now) else { return nil }
         arrivals += 1
         return shed(priority)
     }
@@ -81,14 +88,6 @@ package final class AdmissionQueue {
         isDispatching = true
     }
 
-    private func releaseReaders() {
-        var allowance = Self.bytesPerPass
-        while allowance > 0, let reader = readers.popFirst() {
-            allowance -= reader.byteCount
-            reader.waiter.resume()
-        }
-    }
-
     private func dispatch() async {
         var expiryDue = loop.now
         while shedder.count > 0 || !readers.isEmpty {
@@ -101,7 +100,9 @@ package final class AdmissionQueue {
             arrivals = 0
             bytesReadAtOnce = 0
             for waiter in shedder.next(upTo: size, at: loop.now) { waiter.resume(returning: true) }
-            releaseReaders()
+            for (waiter, isLate) in readers.next(upTo: Self.bytesPerPass, at: loop.now) {
+                waiter.resume(returning: isLate)
+            }
             await Task.yield()
         }
         isDispatching = false

@@ -48,17 +48,22 @@ package struct LoadShedder<Item> {
     private static var calm: TimeSpan { .milliseconds(100) }
 
     private var lanes: [Lane] = Priority.allCases.map { _ in Lane() }
+    private var senders: RecentSenders = RecentSenders()
     package private(set) var count: Int = 0
 
     package init() {}
 
     package var isShedding: Bool { lanes.contains { $0.isShedding } }
 
-    /// Asked before a request costs anything more. False if it would only wait to be refused.
-    package mutating func expect(_ holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
+    /// Asked before a request costs anything more. False if it would only wait to be refused, or if it is late
+    /// already and comes from one of those who make up the load.
+    package mutating func expect(_ holder: FairShare.Holder, _ priority: Priority, isLate: Bool, at now: Deadline)
+        -> Bool
+    {
         let index = priority.rawValue
         noteArrival(in: index, at: now)
         guard lanes[index].isShedding else { return true }
+        if isLate, !senders.count(holder, at: now) { return false }
         let own = lanes[index].queue.count(of: holder) + lanes[index].expected[holder, default: 0]
         let holders = max(lanes[index].queue.holderCount, lanes[index].expected.count, 1)
         guard own < Self.sheddingPlaces / holders else { return false }
@@ -87,6 +92,7 @@ package struct LoadShedder<Item> {
 
     package mutating func add(_ item: Item, for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) {
         lanes[priority.rawValue].queue.add((item, now), for: holder)
+        senders.count(holder, at: now)
         count += 1
     }
 

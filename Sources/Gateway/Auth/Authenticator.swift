@@ -12,7 +12,7 @@ package protocol Authenticator: AnyObject {
         async throws(Failure) -> Verified
     func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
-    /// Both steps. It is a requirement only so that each kind gets a specialized copy.
+    /// Both steps. It is a requirement only so that a kind can have a specialized copy of `verifyAndConfirm`.
     func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
 }
@@ -32,6 +32,13 @@ package struct CredentialNeeds {
 
 extension Authenticator {
     package func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
+        async -> Authentication
+    {
+        await verifyAndConfirm(context, for: needs, &record)
+    }
+
+    @inline(__always)
+    func verifyAndConfirm(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
     {
         let claim: Verified

@@ -64,6 +64,12 @@ package final class TokenAuthenticator: Authenticator {
         return first.map { !$0.isEmpty || context.request.headers.count("x-attest-token") > 1 } ?? false
     }
 
+    package func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
+        async -> Authentication
+    {
+        await verifyAndConfirm(context, for: needs, &record)
+    }
+
     @inline(__always)
     package func verify(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async throws(Failure) -> Verified
@@ -87,7 +93,7 @@ package final class TokenAuthenticator: Authenticator {
         var evidence: RequestEvidence?
         if let hash = try await checkedHash(claimed: proof.requestHash, under: token, for: needs, context) {
             evidence = try context.singleHeader("x-attest-evidence", else: .evidenceInvalid).map {
-                RequestEvidence(text: $0.text, requestHash: hash)
+                RequestEvidence(text: $0.text, requestHash: hash.bytes)
             }
             level = evidence == nil ? .signed : .attested
         } else {
@@ -120,15 +126,15 @@ package final class TokenAuthenticator: Authenticator {
     @inline(__always)
     private func checkedHash(
         claimed: String?, under token: Token, for needs: CredentialNeeds, _ context: RequestContext
-    ) async throws(Failure) -> Bytes? {
+    ) async throws(Failure) -> Fingerprint? {
         guard let claimed, context.bringsBody || needs.proof >= .signed else { return nil }
         let isEmpty = context.bringsBody && !context.exchange.hasRequestBody
         let body = isEmpty ? [] : try await bodies.wholeBody(of: context, identity: token.claims.id)
         let hash = Proof.requestHash(of: context.request, body: body)
-        guard claimed.base64Decoded == hash else {
+        guard hash.isSpelled(inBase64: claimed) else {
             throw Failure(
                 .requestMismatch, "rh",
-                "expected rh \(hash.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())"
+                "expected rh \(hash.bytes.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())"
             )
         }
         return hash

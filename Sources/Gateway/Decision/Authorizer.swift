@@ -96,7 +96,10 @@ package final class Authorizer {
         while true {
             switch judge.decide(input, on: match) {
             case .ask(let query):
-                let answer = await resolver.answer(query, about: input.authentication.principal, context)
+                let answer =
+                    if let known = context.answer(to: query) { known } else {
+                        await resolver.answer(query, about: input.authentication.principal, context)
+                    }
                 input.add(answer, to: query)
             case .decided(let decision):
                 return try conclude(decision, from: input, on: route, &record)

@@ -36,8 +36,8 @@ package final class LiveResolver {
         self.grants = grants
     }
 
+    /// For the queries that the request itself does not answer.
     func answer(_ query: Judge.Query, about principal: Principal?, _ context: RequestContext) async -> Judge.Answer {
-        if let known = context.answer(to: query) { return known }
         do throws(Failure) {
             switch (query, principal) {
             case (.rateLimit(.caller(let name), let rate), _):

@@ -29,8 +29,8 @@ package final class FigureCollector: TelemetrySink {
 
     private final class Cell {
         let labels: Labels
-        var requests: Int = 0
-        var clients: [HyperLogLog.Member] = []
+        @exclusivity(unchecked) var requests: Int = 0
+        @exclusivity(unchecked) var clients: Set<HyperLogLog.Member> = []
 
         init(_ labels: Labels) { self.labels = labels }
     }
@@ -44,7 +44,8 @@ package final class FigureCollector: TelemetrySink {
     private let versions: VersionLabels
     private let clock: WallClock
     private var cells: [Labels: Cell] = [:]
-    private var latest: Cell?
+    /// Most requests belong to the same cell as one just before, and comparing is cheaper than hashing.
+    private var recent: [Cell] = []
     private var batched: Int = 0
     private var minute: Int = 0
     /// The clients that have been passed on this hour, so that only news of them is sent.
@@ -92,26 +93,26 @@ package final class FigureCollector: TelemetrySink {
         let client: HyperLogLog.Member
         if let id = record.installID {
             labels.isInstall = true
-            client = HyperLogLog.Member(hashing: id.utf8.prefix(12))
+            client = id.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 12)) }
         } else if case .caller(let principal) = record.principal, let subject = principal.subject {
             let seed = principal.caller.name.utf8.reduce(1 as UInt64) { $0 &* 131 &+ UInt64($1) }
-            client = HyperLogLog.Member(hashing: subject.utf8, seed: seed)
+            client = HyperLogLog.Member(hashing: subject, seed: seed)
         } else {
-            client = HyperLogLog.Member(hashing: context.client.bytes.prefix(8))
+            client = context.client.bytes.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 8)) }
         }
         // Only a request that began in another minute needs the clock read again.
         let now = context.now.minute == minute ? minute : clock().minute
         if now != minute || batched >= Self.batchSize { emptyCells(moving: now) }
         let cell = cell(for: labels)
         cell.requests += 1
-        if cell.clients.last != client { cell.clients.append(client) }
+        cell.clients.insert(client)
         batched += 1
     }
 
     private func cell(for labels: Labels) -> Cell {
-        if let latest, latest.labels == labels { return latest }
+        for known in recent where known.labels == labels { return known }
         let cell = cells[labels] ?? newCell(labels)
-        latest = cell
+        recent = [cell] + recent.prefix(3)
         return cell
     }
 
@@ -130,7 +131,7 @@ package final class FigureCollector: TelemetrySink {
                 known: &known.routes[route, default: RouteFigures()])
         }
         cells.removeAll(keepingCapacity: true)
-        latest = nil
+        recent = []
         batched = 0
         minute = now
         if FigureArchive.Period.hour.start(at: now) != hour { known = Figures() }

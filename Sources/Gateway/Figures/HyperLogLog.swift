@@ -10,9 +10,15 @@ package struct HyperLogLog: Equatable, Sendable {
 
         fileprivate init(bits: UInt32) { self.bits = bits }
 
+        package init(hashing text: String, seed: UInt64 = 0) {
+            self = text.withSpan { Member(hashing: $0, seed: seed) }
+        }
+
         /// The same on every replica: FNV-1a, and then MurmurHash3's final mix.
-        package init(hashing bytes: some Sequence<UInt8>, seed: UInt64 = 0) {
-            var hash = bytes.reduce(0xcbf2_9ce4_8422_2325 ^ seed) { ($0 ^ UInt64($1)) &* 0x100_0000_01b3 }
+        package init(hashing bytes: Span<UInt8>, seed: UInt64 = 0) {
+            var hash = bytes.indices.reduce(0xcbf2_9ce4_8422_2325 ^ seed) {
+                ($0 ^ UInt64(bytes[$1])) &* 0x100_0000_01b3
+            }
             hash = (hash ^ hash >> 33) &* 0xff51_afd7_ed55_8ccd
             hash = (hash ^ hash >> 33) &* 0xc4ce_b9fe_1a85_ec53
             hash ^= hash >> 33

@@ -1,4 +1,5 @@
 import HTTP
+import Net
 import Policy
 
 /// The life of a request: admit, match, authorize, answer, record.
@@ -69,13 +70,16 @@ package final class Pipeline: HTTPHandler {
 }
 
 extension Pipeline: OverloadControl {
-    package func waitToRead(_ byteCount: Int) async { await admission.waitToRead(byteCount) }
+    package func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool {
+        await admission.waitToRead(byteCount, since: since)
+    }
+
     package func mayReadAtOnce(_ byteCount: Int) -> Bool { admission.mayReadAtOnce(byteCount) }
 
-    package func refusal(of exchange: any Exchange) -> Response? {
+    package func refusal(of exchange: any Exchange, isLate: Bool) -> Response? {
         guard admission.isShedding else { return nil }
         let context = contexts.context(for: exchange)
-        guard let failure = admission.refusalOnArrival(of: context) else { return nil }
+        guard let failure = admission.refusalOnArrival(of: context, isLate: isLate) else { return nil }
         var record = RequestRecord()
         let response = responder.refusal(with: failure, context, &record)
         for sink in sinks { sink.take(record, of: context) }

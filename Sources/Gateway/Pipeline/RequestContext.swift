@@ -48,7 +48,11 @@ package final class RequestContext {
     var id: String {
         var mixed = (serial ^ serial >> 30) &* 0xbf58_476d_1ce4_e5b9
         mixed = (mixed ^ mixed >> 27) &* 0x94d0_49bb_1331_11eb
-        return String(mixed >> 4 | 1 << 59, radix: 16)
+        let digits = mixed | 1 << 63
+        return String(unsafeUninitializedCapacity: 15) { text in
+            for index in 0..<15 { text[index] = UInt8(digits >> (60 - 4 * index) & 15).hexDigit }
+            return 15
+        }
     }
 
     /// False when a proxy asks about a request and keeps its body.
@@ -114,8 +118,8 @@ package final class ContextFactory {
 extension Headers {
     /// A header that may stand only once.
     func single(_ name: StaticString, else code: RefusalCode) throws(Failure) -> ByteSlice? {
-        guard case let count = self.count(name), count > 0 else { return nil }
+        guard let (value, count) = lookUp(name) else { return nil }
         guard count == 1 else { throw Failure(code, "repeated_header", "expected one \(name) header, saw \(count)") }
-        return self[name]
+        return value
     }
 }

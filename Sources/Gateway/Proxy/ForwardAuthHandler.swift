@@ -66,7 +66,7 @@ package final class ForwardAuthHandler: HTTPHandler {
 
     private static let sentByClients: Set<String> = Set(
         ["token", "dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
-    private static let overwritten: Set<String> = Set(HeaderRules.identityHeaders.map { $0.description.lowercased() })
+    private static let overwritten: Set<String> = Set(IdentityHeaders.names.map { $0.description.lowercased() })
 
     /// Some versions of Caddy keep a client's header where the gateway's answer has it empty.
     private func cannotBeRemoved(_ name: String) -> Bool {

@@ -4,6 +4,7 @@ import Policy
 /// Answers another proxy's question with 200 and the identity headers, or with a refusal in its dialect.
 package final class ForwardAuthResponder: Responder {
     package let replies: ReplyWriter = ReplyWriter()
+    private let identity: IdentityHeaders = IdentityHeaders()
     private let dialect: Policy.ForwardAuth.Dialect
 
     package init(dialect: Policy.ForwardAuth.Dialect) { self.dialect = dialect }
@@ -12,9 +13,9 @@ package final class ForwardAuthResponder: Responder {
         async throws(Failure)
     {
         var response = Response(status: 200)
-        HeaderRules.addIdentity(of: request, context, to: &response.headers)
+        identity.add(of: request, context, to: &response.headers)
         // The proxy overwrites only the headers that it is given, so a client's own copy of any other would survive.
-        for name in HeaderRules.identityHeaders + HeaderRules.callerHeaders where response.headers[name] == nil {
+        for name in IdentityHeaders.names + IdentityHeaders.callerNames where response.headers[name] == nil {
             response.headers.add(name, "")
         }
         await context.exchange.send(replies.finish(response, context, &record))

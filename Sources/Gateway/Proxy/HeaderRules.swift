@@ -4,14 +4,7 @@ import Primitives
 
 /// What an upstream is sent of a request's head, and what the gateway adds to it.
 final class HeaderRules {
-    static let identityHeaders: [StaticString] = [
-        "X-Attest-Status", "X-Attest-Install", "X-Attest-App", "X-Attest-Platform", "X-Attest-Tier", "X-Attest-Proof",
-        "X-Attest-Token", "X-Attest-Step-Up-User", "X-Attest-Reason",
-    ]
-
-    /// Configurations of other proxies that were written before callers do not overwrite these.
-    static let callerHeaders: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject"]
-
+    private let identity: IdentityHeaders = IdentityHeaders()
     private let host: String?
     private let removed: [HeaderName]
     private let setAlways: [(name: HeaderName, value: ByteSlice)]
@@ -61,7 +54,7 @@ final class HeaderRules {
             head.headers.remove("host")
             head.headers.add("Host", host)
         }
-        Self.addIdentity(of: request, context, to: &head.headers)
+        identity.add(of: request, context, to: &head.headers)
         if let facts { head.headers.add("X-Attest-Facts", facts.json.serializedAsASCII) }
         context.trace?.propagate(in: &head.headers)
         if hasOwnRules { applyOwnRules(to: &head.headers, for: request) }
@@ -82,31 +75,6 @@ final class HeaderRules {
         trailers.removeAll { $0.isAttestHeader || $0.isForwardingHeader || $0.isPathOverride || $0.isMethodOverride }
         for name in removed + (setAlways + setWhenVerified).map(\.name) {
             trailers.removeAll { name.matches($0, loosely: true) }
-        }
-    }
-
-    /// Tells the API whom the request is from.
-    static func addIdentity(of request: Authorized, _ context: RequestContext, to headers: inout Headers) {
-        switch request.status {
-        case .public:
-            headers.add("X-Attest-Status", "public")
-        case .unverified(let failure, _):
-            headers.add("X-Attest-Status", "unverified")
-            headers.add("X-Attest-Reason", failure.code.rawValue)
-        case .verified(.caller(let principal), _):
-            headers.add("X-Attest-Status", "caller")
-            headers.add("X-Attest-Caller", principal.caller.name)
-            if let subject = principal.subject { headers.add("X-Attest-Subject", subject.percentEncodedForHeader) }
-        case .verified(.app(let app), let stepUpUser):
-            let token = app.upstreamToken?[...] ?? context.request.headers["x-attest-token"]?.withoutScheme
-            headers.add("X-Attest-Status", "verified")
-            headers.add("X-Attest-Install", app.claims.id)
-            headers.add("X-Attest-App", app.claims.app)
-            headers.add("X-Attest-Platform", app.claims.platform.rawValue)
-            headers.add("X-Attest-Tier", app.claims.tier)
-            headers.add("X-Attest-Proof", app.proofName)
-            if let token, !token.isEmpty { headers.add("X-Attest-Token", bytes: token) }
-            if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
     }
 }

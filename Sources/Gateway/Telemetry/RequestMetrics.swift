@@ -17,14 +17,14 @@ package final class RequestMetrics: TelemetrySink {
     }
 
     private final class Timings {
-        var whole: Histogram = Histogram()
-        var own: Histogram = Histogram()
+        @exclusivity(unchecked) var whole: Histogram = Histogram()
+        @exclusivity(unchecked) var own: Histogram = Histogram()
     }
 
     private final class Series {
         let key: SeriesKey
         let timings: Timings
-        var count: Int = 0
+        @exclusivity(unchecked) var count: Int = 0
 
         init(_ key: SeriesKey, timings: Timings) {
             self.key = key

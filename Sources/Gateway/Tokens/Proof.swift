@@ -53,66 +53,23 @@ struct Proof {
 
     /// What the store remembers: the same `jti` under another key is another proof.
     static func replayName(of id: String, byKey thumbprint: String) -> String {
-        var both = Bytes()
-        both.reserveCapacity(96)
-        both.add(text: thumbprint)
-        both.add(text: id)
-        return both.sha256.prefix(16).base64URL
+        let digest = Fingerprint {
+            $0.add(text: thumbprint)
+            $0.add(text: id)
+        }
+        return digest.withSpan { $0.extracting(first: 16).base64URL }
     }
 
     /// The `rh` of a request.
-    static func requestHash(of request: borrowing RequestHead, body: Bytes) -> Bytes {
-        var prefix = Bytes()
-        prefix.reserveCapacity(256)
-        prefix.add(text: request.method)
-        prefix.append(10)
-        prefix += request.target
-        prefix.append(10)
-        prefix += request.headers.joined("authorization") ?? .nothing
-        prefix.append(10)
-        guard !body.isEmpty else { return prefix.sha256 }
-        let hash = SHA256()
-        hash.add(prefix)
-        hash.add(body)
-        return hash.finish()
-    }
-}
-
-/// A proof's payload, not yet checked.
-package struct ProofClaims {
-    static let maximumIDSize: Int = 256
-
-    let id: String
-    let method: String
-    let url: String
-    let tokenHash: String?
-    package let ephemeralKey: JSON
-    let nonce: String?
-    let requestHash: String?
-    package let appVersion: String?
-    let deviceToken: String?
-
-    package init(_ json: JSON) throws {
-        guard let id = json["jti"].string, (1...Self.maximumIDSize).contains(id.utf8.count), json["iat"].isNumber
-        else { throw Malformed("it needs a jti of at most \(Self.maximumIDSize) bytes and an iat") }
-        self.id = id
-        method = json["htm"].string ?? ""
-        url = json["htu"].string ?? ""
-        tokenHash = json["ath"].string
-        ephemeralKey = json["epk"]
-        nonce = try Self.optionalText("nonce", in: json)
-        requestHash = try Self.optionalText("rh", in: json)
-        deviceToken = json["device_token"].string
-        // A version that cannot be read is unknown, which locks nobody out.
-        let version = json["app_version"].string?.trimmed ?? json["app_version"].int.map(String.init)
-        appVersion = version.flatMap { (1...32).contains($0.utf8.count) ? $0.printable : nil }
-    }
-
-    private static func optionalText(_ name: String, in json: JSON) throws -> String? {
-        switch json[name] {
-        case .null: nil
-        case .string(let text): text
-        default: throw Malformed("its \(name) is not text")
+    static func requestHash(of request: RequestHead, body: Bytes) -> Fingerprint {
+        Fingerprint {
+            $0.add(text: request.method)
+            $0.add(text: "\n")
+            $0.add(bytes: request.target)
+            $0.add(text: "\n")
+            if let login = request.headers.joined("authorization") { $0.add(bytes: login) }
+            $0.add(text: "\n")
+            $0.add(bytes: body[...])
         }
     }
 }

@@ -12,8 +12,7 @@ struct RequestLine {
     init?(_ head: Span<UInt8>) {
         // Some clients send a spare CRLF after a body.
         let start = head[0] == 13 ? 2 : 0
-        var space = start
-        while head[space].isTokenByte { space += 1 }
+        let space = head.endOfToken(from: start)
         end = head.firstControl(from: space)
         guard (1...RequestHead.maximumMethod).contains(space - start), end > space + 10, head[space].is(" "),
             head[end] == 13, head[end - 9].is(" "), let isOld = head.isHTTP10(at: end - 8)

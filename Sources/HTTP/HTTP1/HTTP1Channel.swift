@@ -4,11 +4,11 @@ import Primitives
 /// What both ends of an HTTP/1.1 connection do with bodies.
 class HTTP1Channel: Channel {
     final let connection: Connection
-    final var decoder: BodyDecoder = .sized(0)
+    @exclusivity(unchecked) final var decoder: BodyDecoder = .sized(0)
     /// Nil until a message is begun.
-    final var writer: MessageWriter?
+    @exclusivity(unchecked) final var writer: MessageWriter?
     /// How long the peer may refuse to take bytes.
-    final var patience: TimeSpan
+    @exclusivity(unchecked) final var patience: TimeSpan
 
     init(_ connection: Connection, patience: TimeSpan) {
         self.connection = connection
@@ -24,18 +24,11 @@ class HTTP1Channel: Channel {
         try await connection.awaitInput(until: deadline)
     }
 
-    // Both change a copy of `writer`, so that the compiler can prove exclusive access and need not check it at run time.
-    final func write(_ bytes: ByteSlice) {
-        guard var next = writer else { return }
-        next.write(bytes, into: &connection.output)
-        writer = next
-    }
+    final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: connection.output) }
 
     final func end(trailers: Headers?) {
-        guard var next = writer else { return }
-        next.end(trailers: trailers, into: &connection.output)
-        writer = next
-        if next.endsWithConnection { connection.shutDown() }
+        writer?.end(trailers: trailers, into: connection.output)
+        if writer?.endsWithConnection == true { connection.shutDown() }
     }
 
     final func flush() async throws { try await connection.flush(patience: patience) }

@@ -6,11 +6,11 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
     static let maximumHeadSize: Int = 64 << 10
 
     let openedAt: Deadline
-    var idleSince: Deadline
+    @exclusivity(unchecked) var idleSince: Deadline
     /// Takes the connection back; the flag says whether it can serve another request.
     var onRelease: ((HTTP1ClientConnection, Bool) -> Void)?
 
-    private var parser: HeadParser = HeadParser(limit: HTTP1ClientConnection.maximumHeadSize)
+    @exclusivity(unchecked) private var parser: HeadParser = HeadParser(limit: HTTP1ClientConnection.maximumHeadSize)
     private var method: String = ""
     private var isWebSocket: Bool = false
     private var keepsAlive: Bool = false
@@ -28,7 +28,7 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
         method = head.method
         isWebSocket = head.isWebSocket
         keepsAlive = false
-        writer = MessageWriter(head, into: &connection.output)
+        writer = MessageWriter(head, into: connection.output)
     }
 
     func response(until deadline: Deadline) async throws -> ResponseHead? {

@@ -3,13 +3,13 @@ import Primitives
 
 /// Serves the requests of one HTTP/1.1 connection in turn, as the exchange for each.
 final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
-    private(set) var request: RequestHead = .absent
+    @exclusivity(unchecked) private(set) var request: RequestHead = .absent
     let peer: IPAddress
     var isSecure: Bool { connection.isSecure }
     var clientCertificate: ClientCertificate? { connection.clientCertificate }
     /// A client that has only finished sending may still be reading.
     var isAbandoned: Bool { connection.isClosed || connection.endCause ?? .closed != .closed }
-    var onHangUp: (() -> Void)? {
+    @exclusivity(unchecked) var onHangUp: (() -> Void)? {
         didSet { if connection.endCause != nil { clientClosed() } }
     }
 
@@ -34,9 +34,16 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             do {
                 guard try await awaitRequest() else { return await finish() }
                 let wasLetPast = !isBetweenRequests
-                if !wasLetPast { guard try await readHead() else { return await finish() } }
+                var isLate = false
+                if !wasLetPast {
+                    isBetweenRequests = false
+                    if let overload = context.handler.overload {
+                        isLate = await overload.waitToRead(connection.input.count, since: connection.loop.now)
+                    }
+                    guard try await readHead() else { return await finish() }
+                }
                 if context.isOverLimit { throw HTTPFault.overloaded }
-                if !wasLetPast, let refusal = context.handler.overload?.refusal(of: self) {
+                if !wasLetPast, let refusal = context.handler.overload?.refusal(of: self, isLate: isLate) {
                     await send(refusal)
                 } else {
                     await context.handler.handle(self)
@@ -70,8 +77,9 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         let loop = connection.loop
         idleSince = loop.now
         isBetweenRequests = true
-        if context.handler.overload != nil { connection.onInput = { [self] in refuseOnArrival() } }
-        defer { connection.onInput = nil }
+        let isBehind = context.handler.overload != nil
+        if isBehind { connection.onInput = { [self] in refuseOnArrival() } }
+        defer { if isBehind { connection.onInput = nil } }
         while isBetweenRequests, connection.input.isEmpty {
             let before = served
             // While draining, a request that is already on its way is still served.
@@ -92,7 +100,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         else { return false }
         adopt(head)
         request = head
-        guard let refusal = overload.refusal(of: self) else {
+        guard let refusal = overload.refusal(of: self, isLate: false) else {
             isBetweenRequests = false
             return false
         }
@@ -122,8 +130,6 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     /// False when nothing but an empty line came.
     private func readHead() async throws -> Bool {
         let loop = connection.loop
-        isBetweenRequests = false
-        if let overload = context.handler.overload { await overload.waitToRead(connection.input.count) }
         var parser = HeadParser(limit: context.limits.maximumHeadSize)
         let deadline = loop.now + context.limits.headTimeout
         while true {
@@ -150,7 +156,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         guard writer == nil else { return }
         if head.isInterim {
             guard !request.isHTTP10 else { return }
-            _ = MessageWriter(head, mayChunk: false, connection: nil, into: &connection.output)
+            _ = MessageWriter(head, mayChunk: false, connection: nil, into: connection.output)
             return connection.send()
         }
         let isUnframed = request.isHTTP10 && head.hasBody && head.contentLength == nil
@@ -161,7 +167,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             keepsAlive = false
             header = nil
         }
-        writer = MessageWriter(head, mayChunk: !request.isHTTP10, connection: header, into: &connection.output)
+        writer = MessageWriter(head, mayChunk: !request.isHTTP10, connection: header, into: connection.output)
     }
 
     /// Whether the rest of an unwanted body is already here, so that the connection can go on.

@@ -106,8 +106,7 @@ package struct HeadParser {
             var start = lineEnd + 2
             while start < bytes.count - 2 {
                 guard fields.count < Headers.maximumCount else { return .headTooLarge }
-                var colon = start
-                while bytes[colon].isTokenByte { colon += 1 }
+                let colon = bytes.endOfToken(from: start)
                 guard colon > start, bytes[colon].is(":") else { return .malformed("a header line is not NAME: VALUE") }
                 let lineEnd = bytes.endOfFieldValue(from: colon)
                 guard bytes[lineEnd] == 13, bytes[lineEnd + 1] == 10 else {
@@ -135,7 +134,7 @@ package struct HeadParser {
 
 extension Headers {
     func contentLength() throws(HTTPFault) -> Int? {
-        guard let field = fields.first(where: { $0.kind == .contentLength }) else { return nil }
+        guard let field = field(.contentLength) else { return nil }
         guard count(.contentLength) == 1, let length = number(in: field) else {
             throw .malformed("Content-Length must be one number")
         }

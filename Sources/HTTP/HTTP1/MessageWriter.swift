@@ -12,27 +12,26 @@ package struct MessageWriter {
     private var framing: Framing
     private(set) var hasEnded: Bool = false
 
-    package init(_ head: borrowing RequestHead, into out: inout Bytes) {
-        out.reserveCapacity(out.count + head.headers.length + head.target.count + 256)
+    package init(_ head: borrowing RequestHead, into out: OutputBuffer) {
         out.add(text: head.method)
         out.add(" ")
-        head.target.withSpan { out.add($0) }
+        out.add(bytes: head.target)
         out.add(" HTTP/1.1\r\n")
         framing = !head.hasBody ? .sized(remaining: 0) : head.contentLength.map(Framing.sized) ?? .chunked
         if head.isWebSocket { out.add("Connection: Upgrade\r\nUpgrade: websocket\r\n") }
         if head.headers.count(.te) > 0 { out.add("Connection: TE\r\n") }
-        finishHead(head.headers, length: head.contentLength, into: &out)
+        finishHead(head.headers, length: head.contentLength, into: out)
     }
 
     /// `connection` is the value for the `Connection` header, if one is needed.
-    package init(_ head: borrowing ResponseHead, mayChunk: Bool, connection: StaticString?, into out: inout Bytes) {
+    package init(_ head: borrowing ResponseHead, mayChunk: Bool, connection: StaticString?, into out: OutputBuffer) {
         if head.status == 200, head.reason == nil {
             out.add("HTTP/1.1 200 OK\r\n")
         } else {
             out.add("HTTP/1.1 ")
             out.add(decimal: head.status)
             out.add(" ")
-            if let reason = head.reason { out += reason } else { out.add(Self.reason(for: head.status)) }
+            if let reason = head.reason { out.add(bytes: reason) } else { out.add(Self.reason(for: head.status)) }
             out.endLine()
         }
         if head.status == 101 {
@@ -48,7 +47,7 @@ package struct MessageWriter {
             out.add(connection)
             out.endLine()
         }
-        finishHead(head.headers, length: head.status < 200 || head.status == 204 ? nil : head.contentLength, into: &out)
+        finishHead(head.headers, length: head.status < 200 || head.status == 204 ? nil : head.contentLength, into: out)
     }
 
     /// For the bytes of a WebSocket, which have no framing.
@@ -65,8 +64,8 @@ package struct MessageWriter {
         }
     }
 
-    private func finishHead(_ headers: Headers, length: Int?, into out: inout Bytes) {
-        headers.writeLines(into: &out)
+    private func finishHead(_ headers: Headers, length: Int?, into out: OutputBuffer) {
+        headers.writeLines(into: out)
         if case .chunked = framing {
             out.add("Transfer-Encoding: chunked\r\n")
         } else if let length {
@@ -77,28 +76,28 @@ package struct MessageWriter {
         out.endLine()
     }
 
-    package mutating func write(_ bytes: ByteSlice, into out: inout Bytes) {
+    package mutating func write(_ bytes: ByteSlice, into out: OutputBuffer) {
         guard !bytes.isEmpty, !hasEnded else { return }
         switch framing {
         case .sized(let remaining):
             // Never more than was announced: the excess would be read as another message.
-            out += bytes.prefix(remaining)
+            out.add(bytes: bytes.prefix(remaining))
             framing = .sized(remaining: max(0, remaining - bytes.count))
         case .chunked:
             out.add(text: String(bytes.count, radix: 16))
             out.endLine()
-            out += bytes
+            out.add(bytes: bytes)
             out.endLine()
         case .untilClose:
-            out += bytes
+            out.add(bytes: bytes)
         }
     }
 
-    package mutating func end(trailers: Headers?, into out: inout Bytes) {
+    package mutating func end(trailers: Headers?, into out: OutputBuffer) {
         defer { hasEnded = true }
         guard case .chunked = framing, !hasEnded else { return }
         out.add("0\r\n")
-        trailers?.writeLines(into: &out)
+        trailers?.writeLines(into: out)
         out.endLine()
     }
 

@@ -40,8 +40,8 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// When the connection will have been idle for too long, or, while it is busy, when to ask again.
     var idleDeadline: Deadline { .never }
 
-    /// Whether input that has arrived must wait before it is parsed.
-    var isHeldBack: Bool { false }
+    /// Asked once for each piece of input: whether it must wait before it is parsed.
+    func holdsBackInput() -> Bool { false }
     func waitToRead() async {}
 
     /// Called after each read. Gives the time at which to be called again, should nothing arrive.
@@ -57,7 +57,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         connection.onDrain = { [self] in scheduleSend() }
         var isSound = true
         while frames.isAlive, connection.loop.now < idleDeadline, !connection.isClosed {
-            if !connection.input.isEmpty, isHeldBack { await waitToRead() }
+            if !connection.input.isEmpty, holdsBackInput() { await waitToRead() }
             if let fault = frames.receive(connection.input) {
                 failed(fault)
                 isSound = false
@@ -99,7 +99,7 @@ class HTTP2Connection: NGHTTP2Delegate {
     final func produceFrames() {
         guard !isOver else { return }
         while connection.queuedBytes == 0, connection.output.count < Self.outputLimit,
-            frames.produce(into: &connection.output)
+            frames.produce(into: connection.output)
         {}
         if !connection.sendSoon() || frames.hasOutput || !frames.isAlive { scheduleSend() }
     }
@@ -115,7 +115,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         var hasMore = true
         while hasMore, connection.queuedBytes < Self.outputLimit {
             while hasMore, connection.output.count < Self.outputLimit {
-                hasMore = frames.produce(into: &connection.output)
+                hasMore = frames.produce(into: connection.output)
             }
             connection.send()
         }

@@ -9,12 +9,17 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     private static let streamOverhead: Int = 2 << 10
 
     private static let gatheringTime: TimeSpan = .milliseconds(80)
+    /// Enough for a signed request on every stream.
+    private static let buffersPerRead: Int = 4
 
     fileprivate let peer: IPAddress
     fileprivate let context: ServerContext
     /// Counted apart from open streams, since a reset stream's handler may still be at work.
     private var handlers: Int = 0
     private var hasJustRefused: Bool = false
+    private var isInputLate: Bool = false
+    /// Set after a full buffer. What did not fit has waited as long, so it follows with no new wait if it can.
+    private var unfinishedRead: (since: Deadline, buffers: Int)?
     private var idleSince: Deadline
     /// The stream whose head was unfinished after a read, and when that head is due.
     private var slowHead: (stream: Int32, deadline: Deadline)?
@@ -32,13 +37,26 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         return (handlers > 0 ? connection.loop.now : idleSince) + allowance
     }
 
-    override var isHeldBack: Bool { context.handler.overload != nil }
+    override func holdsBackInput() -> Bool {
+        guard context.handler.overload == nil else { return true }
+        isInputLate = false
+        unfinishedRead = nil
+        return false
+    }
 
     override func waitToRead() async {
+        let unfinished = unfinishedRead.take()
+        let (since, buffers) = unfinished ?? (connection.loop.now, 0)
         // Refusals that are read and written together cost much less each.
-        if hasJustRefused { await connection.pauseReading(for: Self.gatheringTime) }
+        if hasJustRefused, unfinished == nil { await connection.pauseReading(for: Self.gatheringTime) }
         hasJustRefused = false
-        await context.handler.overload?.waitToRead(connection.input.count)
+        guard let overload = context.handler.overload else { return }
+        if unfinished == nil || !overload.mayReadAtOnce(connection.input.count) {
+            // A full buffer pays in advance for what follows it.
+            let byteCount = connection.input.count * (connection.isInputFull ? 2 : 1)
+            isInputLate = await overload.waitToRead(byteCount, since: since)
+        }
+        if connection.isInputFull, buffers + 1 < Self.buffersPerRead { unfinishedRead = (since, buffers + 1) }
     }
 
     func serve() async {
@@ -85,7 +103,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         guard handlers < context.limits.maximumStreams * 2 else { return stream.finish(code: .refusedStream) }
         let size = min(headSize, maximumHeadSize) + Self.streamOverhead
         if fault == nil, let overload = context.handler.overload, stream.needsNoReader,
-            let refusal = overload.refusal(of: stream)
+            let refusal = overload.refusal(of: stream, isLate: isInputLate)
         {
             hasJustRefused = true
             idleSince = connection.loop.now

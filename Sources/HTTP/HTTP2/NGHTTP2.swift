@@ -89,10 +89,10 @@ final class NGHTTP2 {
     }
 
     /// Appends the next frame, if one is ready.
-    func produce(into out: inout Bytes) -> Bool {
+    func produce(into out: OutputBuffer) -> Bool {
         var data: UnsafePointer<UInt8>?
         let count = nghttp2_session_mem_send(session, &data)
-        if count > 0 { out.append(contentsOf: UnsafeBufferPointer(start: data, count: count)) }
+        if count > 0 { out.add(unsafe: UnsafeRawBufferPointer(start: data, count: count)) }
         return count > 0
     }
 

@@ -33,6 +33,14 @@ extension Span where Element == UInt8 {
     }
     var isFieldValue: Bool { endOfFieldValue(from: 0) == count }
 
+    /// The first byte that no token may hold, of which there must be one.
+    @inline(__always) func endOfToken(from start: Int) -> Int {
+        // Letters, digits and hyphens are passed over in blocks.
+        var index = endOfWord(from: start)
+        while self[index].isTokenByte { index += 1 }
+        return index
+    }
+
     /// The first byte that no value may hold.
     func endOfFieldValue(from start: Int) -> Int {
         var index = firstControl(from: start)

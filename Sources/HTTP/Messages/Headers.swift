@@ -27,23 +27,32 @@ package struct Headers: Sendable {
             }
         }
 
+        var bit: UInt16 { 1 &<< UInt16(rawValue) }
         var isForOneHop: Bool { self != .other && self != .host && self != .expect }
     }
 
     struct Field {
         /// Short numbers, so that a request's fields share a few cache lines.
-        private let starts: (name: UInt32, value: UInt32)
+        private var starts: (name: UInt32, value: UInt32)
         private let counts: (name: UInt32, value: UInt32)
         let kind: Kind
 
         @inline(__always) init(name: Range<Int>, value: Range<Int>, kind: Kind) {
-            starts = (UInt32(name.lowerBound), UInt32(value.lowerBound))
-            counts = (UInt32(name.count), UInt32(value.count))
+            // The value comes last, so the other numbers are smaller.
+            let end = UInt32(value.upperBound)
+            starts = (UInt32(truncatingIfNeeded: name.lowerBound), UInt32(truncatingIfNeeded: value.lowerBound))
+            counts = (UInt32(truncatingIfNeeded: name.upperBound) &- starts.name, end &- starts.value)
             self.kind = kind
         }
 
         var name: Range<Int> { Int(starts.name)..<Int(starts.name) + Int(counts.name) }
         var value: Range<Int> { Int(starts.value)..<Int(starts.value) + Int(counts.value) }
+
+        func moved(by offset: Int) -> Field {
+            var field = self
+            field.starts = (starts.name + UInt32(offset), starts.value + UInt32(offset))
+            return field
+        }
     }
 
     package static let maximumCount: Int = 256
@@ -52,6 +61,8 @@ package struct Headers: Sendable {
     private var storage: Bytes = []
     private(set) var length: Int = 0
     private(set) var fields: [Field] = []
+    /// The bit of each kind that has been among the fields, so that the absent ones need no search.
+    private var kinds: UInt16 = 0
 
     package init() {}
 
@@ -59,6 +70,7 @@ package struct Headers: Sendable {
         self.storage = storage
         self.length = length
         self.fields = fields
+        kinds = self.fields.reduce(0) { $0 | $1.kind.bit }
     }
 
     /// What the fields' ranges point into.
@@ -76,6 +88,13 @@ package struct Headers: Sendable {
     package subscript(name: StaticString) -> ByteSlice? {
         for field in fields where has(field, name) { return storage[field.value] }
         return nil
+    }
+
+    /// The first value of a header, and how many it has.
+    package func lookUp(_ name: StaticString) -> (first: ByteSlice, count: Int)? {
+        var found: (value: Range<Int>, count: Int)?
+        for field in fields where has(field, name) { found = (found?.value ?? field.value, (found?.count ?? 0) + 1) }
+        return found.map { (storage[$0.value], $0.count) }
     }
 
     package func count(_ name: StaticString) -> Int { fields.count { has($0, name) } }
@@ -100,10 +119,10 @@ package struct Headers: Sendable {
 
     /// Every value of a header as one, or nil when it is absent.
     package func joined(_ name: StaticString) -> ByteSlice? {
-        count(name) > 1 ? ByteSlice(values(name).joined(separator: ", ".utf8)) : self[name]
+        lookUp(name).map { $0.count > 1 ? ByteSlice(values(name).joined(separator: ", ".utf8)) : $0.first }
     }
 
-    private func has(_ field: Field, _ name: StaticString) -> Bool {
+    @inline(__always) private func has(_ field: Field, _ name: StaticString) -> Bool {
         field.name.count == name.utf8CodeUnitCount && storage.withSpan { $0.holds(name, at: field.name.lowerBound) }
     }
 
@@ -113,10 +132,16 @@ package struct Headers: Sendable {
 
     func number(in field: Field) -> Int? { storage.withSpan { $0.extracting(field.value).decimal } }
 
-    func count(_ kind: Kind) -> Int { fields.count { $0.kind == kind } }
-    func first(_ kind: Kind) -> ByteSlice? { fields.first { $0.kind == kind }.map { storage[$0.value] } }
+    @inline(__always) private func mayHave(_ kind: Kind) -> Bool { kinds & kind.bit != 0 }
 
-    func lists(_ kind: Kind, _ item: StaticString) -> Bool {
+    @inline(__always) func field(_ kind: Kind) -> Field? { mayHave(kind) ? fields.first { $0.kind == kind } : nil }
+    @inline(__always) func count(_ kind: Kind) -> Int { mayHave(kind) ? fields.count { $0.kind == kind } : 0 }
+    @inline(__always) func first(_ kind: Kind) -> ByteSlice? { field(kind).map { storage[$0.value] } }
+    @inline(__always) func lists(_ kind: Kind, _ item: StaticString) -> Bool {
+        mayHave(kind) && search(kind, for: item)
+    }
+
+    private func search(_ kind: Kind, for item: StaticString) -> Bool {
         fields.contains { field in
             guard field.kind == kind else { return false }
             guard storage.withSpan({ $0.index(of: UInt8(ascii: ","), in: field.value) }) != nil else {
@@ -129,7 +154,7 @@ package struct Headers: Sendable {
     }
 
     /// The fields as HTTP/1.1 lines, without those of the framing. Neighbours in their usual spelling are one copy.
-    func writeLines(into out: inout Bytes) {
+    func writeLines(into out: OutputBuffer) {
         storage.withSpan { bytes in
             var run = 0..<0
             for field in fields where field.kind != .contentLength && field.kind != .transferEncoding {
@@ -155,18 +180,25 @@ package struct Headers: Sendable {
     }
 
     package mutating func reserve(bytes: Int, fields count: Int) {
-        storage.reserveCapacity(length + bytes)
         extend(to: length + bytes)
         fields.reserveCapacity(fields.count + count)
     }
 
     private mutating func extend(to end: Int) {
-        if end > storage.count { storage.append(contentsOf: repeatElement(0, count: end - storage.count)) }
+        guard end > storage.count else { return }
+        storage.reserveCapacity(end)
+        storage.append(contentsOf: repeatElement(0, count: end - storage.count))
     }
 
-    package mutating func add(_ name: StaticString, _ value: String) { value.withSpan { add(name, $0) } }
-    package mutating func add(_ name: StaticString, bytes value: ByteSlice) { value.withSpan { add(name, $0) } }
-    mutating func add(_ name: StaticString, _ value: Span<UInt8>) { name.withUTF8Buffer { addLine($0.span, value) } }
+    package mutating func add(_ name: StaticString, _ value: borrowing String) { value.withSpan { add(name, $0) } }
+
+    package mutating func add(_ name: StaticString, bytes value: borrowing ByteSlice) {
+        value.withSpan { add(name, $0) }
+    }
+
+    @inline(__always) mutating func add(_ name: StaticString, _ value: Span<UInt8>) {
+        name.withUTF8Buffer { addLine($0.span, value) }
+    }
 
     /// A name that is not a token is left out.
     mutating func add(name: Span<UInt8>, value: Span<UInt8>) { if name.isToken { addLine(name, value) } }
@@ -175,20 +207,28 @@ package struct Headers: Sendable {
         name.withSpan { name in value.withSpan { add(name: name, value: $0) } }
     }
 
+    package mutating func add(contentsOf other: borrowing Headers) {
+        let start = length
+        length += other.length
+        extend(to: length)
+        other.storage.withSpan { storage.overwrite(from: start, with: $0.extracting(first: length - start)) }
+        for field in other.fields { fields.append(field.moved(by: start)) }
+        kinds |= other.kinds
+    }
+
     /// `name` must be a token.
     mutating func addLine(_ name: Span<UInt8>, _ value: Span<UInt8>) {
         let start = length
-        let middle = length + name.count + 2
-        let field = Field(
-            name: start..<middle - 2, value: middle..<middle + value.count, kind: Kind(name, name: name.indices))
-        let end = field.value.upperBound + 2
-        if end > storage.count { extend(to: end + 128) }
-        storage.overwrite(from: start, name: name, value: value)
-        length = end
-        if !value.isFieldValue {
-            for index in field.value where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
+        let middle = start + name.count + 2
+        let end = middle + value.count
+        if end + 2 > storage.count { extend(to: end + max(64, end / 2)) }
+        if !storage.overwrite(from: start, name: name, value: value) {
+            for index in middle..<end where !storage[index].isFieldByte { storage[index] = UInt8(ascii: "?") }
         }
-        fields.append(field)
+        length = end + 2
+        let kind = Kind(name, name: name.indices)
+        kinds |= kind.bit
+        fields.append(Field(name: start..<middle - 2, value: middle..<end, kind: kind))
     }
 
     package mutating func remove(_ name: StaticString) { removeAll { $0.equalsIgnoringCase(name) } }

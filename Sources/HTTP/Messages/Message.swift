@@ -24,7 +24,7 @@ package struct RequestHead: Sendable {
 
     package var host: ByteSlice { headers.first(.host) ?? .nothing }
     var hasHost: Bool { headers.fields.contains { $0.kind == .host && !$0.value.isEmpty } }
-    package var path: ByteSlice { target.prefix { !$0.is("?") } }
+    package var path: ByteSlice { target[..<(target.indexOf(UInt8(ascii: "?")) ?? target.endIndex)] }
     package var expectsContinue: Bool { hasBody && !isHTTP10 && headers.lists(.expect, "100-continue") }
 
     /// Sending it twice does no more than sending it once (RFC 9110, 9.2.2).

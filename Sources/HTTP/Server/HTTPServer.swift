@@ -15,12 +15,12 @@ package protocol HTTPHandler: AnyObject {
 
 /// What keeps new requests from crowding out those that a handler has already taken.
 package protocol OverloadControl: AnyObject {
-    /// Returns when a connection may parse this much input.
-    func waitToRead(_ byteCount: Int) async
+    /// Returns when a connection may parse this much input, which arrived at `since`. True if it is late by then.
+    func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool
     /// Whether input that will most likely be refused may be parsed without that wait.
     func mayReadAtOnce(_ byteCount: Int) -> Bool
     /// The answer to a request that is refused on arrival, which spares it a task. The handler hears no more of it.
-    func refusal(of exchange: any Exchange) -> Response?
+    func refusal(of exchange: any Exchange, isLate: Bool) -> Response?
 }
 
 extension HTTPHandler {

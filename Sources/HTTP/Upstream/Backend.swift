@@ -9,14 +9,14 @@ final class Backend {
 
     let url: HTTPURL
     let address: IPAddress
-    private(set) var busy: Int = 0
+    @exclusivity(unchecked) private(set) var busy: Int = 0
     var passesHealthCheck: Bool = true
     private var failures: Int = 0
     private var avoidUntil: Deadline = .longAgo
 
     private let loop: EventLoop
     private let settings: UpstreamSettings
-    private var idle: [HTTP1ClientConnection] = []
+    @exclusivity(unchecked) private var idle: [HTTP1ClientConnection] = []
     private var shared: [HTTP2ClientConnection] = []
     private let dialling: SingleFlight<Void> = SingleFlight()
     private var isRetired: Bool = false

@@ -13,7 +13,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     let handle: UnsafeMutablePointer<uv_loop_t> = .allocate(capacity: 1)
     /// Every socket of this loop reads into this, and copies out at once.
     let readBuffer: UnsafeMutableBufferPointer<CChar> = .allocate(capacity: 65536)
-    var timers: TimerHeap = TimerHeap()
+    @exclusivity(unchecked) var timers: TimerHeap = TimerHeap()
 
     private let wakeUp: UnsafeMutablePointer<uv_async_t> = .allocate(capacity: 1)
     private let beforePoll: UnsafeMutablePointer<uv_prepare_t> = .allocate(capacity: 1)
@@ -24,7 +24,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private var behindSince: Deadline?
     private let jobs: JobQueue = JobQueue()
     private var endOfTurn: [() -> Void] = []
-    private var senders: [Connection] = []
+    @exclusivity(unchecked) private var senders: [Connection] = []
     private let spareTasks: TaskPool = TaskPool()
 
     private static let threadKey: pthread_key_t = {
@@ -135,7 +135,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
 
     private func ring() {
         alarmTime = .never
-        while let waiter = timers.first(dueAt: now) { waiter.resume(inTime: false) }
+        while let waiter = timers.first(dueAt: now) { waiter.ring() }
     }
 }
 

@@ -21,31 +21,52 @@ package struct Deadline: Comparable, Sendable {
 /// A waiter has no memory: check the condition, then wait, then check again.
 package final class Waiter {
     private unowned(unsafe) let loop: EventLoop
-    private var suspended: UnsafeContinuation<Bool, Never>?
-    fileprivate var position: Int = 0
+    private let keepsTimer: Bool
+    @exclusivity(unchecked) private var suspended: UnsafeContinuation<Bool, Never>?
+    @exclusivity(unchecked) private var deadline: Deadline = .never
+    /// When its timer rings, which may be before the deadline. Nil while it has none.
+    @exclusivity(unchecked) private var ringsAt: Deadline?
+    @exclusivity(unchecked) fileprivate var position: Int = 0
 
-    package init(on loop: EventLoop) { self.loop = loop }
+    package convenience init(on loop: EventLoop) { self.init(on: loop, keepsTimer: false) }
+
+    /// With `keepsTimer`, one timer serves many waits, and is moved only when it rings. `dropTimer` must come after
+    /// the last wait.
+    init(on loop: EventLoop, keepsTimer: Bool) {
+        self.loop = loop
+        self.keepsTimer = keepsTimer
+    }
 
     /// True when fired, false when the deadline came first.
     package func wait(until deadline: Deadline) async -> Bool {
         assert(loop.isCurrent && suspended == nil)
-        return await withUnsafeContinuation { continuation in
-            suspended = continuation
-            loop.timers.insert(self, at: deadline)
-        }
+        self.deadline = deadline
+        if ringsAt.map({ $0 > deadline }) ?? true { setTimer() }
+        return await withUnsafeContinuation { suspended = $0 }
     }
 
-    package func fire() { resume(inTime: true) }
-
-    func resume(inTime: Bool) {
-        guard let continuation = suspended else { return }
-        suspended = nil
-        loop.timers.remove(self)
-        continuation.resume(returning: inTime)
+    package func fire() {
+        if !keepsTimer { dropTimer() }
+        suspended.take()?.resume(returning: true)
     }
+
+    func ring() {
+        guard suspended == nil || deadline <= loop.now else { return setTimer() }
+        dropTimer()
+        suspended.take()?.resume(returning: false)
+    }
+
+    private func setTimer() {
+        dropTimer()
+        ringsAt = deadline
+        loop.timers.insert(self, at: deadline)
+    }
+
+    func dropTimer() { if ringsAt.take() != nil { loop.timers.remove(self) } }
 }
 
-/// Waiting waiters, the earliest deadline first. Each is kept alive by the task that waits on it.
+/// The waiters' timers, the earliest first. Each waiter is kept alive by the task that waits on it, or by its open
+/// connection.
 struct TimerHeap {
     private typealias Entry = (deadline: Deadline, waiter: Unmanaged<Waiter>)
     private var entries: [Entry] = []

@@ -11,14 +11,14 @@ package final class Connection: SocketDelegate {
 
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
-    package var input: ByteSlice = .nothing
+    @exclusivity(unchecked) package var input: ByteSlice = .nothing
     /// What `send` will send.
-    package var output: Bytes = []
+    package let output: OutputBuffer = OutputBuffer()
     /// Why nothing more will arrive; nil while the connection is open.
-    package var endCause: SocketError? { ending }
+    @exclusivity(unchecked) package private(set) var endCause: SocketError?
     package var onEnd: (() -> Void)?
     /// Offered new input before the reader is woken. True if it has dealt with all of it.
-    package var onInput: (() -> Bool)?
+    @exclusivity(unchecked) package var onInput: (() -> Bool)?
     /// Called when a queued write has left.
     package var onDrain: (() -> Void)?
     /// Called once the descriptor is free again.
@@ -28,23 +28,21 @@ package final class Connection: SocketDelegate {
         didSet { reportedHeld = 0 }
     }
     /// What the protocol on this connection holds for the peer. It counts from the next `reportHeld`.
-    package var heldByProtocol: Int = 0
+    @exclusivity(unchecked) package var heldByProtocol: Int = 0
 
     private let socket: TCPSocket
     private let readable: Waiter
     private let writable: Waiter
-    /// Private behind `endCause`, so that the compiler can prove exclusive access and need not check it at run time.
-    private var ending: SocketError?
-    private var writeFailure: SocketError?
+    @exclusivity(unchecked) private var writeFailure: SocketError?
     private var tls: TLSSession?
     private var isHandshaking: Bool = false
-    private var isSendDue: Bool = false
-    private var reportedHeld: Int = 0
+    @exclusivity(unchecked) private var isSendDue: Bool = false
+    @exclusivity(unchecked) private var reportedHeld: Int = 0
 
     private init(on loop: EventLoop) {
         self.loop = loop
         socket = TCPSocket(on: loop)
-        readable = Waiter(on: loop)
+        readable = Waiter(on: loop, keepsTimer: true)
         writable = Waiter(on: loop)
         socket.delegate = self
     }
@@ -136,11 +134,14 @@ package final class Connection: SocketDelegate {
         return await readable.wait(until: deadline)
     }
 
+    /// Reading has stopped, and more may wait in the kernel.
+    package var isInputFull: Bool { input.count >= Self.inputLimit }
+
     /// Lets input gather in the kernel for a while, and then takes it in one read.
     package func pauseReading(for span: TimeSpan) async {
         if endCause == nil { socket.setReading(false) }
         await loop.sleep(span)
-        guard input.count < Self.inputLimit else { return }
+        guard !isInputFull else { return }
         _ = try? await awaitInput(until: loop.now + .milliseconds(2))
     }
 
@@ -181,9 +182,10 @@ package final class Connection: SocketDelegate {
 
     func ended(_ cause: SocketError) {
         guard endCause == nil else { return }
-        ending = cause
+        endCause = cause
         socket.setReading(false)
         readable.fire()
+        readable.dropTimer()
         onEnd.take()?()
     }
 
@@ -194,9 +196,11 @@ package final class Connection: SocketDelegate {
     /// Sends `output` without waiting. A failure shows in the next `flush`.
     package func send() {
         guard !output.isEmpty else { return }
-        if let tls { transmit(tls.encrypt(output)) } else { transmit(output) }
+        output.withUnsafeBytes { plain in
+            if let tls { transmit(tls.encrypt(plain)) } else { transmit(plain) }
+        }
         // An idle connection keeps only a small buffer.
-        output.removeAll(keepingCapacity: output.capacity <= 4096)
+        output.removeAll(keepingCapacityUpTo: 4096)
     }
 
     /// Leaves a little `output` for the end of the loop's turn. Writes that leave together wake their readers less
@@ -225,7 +229,9 @@ package final class Connection: SocketDelegate {
         if let writeFailure { throw writeFailure }
     }
 
-    private func transmit(_ bytes: Bytes) {
+    private func transmit(_ ciphertext: Bytes) { ciphertext.withUnsafeBytes { transmit($0) } }
+
+    private func transmit(_ bytes: UnsafeRawBufferPointer) {
         guard !bytes.isEmpty, writeFailure == nil else { return }
         do { try socket.write(bytes) } catch { wrote(failure: error as? SocketError ?? .closed) }
     }

@@ -91,13 +91,11 @@ final class TCPSocket {
     var queuedBytes: Int { isClosed ? 0 : handle.pointee.write_queue_size }
 
     /// Hands the kernel what it will take now, and queues the rest.
-    func write(_ bytes: Bytes) throws {
+    func write(_ bytes: UnsafeRawBufferPointer) throws {
         guard !isClosed else { throw SocketError.closed }
-        try bytes.withUnsafeBytes { all in
-            // A failure shows again in the queue.
-            let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, all.baseAddress, all.count, 0))
-            if sent < all.count { try queue(UnsafeRawBufferPointer(rebasing: all[sent...])) }
-        }
+        // A failure shows again in the queue.
+        let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, bytes.baseAddress, bytes.count, 0))
+        if sent < bytes.count { try queue(UnsafeRawBufferPointer(rebasing: bytes[sent...])) }
     }
 
     /// The request and its copy of the bytes share one allocation.

@@ -47,8 +47,8 @@ package final class TLSSession {
             "TLS: " + (verdict == X509_V_OK ? cause : String(cString: X509_verify_cert_error_string(verdict))))
     }
 
-    func encrypt(_ plain: Bytes) -> Bytes {
-        if !hasFailed, SSL_write(handle, plain, Int32(plain.count)) <= 0 { ERR_clear_error() }
+    func encrypt(_ plain: UnsafeRawBufferPointer) -> Bytes {
+        if !hasFailed, SSL_write(handle, plain.baseAddress, Int32(plain.count)) <= 0 { ERR_clear_error() }
         return takeCiphertext()
     }
 

@@ -28,14 +28,45 @@ package final class SHA256 {
     }
 }
 
-/// A SHA-256 value held inline, to key a cache without keeping what was hashed.
+/// A SHA-256 value held inline, which takes no allocation, and keys a cache without keeping what was hashed.
 @usableFromInline package struct Fingerprint: Hashable, Sendable {
+    /// Takes what is to be hashed, piece by piece.
+    package struct Input: ~Copyable {
+        fileprivate var state: SHA256_CTX = SHA256_CTX()
+
+        package mutating func add(_ piece: Span<UInt8>) {
+            require(piece.withUnsafeBytes { shim_sha256_add(&state, $0.baseAddress, $0.count) })
+        }
+
+        package mutating func add(bytes piece: borrowing ByteSlice) { piece.withSpan { add($0) } }
+        package mutating func add(text: borrowing String) { text.withSpan { add($0) } }
+    }
+
     @usableFromInline var words: (UInt64, UInt64, UInt64, UInt64) = (0, 0, 0, 0)
 
     package init(of bytes: borrowing ByteSlice) {
         withUnsafeMutableBytes(of: &words) { digest in
             require(bytes.withUnsafeBytes { shim_sha256($0.baseAddress, $0.count, digest.baseAddress) })
         }
+    }
+
+    package init(ofPieces feed: (inout Input) -> Void) {
+        var input = Input()
+        require(shim_sha256_begin(&input.state))
+        feed(&input)
+        withUnsafeMutableBytes(of: &words) { require(shim_sha256_end(&input.state, $0.baseAddress)) }
+    }
+
+    package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        withUnsafeBytes(of: words) { body($0.assumingMemoryBound(to: UInt8.self).span) }
+    }
+
+    package var bytes: Bytes { withSpan { Bytes(copying: $0) } }
+
+    /// Whether `text` is this value in base64, in either alphabet, padded or not.
+    package func isSpelled(inBase64 text: String) -> Bool {
+        guard let decoded = text.withSpan({ $0.base64Decoded }) else { return false }
+        return withSpan { $0.equals(decoded[...]) }
     }
 
     @inlinable package static func == (left: Fingerprint, right: Fingerprint) -> Bool { left.words == right.words }

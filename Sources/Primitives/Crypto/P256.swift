@@ -57,7 +57,12 @@ package final class P256Verifier {
 
     /// Checks ECDSA with SHA-256.
     package func verifies(der signature: Bytes, over message: some ByteSource) -> Bool {
-        succeeded(EVP_PKEY_verify(context, signature, signature.count, message.sha256, 32))
+        Fingerprint(of: message.slice).withSpan { digest in
+            succeeded(
+                digest.withUnsafeBufferPointer {
+                    EVP_PKEY_verify(context, signature, signature.count, $0.baseAddress, 32)
+                })
+        }
     }
 
     /// The same for the 64-byte form that JOSE uses.

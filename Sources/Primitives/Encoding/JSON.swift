@@ -17,10 +17,8 @@ package enum JSON: Equatable, Sendable {
             self.value = value
         }
 
-        /// Most names differ in their length or their first byte, which is quicker to see than comparing them.
-        @inline(__always) func isNamed(_ other: String) -> Bool {
-            name.utf8.count == other.utf8.count && name.utf8.first == other.utf8.first && name == other
-        }
+        /// Most names differ in their length, which is quicker to see than comparing them.
+        @inline(__always) func isNamed(_ other: String) -> Bool { name.utf8.count == other.utf8.count && name == other }
     }
 
     /// The member of that name, or `.null`.

@@ -107,16 +107,12 @@ private struct JSONParser {
     /// The usual string: ASCII, without an escape.
     private mutating func plainString() -> String? {
         let start = index - bytes.startIndex
-        let text: String? = bytes.withSpan { all in
-            var end = start
-            while end < all.count, (0x20..<0x80).contains(all[end]), !all[end].is("\\") {
-                if all[end].is("\"") { return all.extracting(start..<end).text }
-                end += 1
-            }
-            return nil
+        let found: (text: String, count: Int)? = bytes.withSpan { all in
+            let end = all.endOfPlainJSON(from: start)
+            return end < all.count && all[end].is("\"") ? (all.extracting(start..<end).text, end - start) : nil
         }
-        if let text { index += text.utf8.count + 1 }
-        return text
+        index += found.map { $0.count + 1 } ?? 0
+        return found?.text
     }
 
     private mutating func string() throws -> String {

@@ -20,7 +20,15 @@ extension Span where Element == UInt8 {
         count == literal.utf8CodeUnitCount && holds(literal, at: 0)
     }
 
-    package func equals(_ other: ByteSlice) -> Bool { withUnsafeBufferPointer { $0.elementsEqual(other) } }
+    package func equals(_ other: ByteSlice) -> Bool {
+        count == other.count
+            && (isEmpty
+                || withUnsafeBytes { own in
+                    other.withUnsafeBytes {
+                        memcmp(own.baseAddress.unsafelyUnwrapped, $0.baseAddress.unsafelyUnwrapped, own.count) == 0
+                    }
+                })
+    }
 
     package func starts(withText literal: StaticString) -> Bool {
         let length = literal.utf8CodeUnitCount
@@ -46,8 +54,18 @@ extension Span where Element == UInt8 {
     }
 
     /// The first byte below 0x20, or 0x7f; `count` if there is none.
-    package func firstControl(from start: Int) -> Int {
+    @usableFromInline package func firstControl(from start: Int) -> Int {
         start + extracting(start..<count).withUnsafeBufferPointer { shim_first_control($0.baseAddress, $0.count) }
+    }
+
+    /// Passes over letters, digits and hyphens, though not over the last fifteen bytes.
+    package func endOfWord(from start: Int) -> Int {
+        start + extracting(start..<count).withUnsafeBufferPointer { shim_skip_word($0.baseAddress, $0.count) }
+    }
+
+    /// The first byte that ends a JSON string, begins an escape, or is not printable ASCII; `count` if there is none.
+    func endOfPlainJSON(from start: Int) -> Int {
+        start + extracting(start..<count).withUnsafeBufferPointer { shim_skip_plain_json($0.baseAddress, $0.count) }
     }
 
     /// By way of `memchr`, which is many times quicker than a loop on long lines.
@@ -70,21 +88,35 @@ extension Array where Element == UInt8 {
         bytes.withUnsafeBufferPointer { append(contentsOf: $0) }
     }
 
-    /// Writes `name: value` and a line break over the bytes from `start` on, which must exist.
+    /// Writes over the bytes from `start` on, which must exist.
+    package mutating func overwrite(from start: Int, with bytes: Span<UInt8>) {
+        precondition(start >= 0 && count - start >= bytes.count)
+        withUnsafeMutableBytes { all in
+            bytes.withUnsafeBytes { UnsafeMutableRawBufferPointer(rebasing: all[start...]).copyMemory(from: $0) }
+        }
+    }
+
+    /// Writes `name: value` and a line break over the bytes from `start` on, which must exist. False if either holds a
+    /// control character.
     @inlinable @inline(__always) package mutating func overwrite(from start: Int, name: Span<UInt8>, value: Span<UInt8>)
+        -> Bool
     {
-        precondition(start >= 0 && count - start >= name.count + value.count + 4)
-        withUnsafeMutableBufferPointer { line in
-            var next = start
+        let length = name.count + value.count + 2
+        precondition(start >= 0 && count - start >= length + 2)
+        return withUnsafeMutableBufferPointer { all in
+            let line = all.baseAddress.unsafelyUnwrapped + start
+            var next = line
             func put(_ piece: UnsafeBufferPointer<UInt8>) {
-                guard let from = piece.baseAddress, let to = line.baseAddress else { return }
-                (to + next).update(from: from, count: piece.count)
-                next &+= piece.count
+                guard let from = piece.baseAddress else { return }
+                next.update(from: from, count: piece.count)
+                next += piece.count
             }
             name.withUnsafeBufferPointer(put)
             (": " as StaticString).withUTF8Buffer(put)
             value.withUnsafeBufferPointer(put)
             ("\r\n" as StaticString).withUTF8Buffer(put)
+            // A whole line is long enough to be searched in blocks.
+            return UnsafeBufferPointer(start: line, count: length).span.firstControl(from: 0) == length
         }
     }
 }

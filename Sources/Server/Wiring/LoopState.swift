@@ -26,7 +26,7 @@ final class LoopState {
         figures = FigureCollector(store: store, versions: services.versions, clock: services.clock)
         refusals = RefusalSample(store: store, clock: services.clock)
         connectionLog = ConnectionLog(log: services.log, counters: counters, clocks: services.environment.clocks)
-        admissionQueue = AdmissionQueue(on: loop)
+        admissionQueue = AdmissionQueue(on: loop, clocks: services.environment.clocks)
         streams = OpenStreams(revocations: services.revocations)
     }
 }

@@ -91,11 +91,11 @@ struct RedisCommand {
         body.endLine()
     }
 
-    func write(into out: inout Bytes) {
-        out.append(UInt8(ascii: "*"))
+    func write(into out: OutputBuffer) {
+        out.add("*")
         out.add(decimal: count)
         out.endLine()
-        out += body
+        body.withSpan { out.add($0) }
     }
 }
 

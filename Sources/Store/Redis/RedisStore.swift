@@ -8,11 +8,13 @@ package final class RedisStore: Store {
 
     let client: RedisClient
     let prefix: String
+    private let proofPrefix: String
     private let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
         client = RedisClient(settings, tls: tls, on: loop, clock: ClockWatch(clock))
         prefix = settings.keyPrefix
+        proofPrefix = prefix + "p:"
         self.clock = clock
     }
 
@@ -65,7 +67,7 @@ package final class RedisStore: Store {
     }
 
     package func spendProof(_ name: String, in expected: String?, ttl: TimeSpan) async throws -> ProofOutcome {
-        let key = prefix + "p:" + name
+        let key = proofPrefix + name
         var sentIn: String?
         let (reply, epoch) = try await client.run(on: key, epochChecked: true) { epoch, _ in
             sentIn = epoch.id

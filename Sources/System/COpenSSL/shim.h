@@ -32,6 +32,11 @@ static inline int shim_sha256(const void *bytes, size_t count, void *digest) {
     SHA256_CTX state;
     return SHA256_Init(&state) && SHA256_Update(&state, bytes, count) && SHA256_Final(digest, &state);
 }
+static inline int shim_sha256_begin(SHA256_CTX *state) { return SHA256_Init(state); }
+static inline int shim_sha256_add(SHA256_CTX *state, const void *bytes, size_t count) {
+    return SHA256_Update(state, bytes, count);
+}
+static inline int shim_sha256_end(SHA256_CTX *state, void *digest) { return SHA256_Final(digest, state); }
 #pragma clang diagnostic pop
 
 // Keys by PKCS #11 URI.

@@ -101,24 +101,7 @@ static inline int shim_helper_descriptor(void) {
     return 3;
 }
 
-// Tokens and proofs are long, and the same loop with Swift's SIMD16 takes many times the instructions.
-static inline size_t shim_first_control(const unsigned char *bytes, size_t count) {
-    typedef unsigned char block __attribute__((vector_size(16)));
-    typedef bool marks __attribute__((ext_vector_type(16)));
-    size_t index = 0;
-    if (count < sizeof(block)) {
-        while (index < count && bytes[index] >= 0x20 && bytes[index] != 0x7f) index++;
-        return index;
-    }
-    // The last block overlaps the one before it.
-    for (size_t last = count - sizeof(block);; index = index + sizeof(block) < last ? index + sizeof(block) : last) {
-        block next;
-        memcpy(&next, bytes + index, sizeof(next));
-        uint16_t found = __builtin_bit_cast(uint16_t, __builtin_convertvector((next < 0x20) | (next == 0x7f), marks));
-        if (found) return index + __builtin_ctz(found);
-        if (index == last) return count;
-    }
-}
+#include "scan.h"
 
 // glibc names this only under _GNU_SOURCE, which turns the arguments of `bind` into unions that Swift cannot pass.
 #if defined(__linux__) && !defined(F_OFD_SETLK)

@@ -1,0 +1,69 @@
+import HTTP
+import Policy
+import Primitives
+
+/// Tells an API whom a request is from. For one loop.
+final class IdentityHeaders {
+    static let names: [StaticString] = [
+        "X-Attest-Status", "X-Attest-Install", "X-Attest-App", "X-Attest-Platform", "X-Attest-Tier", "X-Attest-Proof",
+        "X-Attest-Token", "X-Attest-Step-Up-User", "X-Attest-Reason",
+    ]
+
+    /// Configurations of other proxies that were written before callers do not overwrite these.
+    static let callerNames: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject"]
+
+    /// The lines that are the same for many installs, which are quicker to copy than to write.
+    private final class SharedLines {
+        private let app: String
+        private let platform: Platform
+        private let tier: String
+        private let proof: String
+        let headers: Headers
+
+        init(_ claims: InstallClaims, proof: String) {
+            app = claims.app
+            platform = claims.platform
+            tier = claims.tier
+            self.proof = proof
+            headers = Headers([
+                ("X-Attest-Status", "verified"), ("X-Attest-App", app), ("X-Attest-Platform", platform.rawValue),
+                ("X-Attest-Tier", tier), ("X-Attest-Proof", proof),
+            ])
+        }
+
+        func areFor(_ claims: InstallClaims, proof: String) -> Bool {
+            platform == claims.platform && tier == claims.tier && app == claims.app && self.proof == proof
+        }
+    }
+
+    private static let maximumRecent: Int = 16
+
+    private var recent: [SharedLines] = []
+
+    func add(of request: Authorized, _ context: RequestContext, to headers: inout Headers) {
+        switch request.status {
+        case .public:
+            headers.add("X-Attest-Status", "public")
+        case .unverified(let failure, _):
+            headers.add("X-Attest-Status", "unverified")
+            headers.add("X-Attest-Reason", failure.code.rawValue)
+        case .verified(.caller(let principal), _):
+            headers.add("X-Attest-Status", "caller")
+            headers.add("X-Attest-Caller", principal.caller.name)
+            if let subject = principal.subject { headers.add("X-Attest-Subject", subject.percentEncodedForHeader) }
+        case .verified(.app(let app), let stepUpUser):
+            let token = app.upstreamToken?[...] ?? context.request.headers["x-attest-token"]?.withoutScheme
+            headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
+            headers.add("X-Attest-Install", app.claims.id)
+            if let token, !token.isEmpty { headers.add("X-Attest-Token", bytes: token) }
+            if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
+        }
+    }
+
+    private func sharedLines(for claims: InstallClaims, proof: String) -> SharedLines {
+        for lines in recent where lines.areFor(claims, proof: proof) { return lines }
+        let lines = SharedLines(claims, proof: proof)
+        recent = [lines] + recent.prefix(Self.maximumRecent - 1)
+        return lines
+    }
+}
