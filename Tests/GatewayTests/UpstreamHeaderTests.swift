@@ -22,6 +22,25 @@ struct UpstreamHeaderTests {
         }
     }
 
+    @Test func installsThatTakeTurnsEachKeepTheirOwnIdentity() async throws {
+        try await withPipeline { fixture async throws in
+            let iPhone = try await fixture.iPhone().enroll()
+            let android = try await fixture.android().enroll()
+            for _ in 0..<2 {
+                for (app, platform) in [(iPhone, "apple"), (android, "android")] {
+                    let claims = try JWS(app.token).payload()
+                    for (level, proof) in [(SimulatedApp.Level.token, "token"), (.signed, "signed")] {
+                        let response = try await app.call(get("/token/a"), level)
+                        let seen = ["install", "app", "platform", "tier", "proof"].map {
+                            response.seen("x-attest-" + $0)
+                        }
+                        #expect(seen == [app.installID, claims["aud"].string, platform, claims["tier"].string, proof])
+                    }
+                }
+            }
+        }
+    }
+
     @Test func headersAreSetAndRemovedByWhoTheRequestIsFrom() async throws {
         try await withPipeline {
             $0.upstream = upstream

@@ -12,7 +12,7 @@ package protocol Authenticator: AnyObject {
         async throws(Failure) -> Verified
     func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
-    /// Both steps. It is a requirement only so that a kind can have a specialized copy of `verifyAndConfirm`.
+    /// Both steps. It is a requirement only so that a kind can spell it out, and call its own steps directly.
     func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
 }
@@ -34,19 +34,17 @@ extension Authenticator {
     package func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
     {
-        await verifyAndConfirm(context, for: needs, &record)
-    }
-
-    @inline(__always)
-    func verifyAndConfirm(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
-        async -> Authentication
-    {
         let claim: Verified
         do { claim = try await verify(context, for: needs, &record) } catch { return .failed(error) }
-        do { return .proved(try await confirm(claim, context, &record)) } catch {
-            guard error.kind == .outage, let principal = claim.principal else { return .failed(error) }
-            return .unconfirmed(principal, outage: error)
-        }
+        do { return .proved(try await confirm(claim, context, &record)) } catch { return claim.unconfirmed(for: error) }
+    }
+}
+
+extension Claim {
+    /// What it comes to when it cannot be confirmed.
+    func unconfirmed(for failure: Failure) -> Authentication {
+        guard failure.kind == .outage, let principal else { return .failed(failure) }
+        return .unconfirmed(principal, outage: failure)
     }
 }
 

@@ -64,10 +64,13 @@ package final class TokenAuthenticator: Authenticator {
         return first.map { !$0.isEmpty || context.request.headers.count("x-attest-token") > 1 } ?? false
     }
 
+    /// The same as the default, which reaches each step through the protocol at the cost of a task switch.
     package func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
     {
-        await verifyAndConfirm(context, for: needs, &record)
+        let claim: Verified
+        do { claim = try await verify(context, for: needs, &record) } catch { return .failed(error) }
+        do { return .proved(try await confirm(claim, context, &record)) } catch { return claim.unconfirmed(for: error) }
     }
 
     @inline(__always)
