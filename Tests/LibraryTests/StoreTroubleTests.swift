@@ -98,6 +98,17 @@ struct StoreTroubleTests {
         }
     }
 
+    @Test func oneStallThatLeavesWorkBehindIsNoOverload() async throws {
+        let loop = try EventLoop()
+        let isOverloaded = try await loop.run {
+            loop.spawn { usleep(300_000) }
+            for _ in 0..<8 { loop.spawn {} }
+            await Task.yield()
+            return loop.isOverloaded
+        }
+        #expect(!isOverloaded)
+    }
+
     @Test(arguments: [Backing.sqlite, .redis]) func aBurstIsServedWhole(backing: Backing) async throws {
         try await withStore(backing) { one, _, _, _ in
             let epoch = try await one.epoch().id

@@ -122,7 +122,11 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         if hasWork {
             // An idle handle keeps libuv from blocking.
             uv_idle_start(backlog) { _ in }
-            behindSince = behindSince ?? now
+            if behindSince == nil {
+                // From the end of this turn, or one stall would pass for a lasting overload.
+                uv_update_time(handle)
+                behindSince = now
+            }
         } else if behindSince.take() != nil {
             uv_idle_stop(backlog)
         }
