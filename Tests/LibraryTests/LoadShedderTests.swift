@@ -16,16 +16,19 @@ struct LoadShedderTests {
         var served: [String: Int] = [:]
         var refused: [String: Int] = [:]
         var longestWait = 0
+        /// From the third second on, when the first burst is over.
+        var refusedAfterWaiting = 0
         var lastRefusal = 0
     }
 
-    private func run(for milliseconds: Int, _ streams: Stream...) -> Result {
+    private func run(for milliseconds: Int, batch: Int = 80, _ streams: Stream...) -> Result {
         var shedder = LoadShedder<(name: String, at: Int)>()
         var result = Result()
         var random = Seeded(1)
         for time in 0..<milliseconds {
             let now = Deadline.longAgo + .days(1) + .milliseconds(time)
             var refused = time.isMultiple(of: 20) ? shedder.expire(at: now).map(\.name) : []
+            if time >= 2000 { result.refusedAfterWaiting += refused.count }
             for stream in streams {
                 for _ in 0..<stream.rate(time) {
                     let holder = FairShare.Holder.identity(
@@ -42,7 +45,7 @@ struct LoadShedderTests {
             for name in refused { result.refused[name, default: 0] += 1 }
             if !refused.isEmpty { result.lastRefusal = time }
             guard time.isMultiple(of: 8) else { continue }
-            for item in shedder.next(upTo: 80, at: now) {
+            for item in shedder.next(upTo: batch, at: now) {
                 result.served[item.name, default: 0] += 1
                 result.longestWait = max(result.longestWait, time - item.at)
             }
@@ -60,6 +63,20 @@ struct LoadShedderTests {
     @Test(arguments: [400, 1_000_000]) func aStandingQueueIsShedAndCapacityIsKept(phones: Int) {
         let result = run(for: 4000, Stream(name: "a", priority: .verified, holders: phones) { $0 < 3000 ? 30 : 5 })
         #expect(result.served["a"]! >= 35000 && result.longestWait < 700 && result.lastRefusal < 3600)
+    }
+
+    @Test(arguments: [8, 16, 80], [400, 1_000_000])
+    func atAnySpeedALastingExcessIsRefusedOnArrival(batch: Int, phones: Int) {
+        let result = run(
+            for: 5000, batch: batch, Stream(name: "a", priority: .verified, holders: phones) { _ in 3 * batch / 8 })
+        #expect(result.refusedAfterWaiting == 0 && result.served["a"]! >= 5000 * batch / 8 * 99 / 100)
+    }
+
+    @Test(arguments: [20, 300]) func modestClientsPassASlowLoopBesideGreedyOnes(greedy: Int) {
+        let result = run(
+            for: 5000, batch: 16, Stream(name: "greedy", priority: .verified, holders: greedy) { _ in 20 },
+            Stream(name: "honest", priority: .verified, holders: 4000) { $0 < 4000 && $0.isMultiple(of: 2) ? 1 : 0 })
+        #expect(result.served["honest"]! >= 1980)
     }
 
     @Test func aGreedyClientAloneIsRefused() {

@@ -42,12 +42,12 @@ package struct LoadShedder<Item> {
 
     /// For each priority. Past it only clients with few requests waiting get a place, up to as many again.
     private static var capacity: Int { 10000 }
-    /// While shedding, clients divide this many places, and each has two at least.
-    private static var sheddingPlaces: Int { 512 }
     /// A queue that has been empty for this long starts afresh.
     private static var calm: TimeSpan { .milliseconds(100) }
 
     private var lanes: [Lane] = Priority.allCases.map { _ in Lane() }
+    /// While shedding, clients divide these places.
+    private var allowance: QueueAllowance = QueueAllowance()
     private var senders: RecentSenders = RecentSenders()
     package private(set) var count: Int = 0
 
@@ -63,10 +63,14 @@ package struct LoadShedder<Item> {
         let index = priority.rawValue
         noteArrival(in: index, at: now)
         guard lanes[index].isShedding else { return true }
-        if isLate, !senders.count(holder, at: now) { return false }
         let own = lanes[index].queue.count(of: holder) + lanes[index].expected[holder, default: 0]
         let holders = max(lanes[index].queue.holderCount, lanes[index].expected.count, 1)
-        guard own < Self.sheddingPlaces / holders else { return false }
+        let hasPlace = own < allowance.places / holders
+        if isLate || !hasPlace {
+            // Many greedy clients can fill every place, so modest ones have as many again.
+            let isModest = senders.count(holder, at: now)
+            guard isModest, hasPlace || own == 0 && holders < 2 * allowance.places else { return false }
+        }
         lanes[index].expected[holder, default: 0] += 1
         return true
     }
@@ -87,7 +91,7 @@ package struct LoadShedder<Item> {
         let waiting = lanes[index].queue.count
         guard waiting < 2 * Self.capacity else { return false }
         guard lanes[index].isShedding || waiting >= Self.capacity else { return true }
-        return own < max(2, Self.sheddingPlaces / max(1, lanes[index].queue.holderCount))
+        return own < max(2, allowance.places / max(1, lanes[index].queue.holderCount))
     }
 
     package mutating func add(_ item: Item, for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) {
@@ -110,6 +114,7 @@ package struct LoadShedder<Item> {
             }
         }
         count -= admitted.count
+        allowance.noteAdmitted(admitted.count, at: now)
         return admitted
     }
 
