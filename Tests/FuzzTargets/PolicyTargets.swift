@@ -60,7 +60,12 @@ extension FuzzTarget {
               - {path: /B%20/**, grants: {max_uses: 2}, cors: {origins: ["*"]}, apps: [shop], on_outage: forward}
             \(simulation.policy(vendors: "http://127.0.0.1:9", apple: [Simulation.fraudMetricSetting]))
             """
-        let seeds = [full, frame + "routes: [{path: /**}]\ntiers:\n" + Tiers.standardYAML]
+        let callersOnly = """
+            upstreams: {api: "http://127.0.0.1:9"}
+            callers: {site: {jwt: {keys: [a.pem], issuer: login, audience: web}}}
+            routes: [{path: /a, callers: [site]}]
+            """
+        let seeds = [full, callersOnly, frame + "routes: [{path: /**}]\ntiers:\n" + Tiers.standardYAML]
         return FuzzTarget(name: "policy", seeds: seeds.map(\.bytes)) { bytes in
             let policy: Policy
             do throws(PolicyError) {
@@ -73,7 +78,8 @@ extension FuzzTarget {
                     "a mistake is told without its place")
                 return false
             }
-            try require(!policy.routes.all.isEmpty && !policy.apps.isEmpty, "a policy loads without routes or apps")
+            try require(!policy.routes.all.isEmpty, "a policy loads without routes")
+            try require(!policy.apps.isEmpty || !policy.callers.isEmpty, "a policy loads without apps or callers")
             _ = policy.routes.match(method: "GET", host: "a.test".slice, path: "/a/B%20;c".slice)
             _ = policy.tiers.tier(for: Facts(["bundle_version": ["1.2"], "patch_age": ["3"]]), on: .apple)
             return true
