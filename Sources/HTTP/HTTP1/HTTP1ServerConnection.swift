@@ -105,7 +105,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             return false
         }
         write(whole: refusal)
-        connection.send()
+        if !connection.sendSoon() { connection.send() }
         connection.keepReading()
         connection.heldByProtocol = 0
         request = .absent

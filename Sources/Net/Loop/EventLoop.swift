@@ -11,12 +11,12 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private static let longestTurn: Int = 1000
 
     let handle: UnsafeMutablePointer<uv_loop_t> = .allocate(capacity: 1)
-    /// Every socket of this loop reads into this, and copies out at once.
-    let readBuffer: UnsafeMutableBufferPointer<CChar> = .allocate(capacity: 65536)
+    let batch: SocketBatch = SocketBatch()
     @exclusivity(unchecked) var timers: TimerHeap = TimerHeap()
 
     private let wakeUp: UnsafeMutablePointer<uv_async_t> = .allocate(capacity: 1)
     private let beforePoll: UnsafeMutablePointer<uv_prepare_t> = .allocate(capacity: 1)
+    private let afterPoll: UnsafeMutablePointer<uv_check_t> = .allocate(capacity: 1)
     private let alarm: UnsafeMutablePointer<uv_timer_t> = .allocate(capacity: 1)
     private var alarmTime: Deadline = .never
     private let fromOtherThreads: Mutex<[UnownedJob]> = Mutex([])
@@ -34,19 +34,23 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         return key
     }()
 
-    package init() throws {
+    package init(mayUseIOURing: Bool = true) throws {
         guard uv_loop_init(handle) == 0, uv_async_init(handle, wakeUp, { owner($0, as: EventLoop.self).collect() }) == 0
         else { throw OperatorError("cannot start an event loop; raise the limit on open files") }
         uv_prepare_init(handle, beforePoll)
+        uv_check_init(handle, afterPoll)
         uv_timer_init(handle, alarm)
         uv_idle_init(handle, backlog)
         let this = Unmanaged.passRetained(self).toOpaque()
         wakeUp.pointee.data = this
         beforePoll.pointee.data = this
+        afterPoll.pointee.data = this
         alarm.pointee.data = this
         uv_prepare_start(beforePoll) { owner($0, as: EventLoop.self).turn() }
+        uv_check_start(afterPoll) { owner($0, as: EventLoop.self).receive() }
         try startThread { [self] in
             pthread_setspecific(Self.threadKey, Unmanaged.passUnretained(self).toOpaque())
+            if mayUseIOURing { batch.openRing() }
             uv_run(handle, UV_RUN_DEFAULT)
         }
     }
@@ -104,6 +108,19 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         }
     }
 
+    /// Reads the sockets that are ready. What is answered on arrival leaves at once.
+    func receive() {
+        batch.receive()
+        send()
+    }
+
+    private func send() {
+        guard !senders.isEmpty else { return }
+        for connection in senders { connection.sendDue(in: batch) }
+        senders.removeAll(keepingCapacity: true)
+        batch.send()
+    }
+
     private var hasWork: Bool { !jobs.isEmpty || !endOfTurn.isEmpty || !senders.isEmpty }
 
     /// Runs ready tasks, and sends what they queued. A long backlog is worked off over many turns, so that sockets
@@ -113,8 +130,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         var isInTime = true
         while isInTime, hasWork {
             isInTime = jobs.run(on: asUnownedTaskExecutor(), from: start, until: start + Self.longestTurn)
-            for connection in senders { connection.sendDue() }
-            senders.removeAll(keepingCapacity: true)
+            send()
             let hooks = endOfTurn
             endOfTurn = []
             for hook in hooks { hook() }

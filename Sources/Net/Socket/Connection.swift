@@ -194,10 +194,12 @@ package final class Connection: SocketDelegate {
     package var queuedBytes: Int { socket.queuedBytes }
 
     /// Sends `output` without waiting. A failure shows in the next `flush`.
-    package func send() {
+    package func send() { send(in: nil) }
+
+    private func send(in batch: SocketBatch?) {
         guard !output.isEmpty else { return }
         output.withUnsafeBytes { plain in
-            if let tls { transmit(tls.encrypt(plain)) } else { transmit(plain) }
+            if let tls { transmit(tls.encrypt(plain), in: batch) } else { transmit(plain, in: batch) }
         }
         // An idle connection keeps only a small buffer.
         output.removeAll(keepingCapacityUpTo: 4096)
@@ -212,9 +214,9 @@ package final class Connection: SocketDelegate {
         return true
     }
 
-    func sendDue() {
+    func sendDue(in batch: SocketBatch) {
         isSendDue = false
-        send()
+        send(in: batch)
     }
 
     /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.
@@ -229,11 +231,13 @@ package final class Connection: SocketDelegate {
         if let writeFailure { throw writeFailure }
     }
 
-    private func transmit(_ ciphertext: Bytes) { ciphertext.withUnsafeBytes { transmit($0) } }
+    private func transmit(_ ciphertext: Bytes, in batch: SocketBatch? = nil) {
+        ciphertext.withUnsafeBytes { transmit($0, in: batch) }
+    }
 
-    private func transmit(_ bytes: UnsafeRawBufferPointer) {
+    private func transmit(_ bytes: UnsafeRawBufferPointer, in batch: SocketBatch?) {
         guard !bytes.isEmpty, writeFailure == nil else { return }
-        do { try socket.write(bytes) } catch { wrote(failure: error as? SocketError ?? .closed) }
+        do { try socket.write(bytes, in: batch) } catch { wrote(failure: error as? SocketError ?? .closed) }
     }
 
     func wrote(failure: SocketError?) {

@@ -16,6 +16,8 @@ final class TCPSocket {
     var delegate: (any SocketDelegate)?
     private(set) var isClosed: Bool = false
     private var isReading: Bool = false
+    /// It is among the readable sockets of the loop's batch.
+    private var isReady: Bool = false
     private unowned(unsafe) let loop: EventLoop
     private let handle: UnsafeMutablePointer<uv_tcp_t> = .allocate(capacity: 1)
     private var stream: UnsafeMutablePointer<uv_stream_t> {
@@ -65,23 +67,32 @@ final class TCPSocket {
         }
         // Given no buffer, libuv only says that the socket is ready.
         let allocate: uv_alloc_cb = { _, _, buffer in buffer?.pointee = uv_buf_init(nil, 0) }
-        uv_read_start(stream, allocate) { handle, _, _ in withOwner(handle, as: TCPSocket.self) { $0.receive() } }
+        uv_read_start(stream, allocate) { handle, _, _ in withOwner(handle, as: TCPSocket.self) { $0.becameReady() } }
     }
 
-    /// `recv` and `send` skip the file layer that libuv's `read` and `write` pass through.
-    private func receive() {
-        let buffer = loop.readBuffer
-        let count = recv(descriptor, buffer.baseAddress, buffer.count, 0)
-        if count > 0 {
-            delegate?.received(UnsafeRawBufferPointer(start: buffer.baseAddress, count: count))
-        } else if count == 0 {
+    private func becameReady() {
+        guard !isReady else { return }
+        isReady = true
+        if loop.batch.add(readable: self) { loop.receive() }
+    }
+
+    /// Whether it still wants to be read.
+    func takeReadiness() -> Bool {
+        isReady = false
+        return isReading && !isClosed
+    }
+
+    func received(_ transfer: Transfer) {
+        if transfer.result > 0 {
+            delegate?.received(UnsafeRawBufferPointer(start: transfer.buffer.baseAddress, count: transfer.result))
+        } else if transfer.result == 0 {
             delegate?.ended(.closed)
-        } else if case let code = shim_errno(), code != EAGAIN, code != EINTR {
+        } else if case let code = Int32(-transfer.result), code != EAGAIN, code != EINTR {
             delegate?.ended(SocketError(code: uv_translate_sys_error(code)))
         }
     }
 
-    private var descriptor: uv_os_fd_t {
+    var descriptor: uv_os_fd_t {
         var descriptor: uv_os_fd_t = -1
         uv_fileno(UnsafeRawPointer(handle).assumingMemoryBound(to: uv_handle_t.self), &descriptor)
         return descriptor
@@ -90,16 +101,24 @@ final class TCPSocket {
     /// Bytes that the kernel has not taken yet.
     var queuedBytes: Int { isClosed ? 0 : handle.pointee.write_queue_size }
 
-    /// Hands the kernel what it will take now, and queues the rest.
-    func write(_ bytes: UnsafeRawBufferPointer) throws {
+    /// Hands the kernel what it will take now, or when `batch` is sent, and queues the rest.
+    func write(_ bytes: UnsafeRawBufferPointer, in batch: SocketBatch?) throws {
         guard !isClosed else { throw SocketError.closed }
+        if queuedBytes == 0, batch?.add(bytes, for: self) == true { return }
         // A failure shows again in the queue.
         let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, bytes.baseAddress, bytes.count, 0))
         if sent < bytes.count { try queue(UnsafeRawBufferPointer(rebasing: bytes[sent...])) }
     }
 
+    func sent(_ transfer: Transfer) {
+        guard transfer.result < transfer.buffer.count else { return }
+        do { try queue(UnsafeRawBufferPointer(rebasing: transfer.buffer[max(0, transfer.result)...])) } catch {
+            delegate?.wrote(failure: error)
+        }
+    }
+
     /// The request and its copy of the bytes share one allocation.
-    private func queue(_ bytes: UnsafeRawBufferPointer) throws {
+    private func queue(_ bytes: UnsafeRawBufferPointer) throws(SocketError) {
         let offset = MemoryLayout<uv_write_t>.stride
         let block = UnsafeMutableRawBufferPointer.allocate(byteCount: offset + bytes.count, alignment: 16)
         UnsafeMutableRawBufferPointer(rebasing: block[offset...]).copyMemory(from: bytes)

@@ -22,7 +22,9 @@ extension Command {
             makingKey: true, files: reader.files())
         let watcher = arguments.has("watch") ? PolicyWatcher(after: reader, log: log) : nil
         Listener.raiseDescriptorLimit()
-        let loops = try (0..<(configuration.policy.workers ?? EventLoop.availableCores)).map { _ in try EventLoop() }
+        let mayUseIOURing = environmentVariable("ATTESTGATE_IO_URING") != "off"
+        let workers = configuration.policy.workers ?? EventLoop.availableCores
+        let loops = try (0..<workers).map { _ in try EventLoop(mayUseIOURing: mayUseIOURing) }
         let signals = try await ProcessSignal.stream(on: loops[0])
         let gateway = try await GatewayServer(configuration, loops: loops, log: log)
         if let watcher {

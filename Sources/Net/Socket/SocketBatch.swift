@@ -1,0 +1,67 @@
+/// Gathers the receives, or the sends, of one loop's sockets, so that a system call serves many of them.
+final class SocketBatch {
+    private static let capacity: Int = 16
+    private static let bufferSize: Int = 64 << 10
+    /// Buffers that began a power of two apart would compete for the same few lines of the processor's cache.
+    private static let stride: Int = bufferSize + 1088
+
+    private let memory: UnsafeMutableRawPointer = .allocate(byteCount: capacity * stride, alignment: 64)
+    private var ring: IORing?
+    @exclusivity(unchecked) private var readable: [TCPSocket] = []
+    @exclusivity(unchecked) private var sending: [TCPSocket] = []
+    @exclusivity(unchecked) private var transfers: [Transfer] = []
+
+    deinit { memory.deallocate() }
+
+    /// Call it on the loop's thread. Without a ring, each transfer is a system call.
+    func openRing() { ring = IORing(capacity: Self.capacity) }
+
+    var hasRing: Bool { ring != nil }
+
+    private var nextBuffer: UnsafeMutableRawBufferPointer {
+        UnsafeMutableRawBufferPointer(start: memory + transfers.count * Self.stride, count: Self.bufferSize)
+    }
+
+    /// True once it is full, which calls for `receive`.
+    func add(readable socket: TCPSocket) -> Bool {
+        readable.append(socket)
+        return readable.count == Self.capacity
+    }
+
+    /// Reads from the readable sockets, and hands each what it got.
+    func receive() {
+        // Since it was added, a socket may have been paused, or closed and its descriptor given to another.
+        readable.removeAll { !$0.takeReadiness() }
+        for socket in readable { transfers.append(Transfer(descriptor: socket.descriptor, buffer: nextBuffer)) }
+        perform(.receive)
+        for index in readable.indices { readable[index].received(transfers[index]) }
+        readable.removeAll(keepingCapacity: true)
+        transfers.removeAll(keepingCapacity: true)
+    }
+
+    /// Copies `bytes`, unless they are better sent at once. Nothing may touch the socket again before `send`.
+    func add(_ bytes: UnsafeRawBufferPointer, for socket: TCPSocket) -> Bool {
+        guard hasRing, bytes.count <= Self.bufferSize else { return false }
+        let copy = UnsafeMutableRawBufferPointer(rebasing: nextBuffer[..<bytes.count])
+        copy.copyMemory(from: bytes)
+        sending.append(socket)
+        transfers.append(Transfer(descriptor: socket.descriptor, buffer: copy))
+        if sending.count == Self.capacity { send() }
+        return true
+    }
+
+    func send() {
+        perform(.send)
+        for index in sending.indices { sending[index].sent(transfers[index]) }
+        sending.removeAll(keepingCapacity: true)
+        transfers.removeAll(keepingCapacity: true)
+    }
+
+    private func perform(_ direction: Transfer.Direction) {
+        if transfers.count > 1, let ring {
+            if !ring.perform(direction, &transfers) { self.ring = nil }
+        } else {
+            for index in transfers.indices { transfers[index].perform(direction) }
+        }
+    }
+}
