@@ -39,6 +39,7 @@ let package = Package(
     ],
     targets: [
         .systemLibrary(name: "CPOSIX", path: "Sources/System/CPOSIX"),
+        .target(name: "CHeap", path: "Sources/System/CHeap"),
         system("COpenSSL", pkgConfig: "libcrypto", apt: "libssl-dev", brew: "openssl@3"),
         system("CTLS", pkgConfig: "libssl", apt: "libssl-dev", brew: "openssl@3"),
         system("CUV", pkgConfig: "libuv", apt: "libuv1-dev", brew: "libuv"),
@@ -56,7 +57,7 @@ let package = Package(
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),
         module("Net", ["Primitives", "CPOSIX", "CUV", "CTLS", .target(name: "CUring", condition: .when(platforms: [.linux]))]),
-        module("HTTP", ["Primitives", "Net", "CNghttp2"]),
+        module("HTTP", ["Primitives", "Net", "CHeap", "CNghttp2"]),
         module("GraphQL", ["Primitives", "Net", "HTTP"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),

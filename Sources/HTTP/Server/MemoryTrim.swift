@@ -1,13 +1,10 @@
+import CHeap
 import Net
 import Primitives
 
-#if canImport(Glibc)
-    import Glibc
-#endif
-
 /// Decides when a server gives freed memory back to the system.
 ///
-/// glibc returns only the top of its heap by itself, so after a flood the process would stay as large as at its peak.
+/// An idle allocator returns little by itself, so after a flood the process would stay as large as at its peak.
 struct MemoryTrim {
     /// About what an open connection takes, besides the bytes that are counted for it.
     private static let connectionSize: Int = 8 << 10
@@ -33,16 +30,8 @@ struct MemoryTrim {
     static func watch(_ shares: ServerShares, on loop: EventLoop) -> PeriodicTask {
         var trim = MemoryTrim()
         return PeriodicTask(on: loop, after: .seconds(1)) {
-            if trim.isDue(connections: shares.open.used, bufferedBytes: shares.bufferedBytes.used) { trimHeap() }
+            if trim.isDue(connections: shares.open.used, bufferedBytes: shares.bufferedBytes.used) { heap_trim() }
             return .seconds(1)
         }
-    }
-
-    private static func trimHeap() {
-        #if canImport(Glibc)
-            // Swift's Glibc module does not declare it.
-            guard let address = dlsym(nil, "malloc_trim") else { return }
-            _ = unsafeBitCast(address, to: (@convention(c) (Int) -> Int32).self)(0)
-        #endif
     }
 }
