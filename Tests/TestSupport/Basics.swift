@@ -18,6 +18,7 @@ package let projectRoot = String(#filePath.dropLast("/Tests/TestSupport/Basics.s
 package final class TestClock: Sendable {
     private let time = Mutex(Timestamp(seconds: Timestamp.now.seconds))
     private let elapsed = Mutex(0)
+    private let lag = Mutex(TimeSpan.zero)
 
     package init() {}
 
@@ -27,8 +28,14 @@ package final class TestClock: Sendable {
     /// In microseconds. It never goes back.
     package var monotonic: @Sendable () -> Int { { self.elapsed.withLock { $0 } } }
 
-    /// No loop is ever behind, so that a slow build does not make a test shed load.
-    package var readLag: @Sendable (EventLoop) -> TimeSpan { { _ in .zero } }
+    /// No loop is behind until the test says so, so that a slow build does not make it shed load.
+    package var readLag: @Sendable (EventLoop) -> TimeSpan { { _ in self.lag.withLock { $0 } } }
+
+    package var queueTime: @Sendable (EventLoop) -> Deadline {
+        { _ in .longAgo + .hours(1) + .milliseconds(self.monotonic() / 1000) }
+    }
+
+    package func setLag(_ span: TimeSpan) { lag.withLock { $0 = span } }
 
     package func advance(_ span: TimeSpan) {
         step(span)

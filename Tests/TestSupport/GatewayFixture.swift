@@ -118,7 +118,8 @@ package final class GatewayFixture: @unchecked Sendable {
             admins.append(try await HTTPClient(HTTPURL(endpoint: server.adminEndpoint ?? api), on: Loops.peers))
             return try await connect(to: server.endpoint)
         }
-        environment.clocks = Clocks(wall: clock.read, monotonic: clock.monotonic, lag: clock.readLag)
+        environment.clocks = Clocks(
+            wall: clock.read, monotonic: clock.monotonic, lag: clock.readLag, queueTime: clock.queueTime)
         environment.vendors = MemoryVendors(answer: answerAsVendors)
         environment.connect = { [answerAsAPI] _, _, _ in MemoryUpstream(answerAsAPI) }
         let runtime = try await GatewayRuntime(

@@ -18,7 +18,7 @@ package final class AdmissionQueue {
     private static let expiryInterval: TimeSpan = .milliseconds(20)
 
     private let loop: EventLoop
-    private let lag: (EventLoop) -> TimeSpan
+    private let clocks: Clocks
     private var shedder: LoadShedder<UnsafeContinuation<Bool, Never>> = LoadShedder()
     private var readers: ReadBacklog<UnsafeContinuation<Bool, Never>> = ReadBacklog()
     private var isDispatching: Bool = false
@@ -35,10 +35,12 @@ package final class AdmissionQueue {
 
     package init(on loop: EventLoop, clocks: Clocks) {
         self.loop = loop
-        lag = clocks.lag
+        self.clocks = clocks
     }
 
-    package var isNeeded: Bool { isDispatching || lag(loop) > Self.longestLag }
+    private var now: Deadline { clocks.queueTime(loop) }
+
+    package var isNeeded: Bool { isDispatching || clocks.lag(loop) > Self.longestLag }
     var isShedding: Bool { isDispatching && shedder.isShedding }
 
     package var metrics: MetricsRegistry {
@@ -64,16 +66,16 @@ package final class AdmissionQueue {
     }
 
     func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority, isLate: Bool) -> Failure? {
-        guard !shedder.expect(holder, priority, isLate: isLate, at: loop.now) else { return nil }
+        guard !shedder.expect(holder, priority, isLate: isLate, at: now) else { return nil }
         arrivals += 1
         return shed(priority)
     }
 
     func waitForTurn(as holder: FairShare.Holder, _ priority: Priority) async throws(Failure) {
         arrivals += 1
-        if shedder.hasRoom(for: holder, priority, at: loop.now) {
+        if shedder.hasRoom(for: holder, priority, at: now) {
             startDispatching()
-            if await withUnsafeContinuation({ shedder.add($0, for: holder, priority, at: loop.now) }) { return }
+            if await withUnsafeContinuation({ shedder.add($0, for: holder, priority, at: now) }) { return }
         }
         throw shed(priority)
     }
@@ -89,18 +91,18 @@ package final class AdmissionQueue {
     }
 
     private func dispatch() async {
-        var expiryDue = loop.now
+        var expiryDue = now
         while shedder.count > 0 || !readers.isEmpty {
-            if loop.now >= expiryDue {
-                for waiter in shedder.expire(at: loop.now) { waiter.resume(returning: false) }
-                expiryDue = loop.now + Self.expiryInterval
+            if now >= expiryDue {
+                for waiter in shedder.expire(at: now) { waiter.resume(returning: false) }
+                expiryDue = now + Self.expiryInterval
             }
             // Refusing takes time too. A batch that grows with the arrivals keeps most of each pass for real work.
             let size = min(max(arrivals / 5, Self.batchSizes.lowerBound), Self.batchSizes.upperBound)
             arrivals = 0
             bytesReadAtOnce = 0
-            for waiter in shedder.next(upTo: size, at: loop.now) { waiter.resume(returning: true) }
-            for (waiter, isLate) in readers.next(upTo: Self.bytesPerPass, at: loop.now) {
+            for waiter in shedder.next(upTo: size, at: now) { waiter.resume(returning: true) }
+            for (waiter, isLate) in readers.next(upTo: Self.bytesPerPass, at: now) {
                 waiter.resume(returning: isLate)
             }
             await Task.yield()

@@ -77,8 +77,12 @@ extension Pipeline: OverloadControl {
     package func mayReadAtOnce(_ byteCount: Int) -> Bool { admission.mayReadAtOnce(byteCount) }
 
     package func refusal(of exchange: any Exchange, isLate: Bool) -> Response? {
-        guard admission.isShedding else { return nil }
-        let context = contexts.context(for: exchange)
+        isShedding ? refusal(of: contexts.context(for: exchange), isLate: isLate) : nil
+    }
+
+    var isShedding: Bool { admission.isShedding }
+
+    func refusal(of context: RequestContext, isLate: Bool) -> Response? {
         guard let failure = admission.refusalOnArrival(of: context, isLate: isLate) else { return nil }
         var record = RequestRecord()
         let response = responder.refusal(with: failure, context, &record)

@@ -1,4 +1,5 @@
 import HTTP
+import Net
 import Policy
 import Primitives
 
@@ -15,19 +16,24 @@ package final class ForwardAuthHandler: HTTPHandler {
     }
 
     package func handle(_ exchange: any Exchange) async {
-        let isPartial = exchange.request.headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") == true
-        let source = RequestContext.Source.forwardAuth(bringsBody: settings.bringsBody && !isPartial)
-        do {
-            let described = try request(describedBy: exchange.request)
-            try refusePathOverrides(in: described)
-            await pipeline.start(contexts.context(for: exchange, judging: described, source: source))
-        } catch {
-            await pipeline.refuse(contexts.context(for: exchange, source: source), with: error)
+        do { await pipeline.start(try context(describedBy: exchange)) } catch {
+            await pipeline.refuse(contexts.context(for: exchange, source: source(of: exchange)), with: error)
         }
     }
 
     package func reject(_ exchange: any Exchange, for fault: HTTPFault) async {
         await pipeline.reject(exchange, for: fault)
+    }
+
+    private func context(describedBy exchange: any Exchange) throws(Failure) -> RequestContext {
+        let described = try request(describedBy: exchange.request)
+        try refusePathOverrides(in: described)
+        return contexts.context(for: exchange, judging: described, source: source(of: exchange))
+    }
+
+    private func source(of exchange: any Exchange) -> RequestContext.Source {
+        let isPartial = exchange.request.headers["x-envoy-auth-partial-body"]?.equalsIgnoringCase("true") == true
+        return .forwardAuth(bringsBody: settings.bringsBody && !isPartial)
     }
 
     /// The request that the proxy's own asks about.
@@ -74,5 +80,19 @@ package final class ForwardAuthHandler: HTTPHandler {
             return false
         }
         return settings.dialect == .caddy || !Self.overwritten.contains(name.lowercased())
+    }
+}
+
+extension ForwardAuthHandler: OverloadControl {
+    package func waitToRead(_ byteCount: Int, since: Deadline) async -> Bool {
+        await pipeline.waitToRead(byteCount, since: since)
+    }
+
+    package func mayReadAtOnce(_ byteCount: Int) -> Bool { pipeline.mayReadAtOnce(byteCount) }
+
+    /// A malformed question is left to `handle`, which says what is wrong with it.
+    package func refusal(of exchange: any Exchange, isLate: Bool) -> Response? {
+        guard pipeline.isShedding, let context = try? context(describedBy: exchange) else { return nil }
+        return pipeline.refusal(of: context, isLate: isLate)
     }
 }

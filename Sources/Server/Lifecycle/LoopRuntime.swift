@@ -97,7 +97,9 @@ final class CurrentHandler: HTTPHandler {
     }
 
     var overload: (any OverloadControl)? {
-        forwardAuthIndex == nil && runtime.state.admissionQueue.isNeeded ? runtime.assembly.pipeline : nil
+        guard runtime.state.admissionQueue.isNeeded else { return nil }
+        guard let forwardAuthIndex else { return runtime.assembly.pipeline }
+        return runtime.assembly.forwardAuth[forwardAuthIndex]
     }
 
     func connectionRefused(from peer: IPAddress, reason: ConnectionFault) {
