@@ -56,7 +56,9 @@ let package = Package(
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),
-        module("Net", ["Primitives", "CPOSIX", "CUV", "CTLS", .target(name: "CUring", condition: .when(platforms: [.linux]))]),
+        module(
+            "Net",
+            ["Primitives", "CPOSIX", "CUV", "CTLS", .target(name: "CUring", condition: .when(platforms: [.linux]))]),
         module("HTTP", ["Primitives", "Net", "CHeap", "CNghttp2"]),
         module("GraphQL", ["Primitives", "Net", "HTTP"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),

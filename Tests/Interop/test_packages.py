@@ -29,10 +29,12 @@ def test_the_packages_run_without_a_toolchain(tmp_path):
     assert run("bash", "-c", f"{completion}; {typed}") == "revoke\n"
 
     depends = run("dpkg-deb", "--field", deb, "Depends")
-    assert "libssl3t64 (>= 3.0.0) | libssl3 (>= 3.0.0)" in depends and not re.search("hiredis|nghttp2|libuv", depends)
+    assert "libssl3t64 (>= 3.0.0) | libssl3 (>= 3.0.0)" in depends
+    assert not re.search("hiredis|jemalloc|nghttp2|liburing|libuv", depends)
     documents = tmp_path / "root/usr/share/doc/attestgate"
     notices = (documents / "third-party-notices").read_text()
-    assert re.findall(r"^==== (\S+)", notices, re.MULTILINE) == ["hiredis", "nghttp2", "libuv1"]
+    linked_in = re.findall(r"^==== (\S+)", notices, re.MULTILINE)
+    assert linked_in == ["hiredis", "jemalloc", "nghttp2", "liburing", "libuv1"]
     assert "alert:" in (documents / "deploy/helm/attestgate/files/alerts.yml").read_text()
 
 

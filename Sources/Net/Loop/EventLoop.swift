@@ -64,6 +64,9 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
 
     var isCurrent: Bool { pthread_getspecific(Self.threadKey) == Unmanaged.passUnretained(self).toOpaque() }
 
+    /// Ask on the loop.
+    package var usesIOURing: Bool { batch.hasRing }
+
     /// The loop's time at the start of this turn.
     package var now: Deadline { Deadline(milliseconds: Int(uv_now(handle))) }
 

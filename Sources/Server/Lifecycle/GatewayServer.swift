@@ -46,11 +46,12 @@ package final class GatewayServer: Sendable {
             admin = nil
         }
         try await runtime.startJobs()
+        let usesIOURing = try await loops[0].run { loops[0].usesIOURing }
         log.event(
             "listening",
             [
                 "address": endpoint.description, "admin": adminEndpoint?.description, "workers": loops.count,
-                "version": attestgateVersion,
+                "version": attestgateVersion, "io_uring": usesIOURing,
             ])
     }
 
