@@ -27,8 +27,56 @@ struct FairnessTests {
             #expect(try await fixture.outcome(challenge("enroll").with("X-Forwarded-For", "192.0.2.1")) == "overloaded")
             #expect(try await fixture.outcome(challenge("enroll").with("X-Forwarded-For", "192.0.2.2")) == "200")
             #expect(try await app.call(Request("POST", "/a", body: .random(200_000))).status == 200)
+            try await eventually("the reason") { fixture.log.contains { $0["reason"].string == "evicted" } }
             for wire in wires { await wire.close() }
             try await eventually("all to be given back") { try await fixture.series(gauge).first?["value"].int == 0 }
+        }
+    }
+
+    @Test(arguments: [
+        ("requests: 2", Metric.inFlight, 1), ("max_signed_body: 1KiB, held_bodies: 1KiB", .heldBytes, 512),
+    ])
+    func anEvictedRequestThatWaitsForItsBodyIsToldToRetry(limit: String, gauge: Metric, each: Int) async throws {
+        try await withGateway {
+            $0.limits += ", " + limit
+            $0.top = "trusted_proxies: [127.0.0.1]"
+        } test: { fixture in
+            let head =
+                "POST /attest/v1/enroll HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 192.0.2.1\r\nContent-Length: 999\r\n\r\n"
+            let wires = [try await Wire(to: fixture.gateway.endpoint), try await Wire(to: fixture.gateway.endpoint)]
+            for (earlier, wire) in wires.enumerated() {
+                try await wire.send(head.bytes + Bytes(repeating: 32, count: 512))
+                try await eventually("a place") {
+                    try await fixture.series(gauge).first?["value"].int == (earlier + 1) * each
+                }
+            }
+            #expect(try await fixture.outcome(challenge("enroll").with("X-Forwarded-For", "192.0.2.2")) == "200")
+            let reply = try await wires[0].read()
+            #expect(reply.hasPrefix("HTTP/1.1 503") && reply.contains("X-Attest-Error: overloaded"))
+            #expect(reply.contains("Retry-After"))
+            for wire in wires { await wire.close() }
+        }
+    }
+
+    @Test func anEvictedRequestThatWasForwardedIsCutOffAndLoggedAsEvicted() async throws {
+        try await withGateway {
+            $0.limits += ", requests: 2"
+            $0.top = "trusted_proxies: [127.0.0.1]"
+        } test: { fixture in
+            let head = "POST /public/a HTTP/1.1\r\nHost: a\r\nX-Forwarded-For: 192.0.2.1\r\nContent-Length: 999\r\n\r\n"
+            let wires = [try await Wire(to: fixture.gateway.endpoint), try await Wire(to: fixture.gateway.endpoint)]
+            for (earlier, wire) in wires.enumerated() {
+                try await wire.send(head)
+                try await eventually("a place") {
+                    try await fixture.series(.inFlight).first?["value"].int == earlier + 1
+                }
+            }
+            #expect(try await fixture.outcome(challenge("enroll").with("X-Forwarded-For", "192.0.2.2")) == "200")
+            #expect(try await wires[0].read() == "")
+            try await eventually("the reason") {
+                fixture.log.contains { $0["code"].string == "overloaded" && $0["reason"].string == "evicted" }
+            }
+            for wire in wires { await wire.close() }
         }
     }
 

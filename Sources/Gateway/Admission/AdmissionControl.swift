@@ -64,7 +64,7 @@ package final class AdmissionControl {
         let limit = min(policyLimit, descriptors?.upstreamLimit ?? .max)
         if inFlight.unaccounted.acquire(limit: limit / 8) { return Permit(share: nil) }
         let share = EvictableShare(
-            1, of: inFlight.shares, for: identify(context).holder, limit: limit - limit / 8, context.exchange, on: loop)
+            1, of: inFlight.shares, for: identify(context).holder, limit: limit - limit / 8, context, on: loop)
         guard let share else { throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight") }
         return Permit(share: share)
     }

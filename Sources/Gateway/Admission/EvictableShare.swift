@@ -1,10 +1,9 @@
-import HTTP
 import Net
 
-/// One request's part of something that all share. If its holder has to give way, the request is cut off.
+/// One request's part of something that all share. If its holder has to give way, the request is evicted.
 final class EvictableShare {
     private final class Target {
-        var exchange: (any Exchange)?
+        var context: RequestContext?
     }
 
     private let resource: FairShare
@@ -13,16 +12,16 @@ final class EvictableShare {
 
     /// Nil when there is no room, and nobody holds more than `holder` would.
     init?(
-        _ amount: Int, of resource: FairShare, for holder: FairShare.Holder, limit: Int, _ exchange: any Exchange,
+        _ amount: Int, of resource: FairShare, for holder: FairShare.Holder, limit: Int, _ context: RequestContext,
         on loop: EventLoop
     ) {
         let target = Target()
         let bound = LoopBound(target, on: loop)
         let lease = resource.acquire(amount, for: holder, limit: limit) {
-            Task.detached(executorPreference: loop) { bound.value.exchange?.abort() }
+            Task.detached(executorPreference: loop) { bound.value.context?.evict() }
         }
         guard let lease else { return nil }
-        target.exchange = exchange
+        target.context = context
         self.resource = resource
         self.lease = lease
         self.target = target
@@ -32,7 +31,7 @@ final class EvictableShare {
 
     func release() {
         // An HTTP/1.1 exchange goes on to the next request, which a late eviction must not hit.
-        target.exchange = nil
+        target.context = nil
         resource.release(lease)
     }
 }

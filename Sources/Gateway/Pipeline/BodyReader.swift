@@ -47,7 +47,7 @@ package final class BodyReader {
         } else {
             let holder = identity.map(FairShare.Holder.identity) ?? .address(context.client)
             context.body.share = EvictableShare(
-                count, of: heldBytes, for: holder, limit: limits.heldBodies, context.exchange, on: loop)
+                count, of: heldBytes, for: holder, limit: limits.heldBodies, context, on: loop)
             if context.body.share != nil { return }
         }
         throw Failure(.overloaded, "held_bodies", "expected at most \(limits.heldBodies) bytes of held bodies in all")

@@ -55,7 +55,9 @@ package final class Pipeline: HTTPHandler {
                 try await responder.complete(request, context, &record)
             }
         } catch {
-            await responder.refuse(with: error, context, &record)
+            // To the stages, a request that has been cut off looks like one whose client has gone.
+            let isCutOff = context.isEvicted && error.kind == .brokenRequest
+            await responder.refuse(with: isCutOff ? .evicted : error, context, &record)
         }
         context.releaseBody()
         for sink in sinks { sink.take(record, of: context) }

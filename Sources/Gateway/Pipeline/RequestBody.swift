@@ -12,6 +12,7 @@ final class RequestBody: BodySource {
     /// What it has taken of the replica's limit on held bodies.
     var share: EvictableShare?
     private let exchange: any Exchange
+    private var isHolding: Bool = false
 
     /// With a digest to meet, the latest piece is kept back until another follows or the whole is known to be right.
     private var check: (hash: SHA256, expected: Bytes, keptBack: ByteSlice?)?
@@ -25,7 +26,19 @@ final class RequestBody: BodySource {
     func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void = { _ in })
         async throws(Failure)
     {
+        isHolding = true
+        defer { isHolding = false }
         do { try await read(upTo: limit, until: deadline, reserve: reserve) } catch { throw .ofTransfer(error) }
+    }
+
+    /// Makes a `hold` that is under way fail, and frees its bytes now, since the client may be slow to take the refusal.
+    /// False if there is none.
+    func stopHolding() -> Bool {
+        guard isHolding else { return false }
+        isHolding = false
+        held = []
+        exchange.interruptRead()
+        return true
     }
 
     private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void) async throws {
@@ -41,7 +54,11 @@ final class RequestBody: BodySource {
             case .end(let found):
                 isWhole = true
                 trailers = found
-            case nil: guard let deadline, try await exchange.awaitBody(until: deadline) else { return }
+            case nil:
+                guard let deadline else { return }
+                let isInTime = try await exchange.awaitBody(until: deadline)
+                guard isHolding else { throw Failure.evicted }
+                guard isInTime else { return }
             }
         }
     }

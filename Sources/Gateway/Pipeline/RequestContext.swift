@@ -2,7 +2,8 @@ import HTTP
 import Policy
 import Primitives
 
-/// What a request asked, and when. Nothing here changes while it is served, but that its body is read.
+/// What a request asked, and when. Nothing here changes while it is served, but that its body is read, and that
+/// it may be evicted.
 package final class RequestContext {
     enum Source: Equatable {
         case client
@@ -20,6 +21,7 @@ package final class RequestContext {
     let startedAt: Int = monotonicMicroseconds()
     /// Nil unless the request is sampled.
     fileprivate(set) var trace: Trace?
+    private(set) var isEvicted: Bool = false
     private var openedBody: RequestBody?
     private let serial: UInt64
 
@@ -43,6 +45,14 @@ package final class RequestContext {
 
     /// Gives back what the body has taken of the replica's limit.
     func releaseBody() { openedBody?.share.take()?.release() }
+
+    /// Ends it, to make room for another client's. One that still waits for its body is refused. Any other is cut off,
+    /// since the upstream may have acted on it, and a refusal would invite the client to send it again.
+    func evict() {
+        guard !isEvicted else { return }
+        isEvicted = true
+        if openedBody?.stopHolding() != true { exchange.abort() }
+    }
 
     /// Fifteen hex digits, which a string holds without allocating. The serial is scrambled to hide the traffic's volume.
     var id: String {
