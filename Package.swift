@@ -20,9 +20,9 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 }
 
 // A target is rebuilt only when a dependency that it names has changed, and stale code misreads a changed type.
-// So each one names every Swift module beneath it.
+// So each one names every module beneath it that is built here.
 let libraries: [Target.Dependency] = [
-    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "HTTP", "GraphQL",
+    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "CHeap", "HTTP", "GraphQL",
 ]
 let product: [Target.Dependency] = libraries + ["Gateway", "Server", "Simulator"]
 
@@ -58,9 +58,9 @@ let package = Package(
         module("KeyAttestation", ["Primitives"]),
         module(
             "Net",
-            ["Primitives", "CPOSIX", "CUV", "CTLS", .target(name: "CUring", condition: .when(platforms: [.linux]))]),
+            ["Primitives", "CPOSIX", "CUV", "CTLS", .byName(name: "CUring", condition: .when(platforms: [.linux]))]),
         module("HTTP", ["Primitives", "Net", "CHeap", "CNghttp2"]),
-        module("GraphQL", ["Primitives", "Net", "HTTP"]),
+        module("GraphQL", ["Primitives", "Net", "CHeap", "HTTP"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),
         module("Gateway", libraries),
@@ -71,7 +71,7 @@ let package = Package(
                 "dashboard.html", "dashboard.css", "dashboard.js", "elements.js", "impact.js", "fleet.js", "support.js",
             ].map { .embedInCode("Console/Dashboard/" + $0) },
             swiftSettings: settings),
-        module("Simulator", ["Primitives", "Net", "HTTP"]),
+        module("Simulator", ["Primitives", "Net", "CHeap", "HTTP"]),
         .executableTarget(
             name: "attestgate", dependencies: product + ["CPOSIX"], swiftSettings: settings),
 
@@ -82,7 +82,7 @@ let package = Package(
             name: "FuzzTargets", dependencies: product, path: "Tests/FuzzTargets",
             swiftSettings: settings),
         .executableTarget(
-            name: "ClientDriver", dependencies: ["AttestGateKit", "Primitives", "Net", "HTTP", "Simulator"],
+            name: "ClientDriver", dependencies: ["AttestGateKit", "Primitives", "Net", "CHeap", "HTTP", "Simulator"],
             path: "Tests/ClientDriver", swiftSettings: settings),
         .testTarget(
             name: "ClientTests", dependencies: product + ["AttestGateKit", "AttestGateClient", "TestSupport"],
