@@ -18,9 +18,11 @@ extension Failure {
         self.init(code, "http", fault.description, kind: fault == .bodyTooLarge ? .rejected : .brokenRequest)
     }
 
-    static let evicted: Failure = Failure(
-        .overloaded, "evicted", "`requests` or `held_bodies` ran short, and this client held the most",
-        kind: .brokenRequest)
+    static var evicted: Failure {
+        Failure(
+            .overloaded, "evicted", "`requests` or `held_bodies` ran short, and this client held the most",
+            kind: .brokenRequest)
+    }
 
     convenience init(_ error: StoreUnavailable) {
         self.init(
