@@ -21,10 +21,10 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 
 // A target is rebuilt only when a dependency that it names has changed, and stale code misreads a changed type.
 // So each one names every module beneath it that is built here.
-let libraries: [Target.Dependency] = [
-    "Primitives", "AppAttest", "PlayIntegrity", "KeyAttestation", "Policy", "Store", "Net", "CHeap", "HTTP", "GraphQL",
-]
-let product: [Target.Dependency] = libraries + ["Gateway", "Server", "Simulator"]
+let core: [Target.Dependency] = ["Primitives", "Policy", "Store", "Net", "CHeap", "HTTP", "GraphQL"]
+let libraries: [Target.Dependency] = core + ["AppAttest", "PlayIntegrity", "KeyAttestation"]
+let server: [Target.Dependency] = libraries + ["Gateway", "Platforms", "Telemetry", "Operations"]
+let product: [Target.Dependency] = server + ["Server", "Simulator"]
 
 let package = Package(
     name: "attestgate",
@@ -63,10 +63,13 @@ let package = Package(
         module("GraphQL", ["Primitives", "Net", "CHeap", "HTTP"]),
         module("Store", ["Primitives", "Net", "CHiredis", "CSQLite"]),
         module("Policy", ["Primitives", "CYAML"]),
-        module("Gateway", libraries),
+        module("Gateway", core),
+        module("Platforms", libraries + ["Gateway"]),
+        module("Telemetry", core + ["Gateway"]),
+        module("Operations", libraries + ["Gateway", "Platforms", "Telemetry"]),
         .target(
             name: "Server",
-            dependencies: libraries + ["Gateway", "CCurl"],
+            dependencies: server + ["CCurl"],
             resources: [
                 "dashboard.html", "dashboard.css", "dashboard.js", "elements.js", "impact.js", "fleet.js", "support.js",
             ].map { .embedInCode("Console/Dashboard/" + $0) },

@@ -21,16 +21,17 @@ struct Parameters {
 
     /// Reads a URL's query or the body of a form.
     init(form: ByteSlice) throws(Unreadable) {
-        let pairs = form.split(separator: UInt8(ascii: "&"), maxSplits: Limits.items)
+
         var members: [JSON.Member] = []
-        for pair in pairs {
+        for field in FormField.all(in: form, limit: Limits.items) {
             // Some servers also end a parameter at a semicolon.
-            let pieces = pair.split(
+            let pieces = field.text.split(
                 separator: UInt8(ascii: ";"), maxSplits: Limits.items, omittingEmptySubsequences: false)
-            guard pieces.count <= Limits.items, !pieces.dropFirst().contains(where: { Self.isReserved($0.formName) })
+            guard pieces.count <= Limits.items,
+                !pieces.dropFirst().contains(where: { Self.isReserved(FormField($0).name) })
             else { throw Unreadable("servers differ on a semicolon between parameters") }
-            let name = pair.formName
-            let value = Self.names.contains(name) ? try pair.drop { !$0.is("=") }.dropFirst().formValue() : ""
+            let name = field.name
+            let value = Self.names.contains(name) ? try field.strictValue() : ""
             members.append(JSON.Member(name, .string(value)))
         }
         try self.init(members)
@@ -110,15 +111,12 @@ extension String {
     fileprivate var folded: String { utf8.filter { $0.isLetter || $0.isDigit }.map(\.lowercased).text }
 }
 
-extension ArraySlice where Element == UInt8 {
-    private var formDecoded: Bytes { map { $0.is("+") ? 0x20 : $0 }.percentDecoded }
-
-    fileprivate var formName: String { prefix { !$0.is("=") }.formDecoded.text }
+extension FormField {
 
     /// A stray `%` is refused, because some servers read `%u0022` as a quote.
-    fileprivate func formValue() throws(Unreadable) -> String {
-        let decoded = formDecoded
-        guard decoded.count == count - 2 * count(where: { $0.is("%") }),
+    fileprivate func strictValue() throws(Unreadable) -> String {
+        let (sent, decoded) = (encodedValue ?? [], value ?? [])
+        guard decoded.count == sent.count - 2 * sent.count(where: { $0.is("%") }),
             let text = String(validating: decoded, as: UTF8.self)
         else { throw Unreadable("a parameter is not percent-encoded UTF-8") }
         return text

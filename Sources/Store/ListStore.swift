@@ -1,7 +1,7 @@
 import Primitives
 
 /// How long a list keeps its items.
-package struct ListTerms: Sendable {
+package struct ListOptions: Sendable {
     /// An item lasts at least this long.
     let ttl: TimeSpan
     /// Past this many, the oldest go.
@@ -19,7 +19,7 @@ package struct ListTerms: Sendable {
 /// Named lists, oldest item first. Each operation is one atomic step, and throws only `StoreUnavailable`.
 package protocol ListStore: AnyObject {
     /// Adds from one to a thousand items, and gives the list's new length.
-    func append(_ items: [Bytes], to list: String, _ terms: ListTerms) async throws -> Int
+    func append(_ items: [Bytes], to list: String, _ terms: ListOptions) async throws -> Int
     /// The last `count` items, leaving out the very last `skipped`.
     func items(of list: String, last count: Int, skipping skipped: Int) async throws -> [Bytes]
     /// Puts one item in place of the first `count`, if the list still starts with `first`.

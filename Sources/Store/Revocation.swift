@@ -21,8 +21,7 @@ package struct Revocation: Equatable, Sendable {
 
     package var isDeletion: Bool { kind == .deleted }
 
-    /// The log has a name and a flag for each entry. Kinds beyond the first two stand before the id in the name, so a
-    /// replica that does not know them takes them for another install.
+    /// The log has a name and a flag for each entry. Kinds beyond the first two stand before the id in the name.
     static func stored(_ kind: Kind, of id: String) -> (name: String, flag: Int) {
         switch kind {
         case .revoked: (id, 0)
@@ -42,7 +41,4 @@ package struct Revocation: Equatable, Sendable {
         }
     }
 
-    /// What announces a lifted revocation. A replica that does not know `restored` meets the deletion, and then asks
-    /// the store.
-    static let lifting: [Kind] = [.deleted, .restored]
 }

@@ -15,6 +15,7 @@ extension Command {
 @main
 struct Main {
     static func main() async {
+        PacificTime.select()
         let words = CommandLine.arguments.dropFirst().drop { $0 == "help" }
         let wantsHelp =
             CommandLine.arguments.dropFirst().first == "help" || words.contains("--help") || words.contains("-h")

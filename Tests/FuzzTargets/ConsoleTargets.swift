@@ -1,8 +1,10 @@
 import Gateway
+import Operations
+import Telemetry
 
 extension FuzzTarget {
-    static var figures: FuzzTarget {
-        var route = RouteFigures()
+    static var stats: FuzzTarget {
+        var route = RouteStats()
         for (series, members) in [
             (Series(.installs, isRefused: false), 3), (Series(.tier, "low", isRefused: true), 40),
         ] {
@@ -12,16 +14,16 @@ extension FuzzTarget {
             for member in 0..<members { tally.sketch.insert(.init(hashing: String(member))) }
             route.tallies[series] = tally
         }
-        route.trend[29_000_000] = RouteFigures.Point()
-        var seed = Figures()
+        route.trend[29_000_000] = RouteStats.Point()
+        var seed = Stats()
         seed.routes["/orders"] = route
         return FuzzTarget(name: "figures", seeds: [seed.encoded]) { bytes in
-            guard var figures = try? Figures(decoding: bytes[...]) else { return false }
-            try require((try? Figures(decoding: figures.encoded[...])) == figures, "figures change as they are stored")
-            figures.merge(seed)
-            figures.fit()
+            guard var stats = try? Stats(decoding: bytes[...]) else { return false }
+            try require((try? Stats(decoding: stats.encoded[...])) == stats, "figures change as they are stored")
+            stats.merge(seed)
+            stats.fit()
             try require(
-                figures.routes.values.flatMap(\.tallies.values).allSatisfy { $0.clients >= 0 }, "a count is negative")
+                stats.routes.values.flatMap(\.tallies.values).allSatisfy { $0.clients >= 0 }, "a count is negative")
             return true
         }
     }

@@ -23,7 +23,7 @@ package struct FuzzTarget {
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
             .includedFile, try .cases, .openAPI,
             .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL,
-            .figures, .installIDs, .traceParent, .pkcs11URI, try .credentials(simulation), .vendorReplies,
+            .stats, .installIDs, .traceParent, .pkcs11URI, try .credentials(simulation), .vendorReplies,
             try .settings,
         ]
     }

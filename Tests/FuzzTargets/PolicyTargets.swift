@@ -1,4 +1,5 @@
 import Gateway
+import Operations
 import Policy
 
 /// Paths, and the files that an operator supplies.

@@ -1,7 +1,9 @@
 import Gateway
 import GraphQL
+import Platforms
 import Policy
 import Server
+import Telemetry
 
 extension FuzzTarget {
     /// The input is a reply's header lines, an empty line, and its body.

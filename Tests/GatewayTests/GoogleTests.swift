@@ -150,7 +150,7 @@ struct GoogleTests {
             #expect(
                 try await fixture.series(.decodesSpent).first?["value"].int == 40
                     && fixture.mock.with { $0.calls[.decode] } == 40)
-            fixture.clock.advance(DecodeBudget.nextReset(after: fixture.clock.now) - fixture.clock.now)
+            fixture.clock.advance(PacificTime.nextMidnight(after: fixture.clock.now) - fixture.clock.now)
             #expect(try await renew(0, times: 1) == ["200"])
         }
     }
@@ -162,6 +162,6 @@ struct GoogleTests {
         ("2026-11-01T07:30:00Z", "2026-11-02T08:00:00Z"),
     ])
     func theBudgetResetsAtMidnightPacificTime(now: String, reset: String) {
-        #expect(DecodeBudget.nextReset(after: Timestamp(rfc3339: now)!).description == reset)
+        #expect(PacificTime.nextMidnight(after: Timestamp(rfc3339: now)!).description == reset)
     }
 }

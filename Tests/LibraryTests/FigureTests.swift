@@ -32,8 +32,8 @@ struct FigureTests {
     }
 
     /// A hundred routes with every kind of label, all with more clients than any sketch holds exactly.
-    private func crowded() -> Figures {
-        var route = RouteFigures()
+    private func crowded() -> Stats {
+        var route = RouteStats()
         func add(_ series: Series, _ sketch: HyperLogLog) {
             var tally = Tally(of: series)
             (tally.requests, tally.sketch) = (1_000_000, sketch)
@@ -51,35 +51,35 @@ struct FigureTests {
                 add(Series(.reason, "tier_insufficient reason_\(number)", isRefused: true), part)
             }
         }
-        var figures = Figures()
-        for number in 0..<100 { figures.routes["/a/long/name/for/a/route/number/\(number)/**"] = route }
-        return figures
+        var stats = Stats()
+        for number in 0..<100 { stats.routes["/a/long/name/for/a/route/number/\(number)/**"] = route }
+        return stats
     }
 
     @Test func figuresFitTheirRoomAndKeepTheirTotals() throws {
-        var figures = crowded()
-        #expect(figures.encoded.count > 2_000_000)
-        figures.fit()
-        #expect(figures.encoded.count <= 500_000)
-        #expect(try Figures(decoding: figures.encoded[...]) == figures)
-        let installs = try #require(figures.routes.values.first?.tallies[Series(.installs, isRefused: false)])
+        var stats = crowded()
+        #expect(stats.encoded.count > 2_000_000)
+        stats.fit()
+        #expect(stats.encoded.count <= 500_000)
+        #expect(try Stats(decoding: stats.encoded[...]) == stats)
+        let installs = try #require(stats.routes.values.first?.tallies[Series(.installs, isRefused: false)])
         #expect(installs.requests == 1_000_000 && abs(Double(installs.clients) / 20000 - 1) < 3 * installs.sketch.error)
     }
 
     @Test func aDamagedPieceSpoilsNoOther() {
-        var figures = Figures()
-        figures.routes["/a"] = RouteFigures()
-        let whole = figures.encoded[...]
-        #expect(Figures(merging: [[9, 9], whole, whole.dropLast(), []]) == figures)
+        var stats = Stats()
+        stats.routes["/a"] = RouteStats()
+        let whole = stats.encoded[...]
+        #expect(Stats(merging: [[9, 9], whole, whole.dropLast(), []]) == stats)
     }
 
     @Test func thirtyDaysOfAHundredCrowdedRoutesTakeUnder50MB() async throws {
         // Made beforehand, since a debug build would hold up the store's loop for a second.
-        var figures = crowded()
-        figures.fit()
-        let fitted = figures
+        var stats = crowded()
+        stats.fit()
+        let fitted = stats
         try await withStore(.redis) { store, _, clock, servers in
-            let archive = FigureArchive(store: store)
+            let archive = StatsArchive(store: store)
             let now = clock.now.minute
             // The store's own clock stands still too, so the hours of earlier days stay, and are deleted by hand.
             let earlierDays = (2...31).map { now - $0 * 1440 }

@@ -33,7 +33,7 @@ struct LoadShedderTests {
                 for _ in 0..<stream.rate(time) {
                     let holder = FairShare.Holder.identity(
                         "\(stream.name)\(Int.random(in: 0..<stream.holders, using: &random))")
-                    if shedder.expect(holder, stream.priority, isLate: stream.isLate, at: now),
+                    if shedder.acceptsOnArrival(holder, stream.priority, isLate: stream.isLate, at: now),
                         shedder.hasRoom(for: holder, stream.priority, at: now)
                     {
                         shedder.add((stream.name, time), for: holder, stream.priority, at: now)

@@ -39,7 +39,7 @@ struct SessionKeyTests {
 
     @Test func aCheckNeedsNoDevice() throws {
         let checked = try Configuration(load(policy(key: "pkcs11:object=a?pin-source=/absent")), makingKey: false)
-        #expect(checked.snapshot.tokenKeys.publicKeys.count == 1)
+        #expect(checked.tokenKeys.publicKeys.count == 1)
     }
 
     @Test(arguments: [("", "", false), (", grants: true", "", true), (", grants: true", ", upstream_keys: u", false)])

@@ -3,7 +3,7 @@ import Testing
 
 struct SigningQueueTests {
     private typealias Queue = SigningQueue<Int>
-    private let patience = Queue.patience.milliseconds * 1000
+    private let timeout = Queue.timeout.milliseconds * 1000
 
     /// With the device busy since 0, and a full line behind it.
     private func fullQueue() -> (queue: Queue, started: [Int]) {
@@ -27,18 +27,18 @@ struct SigningQueueTests {
 
     @Test func aDeviceThatOwesAnAnswerIsStalled() {
         let queue = fullQueue().queue
-        #expect(!queue.isStalled(at: patience) && queue.isStalled(at: patience + 1))
+        #expect(!queue.isStalled(at: timeout) && queue.isStalled(at: timeout + 1))
     }
 
     @Test func aLongLineBehindAWorkingDeviceIsNoStall() {
         var (queue, started) = fullQueue()
         for id in started {
             _ = queue.finish(id)
-            _ = queue.start(at: patience)
+            _ = queue.start(at: timeout)
         }
-        let hasRoom = queue.add(-1, at: patience)
-        let overdue = queue.removeOverdue(at: patience + 1)
-        #expect(hasRoom && !queue.isStalled(at: patience + 1))
+        let hasRoom = queue.add(-1, at: timeout)
+        let overdue = queue.removeOverdue(at: timeout + 1)
+        #expect(hasRoom && !queue.isStalled(at: timeout + 1))
         #expect(overdue == Array(2 * Queue.width..<Queue.width + Queue.capacity))
     }
 }

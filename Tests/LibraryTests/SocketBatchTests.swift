@@ -58,7 +58,7 @@ struct SocketBatchTests {
                 #expect(received == messages[index])
             }
             for (index, pair) in pairs.enumerated() where index % 7 == 3 {
-                await #expect(throws: SocketError.self) { try await pair.near.flush(patience: .seconds(5)) }
+                await #expect(throws: SocketError.self) { try await pair.near.flush(sendTimeout: .seconds(5)) }
             }
         }
     }

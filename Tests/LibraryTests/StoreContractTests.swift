@@ -74,7 +74,10 @@ struct StoreContractTests {
             for clause in [
                 contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
                 contract.rates, contract.queue, contract.lists, contract.liftedRevocations,
-            ] { try await clause() }
+            ] {
+                // One that throws must not hide the others.
+                do { try await clause() } catch { Issue.record(error) }
+            }
         }
     }
 }
@@ -212,7 +215,7 @@ private struct Contract {
     }
 
     func lists() async throws {
-        let terms = ListTerms(ttl: day, capacity: 20, isDurable: true)
+        let terms = ListOptions(ttl: day, capacity: 20, isDurable: true)
         #expect(try await race { try await $0.append([[UInt8($1), 0]], to: "l", terms) }.sorted() == Array(1...16))
         let items = try await two.items(of: "l")
         #expect(try await two.items(of: "l", last: 3, skipping: 2) == Array(items[11..<14]))
@@ -236,7 +239,7 @@ private struct Contract {
         try await one.announce(.banned, of: id)
         let entries = try await two.revocations(after: cursor).entries
         #expect(
-            entries.map(\.kind) == [.revoked, .deleted, .restored, .banned] && entries.allSatisfy { $0.installID == id }
+            entries.map(\.kind) == [.revoked, .restored, .banned] && entries.allSatisfy { $0.installID == id }
         )
     }
 

@@ -178,7 +178,7 @@ struct SQLiteFaultTests {
         let scratch = try Scratch()
         let path = scratch.path + "/s.db"
         let gateway = try SQLiteStore(path: path, role: .gateway) { .now }
-        let failure = try File(sharing: path + ".lock").inTurn(within: .zero) {
+        let failure = try File(sharing: path + ".lock").withWriteLock(within: .zero) {
             #expect(throws: StoreUnavailable.self) {
                 try SQLiteStore(path: path, role: .tool(creating: false)) { .now }
             }

@@ -1,6 +1,9 @@
 @_exported import Gateway
+@_exported import Operations
+@_exported import Platforms
 @_exported import Policy
 @_exported import Server
+@_exported import Telemetry
 
 package enum StoreKind: CaseIterable, Sendable { case sqlite, redis }
 

@@ -13,7 +13,7 @@ package struct Wire: Sendable {
         let bytes = Bytes(bytes.slice)
         try await connection.use {
             $0.output.add(bytes: bytes[...])
-            try await $0.flush(patience: .seconds(10))
+            try await $0.flush(sendTimeout: .seconds(10))
         }
     }
 

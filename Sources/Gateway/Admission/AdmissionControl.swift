@@ -4,7 +4,7 @@ import Policy
 
 /// The requests that a replica is serving.
 package final class InFlightRequests: Sendable {
-    /// The first eighth of the limit. Nobody can be short yet, so nobody pays for keeping accounts.
+    /// The first eighth of the limit is only counted, since fair shares cost a lock and matter only near the limit.
     fileprivate let unaccounted: ConcurrencyLimit = ConcurrencyLimit()
     fileprivate let shares: FairShare = FairShare()
 

@@ -66,7 +66,7 @@ package final class AdmissionQueue {
     }
 
     func refusalOnArrival(of holder: FairShare.Holder, _ priority: Priority, isLate: Bool) -> Failure? {
-        guard !shedder.expect(holder, priority, isLate: isLate, at: now) else { return nil }
+        guard !shedder.acceptsOnArrival(holder, priority, isLate: isLate, at: now) else { return nil }
         arrivals += 1
         return shed(priority)
     }

@@ -18,12 +18,12 @@ package enum Priority: Int, CaseIterable, Sendable {
         }
     }
 
-    /// Its part of each sixteen admissions while all have a queue. None is starved.
+    /// Its share of every sixteen admissions while all priorities have a queue, so that none is starved.
     fileprivate var weight: Int { self == .verified ? 12 : self == .unchecked ? 3 : 1 }
     /// How long a burst may keep its queue filled. Enrolments take longer, and come in crowds.
     fileprivate var burstTolerance: TimeSpan { self == .anonymous ? .seconds(2) : .milliseconds(600) }
     /// How long it may wait once the queue has outlasted any burst.
-    fileprivate var standingPatience: TimeSpan { self == .anonymous ? .milliseconds(500) : .milliseconds(250) }
+    fileprivate var maximumWait: TimeSpan { self == .anonymous ? .milliseconds(500) : .milliseconds(250) }
 }
 
 /// Decides which of the requests that wait for a busy loop go on, and which are refused. It has no clock of its own.
@@ -40,7 +40,7 @@ package struct LoadShedder<Item> {
         var expected: [FairShare.Holder: Int] = [:]
     }
 
-    /// For each priority. Past it only clients with few requests waiting get a place, up to as many again.
+    /// For each priority. Past it, only clients with few requests waiting are queued, up to twice this number.
     private static var capacity: Int { 10000 }
     /// A queue that has been empty for this long starts afresh.
     private static var calm: TimeSpan { .milliseconds(100) }
@@ -55,9 +55,11 @@ package struct LoadShedder<Item> {
 
     package var isShedding: Bool { lanes.contains { $0.isShedding } }
 
-    /// Asked before a request costs anything more. False if it would only wait to be refused, or if it is late
-    /// already and comes from one of those who make up the load.
-    package mutating func expect(_ holder: FairShare.Holder, _ priority: Priority, isLate: Bool, at now: Deadline)
+    /// The cheap first check, made while shedding and before a request has a task. False if the request would time
+    /// out in the queue, or is already late and comes from a heavy sender.
+    package mutating func acceptsOnArrival(
+        _ holder: FairShare.Holder, _ priority: Priority, isLate: Bool, at now: Deadline
+    )
         -> Bool
     {
         let index = priority.rawValue
@@ -67,9 +69,9 @@ package struct LoadShedder<Item> {
         let holders = max(lanes[index].queue.holderCount, lanes[index].expected.count, 1)
         let hasPlace = own < allowance.places / holders
         if isLate || !hasPlace {
-            // Many greedy clients can fill every place, so modest ones have as many again.
-            let isModest = senders.count(holder, at: now)
-            guard isModest, hasPlace || own == 0 && holders < 2 * allowance.places else { return false }
+            // Heavy senders can fill every place, so light senders get as many places again.
+            let isLightSender = senders.count(holder, at: now)
+            guard isLightSender, hasPlace || own == 0 && holders < 2 * allowance.places else { return false }
         }
         lanes[index].expected[holder, default: 0] += 1
         return true
@@ -83,7 +85,7 @@ package struct LoadShedder<Item> {
         lanes[index].lastUsed = now
     }
 
-    /// False if the request is to be refused at once.
+    /// The final check, made for every request that is about to be queued. It alone bounds the queue.
     package mutating func hasRoom(for holder: FairShare.Holder, _ priority: Priority, at now: Deadline) -> Bool {
         let index = priority.rawValue
         noteArrival(in: index, at: now)
@@ -122,7 +124,7 @@ package struct LoadShedder<Item> {
     package mutating func expire(at now: Deadline) -> [Item] {
         var expired: [Item] = []
         for priority in Priority.allCases where now - lanes[priority.rawValue].busySince > priority.burstTolerance {
-            let late = lanes[priority.rawValue].queue.removeOldest { now - $0.arrived > priority.standingPatience }
+            let late = lanes[priority.rawValue].queue.removeOldest { now - $0.arrived > priority.maximumWait }
             guard !late.isEmpty else { continue }
             lanes[priority.rawValue].isShedding = true
             expired += late.map(\.item)

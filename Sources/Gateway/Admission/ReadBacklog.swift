@@ -9,7 +9,7 @@ package struct ReadBacklog<Item> {
     private typealias Entry = (item: Item, byteCount: Int, since: Deadline)
 
     /// Input that has waited for longer is late.
-    private static var patience: TimeSpan { .milliseconds(300) }
+    private static var lateAfter: TimeSpan { .milliseconds(300) }
 
     private var recent: ArraySlice<Entry> = []
     private var late: ArraySlice<Entry> = []
@@ -23,7 +23,7 @@ package struct ReadBacklog<Item> {
 
     /// Those that may now parse about `limit` bytes between them.
     package mutating func next(upTo limit: Int, at now: Deadline) -> [(item: Item, isLate: Bool)] {
-        func isLate(_ entry: Entry) -> Bool { now - entry.since > Self.patience }
+        func isLate(_ entry: Entry) -> Bool { now - entry.since > Self.lateAfter }
         while let oldest = recent.first, isLate(oldest) { late.append(recent.removeFirst()) }
         var released: [(item: Item, isLate: Bool)] = []
         var used = 0

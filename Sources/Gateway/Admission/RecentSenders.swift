@@ -1,7 +1,7 @@
 import Net
 import Primitives
 
-/// Tells the clients who send little from those who make up the load.
+/// Tells light senders from heavy ones, by counts that decay.
 struct RecentSenders {
     private static let halfLife: TimeSpan = .seconds(1)
     private static let capacity: Int = 20000

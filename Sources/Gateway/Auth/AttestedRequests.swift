@@ -9,7 +9,7 @@ struct RequestEvidence {
 
 /// Confirms requests that bring fresh evidence, by which their install's tier is judged anew.
 package final class AttestedRequests {
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
     private let replays: ReplayGuard
@@ -18,7 +18,7 @@ package final class AttestedRequests {
     private let devices: DeviceChecks
 
     package init(
-        platforms: Platforms, installs: InstallRepository, classifier: Classifier, replays: ReplayGuard,
+        platforms: PlatformAdapters, installs: InstallRepository, classifier: Classifier, replays: ReplayGuard,
         challenges: Challenges, issuer: TokenIssuer, devices: DeviceChecks
     ) {
         self.devices = devices

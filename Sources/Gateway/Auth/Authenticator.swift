@@ -12,7 +12,7 @@ package protocol Authenticator: AnyObject {
         async throws(Failure) -> Verified
     func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
-    /// Both steps. It is a requirement only so that a kind can spell it out, and call its own steps directly.
+    /// Both steps. As a requirement, it costs a request one dynamic call and not two.
     func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async -> Authentication
 }
@@ -21,13 +21,6 @@ package protocol Authenticator: AnyObject {
 package protocol Claim {
     /// Whom the request would be from; nil when even that takes the store.
     var principal: Principal? { get }
-}
-
-/// What bears on how credentials are checked. Whether they are enough is for the judge.
-package struct CredentialNeeds {
-    let proof: ProofLevel
-    /// Nil at the gateway's own endpoints.
-    let route: Route?
 }
 
 extension Authenticator {
@@ -54,7 +47,7 @@ package final class AppAuthenticators {
 
     package init(_ all: [any Authenticator]) { self.all = all }
 
-    func presented(in context: RequestContext) -> (any Authenticator)? {
+    package func presented(in context: RequestContext) -> (any Authenticator)? {
         all.first { $0.isPresented(in: context) }
     }
 }

@@ -1,6 +1,7 @@
 import HTTP
 import Policy
 import Primitives
+import Store
 
 /// A request that brings a grant in place of a token and a proof.
 package final class GrantAuthenticator: Authenticator {
@@ -13,13 +14,14 @@ package final class GrantAuthenticator: Authenticator {
 
     private let grants: Grants
     private let bodies: BodyReader
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
     private let issuer: TokenIssuer
 
     package init(
-        grants: Grants, bodies: BodyReader, platforms: Platforms, installs: InstallRepository, classifier: Classifier,
+        grants: Grants, bodies: BodyReader, platforms: PlatformAdapters, installs: InstallRepository,
+        classifier: Classifier,
         issuer: TokenIssuer
     ) {
         self.grants = grants
@@ -47,7 +49,7 @@ package final class GrantAuthenticator: Authenticator {
     package func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
     {
-        let name = Grant.name(of: claim.secret)
+        let name = StoreKey.grant(claim.secret)
         guard let grant = try await grants.grant(named: name),
             context.now < min(grant.expires, grant.issued + claim.caps.maxLifetime)
         else { throw Failure(.grantInvalid, "not_live", "expected a live grant, saw an unknown or expired one") }
@@ -61,7 +63,7 @@ package final class GrantAuthenticator: Authenticator {
             _ = try context.body.takeWhole()
         }
         let install = try await installs.activeInstall(grant.installID).install
-        try platforms.adapter(for: install).checkStanding(of: install, at: context.now, note: &record.note)
+        try platforms.adapter(for: install).checkCredential(of: install, at: context.now, note: &record.note)
         let claims = try await classifier.classify(
             install, withoutVerdict: grant.isWithoutVerdict, at: context.now, &record)
         let terms = GrantTerms(

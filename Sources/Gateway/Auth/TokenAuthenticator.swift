@@ -64,15 +64,6 @@ package final class TokenAuthenticator: Authenticator {
         return first.map { !$0.isEmpty || context.request.headers.count("x-attest-token") > 1 } ?? false
     }
 
-    /// The same as the default, which reaches each step through the protocol at the cost of a task switch.
-    package func authenticate(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
-        async -> Authentication
-    {
-        let claim: Verified
-        do { claim = try await verify(context, for: needs, &record) } catch { return .failed(error) }
-        do { return .proved(try await confirm(claim, context, &record)) } catch { return claim.unconfirmed(for: error) }
-    }
-
     @inline(__always)
     package func verify(_ context: RequestContext, for needs: CredentialNeeds, _ record: inout RequestRecord)
         async throws(Failure) -> Verified
@@ -147,9 +138,4 @@ package final class TokenAuthenticator: Authenticator {
         guard context.bringsBody, context.request.headers["x-attest-evidence"] != nil else { return }
         throw Failure(.proofMissing, "proof_level", "expected a proof with rh beside the evidence, saw proof \(level)")
     }
-}
-
-extension ArraySlice where Element == UInt8 {
-    /// The token in an `X-Attest-Token` header, which may name the scheme `DPoP` first.
-    var withoutScheme: ByteSlice { startsIgnoringCase(with: "dpop ") ? dropFirst(5).trimmed : self }
 }

@@ -14,7 +14,9 @@ package struct PersistedOperations: Sendable {
         }
     }
 
-    func documents(of route: Route) -> PersistedDocuments? { route.graphQL?.persisted.flatMap { documents[$0.path] } }
+    package func documents(of route: Route) -> PersistedDocuments? {
+        route.graphQL?.persisted.flatMap { documents[$0.path] }
+    }
 }
 
 /// Finds the root fields that a request on a route with GraphQL rules would run.
@@ -45,5 +47,5 @@ package final class GraphQLInspector {
 
 extension GraphQLReading {
     /// Nil when they cannot be known.
-    var rootFields: [String: Int]? { if case .rootFields(let fields) = self { fields } else { nil } }
+    package var rootFields: [String: Int]? { if case .rootFields(let fields) = self { fields } else { nil } }
 }

@@ -12,7 +12,7 @@ package final class ReadOnlyResolver {
     }
 
     /// Nil for any other query.
-    func answer(_ query: Judge.Query, about principal: Principal?, at now: Timestamp) async -> Judge.Answer? {
+    package func answer(_ query: Judge.Query, about principal: Principal?, at now: Timestamp) async -> Judge.Answer? {
         guard let claims = principal?.app?.claims else { return nil }
         do throws(Failure) {
             switch query {
@@ -41,16 +41,14 @@ package final class LiveResolver {
         do throws(Failure) {
             switch (query, principal) {
             case (.rateLimit(.caller(let name), let rate), _):
-                try await rates.charge("caller:" + name, at: rate, reason: "caller")
+                try await rates.charge(.caller(name), at: rate, reason: "caller")
                 return .charged
             case (.rateLimit(.route(let route, _), let rate), .app(let app)):
-                let name = "route:\(route.sha256.prefix(9).base64URL):\(app.claims.id)"
-                try await rates.charge(name, at: rate, reason: "route")
+                try await rates.charge(.route(route, install: app.claims.id), at: rate, reason: "route")
                 return .charged
             case (.rateLimit(.user(let route), let rate), .app(let app)):
                 guard let user = try await reads.installs.latestUser(of: app.claims.id) else { return .charged }
-                let name = "user:\(route.sha256.prefix(9).base64URL):\(user.sha256.prefix(16).base64URL)"
-                try await rates.charge(name, at: rate, reason: "user")
+                try await rates.charge(.user(user, route: route), at: rate, reason: "user")
                 return .charged
             case (.grantUse, .app(let app)):
                 guard let grant = app.grant else { break }
@@ -66,7 +64,7 @@ package final class LiveResolver {
 
 extension RequestContext {
     /// For the queries that the request itself answers.
-    func answer(to query: Judge.Query) -> Judge.Answer? {
+    package func answer(to query: Judge.Query) -> Judge.Answer? {
         switch query {
         case .clientAddress: .address(client)
         case .methodOverride: .flag(request.overridesMethodByHeader)

@@ -16,7 +16,7 @@ package protocol PathEndpoint: Endpoint {
 extension PathEndpoint {
     package var methods: [String] { ["POST"] }
 
-    func reply(_ json: JSON, cacheControl: String = "no-store") -> Response {
+    package func reply(_ json: JSON, cacheControl: String = "no-store") -> Response {
         var response = Response(json: json)
         response.headers.add("Cache-Control", cacheControl)
         return response

@@ -5,13 +5,13 @@ package struct EnrollEndpoint: PathEndpoint {
     package let path: String = "/attest/v1/enroll"
     private let bodies: BodyReader
     private let limits: EndpointLimits
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let devices: DeviceChecks
     private let steps: SessionSteps
 
     package init(
-        bodies: BodyReader, limits: EndpointLimits, platforms: Platforms, installs: InstallRepository,
+        bodies: BodyReader, limits: EndpointLimits, platforms: PlatformAdapters, installs: InstallRepository,
         devices: DeviceChecks, steps: SessionSteps
     ) {
         self.devices = devices

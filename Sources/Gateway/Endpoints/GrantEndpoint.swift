@@ -55,7 +55,7 @@ package struct GrantEndpoint: PathEndpoint {
             throw Failure(.grantNotAllowed, "route", "expected a target whose route has `grants`")
         }
         try await refuseIfDenied(principal, on: match, context)
-        try await rates.charge("grants:" + app.claims.id, at: Self.ratePerInstall, reason: "grants")
+        try await rates.charge(.grants(install: app.claims.id), at: Self.ratePerInstall, reason: "grants")
 
         let lifetime = min(wanted.lifetime ?? caps.maxLifetime, caps.maxLifetime)
         let grant = Grant(

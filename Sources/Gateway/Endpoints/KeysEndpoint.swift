@@ -6,9 +6,11 @@ package struct KeysEndpoint: PathEndpoint {
     package let path: String = "/attest/v1/jwks.json"
     package let methods: [String] = ["GET", "HEAD"]
 
-    package init() {}
+    private let keys: TokenKeys
+
+    package init(_ keys: TokenKeys) { self.keys = keys }
 
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
-        reply(context.snapshot.tokenKeys.jwks, cacheControl: "max-age=60")
+        reply(keys.jwks, cacheControl: "max-age=60")
     }
 }

@@ -17,13 +17,13 @@ package struct SessionEndpoint: PathEndpoint {
     package let path: String = "/attest/v1/session"
     private let bodies: BodyReader
     private let limits: EndpointLimits
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let devices: DeviceChecks
     private let steps: SessionSteps
 
     package init(
-        bodies: BodyReader, limits: EndpointLimits, platforms: Platforms, installs: InstallRepository,
+        bodies: BodyReader, limits: EndpointLimits, platforms: PlatformAdapters, installs: InstallRepository,
         devices: DeviceChecks, steps: SessionSteps
     ) {
         self.devices = devices
@@ -58,7 +58,7 @@ package struct SessionEndpoint: PathEndpoint {
             renewalOf: request.stored, with: fresh, fields, request.proof, at: context.now, &record)
         let renewed = try await installs.renew(
             stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
-        // A phone that cannot get a verdict now would lose its install for a worse one.
+        // Do not ask a phone to enrol again while it cannot get a verdict, since its new install would rank lower.
         let couldEnrol = renewal == .asStored && (fresh != nil || request.evidence == nil)
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }
         let token = try await steps.issueToken(
@@ -89,7 +89,7 @@ package struct SessionEndpoint: PathEndpoint {
         let install = stored.install
         if install.sessionKey == proof.key.thumbprint { record.provedInstallID = id }
         if let time = stored.revokedAt {
-            // This may be the contact that a mark has waited for. The answer is the same whether it is kept or not.
+            // A pending device mark may need this request's device token. The refusal does not depend on storing it.
             if install.sessionKey == proof.key.thumbprint {
                 _ = try? await devices.keepToken(of: install, fields, proof, at: context.now)
             }

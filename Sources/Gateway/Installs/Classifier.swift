@@ -5,13 +5,13 @@ import Store
 /// Gives an install its tier, from its facts as they count now.
 package final class Classifier {
     private let judge: Judge
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let historyLifetime: TimeSpan
     private let readsUserHistory: Bool
 
     /// `readsUserHistory` costs a read of the store, and is needed only where something looks at `user_installs`.
-    package init(_ policy: Policy, platforms: Platforms, installs: InstallRepository, readsUserHistory: Bool) {
+    package init(_ policy: Policy, platforms: PlatformAdapters, installs: InstallRepository, readsUserHistory: Bool) {
         judge = Judge(policy)
         historyLifetime = policy.retention.history
         self.platforms = platforms
@@ -19,7 +19,9 @@ package final class Classifier {
         self.readsUserHistory = readsUserHistory
     }
 
-    func classify(_ install: Install, withoutVerdict: Bool = false, at now: Timestamp, _ record: inout RequestRecord)
+    package func classify(
+        _ install: Install, withoutVerdict: Bool = false, at now: Timestamp, _ record: inout RequestRecord
+    )
         async throws(Failure) -> InstallClaims
     {
         guard judge.hasApp(install.app) else {
@@ -48,13 +50,13 @@ package final class Classifier {
     }
 
     /// Throws when what enrolment saw has aged, and the phone may have changed for the better since.
-    func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
+    package func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
         let adapter = try platforms.adapter(for: install)
         let stored = adapter.storedFacts(of: install, at: now)
-        guard adapter.outlookOfEnrolling(install, facts: stored, at: now) != nil else { return }
+        guard adapter.factsAfterEnrolling(install, facts: stored, at: now) != nil else { return }
         let facts = try await currentFacts(of: install, at: now)
-        guard let outlook = adapter.outlookOfEnrolling(install, facts: facts, at: now),
-            judge.facts(outlook, rankAbove: facts, on: adapter.platform)
+        guard let expected = adapter.factsAfterEnrolling(install, facts: facts, at: now),
+            judge.facts(expected, rankAbove: facts, on: adapter.platform)
         else { return }
         throw Failure(
             .installUnknown, "evidence_aged",
@@ -62,7 +64,8 @@ package final class Classifier {
     }
 
     /// The facts that the install's tier rests on.
-    func currentFacts(of install: Install, withoutVerdict: Bool = false, at now: Timestamp) async throws(Failure)
+    package func currentFacts(of install: Install, withoutVerdict: Bool = false, at now: Timestamp)
+        async throws(Failure)
         -> Facts
     {
         try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now).judged

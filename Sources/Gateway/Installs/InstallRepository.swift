@@ -6,22 +6,22 @@ import Store
 package final class InstallRepository {
     private let store: any Store
     private let retention: Policy.Retention
-    private let platforms: Platforms
+    private let platforms: PlatformAdapters
 
-    package init(store: any Store, retention: Policy.Retention, platforms: Platforms) {
+    package init(store: any Store, retention: Policy.Retention, platforms: PlatformAdapters) {
         self.store = store
         self.retention = retention
         self.platforms = platforms
     }
 
-    var bans: UserBans { UserBans(store: store) }
+    package var bans: UserBans { UserBans(store: store) }
 
     func install(_ id: String) async throws(Failure) -> InstallRecord? {
         try await fromStore { try await store.install(id) }
     }
 
     /// An install that exists and is not revoked.
-    func activeInstall(_ id: String) async throws(Failure) -> InstallRecord {
+    package func activeInstall(_ id: String) async throws(Failure) -> InstallRecord {
         guard let record = try await install(id) else { throw .unknownInstall }
         if let time = record.revokedAt { throw .revoked(at: time) }
         return record
@@ -42,7 +42,7 @@ package final class InstallRepository {
     }
 
     /// An install that enrols again keeps its counter, its history and any revocation.
-    func add(_ enrolment: Enrolment, at now: Timestamp) async throws(Failure) -> Install {
+    package func add(_ enrolment: Enrolment, at now: Timestamp) async throws(Failure) -> Install {
         let adapter = try platforms.adapter(for: enrolment.install)
         var install = enrolment.install
         if try await !fromStore({ try await store.addInstall(InstallRecord(install), ttl: retention.installs) }) {
@@ -64,7 +64,7 @@ package final class InstallRepository {
 
     /// Records a renewal or new evidence. `isRoutine` evidence comes with every request, and is written only when it
     /// says something new.
-    func renew(
+    package func renew(
         _ record: InstallRecord, with fresh: FreshFacts?, sessionKey: String? = nil, statedVersion: String? = nil,
         isRoutine: Bool = false,
         at now: Timestamp
@@ -79,11 +79,13 @@ package final class InstallRepository {
         }
         var install = record.install
         change(&install)
-        let isNews = install.facts != record.install.facts
-        if isNews { try platforms.adapter(for: install).factsChanged(of: install) }
+        let hasChanged = install.facts != record.install.facts
+        if hasChanged { try platforms.adapter(for: install).factsChanged(of: install) }
         // A plain renewal only keeps the install from expiring, which need not be written every few minutes.
         let interval = min(TimeSpan.hours(1), .milliseconds(retention.installs.milliseconds / 4))
-        guard isNews || fresh != nil && !isRoutine || now - record.install.renewedAt >= interval else { return install }
+        guard hasChanged || fresh != nil && !isRoutine || now - record.install.renewedAt >= interval else {
+            return install
+        }
         return try await update(record, change)
     }
 

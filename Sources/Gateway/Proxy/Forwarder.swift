@@ -107,8 +107,8 @@ package final class Forwarder: Responder {
         if !head.expectsContinue {
             let isShort = head.contentLength ?? .max <= Relay.shortBody
             let isChunked = context.request.headers["transfer-encoding"] != nil
-            let patience: TimeSpan = isShort && head.isIdempotent ? .seconds(1) : isChunked ? .milliseconds(20) : .zero
-            try await body.hold(upTo: Relay.shortBody, until: patience > .zero ? loop.now + patience : nil)
+            let wait: TimeSpan = isShort && head.isIdempotent ? .seconds(1) : isChunked ? .milliseconds(20) : .zero
+            try await body.hold(upTo: Relay.shortBody, until: wait > .zero ? loop.now + wait : nil)
         }
         if body.hasSentContinue { head.headers.remove("expect") }
         guard let whole = try body.takeWhole() else { return .streamed(body) }

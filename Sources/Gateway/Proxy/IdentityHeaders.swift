@@ -9,7 +9,7 @@ final class IdentityHeaders {
         "X-Attest-Token", "X-Attest-Step-Up-User", "X-Attest-Reason",
     ]
 
-    /// Configurations of other proxies that were written before callers do not overwrite these.
+    /// A proxy's configuration need not overwrite these, so forward auth refuses a client that sends one.
     static let callerNames: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject"]
 
     /// The lines that are the same for many installs, which are quicker to copy than to write.

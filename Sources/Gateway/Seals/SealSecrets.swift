@@ -19,6 +19,13 @@ struct SealSecret {
     func key(forTokenWithHash hash: String) -> Bytes { ("key " + hash).hmacSHA256(key: bytes) }
 }
 
+/// The stored secrets by name, for all loops.
+package final class SealSecretCache: Sendable {
+    let secrets: Mutex<BoundedCache<String, Bytes>> = Mutex(BoundedCache(capacity: 128))
+
+    package init() {}
+}
+
 /// Lets all replicas agree on a random secret for each hour, through the store.
 ///
 /// A secret owes nothing to the keys that sign tokens, so those may be rotated, or kept in an HSM. Its name holds the
@@ -30,19 +37,14 @@ package final class SealSecrets {
     /// Longer than the lead, the period and the longest-lived token together.
     private static let storedFor: TimeSpan = .hours(26)
 
-    /// The stored secrets by name, for all loops.
-    private final class Cache: Sendable {
-        let secrets: Mutex<BoundedCache<String, Bytes>> = Mutex(BoundedCache(capacity: 128))
-    }
-
     private let settings: Policy.Session
     private let store: any Store
-    private let cache: Cache
+    private let cache: SealSecretCache
 
-    package init(_ settings: Policy.Session, store: any Store, shared: SharedObjects) {
+    package init(_ settings: Policy.Session, store: any Store, cache: SealSecretCache) {
         self.settings = settings
         self.store = store
-        cache = shared.object { Cache() }
+        self.cache = cache
     }
 
     /// The secret for tokens that were issued in this epoch and at this time, if this replica has it already.
@@ -81,5 +83,7 @@ package final class SealSecrets {
 
     private static func number(at time: Timestamp) -> Int { time.seconds / period.seconds }
 
-    private static func name(in epoch: String, at time: Timestamp) -> String { "seal:\(epoch):\(number(at: time))" }
+    private static func name(in epoch: String, at time: Timestamp) -> String {
+        StoreKey.sealSecret(epoch: epoch, hour: number(at: time))
+    }
 }

@@ -3,7 +3,7 @@ import Policy
 import Primitives
 import Store
 
-/// Leave to send one particular request later, when its headers can no longer be signed.
+/// Permission to send one particular request later, when the app can no longer sign it.
 struct Grant {
     let installID: String
     /// A hash of the method, host and target.
@@ -20,9 +20,6 @@ struct Grant {
     static func scope(of request: RequestHead) -> String {
         ("\(request.method) \(RouteTable.hostName(request.host.text) ?? "") ".bytes + request.target).sha256.base64URL
     }
-
-    /// Only a hash of the secret is stored.
-    static func name(of secret: Bytes) -> String { "grant:" + secret.sha256.base64URL }
 
     fileprivate var encoded: Bytes {
         JSON.of([
@@ -57,7 +54,7 @@ package final class Grants {
         grant.epoch = store.knownEpoch?.id
         _ = try await fromStore {
             try await store.compareAndSwap(
-                Grant.name(of: secret), from: nil, to: grant.encoded, ttl: grant.expires - grant.issued)
+                StoreKey.grant(secret), from: nil, to: grant.encoded, ttl: grant.expires - grant.issued)
         }
         return secret
     }
@@ -68,7 +65,8 @@ package final class Grants {
 
     func use(_ grant: GrantTerms, at now: Timestamp) async throws(Failure) {
         let count = try await fromStore {
-            try await store.increment(grant.name + ":uses", limit: grant.uses, ttl: grant.expires - now + .minutes(1))
+            try await store.increment(
+                StoreKey.uses(ofGrant: grant.name), limit: grant.uses, ttl: grant.expires - now + .minutes(1))
         }
         guard count != nil else { throw Failure(.grantInvalid, "used_up", "expected at most \(grant.uses) uses") }
         let isAfterLoss = store.knownEpoch.map { $0.id == grant.epoch || grant.issued > $0.lostAt } ?? true

@@ -3,9 +3,9 @@ import Policy
 import Primitives
 
 /// A session key, as a proof's header states it.
-final class ProofKey {
-    let publicKey: P256PublicKey
-    private(set) var thumbprint: String
+package final class ProofKey {
+    package let publicKey: P256PublicKey
+    package private(set) var thumbprint: String
     /// Of the header that it was read from.
     let header: Fingerprint
 

@@ -100,11 +100,11 @@ package final class RevocationCache: Sendable {
                 freshUntil.store(started + Self.freshness, ordering: .releasing)
                 if state.withLock({ $0.failure.take() }) != nil { log.event("store_recovered", [:]) }
             } catch {
-                let isNews = state.withLock { state in
+                let hasChanged = state.withLock { state in
                     defer { state.failure = error }
                     return state.failure == nil && state.epoch != nil
                 }
-                if isNews { log.warn("store_unavailable", "\(error)") }
+                if hasChanged { log.warn("store_unavailable", "\(error)") }
                 throw error
             }
         }

@@ -26,10 +26,10 @@ package final class TokenIssuer {
     private let revocations: RevocationCache
     private var upstreamTokens: BoundedCache<String, (token: Bytes, renewAt: Timestamp)> = BoundedCache(capacity: 20000)
 
-    package init(_ snapshot: Snapshot, store: any Store, revocations: RevocationCache) {
-        keys = snapshot.tokenKeys
-        issuer = snapshot.policy.publicURLs.first?.origin ?? "attestgate"
-        lifetime = snapshot.policy.session.ttl
+    package init(_ policy: Policy, keys: TokenKeys, store: any Store, revocations: RevocationCache) {
+        self.keys = keys
+        issuer = policy.publicURLs.first?.origin ?? "attestgate"
+        lifetime = policy.session.ttl
         self.store = store
         self.revocations = revocations
     }
@@ -53,7 +53,7 @@ package final class TokenIssuer {
 
     /// A token for the upstream alone, where the request brought none that fits. One serves for half its life.
     /// Empty when only a device could sign it.
-    func upstreamToken(for claims: InstallClaims, at now: Timestamp) throws(Failure) -> Bytes {
+    package func upstreamToken(for claims: InstallClaims, at now: Timestamp) throws(Failure) -> Bytes {
         let name = "\(claims.id) \(claims.tier) \(claims.version ?? "")"
         if let known = upstreamTokens.value(for: name), now < known.renewAt { return known.token }
         guard let token = try keys.mintForUpstream(claims, issuer: issuer, expires: now + lifetime)?.bytes else {

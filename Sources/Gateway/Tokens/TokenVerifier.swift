@@ -19,13 +19,15 @@ package final class TokenCache {
 
 /// Checks tokens: their signature, their expiry, their install's revocation and their epoch.
 package final class TokenVerifier {
-    private let snapshot: Snapshot
+    private let keys: TokenKeys
+    private let judge: Judge
     private let cache: TokenCache
     private let revocations: RevocationCache
     private let store: any Store
 
-    package init(_ snapshot: Snapshot, cache: TokenCache, revocations: RevocationCache, store: any Store) {
-        self.snapshot = snapshot
+    package init(keys: TokenKeys, judge: Judge, cache: TokenCache, revocations: RevocationCache, store: any Store) {
+        self.keys = keys
+        self.judge = judge
         self.cache = cache
         self.revocations = revocations
         self.store = store
@@ -35,7 +37,7 @@ package final class TokenVerifier {
     func verify(_ compact: ByteSlice, at now: Timestamp, _ record: inout RequestRecord) throws(Failure) -> Token {
         let key = Fingerprint(of: compact)
         let known = cache.tokens.value(for: key)
-        let token = if let known { known } else { try snapshot.tokenKeys.verify(compact) }
+        let token = if let known { known } else { try keys.verify(compact) }
         record.claims = token.claims
         guard now < token.expires else {
             throw Failure(
@@ -43,7 +45,7 @@ package final class TokenVerifier {
                 "expected a token that is good at \(now), saw one that ended at \(token.expires)")
         }
         if known == nil { cache.tokens.insert(token, for: key) }
-        try snapshot.judge.checkKnown(token.claims)
+        try judge.checkKnown(token.claims)
         _ = try revocations.check(token)
         return token
     }

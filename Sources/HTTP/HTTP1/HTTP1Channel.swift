@@ -4,15 +4,15 @@ import Primitives
 /// What both ends of an HTTP/1.1 connection do with bodies.
 class HTTP1Channel: Channel {
     final let connection: Connection
-    @exclusivity(unchecked) final var decoder: BodyDecoder = .sized(0)
+    final var decoder: BodyDecoder = .sized(0)
     /// Nil until a message is begun.
-    @exclusivity(unchecked) final var writer: MessageWriter?
+    final var writer: MessageWriter?
     /// How long the peer may refuse to take bytes.
-    @exclusivity(unchecked) final var patience: TimeSpan
+    final var sendTimeout: TimeSpan
 
-    init(_ connection: Connection, patience: TimeSpan) {
+    init(_ connection: Connection, sendTimeout: TimeSpan) {
         self.connection = connection
-        self.patience = patience
+        self.sendTimeout = sendTimeout
     }
 
     final func poll() throws -> BodyPart? {
@@ -31,7 +31,7 @@ class HTTP1Channel: Channel {
         if writer?.endsWithConnection == true { connection.shutDown() }
     }
 
-    final func flush() async throws { try await connection.flush(patience: patience) }
+    final func flush() async throws { try await connection.flush(sendTimeout: sendTimeout) }
     final func flushSoon() -> Bool { connection.sendSoon() }
 
     func abort() {

@@ -6,19 +6,19 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
     static let maximumHeadSize: Int = 64 << 10
 
     let openedAt: Deadline
-    @exclusivity(unchecked) var idleSince: Deadline
+    var idleSince: Deadline
     /// Takes the connection back; the flag says whether it can serve another request.
     var onRelease: ((HTTP1ClientConnection, Bool) -> Void)?
 
-    @exclusivity(unchecked) private var parser: HeadParser = HeadParser(limit: HTTP1ClientConnection.maximumHeadSize)
+    private var parser: HeadParser = HeadParser(limit: HTTP1ClientConnection.maximumHeadSize)
     private var method: String = ""
     private var isWebSocket: Bool = false
     private var keepsAlive: Bool = false
 
-    override init(_ connection: Connection, patience: TimeSpan) {
+    override init(_ connection: Connection, sendTimeout: TimeSpan) {
         openedAt = connection.loop.now
         idleSince = connection.loop.now
-        super.init(connection, patience: patience)
+        super.init(connection, sendTimeout: sendTimeout)
     }
 
     /// Bytes that nobody asked for would be taken for the next request's answer.

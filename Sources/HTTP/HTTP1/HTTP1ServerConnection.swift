@@ -3,13 +3,13 @@ import Primitives
 
 /// Serves the requests of one HTTP/1.1 connection in turn, as the exchange for each.
 final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
-    @exclusivity(unchecked) private(set) var request: RequestHead = .absent
+    private(set) var request: RequestHead = .absent
     let peer: IPAddress
     var isSecure: Bool { connection.isSecure }
     var clientCertificate: ClientCertificate? { connection.clientCertificate }
     /// A client that has only finished sending may still be reading.
     var isAbandoned: Bool { connection.isClosed || connection.endCause ?? .closed != .closed }
-    @exclusivity(unchecked) var onHangUp: (() -> Void)? {
+    var onHangUp: (() -> Void)? {
         didSet { if connection.endCause != nil { clientClosed() } }
     }
 
@@ -22,7 +22,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     init(_ connection: Connection, peer: IPAddress, context: ServerContext) {
         self.peer = peer
         self.context = context
-        super.init(connection, patience: context.limits.sendTimeout)
+        super.init(connection, sendTimeout: context.limits.sendTimeout)
     }
 
     func serve() async {
@@ -30,7 +30,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         repeat {
             writer = nil
             keepsAlive = false
-            patience = context.limits.sendTimeout
+            sendTimeout = context.limits.sendTimeout
             do {
                 guard try await awaitRequest() else { return await finish() }
                 let wasLetPast = !isBetweenRequests
@@ -61,13 +61,13 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             connection.heldByProtocol = 0
         } while keepsAlive && writer?.isComplete == true && decoder.isDone && !connection.isClosed
         guard writer?.hasEnded == true else { return abort() }
-        try? await connection.flush(patience: patience)
-        await connection.closeGently(discarding: decoder.isDone ? .brief : context.discardLimit)
+        try? await connection.flush(sendTimeout: sendTimeout)
+        await connection.closeGracefully(discarding: decoder.isDone ? .brief : context.discardLimit)
     }
 
     /// Closes between requests. The last response may still be on its way.
     private func finish() async {
-        try? await connection.flush(patience: patience)
+        try? await connection.flush(sendTimeout: sendTimeout)
         connection.close()
     }
 

@@ -32,9 +32,9 @@ final class HTTP2ClientConnection: HTTP2Connection {
         connection.interrupt()
     }
 
-    func call(patience: TimeSpan, onRelease: @escaping () -> Void) -> any ClientStream {
+    func call(sendTimeout: TimeSpan, onRelease: @escaping () -> Void) -> any ClientStream {
         calls += 1
-        return HTTP2ClientStream(of: self, patience: patience) { [self] in
+        return HTTP2ClientStream(of: self, sendTimeout: sendTimeout) { [self] in
             calls = calls - 1
             idleSince = connection.loop.now
             if isRetired { connection.interrupt() }
@@ -55,10 +55,10 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
     private var hasFinalHead: Bool = false
     private var method: String = ""
 
-    init(of owner: HTTP2ClientConnection, patience: TimeSpan, onRelease: @escaping () -> Void) {
+    init(of owner: HTTP2ClientConnection, sendTimeout: TimeSpan, onRelease: @escaping () -> Void) {
         isSecure = owner.isSecure
         self.onRelease = onRelease
-        super.init(id: 0, of: owner, patience: patience)
+        super.init(id: 0, of: owner, sendTimeout: sendTimeout)
     }
 
     func begin(_ head: RequestHead) {

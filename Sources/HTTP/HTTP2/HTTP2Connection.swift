@@ -77,7 +77,7 @@ class HTTP2Connection: NGHTTP2Delegate {
         isOver = true
         receiver = nil
         for id in streams.keys { closed(id, code: NGHTTP2.Code.cancel.rawValue) }
-        await connection.closeGently()
+        await connection.closeGracefully()
     }
 
     final private(set) var isOver: Bool = false

@@ -52,7 +52,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         hasJustRefused = false
         guard let overload = context.handler.overload else { return }
         if unfinished == nil || !overload.mayReadAtOnce(connection.input.count) {
-            // A full buffer pays in advance for what follows it.
+            // A full buffer is charged extra, so that the rest of its input needs no second wait.
             let byteCount = connection.input.count * (connection.isInputFull ? 2 : 1)
             isInputLate = await overload.waitToRead(byteCount, since: since)
         }
@@ -66,7 +66,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 
     override func headersBegan(on stream: Int32) {
         if streams[stream] == nil {
-            streams[stream] = HTTP2ServerStream(id: stream, of: self, patience: context.limits.sendTimeout)
+            streams[stream] = HTTP2ServerStream(id: stream, of: self, sendTimeout: context.limits.sendTimeout)
         }
         super.headersBegan(on: stream)
     }
@@ -93,7 +93,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         countReset()
         guard known == .refusedStream || known == .protocolError, streams[stream] == nil else { return }
         // The reset is the answer, and the handler only learns of it.
-        let refused = HTTP2ServerStream(id: stream, of: self, patience: .zero)
+        let refused = HTTP2ServerStream(id: stream, of: self, sendTimeout: .zero)
         refused.closed(code: code)
         let fault: HTTPFault = known == .refusedStream ? .overloaded : .malformed("a frame is invalid")
         connection.loop.spawn { [self] in await context.handler.reject(refused, for: fault) }
@@ -161,9 +161,9 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     var clientCertificate: ClientCertificate? { owner.connection.clientCertificate }
     var isAbandoned: Bool { closeCode != nil && !hasSentEnd }
 
-    init(id: Int32, of server: HTTP2ServerConnection, patience: TimeSpan) {
+    init(id: Int32, of server: HTTP2ServerConnection, sendTimeout: TimeSpan) {
         self.server = server
-        super.init(id: id, of: server, patience: patience)
+        super.init(id: id, of: server, sendTimeout: sendTimeout)
     }
 
     override func receivedBlock(endsStream: Bool) {

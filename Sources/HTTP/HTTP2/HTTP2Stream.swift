@@ -7,7 +7,7 @@ class HTTP2Stream: Channel {
     final var id: Int32
     final var block: HeaderBlock = HeaderBlock()
     /// How long the peer may refuse to take bytes.
-    final var patience: TimeSpan
+    final var sendTimeout: TimeSpan
     final private(set) var hasReceivedEnd: Bool = false
     final private(set) var hasSentEnd: Bool = false
     /// The code with which the stream closed; nil while it is open.
@@ -24,10 +24,10 @@ class HTTP2Stream: Channel {
     private var output: ByteSlice = .nothing
     private var outputEnd: Headers??
 
-    init(id: Int32, of owner: HTTP2Connection, patience: TimeSpan) {
+    init(id: Int32, of owner: HTTP2Connection, sendTimeout: TimeSpan) {
         self.id = id
         self.owner = owner
-        self.patience = patience
+        self.sendTimeout = sendTimeout
     }
 
     final var bufferedInput: Int { input.count }
@@ -130,7 +130,7 @@ class HTTP2Stream: Channel {
             guard closeCode == nil else { throw SocketError.closed }
             let waiter = writable ?? Waiter(on: owner.connection.loop)
             writable = waiter
-            guard await waiter.wait(until: owner.connection.loop.now + patience) else { throw SocketError.timedOut }
+            guard await waiter.wait(until: owner.connection.loop.now + sendTimeout) else { throw SocketError.timedOut }
         }
     }
 

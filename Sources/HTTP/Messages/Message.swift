@@ -35,10 +35,12 @@ package struct RequestHead: Sendable {
         }
     }
 
+    /// What follows the `?`, exactly as sent.
+    package var queryString: ByteSlice { target.dropFirst(path.count + 1) }
+
     /// The first value of a query parameter, decoded.
     package func query(_ name: String) -> String? {
-        let pairs = target.dropFirst(path.count + 1).text.pieces("&").compactMap { $0.cut(at: "=") }
-        return pairs.first { $0.before == name }?.after.bytes.map { $0.is("+") ? 0x20 : $0 }.percentDecoded.text
+        FormField.all(in: queryString).first { $0.name == name && $0.value != nil }?.value?.text
     }
 }
 

@@ -73,7 +73,7 @@ final class LoopServer {
         let settings = settings
         var deadline: Deadline { opened + (account.isOverLimit ? .seconds(1) : settings.headTimeout) }
         if settings.proxyProtocolPeers?.contains(where: { $0.contains(account.peer) }) == true {
-            // Nobody gives way until it is known for whom.
+            // No connection is evicted until the PROXY header has named the new client.
             guard account.admit(settings, mayEvict: false) else { return nil }
             let isOptional = settings.isProxyHeaderOptional
             if let client = try await ProxyProtocol.read(from: connection, isOptional: isOptional, until: deadline) {

@@ -9,14 +9,14 @@ final class Backend {
 
     let url: HTTPURL
     let address: IPAddress
-    @exclusivity(unchecked) private(set) var busy: Int = 0
+    private(set) var busy: Int = 0
     var passesHealthCheck: Bool = true
     private var failures: Int = 0
     private var avoidUntil: Deadline = .longAgo
 
     private let loop: EventLoop
     private let settings: UpstreamSettings
-    @exclusivity(unchecked) private var idle: [HTTP1ClientConnection] = []
+    private var idle: [HTTP1ClientConnection] = []
     private var shared: [HTTP2ClientConnection] = []
     private let dialling: SingleFlight<Void> = SingleFlight()
     private var isRetired: Bool = false
@@ -39,7 +39,7 @@ final class Backend {
 
     func succeeded() { failures = 0 }
 
-    /// A refused connection condemns an address at once; broken replies must come three in a row.
+    /// One refused connection marks an address as down, and so do three broken replies in a row.
     func failed(connecting: Bool) {
         failures += 1
         guard connecting || failures >= 3 else { return }
@@ -66,7 +66,7 @@ final class Backend {
         busy += 1
         defer { busy -= 1 }
         guard settings.usesHTTP2, !http1 else {
-            let connection = HTTP1ClientConnection(try await connect(settings.tls), patience: settings.sendTimeout)
+            let connection = HTTP1ClientConnection(try await connect(settings.tls), sendTimeout: settings.sendTimeout)
             connection.onRelease = { [self] in takeBack($0, isReusable: $1) }
             busy += 1
             return connection
@@ -99,7 +99,7 @@ final class Backend {
 
     private func call(on connection: HTTP2ClientConnection) -> any ClientStream {
         busy += 1
-        return connection.call(patience: settings.sendTimeout) { [self] in busy -= 1 }
+        return connection.call(sendTimeout: settings.sendTimeout) { [self] in busy -= 1 }
     }
 
     private func takeBack(_ connection: HTTP1ClientConnection, isReusable: Bool) {

@@ -209,7 +209,7 @@ package final class Relay {
                 lastActivity = loop.now
                 continue
             }
-            // The side that waits for the response keeps the time for both.
+            // The task that waits for the response enforces the timeout for both directions.
             if isUpload { setWaitingForClient(true) }
             let isInTime = try await source.awaitBody(until: isUpload ? .never : lastActivity + timeout)
             if isUpload { setWaitingForClient(false) }

@@ -12,7 +12,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
 
     let handle: UnsafeMutablePointer<uv_loop_t> = .allocate(capacity: 1)
     let batch: SocketBatch = SocketBatch()
-    @exclusivity(unchecked) var timers: TimerHeap = TimerHeap()
+    var timers: TimerHeap = TimerHeap()
 
     private let wakeUp: UnsafeMutablePointer<uv_async_t> = .allocate(capacity: 1)
     private let beforePoll: UnsafeMutablePointer<uv_prepare_t> = .allocate(capacity: 1)
@@ -24,7 +24,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     private var behindSince: Deadline?
     private let jobs: JobQueue = JobQueue()
     private var endOfTurn: [() -> Void] = []
-    @exclusivity(unchecked) private var senders: [Connection] = []
+    private var senders: [Connection] = []
     private let spareTasks: TaskPool = TaskPool()
 
     private static let threadKey: pthread_key_t = {
@@ -149,7 +149,7 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         } else if behindSince.take() != nil {
             uv_idle_stop(backlog)
         }
-        // An alarm that is set too early only rings for nothing, so it is rarely moved.
+        // A timer that fires early costs only a wake-up, so it is moved only when it would fire late.
         guard let next = timers.earliest, next < alarmTime else { return }
         alarmTime = next
         uv_update_time(handle)

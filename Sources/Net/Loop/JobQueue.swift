@@ -2,8 +2,8 @@ import Primitives
 
 /// One loop's tasks that are ready to run, in order.
 final class JobQueue {
-    @exclusivity(unchecked) private var waiting: [UnownedJob] = []
-    @exclusivity(unchecked) private var taken: [UnownedJob] = []
+    private var waiting: [UnownedJob] = []
+    private var taken: [UnownedJob] = []
     private var next: Int = 0
     /// In microseconds: the clock as last read, when the jobs in hand were taken, and how long those before them took.
     private var now: Int = 0

@@ -22,11 +22,11 @@ package struct Deadline: Comparable, Sendable {
 package final class Waiter {
     private unowned(unsafe) let loop: EventLoop
     private let keepsTimer: Bool
-    @exclusivity(unchecked) private var suspended: UnsafeContinuation<Bool, Never>?
-    @exclusivity(unchecked) private var deadline: Deadline = .never
+    private var suspended: UnsafeContinuation<Bool, Never>?
+    private var deadline: Deadline = .never
     /// When its timer rings, which may be before the deadline. Nil while it has none.
-    @exclusivity(unchecked) private var ringsAt: Deadline?
-    @exclusivity(unchecked) fileprivate var position: Int = 0
+    private var ringsAt: Deadline?
+    fileprivate var position: Int = 0
 
     package convenience init(on loop: EventLoop) { self.init(on: loop, keepsTimer: false) }
 

@@ -11,14 +11,14 @@ package final class Connection: SocketDelegate {
 
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
-    @exclusivity(unchecked) package var input: ByteSlice = .nothing
+    package var input: ByteSlice = .nothing
     /// What `send` will send.
     package let output: OutputBuffer = OutputBuffer()
     /// Why nothing more will arrive; nil while the connection is open.
-    @exclusivity(unchecked) package private(set) var endCause: SocketError?
+    package private(set) var endCause: SocketError?
     package var onEnd: (() -> Void)?
     /// Offered new input before the reader is woken. True if it has dealt with all of it.
-    @exclusivity(unchecked) package var onInput: (() -> Bool)?
+    package var onInput: (() -> Bool)?
     /// Called when a queued write has left.
     package var onDrain: (() -> Void)?
     /// Called once the descriptor is free again.
@@ -28,16 +28,16 @@ package final class Connection: SocketDelegate {
         didSet { reportedHeld = 0 }
     }
     /// What the protocol on this connection holds for the peer. It counts from the next `reportHeld`.
-    @exclusivity(unchecked) package var heldByProtocol: Int = 0
+    package var heldByProtocol: Int = 0
 
     private let socket: TCPSocket
     private let readable: Waiter
     private let writable: Waiter
-    @exclusivity(unchecked) private var writeFailure: SocketError?
+    private var writeFailure: SocketError?
     private var tls: TLSSession?
     private var isHandshaking: Bool = false
-    @exclusivity(unchecked) private var isSendDue: Bool = false
-    @exclusivity(unchecked) private var reportedHeld: Int = 0
+    private var isSendDue: Bool = false
+    private var reportedHeld: Int = 0
 
     private init(on loop: EventLoop) {
         self.loop = loop
@@ -219,12 +219,12 @@ package final class Connection: SocketDelegate {
         send(in: batch)
     }
 
-    /// Sends `output`, and waits until the kernel has it. `patience` is how long the peer may take nothing.
-    package func flush(patience: TimeSpan) async throws {
+    /// Sends `output`, and waits until the kernel has it. `sendTimeout` is how long the peer may take nothing.
+    package func flush(sendTimeout: TimeSpan) async throws {
         send()
         reportHeld()
         while writeFailure == nil, case let before = socket.queuedBytes, before > 0 {
-            guard await writable.wait(until: loop.now + patience) || socket.queuedBytes < before else {
+            guard await writable.wait(until: loop.now + sendTimeout) || socket.queuedBytes < before else {
                 throw SocketError.timedOut
             }
         }
@@ -259,7 +259,7 @@ package final class Connection: SocketDelegate {
 
     /// Closes without losing the reply: unread input would make the kernel reset the connection. So input is discarded
     /// until the peer closes or passes `limit`.
-    package func closeGently(discarding limit: DiscardLimit = .brief) async {
+    package func closeGracefully(discarding limit: DiscardLimit = .brief) async {
         shutDown()
         let end = loop.now + limit.time
         var discarded = 0

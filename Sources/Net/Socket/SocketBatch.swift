@@ -7,9 +7,9 @@ final class SocketBatch {
 
     private let memory: UnsafeMutableRawPointer = .allocate(byteCount: capacity * stride, alignment: 64)
     private var ring: IORing?
-    @exclusivity(unchecked) private var readable: [TCPSocket] = []
-    @exclusivity(unchecked) private var sending: [TCPSocket] = []
-    @exclusivity(unchecked) private var transfers: [Transfer] = []
+    private var readable: [TCPSocket] = []
+    private var sending: [TCPSocket] = []
+    private var transfers: [Transfer] = []
 
     deinit { memory.deallocate() }
 

@@ -11,7 +11,7 @@ package struct PathPattern: Sendable {
     /// The normalizations that make a difference to the pattern itself.
     let normalizations: PathNormalization
     /// Those that tell its readings apart. With % or ; in it, one may stand in for another, so all of them do.
-    private let telling: PathNormalization
+    private let distinguishing: PathNormalization
     private let strict: [Part]
     private let lenient: [PathNormalization: [Part]]
 
@@ -43,15 +43,15 @@ package struct PathPattern: Sendable {
         self.text = text
         normalizations = own
         strict = parts([])
-        telling = own.isDisjoint(with: [.decodeSegments, .dropParameters]) ? own : .all
-        lenient = own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: telling.mixtures.map { ($0, parts($0)) })
+        distinguishing = own.isDisjoint(with: [.decodeSegments, .dropParameters]) ? own : .all
+        lenient = own.isEmpty ? [:] : Dictionary(uniqueKeysWithValues: distinguishing.mixtures.map { ($0, parts($0)) })
     }
 
     /// Each different way in which the pattern itself can be read.
     var readings: Set<[Part]> { Set([strict] + lenient.values) }
 
     private func parts(_ reading: PathNormalization) -> [Part] {
-        lenient.isEmpty ? strict : lenient[reading.intersection(telling)] ?? strict
+        lenient.isEmpty ? strict : lenient[reading.intersection(distinguishing)] ?? strict
     }
 
     func matches(_ segments: [ByteSlice], as reading: PathNormalization) -> Bool {

@@ -3,7 +3,7 @@ import COpenSSL
 /// Checks HMAC-SHA256 under any key, without setting OpenSSL up anew each time. For one thread at a time.
 package final class HMACVerifier {
     private let context: OpaquePointer? = shim_new_hmac_sha256()
-    @exclusivity(unchecked) private var expected: Bytes = Bytes(zeros: 32)
+    private var expected: Bytes = Bytes(zeros: 32)
 
     package init() {}
 

@@ -1,5 +1,6 @@
 import Gateway
 import HTTP
+import Operations
 import Policy
 import Primitives
 

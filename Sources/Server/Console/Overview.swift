@@ -5,17 +5,15 @@ import Policy
 import Primitives
 import Store
 
-/// Gathers the figures of all loops, and those that the store has for the fleet.
+/// Gathers the statistics of all loops, and those that the store has for the fleet.
 final class Overview {
-    private static let step: TimeSpan = .seconds(2)
-    private static let keptSteps: Int = 900
+
     private static let sampleSize: Int = 2000
 
     private let runtime: LoopRuntime
     private let loops: [LoopBound<LoopRuntime>]
     private let main: HTTPServer?
-    /// Running totals by outcome, one entry a step.
-    private var timeline: [JSON] = []
+
     private var sample: JSON = .null
     private var sampleExpires: Deadline = .longAgo
 
@@ -23,13 +21,7 @@ final class Overview {
         self.runtime = runtime
         self.loops = loops
         self.main = main
-        runtime.every(Self.step) { [self] in
-            var totals = ["time": runtime.services.clock().milliseconds]
-            for bound in loops {
-                totals.merge(try await bound.use(\.state.requestMetrics.totalsByOutcome), uniquingKeysWith: +)
-            }
-            timeline = timeline.suffix(Self.keptSteps) + [totals.json]
-        }
+
     }
 
     func metrics() async throws -> MetricsRegistry {
@@ -50,11 +42,11 @@ final class Overview {
         all.add(.bufferedBytes, [], main?.bufferedBytes ?? 0)
         all.add(.heldBytes, [], services.heldBodies.used)
         all.add(.droppedLogLines, [], services.log.droppedLines)
-        if let device = assembly.configuration.snapshot.tokenKeys.signers[0] as? DeviceSigner {
+        if let device = assembly.configuration.tokenKeys.signers[0] as? DeviceSigner {
             all.add(.vendorUp, ["signer"], device.outage == nil ? 1 : 0)
         }
         for upstream in assembly.upstreams { all.add(.upstreamsUp, [upstream.name], upstream.client.health.up) }
-        for platform in assembly.platforms.all {
+        for platform in assembly.platforms.services {
             all.merge(await platform.gauges(isStoreUp: services.revocations.isUp))
         }
         return all
@@ -69,16 +61,13 @@ final class Overview {
         }
         let assembly = runtime.assembly
         let policy = assembly.configuration.policy
-        let routes = policy.routes.all.map { route in
-            let needs = route.requirements
-            return JSON.of(["name": route.name, "proof": needs.proof.rawValue, "tier": needs.tier, "mode": needs.mode])
-        }
+
         let common = JSON.of([
-            "version": attestgateVersion, "started_at": runtime.services.startedAt, "routes": routes,
-            "tiers": policy.tiers.names, "has_candidate": assembly.configuration.candidate != nil, "metrics": series,
-            "timeline": timeline, "fleet": await fleetSample(),
+            "version": attestgateVersion,
+            "tiers": policy.tiers.names, "metrics": series,
+            "fleet": await fleetSample(),
         ])
-        return .object((common.members ?? []) + assembly.platforms.all.flatMap(\.overviewMembers))
+        return .object((common.members ?? []) + assembly.platforms.services.flatMap(\.overviewMembers))
     }
 
     private func fleetSample() async -> JSON {

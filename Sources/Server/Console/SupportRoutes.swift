@@ -1,7 +1,9 @@
 import Gateway
 import Net
+import Operations
 import Policy
 import Primitives
+import Telemetry
 
 /// Looking up installs and users, changing them, and the audit log.
 final class SupportRoutes {

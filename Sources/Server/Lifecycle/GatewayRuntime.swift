@@ -66,8 +66,8 @@ package final class GatewayRuntime: Sendable {
     package func adminHandler(main: HTTPServer?) async throws -> LoopBound<any HTTPHandler> {
         try await loops[0].loop.run { [loops] in
             let runtime = loops[0].value
-            let figures = FigureRoutes(runtime, among: loops, overview: Overview(runtime, among: loops, main: main))
-            let handler = AdminHandler(runtime, routes: figures.all + SupportRoutes(runtime, among: loops).all)
+            let stats = DashboardRoutes(runtime, among: loops, overview: Overview(runtime, among: loops, main: main))
+            let handler = AdminHandler(runtime, routes: stats.all + SupportRoutes(runtime, among: loops).all)
             return LoopBound(handler, on: loops[0].loop)
         }
     }

@@ -24,7 +24,7 @@ final class LoopRuntime {
     }
 
     /// Repeats background work. A failure is the store's or a vendor's, is reported where it is noticed, and is retried.
-    func every(_ interval: TimeSpan, _ job: @escaping () async throws -> Void) {
+    private func every(_ interval: TimeSpan, _ job: @escaping () async throws -> Void) {
         jobs.append(
             PeriodicTask(on: state.loop) {
                 try? await job()
@@ -48,14 +48,14 @@ final class LoopRuntime {
         every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
         every(.milliseconds(500)) { [self] in try await assembly.deviceMarks.run() }
-        for index in assembly.platforms.all.indices {
-            every(.milliseconds(500)) { [self] in try await assembly.platforms.all[index].runBackgroundWork() }
+        for index in assembly.platforms.services.indices {
+            every(.milliseconds(500)) { [self] in try await assembly.platforms.services[index].runBackgroundWork() }
         }
     }
 
-    /// Adds this loop's figures and refusals to the fleet's. A store that is down costs only these.
+    /// Adds this loop's statistics and refusals to the fleet's. A store that is down costs only these.
     func publish() async {
-        try? await state.figures.publish()
+        try? await state.stats.publish()
         try? await state.refusals.publish()
     }
 
@@ -64,7 +64,7 @@ final class LoopRuntime {
         // Twice, because the first may only join a run that began earlier.
         for _ in 0..<2 {
             try await services.revocations.poll(state.store)
-            for platform in assembly.platforms.all { try await platform.runBackgroundWork() }
+            for platform in assembly.platforms.services { try await platform.runBackgroundWork() }
             try await assembly.deviceMarks.run()
             await assembly.refreshCallerKeys()
             try await assembly.sealSecrets.prefetch(at: services.clock())

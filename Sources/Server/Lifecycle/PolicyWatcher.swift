@@ -19,7 +19,7 @@ package final class PolicyWatcher {
     package static let quietPeriod: TimeSpan = .milliseconds(800)
     private static let interval: Duration = .milliseconds(100)
     /// How long a file may stay open for writing before the log says so.
-    private static let patience: TimeSpan = .seconds(5)
+    private static let warnAfter: TimeSpan = .seconds(5)
 
     private let log: Log
     private let clocks: Clocks
@@ -70,7 +70,7 @@ package final class PolicyWatcher {
         writes?.update()
         guard latest != tried, quietTime >= Self.quietPeriod else { return }
         if let path = unfinishedFile(among: latest) {
-            guard !hasWarned, quietTime >= Self.patience else { return }
+            guard !hasWarned, quietTime >= Self.warnAfter else { return }
             hasWarned = true
             return log.warn("reload_waiting", "\(path.redacted) is still open for writing; SIGHUP reloads it as it is")
         }

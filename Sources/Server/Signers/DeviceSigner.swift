@@ -1,5 +1,6 @@
 import Gateway
 import Net
+import Platforms
 import Policy
 import Primitives
 import Synchronization
@@ -107,7 +108,7 @@ private final class Supervisor: Sendable {
             try state.withLock { state in
                 let now = monotonicMicroseconds()
                 guard !state.queue.isStalled(at: now) else {
-                    throw OperatorError("the device did not answer within \(SigningQueue<Job>.patience)")
+                    throw OperatorError("the device did not answer within \(SigningQueue<Job>.timeout)")
                 }
                 for job in state.queue.removeOverdue(at: now) { job.fail(Self.busy) }
                 state.startJobs()

@@ -16,17 +16,17 @@ package enum SigningHelper {
     /// Starts a helper, which opens the key and proves that it signs in time. It blocks.
     static func start(_ uri: PKCS11URI, pin: String?) throws -> (process: HelperProcess, publicKey: P256PublicKey) {
         let process = try HelperProcess(command: command)
-        func ask(_ question: JSON, within patience: TimeSpan) throws -> Bytes {
+        func ask(_ question: JSON, within timeout: TimeSpan) throws -> Bytes {
             process.channel.send(question)
-            guard let reply = try process.channel.receive(within: patience) else {
-                throw OperatorError("the device did not answer within \(patience)")
+            guard let reply = try process.channel.receive(within: timeout) else {
+                throw OperatorError("the device did not answer within \(timeout)")
             }
             return try result(in: reply)
         }
         do {
             let point = try ask(.of(["key": uri.key, "pin": pin, "module": uri.modulePath]), within: openingTime)
             let trial = Bytes.random(32)
-            let signature = try ask(request(0, digest: trial.sha256), within: SigningQueue<Never>.patience)
+            let signature = try ask(request(0, digest: trial.sha256), within: SigningQueue<Never>.timeout)
             guard let key = P256PublicKey(point: point),
                 P256Verifier(key)?.verifies(raw: signature, over: trial) == true
             else { throw OperatorError("the device's public key does not belong to its private key") }

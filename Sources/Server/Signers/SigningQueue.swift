@@ -7,7 +7,7 @@ package struct SigningQueue<Job: Sendable>: Sendable {
     package static var width: Int { 16 }
     package static var capacity: Int { 1024 }
     /// How long a job may wait in line, and how long the device may then take.
-    package static var patience: TimeSpan { .seconds(2) }
+    package static var timeout: TimeSpan { .seconds(2) }
 
     private typealias Entry = (job: Job, since: Int)
 
@@ -51,6 +51,6 @@ package struct SigningQueue<Job: Sendable>: Sendable {
     }
 
     private static func isOverdue(_ entry: Entry, at now: Int) -> Bool {
-        now - entry.since > patience.milliseconds * 1000
+        now - entry.since > timeout.milliseconds * 1000
     }
 }

@@ -1,13 +1,19 @@
 import Gateway
 import HTTP
+import Platforms
 import Policy
 import Primitives
+import Telemetry
 
 package let attestgateVersion: String = "0.1.0"
 
 /// A policy with every file that it names read and checked.
 package final class Configuration: Sendable {
     package let snapshot: Snapshot
+    package let tokenKeys: TokenKeys
+    let platforms: [any PlatformSetup]
+    let callerKeys: CallerKeys
+    package let persistedOperations: PersistedOperations
     let candidate: Candidate?
     /// Nil when tracing is off.
     let tracing: TraceSettings?
@@ -27,23 +33,22 @@ package final class Configuration: Sendable {
         previous: Configuration? = nil
     ) throws {
         var files = files
-        let platforms = Assembly.platforms.map { $0.init(policy, files: &files) }
+        platforms = PlatformAdapters.setups.map { $0.init(policy, files: &files) }
         self.candidate = candidate
-        let callerKeys = CallerKeys(policy.callers, files: &files)
-        let persisted = PersistedOperations(policy.routes, files: &files)
+        callerKeys = CallerKeys(policy.callers, files: &files)
+        persistedOperations = PersistedOperations(policy.routes, files: &files)
         server = files.serverSettings(
             policy, asksForCertificates: policy.callers.contains(where: \.needsClientCertificate))
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
         if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
         tracing = policy.tracing.settings
         var signers = files.signers(
-            policy.session.keys, previous: previous?.snapshot.tokenKeys.signers ?? [], openingDevices: makingKey)
+            policy.session.keys, previous: previous?.tokenKeys.signers ?? [], openingDevices: makingKey)
         let upstreamKeys = policy.session.upstreamKeys.compactMap { files.localSigner($0) }
         guard files.errors.isEmpty else { throw files.errors }
         if signers.isEmpty { signers = [try LocalSigner(Self.keyBesideStore(policy.store, making: makingKey))] }
-        let tokenKeys = TokenKeys(session: signers, upstream: upstreamKeys)
-        snapshot = Snapshot(
-            policy, tokenKeys: tokenKeys, platforms: platforms, callerKeys: callerKeys, persistedOperations: persisted)
+        tokenKeys = TokenKeys(session: signers, upstream: upstreamKeys)
+        snapshot = Snapshot(policy)
     }
 
     private static func keyBesideStore(_ store: StorePolicy, making: Bool) throws -> PrivateKey {

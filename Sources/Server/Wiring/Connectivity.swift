@@ -1,6 +1,7 @@
 import Gateway
 import HTTP
 import Net
+import Platforms
 import Policy
 import Primitives
 import Store
@@ -62,7 +63,9 @@ extension Configuration {
         let unused = RedisStore(RedisTarget(), on: loop) { .now }
         let dependencies = PlatformDependencies(
             policy: policy, store: unused, loop: loop, clock: { .now }, vendors: CurlClient())
-        return Platforms(snapshot.platforms, dependencies).all.flatMap(\.probes)
-            + CallerAuthenticator(policy.callers, keys: snapshot.callerKeys, dependencies).probes
+        let fetcher = KeySetFetcher(
+            cache: KeySetCache(), store: unused, vendors: CurlClient(), clock: { .now }, log: nil, counters: Counters())
+        return PlatformAdapters(platforms, dependencies).services.flatMap(\.probes)
+            + CallerAuthenticator(policy.callers, keys: callerKeys, fetcher: fetcher, on: loop).probes
     }
 }

@@ -1,6 +1,7 @@
 import Gateway
 import Net
 import Store
+import Telemetry
 
 /// What one loop keeps across reloads: its connection to the store, its caches and its counts.
 final class LoopState {
@@ -10,7 +11,7 @@ final class LoopState {
     let requestMetrics: RequestMetrics
     let callerMetrics: CallerMetrics = CallerMetrics()
     let accessLog: AccessLog
-    let figures: FigureCollector
+    let stats: StatsCollector
     let refusals: RefusalSample
     let connectionLog: ConnectionLog
     let admissionQueue: AdmissionQueue
@@ -23,7 +24,7 @@ final class LoopState {
         self.store = store
         requestMetrics = RequestMetrics(versions: services.versions)
         accessLog = AccessLog(log: services.log, on: loop)
-        figures = FigureCollector(store: store, versions: services.versions, clock: services.clock)
+        stats = StatsCollector(store: store, versions: services.versions, clock: services.clock)
         refusals = RefusalSample(store: store, clock: services.clock)
         connectionLog = ConnectionLog(log: services.log, counters: counters, clocks: services.environment.clocks)
         admissionQueue = AdmissionQueue(on: loop, clocks: services.environment.clocks)

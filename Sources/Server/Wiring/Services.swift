@@ -1,8 +1,10 @@
 import Gateway
 import HTTP
 import Net
+import Platforms
 import Primitives
 import Synchronization
+import Telemetry
 
 /// The world outside the gateway. Tests replace each part, and then need no socket and no real clock.
 package struct Environment: Sendable {
@@ -23,7 +25,12 @@ final class Services: Sendable {
     let log: Log
     let counters: Counters = Counters()
     let versions: VersionLabels = VersionLabels()
-    let shared: SharedObjects = SharedObjects()
+    let platforms: PlatformState
+    let keySets: KeySetCache = KeySetCache()
+    let sealSecrets: SealSecretCache = SealSecretCache()
+    let challengeUse: ChallengeUse = ChallengeUse()
+    let alertSilences: AlertSilences = AlertSilences()
+    let unsupportedCounts: UnsupportedCounts = UnsupportedCounts()
     let spans: SpanExporter
     let revocations: RevocationCache
     let requests: InFlightRequests = InFlightRequests()
@@ -31,13 +38,12 @@ final class Services: Sendable {
     let proofAllowance: ProofAllowance = ProofAllowance()
     let isDraining: Atomic<Bool> = Atomic(false)
     let lastReloadFailed: Atomic<Bool> = Atomic(false)
-    let startedAt: Timestamp
 
     init(_ environment: Environment, log: Log) {
         self.environment = environment
         self.log = log
         spans = SpanExporter(vendors: environment.vendors, log: log, counters: counters)
-        startedAt = environment.clocks.wall()
+        platforms = PlatformState(clock: environment.clocks.wall)
         revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks)
     }
 

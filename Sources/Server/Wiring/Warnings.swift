@@ -10,7 +10,7 @@ extension Policy {
         if case .sqlite(let path) = store, let slash = path.lastIndex(of: "/"), !File.exists(String(path[...slash])) {
             found.append("the store's directory \(path[...slash]) does not exist here; `serve` does not make it")
         }
-        found += Assembly.platforms.flatMap { $0.warnings(about: self, at: now) }
+        found += PlatformAdapters.setups.flatMap { $0.warnings(about: self, at: now) }
         if trustedProxies.isEmpty, certificates.isEmpty, forwardAuth.isEmpty,
             routes.all.contains(where: \.requirements.isPartlyEnforced)
         {

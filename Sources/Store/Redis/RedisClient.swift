@@ -11,7 +11,7 @@ final class RedisClient {
     private let clock: ClockWatch
     /// The clock's steps back for which the epoch has been ended.
     private var settledSteps: Int = 0
-    /// Those who wait for the look that is under way, and those who need one that begins after now.
+    /// Those who wait for the refresh that is under way, and those who need one that begins after now.
     private var waiting: [ViewRequest]?
     private var waitingForNext: [ViewRequest] = []
     /// Set while Redis is known to be down. Commands then fail at once, so no queue grows.
@@ -38,18 +38,18 @@ final class RedisClient {
     }
 
     /// A view made after this call began.
-    func freshView(patience: TimeSpan = .milliseconds(900)) async throws -> RedisView {
+    func freshView(timeout: TimeSpan = .milliseconds(900)) async throws -> RedisView {
         if isClosed { throw StoreUnavailable("the store was closed") }
         if let outage, loop.now < outage.retryAt { throw outage.cause }
         let waiter = ViewRequest(on: loop)
         waitingForNext.append(waiter)
-        look()
-        if await !waiter.done.wait(until: loop.now + patience) { try await awaitOverdue(waiter) }
+        refreshView()
+        if await !waiter.done.wait(until: loop.now + timeout) { try await awaitOverdue(waiter) }
         guard let view, outage == nil else { throw outage?.cause ?? StoreUnavailable("Redis is gone") }
         return view
     }
 
-    /// A look takes several round trips, so a slow one is an outage only if some node is silent.
+    /// A refresh takes several round trips, so a slow one is an outage only if some node is silent.
     private func awaitOverdue(_ request: ViewRequest) async throws {
         let end = loop.now + RedisLink.longestWait
         var wasSilent = false
@@ -68,7 +68,7 @@ final class RedisClient {
     /// The present view, or a new one if its connections have just broken.
     func usableView() async throws -> RedisView {
         if let outage {
-            if outage.retryAt <= loop.now { look() }
+            if outage.retryAt <= loop.now { refreshView() }
             throw outage.cause
         }
         if let readyView { return readyView }
@@ -92,7 +92,7 @@ final class RedisClient {
         _ = try await freshView()
     }
 
-    private func look() {
+    private func refreshView() {
         guard waiting == nil, !isClosed else { return }
         waiting = waitingForNext
         waitingForNext = []
@@ -121,7 +121,7 @@ final class RedisClient {
                 waiter.isAnswered = true
                 waiter.done.fire()
             }
-            if !waitingForNext.isEmpty { look() }
+            if !waitingForNext.isEmpty { refreshView() }
         }
     }
 

@@ -13,7 +13,7 @@ final class RedisDiscovery {
     private var isCluster: Bool?
     private var lastPrimary: HostPort?
     private var isAskingSentinel: Bool = false
-    private let canvassing: SingleFlight<[HostPort?]> = SingleFlight()
+    private let sentinelPoll: SingleFlight<[HostPort?]> = SingleFlight()
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
         self.settings = settings
@@ -42,7 +42,7 @@ final class RedisDiscovery {
     }
 
     /// The contact answers, and lacks what another may know.
-    private struct Uninformed: Error {
+    private struct IncompleteAnswer: Error {
         let failure: StoreUnavailable
 
         init(_ description: String) { failure = StoreUnavailable(description) }
@@ -53,10 +53,10 @@ final class RedisDiscovery {
         var failure: any Error = StoreUnavailable("no Redis address is set")
         for contact in contacts.prefix(3) {
             do { return try await question(link(to: contact, isSentinel: settings.sentinelName != nil)) } catch {
-                failure = (error as? Uninformed)?.failure ?? error
+                failure = (error as? IncompleteAnswer)?.failure ?? error
                 contacts = contacts.filter { $0 != contact } + [contact]
                 // Where the contact was sound and another node failed, the next contact would name the same one.
-                if !(error is Uninformed), links[contact].map({ $0.failure == nil }) == true { break }
+                if !(error is IncompleteAnswer), links[contact].map({ $0.failure == nil }) == true { break }
             }
         }
         throw failure
@@ -78,7 +78,7 @@ final class RedisDiscovery {
     /// Throws while any Sentinel that answers names another primary than ours, as during a failover.
     func requireAgreement() async throws {
         guard let name = settings.sentinelName else { return }
-        let named = try await canvassing.run {
+        let named = try await sentinelPoll.run {
             try await loop.map(contacts) { [self] in
                 try? await primary(name, accordingTo: link(to: $0, isSentinel: true))
             }
@@ -97,7 +97,7 @@ final class RedisDiscovery {
     private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> HostPort {
         let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
         guard let host = reply[0].text else {
-            throw Uninformed("Sentinel knows no primary named \(name); check store.sentinel")
+            throw IncompleteAnswer("Sentinel knows no primary named \(name); check store.sentinel")
         }
         return try reply.endpoint(defaultHost: host)
     }
@@ -118,7 +118,7 @@ final class RedisDiscovery {
             members += nodes
         }
         guard slots.values.joined().reduce(0, { $0 + $1.count }) == Shard.allSlots.count else {
-            throw Uninformed("the Cluster does not serve every slot")
+            throw IncompleteAnswer("the Cluster does not serve every slot")
         }
         let known = Set(members + settings.seeds)
         contacts = contacts.filter(known.contains) + known.subtracting(contacts)

@@ -27,14 +27,14 @@ final class RedisLink {
     private(set) var hasTimedOut: Bool = false
 
     private let connection: Connection
-    @exclusivity(unchecked) private var pending: [Pending?] = []
+    private var pending: [Pending?] = []
     private var answered: Int = 0
     private var unsent: Int = 0
     /// Since when, in monotonic microseconds, the node has owed an answer and shown no sign of life.
     private var silentSince: Int?
     private var queuedBytes: Int = 0
     private var isFlushScheduled: Bool = false
-    @exclusivity(unchecked) private var awaitingMarker: [Pending] = []
+    private var awaitingMarker: [Pending] = []
 
     private final class Pending {
         let done: Waiter

@@ -3,7 +3,7 @@ import Primitives
 extension RedisStore {
     private func listKey(_ name: String) -> String { prefix + "l:" + name }
 
-    package func append(_ items: [Bytes], to list: String, _ terms: ListTerms) async throws -> Int {
+    package func append(_ items: [Bytes], to list: String, _ terms: ListOptions) async throws -> Int {
         let key = listKey(list)
         let arguments = [terms.ttl.argument, String(terms.capacity), terms.isDurable ? "1" : "0"].map(\.bytes) + items
         return try await client.run(on: key) { RedisScript.append.command(key, arguments, loading: $1) }.reply

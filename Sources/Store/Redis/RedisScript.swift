@@ -2,16 +2,19 @@ import Primitives
 
 /// A Lua script on one key, so that it is atomic and needs one Cluster slot.
 ///
-/// An install is a hash: `d` document, `c` counter, `g` unused counter values, `f` counter faults, `x` revoked at.
-///
 /// A full Redis refuses a script only at its first write, and only if that one can take memory. So what must work on a
 /// full Redis begins with `PERSIST` or `HDEL`.
 struct RedisScript {
     private let source: String
     private let digest: String
 
-    private init(_ source: String) {
-        self.source = source
+    /// The fields of an install's hash. `GAPS` are counter values that were skipped, and may still be used.
+    private static let fields: String = "local DOCUMENT, COUNTER, GAPS, FAULTS, REVOKED_AT = 'd', 'c', 'g', 'f', 'x'"
+
+    /// `body` finds its key in `key`, and its arguments under these names.
+    private init(taking names: String, _ body: String) {
+        let count = names.pieces(",").count
+        source = "\(Self.fields)\nlocal key, \(names) = KEYS[1], unpack(ARGV, 1, \(count))\n" + body
         digest = source.sha1.hex
     }
 
@@ -22,177 +25,183 @@ struct RedisScript {
         return command
     }
 
-    /// Takes the node's identity, a random text, the time, whether the store is new, and a marker to replace or
-    /// nothing. Such a replacement keeps the time of the last loss, since no counter was lost.
+    /// Gives the node's epoch marker, after writing a new one if its identity has changed or the marker is `stale`.
+    /// Replacing a stale one keeps the time of the last loss, since no counter was lost.
     static let marker: RedisScript = RedisScript(
+        taking: "identity, random, now, is_new, stale",
         """
-        local old = redis.call('GET', KEYS[1])
-        local lost = (not old and ARGV[4] == '1') and '0' or ARGV[3]
-        if old and string.sub(old, 1, #ARGV[1] + 1) == ARGV[1] .. ' ' then
-          if old ~= ARGV[5] then return old end
+        local old = redis.call('GET', key)
+        local lost = (not old and is_new == '1') and '0' or now
+        if old and string.sub(old, 1, #identity + 1) == identity .. ' ' then
+          if old ~= stale then return old end
           lost = string.match(old, '%S*$')
         end
-        redis.call('PERSIST', KEYS[1])
-        local new = ARGV[1] .. ' ' .. ARGV[2] .. ' ' .. lost
-        redis.call('SET', KEYS[1], new)
+        redis.call('PERSIST', key)
+        local new = identity .. ' ' .. random .. ' ' .. lost
+        redis.call('SET', key, new)
         return new
         """)
 
-    /// Takes the format.
     static let setFormat: RedisScript = RedisScript(
+        taking: "format",
         """
-        redis.call('PERSIST', KEYS[1])
-        return redis.call('SET', KEYS[1], ARGV[1], 'NX')
+        redis.call('PERSIST', key)
+        return redis.call('SET', key, format, 'NX')
         """)
 
-    /// Takes the install, the time, whether it was deleted, and how long entries are kept. Redis numbers the entries
-    /// by its own clock, so they are trimmed by that one.
+    /// Redis numbers the entries by its own clock, so they are trimmed by that one.
     static let announce: RedisScript = RedisScript(
+        taking: "name, now, flag, lifetime",
         """
-        redis.call('PERSIST', KEYS[1])
-        local id = redis.call('XADD', KEYS[1], '*', 'install', ARGV[1], 'at', ARGV[2], 'deleted', ARGV[3])
-        redis.call('XTRIM', KEYS[1], 'MINID', string.format('%.0f', math.max(0, string.match(id, '%d+') - ARGV[4])))
+        redis.call('PERSIST', key)
+        local id = redis.call('XADD', key, '*', 'install', name, 'at', now, 'deleted', flag)
+        redis.call('XTRIM', key, 'MINID', string.format('%.0f', math.max(0, string.match(id, '%d+') - lifetime)))
         return id
         """)
 
-    /// Takes the value, the window and the lifetime. Gives -1 if accepted, -2 if unknown, else the highest value.
+    /// Gives -1 if accepted, -2 if unknown, else the highest value.
     static let advanceCounter: RedisScript = RedisScript(
+        taking: "counter, window, ttl",
         """
-        local found = redis.call('HMGET', KEYS[1], 'c', 'g', 'x')
-        if not found[1] then return -2 end
-        local highest, value = tonumber(found[1]), tonumber(ARGV[1])
-        local floor = math.max(highest, value) - tonumber(ARGV[2])
+        local stored, unused, revoked_at = unpack(redis.call('HMGET', key, COUNTER, GAPS, REVOKED_AT))
+        if not stored then return -2 end
+        local highest, value = tonumber(stored), tonumber(counter)
+        local floor = math.max(highest, value) - tonumber(window)
         local fresh, gaps = value > highest, {}
-        for gap in string.gmatch(found[2] or '', '%d+') do
+        for gap in string.gmatch(unused or '', '%d+') do
           if tonumber(gap) > floor then
             if tonumber(gap) == value then fresh = true else gaps[#gaps + 1] = gap end
           end
         end
         if not fresh then
-          redis.call('HINCRBY', KEYS[1], 'f', 1)
+          redis.call('HINCRBY', key, FAULTS, 1)
           return highest
         end
         for gap = math.max(highest, floor) + 1, value - 1 do gaps[#gaps + 1] = string.format('%.0f', gap) end
-        if value > highest then redis.call('HSET', KEYS[1], 'c', ARGV[1]) end
-        if #gaps > 0 then redis.call('HSET', KEYS[1], 'g', table.concat(gaps, ','))
-        elseif found[2] then redis.call('HDEL', KEYS[1], 'g') end
-        if not found[3] then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
+        if value > highest then redis.call('HSET', key, COUNTER, counter) end
+        if #gaps > 0 then redis.call('HSET', key, GAPS, table.concat(gaps, ','))
+        elseif unused then redis.call('HDEL', key, GAPS) end
+        if not revoked_at then redis.call('PEXPIRE', key, ttl) end
         return -1
         """)
 
-    /// Takes the document, the counter, the time of revocation or nothing, the faults and the lifetime.
+    /// `revoked_at` may be empty. Gives 1 if the install is new.
     static let addInstall: RedisScript = RedisScript(
+        taking: "document, counter, revoked_at, faults, ttl",
         """
-        local counter = redis.call('HGET', KEYS[1], 'c')
-        if not counter then
-          redis.call('HSET', KEYS[1], 'd', ARGV[1], 'c', ARGV[2])
-          if ARGV[4] ~= '0' then redis.call('HSET', KEYS[1], 'f', ARGV[4]) end
-          redis.call('PEXPIRE', KEYS[1], ARGV[5])
-        elseif ARGV[2] ~= '0' then
-          if tonumber(ARGV[2]) > tonumber(counter) then redis.call('HSET', KEYS[1], 'c', ARGV[2]) end
-          redis.call('HDEL', KEYS[1], 'g')
+        local known = redis.call('HGET', key, COUNTER)
+        if not known then
+          redis.call('HSET', key, DOCUMENT, document, COUNTER, counter)
+          if faults ~= '0' then redis.call('HSET', key, FAULTS, faults) end
+          redis.call('PEXPIRE', key, ttl)
+        elseif counter ~= '0' then
+          if tonumber(counter) > tonumber(known) then redis.call('HSET', key, COUNTER, counter) end
+          redis.call('HDEL', key, GAPS)
         end
-        if ARGV[3] ~= '' then
-          redis.call('HSETNX', KEYS[1], 'x', ARGV[3])
-          redis.call('PERSIST', KEYS[1])
+        if revoked_at ~= '' then
+          redis.call('HSETNX', key, REVOKED_AT, revoked_at)
+          redis.call('PERSIST', key)
         end
-        return counter and 0 or 1
+        return known and 0 or 1
         """)
 
-    /// Takes the old document, the new one, and a lifetime or nothing.
+    /// An empty `ttl` leaves the expiry alone.
     static let replaceInstall: RedisScript = RedisScript(
+        taking: "old, new, ttl",
         """
-        local found = redis.call('HMGET', KEYS[1], 'd', 'x')
-        if found[1] ~= ARGV[1] then return 0 end
-        if #ARGV[2] <= #ARGV[1] then redis.call('HDEL', KEYS[1], '') end
-        redis.call('HSET', KEYS[1], 'd', ARGV[2])
-        if ARGV[3] ~= '' and not found[2] then redis.call('PEXPIRE', KEYS[1], ARGV[3]) end
+        local stored, revoked_at = unpack(redis.call('HMGET', key, DOCUMENT, REVOKED_AT))
+        if stored ~= old then return 0 end
+        if #new <= #old then redis.call('HDEL', key, '') end
+        redis.call('HSET', key, DOCUMENT, new)
+        if ttl ~= '' and not revoked_at then redis.call('PEXPIRE', key, ttl) end
         return 1
         """)
 
-    /// Takes the time.
     static let revokeInstall: RedisScript = RedisScript(
+        taking: "now",
         """
-        if redis.call('EXISTS', KEYS[1]) == 0 then return 0 end
-        redis.call('PERSIST', KEYS[1])
-        redis.call('HSETNX', KEYS[1], 'x', ARGV[1])
+        if redis.call('EXISTS', key) == 0 then return 0 end
+        redis.call('PERSIST', key)
+        redis.call('HSETNX', key, REVOKED_AT, now)
         return 1
         """)
 
-    /// Takes the lifetime.
     static let unrevokeInstall: RedisScript = RedisScript(
+        taking: "ttl",
         """
-        if redis.call('HDEL', KEYS[1], 'x') == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[1]) end
-        return redis.call('EXISTS', KEYS[1])
+        if redis.call('HDEL', key, REVOKED_AT) == 1 then redis.call('PEXPIRE', key, ttl) end
+        return redis.call('EXISTS', key)
         """)
 
-    /// Takes the lifetime, the capacity, whether a full Redis must take them, and the items. Gives the length.
+    /// The items follow the named arguments. Gives the length.
     static let append: RedisScript = RedisScript(
+        taking: "ttl, capacity, is_durable",
         """
-        if ARGV[3] == '1' then redis.call('PERSIST', KEYS[1]) end
-        redis.call('RPUSH', KEYS[1], unpack(ARGV, 4))
-        redis.call('LTRIM', KEYS[1], '-' .. ARGV[2], -1)
-        redis.call('PEXPIRE', KEYS[1], ARGV[1])
-        return redis.call('LLEN', KEYS[1])
+        if is_durable == '1' then redis.call('PERSIST', key) end
+        redis.call('RPUSH', key, unpack(ARGV, 4))
+        redis.call('LTRIM', key, '-' .. capacity, -1)
+        redis.call('PEXPIRE', key, ttl)
+        return redis.call('LLEN', key)
         """)
 
-    /// Takes the number of items, the SHA-1 of the first, and the item that replaces them.
     static let replaceFirst: RedisScript = RedisScript(
+        taking: "count, first_sha1, item",
         """
-        local first, count = redis.call('LINDEX', KEYS[1], 0), tonumber(ARGV[1])
-        if not first or redis.sha1hex(first) ~= ARGV[2] or redis.call('LLEN', KEYS[1]) < count then return 0 end
-        redis.call('LTRIM', KEYS[1], count - 1, -1)
-        redis.call('LSET', KEYS[1], 0, ARGV[3])
+        local first = redis.call('LINDEX', key, 0)
+        if not first or redis.sha1hex(first) ~= first_sha1 or redis.call('LLEN', key) < tonumber(count) then return 0 end
+        redis.call('LTRIM', key, count - 1, -1)
+        redis.call('LSET', key, 0, item)
         return 1
         """)
 
-    /// Takes the old value, the new one and the lifetime. Each value follows a `=`; an empty text means absent.
+    /// Each value follows a `=`; an empty text means absent.
     static let compareAndSwap: RedisScript = RedisScript(
+        taking: "expected, new, ttl",
         """
-        local old = redis.call('GET', KEYS[1])
-        if (old and '=' .. old or '') ~= ARGV[1] then return 0 end
-        if #ARGV[2] <= #ARGV[1] then redis.call('PERSIST', KEYS[1]) end
-        if ARGV[2] == '' then redis.call('DEL', KEYS[1])
-        else redis.call('SET', KEYS[1], string.sub(ARGV[2], 2), 'PX', ARGV[3]) end
+        local old = redis.call('GET', key)
+        if (old and '=' .. old or '') ~= expected then return 0 end
+        if #new <= #expected then redis.call('PERSIST', key) end
+        if new == '' then redis.call('DEL', key)
+        else redis.call('SET', key, string.sub(new, 2), 'PX', ttl) end
         return 1
         """)
 
-    /// Takes the limit and the lifetime.
     static let increment: RedisScript = RedisScript(
+        taking: "limit, ttl",
         """
-        if tonumber(redis.call('GET', KEYS[1]) or '0') >= tonumber(ARGV[1]) then return false end
-        local count = redis.call('INCR', KEYS[1])
-        if count == 1 then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+        if tonumber(redis.call('GET', key) or '0') >= tonumber(limit) then return false end
+        local count = redis.call('INCR', key)
+        if count == 1 then redis.call('PEXPIRE', key, ttl) end
         return count
         """)
 
-    /// Takes the time, the period, the gap between admissions and the skew that clocks may have, in microseconds. The
-    /// value is the time at which the allowance is whole again; one from a clock that was far ahead is dropped.
-    /// Gives the wait in microseconds.
+    /// GCRA, with all times in microseconds. The value is the time at which the allowance is full again; one from a
+    /// clock that was far ahead is dropped. Gives the wait.
     static let rateLimit: RedisScript = RedisScript(
+        taking: "now, period, interval, skew",
         """
-        local now, period = tonumber(ARGV[1]), tonumber(ARGV[2])
-        local stored = tonumber(redis.call('GET', KEYS[1]) or '0')
-        if stored - now > period + tonumber(ARGV[4]) then stored = 0 end
-        local whole = math.max(stored, now) + tonumber(ARGV[3])
-        if whole - period > now then return whole - period - now end
-        redis.call('SET', KEYS[1], string.format('%.0f', whole), 'PX', string.format('%.0f', (whole - now) / 1000 + 1000))
+        now, period = tonumber(now), tonumber(period)
+        local stored = tonumber(redis.call('GET', key) or '0')
+        if stored - now > period + tonumber(skew) then stored = 0 end
+        local full_at = math.max(stored, now) + tonumber(interval)
+        if full_at - period > now then return full_at - period - now end
+        redis.call('SET', key, string.format('%.0f', full_at), 'PX', string.format('%.0f', (full_at - now) / 1000 + 1000))
         return 0
         """)
 
-    /// Takes the gap between admissions, in microseconds.
     static let refundRate: RedisScript = RedisScript(
+        taking: "interval",
         """
-        local whole = redis.call('GET', KEYS[1])
-        if whole then redis.call('SET', KEYS[1], string.format('%.0f', whole - ARGV[1]), 'KEEPTTL') end
+        local full_at = redis.call('GET', key)
+        if full_at then redis.call('SET', key, string.format('%.0f', full_at - interval), 'KEEPTTL') end
         return 0
         """)
 
-    /// Takes the time and the end of the lease.
     static let leaseDue: RedisScript = RedisScript(
+        taking: "now, lease_end",
         """
-        local id = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, 1)[1]
-        if id then redis.call('ZADD', KEYS[1], ARGV[2], id) end
+        local id = redis.call('ZRANGEBYSCORE', key, '-inf', now, 'LIMIT', 0, 1)[1]
+        if id then redis.call('ZADD', key, lease_end, id) end
         return id
         """)
 }

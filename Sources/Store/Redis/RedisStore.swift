@@ -19,7 +19,7 @@ package final class RedisStore: Store {
     }
 
     package var knownEpoch: Epoch? { client.view?.epoch }
-    package func epoch() async throws -> Epoch { try await client.freshView(patience: .milliseconds(1500)).epoch }
+    package func epoch() async throws -> Epoch { try await client.freshView(timeout: .milliseconds(1500)).epoch }
     package func sweep() async throws {}
     package func close() async { client.close() }
 
@@ -131,7 +131,7 @@ package final class RedisStore: Store {
 
     package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
         guard try await client.run(.unrevokeInstall, on: installKey(id), ttl.argument).flag() else { return false }
-        for kind in Revocation.lifting { try await announce(kind, of: id) }
+        try await announce(.restored, of: id)
         return true
     }
 

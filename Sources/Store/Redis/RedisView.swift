@@ -7,8 +7,8 @@ import Primitives
 /// has changed, and gone after a flush. The epoch is a hash of all markers. A command runs only on a connection
 /// whose marker went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
 struct RedisView {
-    /// What one look found out about one primary.
-    private struct Sighting {
+    /// What one refresh found out about one primary.
+    private struct NodeStatus {
         let marker: RedisLink.EpochMarker
         /// The least and the most that the node's wall clock can be ahead of our monotonic one, in milliseconds.
         let clockOffset: ClosedRange<Int>?
@@ -16,7 +16,7 @@ struct RedisView {
 
     let shards: [Shard]
     let epoch: Epoch
-    private let sightings: [HostPort: Sighting]
+    private let statuses: [HostPort: NodeStatus]
 
     /// Asks all shards together. With `endingEpoch`, the markers of `previous` are replaced where they still stand.
     init(
@@ -39,18 +39,18 @@ struct RedisView {
             let info = try RedisInfo(answer)
             try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable)
             let offset = Int(info["server_time_usec"]).map { $0 / 1000 - answered...$0 / 1000 - asked }
-            let before = previous?.sightings[shard.link.endpoint]
+            let before = previous?.statuses[shard.link.endpoint]
             let isEnding = endingEpoch || Self.hasJumpedOn(from: before?.clockOffset, to: offset)
             let marker = try await Self.marker(
                 of: shard, info: info, prefix: settings.keyPrefix, isNew: isNew,
                 replacing: isEnding ? before?.marker.value : nil, now: now)
-            return Sighting(marker: marker, clockOffset: offset)
+            return NodeStatus(marker: marker, clockOffset: offset)
         }
         if format == .null {
             _ = try await formatLink.call(
                 RedisScript.setFormat.command(formatKey, [String(storeFormat).bytes], loading: true))
         }
-        sightings = Dictionary(zip(shards.map(\.link.endpoint), found)) { first, _ in first }
+        statuses = Dictionary(zip(shards.map(\.link.endpoint), found)) { first, _ in first }
 
         let markers = found.map(\.marker)
         let values = markers.map(\.value.text).sorted()

@@ -45,11 +45,11 @@ final class Database: @unchecked Sendable {
         }
     }
 
-    private static let patience: TimeSpan = .milliseconds(1500)
+    private static let busyTimeout: TimeSpan = .milliseconds(1500)
 
     let path: String
     /// The gateway's lock file, once there is one.
-    private var turns: File?
+    private var lockFile: File?
     private var handle: OpaquePointer?
     private var statements: [String: OpaquePointer] = [:]
 
@@ -57,7 +57,7 @@ final class Database: @unchecked Sendable {
         self.path = path
         let flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (creating ? SQLITE_OPEN_CREATE : 0)
         try check(sqlite3_open_v2(path, &handle, flags, nil))
-        sqlite3_busy_timeout(handle, Int32(Self.patience.milliseconds))
+        sqlite3_busy_timeout(handle, Int32(Self.busyTimeout.milliseconds))
         if sqlite3_db_readonly(handle, "main") == 1 { try check(SQLITE_READONLY) }
     }
 
@@ -72,10 +72,10 @@ final class Database: @unchecked Sendable {
 
     /// Before SQLite 3.51.3, one process's commit can be lost during another's checkpoint, which SQLite's own locks
     /// allow. Checkpoints happen inside commits, so a gateway and commands take turns at those.
-    func inWritersTurn<Value>(_ body: () throws -> Value) throws -> Value {
-        if turns == nil { turns = try? File(sharing: path + ".lock") }
-        guard let turns else { return try body() }
-        guard let value = try turns.inTurn(within: Self.patience, body) else {
+    func withWriteLock<Value>(_ body: () throws -> Value) throws -> Value {
+        if lockFile == nil { lockFile = try? File(sharing: path + ".lock") }
+        guard let lockFile else { return try body() }
+        guard let value = try lockFile.withWriteLock(within: Self.busyTimeout, body) else {
             // Only a gateway or a command takes turns, so the store is at work.
             throw StoreUnavailable(failure(SQLITE_BUSY).description, isOverload: true)
         }

@@ -74,7 +74,7 @@ final class GroupCommitter: Sendable {
             return acknowledgements
         }
         do {
-            for acknowledge in try need == .read ? transact() : database.inWritersTurn(transact) { acknowledge() }
+            for acknowledge in try need == .read ? transact() : database.withWriteLock(transact) { acknowledge() }
         } catch {
             try? database.execute("ROLLBACK")
             for operation in operations { operation.fail(error) }

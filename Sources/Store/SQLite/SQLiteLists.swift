@@ -1,7 +1,7 @@
 import Primitives
 
 extension SQLiteStore {
-    package func append(_ items: [Bytes], to list: String, _ terms: ListTerms) async throws -> Int {
+    package func append(_ items: [Bytes], to list: String, _ terms: ListOptions) async throws -> Int {
         try await perform(terms.isDurable ? .durableWrite : .write) { db, now in
             for item in items { try db.change("INSERT INTO lists VALUES (NULL, ?, ?, ?)", list, now + terms.ttl, item) }
             let length = try db.query("SELECT count(*) FROM lists WHERE name = ?", list) { $0.int(0) ?? 0 }.first ?? 0

@@ -31,7 +31,7 @@ package final class SQLiteStore: Store, Sendable {
             throw StoreUnavailable("there is no store at \(path); `attestgate serve` makes it")
         }
         let database = try Database(path: path, creating: true)
-        opened = try database.inWritersTurn { try database.prepare(startingEpoch: held != nil) }
+        opened = try database.withWriteLock { try database.prepare(startingEpoch: held != nil) }
         try database.execute("PRAGMA synchronous = NORMAL")
         let watch = ClockWatch(clock)
         committer = try GroupCommitter(database) { watch.now() }
@@ -160,32 +160,32 @@ package final class SQLiteStore: Store, Sendable {
     }
 
     package func revokeInstall(_ id: String) async throws -> Bool {
-        try await change(id, by: "UPDATE installs SET revoked = coalesce(revoked, ?2)", announcing: [.revoked])
+        try await change(id, by: "UPDATE installs SET revoked = coalesce(revoked, ?2)", announcing: .revoked)
     }
 
     package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
             let statement = "UPDATE installs SET expires = iif(revoked ISNULL, expires, ?3), revoked = NULL"
             guard try db.change("\(statement) WHERE \(liveInstall)", id, now, now + ttl) else { return false }
-            try db.announce(Revocation.lifting, of: id, at: now)
+            try db.announce(.restored, of: id, at: now)
             return true
         }
     }
 
     package func deleteInstall(_ id: String) async throws -> Bool {
-        try await change(id, by: "DELETE FROM installs", announcing: [.deleted])
+        try await change(id, by: "DELETE FROM installs", announcing: .deleted)
     }
 
-    private func change(_ id: String, by statement: String, announcing kinds: [Revocation.Kind]) async throws -> Bool {
+    private func change(_ id: String, by statement: String, announcing kind: Revocation.Kind) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
             guard try db.change("\(statement) WHERE \(liveInstall)", id, now) else { return false }
-            try db.announce(kinds, of: id, at: now)
+            try db.announce(kind, of: id, at: now)
             return true
         }
     }
 
     package func announce(_ kind: Revocation.Kind, of id: String) async throws {
-        try await perform(.durableWrite) { db, now in try db.announce([kind], of: id, at: now) }
+        try await perform(.durableWrite) { db, now in try db.announce(kind, of: id, at: now) }
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
@@ -300,10 +300,9 @@ extension Database {
         }.first
     }
 
-    fileprivate func announce(_ kinds: [Revocation.Kind], of id: String, at now: Timestamp) throws {
-        for (name, flag) in kinds.map({ Revocation.stored($0, of: id) }) {
-            try change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", name, now, flag)
-        }
+    fileprivate func announce(_ kind: Revocation.Kind, of id: String, at now: Timestamp) throws {
+        let (name, flag) = Revocation.stored(kind, of: id)
+        try change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", name, now, flag)
     }
 
     fileprivate func put(_ name: String, _ value: Bytes, until expiry: Timestamp) throws {

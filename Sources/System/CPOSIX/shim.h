@@ -109,7 +109,7 @@ static inline int shim_helper_descriptor(void) {
 #endif
 
 // A lock that belongs to this opening of the file, and is independent of `flock`.
-static inline int shim_set_turn(int descriptor, int is_taken) {
+static inline int shim_set_write_lock(int descriptor, int is_taken) {
     struct flock lock = {.l_type = is_taken ? F_WRLCK : F_UNLCK, .l_whence = SEEK_SET, .l_len = 1};
     return fcntl(descriptor, F_OFD_SETLK, &lock);
 }

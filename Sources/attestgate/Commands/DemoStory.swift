@@ -1,3 +1,4 @@
+import Gateway
 import HTTP
 import Net
 import Primitives

@@ -1,7 +1,9 @@
 import Gateway
+import Operations
 import Policy
 import Primitives
 import Server
+import Telemetry
 
 extension Command {
     static let impact: Command = Command(
@@ -16,7 +18,7 @@ extension Command {
             Option("max-others", "SHARE", "Fail if a route refuses more than this share of its other clients"), .json,
         ]
     ) { arguments in
-        let hours = try arguments.number("hours", in: 1...FigureArchive.longestWindow) ?? 24
+        let hours = try arguments.number("hours", in: 1...StatsArchive.longestWindow) ?? 24
         let limits = try ImpactLimits(arguments)
         let candidate = try arguments["candidate"].map { try Policy(path: $0) }
         let report = try await withInstalls(arguments) { installs in
@@ -90,16 +92,16 @@ private struct ImpactLimits {
 
     func breaches(in report: JSON) -> [String] {
         let routes = (report["routes"].array ?? []).map { route in
-            (name: route["route"].plain, figures: report["candidate"] == .null ? route : route["candidate"])
+            (name: route["route"].plain, stats: report["candidate"] == .null ? route : route["candidate"])
         }
         // A pipeline that looks at the wrong store, or at a candidate that never ran, must not pass.
-        guard limits.isEmpty || routes.contains(where: { $0.figures["requests"].int ?? 0 > 0 }) else {
+        guard limits.isEmpty || routes.contains(where: { $0.stats["requests"].int ?? 0 > 0 }) else {
             return ["no request was judged in this time, so nothing shows that the limits hold"]
         }
         let verb = report["candidate"] == .null ? "refuses" : "would, under the candidate, refuse"
-        return routes.flatMap { name, figures in
+        return routes.flatMap { name, stats in
             limits.compactMap { limit in
-                let found = share(figures, limit.part, of: limit.whole)
+                let found = share(stats, limit.part, of: limit.whole)
                 return found > limit.most
                     ? "\(name) \(verb) \(percent(found)) of its \(limit.words), which is over \(percent(limit.most))"
                     : nil

@@ -1,6 +1,7 @@
 import Gateway
 import HTTP
 import Net
+import Operations
 import Policy
 import Primitives
 import Server

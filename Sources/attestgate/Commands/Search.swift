@@ -1,4 +1,5 @@
 import Gateway
+import Operations
 import Primitives
 
 /// The commands that answer "what happened?".

@@ -1,5 +1,6 @@
 import Gateway
 import Net
+import Operations
 import Policy
 import Primitives
 

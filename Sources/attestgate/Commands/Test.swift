@@ -1,4 +1,5 @@
 import Gateway
+import Operations
 import Policy
 import Primitives
 import Server

@@ -7,6 +7,6 @@ final class AddressCheck: CallerCheck {
 
     func check(_ context: RequestContext) async -> CallerCheckResult {
         let client = context.client
-        return ranges.contains { $0.contains(client) } ? .holdsUnasked : .absent("a listed address")
+        return ranges.contains { $0.contains(client) } ? .holdsWithoutCredential : .absent("a listed address")
     }
 }

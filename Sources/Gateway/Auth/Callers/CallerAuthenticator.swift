@@ -15,12 +15,12 @@ package final class CallerAuthenticator {
     private var keySets: [(caller: String, keys: RemoteKeys)] = []
     private let loop: EventLoop
 
-    package init(_ callers: [Caller], keys: CallerKeys, _ dependencies: PlatformDependencies) {
-        loop = dependencies.loop
+    package init(_ callers: [Caller], keys: CallerKeys, fetcher: KeySetFetcher, on loop: EventLoop) {
+        self.loop = loop
         for caller in callers {
             let made = caller.conditions.compactMap { condition in
                 keys.check(for: condition) { url in
-                    keySets.append((caller.name, RemoteKeys(url, dependencies)))
+                    keySets.append((caller.name, RemoteKeys(url, fetcher)))
                     return keySets[keySets.count - 1].keys
                 }
             }
@@ -29,7 +29,7 @@ package final class CallerAuthenticator {
         }
     }
 
-    func authenticate(_ context: RequestContext, among callers: [Caller]) async -> Authentication {
+    package func authenticate(_ context: RequestContext, among callers: [Caller]) async -> Authentication {
         var failures: [Failure] = []
         for caller in callers {
             switch await attempt(caller, context) {
@@ -45,7 +45,7 @@ package final class CallerAuthenticator {
     }
 
     /// For a request that `caller` has just admitted.
-    func loginClaims(of caller: Caller, in context: RequestContext) -> JSON {
+    package func loginClaims(of caller: Caller, in context: RequestContext) -> JSON {
         checks[ObjectIdentifier(caller)]?.compactMap { ($0 as? JWTCheck)?.loginClaims(in: context.request) }.first
             ?? .null
     }
@@ -61,7 +61,7 @@ package final class CallerAuthenticator {
             case .holds(let found):
                 isPresented = true
                 subject = found ?? subject
-            case .holdsUnasked: continue
+            case .holdsWithoutCredential: continue
             case .absent(let what): missing = missing ?? what
             case .invalid(let reason, let detail):
                 return .failed(Failure(.callerInvalid, reason, "\(caller.name): \(detail)"))

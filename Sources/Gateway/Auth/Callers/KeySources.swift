@@ -21,10 +21,39 @@ struct FixedKeys: KeySource {
     func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int) { (all, 0) }
 }
 
+/// The key sets that a replica has fetched, by URL. They outlast reloads.
+package final class KeySetCache: Sendable {
+    fileprivate let copies: Registry<RemoteKeys.Copy> = Registry()
+
+    package init() {}
+}
+
+/// What it takes to fetch and keep key sets.
+package struct KeySetFetcher {
+    fileprivate let cache: KeySetCache
+    fileprivate let store: any Store
+    fileprivate let vendors: any VendorClient
+    fileprivate let clock: WallClock
+    fileprivate let log: Log?
+    fileprivate let counters: Counters
+
+    package init(
+        cache: KeySetCache, store: any Store, vendors: any VendorClient, clock: @escaping WallClock, log: Log?,
+        counters: Counters
+    ) {
+        self.cache = cache
+        self.store = store
+        self.vendors = vendors
+        self.clock = clock
+        self.log = log
+        self.counters = counters
+    }
+}
+
 /// A JSON Web Key Set at a URL. It is kept as long as its headers say, and its last good copy outlasts any outage.
 struct RemoteKeys: KeySource {
     /// What all loops share.
-    private final class Copy: Sendable {
+    fileprivate final class Copy: Sendable {
         struct State {
             var keys: [VerificationKey] = []
             var document: Bytes = []
@@ -50,14 +79,14 @@ struct RemoteKeys: KeySource {
     private static let maximumTries: Int = 8
 
     private let url: HTTPURL
-    private let dependencies: PlatformDependencies
+    private let fetcher: KeySetFetcher
     private let copy: Copy
-    private var storedName: String { "jwks:" + url.description.sha256.prefix(16).base64URL }
+    private var storedName: String { StoreKey.keySet(at: url.description) }
 
-    init(_ url: HTTPURL, _ dependencies: PlatformDependencies) {
+    init(_ url: HTTPURL, _ fetcher: KeySetFetcher) {
         self.url = url
-        self.dependencies = dependencies
-        copy = dependencies.shared.object(named: url.description, make: Copy.init)
+        self.fetcher = fetcher
+        copy = fetcher.cache.copies.object(named: url.description, make: Copy.init)
     }
 
     var generation: Int { copy.generation.load(ordering: .acquiring) }
@@ -79,7 +108,7 @@ struct RemoteKeys: KeySource {
 
     /// A request may join a fetch that is under way, unless the last one failed. It starts one only now and then.
     private func mayFetchForRequest() -> Bool {
-        let now = dependencies.clock()
+        let now = fetcher.clock()
         return copy.state.withLock { state in
             if copy.isFetching { return state.failures == 0 }
             guard now >= state.quietUntil else { return false }
@@ -89,7 +118,7 @@ struct RemoteKeys: KeySource {
     }
 
     var isDue: Bool {
-        !copy.isFetching && copy.state.withLock(\.dueAt) <= dependencies.clock()
+        !copy.isFetching && copy.state.withLock(\.dueAt) <= fetcher.clock()
     }
 
     /// A failure changes nothing but the time of the next attempt.
@@ -99,35 +128,35 @@ struct RemoteKeys: KeySource {
         try? await copy.fetching.run {
             do { try await fetchAndAdopt() } catch {
                 await adoptSavedCopy()
-                let now = dependencies.clock()
+                let now = fetcher.clock()
                 copy.state.withLock { state in
                     state.dueAt = now + TimeSpan.seconds(1).backedOff(failures: state.failures, limit: .minutes(1))
                     state.failures += 1
                 }
-                dependencies.counters.count(.vendorCalls, "jwks", "failed")
-                dependencies.log?.warn("key_set", "cannot fetch the keys at \(url.origin): \(error)")
+                fetcher.counters.count(.vendorCalls, "jwks", "failed")
+                fetcher.log?.warn("key_set", "cannot fetch the keys at \(url.origin): \(error)")
             }
         }
     }
 
     private func fetchAndAdopt() async throws {
         let reply = try await fetch()
-        let isNews = try adopt(reply.body)
-        let dueAt = dependencies.clock() + reply.lifetime(usual: .minutes(15), within: Self.lifetimes)
+        let hasChanged = try adopt(reply.body)
+        let dueAt = fetcher.clock() + reply.lifetime(usual: .minutes(15), within: Self.lifetimes)
         copy.state.withLock { state in
-            // The very first fetch does not use up the turn of a key that appears just after it.
+            // A key that is published just after the first fetch may still cause a second one.
             if state.dueAt == .distantPast { state.quietUntil = .distantPast }
             state.dueAt = dueAt
             state.failures = 0
         }
-        dependencies.counters.count(.vendorCalls, "jwks", "ok")
-        guard isNews else { return }
-        try? await dependencies.store.modifyValue(storedName, ttl: .days(365)) { _ in reply.body }
+        fetcher.counters.count(.vendorCalls, "jwks", "ok")
+        guard hasChanged else { return }
+        try? await fetcher.store.modifyValue(storedName, ttl: .days(365)) { _ in reply.body }
     }
 
     /// For a replica that starts during an outage.
     private func adoptSavedCopy() async {
-        guard copy.state.withLock(\.keys.isEmpty), let saved = try? await dependencies.store.value(storedName) else {
+        guard copy.state.withLock(\.keys.isEmpty), let saved = try? await fetcher.store.value(storedName) else {
             return
         }
         _ = try? adopt(saved)
@@ -146,8 +175,7 @@ struct RemoteKeys: KeySource {
     }
 
     private func fetch() async throws -> VendorReply {
-        guard let vendors = dependencies.vendors else { throw OperatorError("no vendor is called here") }
-        let reply = try await vendors.send(VendorRequest(url: url.description))
+        let reply = try await fetcher.vendors.send(VendorRequest(url: url.description))
         guard reply.status == 200 else { throw Malformed("it answered \(reply.status)") }
         return reply
     }

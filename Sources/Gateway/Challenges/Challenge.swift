@@ -1,0 +1,48 @@
+import Policy
+import Primitives
+
+/// Thirty-two random bytes that serve one purpose, once.
+package struct Challenge {
+    package enum Purpose: String {
+        case enroll, session, request
+        /// Enrolment for signing every request, which calls it a session id.
+        case signedRequests = "init"
+    }
+
+    let purpose: Purpose
+    /// As the client was given it.
+    package let text: String
+
+    init(newFor purpose: Purpose) {
+        self.purpose = purpose
+        text = Bytes.random(32).base64URL
+    }
+
+    package init(_ given: String?, for purpose: Purpose) throws(Failure) {
+        guard let bytes = given?.base64Decoded, bytes.count == 32 else {
+            throw Failure(
+                .challengeInvalid, "malformed",
+                "expected a \(purpose.rawValue) challenge, saw \(given?.clipped() ?? "none")")
+        }
+        self.purpose = purpose
+        text = bytes.base64URL
+    }
+
+    /// The purpose is part of the name, so presenting a challenge for another consumes nothing.
+    var name: String { purpose.rawValue + ":" + text }
+}
+
+/// What platform evidence must cover.
+package struct Binding {
+    package let challenge: Challenge
+    package let key: ProofKey
+    /// Of the purpose, the challenge, the key and any request.
+    package let hash: Bytes
+
+    init(_ challenge: Challenge, key: ProofKey, requestHash: Bytes? = nil) {
+        let parts: [String?] = [challenge.purpose.rawValue, challenge.text, key.thumbprint, requestHash?.base64URL]
+        self.challenge = challenge
+        self.key = key
+        hash = parts.compactMap { $0 }.joined(separator: ".").sha256
+    }
+}

@@ -1,0 +1,77 @@
+import Policy
+import Primitives
+import Store
+
+/// Evidence whose signatures hold, and which counts once it has been confirmed.
+package struct Pending<Value> {
+    package let confirm: () async throws(Failure) -> Value
+
+    package init(confirm: @escaping () async throws(Failure) -> Value) { self.confirm = confirm }
+
+    /// For evidence with nothing left to confirm.
+    package init(known value: Value) { confirm = { value } }
+}
+
+/// Facts from new evidence.
+package struct FreshFacts {
+    package var facts: Facts
+    /// Stored facts that end even where the evidence has no new value for them.
+    package var replaced: [String]
+    /// Whether the device carries the mark, where the evidence says.
+    package var isDeviceMarked: Bool?
+
+    package init(facts: Facts = Facts(), replaced: [String] = [], isDeviceMarked: Bool? = nil) {
+        self.facts = facts
+        self.replaced = replaced
+        self.isDeviceMarked = isDeviceMarked
+    }
+
+    func apply(to install: inout Install) {
+        for name in replaced { install.facts[name] = nil }
+        install.facts.merge(facts.values) { $1 }
+        if facts.signedVersion != nil { install.state(version: nil) }
+    }
+}
+
+/// What enrolment established.
+package struct Enrolment {
+    var install: Install
+    /// The facts that its kinds of evidence carry, which replace those of an install that enrols again.
+    var fresh: FreshFacts
+    /// Stores what the platform keeps beside the install.
+    package var afterStoring: (() async throws(Failure) -> Void)?
+
+    package init(_ install: Install, fresh: FreshFacts) {
+        self.install = install
+        self.fresh = fresh
+        fresh.apply(to: &self.install)
+    }
+
+    /// For an install that enrols again.
+    func apply(to known: inout Install, at now: Timestamp) {
+        fresh.apply(to: &known)
+        if let stated = Facts(install.facts).statedVersion { known.state(version: stated) }
+        known.renewedAt = now
+        known.appID = install.appID
+        known.sessionKey = install.sessionKey ?? known.sessionKey
+        known.credential = install.credential
+        if !install.serials.isEmpty { known.serials = install.serials }
+    }
+}
+
+/// Which of an install's stored facts count after a renewal without evidence.
+package enum Renewal { case asStored, withoutVerdict }
+
+extension Install {
+    /// Notes what the client says of its version. One that a vendor signed in the same request wins over it.
+    mutating func noteVersion(statedAs version: String?, beside fresh: FreshFacts?) {
+        guard let version, fresh?.facts.signedVersion == nil else { return }
+        state(version: version)
+    }
+
+    fileprivate mutating func state(version: String?) {
+        var all = Facts(facts)
+        all.statedVersion = version == all.signedVersion ? nil : version
+        facts = all.values
+    }
+}

@@ -1,0 +1,88 @@
+import Net
+import Policy
+import Primitives
+import Store
+import Synchronization
+
+package enum AlertCause: String, CaseIterable, Sendable {
+    case fraudMetric = "fraud_metric"
+    case unsupportedForUser = "unsupported_for_user"
+    case unsupportedForApp = "unsupported_for_app"
+    case counterWentBack = "counter_went_back"
+    case unexpectedLaunch = "unexpected_launch"
+    case unexpectedBundleVersion = "unexpected_bundle_version"
+    case unexpectedFact = "unexpected_fact"
+    case decodeBudget = "decode_budget"
+}
+
+/// Until when this replica need not ask the store about an alert. Its keys are causes and the policy's apps.
+package final class AlertSilences: Sendable {
+    let until: Mutex<[String: Timestamp]> = Mutex([:])
+
+    package init() {}
+}
+
+/// Tells the operator, once for each cause, app and period in the whole fleet. No request waits for it.
+package final class Alerts {
+
+    private let settings: Policy.Alerts
+    private let store: any Store
+    private let silences: AlertSilences
+    private let webhook: AlertWebhook?
+    private let log: Log
+    private let counters: Counters
+    private let clock: WallClock
+    private let loop: EventLoop
+
+    package init(
+        _ settings: Policy.Alerts, store: any Store, silences: AlertSilences, webhook: AlertWebhook?, log: Log,
+        counters: Counters, clock: @escaping WallClock, on loop: EventLoop
+    ) {
+        self.settings = settings
+        self.store = store
+        self.silences = silences
+        self.webhook = webhook
+        self.log = log
+        self.counters = counters
+        self.clock = clock
+        self.loop = loop
+    }
+
+    package func raise(_ cause: AlertCause, app: String, install: String? = nil, user: String? = nil, _ detail: String)
+    {
+        let name = StoreKey.alert(cause: cause.rawValue, app: app)
+        let now = clock()
+        let isDue = silences.until.withLock { until in
+            guard until[name] ?? .distantPast <= now else { return false }
+            until[name] = now + .seconds(10)
+            return true
+        }
+        guard isDue else { return }
+        loop.spawn { [self] in
+            guard await claim(name, at: now) else { return }
+            counters.count(.alerts, cause.rawValue)
+            log.event(
+                "alert", level: "warning",
+                ["cause": cause.rawValue, "app": app, "install": install, "user": user, "detail": detail])
+            await webhook?.deliver(
+                .of([
+                    "id": Bytes.random(12).base64URL, "time": now, "cause": cause.rawValue, "app": app,
+                    "install": install, "user": user, "detail": detail,
+                ]))
+        }
+    }
+
+    /// Whether this replica is the one to raise it. Without the store each one is: a repeated alert beats none.
+    private func claim(_ name: String, at now: Timestamp) async -> Bool {
+        var until = now + settings.period
+        var isOurs = true
+        try? await store.modifyValue(name, ttl: settings.period) { stored in
+            let taken = Timestamp(milliseconds: stored?.slice.decimal ?? 0)
+            isOurs = taken <= now
+            until = isOurs ? now + settings.period : taken
+            return String(until.milliseconds).bytes
+        }
+        silences.until.withLock { $0[name] = until }
+        return isOurs
+    }
+}

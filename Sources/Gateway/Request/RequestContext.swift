@@ -1,0 +1,135 @@
+import HTTP
+import Policy
+import Primitives
+
+/// What a request asked, and when. Nothing here changes while it is served, but that its body is read, and that
+/// it may be evicted.
+package final class RequestContext {
+    package enum Source: Equatable {
+        case client
+        /// A proxy describes the request, and asks whether to let it through.
+        case forwardAuth(bringsBody: Bool)
+    }
+
+    package let exchange: any Exchange
+    /// The request that is judged. With forward auth it is the one that the proxy describes.
+    package let request: RequestHead
+    let source: Source
+    package let snapshot: Snapshot
+    package let now: Timestamp
+    /// In microseconds, for measuring.
+    package let startedAt: Int = monotonicMicroseconds()
+    /// Nil unless the request is sampled.
+    package fileprivate(set) var trace: Trace?
+    private(set) var isEvicted: Bool = false
+    private var openedBody: RequestBody?
+    private let serial: UInt64
+
+    fileprivate init(
+        _ exchange: any Exchange, request: consuming RequestHead, source: Source, snapshot: Snapshot, now: Timestamp,
+        serial: UInt64
+    ) {
+        self.exchange = exchange
+        self.request = request
+        self.source = source
+        self.snapshot = snapshot
+        self.now = now
+        self.serial = serial
+    }
+
+    var body: RequestBody {
+        let body = openedBody ?? RequestBody(of: exchange)
+        openedBody = body
+        return body
+    }
+
+    /// Gives back what the body has taken of the replica's limit.
+    func releaseBody() { openedBody?.share.take()?.release() }
+
+    /// Ends it, to make room for another client's. One that still waits for its body is refused. Any other is cut off,
+    /// since the upstream may have acted on it, and a refusal would invite the client to send it again.
+    func evict() {
+        guard !isEvicted else { return }
+        isEvicted = true
+        if openedBody?.stopHolding() != true { exchange.abort() }
+    }
+
+    /// Fifteen hex digits, which a string holds without allocating. The serial is scrambled to hide the traffic's volume.
+    package var id: String {
+        var mixed = (serial ^ serial >> 30) &* 0xbf58_476d_1ce4_e5b9
+        mixed = (mixed ^ mixed >> 27) &* 0x94d0_49bb_1331_11eb
+        let digits = mixed | 1 << 63
+        return String(unsafeUninitializedCapacity: 15) { text in
+            for index in 0..<15 { text[index] = UInt8(digits >> (60 - 4 * index) & 15).hexDigit }
+            return 15
+        }
+    }
+
+    /// False when a proxy asks about a request and keeps its body.
+    var bringsBody: Bool { source != .forwardAuth(bringsBody: false) }
+
+    package var isFromTrustedProxy: Bool {
+        source != .client || !snapshot.policy.trustedProxies.isEmpty && isTrusted(exchange.peer)
+    }
+
+    /// The nearest address, reading `X-Forwarded-For` from the right, that is not a trusted proxy.
+    package var client: IPAddress {
+        var client = exchange.peer
+        guard isFromTrustedProxy, let list = request.headers.joined("x-forwarded-for") else { return client }
+        for hop in list.split(separator: UInt8(ascii: ",")).suffix(16).reversed().map(\.trimmed.text) {
+            guard let address = IPAddress(hop) ?? HostPort(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
+                break
+            }
+            client = address
+            guard isTrusted(address) else { break }
+        }
+        return client
+    }
+
+    private func isTrusted(_ address: IPAddress) -> Bool {
+        snapshot.policy.trustedProxies.contains { $0.contains(address) }
+    }
+
+    /// Why the client says that it has no evidence.
+    package var unavailability: String? { request.headers["x-attest-unavailable"]?.text.clipped(to: 64) }
+
+    /// A header that may stand only once.
+    package func singleHeader(_ name: StaticString, else code: RefusalCode) throws(Failure) -> ByteSlice? {
+        try request.headers.single(name, else: code)
+    }
+}
+
+/// Gives each request its time, its id and any trace.
+package final class ContextFactory {
+    private let snapshot: Snapshot
+    private let clock: WallClock
+    private let sampler: Sampler?
+    private var serial: UInt64 = .random(in: .min ... .max)
+
+    package init(_ snapshot: Snapshot, sampler: Sampler?, clock: @escaping WallClock) {
+        self.sampler = sampler
+        self.snapshot = snapshot
+        self.clock = clock
+    }
+
+    package func context(
+        for exchange: any Exchange, judging described: consuming RequestHead? = nil,
+        source: RequestContext.Source = .client
+    ) -> RequestContext {
+        serial &+= 0x9e37_79b9_7f4a_7c15
+        let context = RequestContext(
+            exchange, request: described ?? exchange.request, source: source, snapshot: snapshot, now: clock(),
+            serial: serial)
+        if let sampler { context.trace = sampler.trace(for: context) }
+        return context
+    }
+}
+
+extension Headers {
+    /// A header that may stand only once.
+    func single(_ name: StaticString, else code: RefusalCode) throws(Failure) -> ByteSlice? {
+        guard let (value, count) = lookUp(name) else { return nil }
+        guard count == 1 else { throw Failure(code, "repeated_header", "expected one \(name) header, saw \(count)") }
+        return value
+    }
+}

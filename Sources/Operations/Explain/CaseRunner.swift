@@ -1,0 +1,189 @@
+import Gateway
+import GraphQL
+import HTTP
+import Policy
+import Primitives
+
+/// Puts a case before the router and the judge of live traffic. The case itself answers the judge's queries.
+package struct CaseRunner {
+    /// What became of a case's request.
+    private struct Result {
+        var decision: Decision
+        var route: Route?
+        var tier: String?
+    }
+
+    private let policy: Policy
+    private let judge: Judge
+    private let persisted: PersistedOperations
+    private let now: Timestamp
+
+    package init(_ policy: Policy, persisted: PersistedOperations, at now: Timestamp) {
+        self.policy = policy
+        self.persisted = persisted
+        self.now = now
+        judge = Judge(policy)
+    }
+
+    /// How the decision differs from what the case expects. Nil if it does not.
+    package func mismatch(in test: PolicyCase) async -> String? {
+        guard let result = await run(test) else {
+            return "the route is enforced for a share of client addresses; give the case an `address`"
+        }
+        let route = result.route?.name ?? "none"
+        guard test.expectation.isMet(by: result.decision),
+            test.reason.map({ $0 == result.decision.failure?.code }) ?? true
+        else {
+            let expected = test.expectation.word + (test.reason.map { " for \($0.rawValue)" } ?? "")
+            let place = result.route.map { " on the route \($0.name) (\($0.position))" } ?? ""
+            let detail = result.decision.failure.map { ": \($0.detail)" } ?? ""
+            return "expected \(expected), got \(result.decision.summary)\(place)\(detail)"
+        }
+        if let expected = test.route, expected != route { return "expected the route \(expected), got \(route)" }
+        if let expected = test.tier, expected != result.tier {
+            return "expected the tier \(expected), got \(result.tier ?? "none")"
+        }
+        return nil
+    }
+
+    /// Nil if the decision hangs on an address that the case does not give.
+    private func run(_ test: PolicyCase) async -> Result? {
+        var tier: String?
+        if case .install(let install) = test.client {
+            tier = judge.tiers.tier(for: install.facts, on: install.platform)
+        }
+        let match: RouteMatch
+        do { match = try self.match(test) } catch { return Result(decision: .deny(error), tier: tier) }
+        let authentication = authentication(of: test, on: match.strictest)
+        var resolver = CaseResolver(test)
+        var decision: Decision?
+        for _ in 0..<test.repeats {
+            var input = Judge.Input(authentication, at: now)
+            decision = await judge.decide(&input, on: match) { resolver.answer($0) }
+        }
+        return decision.map { Result(decision: $0, route: match.route, tier: tier) }
+    }
+
+    private func match(_ test: PolicyCase) throws(Failure) -> RouteMatch {
+        var request = RequestHead(method: test.method, target: test.target.slice)
+        request.headers.add("Host", test.host)
+        if !test.body.isEmpty { request.headers.add("Content-Type", "application/json") }
+        var match = try policy.routes.match(request)
+        if let route = match.graphQLRoute {
+            let operation = GraphQLRequest.read(request, body: test.body, persisted: persisted.documents(of: route))
+            match.addRules(for: operation.rootFields)
+        }
+        return match
+    }
+
+    private func authentication(of test: PolicyCase, on route: Route) -> Authentication {
+        switch test.client {
+        case .install(let install):
+            do { return .proved(.app(try principal(of: install, on: route))) } catch { return .failed(error) }
+        case .caller(let caller): return Self.authentication(of: caller, from: test.address, on: route)
+        case .stranger: return Self.authentication(of: nil, from: test.address, on: route)
+        }
+    }
+
+    private func principal(of install: PolicyCase.Install, on route: Route) throws(Failure) -> AppPrincipal {
+        let level = install.bringsGrant ? .token : install.proof ?? max(route.requirements.proof, .token)
+        let claims = InstallClaims(
+            id: "case", app: install.app, platform: install.platform,
+            tier: try judge.tier(for: install.facts, on: install.platform),
+            attestedAt: level == .attested ? now : now - install.attestationAge, version: install.facts.appVersion,
+            isWithoutVerdict: false, statedAt: now)
+        let grant = GrantTerms(name: "case", uses: .max, issued: now, expires: now, installEnrolledAt: now)
+        return AppPrincipal(claims, level: level, grant: install.bringsGrant ? grant : nil)
+    }
+
+    /// What `CallerAuthenticator` finds when the credentials are good for this caller, and for no other.
+    private static func authentication(of caller: Caller?, from address: IPAddress?, on route: Route) -> Authentication
+    {
+        let presented = Set(caller?.conditions.compactMap(\.credentialPlace) ?? [])
+        var isRefused = false
+        for listed in route.requirements.callers {
+            let holds = listed.conditions.allSatisfy { condition in
+                guard case .addresses(let ranges) = condition, let address else { return listed === caller }
+                return ranges.contains { $0.contains(address) }
+            }
+            if holds { return .proved(.caller(CallerPrincipal(listed, subject: nil))) }
+            if !presented.isDisjoint(with: listed.conditions.compactMap(\.credentialPlace)) { isRefused = true }
+        }
+        return .failed(
+            isRefused ? Failure(.callerInvalid, "case", "no caller that the route lists holds") : .noCredentials)
+    }
+}
+
+/// Answers the judge's queries from a case, and counts rates over its repeats.
+private struct CaseResolver {
+    private let address: IPAddress?
+    private var install: PolicyCase.Install?
+    private var charges: [String: Int] = [:]
+
+    init(_ test: PolicyCase) {
+        address = test.address
+        if case .install(let install) = test.client { self.install = install }
+    }
+
+    mutating func answer(_ query: Judge.Query) -> Judge.Answer? {
+        switch query {
+        case .stepUp: .stepUpUser(install?.hasSteppedUp == true ? "case" : nil)
+        case .facts: .facts(install?.facts ?? Facts())
+        case .rateLimit(.route(let name, _), let rate): charge("route " + name, at: rate)
+        case .rateLimit(let scope, let rate): charge("\(scope)", at: rate)
+        case .grantUse: .charged
+        case .clientAddress: address.map(Judge.Answer.address)
+        case .methodOverride: .flag(false)
+        }
+    }
+
+    private mutating func charge(_ name: String, at rate: Rate) -> Judge.Answer {
+        charges[name, default: 0] += 1
+        return charges[name, default: 0] <= rate.count
+            ? .charged : .failed(Failure(.rateLimited, "case", "expected at most \(rate)"))
+    }
+}
+
+extension Caller.Condition {
+    /// Where its credential travels, and so where another caller's is taken for a wrong one.
+    fileprivate var credentialPlace: String? {
+        if case .clientCertificate = self { return "a certificate" }
+        if case .jwt(let rule) = self, case .cookie(let name) = rule.location { return "the cookie " + name }
+        return header?.lowercased()
+    }
+}
+
+extension PolicyCase.Expectation {
+    fileprivate var word: String {
+        switch self {
+        case .allowed(let status): status?.rawValue ?? "allowed"
+        case .refused(let code): code.rawValue
+        }
+    }
+
+    fileprivate func isMet(by decision: Decision) -> Bool {
+        switch self {
+        case .allowed(let status): decision.status != nil && decision.status == status ?? decision.status
+        case .refused(let code): decision.status == nil && decision.failure?.code == code
+        }
+    }
+}
+
+extension Decision {
+    /// Nil for a refusal.
+    fileprivate var status: PolicyCase.Status? {
+        switch self {
+        case .allowPublic: .public
+        case .allow(.app, _): .verified
+        case .allow(.caller, _): .caller
+        case .allowUnverified: .unverified
+        case .deny: nil
+        }
+    }
+
+    fileprivate var summary: String {
+        let code = failure?.code.rawValue
+        guard let status else { return code ?? "" }
+        return "allowed as \(status.rawValue)" + (code.map { " for \($0)" } ?? "")
+    }
+}

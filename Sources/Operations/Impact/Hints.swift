@@ -1,0 +1,62 @@
+import Policy
+
+extension RefusalCode {
+    /// What an operator can do when honest clients get this refusal.
+    func hint(for reason: String) -> String {
+        switch self {
+        case .credentialsMissing:
+            "Old app versions, unsupported devices, or clients that are not apps. Wait for updates, or list them as callers."
+        case .tierInsufficient: Self.hintForTier(fact: reason)
+        case .stepUpRequired:
+            "Have the API ask these users for a second factor, and answer with X-Attest-User and X-Attest-Step-Up."
+        case .tokenExpired, .attestationStale, .evidenceRequired, .challengeInvalid, .timestampStale, .installUnknown:
+            "The client library recovers by itself. Look further only if the same clients keep getting it."
+        case .tokenInvalid: "Forged tokens, or replicas with different signing keys. Compare `session.keys`."
+        case .proofMissing:
+            "The app does not sign these requests. Use the client library, or lower the route's `proof`."
+        case .proofInvalid where reason == "htu": "Set `public_url` to the address that apps call."
+        case .proofInvalid, .bindingMismatch, .evidenceInvalid:
+            "Usually a forgery. If many clients get it, read one refusal's detail."
+        case .requestMismatch: "Something changes requests after they are signed. Check interceptors and proxies."
+        case .proofReplayed, .counterStale:
+            "Something sends requests twice. Turn off retries in proxies before the gateway."
+        case .appMismatch: "Check `app_ids`, `package` and `certificates`. A refusal's detail gives both values."
+        case .appUnidentified: "A fault of some Android phones. Restarting the phone cures it."
+        case .appNotAllowed where reason == "callers_only": "This route is for callers alone. No app should call it."
+        case .appNotAllowed: "Add the app to the route's `apps`."
+        case .callerInvalid where reason == "expired": "The caller sends its JWT after it has ended, and must renew it."
+        case .callerInvalid: "Check the caller's key, issuer and audience. A refusal's detail names the condition."
+        case .upgradeRequired: "These users must update the app. Or lower `min_version`."
+        case .installRevoked, .deviceBanned: "An operator chose this. Unrevoking the install lifts it."
+        case .userBanned: "An operator chose this. Unbanning the user lifts it."
+        case .rateLimited: "Raise the limit if these clients are honest."
+        case .grantInvalid: "Give the route's `grants` a longer `max_lifetime` or more `max_uses`."
+        case .grantNotAllowed: "Add `grants` to the route."
+        case .originNotAllowed: "Add the site to `origins`."
+        case .bodyUnavailable: "The proxy sends no body. Give the route `proof: dpop`."
+        case .bodyTooLarge: "Raise `limits.max_signed_body`, or use a grant for large uploads."
+        case .noRoute: "Add a route for these requests, or one for /** at the end."
+        case .pathAmbiguous: "The path has an encoded slash or a dot segment. Widen the route to ** if apps send it."
+        case .attestationPaused: "Raise the app's `rollout`."
+        case .requestMalformed, .methodNotAllowed, .requestTimeout, .headersTooLarge:
+            "The request itself is faulty. Read one refusal's detail."
+        case .internalError, .overloaded, .storeUnavailable, .vendorUnavailable, .upstreamUnavailable, .upstreamTimeout:
+            "A fault of the service, and no verdict on these clients. See the alerts and the log."
+        }
+    }
+
+    private static func hintForTier(fact: String) -> String {
+        switch Fact(rawValue: fact) {
+        case .boot, .bootKey, .device, .key:
+            "Unlocked or uncertified phones. Lower the route's `tier`, add `step_up`, or accept their `boot_key`."
+        case .app, .license:
+            "Builds that did not come from Google Play, or sent no verdict. Lower the route's `tier` to admit them."
+        case .environment, .launch, .testing:
+            "Development or test builds. Give them a debug credential or a staging policy."
+        case .patchAge, .osVersion, .sdkVersion: "Phones that lack updates. Relax the condition, or add `step_up`."
+        case nil where fact == "platform":
+            "The tier has no entry for this platform. Add one, or lower the route's `tier`."
+        default: "Lower the route's `tier`, relax that condition, or add `step_up`."
+        }
+    }
+}

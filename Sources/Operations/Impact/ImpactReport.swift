@@ -1,0 +1,151 @@
+import Gateway
+import Policy
+import Primitives
+import Store
+import Telemetry
+
+/// Answers "can I enforce this route?" from the fleet's statistics, for the console and the `impact` command alike.
+package struct ImpactReport: Sendable {
+    /// The points of each route's trend, unless the report is of one route.
+    private static let trendPoints: Int = 60
+    private static let listedLabels: Int = 20
+    /// Enrolment and renewal are enforced whatever any route's mode, and so is a request that matches none.
+    private static let alwaysEnforced: [String] = [
+        "/attest/v1/enroll", "/attest/v1/session", "/apple/attest", StatsCollector.noRoute,
+    ]
+
+    private let policy: Policy
+    private let candidate: String?
+    private let hours: Int
+    private let onlyRoute: String?
+
+    /// Only what this very `candidate` judged is shown, and nothing from before it changed.
+    package init(of policy: Policy, candidate: Policy?, hours: Int, route: String?) {
+        self.policy = policy
+        self.candidate = candidate?.revision
+        self.hours = hours
+        onlyRoute = route
+    }
+
+    /// Nil if the policy has no such route.
+    package func json(from store: any Store, at now: Timestamp) async throws -> JSON? {
+        if let onlyRoute, !(policy.routes.all.map(\.name) + Self.alwaysEnforced).contains(onlyRoute) { return nil }
+        let extract = try await StatsArchive(store: store).extract(hours: hours, at: now)
+        return await inBackground { json(of: extract, at: now) }
+    }
+
+    private func json(of extract: StatsArchive.Extract, at now: Timestamp) -> JSON {
+        var sum = Stats()
+        var history: [String: [JSON]] = [:]
+        for bucket in extract.buckets {
+            var stats = Stats(merging: bucket.pieces)
+            if let onlyRoute { stats.routes = stats.routes.filter { $0.key == onlyRoute } }
+            for (name, route) in stats.routes {
+                history[name, default: []].append(
+                    Self.joined(.of(["time": Self.time(bucket.start)]), totals(of: route)))
+            }
+            sum.merge(stats)
+        }
+        let start = extract.buckets.first?.start ?? now.minute
+        let finest = extract.period.step
+        let step = onlyRoute == nil ? finest * ((now.minute - start) / finest / Self.trendPoints + 1) : finest
+        func row(_ name: String, _ settings: JSON) -> JSON {
+            let route = sum.routes[name] ?? RouteStats()
+            let trends = JSON.of(["trend": trend(of: route, every: step), "client_trend": history[name] ?? []])
+            return Self.joined(.of(["route": name]), settings, totals(of: route), breakdowns(of: route), trends)
+        }
+        let routes = policy.routes.all.filter { $0.name == onlyRoute ?? $0.name }.map { route in
+            let needs = route.requirements
+            return row(route.name, .of(["mode": needs.mode, "proof": needs.proof.rawValue, "tier": needs.tier]))
+        }
+        return .of([
+            "hours": hours, "since": Self.time(start), "until": now, "trend_step_seconds": step * 60,
+            "client_trend_step_seconds": extract.period.rawValue * 60, "candidate": candidate, "routes": routes,
+            "endpoints": Self.alwaysEnforced.filter { sum.routes[$0] != nil }.map { row($0, .object([])) },
+        ])
+    }
+
+    private func totals(of route: RouteStats, candidate: String = "") -> JSON {
+        func tally(_ dimension: Series.Dimension, isRefused: Bool) -> Tally? {
+            route.tallies[Series(dimension, isRefused: isRefused, candidate: candidate)]
+        }
+        let installs = Self.counts(tally(.installs, isRefused: false), refused: tally(.installs, isRefused: true))
+        let others = Self.counts(tally(.others, isRefused: false), refused: tally(.others, isRefused: true))
+        let error = [Series.Dimension.installs, .others].compactMap { tally($0, isRefused: false)?.sketch.error }.max()
+        return .of([
+            "requests": installs.requests + others.requests,
+            "requests_refused": installs.requestsRefused + others.requestsRefused,
+            "clients": installs.clients + others.clients,
+            "clients_refused": installs.clientsRefused + others.clientsRefused,
+            "installs": installs.clients, "installs_refused": installs.clientsRefused,
+            "installs_locked_out": min(installs.clientsRefused, tally(.lockedOut, isRefused: true)?.clients ?? 0),
+            "others": others.clients, "others_refused": others.clientsRefused,
+            "clients_error": ((error ?? 0) * 1000).rounded() / 1000,
+        ])
+    }
+
+    private func breakdowns(of route: RouteStats) -> JSON {
+        let judged = candidate.map { candidate in
+            let unchecked = route.tallies[Series(.unchecked, isRefused: false, candidate: candidate)]?.requests ?? 0
+            return Self.joined(
+                totals(of: route, candidate: candidate),
+                .of(["requests_unchecked": unchecked, "reasons": reasons(of: route, candidate: candidate)]))
+        }
+        return .of([
+            "reasons": reasons(of: route), "platforms": rows(.platform, of: route),
+            "versions": rows(.version, of: route),
+            "tiers": rows(.tier, of: route), "callers": rows(.caller, of: route), "candidate": judged,
+        ])
+    }
+
+    /// Those with the most clients first.
+    private func busiest(_ dimension: Series.Dimension, of route: RouteStats, isRefused: Bool, candidate: String = "")
+        -> ArraySlice<(label: String, tally: Tally, clients: Int)>
+    {
+        route.tallies.filter { $0.key == Series(dimension, $0.key.label, isRefused: isRefused, candidate: candidate) }
+            .map { (label: $0.key.label, tally: $0.value, clients: $0.value.clients) }
+            .sorted { ($1.clients, $0.label) < ($0.clients, $1.label) }.prefix(Self.listedLabels)
+    }
+
+    private func reasons(of route: RouteStats, candidate: String = "") -> [JSON] {
+        busiest(.reason, of: route, isRefused: true, candidate: candidate).map { label, tally, clients in
+            let (code, reason) = label.cut(at: " ") ?? (label, "")
+            return .of([
+                "code": code, "reason": reason, "requests": tally.requests, "clients": clients,
+                "cure": RefusalCode(rawValue: code)?.hint(for: reason),
+            ])
+        }
+    }
+
+    private func rows(_ dimension: Series.Dimension, of route: RouteStats) -> [JSON] {
+        busiest(dimension, of: route, isRefused: false).map { label, tally, _ in
+            let counts = Self.counts(tally, refused: route.tallies[Series(dimension, label, isRefused: true)])
+            return .of([
+                "name": label, "requests": counts.requests, "requests_refused": counts.requestsRefused,
+                "clients": counts.clients, "clients_refused": counts.clientsRefused,
+            ])
+        }
+    }
+
+    private func trend(of route: RouteStats, every step: Int) -> [JSON] {
+        route.trend(every: step).sorted { $0.key < $1.key }.map {
+            .of(["time": Self.time($0.key), "requests": $0.value.requests, "requests_refused": $0.value.refused])
+        }
+    }
+
+    /// Two estimates may cross, and no part is shown as larger than its whole.
+    private static func counts(_ all: Tally?, refused: Tally?) -> (
+        requests: Int, requestsRefused: Int, clients: Int, clientsRefused: Int
+    ) {
+        let (requests, clients) = (all?.requests ?? 0, all?.clients ?? 0)
+        let refusedRequests = min(requests, refused?.requests ?? 0)
+        return (
+            requests, refusedRequests, clients,
+            refusedRequests == requests ? clients : min(clients, refused?.clients ?? 0)
+        )
+    }
+
+    private static func time(_ minute: Int) -> Timestamp { Timestamp(seconds: minute * 60) }
+
+    private static func joined(_ objects: JSON...) -> JSON { .object(objects.flatMap { $0.members ?? [] }) }
+}

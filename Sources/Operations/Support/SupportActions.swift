@@ -1,0 +1,159 @@
+import Gateway
+import Net
+import Policy
+import Primitives
+import Store
+
+/// Every change that an operator can make, from the admin API or a command. Each is logged and audited.
+package struct SupportActions {
+    /// What became of one install in a revocation.
+    package enum Revoked: String, Sendable {
+        case unknown
+        case revoked
+        /// Its device's mark is on its way to the vendor.
+        case marking
+        /// The mark waits for the install's next contact.
+        case awaitingContact = "awaiting_contact"
+        /// The policy has no device memory for its app and platform.
+        case cannotMark = "not_configured"
+    }
+
+    /// A larger bulk action is one entry in the audit log, so that it cannot push the others out.
+    private static let mostEntries: Int = 1000
+
+    private let installs: InstallService
+    private let author: AuditEntry.Author
+    private let log: Log
+    private var store: any Store { installs.store }
+    private var bans: UserBans { UserBans(store: store) }
+    private var now: Timestamp { installs.clock() }
+
+    package init(on installs: InstallService, by author: AuditEntry.Author, log: Log) {
+        self.installs = installs
+        self.author = author
+        self.log = log
+    }
+
+    package func record(_ action: AuditEntry.Action, _ targets: [AuditEntry.Target], detail: String? = nil) async throws
+    {
+        func entry(_ target: AuditEntry.Target) -> AuditEntry {
+            AuditEntry(time: now, author: author, action: action, target: target, detail: detail)
+        }
+        for target in targets { entry(target).write(to: log) }
+        let audited = targets.count > Self.mostEntries ? [.many("\(targets.count) installs")] : targets
+        try await AuditLog(store: store).add(audited.map(entry))
+    }
+
+    // MARK: Installs
+
+    /// Gives a result for each id. If the store fails midway, what was done until then is recorded.
+    package func revoke(_ ids: [String], markingDevices: Bool) async throws -> [Revoked] {
+        var done: [AuditEntry.Target] = []
+        var results: [Revoked] = []
+        var fault: (any Error)?
+        for start in stride(from: 0, to: ids.count, by: 500) where fault == nil {
+            results += try await installs.loop.map(Array(ids[start...].prefix(500))) { given -> Revoked in
+                do {
+                    guard let id = Install.canonicalID(given), try await store.revokeInstall(id) else {
+                        return .unknown
+                    }
+                    done.append(.install(id))
+                    return markingDevices ? try await markDevice(of: id) : .revoked
+                } catch {
+                    fault = error
+                    return .unknown
+                }
+            }
+        }
+        try await record(.revoked, done, detail: markingDevices ? "with the device" : nil)
+        if let fault { throw fault }
+        return results
+    }
+
+    private func markDevice(of id: String) async throws -> Revoked {
+        guard let install = try await store.install(id)?.install, installs.platforms.deviceMemory(of: install) != nil
+        else { return .cannotMark }
+        let device = try await DeviceRecord.modify(id, in: store, at: now) { known in
+            var device = known ?? DeviceRecord(of: install)
+            (device.mark, device.failures) = (.marking, 0)
+            return device
+        }
+        return device?.token == nil ? .awaitingContact : .marking
+    }
+
+    /// Lifts a revocation and its mark, or the mark of a device that was refused. False for an unknown id.
+    package func unrevoke(_ given: String) async throws -> Bool {
+        guard let id = Install.canonicalID(given) else { return false }
+        let isStored = try await store.unrevokeInstall(id, ttl: installs.policy.retention.installs)
+        let hasMark = try await DeviceRecord.load(id, from: store).map { $0.mark != nil && $0.mark != .lifted } == true
+        if hasMark {
+            try await DeviceRecord.modify(id, in: store, at: now) { known in
+                var device = known
+                device?.mark = .lifting
+                device?.failures = 0
+                return device
+            }
+        }
+        guard isStored || hasMark else { return false }
+        try await record(.unrevoked, [.install(id)], detail: hasMark ? "with the device" : nil)
+        return true
+    }
+
+    /// Gives the install at least `tier` for `span`. A span of zero ends an exception. Nil for an unknown install.
+    package func allow(_ given: String, tier named: String, for span: TimeSpan) async throws -> TierException? {
+        let names = installs.policy.tiers.all.map(\.name)
+        guard
+            let tier = names.first(where: { $0 == named })
+                ?? names.first(where: { $0.lowercased() == named.lowercased() })
+        else {
+            throw InvalidAction(
+                "the policy has no tier \(named.clipped(to: 64)); use one of \(names.joined(separator: ", "))")
+        }
+        guard span <= TierException.longest else {
+            throw InvalidAction("an exception lasts at most \(TierException.longest)")
+        }
+        guard let id = Install.canonicalID(given) else { return nil }
+        let exception = TierException(tier: tier, until: now + span)
+        let changed = try await store.modifyInstall(id) { install in
+            var facts = Facts(install.facts)
+            facts.exception = span > .zero ? exception : nil
+            install.facts = facts.values
+        }
+        guard changed != nil else { return nil }
+        try await record(.allowed, [.install(id)], detail: "tier \(tier) for \(span)")
+        return exception
+    }
+
+    /// False for an unknown install.
+    package func delete(_ given: String) async throws -> Bool {
+        guard let id = Install.canonicalID(given), try await installs.delete(id) else { return false }
+        try await record(.deleted, [.install(id)])
+        return true
+    }
+
+    // MARK: Users
+
+    /// Gives the number of installs that it refuses now. The user need not have been seen yet.
+    package func ban(_ user: String) async throws -> Int {
+        guard (1...UserHistory.maximumIDSize).contains(user.utf8.count) else {
+            throw InvalidAction("a user's id has from 1 to \(UserHistory.maximumIDSize) bytes")
+        }
+        let count = try await bans.ban(user, at: now)
+        try await record(.banned, [.user(user)])
+        return count
+    }
+
+    /// False if the user was not banned.
+    package func unban(_ user: String) async throws -> Bool {
+        guard try await bans.unban(user) else { return false }
+        try await record(.unbanned, [.user(user)])
+        return true
+    }
+
+    /// False for a user with no history.
+    package func forget(user: String) async throws -> Bool {
+        guard try await installs.forget(user: user) else { return false }
+        try await record(.deleted, [.user(user)])
+        return true
+    }
+}

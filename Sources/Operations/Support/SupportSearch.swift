@@ -1,0 +1,65 @@
+import Gateway
+import Net
+import Primitives
+import Store
+import Telemetry
+
+/// Answers "why was this user refused?" from whatever support was given: a user's, an install's or a request's id.
+package struct SupportSearch {
+    private let installs: InstallService
+    /// This replica's own latest refusals, which the fleet's sample may lack.
+    private let local: [AccessRecord]?
+
+    package init(in installs: InstallService, local: [AccessRecord]? = nil) {
+        self.installs = installs
+        self.local = local
+    }
+
+    private var archive: RefusalArchive { RefusalArchive(store: installs.store, clock: installs.clock) }
+
+    /// A user's history, with any ban and the state of each install. Nil if nothing is known.
+    package func user(_ id: String) async throws -> JSON? {
+        let history = try await UserHistory.load(id, from: installs.store)
+        let bannedAt = try await UserBans(store: installs.store).bannedAt(id)
+        guard history != nil || bannedAt != nil else { return nil }
+        var story = (history ?? UserHistory(user: id)).json
+        story["installs"] = try await installs.loop.map(story["installs"].array ?? []) { entry in
+            guard let record = try await installs.store.install(entry["id"].string ?? ""),
+                var row = try await installs.summaries(of: [record]).first?.json
+            else { return entry }
+            for member in entry.members ?? [] { row[member.name] = member.value }
+            row["is_latest_user"] = (record.install.users.last?.id == id).json
+            return row
+        }.json
+        story["banned_at"] = bannedAt?.json ?? .null
+        return story
+    }
+
+    /// An install's details, or what is known of a device that was refused before it became one.
+    package func install(_ given: String) async throws -> JSON? {
+        if let details = try await installs.details(of: given) { return details.json }
+        guard let id = Install.canonicalID(given), let device = try await DeviceRecord.load(id, from: installs.store),
+            let mark = device.mark
+        else { return nil }
+        return .of(["id": id, "app": device.app, "platform": device.platform, "device_mark": mark.rawValue])
+    }
+
+    package func refusals(matching query: String) async throws -> JSON {
+        let found = try await archive.search(query.isEmpty ? [] : [query], and: local)
+        return .of(["refusals": found.refusals, "scope": found.isForFleet ? "fleet" : "replica", "is_sample": true])
+    }
+
+    /// The user or install of that id, and the refusals that name it or any of that user's installs. For a request's
+    /// id, the install is the one that was refused.
+    package func all(matching query: String) async throws -> JSON {
+        let user = try await user(query)
+        var install = try await install(query)
+        let ids = ((user?["installs"].array ?? []) + [install ?? .null]).compactMap { $0["id"].string }
+        // A short user id would match by chance in many fields.
+        let found = try await archive.search(ids.isEmpty ? [query] : ids, and: local)
+        if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
+            install = try await self.install(id)
+        }
+        return .of(["user": user, "install": install, "refusals": found.refusals])
+    }
+}

@@ -1,0 +1,79 @@
+import Gateway
+import Platforms
+import Policy
+import Primitives
+import Store
+
+/// What one row of an import stands for, whether it comes from an export or from an earlier backend.
+package struct ImportedRow {
+    /// For rows that do not say.
+    package struct Defaults: Sendable {
+        package let app: String?
+        package let environment: String
+
+        package init(app: String?, environment: String) {
+            self.app = app
+            self.environment = environment
+        }
+    }
+
+    enum Content {
+        case install(InstallRecord, receipt: StoredReceipt?)
+        case history(UserHistory)
+        case ban(userDigest: String, JSON)
+        case device(installID: String, DeviceRecord)
+    }
+
+    let content: Content
+    /// The counter was written with an exponent.
+    package private(set) var counterMayBeRounded: Bool = false
+
+    /// Nil for anything but an install.
+    package var record: InstallRecord? { if case .install(let record, _) = content { record } else { nil } }
+
+    /// Throws `Malformed` for a fault of this row alone.
+    package init(_ row: ImportRecord, _ defaults: Defaults, policy: Policy, at now: Timestamp) throws {
+        if let exported = row.exported {
+            content = try Self.content(exported: exported)
+            return
+        }
+        var counters: [UInt32] = []
+        for cell in row[.counter] {
+            guard let number = cell.wholeNumber, let counter = UInt32(exactly: number.value) else {
+                throw cell.unreadable(expected: "a counter from 0 to 4294967295", fix: "write it in plain digits")
+            }
+            counters.append(counter)
+            counterMayBeRounded = counterMayBeRounded || number.mayBeRounded
+        }
+        // A missing counter taken as zero would let old requests be replayed.
+        guard let counter = counters.max() else {
+            throw Malformed("expected a counter from 0 to 4294967295, saw none; write 0 for a key that was never used")
+        }
+        let install = try ImportedKey(row, defaults, policy: policy).install(at: now)
+        content = .install(
+            InstallRecord(install, counter: counter, revokedAt: try row.revocation(at: now)), receipt: nil)
+    }
+
+    private static func content(exported row: JSON) throws -> Content {
+        if let format = row["format"].int, format > storeFormat {
+            throw OperatorError(
+                "the export has format \(format) and this attestgate reads format \(storeFormat); upgrade attestgate")
+        }
+        if let history = UserHistory(json: row["history"]) { return .history(history) }
+        if let digest = row["user_digest"].string?.base64Decoded, digest.count == 16, row["ban"].members != nil {
+            return .ban(userDigest: digest.base64URL, row["ban"])
+        }
+        if let id = row["key_id"].string.flatMap(Install.canonicalID), let device = DeviceRecord(json: row["device"]) {
+            return .device(installID: id, device)
+        }
+        let revokedAt = row["revoked_at"].string.flatMap(Timestamp.init(rfc3339:))
+        guard let id = row["key_id"].string.flatMap(Install.canonicalID),
+            let install = Install(id: id, document: row["install"]),
+            let counter = row["counter"].looseInt.flatMap(UInt32.init(exactly:)),
+            revokedAt != nil || row["revoked_at"] == .null
+        else { throw Malformed("the exported install is damaged") }
+        let record = InstallRecord(
+            install, counter: counter, revokedAt: revokedAt, counterFaults: max(0, row["counter_faults"].int ?? 0))
+        return .install(record, receipt: StoredReceipt(json: row["receipt"]))
+    }
+}

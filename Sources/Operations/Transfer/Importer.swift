@@ -1,0 +1,131 @@
+import Gateway
+import Net
+import Platforms
+import Policy
+import Primitives
+import Store
+
+/// Brings a file's rows into the store. Repeating it changes nothing.
+package struct Importer {
+    package enum Event {
+        case badRow(line: Int, Malformed)
+        case progress(rows: Int)
+    }
+
+    package struct Summary: Sendable {
+        package fileprivate(set) var new: Int = 0
+        package fileprivate(set) var known: Int = 0
+        package fileprivate(set) var bad: Int = 0
+        /// The new and known rows that say their install is revoked.
+        package fileprivate(set) var revoked: Int = 0
+        /// The first line whose counter may have been rounded.
+        package fileprivate(set) var firstRoundedLine: Int?
+        /// At most `maximumIgnoredColumns` names.
+        package fileprivate(set) var ignoredColumns: Set<String> = []
+    }
+
+    fileprivate struct Stored {
+        let row: ImportedRow
+        let isNew: Bool
+    }
+
+    package static let maximumIgnoredColumns: Int = 100
+    /// Rows go in many at a time, so that they share commits and round trips.
+    private static let batchRows: Int = 2000
+    private static let batchBytes: Int = 8 << 20
+
+    private let store: any Store
+    private let policy: Policy
+    private let loop: EventLoop
+    private let clock: WallClock
+    private let defaults: ImportedRow.Defaults
+
+    package init(into installs: InstallService, defaults: ImportedRow.Defaults) {
+        store = installs.store
+        policy = installs.policy
+        loop = installs.loop
+        clock = installs.clock
+        self.defaults = defaults
+    }
+
+    /// Calls `read` until it gives no bytes. Throws `Malformed` if the file as a whole is unusable.
+    package func run(reading read: () throws -> Bytes, report: (Event) -> Void) async throws -> Summary {
+        var reader = ImportReader()
+        var summary = Summary()
+        var isAtEnd = false
+        while !isAtEnd {
+            var rows: [ImportReader.Row] = []
+            var size = 0
+            while !isAtEnd, rows.count < Self.batchRows, size < Self.batchBytes {
+                let bytes = try read()
+                rows += try reader.rows(adding: bytes)
+                size += bytes.count
+                isAtEnd = bytes.isEmpty
+            }
+            for (row, result) in zip(rows, try await loop.map(rows) { try await attempt($0) }) {
+                summary.count(row, result)
+                if case .failure(let fault) = result { report(.badRow(line: row.line, fault)) }
+            }
+            report(.progress(rows: summary.new + summary.known + summary.bad))
+        }
+        return summary
+    }
+
+    private func attempt(_ row: ImportReader.Row) async throws -> Result<Stored, Malformed> {
+        do {
+            let imported = try ImportedRow(row.content.get(), defaults, policy: policy, at: clock())
+            return .success(Stored(row: imported, isNew: try await add(imported)))
+        } catch let fault as Malformed {
+            return .failure(fault)
+        }
+    }
+
+    /// Says whether the row was new.
+    private func add(_ row: ImportedRow) async throws -> Bool {
+        switch row.content {
+        case .history(let history):
+            return try await store.compareAndSwap(
+                UserHistory.name(of: history.user), from: nil, to: history.json.encoded, ttl: policy.retention.history)
+        case .ban(let digest, let ban):
+            return try await store.compareAndSwap(
+                StoreKey.banPrefix + digest, from: nil, to: ban.encoded, ttl: UserBans.lifetime)
+        case .device(let id, var device):
+            var isNew = false
+            device.failures = 0
+            try await DeviceRecord.modify(id, in: store, at: clock()) { known in
+                isNew = known?.mark == nil
+                return isNew ? device : known
+            }
+            return isNew
+        case .install(let record, let receipt):
+            let id = record.install.id
+            let isNew = try await store.addInstall(record, ttl: policy.retention.installs)
+            if record.revokedAt != nil, !isNew { _ = try await store.revokeInstall(id) }
+            if let receipt, try await StoredReceipt.load(id, from: store) == nil {
+                try await receipt.keep(for: id, due: clock() + TimeSpan.hours(24).jittered, in: store, at: clock())
+            }
+            if !isNew, record.revokedAt == nil,
+                let conflict = try await ImportedKey.conflict(between: record.install, and: store)
+            {
+                throw conflict
+            }
+            return isNew
+        }
+    }
+}
+
+extension Importer.Summary {
+    fileprivate mutating func count(_ row: ImportReader.Row, _ result: Result<Importer.Stored, Malformed>) {
+        for name in (try? row.content.get())?.ignoredColumns ?? []
+        where !name.isEmpty && ignoredColumns.count < Importer.maximumIgnoredColumns {
+            ignoredColumns.insert(name.clipped(to: 64))
+        }
+        guard case .success(let stored) = result else {
+            bad += 1
+            return
+        }
+        if stored.isNew { new += 1 } else { known += 1 }
+        if stored.row.record?.revokedAt != nil { revoked += 1 }
+        if stored.row.counterMayBeRounded, firstRoundedLine == nil { firstRoundedLine = row.line }
+    }
+}

@@ -1,0 +1,27 @@
+import Gateway
+import Policy
+import Primitives
+
+/// Browsers need nothing beyond the policy.
+package struct WebSetup: PlatformSetup {
+    /// Cloudflare's secrets for tests, which pass, fail or say "spent" whatever the visitor is.
+    private static let testSecrets: [String] = ["1", "2", "3"].map { $0 + "x0000000000000000000000000000000AA" }
+
+    package init(_ policy: Policy, files: inout FileLoader) {}
+
+    package static func warnings(about policy: Policy, at now: Timestamp) -> [String] {
+        policy.apps.flatMap { app -> [String] in
+            guard let web = app.web else { return [] }
+            var found: [String] = []
+            if testSecrets.contains(web.turnstileSecret) {
+                found.append("\(app.name) has one of Turnstile's test secrets, which checks no visitor")
+            }
+            if !policy.tiers.all.contains(where: { $0.unmetConditions(of: Facts(), on: .web) != nil }) {
+                found.append("no tier has a `web` entry, so every browser of \(app.name) is refused")
+            }
+            return found
+        }
+    }
+
+    package func adapter(_ dependencies: PlatformDependencies) -> any PlatformAdapter { WebAdapter(dependencies) }
+}

@@ -1,0 +1,62 @@
+import Gateway
+import HTTP
+import Net
+import Operations
+import Primitives
+import Telemetry
+
+/// What a viewer may read: the page, the metrics and the fleet's statistics.
+final class DashboardRoutes {
+    /// Each may hold many megabytes.
+    private static let maximumReports: Int = 8
+
+    private let runtime: LoopRuntime
+    private let loops: [LoopBound<LoopRuntime>]
+    private let overview: Overview
+    private let reports: ConcurrencyLimit = ConcurrencyLimit()
+
+    init(_ runtime: LoopRuntime, among loops: [LoopBound<LoopRuntime>], overview: Overview) {
+        self.runtime = runtime
+        self.loops = loops
+        self.overview = overview
+    }
+
+    var all: [AdminRoute] {
+        let script = "text/javascript; charset=utf-8"
+        return [
+            asset("/", "text/html; charset=utf-8", PackageResources.dashboard_html),
+            asset("/dashboard.css", "text/css", PackageResources.dashboard_css),
+            asset("/dashboard.js", script, PackageResources.dashboard_js),
+            asset("/elements.js", script, PackageResources.elements_js),
+            asset("/impact.js", script, PackageResources.impact_js),
+            asset("/fleet.js", script, PackageResources.fleet_js),
+            asset("/support.js", script, PackageResources.support_js),
+            AdminRoute(method: "GET", path: "/metrics", role: .viewer) { [overview] _ in
+                Response(type: "text/plain; version=0.0.4", body: try await overview.metrics().prometheusText.bytes)
+            },
+            .api("GET", "/api/me", .viewer) {
+                .of(["name": $0.staff.email ?? $0.staff.name, "role": $0.staff.role.rawValue])
+            },
+            .api("GET", "/api/overview", .viewer) { [overview] _ in try await overview.json() },
+            .api("GET", "/api/impact", .viewer) { [self] in try await impact($0) },
+        ]
+    }
+
+    private func asset(_ path: String, _ type: String, _ bytes: Bytes) -> AdminRoute {
+        AdminRoute(method: "GET", path: path, role: .viewer) { _ in Response(type: type, body: bytes) }
+    }
+
+    private func impact(_ request: AdminRequest) async throws -> JSON? {
+        let hours = try request.number("hours", in: 1...StatsArchive.longestWindow) ?? 24
+        guard reports.acquire(limit: Self.maximumReports) else {
+            throw AdminProblem(503, "\(Self.maximumReports) reports are being made; try again in a moment")
+        }
+        defer { reports.release() }
+        for bound in loops { try? await bound.use { try await $0.state.stats.publish() } }
+        let configuration = runtime.assembly.configuration
+        let report = ImpactReport(
+            of: configuration.policy, candidate: configuration.candidate?.policy, hours: hours,
+            route: request.query("route"))
+        return try await report.json(from: runtime.state.store, at: runtime.services.clock())
+    }
+}

@@ -1,0 +1,100 @@
+import Primitives
+
+/// Everything that is stored, with its lifetime and what bounds it. The names belong to the store's format.
+///
+/// On Redis each name follows the policy's prefix and the letter of its kind. SQLite has the same names in its tables.
+/// The stores keep these for themselves:
+///
+/// | What | Redis | SQLite | Lifetime | Bound |
+/// |---|---|---|---|---|
+/// | Installs | `i:ID` | `installs` | `retention.installs`; revoked ones for ever | `limits.enrollments` |
+/// | Spent proofs | `p:DIGEST` | `entries` | The token's, and 30 s | `limits.proofs_per_install` |
+/// | Challenges | `c:PURPOSE:TEXT` | `entries` | `session.challenge_ttl` | `limits.per_address` |
+/// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions and banned users' sign-ins |
+/// | Receipts that are due | `due` | `due` | Until done | One for each receipt |
+/// | Device marks that are due | `due_marks` | `due_marks` | Until done | One for each marked install |
+/// | The epoch | `witness:{TAG}` | `epoch` | For ever | One for each primary |
+/// | The format | `format` | `user_version` | For ever | One |
+package enum StoreKey {
+    // MARK: Values (`v:`)
+
+    /// A user's history, by the user's `digest`. It lasts for `retention.history`, and holds 100 installs and reports.
+    package static let userPrefix: String = "user:"
+    /// A user's ban, by the user's `digest`. It lasts until it is lifted, and only operators make one.
+    package static let banPrefix: String = "ban:"
+    /// An install's device token of at most 16 KiB, and its mark. A token lasts as long as its vendor takes it, and a
+    /// mark for three years.
+    package static let devicePrefix: String = "device:"
+    /// Google's revocation list, of at most 16 MiB. It lasts for ten years.
+    package static let googleRevocations: String = "google-revocations"
+
+    /// One for each Apple install with `fraud_metric`. It lasts until the receipt expires.
+    package static func receipt(of install: String) -> String { "receipt:" + install }
+    /// It lasts for the route's `max_lifetime` at most. An install gets 1,000 a day. Only the secret's hash is stored.
+    package static func grant(_ secret: Bytes) -> String { "grant:" + secret.sha256.base64URL }
+    /// A count that outlasts its grant by a minute.
+    package static func uses(ofGrant name: String) -> String { name + ":uses" }
+    /// One for each epoch and hour. It lasts for 26 hours.
+    package static func sealSecret(epoch: String, hour: Int) -> String { "seal:\(epoch):\(hour)" }
+    /// One for each key set of the policy's callers, of at most 256 KiB. It lasts for a year.
+    package static func keySet(at url: String) -> String { "jwks:" + digest(url) }
+    /// One for each cause and app. It lasts for `alerts.period`.
+    package static func alert(cause: String, app: String) -> String { "alert:\(cause):\(app)" }
+
+    /// A count of a day's calls to a vendor, which outlasts the day by an hour. `share` is the whole, or an install's
+    /// or a network's part, so the rates of enrolment and renewal bound their number.
+    package static func budget(of vendor: String, app: String, day: Int, share: String) -> String {
+        "\(vendor):\(app):\(day):\(share)"
+    }
+
+    // MARK: Lists (`l:`)
+
+    /// The latest 100,000 actions of operators. It lasts for ten years.
+    package static let audit: String = "audit"
+    /// A sample of refusals, compacted to 2 MiB. It lasts for seven days.
+    package static let refusals: String = "refusals"
+    /// Digests of the latest 1,000 deleted users and installs. It lasts for ten minutes.
+    package static let erasures: String = "erasures"
+
+    /// An hour's statistics last for 25 hours, and a day's for 31 days. Each is compacted to 5 KB a route, or 500 KB.
+    package static func stats(period: String, start: Int) -> String { "figures:\(period):\(start)" }
+
+    // MARK: Rates (`r:`)
+
+    /// Whose allowance a rate counts. Each is one number, which lasts until its allowance is full again.
+    package enum RateBucket {
+        /// One each for the fleet.
+        case enrollments, renewals, deviceMarks
+        /// One for each app or caller of the policy.
+        case receipts(app: String)
+        case caller(String)
+        /// One for each address that has called lately. `kind` is `challenge`, `request` or `call`.
+        case address(String, kind: String)
+        /// One for each install that has called lately.
+        case renewal(install: String)
+        case grants(install: String)
+        case deviceCheck(install: String)
+        /// One for each limited route, and each install or user that has called it lately.
+        case route(String, install: String)
+        case user(String, route: String)
+
+        package var name: String {
+            switch self {
+            case .enrollments: "enrollments"
+            case .renewals: "renewals"
+            case .deviceMarks: "device-marks"
+            case .receipts(let app): "receipts:" + app
+            case .caller(let name): "caller:" + name
+            case .address(let address, let kind): kind + ":" + address
+            case .renewal(let install): "renewal:" + install
+            case .grants(let install): "grants:" + install
+            case .deviceCheck(let install): "device-check:" + install
+            case .route(let route, let install): "route:\(digest(route, size: 9)):\(install)"
+            case .user(let user, let route): "user:\(digest(route, size: 9)):\(digest(user))"
+            }
+        }
+    }
+
+    /// Stands for text that may be long or personal.
+    package static func digest(_ text: String, size: Int = 16) -> String { text.sha256.prefix(size).base64URL }
+}

@@ -1,0 +1,131 @@
+import Primitives
+import Store
+
+/// Tells every replica to drop the refusals of a deleted user or install. It names them by digest alone.
+struct Erasure: Equatable, Sendable {
+    /// Refusals up to this time go.
+    let until: Timestamp
+    let digests: Set<String>
+
+    static func digest(of id: some ByteSource) -> String { id.sha256.prefix(12).base64URL }
+}
+
+extension Array where Element == Erasure {
+    /// Whether a refusal is of an erased install, or has an erased id as a segment of its path.
+    func covers(time: Timestamp, install: String?, path: String) -> Bool {
+        guard contains(where: { time <= $0.until }) else { return false }
+        let digests = (path.pieces("/").map(\.percentDecoded) + [install?.bytes ?? []]).map(Erasure.digest)
+        return contains { time <= $0.until && !$0.digests.isDisjoint(with: digests) }
+    }
+}
+
+/// The fleet's recent refusals in the store, as lines of the log. Each reason has an equal claim on the room, so a
+/// flood pushes out only its own kind.
+package struct RefusalArchive {
+    private struct Refusal {
+        let json: JSON
+        let time: Timestamp
+        let line: ByteSlice
+
+        init?(_ line: ByteSlice) {
+            guard let json = try? JSON(parsing: line), let time = json["time"].string.flatMap(Timestamp.init(rfc3339:))
+            else { return nil }
+            (self.json, self.time, self.line) = (json, time, line)
+        }
+    }
+
+    private static let room: Int = 2 << 20
+    private static let lifetime: TimeSpan = .days(7)
+
+    private let store: any Store
+    private let clock: WallClock
+
+    package init(store: any Store, clock: @escaping WallClock) {
+        self.store = store
+        self.clock = clock
+    }
+
+    private func list(without erasures: [Erasure] = []) -> CompactedList {
+        let now = clock()
+        return CompactedList(name: StoreKey.refusals, lifetime: Self.lifetime, store: store) {
+            Self.fitted(Self.refusals(in: $0, without: erasures, at: now))
+        }
+    }
+
+    func add(_ records: [AccessRecord]) async throws {
+        try await list().add(await inBackground { records.reduce(into: Bytes()) { $1.write(into: &$0) } })
+    }
+
+    /// The newest 50 in which some field holds one of `queries`, among those stored and `local`. With no query, all match.
+    /// While the store is down, `local` alone is searched if there is any.
+    package func search(_ queries: [String], and local: [AccessRecord]? = nil) async throws -> (
+        refusals: [JSON], isForFleet: Bool
+    ) {
+        var stored: (pieces: [ByteSlice], erasures: [Erasure])?
+        do { stored = try await (list().pieces(), erasures()) } catch { if local == nil { throw error } }
+        let found = await inBackground { [stored, now = clock()] in
+            let own = (local ?? []).reduce(into: Bytes()) { $1.write(into: &$0) }
+            var seen: Set<String> = []
+            var found: [JSON] = []
+            for refusal in Self.refusals(
+                in: (stored?.pieces ?? []) + [own[...]], without: stored?.erasures ?? [], at: now)
+            where found.count < 50 && Self.matches(refusal.json, queries) {
+                if seen.insert(refusal.json["request_id"].string ?? "").inserted { found.append(refusal.json) }
+            }
+            return found
+        }
+        return (found, stored != nil)
+    }
+
+    private static func matches(_ refusal: JSON, _ queries: [String]) -> Bool {
+        queries.isEmpty
+            || refusal.members?.contains {
+                $0.value.string.map { text in queries.contains { text.contains($0) } } == true
+            }
+                == true
+    }
+
+    /// Newest first.
+    private static func refusals(in pieces: [ByteSlice], without erasures: [Erasure], at now: Timestamp) -> [Refusal] {
+        pieces.flatMap { $0.split(separator: 10) }.compactMap(Refusal.init).reversed().filter {
+            now - $0.time < lifetime
+                && !erasures.covers(
+                    time: $0.time, install: $0.json["install"].string, path: $0.json["path"].string ?? "")
+        }.sorted { $0.time > $1.time }
+    }
+
+    /// The rarest reasons are served first, and what they leave of their share goes to the others.
+    private static func fitted(_ newestFirst: [Refusal]) -> Bytes {
+        let groups = Dictionary(grouping: newestFirst) { [$0.json["code"].string, $0.json["reason"].string] }.values
+            .map { (lines: $0.map(\.line), size: $0.reduce(0) { $0 + $1.line.count + 1 }) }
+        var out = Bytes()
+        for (index, group) in groups.sorted(by: { $0.size < $1.size }).enumerated() {
+            var share = (room - out.count) / (groups.count - index)
+            let kept = group.lines.prefix {
+                share -= $0.count + 1
+                return share >= 0
+            }
+            for line in kept.reversed() { out += line + [10] }
+        }
+        return out
+    }
+
+    // MARK: Erasing
+
+    /// Removes the refusals that name any of these users or installs, here and from each replica's memory.
+    package func erase(_ ids: [String]) async throws {
+        // A little ahead, for a replica whose clock is.
+        let erasure = Erasure(until: clock() + .seconds(2), digests: Set(ids.map(Erasure.digest)))
+        let item = JSON.of(["until": erasure.until.milliseconds, "digests": Array(erasure.digests)]).encoded
+        _ = try await store.append(
+            [item], to: StoreKey.erasures, ListOptions(ttl: .minutes(10), capacity: 1000, isDurable: true))
+        for _ in 0..<10 where try await list(without: [erasure]).compact(always: true) { return }
+        throw StoreUnavailable("too many writers are changing the refusals", isOverload: true)
+    }
+
+    func erasures() async throws -> [Erasure] {
+        try await store.items(of: StoreKey.erasures).compactMap { try? JSON(parsing: $0) }.map {
+            Erasure(until: Timestamp(milliseconds: $0["until"].int ?? 0), digests: Set($0["digests"].strings))
+        }
+    }
+}
