@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the .deb, the tarball, the image and the Helm chart. See docs/testing.md.
+# A tag such as v0.1.0 publishes the .deb, the tarball, the image and the Helm chart. See CONTRIBUTING.md.
 name: release
 on:
   push:

@@ -18,7 +18,8 @@ def example(page, language):
 @pytest.mark.parametrize("package", ["web", "react-native"])
 def test_typescript(package, script_tools, tmp_path):
     file = tmp_path / "example.ts"
-    file.write_text(re.sub('from ".*"', f'from "{CLIENTS / package}/src/index"', example(package, "ts")))
+    page = "web" if package == "web" else "cross-platform"
+    file.write_text(re.sub('from ".*"', f'from "{CLIENTS / package}/src/index"', example(page, "ts")))
     options = "--strict --noEmit --target es2022 --module preserve --lib es2022,dom,dom.iterable".split()
     environment = os.environ | {
         "CONDA_PREFIX": str(script_tools.parent),
@@ -29,6 +30,6 @@ def test_typescript(package, script_tools, tmp_path):
 
 def test_dart(script_tools, tmp_path):
     file = tmp_path / "example.dart"
-    file.write_text(example("flutter", "dart") + "void main() {}")
+    file.write_text(example("cross-platform", "dart") + "void main() {}")
     packages = CLIENTS / "flutter/.dart_tool/package_config.json"
     run(script_tools / "dart", "--suppress-analytics", "compile", "kernel", f"--packages={packages}", file)
