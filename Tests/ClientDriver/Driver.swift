@@ -86,11 +86,18 @@ typealias Fields = [String: String]
         case "user": await gate.setUser(command["user"])
         case "enable": await gate.setEnabled(command["on"] == "1")
         case "retry_now": await gate.retryNow()
-        case "state": return ["state": String("\(await gate.state)".prefix { $0 != "(" })]
+        case "watch":
+            let states = await gate.states()
+            Task { [phone] in
+                for await state in states { phone.with { $0.events.append("state:\(Self.name(of: state))") } }
+            }
+        case "state": return ["state": Self.name(of: await gate.state)]
         default: throw Malformed("unknown command \(command)")
         }
         return [:]
     }
+
+    private static func name(of state: AttestGateState) -> String { String("\(state)".prefix { $0 != "(" }) }
 
     private func configuration(_ options: Fields) -> AttestGateConfiguration {
         var configuration = AttestGateConfiguration(gatewayURL: URL(string: options["gateway"]!)!)

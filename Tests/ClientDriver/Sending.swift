@@ -44,12 +44,28 @@ import Primitives
         case ("headers", _): return try await gate.headers(for: request)
         case ("token", _): return try await gate.headers(for: request, reusable: true)
         case ("grant", let file?): return try await gate.grant(for: request, fromFile: file)
-        case ("grant", nil): return try await gate.grant(for: request)
+        case ("grant", nil):
+            let uses = command["uses"].flatMap { Int($0) } ?? 1
+            return try await gate.grant(for: request, lifetime: command["lifetime"].flatMap { Double($0) }, uses: uses)
         case ("core", _): reply = try await sendThroughCore(request, file: apart, isAttested: isAttested)
+        case ("interceptors", _): reply = try await sendThroughInterceptors(request)
         case (_, let file?): reply = try await gate.upload(for: request, fromFile: file, attested: isAttested)
         default: reply = try await gate.data(for: request, attested: isAttested, safeToRepeat: command["safe"] == "1")
         }
         return ["status": String(reply.1.statusCode), "body": String(decoding: reply.0, as: UTF8.self)]
+    }
+
+    /// With `twice`, the stack beneath sends the same bytes again, as some do when a connection drops.
+    private func sendThroughInterceptors(_ request: URLRequest) async throws -> (Data, HTTPURLResponse) {
+        let network = FaultyNetwork(phone: phone)
+        let sendsTwice = command["twice"] == "1"
+        let signing = AttestGateSigningInterceptor(gate)
+        return try await AttestGateGatingInterceptor(gate).intercept(request) { request in
+            try await signing.intercept(request) { signed in
+                if sendsTwice { _ = try await network.send(signed) }
+                return try await network.send(signed)
+            }
+        }
     }
 
     /// As another HTTP stack would, or with `rh` a bridge that keeps the body to itself.

@@ -29,6 +29,7 @@ ROUTES = [
     {"path": "/open-attested/**", "mode": "observe", "proof": "attested"},
     {"path": "/step", "tier": "strong", "step_up": True},
     {"path": "/up", "grants": True},
+    {"path": "/down", "grants": {"max_uses": 2}},
     {"path": "/token/**", "proof": "token"},
     {"path": "/dpop/**", "proof": "dpop"},
     {"path": "/attested/**", "proof": "attested"},

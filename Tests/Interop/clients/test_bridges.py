@@ -168,7 +168,7 @@ def test_the_apple_halves_type_check_as_their_pods_are_built(tmp_path):
         run(*swiftc, "-emit-module", "-module-name", file.stem, "-o", tmp_path / f"{file.stem}.swiftmodule", file)
     for package in ("react-native", "flutter"):
         run("cp", "-RL", CLIENTS / package, tmp_path)
-        flags = ["-package-name", "attestgate", "-enable-upcoming-feature", "NonisolatedNonsendingByDefault", "-DDEBUG"]
+        flags = ["-enable-upcoming-feature", "NonisolatedNonsendingByDefault", "-DDEBUG"]
         # Data races are found only after type checking.
         sources = (tmp_path / package).rglob("*.swift")
         run(*swiftc, *flags, "-wmo", "-emit-sil", "-o", tmp_path / "pod.sil", "-module-name", "Pod", *sources)

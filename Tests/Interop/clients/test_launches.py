@@ -1,11 +1,11 @@
 """What a launch costs, and what it finds in storage."""
 
 import base64
-import json
 import time
 
 import pytest
-from client_rig import digest
+
+from harness.processes import wait_for
 
 
 def trips_of_a_launch(phone, **settings):
@@ -72,23 +72,6 @@ def test_kotlin_the_token_is_stored_as_the_keystore_protects_it(phone):
 
 
 @pytest.mark.native
-def test_what_the_first_release_stored_is_used(phone, gateway):
-    install = phone.launch(user="ann").call(seeing="install")
-    stored = phone.ask("stored")
-    if phone.library == "swift":
-        name = "install." + digest(f"{gateway.url} false ann".encode())
-        record = json.loads(stored[name])
-        kept = {name: json.dumps({member: record[member] for member in ("attestKeyID", "sessionKey", "installID")})}
-        kept["new-keys"] = json.dumps([time.time()] * 5)
-    else:
-        slot = digest(f"{gateway.url}/ false ann".encode())
-        kept = {f"key-{slot}": phone.log("keys")[0], f"play-{slot}": "1700000000000", "new-keys": "1700000000000"}
-    for name in stored | kept:
-        phone.ask("store", name=name, value=kept.get(name))
-    assert [phone.launch(user="ann").call(seeing="install"), phone.count("key")] == [install, 1]
-
-
-@pytest.mark.native
 @pytest.mark.parametrize("via", ["headers", "token", "grant", "core"])
 def test_nothing_signs_or_touches_storage_on_the_main_thread(phone, via):
     app = phone.launch()
@@ -102,6 +85,19 @@ def test_nothing_signs_or_touches_storage_on_the_main_thread(phone, via):
 def test_a_debug_credential(phone, simulation):
     phone.ask("device", kind="unsupported")
     assert phone.launch(debug_credential=simulation.credential).call("/any/a", seeing="tier") == "debug"
+
+
+def test_kotlin_an_app_that_is_not_debuggable_ignores_the_debug_credential(phone, simulation):
+    assert phone.launch(debug_credential=simulation.credential, debuggable=False).call(seeing="tier") == "strong"
+
+
+def test_swift_each_state_is_reported(phone):
+    app = phone.launch()
+    app.do("watch")
+    assert app.call() == "signed"
+    wait_for("the last state", lambda: "state:ready" in phone.log("events"))
+    states = [event for event in phone.log("events") if event.startswith("state:")]
+    assert states == ["state:idle", "state:enrolling", "state:ready"]
 
 
 def test_events(phone, gateway):

@@ -185,6 +185,11 @@ def test_kotlin_play_is_asked_again_when_the_tier_is_refused(phone):
     assert [phone.launch().call(seeing="tier"), phone.count("key")] == ["strong", 1]
 
 
+def test_kotlin_an_invalid_play_provider_is_prepared_again(phone):
+    phone.fail("evidence", "-19", times=1)
+    assert [phone.launch().call(seeing="tier"), phone.count("invalidate"), phone.count("key")] == ["strong", 1, 1]
+
+
 def test_kotlin_play_is_asked_again_soon_and_the_app_learns_its_code(phone):
     phone.fail("evidence", "-15")
     app = phone.launch()

@@ -17,8 +17,8 @@ def ready(phone, **settings):
     return app
 
 
-def send_bare(url, headers, content):
-    request = urllib.request.Request(url, content, headers | {"Authorization": "Bearer user"}, method="PUT")
+def send_bare(url, headers, content, method="PUT"):
+    request = urllib.request.Request(url, content, headers | {"Authorization": "Bearer user"}, method=method)
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
             return response.status
@@ -90,6 +90,13 @@ def test_a_grant_covers_its_file(phone, gateway):
     assert app.call("/a", "PUT", via="grant") == "refused grant_not_allowed"
 
 
+@pytest.mark.native
+def test_a_grant_can_be_for_several_uses(phone, gateway):
+    headers = phone.launch().result("/down", via="grant", uses=2, lifetime=3600)
+    outcomes = [send_bare(gateway.url + "/down", headers, None, "GET") for _ in range(3)]
+    assert outcomes == [200, 200, "grant_invalid"]
+
+
 def test_payments_bring_evidence_and_are_never_sent_twice(phone, api):
     app = phone.launch()
     assert [app.many(8, "/attested/pay", "POST"), len(api.arrivals)] == [{"attested"}, 8]
@@ -103,6 +110,37 @@ def test_kotlin_okhttps_own_resend_of_a_post_is_a_typed_error(phone, api):
     app = phone.launch()
     assert [app.call("/pay", "POST"), len(api.at("/pay"))] == ["possibly_carried_out", 1]
     assert [app.call("/pay", "POST", safe=True), len(api.at("/pay"))] == ["408", 3]
+
+
+def test_swift_interceptors_do_not_repeat_a_post_that_the_stack_sent_twice(phone, api):
+    app = phone.launch()
+    assert app.call("/attested/a", "POST", via="interceptors") == "attested"
+    for method, arrivals in (("POST", 1), ("GET", 4)):
+        outcome = app.call(f"/{method}", method, via="interceptors", twice=True)
+        assert [outcome, len(api.at(f"/{method}"))] == ["refused proof_replayed", arrivals]
+
+
+def test_kotlin_what_a_later_interceptor_sets_is_signed(phone, api):
+    app = phone.launch(late_authorization="Bearer late")
+    assert [app.call("/attested/a", "POST", attested=True) for _ in range(2)] == ["attested"] * 2
+    assert [each.headers["authorization"] for each in api.arrivals] == ["Bearer late"] * 2
+    # The enrolment's verdict, one for each request, and one that was made too early.
+    assert phone.count("evidence") == 4
+
+
+def test_kotlin_a_post_whose_redirect_cannot_be_signed_is_not_sent_again(phone, api):
+    api.answers["/pay/slow"] = (303, {"Location": "/paid"})
+    payment = ready(phone, requires_token=True).begin("/pay/slow", "POST")
+    wait_for("the payment", lambda: api.at("/pay/slow"))
+    phone.fail("sign", "crash")
+    api.release.set()
+    assert [payment.outcome(), len(api.at("/pay/slow")), api.at("/paid")] == ["possibly_carried_out", 1, []]
+
+
+def test_swift_a_redirect_that_keeps_the_method_keeps_the_body(phone, api):
+    api.answers["/first"] = (307, {"Location": "/second"})
+    assert phone.launch().call("/first", "POST", CONTENT) == "signed"
+    assert [(each.method, each.body) for each in api.at("/second")] == [("POST", CONTENT)]
 
 
 def test_an_overloaded_api_is_not_flooded(phone, api):

@@ -86,9 +86,12 @@ class Driver(private val simulator: String) {
                 "debug_credential" -> builder.debugCredential(value)
             }
         }
-        val platform = Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = true) { options["version"]?.toLong() }
+        val platform = Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = options["debuggable"] != "0") { options["version"]?.toLong() }
         val gate = AttestGate(builder.build(), platform, plain.newBuilder().addInterceptor(phone).build())
         val http = OkHttpClient.Builder().attestGate(gate).addInterceptor(phone).eventListener(ConnectionLog(phone))
+        options["late_authorization"]?.let { value ->
+            http.addInterceptor { it.proceed(it.request().newBuilder().header("Authorization", value).build()) }
+        }
         if ("cache" in options) http.cache(Cache(File(phone.directory, "http.cache"), 1L shl 20))
         return App(gate, http.build().apply { dispatcher().maxRequestsPerHost = 64 })
     }

@@ -39,7 +39,7 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
         when (command["via"]) {
             "headers" -> onMain { gate.headers(request) }
             "token" -> onMain { gate.headers(request, reusable = true) }
-            "grant" -> onMain { if (file == null) gate.grant(request) else gate.grantForFile(request, file) }
+            "grant" -> onMain { if (file == null) gate.grant(request, null, command["lifetime"]?.toLong(), command["uses"]?.toInt() ?: 1) else gate.grantForFile(request, file) }
             "core" -> onMain { sendThroughCore() }
             "java" -> onMain { JavaApp.send(gate, request) }
             "grpc" -> onMain { callGrpc() }

@@ -100,7 +100,9 @@ class SimulatedPhone(private val simulator: String, val directory: File) : Sessi
         return ask("verdict?hash=$binding")
     }
 
-    override fun invalidate() = Unit
+    override fun invalidate() {
+        note("invalidate")
+    }
 
     override fun read(name: String) = enter("read").let { files.read(name) }
 
