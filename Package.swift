@@ -32,7 +32,6 @@ let package = Package(
     products: [
         .executable(name: "attestgate", targets: ["attestgate"]),
         .library(name: "AttestGateKit", targets: ["AttestGateKit"]),
-        .library(name: "AttestGateClient", targets: ["AttestGateClient"]),
         .library(name: "AppAttest", targets: ["AppAttest"]),
         .library(name: "PlayIntegrity", targets: ["PlayIntegrity"]),
         .library(name: "KeyAttestation", targets: ["KeyAttestation"]),
@@ -51,7 +50,6 @@ let package = Package(
         system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),
 
         module("AttestGateKit", []),
-        module("AttestGateClient", ["AttestGateKit"]),
         module("Primitives", ["COpenSSL", "CPOSIX"]),
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
@@ -88,7 +86,7 @@ let package = Package(
             name: "ClientDriver", dependencies: ["AttestGateKit", "Primitives", "Net", "CHeap", "HTTP", "Simulator"],
             path: "Tests/ClientDriver", swiftSettings: settings),
         .testTarget(
-            name: "ClientTests", dependencies: product + ["AttestGateKit", "AttestGateClient", "TestSupport"],
+            name: "ClientTests", dependencies: product + ["AttestGateKit", "TestSupport"],
             swiftSettings: settings),
         .testTarget(
             name: "LibraryTests", dependencies: product + ["TestSupport", "FuzzTargets"], swiftSettings: settings),

@@ -202,7 +202,7 @@ public actor AttestGate {
     }
 
     /// What keeps the attempt waiting says more than the timeout does.
-    private var timeoutFailure: Failure { configuration.isLegacy ? .timedOut : attempt?.failure ?? .timedOut }
+    private var timeoutFailure: Failure { attempt?.failure ?? .timedOut }
 
     private func resumeWaiters(with result: Result<Session, any Error>, where isChosen: @Sendable (Waiter) -> Bool) {
         let chosen = waiters.filter(isChosen)
@@ -220,7 +220,7 @@ public actor AttestGate {
         let id = UUID()
         let enroller = Enroller(
             configuration: configuration, platform: platform, store: store, assertions: assertions,
-            retries: cooldown == nil || configuration.isLegacy
+            retries: cooldown == nil
         ) { await self.update($0, failure: $1, for: id) }
         let task = Task { [need, lastToken] in
             do {

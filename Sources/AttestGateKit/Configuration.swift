@@ -55,9 +55,6 @@ public struct AttestGateConfiguration: Sendable {
     /// Told what the client does, for the app's metrics. It is called on any thread, and must return quickly.
     public var onEvent: (@Sendable (AttestGateEvent) -> Void)?
 
-    /// Keeps the waits and error types that apps written for the first release rely on.
-    package var isLegacy: Bool = false
-    package var exemptsUnavailableDevices: Bool = false
     var credential: String?
 
     /// The defaults, for the gateway at this URL.
@@ -76,17 +73,10 @@ public struct AttestGateConfiguration: Sendable {
         return gateway.origin == origin || otherOrigins.contains { $0.origin == origin }
     }
 
-    /// Whether a request may go without credentials after this failure.
-    func allowsUnsigned(after failure: Failure) -> Bool {
-        if case AttestGateError.unavailable = failure.error, exemptsUnavailableDevices { return true }
-        return !requiresToken
-    }
-
     /// What the app is thrown.
     func publicError(_ error: any Error) -> any Error {
         if error is CancellationError { return error }
         let cause = Failure(error).error
-        if isLegacy { return AttestGateError(cause) }
         guard case AttestGateError.refused(let refusal) = cause, refusal.action == "upgrade" else { return cause }
         return AttestGateUpgradeRequired(refusal: refusal)
     }

@@ -8,13 +8,10 @@
     extension AttestGate {
         /// A client on this device's App Attest, Secure Enclave and Keychain, which starts in the background.
         /// Give an app and its extensions the same `accessGroup` to let them share one install.
-        public static func start(_ configuration: AttestGateConfiguration, accessGroup: String? = nil) -> AttestGate {
-            start(configuration, accessGroup: accessGroup, transport: AttestGateURLSessionTransport())
-        }
-
-        /// The same, sending through the app's own `transport`, so that its certificate pinning applies.
+        /// Pass the app's own `transport`, so that its certificate pinning applies.
         public static func start(
-            _ configuration: AttestGateConfiguration, accessGroup: String? = nil, transport: any AttestGateTransport
+            _ configuration: AttestGateConfiguration, accessGroup: String? = nil,
+            transport: any AttestGateTransport = AttestGateURLSessionTransport()
         ) -> AttestGate {
             var platform = AttestGatePlatform.device(accessGroup: accessGroup)
             platform.http = transport

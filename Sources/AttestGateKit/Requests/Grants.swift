@@ -16,7 +16,7 @@ extension AttestGate {
         guard let outgoing = AttestGateRequest(asking) else { return [:] }
 
         // Nobody waits for a background transfer, so the grant is worth the long wait for a token.
-        let history = AttestGateResend(mustSign: !configuration.requiresToken, maySeal: false)
+        let history = AttestGateResend(mustSign: true, maySeal: false)
         do { _ = try await Wait(self, outgoing, history).session() } catch {
             guard !configuration.requiresToken, !(error is CancellationError) else {
                 throw configuration.publicError(error)

@@ -43,13 +43,11 @@ extension AttestGate {
 struct Wait: Sendable {
     let isPatient: Bool
     private let gate: AttestGate
-    private let mustSign: Bool
     private let deadline: TimeInterval
 
     init(_ gate: AttestGate, _ request: AttestGateRequest, _ history: AttestGateResend) {
         let configuration = gate.configuration
         self.gate = gate
-        mustSign = history.mustSign
         isPatient = history.mustSign || configuration.requiresToken
         var limit = configuration.timeout - history.waited
         if !isPatient {
@@ -59,18 +57,13 @@ struct Wait: Sendable {
         deadline = gate.platform.time.elapsed + limit
     }
 
-    var secondsLeft: TimeInterval {
-        gate.configuration.isLegacy && isPatient ? gate.configuration.timeout : deadline - gate.platform.time.elapsed
-    }
+    var secondsLeft: TimeInterval { deadline - gate.platform.time.elapsed }
 
     func session() async throws -> Session { try await gate.session(within: secondsLeft, isPatient: isPatient) }
 
     /// The failure, if the request may go in spite of it. Otherwise throws the app's error.
     func tolerate(_ error: any Error) throws -> Failure {
-        let failure = Failure(error)
-        guard !(error is CancellationError), !mustSign, gate.configuration.allowsUnsigned(after: failure) else {
-            throw gate.configuration.publicError(error)
-        }
-        return failure
+        if isPatient || error is CancellationError { throw gate.configuration.publicError(error) }
+        return Failure(error)
     }
 }

@@ -123,7 +123,7 @@ struct RequestSigning: Sendable {
     }
 
     private func requestEvidence(by session: Session, thumbprint: String) async throws -> Evidence {
-        guard !gate.configuration.isExtension || gate.configuration.isLegacy else { throw AttestGateError.needsApp }
+        guard !gate.configuration.isExtension else { throw AttestGateError.needsApp }
         let api = GatewayAPI(configuration: gate.configuration, platform: platform, bucket: session.bucket)
         let challenge = try await api.challenge(for: "request")
         var evidence = gate.configuration.credential ?? ""

@@ -7,16 +7,10 @@ extension AttestGate {
 
     /// As URLSession's method of this name. With `attested` the request brings a fresh assertion from the start;
     /// without, it does so when the gateway asks. A refusal that no retry cures is thrown as `AttestGateError`.
-    public nonisolated func data(for request: URLRequest, attested: Bool = false) async throws -> (
-        Data, HTTPURLResponse
-    ) {
-        try await data(for: request, attested: attested, safeToRepeat: false)
-    }
-
     /// With `safeToRepeat`, a POST is treated as a GET is: sent again even if the API may have seen it.
-    public nonisolated func data(for request: URLRequest, attested: Bool = false, safeToRepeat: Bool) async throws -> (
-        Data, HTTPURLResponse
-    ) {
+    public nonisolated func data(for request: URLRequest, attested: Bool = false, safeToRepeat: Bool = false)
+        async throws -> (Data, HTTPURLResponse)
+    {
         try await follow(request, file: nil, attested: attested, safeToRepeat: safeToRepeat) { request, _ in
             try await platform.http.send(request)
         }

@@ -27,16 +27,13 @@ extension AttestGate {
     {
         let request = prepared.request
         var next = prepared.history
-        if let failure = prepared.failure {
-            guard !configuration.isLegacy || !configuration.requiresToken else { throw refusal }
-            if ["credentials_missing", "evidence_required"].contains(refusal.code) {
-                // The route wants what could not be had. That is now worth the long wait, and is the error to report.
-                await noteReachable()
-                guard request.canBeResent else { throw failure }
-                next.mustSign = true
-                _ = try await Wait(self, request, next).session()
-                return next
-            }
+        if let failure = prepared.failure, ["credentials_missing", "evidence_required"].contains(refusal.code) {
+            // The route wants what could not be had. That is now worth the long wait, and is the error to report.
+            await noteReachable()
+            guard request.canBeResent else { throw failure }
+            next.mustSign = true
+            _ = try await Wait(self, request, next).session()
+            return next
         }
         if let time = refusal.gatewayTime { await noteGatewayTime(time) }
         switch (refusal.action, prepared.session) {
@@ -59,15 +56,13 @@ extension AttestGate {
         guard request.canBeResent, next.sendings < Self.maximumSendings else { throw refusal }
         if refusal.asksForRetry || refusal.retryAfter != nil { try await backOff(after: refusal, next) }
         // Only an enforced route objects to credentials.
-        if !refusal.asksForRetry, !configuration.requiresToken { next.mustSign = true }
+        if !refusal.asksForRetry { next.mustSign = true }
         return next
     }
 
     private nonisolated func backOff(after refusal: AttestGateRefusal, _ history: AttestGateResend) async throws {
         // The app is told of a long wait, not kept in it.
-        guard refusal.retryAfter ?? 0 <= configuration.timeout - (configuration.isLegacy ? 0 : history.waited) else {
-            throw refusal
-        }
+        guard refusal.retryAfter ?? 0 <= configuration.timeout - history.waited else { throw refusal }
         if !Self.freeRetries.contains(refusal.code), await !spendRetry() { throw refusal }
         try await platform.time.sleep(
             platform.time.backOff(failures: history.sendings - 1, retryAfter: refusal.retryAfter))

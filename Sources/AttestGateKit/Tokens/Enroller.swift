@@ -71,10 +71,8 @@ struct Enroller: Sendable {
         let failure = Failure(error)
         let isPassing =
             (error as? AttestGateRefusal)?.asksForRetry == true || error as? AppAttestError == .serverUnavailable
-            || error is URLError && (!failure.isOffline || configuration.isLegacy)
-        guard retries, isPassing, configuration.isLegacy || failure.retryAfter ?? 0 <= configuration.timeout else {
-            return nil
-        }
+            || error is URLError && !failure.isOffline
+        guard retries, isPassing, failure.retryAfter ?? 0 <= configuration.timeout else { return nil }
         return platform.time.backOff(failures: step, retryAfter: failure.retryAfter)
     }
 

@@ -1,5 +1,5 @@
-/// What one user's client keeps between launches. The names of the items, and the members that the first release
-/// wrote, must stay as they are, or every phone would enrol again.
+/// What one user's client keeps between launches. The names of the items and of their members must not change, or
+/// every phone would enrol again.
 struct InstallStore: Sendable {
     /// Keys on their way to becoming an install.
     struct Candidate: Codable, Equatable {
@@ -34,7 +34,7 @@ struct InstallStore: Sendable {
             }
         }
 
-        /// The first release kept a key that was not yet attested in the install's own members.
+        /// A record from version 0.1 holds a key that is not yet attested in the install's members.
         var keysToEnroll: Candidate {
             candidate ?? (installID == nil ? Candidate(attestKeyID: attestKeyID, sessionKey: sessionKey) : Candidate())
         }
@@ -87,7 +87,6 @@ struct InstallStore: Sendable {
 
     /// This installation's place in a rollout, drawn once.
     func bucket() throws -> Int? {
-        guard !configuration.isLegacy else { return nil }
         if let known: [Int] = try read("bucket"), let bucket = known.first, (0..<100).contains(bucket) { return bucket }
         guard !configuration.isExtension else { return nil }
         let drawn = min(Int(platform.time.jitter(in: 0...100)), 99)
@@ -97,7 +96,7 @@ struct InstallStore: Sendable {
 
     /// What is left of the gateway's last pause: zero once it is over, and nil if a token has come since.
     var pauseLeft: TimeInterval? {
-        guard !configuration.isLegacy, let pause: Pause = try? read(pauseName) else { return nil }
+        guard let pause: Pause = try? read(pauseName) else { return nil }
         return max(pause.seconds - platform.time.age(of: pause.since), 0)
     }
 

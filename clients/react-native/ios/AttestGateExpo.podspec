@@ -12,6 +12,6 @@ Pod::Spec.new do |spec|
   spec.source_files = '**/*.swift'
   spec.pod_target_xcconfig = {
     'DEFINES_MODULE' => 'YES',
-    'OTHER_SWIFT_FLAGS' => '$(inherited) -package-name attestgate -enable-upcoming-feature NonisolatedNonsendingByDefault'
+    'OTHER_SWIFT_FLAGS' => '$(inherited) -enable-upcoming-feature NonisolatedNonsendingByDefault'
   }
 end

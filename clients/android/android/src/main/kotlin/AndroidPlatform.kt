@@ -15,13 +15,10 @@ import okhttp3.OkHttpClient
 
 /**
  * A client on this device's Keystore and Play services, which starts in the background. With [cloudProjectNumber]
- * it makes standard Play Integrity requests, and without it classic ones.
+ * it makes standard Play Integrity requests, and without it classic ones. Its own calls go through [http], so that the app's
+ * certificate pinning applies.
  */
-public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long? = null): AttestGate =
-    startAttestGate(context, configuration, cloudProjectNumber, OkHttpClient())
-
-/** The same, making the client's own calls through [http], so that its certificate pinning applies. */
-public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long?, http: OkHttpClient): AttestGate {
+public fun startAttestGate(context: Context, configuration: Configuration, cloudProjectNumber: Long? = null, http: OkHttpClient = OkHttpClient()): AttestGate {
     val app = context.applicationContext ?: context
     val integrity = if (cloudProjectNumber == null) ClassicIntegrity(app) else StandardIntegrity(app, cloudProjectNumber)
     val isDebuggable = app.applicationInfo.flags and ApplicationInfo.FLAG_DEBUGGABLE != 0

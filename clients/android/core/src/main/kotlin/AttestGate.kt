@@ -106,14 +106,10 @@ internal constructor(
      * [awaitReset] waits for that.
      */
     public fun reset() {
-        val forgotten =
-            synchronized(lock) {
-                abandon()
-                if (!configuration.isLegacy) usersToForget += user
-                user
-            }
-        // Apps written for the first release may end their process straight after this call.
-        if (configuration.isLegacy) return rethrowingCause { InstallStore(configuration, platform, forgotten).forget() }
+        synchronized(lock) {
+            abandon()
+            usersToForget += user
+        }
         scope.launch { orNull { forgetUsers() } }
     }
 
@@ -253,7 +249,7 @@ internal constructor(
             if (isPatient) withTimeoutOrNull(limit) { pending.outcome.await() }
             else withTimeoutOrNull(limit - (platform.time.elapsed() - pending.startedAt)) { pending.firstOutcome.await() }
         // What keeps the attempt waiting says more than the timeout does.
-        return result?.getOrThrow() ?: throw pending.failure.takeIf { !configuration.isLegacy } ?: Failure.timedOut()
+        return result?.getOrThrow() ?: throw pending.failure ?: Failure.timedOut()
     }
 
     /** Those who wait are given [failure], or else are cancelled. */

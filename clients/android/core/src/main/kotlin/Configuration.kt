@@ -4,62 +4,20 @@ import okhttp3.HttpUrl
 
 /** How an app talks to its gateway. Make one with [Builder]. */
 public class Configuration private constructor(builder: Builder) {
-    /**
-     * The defaults of the first release: nothing is sent unsigned, no token is stored, `rollout` is ignored, and
-     * StrongBox is used.
-     */
-    public constructor(
-        gateway: String,
-        otherOrigins: List<String> = emptyList(),
-        user: String? = null,
-        sendsUnavailable: Boolean = false,
-        debugCredential: String? = null,
-        timeoutMillis: Long = 30_000,
-        newKeysPerDay: Int = 5,
-        maximumSignedBody: Long = 1L shl 20,
-    ) : this(
-        Builder(gateway)
-            .otherOrigins(otherOrigins)
-            .user(user)
-            .debugCredential(debugCredential)
-            .timeoutMillis(timeoutMillis)
-            .maximumSignedBody(maximumSignedBody)
-            .requiresToken(true)
-            .storesToken(false)
-            .usesStrongBox(true)
-            .retryBudget(Int.MAX_VALUE)
-            .also { it.legacy = Legacy(sendsUnavailable, newKeysPerDay) }
-    )
-
-    /** Whose key is used from the start. */
-    public val user: String? = builder.user
-
-    /** Whether a device that cannot attest sends its requests although a token is required. */
-    public val sendsUnavailable: Boolean = builder.legacy?.sendsUnavailable ?: false
-
-    /** What a debuggable app enrols with. */
-    public val debugCredential: String? = builder.debugCredential
-
-    /** How long a request may wait in all. */
-    public val timeoutMillis: Long = builder.timeoutMillis
-
-    /** How many keys may fail in a day before each further key has to wait. [Builder] sets no limit. */
-    public val newKeysPerDay: Int = builder.legacy?.newKeysPerDay ?: Int.MAX_VALUE
-
-    /** The largest body that a signature covers. */
-    public val maximumSignedBody: Long = builder.maximumSignedBody
-
     /** Whether new keys are made in StrongBox. */
     public val usesStrongBox: Boolean = builder.usesStrongBox
 
     internal val gateway: HttpUrl = HttpUrl.get(builder.gateway)
-    internal val isLegacy: Boolean = builder.legacy != null
+    internal val user: String? = builder.user
+    internal val debugCredential: String? = builder.debugCredential
     internal val isEnabled: Boolean = builder.isEnabled
     internal val requiresToken: Boolean = builder.requiresToken
     internal val tokenWaitMillis: Long = builder.tokenWaitMillis
     internal val pathsThatNeverWait: List<String> = builder.pathsThatNeverWait
+    internal val timeoutMillis: Long = builder.timeoutMillis
     internal val retryBudget: Int = builder.retryBudget
     internal val returnsUpstreamErrors: Boolean = builder.returnsUpstreamErrors
+    internal val maximumSignedBody: Long = builder.maximumSignedBody
     internal val storesToken: Boolean = builder.storesToken
     internal val reattestAfterMillis: Long = builder.reattestAfterMillis
     private val listener: AttestGateEventListener? = builder.listener
@@ -71,9 +29,6 @@ public class Configuration private constructor(builder: Builder) {
     internal fun report(kind: AttestGateEvent.Kind, detail: String?, durationMillis: Long = 0) {
         runCatching { listener?.onEvent(AttestGateEvent(kind, detail, durationMillis)) }
     }
-
-    /** Settings that only the first release's constructor has. */
-    internal class Legacy(val sendsUnavailable: Boolean, val newKeysPerDay: Int)
 
     /** Starts from the defaults, for the gateway at this public URL. */
     public class Builder(internal val gateway: String) {
@@ -92,7 +47,6 @@ public class Configuration private constructor(builder: Builder) {
         internal var reattestAfterMillis: Long = 24 * HOUR
         internal var usesStrongBox: Boolean = false
         internal var listener: AttestGateEventListener? = null
-        internal var legacy: Legacy? = null
 
         /** Other origins behind the same gateway. Credentials go to these and the gateway, and nowhere else. */
         public fun otherOrigins(origins: List<String>): Builder = apply { otherOrigins = origins.toList() }

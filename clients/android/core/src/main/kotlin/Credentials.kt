@@ -38,7 +38,7 @@ public suspend fun AttestGate.grant(request: Request, bodySha256: ByteArray? = n
     val later = mapOf("method" to request.method(), "target" to url.target, "body_sha256" to bodySha256?.base64Url())
     val body = json(later + mapOf("expires_in" to lifetimeSeconds, "uses" to uses))
     // Nobody waits for a background transfer, so the grant is worth the long wait for a token.
-    val history = Resend(mustSign = !configuration.requiresToken, maySeal = false)
+    val history = Resend(mustSign = true, maySeal = false)
     var hasToken = false
     try {
         Wait(this, url, history).session()

@@ -23,7 +23,7 @@ internal class Enroller(
     private val api = gate.api
     private val verdicts = gate.verdicts
 
-    private var bucket: Int? = null
+    private var bucket = 0
     private var needsEvidence = need == Need.Evidence
     private var offersEvidence = true
     private var isGoogleDown = false
@@ -66,7 +66,6 @@ internal class Enroller(
 
     private fun isWorthWaiting(failure: Failure): Boolean {
         val isPassing = (failure.error as? RefusedException)?.asksForRetry ?: (failure.error !is UnavailableException)
-        if (configuration.isLegacy) return isPassing
         return isPassing && retries && !failure.isOffline && (failure.retryAfter ?: 0) <= configuration.timeoutMillis
     }
 
@@ -82,16 +81,15 @@ internal class Enroller(
             } catch (failure: IOException) {
                 if (failure !is DeadKeyException && (failure as? RefusedException)?.action != "enroll") throw failure
                 unanswered?.let { if (it.signer.alias == known && failure is RefusedException) return submit(it) }
-                if (current == null) store.dropCandidate() else replace(current, isDead = failure is DeadKeyException)
+                if (current == null) {
+                    store.dropCandidate()
+                } else {
+                    replaced = current
+                    isReplacedKeyDead = failure is DeadKeyException
+                }
                 throw ChangeOfPlan(failure)
             }
         return orNull { withAttestedKey(session) } ?: session
-    }
-
-    private fun replace(alias: String, isDead: Boolean) {
-        if (isDead) store.noteKeyFailure(alias)
-        replaced = alias
-        isReplacedKeyDead = isDead
     }
 
     private suspend fun renew(alias: String): Session {
@@ -159,7 +157,6 @@ internal class Enroller(
     }
 
     private suspend fun enroll(): Session {
-        if (!store.mayMakeKey()) throw UnavailableException("key_limit")
         // The challenge comes first, so that a paced or paused gateway costs no key.
         val challenge = api.challenge("enroll", bucket)
         store.dropCandidate()
@@ -229,7 +226,6 @@ internal class Enroller(
     private fun enrolmentRefused(refusal: RefusedException, enrolment: Enrolment): IOException {
         if (refusal.code == "vendor_unavailable") isGoogleDown = true
         if (refusal.asksForRetry) return refusal
-        store.noteKeyFailure(enrolment.signer.alias)
         store.dropCandidate()
         // With neither piece of evidence to its name, this is a phone that Google does not certify.
         if (enrolment.playFailure != null && refusal.code == "evidence_invalid") return unsupported(enrolment.playFailure, refusal.remedy)

@@ -29,9 +29,9 @@ internal class GatewayApi(private val configuration: Configuration, private val 
             }
             .build()
 
-    suspend fun challenge(purpose: String, bucket: Int?): String {
-        val rollout = if (bucket == null) emptyMap() else mapOf("app" to platform.packageName, "platform" to "android", "bucket" to bucket)
-        return call(post(configuration.gateway, "challenge", json(mapOf("purpose" to purpose) + rollout))).member("challenge")
+    suspend fun challenge(purpose: String, bucket: Int): String {
+        val body = mapOf("purpose" to purpose, "app" to platform.packageName, "platform" to "android", "bucket" to bucket)
+        return call(post(configuration.gateway, "challenge", json(body))).member("challenge")
     }
 
     /** Asks `enroll` or `session` for a token. */

@@ -8,7 +8,7 @@ import kotlinx.coroutines.withTimeoutOrNull
 import okio.ByteString
 
 /**
- * What one user's client keeps between launches. The names and texts that the first release wrote must stay readable,
+ * What one user's client keeps between launches. The names of the items must not change, and every form of their texts must stay readable,
  * or every phone would enrol again.
  */
 internal class InstallStore(private val configuration: Configuration, private val platform: Platform, user: String?) {
@@ -94,7 +94,7 @@ internal class InstallStore(private val configuration: Configuration, private va
     fun forget() {
         dropCandidate()
         alias?.let(::deleteKey)
-        for (name in listOf("key", "token", "evidence", "play", "attest", "dead")) write("$name-$slot", null)
+        for (name in listOf("key", "token", "evidence", "play", "attest")) write("$name-$slot", null)
     }
 
     /** A key that cannot be deleted is no longer used either way. */
@@ -103,15 +103,13 @@ internal class InstallStore(private val configuration: Configuration, private va
     }
 
     /** This installation's place in a rollout, drawn once. */
-    fun bucket(random: Random): Int? {
-        if (configuration.isLegacy) return null
-        return read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 } ?: random.nextInt(100).also { write("bucket", it.toString()) }
-    }
+    fun bucket(random: Random): Int =
+        read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 } ?: random.nextInt(100).also { write("bucket", it.toString()) }
 
     /** What is left of the gateway's last pause. */
     val pauseLeft: Long
         get() {
-            val stored = (if (configuration.isLegacy) null else orNull { read(pauseName) }) ?: return 0
+            val stored = orNull { read(pauseName) } ?: return 0
             val since = Moment.decode(stored.substringBefore(' ')) ?: return 0
             return maxOf((stored.substringAfter(' ').toLongOrNull() ?: 0) - since.age(platform.time), 0)
         }
@@ -120,30 +118,6 @@ internal class InstallStore(private val configuration: Configuration, private va
         token = null
         orNull { write(pauseName, "${Moment(platform.time).encode()} $milliseconds") }
     }
-
-    /**
-     * Once a day's allowance of keys has failed, the next waits 15 seconds, and each after it twice as long, up to an
-     * hour.
-     */
-    fun mayMakeKey(): Boolean {
-        if (!countsKeys) return true
-        val failures = recentKeyFailures()
-        if (failures.size < configuration.newKeysPerDay) return true
-        val last = failures.lastOrNull() ?: return false
-        return Setback(last, failures.size - configuration.newKeysPerDay + 1, null).waitLeft(platform.time.date(), HOUR) <= 0
-    }
-
-    fun noteKeyFailure(alias: String) {
-        if (!countsKeys || read("dead-$slot") == alias) return
-        write("new-keys", (recentKeyFailures() + platform.time.date()).joinToString(" "))
-        write("dead-$slot", alias)
-    }
-
-    private val countsKeys: Boolean
-        get() = configuration.newKeysPerDay != Int.MAX_VALUE && credential == null
-
-    private fun recentKeyFailures(): List<Long> =
-        read("new-keys").orEmpty().split(" ").mapNotNull(String::toLongOrNull).filter { abs(platform.time.date() - it) < 24 * HOUR }
 
     /** A damaged one counts as long past, since without it the phone would never try to regain its tier. */
     private fun readSetback(name: String): Setback? {

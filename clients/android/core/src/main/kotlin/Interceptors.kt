@@ -93,7 +93,7 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
      * Evidence covers the finished request. If later interceptors change requests, making it early only wastes Play's
      * quota.
      */
-    @Volatile private var areRequestsFinal = !configuration.isLegacy
+    @Volatile private var areRequestsFinal = true
 
     override fun intercept(chain: Interceptor.Chain): Response = Passage(gate, chain.request(), chain.call()).use { deliver(chain, it) }
 
@@ -120,8 +120,7 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
     private fun withRepeatableBody(request: Request, passage: Passage): Request {
         val body = request.body()?.takeIf { configuration.covers(request.url()) } ?: return request
         // Other interceptors look for OkHttp's own types.
-        val isLeftAlone = configuration.isLegacy || body is FormBody || body is MultipartBody
-        if (isLeftAlone && !body.mayBeReadOnce) return request
+        if ((body is FormBody || body is MultipartBody) && !body.mayBeReadOnce) return request
         return request.newBuilder().method(request.method(), passage.hold(body).body).build()
     }
 
@@ -203,8 +202,7 @@ internal class SigningInterceptor(private val gate: AttestGate) : Interceptor {
             passage.preparedEarly = null
             return early
         }
-        val history = passage.history.copy(mayReplaceKey = !(passage.wasCarriedOut && gate.configuration.isLegacy))
-        return passage.waitFor { gate.prepare(outgoing, history) }
+        return passage.waitFor { gate.prepare(outgoing, passage.history) }
     }
 }
 

@@ -98,7 +98,6 @@ internal constructor(
     internal val needsEvidence: Boolean = false,
     /** The route is enforced, so sending it without credentials is of no use. */
     internal val mustSign: Boolean = false,
-    internal val mayReplaceKey: Boolean = true,
     /** False where a seal would be refused, or where nobody would hear that it was. */
     internal val maySeal: Boolean = true,
 ) : Resolution

@@ -80,12 +80,9 @@ public class Platform(
     public val time: Timekeeper,
     /** A debug credential is used only if this is true. */
     public val isDebuggable: Boolean,
-    versionCode: () -> Long?,
+    /** The app's version, if it is known. */
+    versionCode: () -> Long? = { null },
 ) {
-    /** A platform that does not know the app's version. */
-    public constructor(packageName: String, keys: SessionKeys, integrity: Integrity?, storage: Storage, time: Timekeeper, isDebuggable: Boolean) :
-        this(packageName, keys, integrity, storage, time, isDebuggable, { null })
-
     /** Asked for late, since it is a call to another process. */
     internal val appVersion: String? by lazy { runCatching(versionCode).getOrNull()?.toString() }
 }

@@ -9,7 +9,7 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     private val history = prepared.history
 
     /** The route is enforced, or it would not have objected to the credentials. */
-    private val enforced = history.copy(mustSign = !configuration.requiresToken)
+    private val enforced = history.copy(mustSign = true)
     private val wait = Wait(gate, request.httpUrl, enforced)
 
     val isForTheApp: Boolean = !configuration.covers(request.httpUrl) || configuration.returnsUpstreamErrors && refusal.code.startsWith("upstream_")
@@ -26,15 +26,12 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
 
     /** Throws when the request should not be sent again. */
     private suspend fun cure(): Resend {
-        prepared.failure?.let { failure ->
-            if (configuration.isLegacy) throw refusal
-            if (refusal.code in setOf("credentials_missing", "evidence_required")) {
-                // The route wants what could not be had. That is now worth the long wait, and is the error to report.
-                gate.noteReachable()
-                if (!request.canBeResent) throw failure
-                wait.session()
-                return enforced
-            }
+        if (prepared.failure != null && refusal.code in setOf("credentials_missing", "evidence_required")) {
+            // The route wants what could not be had. That is now worth the long wait, and is the error to report.
+            gate.noteReachable()
+            if (!request.canBeResent) throw prepared.failure
+            wait.session()
+            return enforced
         }
         val next = applyCure().copy(sendings = history.sendings + 1)
         if (!request.canBeResent || next.sendings >= MAXIMUM_SENDINGS) throw refusal

@@ -6,7 +6,7 @@ import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.HttpUrl
 
 /** How long one sending may wait, and whether it may then go without what it waited for. */
-internal class Wait(private val gate: AttestGate, url: HttpUrl, private val history: Resend) {
+internal class Wait(private val gate: AttestGate, url: HttpUrl, history: Resend) {
     private val configuration = gate.configuration
     private val startedAt = gate.platform.time.elapsed()
     val isPatient: Boolean = history.mustSign || configuration.requiresToken
@@ -21,15 +21,14 @@ internal class Wait(private val gate: AttestGate, url: HttpUrl, private val hist
         get() = gate.platform.time.elapsed() - startedAt
 
     val left: Long
-        get() = if (configuration.isLegacy) configuration.timeoutMillis else limit - spent
+        get() = limit - spent
 
     suspend fun session(): Session = gate.session(left, isPatient)
 
     /** The failure, if the request may go in spite of it. Otherwise throws it. */
     fun tolerate(error: IOException): Failure {
         val failure = Failure.of(error)
-        val isExempt = configuration.sendsUnavailable && failure.error is UnavailableException
-        return if (isPatient && !isExempt) throw failure else failure
+        return if (isPatient) throw failure else failure
     }
 }
 
@@ -48,9 +47,9 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
                 val session = wait.session()
                 try {
                     sign(session, hash)
-                } catch (dead: DeadKeyException) {
+                } catch (_: DeadKeyException) {
                     gate.discard(session, Need.Renewal)
-                    if (history.mayReplaceKey) sign(wait.session(), hash) else throw dead
+                    sign(wait.session(), hash)
                 }
             } catch (error: IOException) {
                 result(emptyMap(), null, hash, wait.tolerate(error))

@@ -3,7 +3,7 @@ package attestgate
 import okio.ByteString
 
 /** What lets requests be signed. */
-internal class Session(val token: Token, val signer: Signer, val renewAt: Long, val expiresAt: Long, val bucket: Int?, val playErrorCode: Int?)
+internal class Session(val token: Token, val signer: Signer, val renewAt: Long, val expiresAt: Long, val bucket: Int, val playErrorCode: Int?)
 
 /** A time that can be stored, read from both clocks. */
 internal class Moment(val date: Long, val elapsed: Long) {

@@ -1,4 +1,4 @@
-// Stands for SwiftUI and other frameworks, with names that the first release also used.
+// Stands for SwiftUI and other frameworks, with names that a client library might also choose.
 public struct State {}
 public struct Configuration {}
 public struct Platform {}

@@ -1,0 +1,19 @@
+// swift-tools-version: 6.2
+// An app on the client-only package, with modules of its own whose names clash with the gateway's and the client's.
+import PackageDescription
+
+let package = Package(
+    name: "App",
+    dependencies: [.package(url: Context.environment["CLIENT_PACKAGE_URL"] ?? "", branch: "main")],
+    targets: [
+        .target(name: "Store"),
+        .target(name: "Transport"),
+        .target(name: "SwiftUI"),
+        .target(name: "Alamofire"),
+        .target(
+            name: "App",
+            dependencies: [
+                "Store", "Transport", "SwiftUI", "Alamofire", .product(name: "AttestGateKit", package: "attestgate"),
+            ]),
+    ]
+)
