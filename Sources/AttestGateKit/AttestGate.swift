@@ -19,7 +19,7 @@ public actor AttestGate {
 
     private struct Waiter {
         let id: UUID
-        let isPatient: Bool
+        let waitsForRetries: Bool
         let continuation: CheckedContinuation<Session, any Error>
     }
 
@@ -38,7 +38,8 @@ public actor AttestGate {
     private var isEnabled: Bool
     private var session: Session?
     private var lastToken: String?
-    /// False once a step-up was asked for. The second factor may come after a renewal, and a sealed one would not count.
+    /// False once a step-up was asked for. A sealed request starts no step-up, and the second factor may be sent after
+    /// a renewal.
     private var isSealing: Bool = true
     private var need: Need = .token
     private var attempt: Attempt?
@@ -46,7 +47,7 @@ public actor AttestGate {
     private var budget: RetryBudget
     private var waiters: [Waiter] = []
     private var observers: [UUID: AsyncStream<AttestGateState>.Continuation] = [:]
-    private var companion: (any Sendable)?
+    private var retryTriggers: (any Sendable)?
 
     /// Nothing happens until `start` or the first request.
     public init(_ configuration: AttestGateConfiguration, platform: AttestGatePlatform) {
@@ -62,9 +63,9 @@ public actor AttestGate {
     /// Gets a token in the background, so that the first request need not wait.
     public func start() { if session == nil { begin() } }
 
-    /// `companion` lives as long as this client.
-    func start(keeping companion: any Sendable) {
-        self.companion = companion
+    /// `retryTriggers` lives as long as this client.
+    func start(keeping retryTriggers: any Sendable) {
+        self.retryTriggers = retryTriggers
         start()
     }
 
@@ -111,7 +112,7 @@ public actor AttestGate {
 
     /// Waits until requests can be signed, for `timeout` at most. Any number of callers share one attempt.
     public func waitUntilReady() async throws {
-        do { _ = try await session(within: configuration.timeout, isPatient: true) } catch {
+        do { _ = try await session(within: configuration.timeout, waitsForRetries: true) } catch {
             throw configuration.publicError(error)
         }
     }
@@ -129,9 +130,9 @@ public actor AttestGate {
 
     // MARK: What requests ask
 
-    /// A patient caller waits through back-offs. Any other is told of the first failure, and counts its wait from the
-    /// start of the attempt, so that a slow one does not delay each request anew.
-    func session(within limit: TimeInterval, isPatient: Bool) async throws -> Session {
+    /// Without `waitsForRetries`, the caller gets the first failure, and its time limit counts from the start of the
+    /// attempt, so that a slow one does not delay each request anew.
+    func session(within limit: TimeInterval, waitsForRetries: Bool) async throws -> Session {
         guard isEnabled else { throw Failure.unavailable("disabled") }
         let now = platform.time.elapsed
         if let session, now < session.expiresAt {
@@ -139,14 +140,16 @@ public actor AttestGate {
             return session
         }
         begin()
-        return try await outcome(within: limit, isPatient: isPatient)
+        return try await outcome(within: limit, waitsForRetries: waitsForRetries)
     }
 
     /// Enrols anew because assertions fail. Other requests go on with `failed` meanwhile.
-    func replacement(for failed: Session, within limit: TimeInterval, isPatient: Bool) async throws -> Session {
-        guard session?.id == failed.id else { return try await session(within: limit, isPatient: isPatient) }
+    func replacement(for failed: Session, within limit: TimeInterval, waitsForRetries: Bool) async throws -> Session {
+        guard session?.id == failed.id else {
+            return try await session(within: limit, waitsForRetries: waitsForRetries)
+        }
         begin(.replacement(of: failed.install.installID))
-        return try await outcome(within: limit, isPatient: isPatient)
+        return try await outcome(within: limit, waitsForRetries: waitsForRetries)
     }
 
     /// Drops a session that has failed. Of many requests that report the same one, only the first counts.
@@ -168,23 +171,23 @@ public actor AttestGate {
     /// The gateway paused attestation in answer to a request's challenge.
     func pause(_ failure: Failure) {
         abandon(with: failure)
-        store.notePause(failure.retryAfter ?? 0)
+        store.recordPause(failure.retryAfter ?? 0)
         coolDown(after: failure)
     }
 
     /// An answer from the gateway shows that the device is online again.
-    func noteReachable() { if cooldown?.failure.isOffline == true { retryNow() } }
+    func retryIfOffline() { if cooldown?.failure.isOffline == true { retryNow() } }
 
-    func noteGatewayTime(_ date: Date) { clockError = date.timeIntervalSince(platform.time.date) }
+    func syncClock(_ date: Date) { clockError = date.timeIntervalSince(platform.time.date) }
 
     func spendRetry() -> Bool { budget.spend(at: platform.time.elapsed) }
 
     // MARK: Waiting
 
-    private func outcome(within limit: TimeInterval, isPatient: Bool) async throws -> Session {
+    private func outcome(within limit: TimeInterval, waitsForRetries: Bool) async throws -> Session {
         guard let attempt else { throw cooldown?.failure ?? .timedOut }
-        if let failure = attempt.failure, !isPatient { throw failure }
-        let seconds = isPatient ? limit : limit - (platform.time.elapsed - attempt.startedAt)
+        if let failure = attempt.failure, !waitsForRetries { throw failure }
+        let seconds = waitsForRetries ? limit : limit - (platform.time.elapsed - attempt.startedAt)
         guard seconds > 0 else { throw timeoutFailure }
         let id = UUID()
         let timer = Task {
@@ -194,14 +197,14 @@ public actor AttestGate {
         defer { timer.cancel() }
         return try await withTaskCancellationHandler {
             try await withCheckedThrowingContinuation {
-                waiters.append(Waiter(id: id, isPatient: isPatient, continuation: $0))
+                waiters.append(Waiter(id: id, waitsForRetries: waitsForRetries, continuation: $0))
             }
         } onCancel: {
             Task { await self.resumeWaiters(with: .failure(CancellationError())) { $0.id == id } }
         }
     }
 
-    /// What keeps the attempt waiting says more than the timeout does.
+    /// The failure that the attempt is backing off from is more useful to the caller than a timeout.
     private var timeoutFailure: Failure { attempt?.failure ?? .timedOut }
 
     private func resumeWaiters(with result: Result<Session, any Error>, where isChosen: @Sendable (Waiter) -> Bool) {
@@ -214,7 +217,7 @@ public actor AttestGate {
 
     private var store: InstallStore { InstallStore(configuration, platform, user: user) }
 
-    private func begin(_ special: Need? = nil) {
+    private func begin(_ overriding: Need? = nil) {
         let now = platform.time.elapsed
         guard isEnabled, attempt == nil, now >= cooldown?.until ?? -.infinity else { return }
         let id = UUID()
@@ -224,7 +227,7 @@ public actor AttestGate {
         ) { await self.update($0, failure: $1, for: id) }
         let task = Task { [need, lastToken] in
             do {
-                finish(id, .success(try await enroller.obtainSession(for: special ?? need, lastToken: lastToken)))
+                finish(id, .success(try await enroller.obtainSession(for: overriding ?? need, lastToken: lastToken)))
             } catch {
                 finish(id, .failure(Failure(error)))
             }
@@ -237,7 +240,7 @@ public actor AttestGate {
         self.state = state
         guard let failure else { return }
         attempt?.failure = failure
-        resumeWaiters(with: .failure(failure)) { !$0.isPatient }
+        resumeWaiters(with: .failure(failure)) { !$0.waitsForRetries }
     }
 
     private func finish(_ id: UUID, _ result: Result<Session, Failure>) {
@@ -255,7 +258,7 @@ public actor AttestGate {
             configuration.onEvent?(AttestGateEvent(kind: .tokenObtained, detail: fresh.tier, duration: duration))
         case .failure(let failure):
             if failure.isPause { session = nil }
-            // Whether evidence is still needed is the gateway's to say: the fault behind the need may have passed.
+            // The fault that called for evidence may be over. If it is not, the gateway asks again.
             if need == .evidence { need = .renewal }
             coolDown(after: failure)
             configuration.onEvent?(AttestGateEvent(kind: .tokenFailed, detail: failure.reason, duration: duration))
@@ -263,13 +266,13 @@ public actor AttestGate {
         resumeWaiters(with: result.map { session ?? $0 }.mapError { $0 }) { _ in true }
     }
 
-    /// The end of a fault should be noticed within a minute. A verdict will not change so soon, but one on a second
-    /// key must not keep a working install from renewing.
+    /// The back-off stays under a minute, so that recovery is noticed soon. After a persistent failure it grows to an
+    /// hour, unless a working session still needs its renewals.
     private func coolDown(after failure: Failure) {
         let now = platform.time.elapsed
         let failures = failure.reason == "needs_app" ? 0 : (cooldown?.failures ?? 0) + 1
         let isWorking = now < session?.expiresAt ?? -.infinity
-        let limit: TimeInterval = failure.isLasting && !isWorking ? 3600 : 25
+        let limit: TimeInterval = failure.isPersistent && !isWorking ? 3600 : 25
         let notBefore = now + (failure.retryAfter ?? 0)
         let until = max(now + platform.time.backOff(failures: failures + 2, limit: limit), notBefore)
         cooldown = Cooldown(failure: failure, failures: failures, until: until, notBefore: notBefore)

@@ -39,7 +39,7 @@ public struct AttestGateConfiguration: Sendable {
     public var retryBudget: Int? = 10
     /// Gives the gateway's 502 and 504 to the app as plain responses, and does not send those requests again.
     public var returnsUpstreamErrors: Bool = false
-    /// Holds each attested request back until the one before has its reply. A policy with `counter_window` needs no order.
+    /// Sends attested requests one at a time. A policy with `counter_window` does not need that.
     public var sendsAssertionsInOrder: Bool = true
     /// A larger or streamed body is left out of the signature, which only `dpop` routes allow.
     public var maximumSignedBody: Int = 1 << 20

@@ -27,7 +27,7 @@ extension AppAttesting {
 public enum AppAttestError: Int, Error, Sendable {
     case unknownSystemFailure, featureUnsupported, invalidInput, invalidKey, serverUnavailable
 
-    /// A dead key shows as any of three errors, though a passing fault can too.
+    /// A dead key shows as any of three errors, though a transient fault can too.
     var mayMeanDeadKey: Bool { self != .featureUnsupported && self != .serverUnavailable }
 }
 

@@ -9,7 +9,7 @@ actor AttestGateBridge {
     typealias Start = @Sendable (AttestGateConfiguration, _ accessGroup: String?) -> AttestGate
 
     /// One request, for as long as the library works on it. It and the script take turns to wait for each other.
-    private struct Sending {
+    private struct PendingRequest {
         let task: Task<Void, Never>
         let startedAt: Date
         var script: CheckedContinuation<Fields, Never>?
@@ -24,12 +24,12 @@ actor AttestGateBridge {
         static let shared: AttestGateBridge = AttestGateBridge { AttestGate.start($0, accessGroup: $1) }
     #endif
     /// A script that is reloaded never finishes its requests, and an attested one holds up the next.
-    private static let longestReply: UInt64 = 120_000_000_000
-    private static let maximumSendings: Int = 1024
+    private static let replyTimeoutNanoseconds: UInt64 = 120_000_000_000
+    private static let maximumRequests: Int = 1024
 
     private let start: Start
     private var gate: AttestGate?
-    private var sendings: [String: Sending] = [:]
+    private var requests: [String: PendingRequest] = [:]
 
     init(start: @escaping Start) { self.start = start }
 
@@ -58,14 +58,14 @@ actor AttestGateBridge {
 
     private func begin(_ request: AttestGateRequest, as id: String, on gate: AttestGate) async -> Fields {
         finish(id)
-        if sendings.count >= Self.maximumSendings,
-            let oldest = sendings.min(by: { $0.value.startedAt < $1.value.startedAt })
+        if requests.count >= Self.maximumRequests,
+            let oldest = requests.min(by: { $0.value.startedAt < $1.value.startedAt })
         {
             finish(oldest.key)
         }
         return await withCheckedContinuation { script in
             let task = Task { finish(id, with: await perform(request, as: id, on: gate)) }
-            sendings[id] = Sending(task: task, startedAt: Date(), script: script)
+            requests[id] = PendingRequest(task: task, startedAt: Date(), script: script)
         }
     }
 
@@ -83,34 +83,34 @@ actor AttestGateBridge {
 
     /// Hands the headers to the script. Throws when it finishes the request instead of reporting a refusal.
     private func refusal(ofSending id: String, with headers: Fields) async throws -> Fields {
-        guard let script = sendings[id]?.script.take() else { throw CancellationError() }
+        guard let script = requests[id]?.script.take() else { throw CancellationError() }
         let timer = Task {
-            try await Task.sleep(nanoseconds: Self.longestReply)
+            try await Task.sleep(nanoseconds: Self.replyTimeoutNanoseconds)
             finish(id)
         }
         defer { timer.cancel() }
         return try await withCheckedThrowingContinuation { library in
-            sendings[id]?.library = library
+            requests[id]?.library = library
             script.resume(returning: headers)
         }
     }
 
     private func resolve(_ id: String, with reply: Fields) async -> Fields {
-        guard let library = sendings[id]?.library.take() else {
+        guard let library = requests[id]?.library.take() else {
             let refusal = AttestGateRefusal { reply[$0.lowercased()] }
             return refusal.map(Self.fields) ?? ["deliver": "true"]
         }
         return await withCheckedContinuation { script in
-            sendings[id]?.script = script
+            requests[id]?.script = script
             library.resume(returning: reply)
         }
     }
 
     private func finish(_ id: String, with answer: Fields = ["error": "cancelled"]) {
-        guard let sending = sendings.removeValue(forKey: id) else { return }
-        sending.task.cancel()
-        sending.library?.resume(throwing: CancellationError())
-        sending.script?.resume(returning: answer)
+        guard let pending = requests.removeValue(forKey: id) else { return }
+        pending.task.cancel()
+        pending.library?.resume(throwing: CancellationError())
+        pending.script?.resume(returning: answer)
     }
 }
 

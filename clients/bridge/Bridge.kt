@@ -28,15 +28,15 @@ interface Host {
 
 /** The Kotlin library as React Native and Flutter call it. README.md beside this file has the methods. */
 class Bridge {
-    private class Sending(val request: OutgoingRequest, val prepared: PreparedRequest)
+    private class PendingRequest(val request: OutgoingRequest, val prepared: PreparedRequest)
 
     @Volatile private var gate: AttestGate? = null
 
-    /** A script that is reloaded never finishes its requests, so the oldest give way. */
-    private val sendings: MutableMap<String, Sending> =
+    /** A script that is reloaded never finishes its requests, so the oldest are dropped. */
+    private val requests: MutableMap<String, PendingRequest> =
         Collections.synchronizedMap(
-            object : LinkedHashMap<String, Sending>() {
-                override fun removeEldestEntry(eldest: MutableMap.MutableEntry<String, Sending>): Boolean = size > 1024
+            object : LinkedHashMap<String, PendingRequest>() {
+                override fun removeEldestEntry(eldest: MutableMap.MutableEntry<String, PendingRequest>): Boolean = size > 1024
             }
         )
 
@@ -58,7 +58,7 @@ class Bridge {
         when (method) {
             "prepare" -> return prepare(fields.getValue("id"), request(fields), null, gate)
             "resolve" -> return resolve(fields, gate)
-            "finish" -> sendings.remove(fields["id"])
+            "finish" -> requests.remove(fields["id"])
             "setUser" -> gate.setUser(fields["user"])
             "setEnabled" -> gate.setEnabled(fields["enabled"].toBoolean())
             "reset" -> gate.awaitReset()
@@ -71,16 +71,16 @@ class Bridge {
 
     private suspend fun prepare(id: String, request: OutgoingRequest, after: Resend?, gate: AttestGate): Fields {
         val prepared = gate.prepare(request, after)
-        sendings[id] = Sending(request, prepared)
+        requests[id] = PendingRequest(request, prepared)
         return prepared.headers
     }
 
     private suspend fun resolve(fields: Fields, gate: AttestGate): Fields {
         val id = fields.getValue("id")
         val refusal = requireNotNull(RefusedException.from { fields[it.lowercase()] })
-        val sending = sendings.remove(id) ?: throw refusal
-        return when (val resolution = gate.resolve(refusal, sending.prepared)) {
-            is Resend -> prepare(id, sending.request, resolution, gate)
+        val pending = requests.remove(id) ?: throw refusal
+        return when (val resolution = gate.resolve(refusal, pending.prepared)) {
+            is Resend -> prepare(id, pending.request, resolution, gate)
             is Resolution.Fail -> throw resolution.error
             Resolution.Deliver -> mapOf("deliver" to "true")
         }

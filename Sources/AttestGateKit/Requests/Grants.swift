@@ -15,7 +15,7 @@ extension AttestGate {
         let asking = try GatewayAPI.request(to: base, "attest/v1/grant", body)
         guard let outgoing = AttestGateRequest(asking) else { return [:] }
 
-        // Nobody waits for a background transfer, so the grant is worth the long wait for a token.
+        // No user is waiting for a background transfer, so wait the full timeout for a token.
         let history = AttestGateResend(mustSign: true, maySeal: false)
         do { _ = try await Wait(self, outgoing, history).session() } catch {
             guard !configuration.requiresToken, !(error is CancellationError) else {
@@ -32,7 +32,7 @@ extension AttestGate {
             guard let grant = answer.0.jsonObject["grant"] as? String else { throw URLError(.badServerResponse) }
             return ["X-Attest-Grant": grant]
         } catch {
-            guard !configuration.requiresToken, let reason = Self.passingReason(error) else { throw error }
+            guard !configuration.requiresToken, let reason = Self.transientReason(error) else { throw error }
             return ["X-Attest-Unavailable": reason]
         }
     }
@@ -46,7 +46,7 @@ extension AttestGate {
     }
 
     /// Nil if the gateway has decided against the grant, or the caller gave up.
-    private static func passingReason(_ error: any Error) -> String? {
+    private static func transientReason(_ error: any Error) -> String? {
         switch error {
         case AttestGateError.refused(let refusal): refusal.asksForRetry ? Failure(refusal).reason : nil
         case AttestGateError.unavailable(let reason): reason

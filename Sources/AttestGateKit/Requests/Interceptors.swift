@@ -18,7 +18,7 @@ public struct AttestGateGatingInterceptor: AttestGateInterceptor {
     }
 }
 
-/// Signs each sending afresh, and obeys refusals. Put it last, after whatever sets `Authorization`.
+/// Signs each attempt afresh, and obeys refusals. Put it last, after whatever sets `Authorization`.
 public struct AttestGateSigningInterceptor: AttestGateInterceptor {
     private let gate: AttestGate
 

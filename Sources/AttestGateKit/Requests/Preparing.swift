@@ -1,6 +1,6 @@
-/// The first half of the core that every HTTP stack is built on: making the headers for one sending.
+/// Making the headers for one attempt at a request, for any HTTP stack.
 extension AttestGate {
-    /// The headers for one sending: credentials, or else `X-Attest-Unavailable`, or none for an origin that is not
+    /// The headers for one attempt: credentials, or else `X-Attest-Unavailable`, or none for an origin that is not
     /// configured. Throws only if the request must not or cannot usefully go unsigned, or its file cannot be read.
     public nonisolated func prepare(_ request: AttestGateRequest, after resend: AttestGateResend? = nil) async throws
         -> AttestGatePreparedRequest
@@ -39,18 +39,18 @@ extension AttestGate {
     }
 }
 
-/// How long one sending may wait, and whether it may then go without what it waited for.
+/// How long one attempt may wait, and whether it may then go without what it waited for.
 struct Wait: Sendable {
-    let isPatient: Bool
+    let mustSign: Bool
     private let gate: AttestGate
     private let deadline: TimeInterval
 
     init(_ gate: AttestGate, _ request: AttestGateRequest, _ history: AttestGateResend) {
         let configuration = gate.configuration
         self.gate = gate
-        isPatient = history.mustSign || configuration.requiresToken
+        mustSign = history.mustSign || configuration.requiresToken
         var limit = configuration.timeout - history.waited
-        if !isPatient {
+        if !mustSign {
             let neverWaits = configuration.pathsThatNeverWait.contains { request.url.encodedPath.hasPrefix($0) }
             limit = neverWaits ? 0 : min(limit, configuration.tokenWait)
         }
@@ -59,11 +59,11 @@ struct Wait: Sendable {
 
     var secondsLeft: TimeInterval { deadline - gate.platform.time.elapsed }
 
-    func session() async throws -> Session { try await gate.session(within: secondsLeft, isPatient: isPatient) }
+    func session() async throws -> Session { try await gate.session(within: secondsLeft, waitsForRetries: mustSign) }
 
     /// The failure, if the request may go in spite of it. Otherwise throws the app's error.
     func tolerate(_ error: any Error) throws -> Failure {
-        if isPatient || error is CancellationError { throw gate.configuration.publicError(error) }
+        if mustSign || error is CancellationError { throw gate.configuration.publicError(error) }
         return Failure(error)
     }
 }

@@ -24,7 +24,7 @@ public struct AttestGateRequest: Sendable {
     public var isAttested: Bool = false
     /// Whether the API may get it twice. By default that holds for idempotent methods. Set it for a GraphQL query.
     public var isSafeToRepeat: Bool
-    /// False if the body can be read only once. A refusal is then cured for the next request, and this one fails.
+    /// False if the body can be read only once. If it is refused it fails, but the client recovers for the next one.
     public var canBeResent: Bool = true
     /// Nothing will leave the device, so there is nothing to wait for.
     var isForCacheOnly: Bool = false
@@ -50,7 +50,7 @@ public struct AttestGateRequest: Sendable {
     }
 }
 
-/// One sending of a request. Keep it until the reply is in, for `AttestGate.resolve`.
+/// One attempt at a request. Keep it until the reply is in, for `AttestGate.resolve`.
 public struct AttestGatePreparedRequest: Sendable {
     /// Set these on the request, and change nothing else before it is sent.
     public internal(set) var headers: [String: String] = [:]
@@ -66,15 +66,15 @@ public struct AttestGatePreparedRequest: Sendable {
     var holdsLock: Bool = false
 }
 
-/// What the earlier sendings of a request have shown. Pass it to `AttestGate.prepare` for the next.
+/// What the earlier attempts at a request have shown. Pass it to `AttestGate.prepare` for the next.
 public struct AttestGateResend: Sendable {
-    var sendings: Int = 0
+    var attempts: Int = 0
     /// How much of the timeout is used. Time on the network does not count.
     var waited: TimeInterval = 0
     var needsEvidence: Bool = false
     /// The route is enforced, so sending it without credentials is of no use.
     var mustSign: Bool = false
-    /// False where a seal would be refused, or where nobody would hear that it was.
+    /// False if the gateway takes no seal here, or if the client will not see the reply.
     var maySeal: Bool = true
 }
 

@@ -1,4 +1,4 @@
-/// Signs one sending of a request, and recovers from keys that fail on the way.
+/// Signs one attempt at a request, and recovers from keys that fail on the way.
 struct RequestSigning: Sendable {
     let wait: Wait
     private let gate: AttestGate
@@ -25,7 +25,7 @@ struct RequestSigning: Sendable {
         self.request = request
         self.keepsOrder = keepsOrder && gate.configuration.sendsAssertionsInOrder
         wantsEvidence = request.isAttested || history.needsEvidence
-        // A refused seal is cured by sending the request again, signed.
+        // If a seal is refused, the request must be sent again with a signature.
         maySeal = history.maySeal && request.canBeResent && hash != nil && !wantsEvidence
         wait = Wait(gate, request, history)
     }
@@ -47,7 +47,7 @@ struct RequestSigning: Sendable {
                 let failure = Failure(error)
                 if failure.isPause { await gate.pause(failure) }
                 // The token and the proof are still worth sending: the route may need no more.
-                guard session.token != nil, !failure.isPause, !wait.isPatient, !(error is CancellationError) else {
+                guard session.token != nil, !failure.isPause, !wait.mustSign, !(error is CancellationError) else {
                     throw error
                 }
                 prepared.failure = failure
@@ -85,21 +85,22 @@ struct RequestSigning: Sendable {
         var challenge: String?
     }
 
-    /// If a new key fails as the last did, more would only use up the day's allowance, so there is one at most.
+    /// Replaces the App Attest key once at most, since more failing keys would only use up the daily limit.
     private func evidence(by session: inout Session) async throws -> Evidence {
         var hasReplaced = false
         var retries = 0
         while true {
-            do { return try await evidenceInTurn(by: session) } catch let error as AppAttestError
+            do { return try await orderedEvidence(by: session) } catch let error as AppAttestError
                 where error.mayMeanDeadKey && !hasReplaced
             {
                 hasReplaced = true
-                session = try await gate.replacement(for: session, within: wait.secondsLeft, isPatient: wait.isPatient)
+                session = try await gate.replacement(
+                    for: session, within: wait.secondsLeft, waitsForRetries: wait.mustSign)
             } catch {
                 let refusal = error as? AttestGateRefusal
-                let isPassing = refusal?.asksForRetry ?? (error as? AppAttestError == .serverUnavailable)
+                let isTransient = refusal?.asksForRetry ?? (error as? AppAttestError == .serverUnavailable)
                 let seconds = platform.time.backOff(failures: retries, retryAfter: refusal?.retryAfter)
-                guard isPassing, wait.isPatient, retries < 3, seconds < wait.secondsLeft else { throw error }
+                guard isTransient, wait.mustSign, retries < 3, seconds < wait.secondsLeft else { throw error }
                 retries += 1
                 try await platform.time.sleep(seconds)
             }
@@ -107,7 +108,7 @@ struct RequestSigning: Sendable {
     }
 
     /// With `keepsOrder` the lock is still held when this returns.
-    private func evidenceInTurn(by session: Session) async throws -> Evidence {
+    private func orderedEvidence(by session: Session) async throws -> Evidence {
         guard wait.secondsLeft > 0 else { throw AttestGateError.timedOut }
         if keepsOrder { try await gate.assertions.lock(within: wait.secondsLeft, on: platform.time) }
         do {

@@ -6,7 +6,7 @@ extension AttestGate {
     private static let redirects: Int = 10
 
     /// As URLSession's method of this name. With `attested` the request brings a fresh assertion from the start;
-    /// without, it does so when the gateway asks. A refusal that no retry cures is thrown as `AttestGateError`.
+    /// without, it does so when the gateway asks. A refusal that no retry fixes is thrown as `AttestGateError`.
     /// With `safeToRepeat`, a POST is treated as a GET is: sent again even if the API may have seen it.
     public nonisolated func data(for request: URLRequest, attested: Bool = false, safeToRepeat: Bool = false)
         async throws -> (Data, HTTPURLResponse)
@@ -35,7 +35,7 @@ extension AttestGate {
         }
     }
 
-    /// Headers for one sending of this request, for web views and players. With `reusable` they are the token alone,
+    /// Headers for one attempt at this request, for web views and players. With `reusable` they are the token alone,
     /// which `token` routes take until it expires. If the body is sent apart from the request, use `prepare`.
     public nonisolated func headers(for request: URLRequest, reusable: Bool = false) async throws -> [String: String] {
         guard let outgoing = AttestGateRequest(request), configuration.covers(outgoing.url) else { return [:] }

@@ -1,12 +1,12 @@
-/// The second half of the core: obeying a refusal.
+/// Handling a refusal, for any HTTP stack.
 extension AttestGate {
-    private static let maximumSendings: Int = 4
-    /// Refusals of one signature, which say nothing of how busy a server is.
-    private static let freeRetries: Set<String> = [
+    private static let maximumAttempts: Int = 4
+    /// These refusals are not caused by load, so their retries do not use the budget.
+    private static let unbudgetedRetries: Set<String> = [
         "challenge_invalid", "counter_stale", "proof_replayed", "timestamp_stale",
     ]
 
-    /// Applies the refusal's cure, such as renewing the token or backing off, and says what to do with the request.
+    /// Recovers from the refusal, as by renewing the token or backing off, and says what to do with the request.
     @concurrent public nonisolated func resolve(_ refusal: AttestGateRefusal, for prepared: AttestGatePreparedRequest)
         async -> AttestGateResolution
     {
@@ -15,27 +15,28 @@ extension AttestGate {
         if configuration.returnsUpstreamErrors, refusal.code.hasPrefix("upstream_") { return .deliver }
         let startedAt = platform.time.elapsed
         do {
-            var next = try await cure(refusal, of: prepared)
+            var next = try await recover(from: refusal, of: prepared)
             next.waited += platform.time.elapsed - startedAt
             return .resend(next)
         } catch { return .fail(configuration.publicError(error)) }
     }
 
     /// Throws when the request should not be sent again.
-    private nonisolated func cure(_ refusal: AttestGateRefusal, of prepared: AttestGatePreparedRequest) async throws
+    private nonisolated func recover(from refusal: AttestGateRefusal, of prepared: AttestGatePreparedRequest)
+        async throws
         -> AttestGateResend
     {
         let request = prepared.request
         var next = prepared.history
         if let failure = prepared.failure, ["credentials_missing", "evidence_required"].contains(refusal.code) {
-            // The route wants what could not be had. That is now worth the long wait, and is the error to report.
-            await noteReachable()
+            // The route requires what is missing, so wait the full timeout for it, and report why if it fails.
+            await retryIfOffline()
             guard request.canBeResent else { throw failure }
             next.mustSign = true
             _ = try await Wait(self, request, next).session()
             return next
         }
-        if let time = refusal.gatewayTime { await noteGatewayTime(time) }
+        if let time = refusal.gatewayTime { await syncClock(time) }
         switch (refusal.action, prepared.session) {
         case ("refresh", let session?): await discard(session, for: .renewal)
         case ("reattest", let session?): await discard(session, for: .evidence)
@@ -52,19 +53,19 @@ extension AttestGate {
         case ("retry_if_safe", _) where request.isSafeToRepeat: break
         default: throw refusal
         }
-        next.sendings += 1
-        guard request.canBeResent, next.sendings < Self.maximumSendings else { throw refusal }
+        next.attempts += 1
+        guard request.canBeResent, next.attempts < Self.maximumAttempts else { throw refusal }
         if refusal.asksForRetry || refusal.retryAfter != nil { try await backOff(after: refusal, next) }
-        // Only an enforced route objects to credentials.
+        // Only an enforced route refuses credentials, so an unsigned resend would fail too.
         if !refusal.asksForRetry { next.mustSign = true }
         return next
     }
 
     private nonisolated func backOff(after refusal: AttestGateRefusal, _ history: AttestGateResend) async throws {
-        // The app is told of a long wait, not kept in it.
+        // A `Retry-After` beyond the timeout goes to the app as the refusal.
         guard refusal.retryAfter ?? 0 <= configuration.timeout - history.waited else { throw refusal }
-        if !Self.freeRetries.contains(refusal.code), await !spendRetry() { throw refusal }
+        if !Self.unbudgetedRetries.contains(refusal.code), await !spendRetry() { throw refusal }
         try await platform.time.sleep(
-            platform.time.backOff(failures: history.sendings - 1, retryAfter: refusal.retryAfter))
+            platform.time.backOff(failures: history.attempts - 1, retryAfter: refusal.retryAfter))
     }
 }

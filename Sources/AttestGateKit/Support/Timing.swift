@@ -17,19 +17,19 @@ extension Task where Success == Never, Failure == Never {
 }
 
 /// A time that can be stored, read from both clocks.
-struct Moment: Codable, Sendable {
+struct Timestamp: Codable, Sendable {
     let date: Date
     let elapsed: TimeInterval
 }
 
 extension AttestGateClock {
-    var now: Moment { Moment(date: date, elapsed: elapsed) }
+    var now: Timestamp { Timestamp(date: date, elapsed: elapsed) }
 
-    /// A restart resets one clock and the user can set back the other, so the greater age is the truer.
+    /// A restart resets one clock and the user can set back the other, so the greater age is used.
     /// Infinite if the date is earlier than it was.
-    func age(of moment: Moment) -> TimeInterval {
-        let byDate = date.timeIntervalSince(moment.date)
-        return byDate < 0 ? .infinity : max(byDate, elapsed - moment.elapsed)
+    func age(of timestamp: Timestamp) -> TimeInterval {
+        let byDate = date.timeIntervalSince(timestamp.date)
+        return byDate < 0 ? .infinity : max(byDate, elapsed - timestamp.elapsed)
     }
 
     /// Doubles with each failure, with jitter, and never comes before the time that the gateway named.
@@ -37,7 +37,7 @@ extension AttestGateClock {
         (retryAfter ?? 0) + min(TimeInterval(1 << min(failures, 20)) / 2, limit) * jitter(in: 0.5...1)
     }
 
-    /// Apple's calls cannot be cancelled, so work that does not end in time is left behind.
+    /// Apple's calls cannot be cancelled, so work that times out is left running.
     func withTimeout<Value: Sendable>(_ seconds: TimeInterval, _ work: @escaping @Sendable () async throws -> Value)
         async throws -> Value
     {

@@ -13,12 +13,12 @@ struct Enroller: Sendable {
     let platform: AttestGatePlatform
     let store: InstallStore
     let assertions: AsyncMutex
-    /// Whether to wait and try again after a passing fault. Later attempts do not, to spare a gateway that is down.
+    /// Whether to wait and try again after a transient fault. Later attempts do not, to spare a gateway that is down.
     let retries: Bool
     /// Told each state, and the failure behind a wait.
     let report: @Sendable (AttestGateState, Failure?) async -> Void
 
-    /// `lastToken` is the one that this process already has or had, so storage is of no use if it holds the same.
+    /// `lastToken` is the one that this process last had. A stored token is used only if it differs.
     @concurrent func obtainSession(for need: Need, lastToken: String?) async throws -> Session {
         let pause = store.pauseLeft
         if let pause, pause > 0 { throw Failure.unavailable("paused", retryAfter: pause) }
@@ -36,13 +36,13 @@ struct Enroller: Sendable {
             if pause != nil { store.endPause() }
             return session
         } catch let refusal as AttestGateRefusal where refusal.action == "pause" {
-            store.notePause(Failure(refusal).retryAfter ?? 0)
+            store.recordPause(Failure(refusal).retryAfter ?? 0)
             throw refusal
         }
     }
 
     private func run(_ plan: inout Plan, _ api: GatewayAPI, wasPaused: Bool) async throws -> Session {
-        // If the steps run out, what made it wait is a truer cause than what made it change its plan.
+        // If the steps run out, a failure that caused a back-off is reported before one that was retried at once.
         var failure: (any Error)?
         for step in 0..<Self.steps {
             try Task.checkCancellation()
@@ -55,8 +55,8 @@ struct Enroller: Sendable {
                 guard !configuration.isExtension else { throw AttestGateError.needsApp }
                 await report(.enrolling, nil)
                 return try await enroll(record, &plan, api, wasPaused: wasPaused)
-            } catch let change as ChangeOfPlan {
-                failure = failure ?? change.cause
+            } catch let retry as RetryAtOnce {
+                failure = failure ?? retry.cause
             } catch {
                 guard step < Self.steps - 1, let seconds = wait(after: error, step: step) else { throw error }
                 failure = error
@@ -69,10 +69,10 @@ struct Enroller: Sendable {
     /// Nil when this attempt should end.
     private func wait(after error: any Error, step: Int) -> TimeInterval? {
         let failure = Failure(error)
-        let isPassing =
+        let isTransient =
             (error as? AttestGateRefusal)?.asksForRetry == true || error as? AppAttestError == .serverUnavailable
             || error is URLError && !failure.isOffline
-        guard retries, isPassing, failure.retryAfter ?? 0 <= configuration.timeout else { return nil }
+        guard retries, isTransient, failure.retryAfter ?? 0 <= configuration.timeout else { return nil }
         return platform.time.backOff(failures: step, retryAfter: failure.retryAfter)
     }
 
@@ -83,8 +83,8 @@ struct Enroller: Sendable {
 
     func forgetInstall() throws {
         guard !configuration.isExtension else { throw AttestGateError.needsApp }
-        // That scheme cannot tell a failed enrolment from a deleted install, so only the allowance ends a loop.
-        if configuration.scheme != .session { try store.noteKeyFailure() }
+        // That scheme cannot tell a failed enrolment from a deleted install, so only the key limit ends a loop.
+        if configuration.scheme != .session { try store.recordKeyFailure() }
         store.forgetToken()
         try store.update { $0.install = nil }
     }
@@ -109,7 +109,7 @@ struct Enroller: Sendable {
         _ api: GatewayAPI
     ) async throws -> Session {
         let (token, seal) = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
-        // The token is good even if this fails, and the next attempt finds out again what could not be noted.
+        // The token is valid even if this write fails, and the next attempt repeats it.
         try? store.update { record in
             if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
             record.install = install
@@ -138,7 +138,7 @@ struct Enroller: Sendable {
     }
 }
 
-/// A step failed in a way that the next, which follows at once, gets round.
-struct ChangeOfPlan: Error {
+/// A step failed and changed the plan, so the next step needs no back-off.
+struct RetryAtOnce: Error {
     let cause: any Error
 }

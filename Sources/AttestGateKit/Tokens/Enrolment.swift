@@ -41,7 +41,7 @@ extension Enroller {
         do { return try await session(from: "enroll", body, challenge: challenge, install, signer, api) } catch let
             refusal as AttestGateRefusal where !refusal.asksForRetry
         {
-            if !isDebug { try store.noteKeyFailure() }
+            if !isDebug { try store.recordKeyFailure() }
             try store.update { $0.candidate = Candidate() }
             throw refusal
         }
@@ -61,9 +61,9 @@ extension Enroller {
                 from: "session", ["install_id": install.installID], challenge: challenge, install, signer, api)
         } catch let refusal as AttestGateRefusal where !refusal.asksForRetry {
             guard refusal.action == "enroll" else {
-                // The gateway knows the install, so what it objects to is a matter for a renewal.
+                // The gateway knows the install, so a renewal handles this refusal.
                 try adopt(install, &plan)
-                throw ChangeOfPlan(cause: refusal)
+                throw RetryAtOnce(cause: refusal)
             }
         }
         do {
@@ -100,7 +100,7 @@ extension Enroller {
         return sessionWithoutToken(install)
     }
 
-    /// While Apple is unavailable it asks for the same key and the same hash again.
+    /// During Apple's outage, retries use the same key and hash, as Apple advises.
     private func attest(_ candidate: inout Candidate, over binding: String, replaces: Bool) async throws -> String {
         let hash = platform.keys.sha256(binding.data)
         var isKeyNew = false
@@ -108,15 +108,15 @@ extension Enroller {
         while true {
             if try candidate.attestKeyID == nil || candidate.hasFailed && store.mayMakeKey() {
                 let givesUpInstall = replaces && candidate.attestKeyID == nil
-                candidate.attestKeyID = try await platform.askApple { try await $0.generateKey() }
+                candidate.attestKeyID = try await platform.callAppAttest { try await $0.generateKey() }
                 candidate.hasFailed = false
                 isKeyNew = true
                 try store.update { [candidate] in $0.candidate = candidate }
-                if givesUpInstall { try store.noteKeyFailure() }
+                if givesUpInstall { try store.recordKeyFailure() }
             }
             let keyID = candidate.attestKeyID ?? ""
             do {
-                return try await platform.askApple { try await $0.attestKey(keyID, clientDataHash: hash) }
+                return try await platform.callAppAttest { try await $0.attestKey(keyID, clientDataHash: hash) }
                     .base64EncodedString()
             } catch AppAttestError.serverUnavailable where retries && outages < 2 {
                 outages += 1
@@ -124,11 +124,11 @@ extension Enroller {
             } catch let failure as AppAttestError where failure.mayMeanDeadKey {
                 if !candidate.hasFailed {
                     candidate.hasFailed = true
-                    try store.noteKeyFailure()
+                    try store.recordKeyFailure()
                     try store.update { [candidate] in $0.candidate = candidate }
                 }
                 guard try store.mayMakeKey() else { throw Failure.unavailable("key_limit") }
-                // If a new key fails, another turn would only make another key.
+                // A new key has failed too, so another would be wasted.
                 if isKeyNew { throw failure }
             }
         }

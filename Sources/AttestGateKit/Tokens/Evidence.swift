@@ -1,6 +1,6 @@
 extension AttestGatePlatform {
     /// Calls App Attest, which does not always answer, and gives any failure as one of its codes.
-    func askApple<Value: Sendable>(
+    func callAppAttest<Value: Sendable>(
         within seconds: TimeInterval = 25, _ call: @escaping @Sendable (any AppAttesting) async throws -> Value
     ) async throws -> Value {
         try await time.withTimeout(seconds) {
@@ -10,9 +10,9 @@ extension AttestGatePlatform {
         }
     }
 
-    /// One error proves little and a new key is costly, so a key that seems dead gets a second try.
+    /// The error may be transient and a new key is costly, so a key that seems dead is tried twice.
     func assertion(by keyID: String, hash: Data, within seconds: TimeInterval = 25) async throws -> String {
-        try await askApple(within: seconds) { service in
+        try await callAppAttest(within: seconds) { service in
             do { return try await service.generateAssertion(keyID, clientDataHash: hash) } catch let error
                 as AppAttestError where error.mayMeanDeadKey
             {

@@ -6,8 +6,8 @@ struct Failure: Error {
     let reason: String
     let error: any Error
     var retryAfter: TimeInterval?
-    /// A verdict on the device or the app, which another try will not change soon.
-    var isLasting: Bool = false
+    /// The device or the app was rejected, so a retry will not help soon.
+    var isPersistent: Bool = false
 
     var isOffline: Bool { reason == "offline" }
     var isPause: Bool { reason == "paused" }
@@ -34,11 +34,11 @@ extension Failure {
         case let refusal as AttestGateRefusal where refusal.action == "pause":
             self = .unavailable("paused", retryAfter: refusal.retryAfter ?? 60)
         case let refusal as AttestGateRefusal:
-            // The code goes back out in a header, so it is held to the form that the gateway's codes have.
+            // The code is sent back in a header, so it must be short and printable.
             let isPlain = refusal.code.utf8.count <= 64 && refusal.code.utf8.allSatisfy { $0 > 0x20 && $0 < 0x7f }
             self.init(
                 reason: isPlain ? refusal.code : "refused", error: AttestGateError(refusal),
-                retryAfter: refusal.retryAfter, isLasting: refusal.action == "stop")
+                retryAfter: refusal.retryAfter, isPersistent: refusal.action == "stop")
         case AppAttestError.featureUnsupported: self = .unavailable("unsupported")
         case let failure as AppAttestError: self = .unavailable("devicecheck_\(failure.rawValue)")
         case is Signer.DeadKey: self = .device("keystore", error)

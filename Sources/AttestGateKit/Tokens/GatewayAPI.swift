@@ -60,7 +60,7 @@ struct GatewayAPI: Sendable {
     func post(_ path: String, _ body: [String: Any], headers: [String: String] = [:]) async throws -> [String: Any] {
         let request = try Self.request(to: configuration.gateway, path, body).adding(headers)
         let reply: (data: Data, response: HTTPURLResponse)
-        // The request's own limit is on silence, and the app's session may wait for connectivity without end.
+        // The request's own timeout is an idle timeout, and the app's session may wait for connectivity without end.
         do {
             reply = try await platform.time.withTimeout(Self.timeout) { try await platform.http.send(request) }
         } catch AttestGateError.timedOut {

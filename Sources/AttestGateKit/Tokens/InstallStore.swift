@@ -1,13 +1,13 @@
 /// What one user's client keeps between launches. The names of the items and of their members must not change, or
 /// every phone would enrol again.
 struct InstallStore: Sendable {
-    /// Keys on their way to becoming an install.
+    /// Keys that are not yet enrolled.
     struct Candidate: Codable, Equatable {
         var attestKeyID: String?
         var sessionKey: Data?
         /// Apple would not attest this key. It is tried again for as long as no other may be made.
         var hasFailed: Bool = false
-        /// Set before the enrolment is sent, since it may succeed without our hearing of it.
+        /// Set before the enrolment is sent, since the reply may be lost.
         var enrolment: Enrolment?
     }
 
@@ -41,7 +41,7 @@ struct InstallStore: Sendable {
     }
 
     private struct Pause: Codable {
-        let since: Moment
+        let since: Timestamp
         let seconds: TimeInterval
     }
 
@@ -76,7 +76,7 @@ struct InstallStore: Sendable {
         forgetToken()
     }
 
-    /// A token can always be asked for again, so a fault in keeping it is no failure.
+    /// A token can always be asked for again, so storage errors are ignored.
     var token: Token? { configuration.storesToken ? try? read("token.\(slot)") : nil }
 
     func keep(_ token: Token) { if configuration.storesToken { try? write(token, to: "token.\(slot)") } }
@@ -85,7 +85,7 @@ struct InstallStore: Sendable {
 
     // MARK: Rollout
 
-    /// This installation's place in a rollout, drawn once.
+    /// The random number from 0 to 99 that `rollout` is compared with. It is drawn once.
     func bucket() throws -> Int? {
         if let known: [Int] = try read("bucket"), let bucket = known.first, (0..<100).contains(bucket) { return bucket }
         guard !configuration.isExtension else { return nil }
@@ -100,7 +100,7 @@ struct InstallStore: Sendable {
         return max(pause.seconds - platform.time.age(of: pause.since), 0)
     }
 
-    func notePause(_ seconds: TimeInterval) {
+    func recordPause(_ seconds: TimeInterval) {
         forgetToken()
         try? write(Pause(since: platform.time.now, seconds: seconds), to: pauseName)
     }
@@ -111,7 +111,7 @@ struct InstallStore: Sendable {
 
     // MARK: Failed keys
 
-    /// Each attested key raises the device's fraud metric for 30 days. So once a day's allowance of keys has failed,
+    /// Each attested key raises the device's fraud metric for 30 days. So once `newKeysPerDay` keys have failed,
     /// the next waits 15 seconds, and each after it twice as long, up to an hour.
     func mayMakeKey() throws -> Bool {
         let failures = try recentKeyFailures()
@@ -121,7 +121,7 @@ struct InstallStore: Sendable {
         return abs(platform.time.date.timeIntervalSince1970 - last) >= min(15 * pow(2, Double(excess)), 3600)
     }
 
-    func noteKeyFailure() throws {
+    func recordKeyFailure() throws {
         try write(recentKeyFailures() + [platform.time.date.timeIntervalSince1970], to: "new-keys")
     }
 

@@ -21,7 +21,7 @@ extension Enroller {
                 from: "session", ["install_id": install.installID], challenge: challenge, install, signer, api)
         } catch {
             try revise(&plan, after: error, install, asserted: asserts)
-            throw ChangeOfPlan(cause: error)
+            throw RetryAtOnce(cause: error)
         }
     }
 
@@ -35,7 +35,7 @@ extension Enroller {
         case let refusal as AttestGateRefusal
         where !plan.needsEvidence && (refusal.action == "reattest" || refusal.code == "proof_invalid"):
             plan.needsEvidence = true
-        // Nobody asked for this evidence, so the session key alone still renews.
+        // This evidence was optional, so renew with the session key alone.
         case let refusal as AttestGateRefusal
         where asserted && !plan.needsEvidence && ["evidence_invalid", "counter_stale"].contains(refusal.code):
             plan.offersEvidence = false

@@ -24,7 +24,7 @@ struct Token: Codable, Sendable {
     let text: String
     let tier: String?
     let life: TimeInterval
-    let askedAt: Moment
+    let askedAt: Timestamp
     let keyThumbprint: String
     let appVersion: String?
 

@@ -26,7 +26,7 @@ export function concatenate(parts: (string | Uint8Array)[]): Bytes {
   return whole;
 }
 
-/** Makes a body final. Buffers are copied, so that a later change by the caller cannot part what is sent from its hash. */
+/** Makes a body final. Buffers are copied, so that the caller cannot change them after they are hashed. */
 export async function encodeBody(body: BodyInit, platform: Platform): Promise<Encoded> {
   if (typeof body === "string") return { bytes: concatenate([body]), type: "text/plain;charset=UTF-8" };
   if (body instanceof URLSearchParams) {

@@ -1,11 +1,11 @@
 import type { Fields } from "./platform";
 
-/** Why a request has no answer from the API. A failure of the request's own sending is thrown as `fetch` throws it. */
+/** Why a request has no answer from the API. A network failure of the request itself is thrown as `fetch` throws it. */
 export class AttestGateError extends Error {
   override name: string = "AttestGateError";
   /** The gateway's refusal code, or the reason that `X-Attest-Unavailable` would give. */
   readonly code: string;
-  /** The Play dialog that can cure it; see `AttestGate.showRemedy`. */
+  /** The Play dialog that can fix it; see `AttestGate.showRemedy`. */
   readonly remedy?: string;
 
   constructor(fields: Fields) {

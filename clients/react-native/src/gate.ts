@@ -51,7 +51,7 @@ export class AttestGate {
   private readonly origins: string[];
   private readonly maximumSignedBody: number;
   private readonly started: Promise<Fields>;
-  /** The bridge outlives a reloaded script, whose ids must not come again. */
+  /** The bridge outlives a reloaded script, so ids must not repeat. */
   private readonly idPrefix = Math.random().toString(36);
   private requests = 0;
 
@@ -72,7 +72,7 @@ export class AttestGate {
     let request = await outgoingFrom(input, init, this.platform);
     let isCovered = true;
     for (let hops = 0; hops <= MAXIMUM_REDIRECTS; hops++) {
-      // Once a hop has been elsewhere, that server chooses the rest.
+      // After a redirect to another origin nothing is signed, since that server chooses the URL.
       isCovered &&= this.origins.includes(request.origin);
       const response = await (isCovered ? this.sendSigned(request, init) : this.send(request, {}, init));
       const next = init.redirect === "manual" ? undefined : redirected(request, response);
@@ -132,7 +132,7 @@ export class AttestGate {
         await response.body?.cancel();
       }
     } finally {
-      // The response does not depend on it, and the bridge drops what it is not told of.
+      // The response does not depend on this call, and the bridge drops unfinished requests by itself.
       this.call("finish", { id }).catch(() => undefined);
     }
   }

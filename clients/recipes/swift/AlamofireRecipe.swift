@@ -5,7 +5,7 @@ import AttestGateKit
 public final class AttestGateAlamofireInterceptor: RequestInterceptor, EventMonitor, @unchecked Sendable {
     private let gate: AttestGate
     private let lock: NSLock = NSLock()
-    private var sendings: [UUID: AttestGatePreparedRequest] = [:]
+    private var attempts: [UUID: AttestGatePreparedRequest] = [:]
     private var resends: [UUID: AttestGateResend] = [:]
 
     /// A session that signs with `gate`. It follows no redirect, which would carry the token along.
@@ -17,7 +17,7 @@ public final class AttestGateAlamofireInterceptor: RequestInterceptor, EventMoni
     /// Put it last among the session's adapters, and also among its event monitors.
     public init(_ gate: AttestGate) { self.gate = gate }
 
-    /// Signs one sending.
+    /// Signs one attempt.
     public func adapt(
         _ urlRequest: URLRequest, using state: RequestAdapterState,
         completion: @escaping @Sendable (Result<URLRequest, any Error>) -> Void
@@ -32,7 +32,7 @@ public final class AttestGateAlamofireInterceptor: RequestInterceptor, EventMoni
             do {
                 let prepared = try await gate.prepare(
                     outgoing, after: lock.withLock { resends.removeValue(forKey: id) })
-                lock.withLock { sendings[id] = prepared }
+                lock.withLock { attempts[id] = prepared }
                 var signed = urlRequest
                 for (name, value) in prepared.headers { signed.setValue(value, forHTTPHeaderField: name) }
                 completion(.success(signed))
@@ -46,7 +46,7 @@ public final class AttestGateAlamofireInterceptor: RequestInterceptor, EventMoni
         completion: @escaping @Sendable (RetryResult) -> Void
     ) {
         let id = request.id
-        guard let prepared = lock.withLock({ sendings.removeValue(forKey: id) }),
+        guard let prepared = lock.withLock({ attempts.removeValue(forKey: id) }),
             let refusal = request.response.flatMap({ AttestGateRefusal($0) })
         else { return completion(.doNotRetry) }
         Task {
@@ -63,7 +63,7 @@ public final class AttestGateAlamofireInterceptor: RequestInterceptor, EventMoni
     /// Drops what was kept for the request.
     public func requestDidFinish(_ request: Request) {
         lock.withLock {
-            sendings[request.id] = nil
+            attempts[request.id] = nil
             resends[request.id] = nil
         }
     }

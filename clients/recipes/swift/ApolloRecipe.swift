@@ -12,7 +12,7 @@ public struct AttestGateApolloInterceptor: HTTPInterceptor {
         self.isQuery = isQuery
     }
 
-    /// Signs each sending, and obeys refusals.
+    /// Signs each attempt, and obeys refusals.
     public func intercept(request: URLRequest, next: NextHTTPInterceptorFunction) async throws -> HTTPResponse {
         guard var outgoing = AttestGateRequest(request) else { return try await next(request) }
         outgoing.isSafeToRepeat = isQuery

@@ -11,7 +11,7 @@ public struct AttestGateMiddleware: ClientMiddleware {
     /// Signs with `gate`.
     public init(_ gate: AttestGate) { self.gate = gate }
 
-    /// Signs each sending, and obeys refusals. A large body, or one of unknown length, is streamed unsigned.
+    /// Signs each attempt, and obeys refusals. A large body, or one of unknown length, is streamed unsigned.
     public func intercept(
         _ request: HTTPRequest, body: HTTPBody?, baseURL: URL, operationID: String,
         next: @Sendable (HTTPRequest, HTTPBody?, URL) async throws -> (HTTPResponse, HTTPBody?)

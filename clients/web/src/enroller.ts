@@ -20,7 +20,7 @@ export interface Session {
 
 /** What the next attempt has to do. */
 export interface Need {
-  /** A token that this page has had, so that storage is of no use if it holds the same. */
+  /** The token that this page last had. A stored token is used only if it differs. */
   lastToken?: string;
   evidence?: boolean;
   /** The thumbprint of an install that must be replaced. */
@@ -52,7 +52,7 @@ export class Enroller {
     this.api = new GatewayApi(settings, platform, store);
   }
 
-  /** With `onWait`, a passing fault is reported to it and waited out. */
+  /** With `onWait`, a transient fault is reported to it and waited out. */
   async obtainSession(need: Need, onWait?: (failure: Failure) => void): Promise<Session> {
     if (!this.platform.isSupported() && !this.settings.debugCredential) throw Failure.unavailable("unsupported");
     const pause = await this.store.pauseLeftMs();
@@ -64,7 +64,7 @@ export class Enroller {
         return await this.platform.exclusively(this.store.slot, () => this.step(need.lastToken));
       } catch (error) {
         const failure = Failure.of(error);
-        const isWorthWaiting = failure.isPassing && failure.retryAfterMs <= this.settings.timeoutMs;
+        const isWorthWaiting = failure.isTransient && failure.retryAfterMs <= this.settings.timeoutMs;
         if (!onWait || !isWorthWaiting || step === STEPS - 1 || this.signal.aborted) throw failure;
         onWait(failure);
         await this.platform.sleep(backOff(step, failure.retryAfterMs));
@@ -149,7 +149,7 @@ export class Enroller {
       });
       await this.store.keep(token);
     } catch {
-      // The token is good all the same, and the next attempt finds out again what could not be noted.
+      // The token is valid even if this write fails, and the next attempt repeats it.
     }
     return { ...(await this.session(token, signer)), seal };
   }

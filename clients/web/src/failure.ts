@@ -18,19 +18,19 @@ export class Failure {
     if (error instanceof UnavailableError) return new Failure(error.code, error);
     if (!(error instanceof RefusedError)) return new Failure("network", error);
     if (error.action === "pause") return Failure.unavailable("paused", error, error.retryAfterMs ?? 60_000);
-    // The code goes back out in a header, so it is held to the form that the gateway's codes have.
+    // The code is sent back in a header, so it must be short and printable.
     return new Failure(/^[!-~]{1,64}$/.test(error.code) ? error.code : "refused", error, error.retryAfterMs);
   }
 
   /** Another try soon may succeed. */
-  get isPassing(): boolean {
+  get isTransient(): boolean {
     if (this.error instanceof RefusedError) return this.error.action.startsWith("retry");
     // Turnstile's codes from 110000 to 110599 say that the widget is set up wrongly.
     return this.reason === "network" || /^turnstile_(?!110[0-5])/.test(this.reason);
   }
 
-  /** A verdict, which another try will not change soon. */
-  get isLasting(): boolean {
+  /** The browser or the site was rejected, so a retry will not help soon. */
+  get isPersistent(): boolean {
     return this.error instanceof RefusedError && this.error.action === "stop";
   }
 

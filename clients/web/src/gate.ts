@@ -2,7 +2,7 @@ import { AttestGateError, refusalIn } from "./errors.js";
 import { Failure } from "./failure.js";
 import { type AttestGateOptions, type AttestGateState, report, settingsFrom } from "./options.js";
 import { browserPlatform, type Platform } from "./platform.js";
-import { type Client, type Outgoing, Sending } from "./sending.js";
+import { type Client, type Outgoing, RequestAttempts } from "./sending.js";
 import { Sessions } from "./sessions.js";
 import { digest, targetOf } from "./signer.js";
 import { RetryBudget } from "./timing.js";
@@ -87,7 +87,7 @@ export class AttestGate {
     const request = new Request(input, init);
     if (!this.covers(request.url)) return {};
     const outgoing = { ...(await outgoingFrom(request, init)), isReusable: init?.reusable, maySeal: false };
-    return new Sending(this.client, outgoing).prepare().catch(rethrowCause);
+    return new RequestAttempts(this.client, outgoing).prepare().catch(rethrowCause);
   }
 
   /** The headers for a request that is sent later, as by Background Fetch. Its route needs `grants`. */
@@ -122,10 +122,10 @@ export class AttestGate {
   private async send(outgoing: Outgoing): Promise<Response> {
     const { platform, settings } = this.client;
     const { request, body } = outgoing;
-    const sending = new Sending(this.client, outgoing);
+    const attempts = new RequestAttempts(this.client, outgoing);
     for (;;) {
       const headers = new Headers(request.headers);
-      for (const [name, value] of Object.entries(await sending.prepare())) headers.set(name, value);
+      for (const [name, value] of Object.entries(await attempts.prepare())) headers.set(name, value);
       const signed = new Request(request, {
         headers,
         body: request.method === "GET" || request.method === "HEAD" ? undefined : body,
@@ -141,7 +141,7 @@ export class AttestGate {
       report(settings, "request_refused", refusal.code);
       if (settings.returnsUpstreamErrors && refusal.code.startsWith("upstream_")) return response;
       await response.body?.cancel();
-      await sending.resolve(refusal);
+      await attempts.resolve(refusal);
     }
   }
 }

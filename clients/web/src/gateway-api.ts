@@ -29,7 +29,7 @@ export class GatewayApi {
       return String((await this.post("challenge", body, "challenge")).challenge);
     } catch (error) {
       const failure = Failure.of(error);
-      if (failure.reason === "paused") await this.store.notePause(failure.retryAfterMs);
+      if (failure.reason === "paused") await this.store.recordPause(failure.retryAfterMs);
       throw failure;
     }
   }

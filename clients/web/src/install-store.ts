@@ -87,7 +87,7 @@ export class InstallStore {
     return left > 0 && left <= 3_600_000 ? left : 0;
   }
 
-  async notePause(milliseconds: number): Promise<void> {
+  async recordPause(milliseconds: number): Promise<void> {
     await this.update(`pause ${this.gateway}`, () => this.platform.now() + milliseconds);
   }
 

@@ -39,7 +39,7 @@ export class SealRequest {
     }
   }
 
-  /** Reads the `seal` member of a token reply. Undefined if there is none or it does not open: requests are then signed. */
+  /** Reads the `seal` member of a token reply. Undefined if there is none or it cannot be decrypted. */
   async open(member: unknown): Promise<Seal | undefined> {
     const { key, methods } = (member ?? {}) as { key?: unknown; methods?: unknown };
     if (typeof key !== "string" || !Array.isArray(methods)) return undefined;

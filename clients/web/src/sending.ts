@@ -13,7 +13,7 @@ export interface Client {
   platform: Platform;
   sessions: Sessions;
   budget: RetryBudget;
-  /** Ends sealing. The second factor may come after a renewal, and a sealed one would not count. */
+  /** Ends sealing. A sealed request starts no step-up, and the second factor may be sent after a renewal. */
   wasAskedToStepUp?: boolean;
 }
 
@@ -26,18 +26,18 @@ export interface Outgoing {
   isSafeToRepeat?: boolean;
   /** Asks for the token alone, with no proof. */
   isReusable?: boolean;
-  /** False where a seal would be refused, or where nobody would hear that it was. */
+  /** False if the gateway takes no seal here, or if the client will not see the reply. */
   maySeal?: boolean;
 }
 
-const MAXIMUM_SENDINGS = 4;
+const MAXIMUM_ATTEMPTS = 4;
 const IDEMPOTENT = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS"];
-/** Refusals of one signature, which say nothing of how busy a server is. */
-const FREE_RETRIES = ["challenge_invalid", "proof_replayed"];
+/** These refusals are not caused by load, so their retries do not use the budget. */
+const UNBUDGETED_RETRIES = ["challenge_invalid", "proof_replayed"];
 
-/** The sendings of one request: the headers for each, and what to do about its refusal. */
-export class Sending {
-  private sendings = 0;
+/** Signs each attempt at one request, and handles its refusals. */
+export class RequestAttempts {
+  private attempts = 0;
   /** How much of the timeout is used. Time on the network does not count. */
   private waitedMs = 0;
   private needsEvidence: boolean;
@@ -46,7 +46,7 @@ export class Sending {
   private maySeal: boolean;
   private isSealed = false;
   private session?: Session;
-  /** Why the latest sending went without a token or without evidence. */
+  /** Why the latest attempt went without a token or without evidence. */
   private failure?: Failure;
 
   constructor(
@@ -74,20 +74,20 @@ export class Sending {
     return headers;
   }
 
-  /** Applies the refusal's cure. Throws when the request should not be sent again. */
+  /** Recovers from the refusal. Throws when the request should not be sent again. */
   async resolve(refusal: RefusedError): Promise<void> {
     const canBeResent = this.outgoing.body !== undefined;
     if (this.failure && ["credentials_missing", "evidence_required"].includes(refusal.code)) {
-      // The route wants what could not be had. That is now worth the long wait, and is the error to report.
-      this.client.sessions.noteReachable();
+      // The route requires what is missing, so wait the full timeout for it, and report why if it fails.
+      this.client.sessions.retryIfOffline();
       if (!canBeResent || this.mustSign) throw this.failure;
       this.mustSign = true;
       return;
     }
     const isRetry = refusal.action === "retry" || (refusal.action === "retry_if_safe" && this.isSafeToRepeat);
-    if (!isRetry) this.cure(refusal);
-    this.sendings += 1;
-    if (!canBeResent || this.sendings >= MAXIMUM_SENDINGS) throw refusal;
+    if (!isRetry) this.applyAction(refusal);
+    this.attempts += 1;
+    if (!canBeResent || this.attempts >= MAXIMUM_ATTEMPTS) throw refusal;
     if (isRetry || refusal.retryAfterMs !== undefined) await this.backOff(refusal);
   }
 
@@ -159,7 +159,7 @@ export class Sending {
     return { "X-Attest-Unavailable": error.reason };
   }
 
-  private cure(refusal: RefusedError): void {
+  private applyAction(refusal: RefusedError): void {
     const session = this.session;
     const { sessions } = this.client;
     if (!session) throw refusal;
@@ -172,16 +172,16 @@ export class Sending {
     else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });
     else if (refusal.action === "attest_request" && this.signedBody) this.needsEvidence = true;
     else throw refusal;
-    // Only an enforced route objects to credentials.
+    // Only an enforced route refuses credentials, so an unsigned resend would fail too.
     this.mustSign = true;
   }
 
   private async backOff(refusal: RefusedError): Promise<void> {
     const { budget, platform, settings } = this.client;
-    // The page is told of a long wait, not kept in it.
+    // A `Retry-After` beyond the timeout goes to the page as the refusal.
     if ((refusal.retryAfterMs ?? 0) > settings.timeoutMs - this.waitedMs) throw refusal;
-    if (!FREE_RETRIES.includes(refusal.code) && !budget.spend(platform.elapsed())) throw refusal;
-    const pauseMs = backOff(this.sendings - 1, refusal.retryAfterMs);
+    if (!UNBUDGETED_RETRIES.includes(refusal.code) && !budget.spend(platform.elapsed())) throw refusal;
+    const pauseMs = backOff(this.attempts - 1, refusal.retryAfterMs);
     this.waitedMs += pauseMs;
     await within(Infinity, () => platform.sleep(pauseMs), this.outgoing.request.signal);
   }

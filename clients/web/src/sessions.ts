@@ -6,7 +6,7 @@ import type { Platform } from "./platform.js";
 import { backOff, within } from "./timing.js";
 
 interface Waiter {
-  isPatient: boolean;
+  waitsForRetries: boolean;
   resolve(session: Session): void;
   reject(error: unknown): void;
 }
@@ -79,7 +79,7 @@ export class Sessions {
   }
 
   /** An answer from the gateway shows that the browser is online again. */
-  noteReachable(): void {
+  retryIfOffline(): void {
     if (this.cooldown?.failure.reason === "offline") this.retryNow();
   }
 
@@ -98,10 +98,10 @@ export class Sessions {
   }
 
   /**
-   * A patient caller waits through back-offs. Any other is told of the first failure, and counts its wait from the
+   * Without `waitsForRetries`, the caller gets the first failure, and its time limit counts from the
    * start of the attempt, so that a slow one does not delay each request anew.
    */
-  async get(limitMs: number, isPatient: boolean, signal?: AbortSignal): Promise<Session> {
+  async get(limitMs: number, waitsForRetries: boolean, signal?: AbortSignal): Promise<Session> {
     if (!this.isEnabled) throw Failure.unavailable("disabled");
     const now = this.platform.now();
     if (this.session && !isAlive(this.session.token, now)) this.session = undefined;
@@ -109,16 +109,16 @@ export class Sessions {
     if (this.session) return this.session;
     const { attempt } = this;
     if (!attempt) throw this.cooldown?.failure;
-    if (attempt.failure && !isPatient) throw attempt.failure;
-    const left = isPatient ? limitMs : limitMs - (this.platform.elapsed() - attempt.startedAt);
+    if (attempt.failure && !waitsForRetries) throw attempt.failure;
+    const left = waitsForRetries ? limitMs : limitMs - (this.platform.elapsed() - attempt.startedAt);
     const wait = (givenUp: AbortSignal): Promise<Session> =>
       new Promise((resolve, reject) => {
-        const waiter = { isPatient, resolve, reject };
+        const waiter = { waitsForRetries, resolve, reject };
         this.waiters.add(waiter);
         givenUp.addEventListener("abort", () => this.waiters.delete(waiter));
       });
     return within(left, wait, signal).catch((error: unknown) => {
-      // What keeps the attempt waiting says more than the timeout does.
+      // The failure that the attempt is backing off from is more useful to the caller than a timeout.
       throw error instanceof Failure && error.reason === "timeout" ? (attempt.failure ?? error) : error;
     });
   }
@@ -130,7 +130,7 @@ export class Sessions {
     this.attempt = attempt;
     const onWait = (failure: Failure): void => {
       attempt.failure = failure;
-      for (const waiter of this.takeWaiters((each) => !each.isPatient)) waiter.reject(failure);
+      for (const waiter of this.takeWaiters((each) => !each.waitsForRetries)) waiter.reject(failure);
     };
     // Only the first attempt waits and tries again, to spare a gateway that is down.
     new Enroller(this.settings, this.platform, this.store, attempt.stop.signal)
@@ -145,7 +145,7 @@ export class Sessions {
     const durationMs = this.platform.elapsed() - attempt.startedAt;
     if (outcome instanceof Failure) {
       if (outcome.reason === "paused") this.session = undefined;
-      // Whether evidence is still needed is the gateway's to say.
+      // If evidence is still needed, the gateway asks again.
       this.need = { ...this.need, evidence: false };
       this.coolDown(outcome);
       report(this.settings, "token_failed", outcome.reason, durationMs);
@@ -159,12 +159,12 @@ export class Sessions {
     }
   }
 
-  /** The end of a fault should be noticed within a minute. A verdict will not change so soon. */
+  /** The back-off stays under a minute, to notice recovery soon, but grows to an hour for a persistent failure. */
   private coolDown(failure: Failure): void {
     const now = this.platform.elapsed();
     const failures = (this.cooldown?.failures ?? 0) + 1;
     const notBefore = now + failure.retryAfterMs;
-    const pause = backOff(failures + 2, 0, failure.isLasting && !this.session ? 3_600_000 : undefined);
+    const pause = backOff(failures + 2, 0, failure.isPersistent && !this.session ? 3_600_000 : undefined);
     this.cooldown = { failure, failures, until: Math.max(now + pause, notBefore), notBefore };
   }
 

@@ -1,11 +1,11 @@
-/// Why a request has no answer from the API. A failure of the request's own sending is thrown as its client throws it.
+/// Why a request has no answer from the API. A network failure of the request itself is thrown as its client throws it.
 sealed class AttestGateException implements Exception {
   const AttestGateException(this.code, {this.remedy});
 
   /// The gateway's refusal code, or the reason that `X-Attest-Unavailable` would give.
   final String code;
 
-  /// The Play dialog that can cure it; see `AttestGate.showRemedy`.
+  /// The Play dialog that can fix it; see `AttestGate.showRemedy`.
   final String? remedy;
 
   @override

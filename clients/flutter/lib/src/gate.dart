@@ -25,7 +25,7 @@ class AttestGate {
   final Bridge _bridge;
   final List<int> Function(List<int> bytes) _sha256;
 
-  /// The bridge outlives a restarted isolate, whose ids must not come again.
+  /// The bridge outlives a restarted isolate, so ids must not repeat.
   final int _idPrefix = Random().nextInt(1 << 32);
   int _requests = 0;
 
@@ -85,7 +85,7 @@ class AttestGate {
     var isCovered = true;
     try {
       for (var hops = 0; ; hops++) {
-        // Once a hop has been elsewhere, that server chooses the rest.
+        // After a redirect to another origin nothing is signed, since that server chooses the URL.
         isCovered &= [_options.gateway, ..._options.otherOrigins].any((url) => url.origin == request.url.origin);
         final reply =
             await (isCovered
@@ -138,7 +138,7 @@ class AttestGate {
         }
       }
     } finally {
-      // The response does not depend on it, and the bridge drops what it is not told of.
+      // The response does not depend on this call, and the bridge drops unfinished requests by itself.
       _call('finish', {'id': id}).ignore();
     }
   }

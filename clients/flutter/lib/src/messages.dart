@@ -88,7 +88,7 @@ class HeldBody {
   /// Only a whole body is signed, and can be sent again.
   bool get isWhole => _rest == null;
 
-  /// The body, for one sending.
+  /// The body, for one attempt.
   Stream<List<int>> open() async* {
     if (bytes.isNotEmpty) yield bytes;
     final rest = _rest;

@@ -96,7 +96,7 @@ internal class KeystoreKeys(private val usesStrongBox: Boolean) : SessionKeys {
         try {
             cipher.init(Cipher.ENCRYPT_MODE, store.getKey(TOKEN_KEY, null) ?: makeTokenKey())
         } catch (_: GeneralSecurityException) {
-            // The key guards nothing that cannot be had again.
+            // The key protects only tokens, which can be requested again.
             cipher.init(Cipher.ENCRYPT_MODE, makeTokenKey())
         }
         return cipher.iv + cipher.doFinal(plain)

@@ -56,7 +56,7 @@ internal constructor(
     internal val verdicts = Verdicts(configuration, platform, scheduler)
     internal val budget = RetryBudget(configuration.retryBudget)
 
-    /** False once a step-up was asked for. The second factor may come after a renewal, and a sealed one would not count. */
+    /** False once a step-up was asked for. A sealed request starts no step-up, and the second factor may be sent after a renewal. */
     @Volatile internal var isSealing: Boolean = true
 
     internal val scope = CoroutineScope(SupervisorJob() + scheduler.background)
@@ -147,18 +147,18 @@ internal constructor(
 
     /** Waits until requests can be signed, for the timeout at most. Any number of callers share one attempt. */
     public suspend fun awaitReady() {
-        rethrowingCause { session(configuration.timeoutMillis, isPatient = true) }
+        rethrowingCause { session(configuration.timeoutMillis, waitsForRetries = true) }
     }
 
     /**
-     * The headers for one sending of [request]: credentials, or else `X-Attest-Unavailable`, or none for an origin that
+     * The headers for one attempt at [request]: credentials, or else `X-Attest-Unavailable`, or none for an origin that
      * is not configured. Throws only if the request must not or cannot usefully go unsigned, or its file cannot be read.
      */
     public suspend fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest =
         rethrowingCause { withContext(scheduler.background) { RequestSigning(this@AttestGate, request, after ?: Resend()).prepare() } }
 
     /**
-     * Applies the cure for [refusal], such as renewing the token or backing off, and says what to do with the request.
+     * Recovers from [refusal], as by renewing the token or backing off, and says what to do with the request.
      */
     public suspend fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution = RefusalHandling(this, refusal, prepared).resolve()
 
@@ -177,7 +177,7 @@ internal constructor(
             val prepared = prepare(request, resend)
             val reply = send(prepared.headers)
             val handling = RefusalHandling(this, refusal(reply) ?: return reply, prepared)
-            if (!handling.isForTheApp) (reply as? Closeable)?.close()
+            if (!handling.isDeliveredAsIs) (reply as? Closeable)?.close()
             when (val resolution = handling.resolve()) {
                 is Resend -> resend = resolution
                 Resolution.Deliver -> return reply
@@ -187,10 +187,10 @@ internal constructor(
     }
 
     /**
-     * A patient caller waits through back-offs. Any other is told of the first failure, and counts its wait from the
+     * Without `waitsForRetries`, the caller gets the first failure, and its time limit counts from the
      * start of the attempt, so that a slow one does not delay each request anew.
      */
-    internal suspend fun session(limit: Long, isPatient: Boolean): Session {
+    internal suspend fun session(limit: Long, waitsForRetries: Boolean): Session {
         val pending =
             synchronized(lock) {
                 if (!isEnabled) throw Failure.unavailable("disabled")
@@ -200,7 +200,7 @@ internal constructor(
                 if (usable != null) return usable
                 attempt ?: throw checkNotNull(cooldown).failure
             }
-        return outcome(pending, limit, isPatient)
+        return outcome(pending, limit, waitsForRetries)
     }
 
     /**
@@ -218,7 +218,7 @@ internal constructor(
                 }
                 attempt ?: return null
             }
-        return orNull { outcome(pending, limit, isPatient = true) }
+        return orNull { outcome(pending, limit, waitsForRetries = true) }
     }
 
     /** Drops a session that has failed. Of many requests that report the same one, only the first counts. */
@@ -238,17 +238,17 @@ internal constructor(
                 coolDown(failure)
                 user
             }
-        InstallStore(configuration, platform, paused).notePause(failure.retryAfter ?: 0)
+        InstallStore(configuration, platform, paused).recordPause(failure.retryAfter ?: 0)
     }
 
     /** An answer from the gateway shows that the device is online again. */
-    internal fun noteReachable(): Unit = synchronized(lock) { if (cooldown?.failure?.isOffline == true) retryNow() }
+    internal fun retryIfOffline(): Unit = synchronized(lock) { if (cooldown?.failure?.isOffline == true) retryNow() }
 
-    private suspend fun outcome(pending: Attempt, limit: Long, isPatient: Boolean): Session {
+    private suspend fun outcome(pending: Attempt, limit: Long, waitsForRetries: Boolean): Session {
         val result =
-            if (isPatient) withTimeoutOrNull(limit) { pending.outcome.await() }
+            if (waitsForRetries) withTimeoutOrNull(limit) { pending.outcome.await() }
             else withTimeoutOrNull(limit - (platform.time.elapsed() - pending.startedAt)) { pending.firstOutcome.await() }
-        // What keeps the attempt waiting says more than the timeout does.
+        // The failure that the attempt is backing off from is more useful to the caller than a timeout.
         return result?.getOrThrow() ?: throw pending.failure ?: Failure.timedOut()
     }
 
@@ -277,12 +277,12 @@ internal constructor(
             }
         }
 
-    private fun begin(special: Need? = null) {
+    private fun begin(overriding: Need? = null) {
         val now = platform.time.elapsed()
         if (!isEnabled || attempt != null || cooldown?.let { now < it.until } == true) return
         val started = Attempt(now)
         val store = InstallStore(configuration, platform, user)
-        val enroller = Enroller(this, store, special ?: need, lastToken, retries = cooldown == null) { state, failure -> update(started, state, failure) }
+        val enroller = Enroller(this, store, overriding ?: need, lastToken, retries = cooldown == null) { state, failure -> update(started, state, failure) }
         started.job =
             scope.launch(start = CoroutineStart.LAZY) {
                 val result =
@@ -329,12 +329,12 @@ internal constructor(
         ended.complete(result)
     }
 
-    /** The end of a fault should be noticed within a minute. A verdict will not change so soon. */
+    /** The back-off stays under a minute, so that recovery is noticed soon, but grows to an hour if the failure is persistent. */
     private fun coolDown(failure: Failure) {
         val now = platform.time.elapsed()
         val failures = (cooldown?.failures ?: 0) + 1
         val notBefore = now + (failure.retryAfter ?: 0)
-        val wait = scheduler.backOff(failures + 2, limit = if (failure.isLasting) HOUR else 15_000)
+        val wait = scheduler.backOff(failures + 2, limit = if (failure.isPersistent) HOUR else 15_000)
         cooldown = Cooldown(failure, failures, maxOf(now + wait, notBefore), notBefore)
         current.value = State.Failed(failure.error)
     }

@@ -6,7 +6,7 @@ import kotlinx.coroutines.withContext
 import okhttp3.Request
 
 /**
- * Headers for one sending of [request], for web views and players. With [reusable] they are the token alone, which
+ * Headers for one attempt at [request], for web views and players. With [reusable] they are the token alone, which
  * `token` routes take until it expires. Empty for an origin that is not configured. A body that may be readable only
  * once is left unread and unsigned. If the body is sent apart from the request, use [AttestGate.prepare].
  */
@@ -37,7 +37,7 @@ public suspend fun AttestGate.grant(request: Request, bodySha256: ByteArray? = n
     val base = if (url.origin == configuration.gateway.origin) configuration.gateway else url.newBuilder().encodedPath("/").query(null).build()
     val later = mapOf("method" to request.method(), "target" to url.target, "body_sha256" to bodySha256?.base64Url())
     val body = json(later + mapOf("expires_in" to lifetimeSeconds, "uses" to uses))
-    // Nobody waits for a background transfer, so the grant is worth the long wait for a token.
+    // No user is waiting for a background transfer, so wait the full timeout for a token.
     val history = Resend(mustSign = true, maySeal = false)
     var hasToken = false
     try {

@@ -10,9 +10,9 @@ internal class Enroller(
     gate: AttestGate,
     private val store: InstallStore,
     private val need: Need,
-    /** The one that this process already has or had, so storage is of no use if it holds the same. */
+    /** The token that this process last had. A stored token is used only if it differs. */
     private val lastToken: String?,
-    /** Whether to wait and try again after a passing fault. Later attempts do not, to spare a gateway that is down. */
+    /** Whether to wait and try again after a transient fault. Later attempts do not, to spare a gateway that is down. */
     private val retries: Boolean,
     /** Told each state, and the failure behind a wait. */
     private val report: (State, Failure?) -> Unit,
@@ -35,8 +35,8 @@ internal class Enroller(
     /** An enrolment that got no answer. If it never arrived it is sent again, which spares Play's quota. */
     private var unanswered: Enrolment? = null
 
-    /** A step failed in a way that the next, which follows at once, gets round. */
-    private class ChangeOfPlan(val failure: IOException) : IOException(failure)
+    /** A step failed and changed the plan, so the next step needs no back-off. */
+    private class RetryAtOnce(val failure: IOException) : IOException(failure)
 
     suspend fun obtainSession(): Session {
         store.pauseLeft.let { if (it > 0) throw Failure.unavailable("paused", it) }
@@ -44,17 +44,17 @@ internal class Enroller(
         storedSession()?.let { return it }
         if (need == Need.Renewal) store.token = null
         var failures = 0
-        // If the steps run out, what made it wait is a truer cause than what made it change its plan.
+        // If the steps run out, a failure that caused a back-off is reported before one that was retried at once.
         var waitedFor: Failure? = null
         while (true) {
             try {
                 // Another process may have got a token while it held the lock.
                 return store.locked { storedSession() ?: step() }
-            } catch (change: ChangeOfPlan) {
-                if (++failures >= STEPS) throw waitedFor ?: change.failure
+            } catch (retry: RetryAtOnce) {
+                if (++failures >= STEPS) throw waitedFor ?: retry.failure
             } catch (error: IOException) {
                 val failure = Failure.of(error)
-                if (failure.isPause) store.notePause(failure.retryAfter ?: 0)
+                if (failure.isPause) store.recordPause(failure.retryAfter ?: 0)
                 if (++failures >= STEPS || !isWorthWaiting(failure)) throw failure
                 val wait = scheduler.backOff(failures - 1, failure.retryAfter, limit = 8_000)
                 waitedFor = failure
@@ -65,8 +65,8 @@ internal class Enroller(
     }
 
     private fun isWorthWaiting(failure: Failure): Boolean {
-        val isPassing = (failure.error as? RefusedException)?.asksForRetry ?: (failure.error !is UnavailableException)
-        return isPassing && retries && !failure.isOffline && (failure.retryAfter ?: 0) <= configuration.timeoutMillis
+        val isTransient = (failure.error as? RefusedException)?.asksForRetry ?: (failure.error !is UnavailableException)
+        return isTransient && retries && !failure.isOffline && (failure.retryAfter ?: 0) <= configuration.timeoutMillis
     }
 
     private suspend fun step(): Session {
@@ -87,19 +87,19 @@ internal class Enroller(
                     replaced = current
                     isReplacedKeyDead = failure is DeadKeyException
                 }
-                throw ChangeOfPlan(failure)
+                throw RetryAtOnce(failure)
             }
         return orNull { withAttestedKey(session) } ?: session
     }
 
     private suspend fun renew(alias: String): Session {
-        val setback = store.playSetback
+        val retry = store.playRetry
         val now = platform.time.date()
         val isDue =
-            if (setback != null) need == Need.BetterTier || setback.waitLeft(now, HOUR) <= 0
+            if (retry != null) need == Need.BetterTier || retry.waitLeft(now, HOUR) <= 0
             else store.evidenceAt?.let { now - it > configuration.reattestAfterMillis * 0.8 } == true
         // An install that enrolled during an outage gets no token without a verdict, since its tier would be the outage's.
-        val awaitsGoogle = setback?.at == AWAITING_GOOGLE
+        val awaitsGoogle = retry?.at == AWAITING_GOOGLE
         val asks = store.credential == null && (needsEvidence || isDue && offersEvidence)
 
         val challenge = api.challenge("session", bucket)
@@ -107,12 +107,12 @@ internal class Enroller(
         val binding = "session.$challenge.${signer.thumbprint}"
         var verdict: String? = null
         try {
-            if (asks) verdict = if (needsEvidence || awaitsGoogle) verdicts.patiently(binding) else verdicts.token(binding, limit = 10_000)
+            if (asks) verdict = if (needsEvidence || awaitsGoogle) verdicts.tokenWithRetries(binding) else verdicts.token(binding, limit = 10_000)
         } catch (failure: UnavailableException) {
-            // A verdict that was only offered early is not yet missed.
-            if (needsEvidence || setback != null) notePlayFailure(failure.playErrorCode)
+            // The failure of an optional, early verdict is not recorded.
+            if (needsEvidence || retry != null) recordPlayFailure(failure.playErrorCode)
         }
-        val unavailable = "play".takeIf { verdict == null && store.playSetback != null }
+        val unavailable = "play".takeIf { verdict == null && store.playRetry != null }
         try {
             val token = api.token("session", mapOf("install_id" to signer.thumbprint, "integrity_token" to verdict), challenge, signer, unavailable)
             return keep(token, signer, hasVerdict = verdict != null)
@@ -122,19 +122,19 @@ internal class Enroller(
                 !awaitsGoogle && refusal.code in setOf("vendor_unavailable", "rate_limited")
             when {
                 refusal.action == "reattest" && !needsEvidence -> needsEvidence = true
-                // Nobody asked for this verdict, so the key alone still renews.
+                // This verdict was optional, so renew with the key alone.
                 verdict != null && !needsEvidence && isVerdictUnusable -> {
                     offersEvidence = false
-                    if (setback != null) notePlayFailure(null)
+                    if (retry != null) recordPlayFailure(null)
                 }
                 else -> throw refusal
             }
-            throw ChangeOfPlan(refusal)
+            throw RetryAtOnce(refusal)
         }
     }
 
-    private fun notePlayFailure(code: Int?) {
-        store.playSetback = InstallStore.Setback(platform.time.date(), (store.playSetback?.count ?: 0) + 1, code)
+    private fun recordPlayFailure(code: Int?) {
+        store.playRetry = InstallStore.RetryState(platform.time.date(), (store.playRetry?.count ?: 0) + 1, code)
     }
 
     /**
@@ -142,10 +142,10 @@ internal class Enroller(
      */
     private suspend fun withAttestedKey(session: Session): Session? {
         if (!session.token.isDegraded || isAttested(session.signer.alias)) return null
-        val setback = store.keySetback
-        if (need != Need.BetterTier && setback != null && setback.waitLeft(platform.time.date(), 24 * HOUR) > 0) return null
-        store.keySetback = InstallStore.Setback(platform.time.date(), (setback?.count ?: 0) + 1, null)
-        // A trial key first, so that a phone that can never attest takes no place in the gateway's pace of enrolments.
+        val retry = store.keyRetry
+        if (need != Need.BetterTier && retry != null && retry.waitLeft(platform.time.date(), 24 * HOUR) > 0) return null
+        store.keyRetry = InstallStore.RetryState(platform.time.date(), (retry?.count ?: 0) + 1, null)
+        // A trial key first, so that a phone that can never attest does not use up the gateway's enrolment limit.
         val trial = newAlias()
         val canAttest =
             try {
@@ -183,7 +183,7 @@ internal class Enroller(
             }
         if (!enrolment.awaitsGoogle) return keep(token, enrolment.signer, enrolment.hasVerdict)
         store.adopt(enrolment.signer.alias)
-        throw ChangeOfPlan(RefusedException("vendor_unavailable", "retry"))
+        throw RetryAtOnce(RefusedException("vendor_unavailable", "retry"))
     }
 
     private class Enrolment(
@@ -203,22 +203,23 @@ internal class Enroller(
         val former = replaced
         if (isReplacedKeyDead && former != null && orNull { Signer(platform, former).sign(ByteArray(1)) } != null) {
             replaced = null
-            throw ChangeOfPlan(DeadKeyException())
+            throw RetryAtOnce(DeadKeyException())
         }
         store.credential?.let { return Enrolment(signer, challenge, mapOf("platform" to "debug", "credential" to it)) }
 
         val body = mapOf("platform" to "android", "package" to platform.packageName, "key_attestation" to chain.map { it.base64Url() })
-        if (chain.isEmpty()) store.keySetback = InstallStore.Setback(platform.time.date(), 1, null)
-        // A key can enrol only once, but renew often. So while Google is down it enrols on its chain alone.
+        if (chain.isEmpty()) store.keyRetry = InstallStore.RetryState(platform.time.date(), 1, null)
+        // An enrolment cannot be retried with the same key, but a renewal can. So while Google is down, the key
+        // enrols without a verdict and brings one when it renews.
         if (isGoogleDown && chain.isNotEmpty()) {
-            store.playSetback = InstallStore.Setback(AWAITING_GOOGLE, 0, null)
+            store.playRetry = InstallStore.RetryState(AWAITING_GOOGLE, 0, null)
             return Enrolment(signer, challenge, body, awaitsGoogle = true)
         }
         return try {
-            Enrolment(signer, challenge, body + ("integrity_token" to verdicts.patiently("enroll.$challenge.${signer.thumbprint}")))
+            Enrolment(signer, challenge, body + ("integrity_token" to verdicts.tokenWithRetries("enroll.$challenge.${signer.thumbprint}")))
         } catch (failure: UnavailableException) {
             if (chain.isEmpty()) throw unsupported(failure)
-            notePlayFailure(failure.playErrorCode)
+            recordPlayFailure(failure.playErrorCode)
             Enrolment(signer, challenge, body, failure)
         }
     }
@@ -227,13 +228,13 @@ internal class Enroller(
         if (refusal.code == "vendor_unavailable") isGoogleDown = true
         if (refusal.asksForRetry) return refusal
         store.dropCandidate()
-        // With neither piece of evidence to its name, this is a phone that Google does not certify.
+        // With no verdict and no valid key attestation, this is a phone that Google does not certify.
         if (enrolment.playFailure != null && refusal.code == "evidence_invalid") return unsupported(enrolment.playFailure, refusal.remedy)
         return refusal
     }
 
     private fun unsupported(play: UnavailableException, remedy: Remedy? = null): Failure =
-        Failure("unsupported", UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy), isLasting = !verdicts.mayPass(play.playErrorCode))
+        Failure("unsupported", UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy), isPersistent = !verdicts.isTransient(play.playErrorCode))
 
     /** A token is of no use after an update, since the gateway must hear of the new version. */
     private fun storedSession(): Session? {
@@ -247,13 +248,13 @@ internal class Enroller(
     /** Stores the key as the one to use from now on. */
     private suspend fun keep(fresh: Token, signer: Signer, hasVerdict: Boolean): Session {
         currentCoroutineContext().ensureActive()
-        // The token is good even if this fails, and the next attempt finds out again what could not be noted.
+        // The token is valid even if this write fails, and the next attempt repeats it.
         orNull {
             store.adopt(signer.alias)
-            if (hasVerdict) store.playSetback = null
+            if (hasVerdict) store.playRetry = null
             store.evidenceAt = fresh.evidenceAt
         }
-        val lacksVerdict = !hasVerdict && orNull { store.playSetback == null } != true
+        val lacksVerdict = !hasVerdict && orNull { store.playRetry == null } != true
         val token = fresh.copy(isDegraded = store.credential == null && (lacksVerdict || !isAttested(signer.alias)))
         store.token = token
         return session(token, token.askedAt.elapsed, signer)
@@ -261,10 +262,10 @@ internal class Enroller(
 
     /** A token without a verdict is renewed as soon as Play may be asked again. */
     private fun session(token: Token, askedAt: Long, signer: Signer): Session {
-        val setback = if (token.isDegraded) orNull { store.playSetback } else null
+        val retry = if (token.isDegraded) orNull { store.playRetry } else null
         val usual = askedAt + (token.life * scheduler.random.nextDouble(0.7, 0.85)).toLong()
-        val sooner = setback?.let { platform.time.elapsed() + maxOf(it.waitLeft(platform.time.date(), HOUR), 5_000) }
-        return Session(token, signer, minOf(usual, sooner ?: usual), askedAt + token.life * 97 / 100, bucket, setback?.code)
+        val sooner = retry?.let { platform.time.elapsed() + maxOf(it.waitLeft(platform.time.date(), HOUR), 5_000) }
+        return Session(token, signer, minOf(usual, sooner ?: usual), askedAt + token.life * 97 / 100, bucket, retry?.code)
     }
 
     private fun isAttested(alias: String): Boolean = orNull { guarded("keystore") { platform.keys.isAttested(alias) } } ?: true

@@ -43,7 +43,7 @@ constructor(
     public val requestId: String? = null,
     /** How long to wait before sending again. */
     public val retryAfterMillis: Long? = null,
-    /** The dialog that can cure it. */
+    /** The dialog that can fix it. */
     public val remedy: Remedy? = null,
     /** Why Play gave no verdict, if that may be the cause. */
     public val playErrorCode: Int? = null,
@@ -91,7 +91,7 @@ constructor(
     public val reason: String,
     /** Why Play gave no verdict, if that is a cause. */
     public val playErrorCode: Int? = null,
-    /** The dialog that can cure it. */
+    /** The dialog that can fix it. */
     public val remedy: Remedy? = remedyFor(playErrorCode),
 ) : IOException("this device cannot attest: $reason")
 

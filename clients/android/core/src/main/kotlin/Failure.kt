@@ -12,8 +12,8 @@ internal class Failure(
     val reason: String,
     val error: IOException,
     val retryAfter: Long? = null,
-    /** A verdict on the device or the app, which another try will not change soon. */
-    val isLasting: Boolean = false,
+    /** The device or the app was rejected, so a retry will not help soon. */
+    val isPersistent: Boolean = false,
 ) : IOException(error) {
     val isOffline: Boolean = reason == "offline"
     val isPause: Boolean = reason == "paused"
@@ -33,11 +33,11 @@ internal class Failure(
                 else -> Failure("network", error)
             }
 
-        /** The code goes back out in a header, so it is held to the form that the gateway's codes have. */
+        /** The code is sent back in a header, so it must be short and printable. */
         private fun refused(refusal: RefusedException): Failure {
             if (refusal.action == "pause") return unavailable("paused", refusal.retryAfterMillis ?: 60_000)
             val reason = refusal.code.takeIf { it.matches(Regex("[!-~]{1,64}")) } ?: "refused"
-            return Failure(reason, refusal, refusal.retryAfterMillis, isLasting = refusal.action == "stop")
+            return Failure(reason, refusal, refusal.retryAfterMillis, isPersistent = refusal.action == "stop")
         }
     }
 }

@@ -22,7 +22,7 @@ public class FileStorage(locate: () -> File) : Storage {
             if (!file.delete() && file.exists()) throw IOException("cannot delete $file")
             return
         }
-        // A draft of its own, since another process may be writing the same name.
+        // A temporary file of its own, since another process may be writing the same name.
         val draft = File.createTempFile("draft", ".new", directory.apply { mkdirs() })
         try {
             FileOutputStream(draft).use {

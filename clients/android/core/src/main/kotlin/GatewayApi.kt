@@ -41,7 +41,7 @@ internal class GatewayApi(private val configuration: Configuration, private val 
         val proof = signer.proof("POST", bare.url(), mapOf("nonce" to challenge, "app_version" to platform.appVersion, "epk" to sealRequest?.jwk))
         val request = bare.newBuilder().header("X-Attest-DPoP", proof)
         if (unavailable != null) request.header("X-Attest-Unavailable", unavailable)
-        val askedAt = Moment(platform.time)
+        val askedAt = Timestamp(platform.time)
         val answer = call(request.build())
         val seconds = answer.member("expires_in").toIntOrNull()?.takeIf { it > 0 }
         // OkHttp throws an unchecked exception for a header that is not plain text.

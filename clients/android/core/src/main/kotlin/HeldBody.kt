@@ -115,7 +115,7 @@ private class PipedBody(private val original: RequestBody, private val isCancell
         do {
             sink.writeAll(unsent)
             sink.flush()
-        } while (runCatching(::readMore).getOrElse { throw Unsent(it as? IOException ?: IOException(it)) })
+        } while (runCatching(::readMore).getOrElse { throw NotSentException(it as? IOException ?: IOException(it)) })
     }
 
     override fun close() = pipe.source().close()

@@ -17,7 +17,7 @@ internal class InstallStore(private val configuration: Configuration, private va
     private val pauseName: String = "pause-" + configuration.gateway.origin.sha256().base64Url()
 
     /** Something that has failed [count] times in a row, and is tried again after a growing wait. */
-    class Setback(val at: Long, val count: Int, val code: Int?) {
+    class RetryState(val at: Long, val count: Int, val code: Int?) {
         fun waitLeft(now: Long, limit: Long): Long = minOf(15_000L shl (count - 1).coerceIn(0, 20), limit) - abs(now - at)
     }
 
@@ -26,8 +26,7 @@ internal class InstallStore(private val configuration: Configuration, private va
         get() = read("key-$slot")
 
     /**
-     * A key on its way to taking that place. Stored before its enrolment is sent, which may succeed without our hearing
-     * of it.
+     * A key that is not yet enrolled. Stored before its enrolment is sent, since the reply may be lost.
      */
     var candidate: String?
         get() = read("next-$slot")
@@ -38,16 +37,16 @@ internal class InstallStore(private val configuration: Configuration, private va
         set(value) = write("evidence-$slot", value?.toString())
 
     /** Play's failure to give this install a verdict. */
-    var playSetback: Setback?
-        get() = readSetback("play-$slot")
-        set(value) = writeSetback("play-$slot", value)
+    var playRetry: RetryState?
+        get() = readRetryState("play-$slot")
+        set(value) = writeRetryState("play-$slot", value)
 
     /** The Keystore's failure to attest a key. */
-    var keySetback: Setback?
-        get() = readSetback("attest-$slot")
-        set(value) = writeSetback("attest-$slot", value)
+    var keyRetry: RetryState?
+        get() = readRetryState("attest-$slot")
+        set(value) = writeRetryState("attest-$slot", value)
 
-    /** A token can always be asked for again, so a fault in keeping it is no failure. */
+    /** A token can always be asked for again, so storage errors are ignored. */
     var token: Token?
         get() = orNull {
             val encrypted = if (configuration.storesToken) read("token-$slot")?.let { ByteString.decodeBase64(it) } else null
@@ -102,7 +101,7 @@ internal class InstallStore(private val configuration: Configuration, private va
         orNull { guarded("keystore") { platform.keys.delete(alias) } }
     }
 
-    /** This installation's place in a rollout, drawn once. */
+    /** The random number from 0 to 99 that `rollout` is compared with. It is drawn once. */
     fun bucket(random: Random): Int =
         read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 } ?: random.nextInt(100).also { write("bucket", it.toString()) }
 
@@ -110,22 +109,22 @@ internal class InstallStore(private val configuration: Configuration, private va
     val pauseLeft: Long
         get() {
             val stored = orNull { read(pauseName) } ?: return 0
-            val since = Moment.decode(stored.substringBefore(' ')) ?: return 0
+            val since = Timestamp.decode(stored.substringBefore(' ')) ?: return 0
             return maxOf((stored.substringAfter(' ').toLongOrNull() ?: 0) - since.age(platform.time), 0)
         }
 
-    fun notePause(milliseconds: Long) {
+    fun recordPause(milliseconds: Long) {
         token = null
-        orNull { write(pauseName, "${Moment(platform.time).encode()} $milliseconds") }
+        orNull { write(pauseName, "${Timestamp(platform.time).encode()} $milliseconds") }
     }
 
-    /** A damaged one counts as long past, since without it the phone would never try to regain its tier. */
-    private fun readSetback(name: String): Setback? {
+    /** A damaged one counts as due, since without it the phone would never try to regain its tier. */
+    private fun readRetryState(name: String): RetryState? {
         val numbers = read(name)?.split(" ") ?: return null
-        return Setback(numbers[0].toLongOrNull() ?: 1, numbers.getOrNull(1)?.toIntOrNull() ?: 1, numbers.getOrNull(2)?.toIntOrNull())
+        return RetryState(numbers[0].toLongOrNull() ?: 1, numbers.getOrNull(1)?.toIntOrNull() ?: 1, numbers.getOrNull(2)?.toIntOrNull())
     }
 
-    private fun writeSetback(name: String, value: Setback?) = write(name, value?.run { listOfNotNull(at, count, code).joinToString(" ") })
+    private fun writeRetryState(name: String, value: RetryState?) = write(name, value?.run { listOfNotNull(at, count, code).joinToString(" ") })
 
     private fun read(name: String): String? = guarded("storage") { platform.storage.read(name) }
 

@@ -14,7 +14,7 @@ import okhttp3.RequestBody
 import okhttp3.Response
 
 /**
- * Makes every call to the gateway be signed and obey refusals. One that no retry cures is thrown as
+ * Makes every call to the gateway be signed and obey refusals. One that no retry fixes is thrown as
  * [RefusedException]. Call this after adding any interceptor that changes requests.
  */
 public fun OkHttpClient.Builder.attestGate(gate: AttestGate): OkHttpClient.Builder =
@@ -39,7 +39,7 @@ public object SafeToRepeat
 public object UnsignedBody
 
 /** What the two interceptors share about one call. */
-private class Passage(private val gate: AttestGate, private val first: Request, private val call: Call) : Closeable {
+private class CallState(private val gate: AttestGate, private val first: Request, private val call: Call) : Closeable {
     private val bodies = IdentityHashMap<RequestBody, HeldBody>()
     var history: Resend = Resend()
 
@@ -48,14 +48,14 @@ private class Passage(private val gate: AttestGate, private val first: Request, 
     var lastSent: PreparedRequest? = null
 
     /** A request that is not safe to repeat has left, and nothing says that it was not carried out. */
-    var isInDoubt: Boolean = false
+    var mayHaveReachedApi: Boolean = false
     var networkFailure: IOException? = null
 
     /** The API answered a request that is not safe to repeat, as with a redirect, so this attempt cannot start over. */
     var wasCarriedOut: Boolean = false
 
     /** A hop went to another origin, which must not get to choose what is signed. */
-    var hasLeft: Boolean = false
+    var hasLeftOrigin: Boolean = false
 
     val wantsEvidence: Boolean
         get() = history.needsEvidence || first.tag(Attested::class.java) != null
@@ -95,19 +95,19 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
      */
     @Volatile private var areRequestsFinal = true
 
-    override fun intercept(chain: Interceptor.Chain): Response = Passage(gate, chain.request(), chain.call()).use { deliver(chain, it) }
+    override fun intercept(chain: Interceptor.Chain): Response = CallState(gate, chain.request(), chain.call()).use { deliver(chain, it) }
 
-    private fun deliver(chain: Interceptor.Chain, passage: Passage): Response {
-        var request = withRepeatableBody(chain.request(), passage)
+    private fun deliver(chain: Interceptor.Chain, state: CallState): Response {
+        var request = withRepeatableBody(chain.request(), state)
         while (true) {
-            getReady(request, passage)
-            val response = send(request, passage, chain)
-            val refusal = response.takeIf { !passage.hasLeft && configuration.covers(it.request().url()) }?.refusal() ?: return response
+            getReady(request, state)
+            val response = send(request, state, chain)
+            val refusal = response.takeIf { !state.hasLeftOrigin && configuration.covers(it.request().url()) }?.refusal() ?: return response
             // A WebSocket's handshake does not pass the signing interceptor.
-            val handling = passage.lastSent?.let { RefusalHandling(gate, refusal, it) }
-            if (handling?.isForTheApp != true) response.close()
-            when (val resolution = passage.waitFor { handling?.resolve() ?: Resolution.Fail(refusal) }) {
-                is Resend -> passage.history = resolution
+            val handling = state.lastSent?.let { RefusalHandling(gate, refusal, it) }
+            if (handling?.isDeliveredAsIs != true) response.close()
+            when (val resolution = state.waitFor { handling?.resolve() ?: Resolution.Fail(refusal) }) {
+                is Resend -> state.history = resolution
                 Resolution.Deliver -> return response
                 is Resolution.Fail -> throw resolution.error
             }
@@ -117,92 +117,92 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
     }
 
     /** A later interceptor may wrap the body anew for each attempt, so a stream has to be read before it gets there. */
-    private fun withRepeatableBody(request: Request, passage: Passage): Request {
+    private fun withRepeatableBody(request: Request, state: CallState): Request {
         val body = request.body()?.takeIf { configuration.covers(request.url()) } ?: return request
         // Other interceptors look for OkHttp's own types.
         if ((body is FormBody || body is MultipartBody) && !body.mayBeReadOnce) return request
-        return request.newBuilder().method(request.method(), passage.hold(body).body).build()
+        return request.newBuilder().method(request.method(), state.hold(body).body).build()
     }
 
-    private fun getReady(request: Request, passage: Passage) {
+    private fun getReady(request: Request, state: CallState) {
         if (!configuration.covers(request.url()) || request.cacheControl().onlyIfCached()) return
-        if (passage.wantsEvidence && areRequestsFinal) {
-            val outgoing = passage.describe(request)
-            passage.preparedEarly = passage.waitFor { gate.prepare(outgoing, passage.history) }.also { passage.history = it.history }
+        if (state.wantsEvidence && areRequestsFinal) {
+            val outgoing = state.describe(request)
+            state.preparedEarly = state.waitFor { gate.prepare(outgoing, state.history) }.also { state.history = it.history }
             return
         }
-        val wait = Wait(gate, request.url(), passage.history)
-        passage.waitFor {
+        val wait = Wait(gate, request.url(), state.history)
+        state.waitFor {
             try {
                 wait.session()
             } catch (failure: IOException) {
                 wait.tolerate(failure)
             }
         }
-        passage.history = passage.history.run { copy(waited = waited + wait.spent) }
+        state.history = state.history.run { copy(waited = waited + wait.spent) }
     }
 
-    private fun send(request: Request, passage: Passage, chain: Interceptor.Chain): Response {
-        passage.wasCarriedOut = false
-        passage.lastSent = null
+    private fun send(request: Request, state: CallState, chain: Interceptor.Chain): Response {
+        state.wasCarriedOut = false
+        state.lastSent = null
         try {
-            val response = chain.proceed(request.newBuilder().tag(Passage::class.java, passage).build())
-            if (passage.preparedEarly != null && passage.lastSent != null) areRequestsFinal = false
+            val response = chain.proceed(request.newBuilder().tag(CallState::class.java, state).build())
+            if (state.preparedEarly != null && state.lastSent != null) areRequestsFinal = false
             return response
-        } catch (unsent: Unsent) {
-            if (!passage.wasCarriedOut) throw unsent.failure
+        } catch (unsent: NotSentException) {
+            if (!state.wasCarriedOut) throw unsent.failure
             throw PossiblyCarriedOutException("the request was carried out, but its next hop could not be signed").apply { initCause(unsent.failure) }
         } finally {
-            passage.preparedEarly = null
+            state.preparedEarly = null
         }
     }
 }
 
 /** Signing or reading the body failed, so no whole request left. OkHttp does not retry this kind of exception. */
-internal class Unsent(val failure: IOException) : ProtocolException(failure.message)
+internal class NotSentException(val failure: IOException) : ProtocolException(failure.message)
 
 /** Runs for each redirect, each answer to a 401 and each of OkHttp's own retries, so each is signed afresh. */
 internal class SigningInterceptor(private val gate: AttestGate) : Interceptor {
     override fun intercept(chain: Interceptor.Chain): Response {
         val request = chain.request()
-        val passage = request.tag(Passage::class.java)
-        if (!gate.configuration.covers(request.url())) passage?.hasLeft = true
-        if (passage == null || passage.hasLeft) return chain.proceed(request)
-        if (passage.isInDoubt) throw PossiblyCarriedOutException().apply { initCause(passage.networkFailure) }
+        val state = request.tag(CallState::class.java)
+        if (!gate.configuration.covers(request.url())) state?.hasLeftOrigin = true
+        if (state == null || state.hasLeftOrigin) return chain.proceed(request)
+        if (state.mayHaveReachedApi) throw PossiblyCarriedOutException().apply { initCause(state.networkFailure) }
 
         val prepared =
             try {
-                prepare(request, passage)
+                prepare(request, state)
             } catch (failure: IOException) {
-                throw Unsent(failure)
+                throw NotSentException(failure)
             }
-        val signed = request.newBuilder().method(request.method(), passage.hold(request.body()).body)
+        val signed = request.newBuilder().method(request.method(), state.hold(request.body()).body)
         for ((name, value) in prepared.headers) signed.header(name, value)
-        passage.lastSent = prepared
-        passage.isInDoubt = !prepared.request.isSafeToRepeat
+        state.lastSent = prepared
+        state.mayHaveReachedApi = !prepared.request.isSafeToRepeat
         val response =
             try {
                 chain.proceed(signed.build())
             } catch (failure: IOException) {
-                passage.networkFailure = failure
+                state.networkFailure = failure
                 throw failure
             }
-        val reachedApi = passage.isInDoubt && response.refusal()?.action.let { it == null || it == "retry_if_safe" }
-        passage.wasCarriedOut = passage.wasCarriedOut || reachedApi
+        val reachedApi = state.mayHaveReachedApi && response.refusal()?.action.let { it == null || it == "retry_if_safe" }
+        state.wasCarriedOut = state.wasCarriedOut || reachedApi
         // OkHttp repeats a request on its own after a 408, and after a 503 with `Retry-After: 0`.
-        passage.isInDoubt = reachedApi && response.code() in setOf(408, 503)
+        state.mayHaveReachedApi = reachedApi && response.code() in setOf(408, 503)
         return response
     }
 
-    private fun prepare(request: Request, passage: Passage): PreparedRequest {
-        val outgoing = passage.describe(request)
-        val early = passage.preparedEarly
+    private fun prepare(request: Request, state: CallState): PreparedRequest {
+        val outgoing = state.describe(request)
+        val early = state.preparedEarly
         // The hash covers the method, the target, `Authorization` and the body.
         if (early != null && early.request.url == outgoing.url && early.hash == outgoing.hash(gate.configuration.maximumSignedBody)) {
-            passage.preparedEarly = null
+            state.preparedEarly = null
             return early
         }
-        return passage.waitFor { gate.prepare(outgoing, passage.history) }
+        return state.waitFor { gate.prepare(outgoing, state.history) }
     }
 }
 

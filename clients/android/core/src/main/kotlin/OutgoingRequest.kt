@@ -53,7 +53,7 @@ constructor(
     public val isAttested: Boolean = false,
     /** Whether the API may get it twice. By default that holds for idempotent methods. Set it for a GraphQL query. */
     public val isSafeToRepeat: Boolean = isIdempotent(method),
-    /** False if the body can be read only once. A refusal is then cured for the next request, and this one fails. */
+    /** False if the body can be read only once. If it is refused it fails, but the client recovers for the next one. */
     public val canBeResent: Boolean = true,
 ) {
     internal val httpUrl: HttpUrl = HttpUrl.get(url)
@@ -64,7 +64,7 @@ constructor(
     internal fun hash(limit: Long): String? = body.requestHash("$method\n$target\n${authorization.orEmpty()}\n", limit)
 }
 
-/** One sending of a request. Keep it until the reply is in, for [AttestGate.resolve]. */
+/** One attempt at a request. Keep it until the reply is in, for [AttestGate.resolve]. */
 public class PreparedRequest
 internal constructor(
     /** Set these on the request, and change nothing else before it is sent. */
@@ -92,12 +92,12 @@ public sealed interface Resolution {
 @ConsistentCopyVisibility
 public data class Resend
 internal constructor(
-    internal val sendings: Int = 0,
+    internal val attempts: Int = 0,
     /** How much of the timeout is used. Time on the network does not count. */
     internal val waited: Long = 0,
     internal val needsEvidence: Boolean = false,
     /** The route is enforced, so sending it without credentials is of no use. */
     internal val mustSign: Boolean = false,
-    /** False where a seal would be refused, or where nobody would hear that it was. */
+    /** False if the gateway takes no seal here, or if the client will not see the reply. */
     internal val maySeal: Boolean = true,
 ) : Resolution

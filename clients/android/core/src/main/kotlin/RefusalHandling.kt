@@ -8,38 +8,38 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     private val request = prepared.request
     private val history = prepared.history
 
-    /** The route is enforced, or it would not have objected to the credentials. */
+    /** Only an enforced route refuses credentials, so an unsigned resend would fail too. */
     private val enforced = history.copy(mustSign = true)
     private val wait = Wait(gate, request.httpUrl, enforced)
 
-    val isForTheApp: Boolean = !configuration.covers(request.httpUrl) || configuration.returnsUpstreamErrors && refusal.code.startsWith("upstream_")
+    val isDeliveredAsIs: Boolean = !configuration.covers(request.httpUrl) || configuration.returnsUpstreamErrors && refusal.code.startsWith("upstream_")
 
     suspend fun resolve(): Resolution {
         configuration.report(AttestGateEvent.Kind.REQUEST_REFUSED, refusal.code)
-        if (isForTheApp) return Resolution.Deliver
+        if (isDeliveredAsIs) return Resolution.Deliver
         return try {
-            cure().let { it.copy(waited = it.waited + wait.spent) }
+            recover().let { it.copy(waited = it.waited + wait.spent) }
         } catch (error: IOException) {
             Resolution.Fail(Failure.of(error).error)
         }
     }
 
     /** Throws when the request should not be sent again. */
-    private suspend fun cure(): Resend {
+    private suspend fun recover(): Resend {
         if (prepared.failure != null && refusal.code in setOf("credentials_missing", "evidence_required")) {
-            // The route wants what could not be had. That is now worth the long wait, and is the error to report.
-            gate.noteReachable()
+            // The route requires what is missing, so wait the full timeout for it, and report why if it fails.
+            gate.retryIfOffline()
             if (!request.canBeResent) throw prepared.failure
             wait.session()
             return enforced
         }
-        val next = applyCure().copy(sendings = history.sendings + 1)
-        if (!request.canBeResent || next.sendings >= MAXIMUM_SENDINGS) throw refusal
+        val next = applyAction().copy(attempts = history.attempts + 1)
+        if (!request.canBeResent || next.attempts >= MAXIMUM_ATTEMPTS) throw refusal
         if (refusal.asksForRetry || refusal.retryAfterMillis != null) backOff()
         return next
     }
 
-    private suspend fun applyCure(): Resend {
+    private suspend fun applyAction(): Resend {
         if (refusal.action == "retry" || refusal.action == "retry_if_safe" && request.isSafeToRepeat) return history
         val session = prepared.session ?: throw refusal
         val isSealRefused = prepared.isSealed && refusal.code == "proof_invalid"
@@ -51,14 +51,14 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
             refusal.action == "reattest" -> gate.discard(session, Need.Evidence)
             refusal.action == "enroll" -> gate.discard(session, Need.Enrolment(session.signer.alias))
             refusal.action == "attest_request" && prepared.hash != null -> return enforced.copy(needsEvidence = true)
-            refusal.code in setOf("tier_insufficient", "step_up_required") && session.token.isDegraded -> improve(session)
+            refusal.code in setOf("tier_insufficient", "step_up_required") && session.token.isDegraded -> raiseTier(session)
             else -> throw refusal
         }
         return enforced
     }
 
-    /** The tier may be the work of a fault that has passed. If it stays, the app learns what Play said. */
-    private suspend fun improve(degraded: Session) {
+    /** A transient fault may have lowered the tier. If a new token has the same tier, the app gets Play's error. */
+    private suspend fun raiseTier(degraded: Session) {
         val latest = gate.betterSession(degraded, wait.left) ?: degraded
         if (latest.token.tier != degraded.token.tier) return
         if (refusal is StepUpRequiredException) throw refusal
@@ -66,17 +66,17 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     }
 
     private suspend fun backOff() {
-        // The app is told of a long wait, not kept in it.
+        // A `Retry-After` beyond the timeout goes to the app as the refusal.
         if ((refusal.retryAfterMillis ?: 0) > wait.left) throw refusal
-        if (refusal.code !in FREE_RETRIES && !gate.budget.spend(gate.platform.time.elapsed())) throw refusal
-        gate.platform.time.sleep(gate.scheduler.backOff(history.sendings, refusal.retryAfterMillis))
+        if (refusal.code !in UNBUDGETED_RETRIES && !gate.budget.spend(gate.platform.time.elapsed())) throw refusal
+        gate.platform.time.sleep(gate.scheduler.backOff(history.attempts, refusal.retryAfterMillis))
     }
 
     private companion object {
-        const val MAXIMUM_SENDINGS = 4
+        const val MAXIMUM_ATTEMPTS = 4
 
-        /** Refusals of one signature, which say nothing of how busy a server is. */
-        val FREE_RETRIES = setOf("challenge_invalid", "proof_replayed")
+        /** These refusals are not caused by load, so their retries do not use the budget. */
+        val UNBUDGETED_RETRIES = setOf("challenge_invalid", "proof_replayed")
     }
 }
 

@@ -5,14 +5,14 @@ import kotlinx.coroutines.async
 import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.HttpUrl
 
-/** How long one sending may wait, and whether it may then go without what it waited for. */
+/** How long one attempt may wait, and whether it may then go without what it waited for. */
 internal class Wait(private val gate: AttestGate, url: HttpUrl, history: Resend) {
     private val configuration = gate.configuration
     private val startedAt = gate.platform.time.elapsed()
-    val isPatient: Boolean = history.mustSign || configuration.requiresToken
+    val mustSign: Boolean = history.mustSign || configuration.requiresToken
     private val limit: Long =
         when {
-            isPatient -> configuration.timeoutMillis - history.waited
+            mustSign -> configuration.timeoutMillis - history.waited
             configuration.pathsThatNeverWait.any { url.encodedPath().startsWith(it) } -> 0
             else -> minOf(configuration.timeoutMillis - history.waited, configuration.tokenWaitMillis)
         }
@@ -23,16 +23,16 @@ internal class Wait(private val gate: AttestGate, url: HttpUrl, history: Resend)
     val left: Long
         get() = limit - spent
 
-    suspend fun session(): Session = gate.session(left, isPatient)
+    suspend fun session(): Session = gate.session(left, mustSign)
 
     /** The failure, if the request may go in spite of it. Otherwise throws it. */
     fun tolerate(error: IOException): Failure {
         val failure = Failure.of(error)
-        return if (isPatient) throw failure else failure
+        return if (mustSign) throw failure else failure
     }
 }
 
-/** Signs one sending of a request, and recovers from a key that fails on the way. */
+/** Signs one attempt at a request, and recovers from a key that fails on the way. */
 internal class RequestSigning(private val gate: AttestGate, private val request: OutgoingRequest, private val history: Resend) {
     private val configuration = gate.configuration
     private val wait = Wait(gate, request.httpUrl, history)
@@ -75,7 +75,7 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
             failure = Failure.of(error)
             if (failure.isPause) gate.pause(failure)
             // The token and the proof are still worth sending: the route may need no more.
-            if (failure.isPause || wait.isPatient) throw failure
+            if (failure.isPause || wait.mustSign) throw failure
         }
         val claims = mapOf("ath" to session.token.text.sha256().base64Url(), "rh" to hash, "nonce" to evidence?.challenge)
         val sealed = if (hash == null) null else sealedProof(session, claims)
@@ -84,7 +84,7 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
         return result(headers, session, hash, failure, isSealed = sealed != null)
     }
 
-    /** Null if the request is to be signed. A refused seal is cured by sending the request again, so that must be possible. */
+    /** Null if the request is to be signed. Only a request that can be resent is sealed, since a seal may be refused. */
     private fun sealedProof(session: Session, claims: Map<String, String?>): String? {
         if (!gate.isSealing || !history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence) return null
         return session.token.seal?.takeIf { it.covers(request.method) }?.proof(session.signer.payload(request.method, request.httpUrl, claims))
@@ -104,7 +104,7 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
         val challenge = challenge(session)
         configuration.debugCredential?.let { if (gate.platform.isDebuggable) return Evidence(challenge, it) }
         // A user is waiting, so the waits are shorter than those that Google advises for work in the background.
-        val waits = if (wait.isPatient) listOf(500L, 1_000L, 2_000L) else emptyList()
+        val waits = if (wait.mustSign) listOf(500L, 1_000L, 2_000L) else emptyList()
         return Evidence(challenge, gate.verdicts.token("request.$challenge.${session.signer.thumbprint}.$hash", Long.MAX_VALUE, waits))
     }
 
@@ -115,7 +115,7 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
                 return gate.api.challenge("request", session.bucket)
             } catch (refusal: RefusedException) {
                 val pause = gate.scheduler.backOff(retries, refusal.retryAfterMillis)
-                if (!refusal.asksForRetry || !wait.isPatient || ++retries > 3 || pause >= wait.left) throw refusal
+                if (!refusal.asksForRetry || !wait.mustSign || ++retries > 3 || pause >= wait.left) throw refusal
                 gate.platform.time.sleep(pause)
             }
         }

@@ -14,7 +14,7 @@ import kotlinx.coroutines.suspendCancellableCoroutine
 import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.Call
 
-/** The client's threads and chance, which a test replaces to run it on one thread in simulated time. */
+/** The client's threads and randomness, which a test replaces to run it on one thread in simulated time. */
 @OptIn(ExperimentalCoroutinesApi::class)
 internal open class Scheduler {
     // Views of the IO dispatcher have threads of their own, so an app that fills it with calls cannot starve them.

@@ -6,11 +6,11 @@ import okio.ByteString
 internal class Session(val token: Token, val signer: Signer, val renewAt: Long, val expiresAt: Long, val bucket: Int, val playErrorCode: Int?)
 
 /** A time that can be stored, read from both clocks. */
-internal class Moment(val date: Long, val elapsed: Long) {
+internal class Timestamp(val date: Long, val elapsed: Long) {
     constructor(time: Timekeeper) : this(time.date(), time.elapsed())
 
     /**
-     * A restart resets one clock and the user can set back the other, so the greater age is the truer. Endless if the
+     * A restart resets one clock and the user can set back the other, so the greater age is used. Infinite if the
      * date is earlier than it was.
      */
     fun age(time: Timekeeper): Long = (time.date() - date).let { if (it < 0) Long.MAX_VALUE else maxOf(it, time.elapsed() - elapsed) }
@@ -18,7 +18,7 @@ internal class Moment(val date: Long, val elapsed: Long) {
     fun encode(): String = "$date,$elapsed"
 
     companion object {
-        fun decode(stored: String): Moment? = stored.split(",").mapNotNull(String::toLongOrNull).takeIf { it.size == 2 }?.let { Moment(it[0], it[1]) }
+        fun decode(stored: String): Timestamp? = stored.split(",").mapNotNull(String::toLongOrNull).takeIf { it.size == 2 }?.let { Timestamp(it[0], it[1]) }
     }
 }
 
@@ -27,7 +27,7 @@ internal data class Token(
     val text: String,
     val tier: String,
     val life: Long,
-    val askedAt: Moment,
+    val askedAt: Timestamp,
     val alias: String,
     val appVersion: String,
     /** It was got without a verdict or with an unattested key, so its tier may be below the phone's own. */
@@ -49,7 +49,7 @@ internal data class Token(
     companion object {
         fun decode(stored: String): Token? {
             val lines = stored.split("\n").takeIf { it.size == 7 } ?: return null
-            return Token(lines[0], lines[1], lines[2].toLongOrNull() ?: return null, Moment.decode(lines[3]) ?: return null, lines[4], lines[5], lines[6].toBoolean())
+            return Token(lines[0], lines[1], lines[2].toLongOrNull() ?: return null, Timestamp.decode(lines[3]) ?: return null, lines[4], lines[5], lines[6].toBoolean())
         }
     }
 }

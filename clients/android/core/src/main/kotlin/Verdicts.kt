@@ -7,7 +7,7 @@ import kotlinx.coroutines.withTimeoutOrNull
 /** Gets integrity tokens from Play, which does not promise an answer. Every failure is an [UnavailableException]. */
 internal class Verdicts(private val configuration: Configuration, private val platform: Platform, private val scheduler: Scheduler) {
     /** With the waits that Google advises, for work in the background. */
-    suspend fun patiently(binding: String): String = token(binding, limit = 40_000, waits = listOf(5_000, 10_000, 20_000))
+    suspend fun tokenWithRetries(binding: String): String = token(binding, limit = 40_000, waits = listOf(5_000, 10_000, 20_000))
 
     /** A token over [binding] within [limit], with one more try after each of [waits] if the error may pass. */
     suspend fun token(binding: String, limit: Long, waits: List<Long> = emptyList()): String {
@@ -20,8 +20,8 @@ internal class Verdicts(private val configuration: Configuration, private val pl
         throw UnavailableException("play_${-code}", code)
     }
 
-    /** Whether the error can end without anybody's help. */
-    fun mayPass(code: Int?): Boolean = code == CANNOT_BIND || code == PROVIDER_INVALID || isWorthRetrying(code)
+    /** Whether the error can end without the user's help. */
+    fun isTransient(code: Int?): Boolean = code == CANNOT_BIND || code == PROVIDER_INVALID || isWorthRetrying(code)
 
     private fun isWorthRetrying(code: Int?): Boolean =
         code in setOf(-3, -8, -12, INTERNAL_ERROR, if (platform.integrity?.isClassic == true) -17 else -18)
