@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: attestgate
-  version: 0.1.0
+  version: 0.3.0
   description: The gateway's own endpoints. protocol.md says how proofs and evidence are made.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 paths:

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the .deb, the tarball, the image and the Helm chart. See CONTRIBUTING.md.
+# A tag vX.Y.Z publishes the .deb, the tarball, the image and the Helm chart. See CONTRIBUTING.md.
 name: release
 on:
   push:
@@ -23,9 +23,10 @@ jobs:
           apt-get update -qq
           apt-get install -y -qq --no-install-recommends dpkg-dev
           scripts/package
-      - name: Check that the tag, the binary and the chart have one version
+      - name: Check that the tag, the binary and the chart have the number in VERSION
         run: |
-          version=${GITHUB_REF_NAME#v}
+          version=$(cat VERSION)
+          test "$GITHUB_REF_NAME" = "v$version"
           test "$(.build/release/attestgate --version)" = "attestgate $version"
           grep -Fx "version: $version" deploy/helm/attestgate/Chart.yaml
           grep -Fx "appVersion: $version" deploy/helm/attestgate/Chart.yaml

@@ -26,6 +26,7 @@ def test_kotlin_under_random_faults(class_path):
 def test_gradle_publishes_the_kotlin_core(class_path):
     published = ROOT / ".build/kotlin/repository/attestgate/core"
     (pom,) = published.glob("*/*.pom")
+    assert pom.parent.name == (ROOT / "VERSION").read_text().strip()
     versions = {
         dependency.findtext("{*}artifactId"): dependency.findtext("{*}version")
         for dependency in ElementTree.parse(pom).iterfind(".//{*}dependency")

@@ -1,4 +1,4 @@
 subprojects {
     group = "attestgate"
-    version = "0.2.0"
+    version = rootDir.resolve("../../VERSION").readText().trim()
 }

@@ -1,6 +1,6 @@
 name: attestgate
 description: An HTTP client that passes an attestgate gateway.
-version: 0.2.0
+version: 0.3.0
 publish_to: none
 
 environment:

@@ -5,8 +5,6 @@ import Policy
 import Primitives
 import Telemetry
 
-package let attestgateVersion: String = "0.1.0"
-
 /// A policy with every file that it names read and checked.
 package final class Configuration: Sendable {
     package let snapshot: Snapshot

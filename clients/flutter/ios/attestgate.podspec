@@ -1,6 +1,6 @@
 Pod::Spec.new do |spec|
   spec.name = 'attestgate'
-  spec.version = '0.2.0'
+  spec.version = '0.3.0'
   spec.summary = 'The attestgate client for Flutter'
   spec.author = 'The attestgate project'
   spec.homepage = 'https://docs.flutter.dev/packages-and-plugins'

@@ -1,6 +1,6 @@
 Pod::Spec.new do |spec|
   spec.name = 'AttestGateExpo'
-  spec.version = '0.2.0'
+  spec.version = '0.3.0'
   spec.summary = 'The attestgate client for React Native'
   spec.author = 'The attestgate project'
   spec.homepage = 'https://docs.expo.dev/modules/'
