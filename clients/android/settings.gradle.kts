@@ -18,5 +18,7 @@ dependencyResolutionManagement {
 }
 
 rootProject.name = "attestgate"
+
 include(":core")
+
 if (!providers.gradleProperty("coreOnly").isPresent) include(":android")

@@ -36,14 +36,16 @@ class Bridge {
     private val requests: MutableMap<String, PendingRequest> =
         Collections.synchronizedMap(
             object : LinkedHashMap<String, PendingRequest>() {
-                override fun removeEldestEntry(eldest: MutableMap.MutableEntry<String, PendingRequest>): Boolean = size > 1024
+                override fun removeEldestEntry(eldest: MutableMap.MutableEntry<String, PendingRequest>): Boolean =
+                    size > 1024
             }
         )
 
     /** Throws only for a call that the scripts never make, or for a setting that is no URL or number. */
     suspend fun call(method: String, fields: Fields, host: Host): Fields =
         try {
-            if (method == "start") start(fields, host) else obey(method, fields, checkNotNull(gate) { "not started" }, host)
+            if (method == "start") start(fields, host)
+            else obey(method, fields, checkNotNull(gate) { "not started" }, host)
         } catch (error: IOException) {
             describe(error)
         }
@@ -63,7 +65,11 @@ class Bridge {
             "setEnabled" -> gate.setEnabled(fields["enabled"].toBoolean())
             "reset" -> gate.awaitReset()
             "retryNow" -> gate.retryNow()
-            "showRemedy" -> return mapOf("repaired" to host.showRemedy(gate, Remedy.valueOf(fields.getValue("remedy").uppercase())).toString())
+            "showRemedy" ->
+                return mapOf(
+                    "repaired" to
+                        host.showRemedy(gate, Remedy.valueOf(fields.getValue("remedy").uppercase())).toString()
+                )
             else -> throw IllegalArgumentException("unknown method $method")
         }
         return emptyMap()

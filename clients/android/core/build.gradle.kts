@@ -27,21 +27,32 @@ fun jars(property: String, otherwise: Configuration): FileCollection =
 val kotlinSources = layout.projectDirectory.dir("src/main/kotlin")
 val kotlinClasses = layout.buildDirectory.dir("classes/kotlin/main")
 
-val compileKotlin by tasks.registering(JavaExec::class) {
-    val libraries = jars("libraryJars", kotlinLibraries)
-    val sources = kotlinSources.asFile
-    val classes = kotlinClasses.get().asFile
-    inputs.dir(sources)
-    inputs.files(libraries)
-    outputs.dir(classes)
-    classpath = jars("compilerJars", kotlinCompiler)
-    mainClass = "org.jetbrains.kotlin.cli.jvm.K2JVMCompiler"
-    jvmArgs("-XX:TieredStopAtLevel=1")
-    args("-Werror", "-Xexplicit-api=strict", "-no-stdlib", "-no-reflect", "-module-name", "attestgate", "-d", classes, sources)
-    args("-language-version", "2.1", "-api-version", "2.1", "-jvm-target", "1.8", "-jvm-default=enable")
-    argumentProviders.add(CommandLineArgumentProvider { listOf("-classpath", libraries.asPath) })
-    doFirst { classes.deleteRecursively() }
-}
+val compileKotlin by
+    tasks.registering(JavaExec::class) {
+        val libraries = jars("libraryJars", kotlinLibraries)
+        val sources = kotlinSources.asFile
+        val classes = kotlinClasses.get().asFile
+        inputs.dir(sources)
+        inputs.files(libraries)
+        outputs.dir(classes)
+        classpath = jars("compilerJars", kotlinCompiler)
+        mainClass = "org.jetbrains.kotlin.cli.jvm.K2JVMCompiler"
+        jvmArgs("-XX:TieredStopAtLevel=1")
+        args(
+            "-Werror",
+            "-Xexplicit-api=strict",
+            "-no-stdlib",
+            "-no-reflect",
+            "-module-name",
+            "attestgate",
+            "-d",
+            classes,
+            sources,
+        )
+        args("-language-version", "2.1", "-api-version", "2.1", "-jvm-target", "1.8", "-jvm-default=enable")
+        argumentProviders.add(CommandLineArgumentProvider { listOf("-classpath", libraries.asPath) })
+        doFirst { classes.deleteRecursively() }
+    }
 
 java {
     sourceCompatibility = JavaVersion.VERSION_1_8

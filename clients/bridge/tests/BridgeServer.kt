@@ -18,7 +18,8 @@ import kotlinx.coroutines.runBlocking
 
 private class SimulatedHost(private val phone: SimulatedPhone) : Host {
     override fun start(configuration: Configuration, cloudProjectNumber: Long?) =
-        AttestGate(configuration, Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = true) { 1 }).start()
+        AttestGate(configuration, Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = true) { 1 })
+            .start()
 
     override suspend fun showRemedy(gate: AttestGate, remedy: Remedy) = false
 }
@@ -31,10 +32,17 @@ fun main(arguments: Array<String>) {
         val form = String(exchange.requestBody.readBytes())
         // The tests read here what crosses the bridge.
         println("${exchange.requestURI.path} $form")
-        val fields = form.split("&").filter(String::isNotEmpty).associate { it.substringBefore("=") to URLDecoder.decode(it.substringAfter("=", ""), "UTF-8") }
+        val fields =
+            form.split("&").filter(String::isNotEmpty).associate {
+                it.substringBefore("=") to URLDecoder.decode(it.substringAfter("=", ""), "UTF-8")
+            }
         val answer = runBlocking { Bridge.shared.call(exchange.requestURI.path.drop(1), fields, host) }
         exchange.sendResponseHeaders(200, 0)
-        exchange.responseBody.use { body -> body.write(answer.entries.joinToString("&") { it.key + "=" + URLEncoder.encode(it.value, "UTF-8") }.toByteArray()) }
+        exchange.responseBody.use { body ->
+            body.write(
+                answer.entries.joinToString("&") { it.key + "=" + URLEncoder.encode(it.value, "UTF-8") }.toByteArray()
+            )
+        }
     }
     server.start()
 }

@@ -22,10 +22,21 @@ fun HttpClient.signWith(gate: AttestGate) {
             }
         // Ktor writes a WebSocket's URL with `ws` or `wss`.
         val url = request.url.buildString().replaceFirst(Regex("^ws"), "http")
-        val outgoing = OutgoingRequest(request.method.value, url, request.headers["Authorization"], body, canBeResent = body !== SignedBody.UNSIGNED)
+        val outgoing =
+            OutgoingRequest(
+                request.method.value,
+                url,
+                request.headers["Authorization"],
+                body,
+                canBeResent = body !== SignedBody.UNSIGNED,
+            )
         // A copy is signed, so that a redirect, which Ktor makes from the original, carries no credentials.
         val send: suspend (Map<String, String>) -> HttpClientCall = { credentials ->
-            execute(HttpRequestBuilder().takeFromWithExecutionContext(request).apply { for ((name, value) in credentials) headers[name] = value })
+            execute(
+                HttpRequestBuilder().takeFromWithExecutionContext(request).apply {
+                    for ((name, value) in credentials) headers[name] = value
+                }
+            )
         }
         gate.perform(outgoing, send = send) { call -> RefusedException.from { call.response.headers[it] } }
     }

@@ -18,4 +18,8 @@ interface Payments {
 
 /** The service at [baseUrl], signed by [gate]. */
 fun payments(gate: AttestGate, baseUrl: String): Payments =
-    Retrofit.Builder().baseUrl(baseUrl).client(OkHttpClient.Builder().attestGate(gate).build()).build().create(Payments::class.java)
+    Retrofit.Builder()
+        .baseUrl(baseUrl)
+        .client(OkHttpClient.Builder().attestGate(gate).build())
+        .build()
+        .create(Payments::class.java)

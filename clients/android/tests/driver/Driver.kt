@@ -20,7 +20,8 @@ fun main(arguments: Array<String>) {
     Thread.setDefaultUncaughtExceptionHandler { _, failure -> failure.printStackTrace().also { exitProcess(1) } }
     val driver = Driver(arguments[1])
     for (line in generateSequence(::readlnOrNull)) {
-        val command = line.split("&").associate { it.substringBefore("=") to URLDecoder.decode(it.substringAfter("="), "UTF-8") }
+        val command =
+            line.split("&").associate { it.substringBefore("=") to URLDecoder.decode(it.substringAfter("="), "UTF-8") }
         println(driver.obey(command).entries.joinToString("&") { it.key + "=" + URLEncoder.encode(it.value, "UTF-8") })
     }
     exitProcess(0)
@@ -43,15 +44,29 @@ class Driver(private val simulator: String) {
                 phone = SimulatedPhone(simulator, File(command.getValue("directory")))
             }
             "device" -> phone.kind = command.getValue("kind")
-            "fail" -> phone.faults[command.getValue("call")] = SimulatedPhone.Fault(command.getValue("error"), AtomicInteger(command.getValue("times").toInt()))
+            "fail" ->
+                phone.faults[command.getValue("call")] =
+                    SimulatedPhone.Fault(command.getValue("error"), AtomicInteger(command.getValue("times").toInt()))
             "heal" -> phone.faults.clear()
             "clock" -> {
                 phone.skipped.addAndGet(milliseconds("elapsed"))
                 phone.clockError.addAndGet(milliseconds("date"))
             }
             "lose" -> phone.pairs.clear()
-            "log" -> return mapOf("calls" to phone.calls, "main" to phone.callsOnMain, "events" to phone.events, "keys" to phone.pairs.keys).mapValues { it.value.joinToString(" ") }
-            "stored" -> return phone.directory.listFiles().orEmpty().filter { it.extension == "" }.associate { it.name to it.readText() }
+            "log" ->
+                return mapOf(
+                        "calls" to phone.calls,
+                        "main" to phone.callsOnMain,
+                        "events" to phone.events,
+                        "keys" to phone.pairs.keys,
+                    )
+                    .mapValues { it.value.joinToString(" ") }
+            "stored" ->
+                return phone.directory
+                    .listFiles()
+                    .orEmpty()
+                    .filter { it.extension == "" }
+                    .associate { it.name to it.readText() }
             "store" -> phone.files.write(command.getValue("name"), command["value"])
             "launch" -> return mapOf("app" to apps.size.toString()).also { apps += launch(command) }
             "send" -> return mapOf("id" to sendings.size.toString()).also { sendings += Sending(app!!, phone, command) }
@@ -71,7 +86,10 @@ class Driver(private val simulator: String) {
 
     private fun launch(options: Fields): App {
         val phone = phone
-        val builder = Configuration.Builder(options.getValue("gateway")).eventListener { phone.events += "${it.kind.name.lowercase()}:${it.detail.orEmpty()}" }
+        val builder =
+            Configuration.Builder(options.getValue("gateway")).eventListener {
+                phone.events += "${it.kind.name.lowercase()}:${it.detail.orEmpty()}"
+            }
         for ((name, value) in options) {
             when (name) {
                 "user" -> builder.user(value)
@@ -86,7 +104,10 @@ class Driver(private val simulator: String) {
                 "debug_credential" -> builder.debugCredential(value)
             }
         }
-        val platform = Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = options["debuggable"] != "0") { options["version"]?.toLong() }
+        val platform =
+            Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = options["debuggable"] != "0") {
+                options["version"]?.toLong()
+            }
         val gate = AttestGate(builder.build(), platform, plain.newBuilder().addInterceptor(phone).build())
         val http = OkHttpClient.Builder().attestGate(gate).addInterceptor(phone).eventListener(ConnectionLog(phone))
         options["late_authorization"]?.let { value ->

@@ -39,7 +39,12 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
         when (command["via"]) {
             "headers" -> onMain { gate.headers(request) }
             "token" -> onMain { gate.headers(request, reusable = true) }
-            "grant" -> onMain { if (file == null) gate.grant(request, null, command["lifetime"]?.toLong(), command["uses"]?.toInt() ?: 1) else gate.grantForFile(request, file) }
+            "grant" ->
+                onMain {
+                    if (file == null)
+                        gate.grant(request, null, command["lifetime"]?.toLong(), command["uses"]?.toInt() ?: 1)
+                    else gate.grantForFile(request, file)
+                }
             "core" -> onMain { sendThroughCore() }
             "java" -> onMain { JavaApp.send(gate, request) }
             "grpc" -> onMain { callGrpc() }
@@ -66,15 +71,24 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
                 is StepUpRequiredException -> "step_up"
                 is UpgradeRequiredException -> "upgrade"
                 is RefusedException -> "refused ${failure.code}"
-                is UnavailableException -> if (failure.reason in setOf("keystore", "storage")) "device" else "unavailable ${failure.reason}"
+                is UnavailableException ->
+                    if (failure.reason in setOf("keystore", "storage")) "device" else "unavailable ${failure.reason}"
                 is PossiblyCarriedOutException -> "possibly_carried_out"
                 is InterruptedIOException -> "timeout"
                 is UnknownHostException -> "offline"
                 else -> if (failure.message == "Canceled") "cancelled" else "network"
             }
         val remedy = (failure as? RefusedException)?.remedy ?: (failure as? UnavailableException)?.remedy
-        val playError = (failure as? RefusedException)?.playErrorCode ?: (failure as? UnavailableException)?.playErrorCode
-        outcome.complete(mapOf("error" to name, "remedy" to remedy?.name?.lowercase().orEmpty(), "play_error" to playError?.toString().orEmpty(), "detail" to "$failure"))
+        val playError =
+            (failure as? RefusedException)?.playErrorCode ?: (failure as? UnavailableException)?.playErrorCode
+        outcome.complete(
+            mapOf(
+                "error" to name,
+                "remedy" to remedy?.name?.lowercase().orEmpty(),
+                "play_error" to playError?.toString().orEmpty(),
+                "detail" to "$failure",
+            )
+        )
     }
 
     private fun Response.fields() = use { mapOf("status" to code().toString(), "body" to body()!!.string()) }
@@ -87,7 +101,11 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
                 null -> null
                 else -> StreamBody(file!!, command.getValue("body"), phone)
             }
-        val builder = Request.Builder().url(command.getValue("url")).method(command.getValue("method"), body).header("Authorization", "Bearer user")
+        val builder =
+            Request.Builder()
+                .url(command.getValue("url"))
+                .method(command.getValue("method"), body)
+                .header("Authorization", "Bearer user")
         if (command["attested"] == "1") builder.attested()
         if (command["safe"] == "1") builder.safeToRepeat()
         return builder.build()
@@ -109,10 +127,21 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
     /** As another HTTP stack would, or with `rh` a bridge that keeps the body to itself. */
     private suspend fun sendThroughCore(): Fields {
         val body = command["rh"]?.let(SignedBody::requestHash) ?: file?.let { SignedBody.of(it) } ?: SignedBody.EMPTY
-        val outgoing = OutgoingRequest(request.method(), command.getValue("url"), "Bearer user", body, isAttested = command["attested"] == "1")
+        val outgoing =
+            OutgoingRequest(
+                request.method(),
+                command.getValue("url"),
+                "Bearer user",
+                body,
+                isAttested = command["attested"] == "1",
+            )
         val http = plain.newBuilder().addInterceptor(phone).build()
-        val send: suspend (Fields) -> Response = { headers -> http.newCall(request.newBuilder().apply { headers.forEach { header(it.key, it.value) } }.build()).execute() }
-        return gate.perform(outgoing, send = send) { response -> RefusedException.from { response.header(it) } }.fields()
+        val send: suspend (Fields) -> Response = { headers ->
+            http.newCall(request.newBuilder().apply { headers.forEach { header(it.key, it.value) } }.build()).execute()
+        }
+        return gate
+            .perform(outgoing, send = send) { response -> RefusedException.from { response.header(it) } }
+            .fields()
     }
 
     private fun openWebSocket() {
@@ -136,10 +165,21 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
 
                 override fun parse(stream: InputStream) = String(stream.readBytes())
             }
-        val method = MethodDescriptor.newBuilder(text, text).setType(MethodDescriptor.MethodType.UNARY).setFullMethodName(url.encodedPath().drop(1)).build()
-        val channel = NettyChannelBuilder.forAddress(url.host(), url.port()).usePlaintext().intercept(AttestGateGrpcInterceptor(gate, "http://${url.host()}:${url.port()}")).build()
+        val method =
+            MethodDescriptor.newBuilder(text, text)
+                .setType(MethodDescriptor.MethodType.UNARY)
+                .setFullMethodName(url.encodedPath().drop(1))
+                .build()
+        val channel =
+            NettyChannelBuilder.forAddress(url.host(), url.port())
+                .usePlaintext()
+                .intercept(AttestGateGrpcInterceptor(gate, "http://${url.host()}:${url.port()}"))
+                .build()
         try {
-            return mapOf("status" to "200", "body" to ClientCalls.blockingUnaryCall(channel, method, CallOptions.DEFAULT, "hello"))
+            return mapOf(
+                "status" to "200",
+                "body" to ClientCalls.blockingUnaryCall(channel, method, CallOptions.DEFAULT, "hello"),
+            )
         } catch (failure: StatusRuntimeException) {
             throw failure.cause as? IOException ?: IOException(failure)
         } finally {

@@ -29,7 +29,8 @@ import okhttp3.ResponseBody
 val plain = OkHttpClient()
 
 /** An Android phone whose every call is logged, and fails as the scenario says. Sleeping only moves its clock. */
-class SimulatedPhone(private val simulator: String, val directory: File) : SessionKeys, Integrity, Storage, Timekeeper, Interceptor {
+class SimulatedPhone(private val simulator: String, val directory: File) :
+    SessionKeys, Integrity, Storage, Timekeeper, Interceptor {
     class Fault(val error: String, val times: AtomicInteger)
 
     val pairs = ConcurrentHashMap<String, KeyPair>()
@@ -58,7 +59,8 @@ class SimulatedPhone(private val simulator: String, val directory: File) : Sessi
             else -> error
         }
 
-    private fun ask(target: String) = plain.newCall(Request.Builder().url("$simulator/device/$target").build()).execute().use { it.body()!!.string() }
+    private fun ask(target: String) =
+        plain.newCall(Request.Builder().url("$simulator/device/$target").build()).execute().use { it.body()!!.string() }
 
     private fun ByteArray.encoded() = Base64.getUrlEncoder().withoutPadding().encodeToString(this)
 
@@ -67,7 +69,9 @@ class SimulatedPhone(private val simulator: String, val directory: File) : Sessi
         val pair = KeyPairGenerator.getInstance("EC").apply { initialize(256) }.generateKeyPair()
         pairs[alias] = pair
         if (enter("attest") != null || kind != "usual") return emptyList<ByteArray>().also { unattested += alias }
-        return ask("chain?key=${pair.public.encoded.encoded()}&hash=${challenge.encoded()}").lines().map(Base64.getDecoder()::decode)
+        return ask("chain?key=${pair.public.encoded.encoded()}&hash=${challenge.encoded()}")
+            .lines()
+            .map(Base64.getDecoder()::decode)
     }
 
     override fun isAttested(alias: String) = alias !in unattested
@@ -76,7 +80,10 @@ class SimulatedPhone(private val simulator: String, val directory: File) : Sessi
 
     override fun sign(alias: String, message: ByteArray): ByteArray? {
         val pair = pairs[alias].takeIf { enter("sign") == null } ?: return null
-        return Signature.getInstance("SHA256withECDSA").apply { initSign(pair.private) }.apply { update(message) }.sign()
+        return Signature.getInstance("SHA256withECDSA")
+            .apply { initSign(pair.private) }
+            .apply { update(message) }
+            .sign()
     }
 
     override fun delete(alias: String) {
@@ -128,7 +135,14 @@ class SimulatedPhone(private val simulator: String, val directory: File) : Sessi
             null -> chain.proceed(request)
             "offline" -> throw UnknownHostException("simulated")
             "lost" -> throw IOException("the reply was lost").also { chain.proceed(request).close() }
-            else -> Response.Builder().request(request).protocol(Protocol.HTTP_1_1).code(error.toInt()).message("").body(ResponseBody.create(null, "")).build()
+            else ->
+                Response.Builder()
+                    .request(request)
+                    .protocol(Protocol.HTTP_1_1)
+                    .code(error.toInt())
+                    .message("")
+                    .body(ResponseBody.create(null, ""))
+                    .build()
         }
     }
 }

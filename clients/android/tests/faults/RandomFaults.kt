@@ -32,7 +32,10 @@ fun main(arguments: Array<String>) {
                 slowest = maxOf(slowest, Launch(phone, launch).run())
                 launches++
             } catch (failure: IllegalStateException) {
-                throw IllegalStateException("phone $number, launch $launch, ${phone.faults} at ${phone.likelihood}", failure)
+                throw IllegalStateException(
+                    "phone $number, launch $launch, ${phone.faults} at ${phone.likelihood}",
+                    failure,
+                )
             }
         }
     }
@@ -45,12 +48,22 @@ private class Launch(private val phone: FaultyPhone, private val number: Int) {
     private val random = phone.random
     private val process = Process(phone)
     private val platform = Platform("app", process, process, process, process, isDebuggable = false)
-    private val gate = AttestGate(Configuration.Builder("https://api.test").build(), platform, base, SimulatedScheduler(time, random, process::send))
+    private val gate =
+        AttestGate(
+            Configuration.Builder("https://api.test").build(),
+            platform,
+            base,
+            SimulatedScheduler(time, random, process::send),
+        )
 
     // With no socket there is no place for a network interceptor, so the signing one runs just before the model.
     private val http =
-        base.newBuilder().addInterceptor(GatingInterceptor(gate)).addInterceptor(SigningInterceptor(gate))
-            .addInterceptor { chain -> time.run { process.send(chain.request()) } }.build()
+        base
+            .newBuilder()
+            .addInterceptor(GatingInterceptor(gate))
+            .addInterceptor(SigningInterceptor(gate))
+            .addInterceptor { chain -> time.run { process.send(chain.request()) } }
+            .build()
     private var requests = 0
 
     private fun pass(milliseconds: Long) = time.run { delay(milliseconds) }
@@ -87,11 +100,15 @@ private class Launch(private val phone: FaultyPhone, private val number: Int) {
         }
         val start = time.now
         while (!send("enforced")) {
-            check(time.now <= maxOf(phone.faultsEnd + 60_000, phone.retryAfterEnd + 1_000)) { "still not verified ${(time.now - phone.faultsEnd) / 1000} s after the last fault" }
+            check(time.now <= maxOf(phone.faultsEnd + 60_000, phone.retryAfterEnd + 1_000)) {
+                "still not verified ${(time.now - phone.faultsEnd) / 1000} s after the last fault"
+            }
             pass(1_000)
         }
         // A request that starts in time may take a round of enrolment to end.
-        check(time.now <= maxOf(phone.faultsEnd + 60_000, maxOf(phone.retryAfterEnd, start) + 10_000)) { "verified only ${(time.now - phone.faultsEnd) / 1000} s after the last fault" }
+        check(time.now <= maxOf(phone.faultsEnd + 60_000, maxOf(phone.retryAfterEnd, start) + 10_000)) {
+            "verified only ${(time.now - phone.faultsEnd) / 1000} s after the last fault"
+        }
         return if (phone.retryAfterEnd > phone.faultsEnd) 0 else time.now - start
     }
 
@@ -100,8 +117,13 @@ private class Launch(private val phone: FaultyPhone, private val number: Int) {
         val path = "/$route/$number/${requests++}"
         val method = listOf("GET", "POST", "PUT").random(random)
         val text = if (method == "GET") "" else "body of $path"
-        val body = if (method == "GET") null else if (random.nextInt(10) == 0) OneShotBody(text) else RequestBody.create(null, text)
-        val request = Request.Builder().url("https://api.test$path").method(method, body).apply { if (route != "enforced" && random.nextInt(4) == 0) attested() }
+        val body =
+            if (method == "GET") null
+            else if (random.nextInt(10) == 0) OneShotBody(text) else RequestBody.create(null, text)
+        val request =
+            Request.Builder().url("https://api.test$path").method(method, body).apply {
+                if (route != "enforced" && random.nextInt(4) == 0) attested()
+            }
         val start = time.now
         val isAnswered =
             try {
@@ -115,7 +137,9 @@ private class Launch(private val phone: FaultyPhone, private val number: Int) {
         check(method != "POST" || arrivals.size <= 1) { "$path was repeated" }
         check(!isAnswered || arrivals.isNotEmpty()) { "$path has an answer but never arrived" }
         check(route != "observed" || isAnswered || path in phone.disturbed) { "$path was lost" }
-        check(route != "observed" || phone.firstSent.getValue(path) - start <= 3_000) { "$path was held for ${phone.firstSent.getValue(path) - start} ms" }
+        check(route != "observed" || phone.firstSent.getValue(path) - start <= 3_000) {
+            "$path was held for ${phone.firstSent.getValue(path) - start} ms"
+        }
         return isAnswered
     }
 }

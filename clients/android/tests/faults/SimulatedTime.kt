@@ -55,7 +55,11 @@ internal class SimulatedTime : CoroutineDispatcher(), Delay {
 }
 
 /** The client's own calls go to [network] in place of a socket. */
-internal class SimulatedScheduler(private val time: SimulatedTime, override val random: Random, private val network: suspend (Request) -> Response) : Scheduler() {
+internal class SimulatedScheduler(
+    private val time: SimulatedTime,
+    override val random: Random,
+    private val network: suspend (Request) -> Response,
+) : Scheduler() {
     override val background: CoroutineContext = time
     override val signing: CoroutineContext = time
 

@@ -21,8 +21,12 @@ public object AttestGates {
     /** As [startAttestGate]. */
     @JvmStatic
     @JvmOverloads
-    public fun start(context: Context, configuration: Configuration, cloudProjectNumber: Long? = null, http: OkHttpClient = OkHttpClient()): AttestGate =
-        startAttestGate(context, configuration, cloudProjectNumber, http)
+    public fun start(
+        context: Context,
+        configuration: Configuration,
+        cloudProjectNumber: Long? = null,
+        http: OkHttpClient = OkHttpClient(),
+    ): AttestGate = startAttestGate(context, configuration, cloudProjectNumber, http)
 
     /** As [attestgate.android.showRemedy]. */
     @JvmStatic

@@ -28,7 +28,9 @@ internal class KeystoreKeys(private val usesStrongBox: Boolean) : SessionKeys {
     /** In StrongBox if chosen, else in the TEE, else without attestation. The core replaces such a key later. */
     override fun generate(alias: String, challenge: ByteArray): List<ByteArray> {
         if (usesStrongBox && Build.VERSION.SDK_INT >= Build.VERSION_CODES.P) {
-            runCatching { return attest(alias, challenge) { setIsStrongBoxBacked(true) } }
+            runCatching {
+                return attest(alias, challenge) { setIsStrongBoxBacked(true) }
+            }
         }
         for (pause in if (Build.VERSION.SDK_INT >= Build.VERSION_CODES.N) PAUSES else emptyList()) {
             Thread.sleep(pause)
@@ -37,14 +39,19 @@ internal class KeystoreKeys(private val usesStrongBox: Boolean) : SessionKeys {
             } catch (failure: ProviderException) {
                 if (failure.isTransient == false) break
                 // A key without attestation would lower the tier for a fault that Android says will pass.
-                if (failure.isTransient == true && pause == PAUSES.last() && !failure.awaitsRestart) throw IOException(failure)
+                if (failure.isTransient == true && pause == PAUSES.last() && !failure.awaitsRestart)
+                    throw IOException(failure)
             }
         }
         create(alias) {}
         return emptyList()
     }
 
-    private fun attest(alias: String, challenge: ByteArray, more: KeyGenParameterSpec.Builder.() -> Unit): List<ByteArray> {
+    private fun attest(
+        alias: String,
+        challenge: ByteArray,
+        more: KeyGenParameterSpec.Builder.() -> Unit,
+    ): List<ByteArray> {
         create(alias) { setAttestationChallenge(challenge).more() }
         return store.getCertificateChain(alias).orEmpty().map { it.encoded }
     }
@@ -56,22 +63,25 @@ internal class KeystoreKeys(private val usesStrongBox: Boolean) : SessionKeys {
                 .setDigests(KeyProperties.DIGEST_SHA256)
                 .apply(more)
                 .build()
-        KeyPairGenerator.getInstance(KeyProperties.KEY_ALGORITHM_EC, PROVIDER).apply { initialize(spec) }.generateKeyPair()
+        KeyPairGenerator.getInstance(KeyProperties.KEY_ALGORITHM_EC, PROVIDER)
+            .apply { initialize(spec) }
+            .generateKeyPair()
     }
 
     /** A key without attestation has one certificate, which it signed itself. */
     override fun isAttested(alias: String): Boolean = store.getCertificateChain(alias)?.size != 1
 
-    override fun publicKey(alias: String): ECPublicKey? = persistently { store.getCertificate(alias)?.publicKey as? ECPublicKey }
+    override fun publicKey(alias: String): ECPublicKey? = persistently {
+        store.getCertificate(alias)?.publicKey as? ECPublicKey
+    }
 
     override fun sign(alias: String, message: ByteArray): ByteArray? = persistently { signOnce(alias, message) }
 
     /** A busy Keystore looks like a dead key, so it takes three failures. */
-    private fun <Value> persistently(ask: () -> Value?): Value? =
-        PAUSES.firstNotNullOfOrNull { pause ->
-            if (pause > 0) Thread.sleep(pause)
-            ask()
-        }
+    private fun <Value> persistently(ask: () -> Value?): Value? = PAUSES.firstNotNullOfOrNull { pause ->
+        if (pause > 0) Thread.sleep(pause)
+        ask()
+    }
 
     private fun signOnce(alias: String, message: ByteArray): ByteArray? =
         try {
@@ -132,7 +142,9 @@ private val Throwable.isTransient: Boolean?
 
 /** The fault lasts until a restart, which is too long to go without a key. */
 private val Throwable.awaitsRestart: Boolean
-    get() = Build.VERSION.SDK_INT >= Build.VERSION_CODES.TIRAMISU && keystoreCause?.retryPolicy == KeyStoreException.RETRY_AFTER_NEXT_REBOOT
+    get() =
+        Build.VERSION.SDK_INT >= Build.VERSION_CODES.TIRAMISU &&
+            keystoreCause?.retryPolicy == KeyStoreException.RETRY_AFTER_NEXT_REBOOT
 
 private val Throwable.keystoreCause: KeyStoreException?
     get() = generateSequence(this) { it.cause }.take(8).filterIsInstance<KeyStoreException>().firstOrNull()

@@ -99,11 +99,18 @@ internal class StandardIntegrity(private val context: Context, private val cloud
     override suspend fun showDialog(activity: Activity, code: Int): Int? {
         val response =
             try {
-                StandardIntegrityResponse.TokenResponse(withTimeoutOrNull(PATIENCE) { tokenObject(anyBinding()) } ?: return null)
+                StandardIntegrityResponse.TokenResponse(
+                    withTimeoutOrNull(PATIENCE) { tokenObject(anyBinding()) } ?: return null
+                )
             } catch (failure: StandardIntegrityException) {
                 if (failure.isRemediable) StandardIntegrityResponse.ExceptionDetails(failure) else return null
             }
-        val request = StandardIntegrityDialogRequest.builder().setActivity(activity).setTypeCode(code).setStandardIntegrityResponse(response).build()
+        val request =
+            StandardIntegrityDialogRequest.builder()
+                .setActivity(activity)
+                .setTypeCode(code)
+                .setStandardIntegrityResponse(response)
+                .build()
         return IntegrityManagerFactory.createStandard(context).showDialog(request).await()
     }
 }
@@ -114,18 +121,27 @@ internal class ClassicIntegrity(private val context: Context) : Play() {
     override suspend fun request(binding: String): String = tokenObject(binding).token()
 
     private suspend fun tokenObject(binding: String): IntegrityTokenResponse =
-        IntegrityManagerFactory.create(context).requestIntegrityToken(IntegrityTokenRequest.builder().setNonce(binding).build()).await()
+        IntegrityManagerFactory.create(context)
+            .requestIntegrityToken(IntegrityTokenRequest.builder().setNonce(binding).build())
+            .await()
 
     override fun invalidate() = Unit
 
     override suspend fun showDialog(activity: Activity, code: Int): Int? {
         val response =
             try {
-                IntegrityResponse.TokenResponse(withTimeoutOrNull(PATIENCE) { tokenObject(anyBinding()) } ?: return null)
+                IntegrityResponse.TokenResponse(
+                    withTimeoutOrNull(PATIENCE) { tokenObject(anyBinding()) } ?: return null
+                )
             } catch (failure: IntegrityServiceException) {
                 if (failure.isRemediable) IntegrityResponse.ExceptionDetails(failure) else return null
             }
-        val request = IntegrityDialogRequest.builder().setActivity(activity).setTypeCode(code).setIntegrityResponse(response).build()
+        val request =
+            IntegrityDialogRequest.builder()
+                .setActivity(activity)
+                .setTypeCode(code)
+                .setIntegrityResponse(response)
+                .build()
         return IntegrityManagerFactory.create(context).showDialog(request).await()
     }
 }

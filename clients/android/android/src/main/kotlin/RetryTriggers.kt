@@ -17,7 +17,8 @@ internal fun retryOnChanges(app: Context, gate: AttestGate) {
         object : ConnectivityManager.NetworkCallback() {
             override fun onAvailable(network: Network) = gate.retryNow()
         }
-    // This throws without the permission, with too many callbacks, and by a bug in Android 11. The back-off is short anyway.
+    // This throws without the permission, with too many callbacks, and by a bug in Android 11. The back-off is short
+    // anyway.
     runCatching {
         val request = NetworkRequest.Builder().addCapability(NetworkCapabilities.NET_CAPABILITY_INTERNET).build()
         app.getSystemService(ConnectivityManager::class.java)?.registerNetworkCallback(request, callback)

@@ -28,8 +28,11 @@ internal constructor(
 ) {
     /** [http] makes the client's own calls, so its certificate pinning and its connections are used for them. */
     @JvmOverloads
-    public constructor(configuration: Configuration, platform: Platform, http: OkHttpClient = OkHttpClient()) :
-        this(configuration, platform, http, Scheduler())
+    public constructor(
+        configuration: Configuration,
+        platform: Platform,
+        http: OkHttpClient = OkHttpClient(),
+    ) : this(configuration, platform, http, Scheduler())
 
     private class Attempt(val startedAt: Long) {
         lateinit var job: Job
@@ -56,7 +59,10 @@ internal constructor(
     internal val verdicts = Verdicts(configuration, platform, scheduler)
     internal val budget = RetryBudget(configuration.retryBudget)
 
-    /** False once a step-up was asked for. A sealed request starts no step-up, and the second factor may be sent after a renewal. */
+    /**
+     * False once a step-up was asked for. A sealed request starts no step-up, and the second factor may be sent after a
+     * renewal.
+     */
     @Volatile internal var isSealing: Boolean = true
 
     internal val scope = CoroutineScope(SupervisorJob() + scheduler.background)
@@ -152,15 +158,16 @@ internal constructor(
 
     /**
      * The headers for one attempt at [request]: credentials, or else `X-Attest-Unavailable`, or none for an origin that
-     * is not configured. Throws only if the request must not or cannot usefully go unsigned, or its file cannot be read.
+     * is not configured. Throws only if the request must not or cannot usefully go unsigned, or its file cannot be
+     * read.
      */
-    public suspend fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest =
-        rethrowingCause { withContext(scheduler.background) { RequestSigning(this@AttestGate, request, after ?: Resend()).prepare() } }
+    public suspend fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest = rethrowingCause {
+        withContext(scheduler.background) { RequestSigning(this@AttestGate, request, after ?: Resend()).prepare() }
+    }
 
-    /**
-     * Recovers from [refusal], as by renewing the token or backing off, and says what to do with the request.
-     */
-    public suspend fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution = RefusalHandling(this, refusal, prepared).resolve()
+    /** Recovers from [refusal], as by renewing the token or backing off, and says what to do with the request. */
+    public suspend fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution =
+        RefusalHandling(this, refusal, prepared).resolve()
 
     /**
      * [prepare] and [resolve] in a loop, for a stack that can send again. [send] adds the headers, sends once and
@@ -187,8 +194,8 @@ internal constructor(
     }
 
     /**
-     * Without `waitsForRetries`, the caller gets the first failure, and its time limit counts from the
-     * start of the attempt, so that a slow one does not delay each request anew.
+     * Without `waitsForRetries`, the caller gets the first failure, and its time limit counts from the start of the
+     * attempt, so that a slow one does not delay each request anew.
      */
     internal suspend fun session(limit: Long, waitsForRetries: Boolean): Session {
         val pending =
@@ -247,7 +254,10 @@ internal constructor(
     private suspend fun outcome(pending: Attempt, limit: Long, waitsForRetries: Boolean): Session {
         val result =
             if (waitsForRetries) withTimeoutOrNull(limit) { pending.outcome.await() }
-            else withTimeoutOrNull(limit - (platform.time.elapsed() - pending.startedAt)) { pending.firstOutcome.await() }
+            else
+                withTimeoutOrNull(limit - (platform.time.elapsed() - pending.startedAt)) {
+                    pending.firstOutcome.await()
+                }
         // The failure that the attempt is backing off from is more useful to the caller than a timeout.
         return result?.getOrThrow() ?: throw pending.failure ?: Failure.timedOut()
     }
@@ -269,20 +279,22 @@ internal constructor(
     }
 
     /** Each attempt does this first, so a key that could not be deleted yet is still never used again. */
-    private suspend fun forgetUsers(): Unit =
-        forgetting.withLock {
-            for (user in synchronized(lock) { usersToForget.toList() }) {
-                InstallStore(configuration, platform, user).run { locked { forget() } }
-                synchronized(lock) { usersToForget.remove(user) }
-            }
+    private suspend fun forgetUsers(): Unit = forgetting.withLock {
+        for (user in synchronized(lock) { usersToForget.toList() }) {
+            InstallStore(configuration, platform, user).run { locked { forget() } }
+            synchronized(lock) { usersToForget.remove(user) }
         }
+    }
 
     private fun begin(overriding: Need? = null) {
         val now = platform.time.elapsed()
         if (!isEnabled || attempt != null || cooldown?.let { now < it.until } == true) return
         val started = Attempt(now)
         val store = InstallStore(configuration, platform, user)
-        val enroller = Enroller(this, store, overriding ?: need, lastToken, retries = cooldown == null) { state, failure -> update(started, state, failure) }
+        val enroller =
+            Enroller(this, store, overriding ?: need, lastToken, retries = cooldown == null) { state, failure ->
+                update(started, state, failure)
+            }
         started.job =
             scope.launch(start = CoroutineStart.LAZY) {
                 val result =
@@ -291,7 +303,11 @@ internal constructor(
                         Result.success(enroller.obtainSession())
                     } catch (failure: Throwable) {
                         ensureActive()
-                        Result.failure(Failure.of(failure as? IOException ?: UnavailableException("internal").apply { initCause(failure) }))
+                        Result.failure(
+                            Failure.of(
+                                failure as? IOException ?: UnavailableException("internal").apply { initCause(failure) }
+                            )
+                        )
                     }
                 finish(started, result)
             }
@@ -329,7 +345,10 @@ internal constructor(
         ended.complete(result)
     }
 
-    /** The back-off stays under a minute, so that recovery is noticed soon, but grows to an hour if the failure is persistent. */
+    /**
+     * The back-off stays under a minute, so that recovery is noticed soon, but grows to an hour if the failure is
+     * persistent.
+     */
     private fun coolDown(failure: Failure) {
         val now = platform.time.elapsed()
         val failures = (cooldown?.failures ?: 0) + 1

@@ -32,35 +32,50 @@ public class BlockingAttestGate internal constructor(private val gate: AttestGat
     /** As [AttestGate.prepare]. */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest = block { gate.prepare(request, after) }
+    public fun prepare(request: OutgoingRequest, after: Resend? = null): PreparedRequest = block {
+        gate.prepare(request, after)
+    }
 
     /** As [AttestGate.resolve]. */
     @Throws(IOException::class)
-    public fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution = block { gate.resolve(refusal, prepared) }
+    public fun resolve(refusal: RefusedException, prepared: PreparedRequest): Resolution = block {
+        gate.resolve(refusal, prepared)
+    }
 
     /** As [AttestGate.headers]. */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun headers(request: Request, reusable: Boolean = false): Map<String, String> = block { gate.headers(request, reusable) }
+    public fun headers(request: Request, reusable: Boolean = false): Map<String, String> = block {
+        gate.headers(request, reusable)
+    }
 
     /** The same without blocking, so that the main thread may call it. */
     public fun headers(request: Request, reusable: Boolean, callback: Callback<Map<String, String>>) {
         gate.scope.launch {
-            runCatching { gate.headers(request, reusable) }.fold(callback::onResult) { callback.onFailure(it as? IOException ?: IOException(it)) }
+            runCatching { gate.headers(request, reusable) }
+                .fold(callback::onResult) { callback.onFailure(it as? IOException ?: IOException(it)) }
         }
     }
 
     /** As [AttestGate.grant]. */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun grant(request: Request, bodySha256: ByteArray? = null, lifetimeSeconds: Long? = null, uses: Int = 1): Map<String, String> =
-        block { gate.grant(request, bodySha256, lifetimeSeconds, uses) }
+    public fun grant(
+        request: Request,
+        bodySha256: ByteArray? = null,
+        lifetimeSeconds: Long? = null,
+        uses: Int = 1,
+    ): Map<String, String> = block { gate.grant(request, bodySha256, lifetimeSeconds, uses) }
 
     /** As [AttestGate.grantForFile]. */
     @JvmOverloads
     @Throws(IOException::class)
-    public fun grantForFile(request: Request, file: File, lifetimeSeconds: Long? = null, uses: Int = 1): Map<String, String> =
-        block { gate.grantForFile(request, file, lifetimeSeconds, uses) }
+    public fun grantForFile(
+        request: Request,
+        file: File,
+        lifetimeSeconds: Long? = null,
+        uses: Int = 1,
+    ): Map<String, String> = block { gate.grantForFile(request, file, lifetimeSeconds, uses) }
 
     private fun <Value> block(work: suspend () -> Value): Value = gate.scheduler.block({ false }, work)
 }

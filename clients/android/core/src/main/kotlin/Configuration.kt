@@ -70,7 +70,9 @@ public class Configuration private constructor(builder: Builder) {
         public fun tokenWaitMillis(milliseconds: Long): Builder = apply { tokenWaitMillis = milliseconds }
 
         /** Requests whose path starts with one of these go at once, signed only if a token is at hand. */
-        public fun pathsThatNeverWait(prefixes: List<String>): Builder = apply { pathsThatNeverWait = prefixes.toList() }
+        public fun pathsThatNeverWait(prefixes: List<String>): Builder = apply {
+            pathsThatNeverWait = prefixes.toList()
+        }
 
         /** How long a request may wait in all, once it is known to need a token or evidence. 30 seconds by default. */
         public fun timeoutMillis(milliseconds: Long): Builder = apply { timeoutMillis = milliseconds }

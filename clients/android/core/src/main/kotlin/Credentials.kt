@@ -22,19 +22,38 @@ public suspend fun AttestGate.headers(request: Request, reusable: Boolean = fals
     }
     val body =
         withContext(scheduler.background) {
-            request.body()?.let { if (it.mayBeReadOnce) SignedBody.UNSIGNED else HeldBody.of(it, configuration.maximumSignedBody) { false }.signed }
+            request.body()?.let {
+                if (it.mayBeReadOnce) SignedBody.UNSIGNED
+                else HeldBody.of(it, configuration.maximumSignedBody) { false }.signed
+            }
         }
-    return prepare(OutgoingRequest(request.method(), request.url().toString(), request.authorization, body ?: SignedBody.EMPTY), Resend(maySeal = false)).headers
+    return prepare(
+            OutgoingRequest(
+                request.method(),
+                request.url().toString(),
+                request.authorization,
+                body ?: SignedBody.EMPTY,
+            ),
+            Resend(maySeal = false),
+        )
+        .headers
 }
 
 /**
- * Headers with which [request] can be sent later, as by DownloadManager. The route must take grants. Unless a token
- * is required, they are `X-Attest-Unavailable` when no grant can be had for now.
+ * Headers with which [request] can be sent later, as by DownloadManager. The route must take grants. Unless a token is
+ * required, they are `X-Attest-Unavailable` when no grant can be had for now.
  */
-public suspend fun AttestGate.grant(request: Request, bodySha256: ByteArray? = null, lifetimeSeconds: Long? = null, uses: Int = 1): Map<String, String> {
+public suspend fun AttestGate.grant(
+    request: Request,
+    bodySha256: ByteArray? = null,
+    lifetimeSeconds: Long? = null,
+    uses: Int = 1,
+): Map<String, String> {
     val url = request.url()
     if (!configuration.covers(url)) return emptyMap()
-    val base = if (url.origin == configuration.gateway.origin) configuration.gateway else url.newBuilder().encodedPath("/").query(null).build()
+    val base =
+        if (url.origin == configuration.gateway.origin) configuration.gateway
+        else url.newBuilder().encodedPath("/").query(null).build()
     val later = mapOf("method" to request.method(), "target" to url.target, "body_sha256" to bodySha256?.base64Url())
     val body = json(later + mapOf("expires_in" to lifetimeSeconds, "uses" to uses))
     // No user is waiting for a background transfer, so wait the full timeout for a token.
@@ -53,8 +72,12 @@ public suspend fun AttestGate.grant(request: Request, bodySha256: ByteArray? = n
 }
 
 /** As [grant], for an upload of [file], which is hashed as a stream so that the grant covers it. */
-public suspend fun AttestGate.grantForFile(request: Request, file: File, lifetimeSeconds: Long? = null, uses: Int = 1): Map<String, String> =
-    grant(request, withContext(scheduler.background) { file.sha256() }, lifetimeSeconds, uses)
+public suspend fun AttestGate.grantForFile(
+    request: Request,
+    file: File,
+    lifetimeSeconds: Long? = null,
+    uses: Int = 1,
+): Map<String, String> = grant(request, withContext(scheduler.background) { file.sha256() }, lifetimeSeconds, uses)
 
 /** Sends a signed request to one of the gateway's endpoints, and gives the answer's body. */
 private suspend fun AttestGate.deliver(request: Request, body: String, first: Resend): String {

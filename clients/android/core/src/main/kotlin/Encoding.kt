@@ -34,12 +34,18 @@ private val NEEDS_ESCAPE = Regex("[\"\\\\\\x00-\\x1f]")
 /** Writes texts, numbers, lists and maps. A null member is left out. */
 internal fun json(value: Any?): String =
     when (value) {
-        is Map<*, *> -> value.filterValues { it != null }.entries.joinToString(",", "{", "}") { json(it.key) + ":" + json(it.value) }
+        is Map<*, *> ->
+            value
+                .filterValues { it != null }
+                .entries
+                .joinToString(",", "{", "}") { json(it.key) + ":" + json(it.value) }
         is List<*> -> value.joinToString(",", "[", "]", transform = ::json)
-        is String -> "\"" + value.replace(NEEDS_ESCAPE) { "\\u" + it.value[0].code.toString(16).padStart(4, '0') } + "\""
+        is String ->
+            "\"" + value.replace(NEEDS_ESCAPE) { "\\u" + it.value[0].code.toString(16).padStart(4, '0') } + "\""
         else -> value.toString()
     }
 
 /** A member of one of the gateway's answers, which are flat and hold nothing that needs escaping. */
 internal fun String.member(name: String): String =
-    Regex("\"$name\"\\s*:\\s*\"?([^\",}\\s]+)").find(this)?.groupValues?.get(1) ?: throw IOException("the answer is not the gateway's")
+    Regex("\"$name\"\\s*:\\s*\"?([^\",}\\s]+)").find(this)?.groupValues?.get(1)
+        ?: throw IOException("the answer is not the gateway's")

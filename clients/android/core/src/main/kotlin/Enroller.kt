@@ -12,7 +12,9 @@ internal class Enroller(
     private val need: Need,
     /** The token that this process last had. A stored token is used only if it differs. */
     private val lastToken: String?,
-    /** Whether to wait and try again after a transient fault. Later attempts do not, to spare a gateway that is down. */
+    /**
+     * Whether to wait and try again after a transient fault. Later attempts do not, to spare a gateway that is down.
+     */
     private val retries: Boolean,
     /** Told each state, and the failure behind a wait. */
     private val report: (State, Failure?) -> Unit,
@@ -41,7 +43,9 @@ internal class Enroller(
     suspend fun obtainSession(): Session {
         store.pauseLeft.let { if (it > 0) throw Failure.unavailable("paused", it) }
         bucket = store.bucket(scheduler.random)
-        storedSession()?.let { return it }
+        storedSession()?.let {
+            return it
+        }
         if (need == Need.Renewal) store.token = null
         var failures = 0
         // If the steps run out, a failure that caused a back-off is reported before one that was retried at once.
@@ -98,7 +102,8 @@ internal class Enroller(
         val isDue =
             if (retry != null) need == Need.BetterTier || retry.waitLeft(now, HOUR) <= 0
             else store.evidenceAt?.let { now - it > configuration.reattestAfterMillis * 0.8 } == true
-        // An install that enrolled during an outage gets no token without a verdict, since its tier would be the outage's.
+        // An install that enrolled during an outage gets no token without a verdict, since its tier would be the
+        // outage's.
         val awaitsGoogle = retry?.at == AWAITING_GOOGLE
         val asks = store.credential == null && (needsEvidence || isDue && offersEvidence)
 
@@ -107,19 +112,29 @@ internal class Enroller(
         val binding = "session.$challenge.${signer.thumbprint}"
         var verdict: String? = null
         try {
-            if (asks) verdict = if (needsEvidence || awaitsGoogle) verdicts.tokenWithRetries(binding) else verdicts.token(binding, limit = 10_000)
+            if (asks)
+                verdict =
+                    if (needsEvidence || awaitsGoogle) verdicts.tokenWithRetries(binding)
+                    else verdicts.token(binding, limit = 10_000)
         } catch (failure: UnavailableException) {
             // The failure of an optional, early verdict is not recorded.
             if (needsEvidence || retry != null) recordPlayFailure(failure.playErrorCode)
         }
         val unavailable = "play".takeIf { verdict == null && store.playRetry != null }
         try {
-            val token = api.token("session", mapOf("install_id" to signer.thumbprint, "integrity_token" to verdict), challenge, signer, unavailable)
+            val token =
+                api.token(
+                    "session",
+                    mapOf("install_id" to signer.thumbprint, "integrity_token" to verdict),
+                    challenge,
+                    signer,
+                    unavailable,
+                )
             return keep(token, signer, hasVerdict = verdict != null)
         } catch (refusal: RefusedException) {
             val isVerdictUnusable =
                 refusal.code in setOf("evidence_invalid", "app_mismatch") ||
-                !awaitsGoogle && refusal.code in setOf("vendor_unavailable", "rate_limited")
+                    !awaitsGoogle && refusal.code in setOf("vendor_unavailable", "rate_limited")
             when {
                 refusal.action == "reattest" && !needsEvidence -> needsEvidence = true
                 // This verdict was optional, so renew with the key alone.
@@ -205,9 +220,16 @@ internal class Enroller(
             replaced = null
             throw RetryAtOnce(DeadKeyException())
         }
-        store.credential?.let { return Enrolment(signer, challenge, mapOf("platform" to "debug", "credential" to it)) }
+        store.credential?.let {
+            return Enrolment(signer, challenge, mapOf("platform" to "debug", "credential" to it))
+        }
 
-        val body = mapOf("platform" to "android", "package" to platform.packageName, "key_attestation" to chain.map { it.base64Url() })
+        val body =
+            mapOf(
+                "platform" to "android",
+                "package" to platform.packageName,
+                "key_attestation" to chain.map { it.base64Url() },
+            )
         if (chain.isEmpty()) store.keyRetry = InstallStore.RetryState(platform.time.date(), 1, null)
         // An enrolment cannot be retried with the same key, but a renewal can. So while Google is down, the key
         // enrols without a verdict and brings one when it renews.
@@ -216,7 +238,11 @@ internal class Enroller(
             return Enrolment(signer, challenge, body, awaitsGoogle = true)
         }
         return try {
-            Enrolment(signer, challenge, body + ("integrity_token" to verdicts.tokenWithRetries("enroll.$challenge.${signer.thumbprint}")))
+            Enrolment(
+                signer,
+                challenge,
+                body + ("integrity_token" to verdicts.tokenWithRetries("enroll.$challenge.${signer.thumbprint}")),
+            )
         } catch (failure: UnavailableException) {
             if (chain.isEmpty()) throw unsupported(failure)
             recordPlayFailure(failure.playErrorCode)
@@ -229,17 +255,24 @@ internal class Enroller(
         if (refusal.asksForRetry) return refusal
         store.dropCandidate()
         // With no verdict and no valid key attestation, this is a phone that Google does not certify.
-        if (enrolment.playFailure != null && refusal.code == "evidence_invalid") return unsupported(enrolment.playFailure, refusal.remedy)
+        if (enrolment.playFailure != null && refusal.code == "evidence_invalid")
+            return unsupported(enrolment.playFailure, refusal.remedy)
         return refusal
     }
 
     private fun unsupported(play: UnavailableException, remedy: Remedy? = null): Failure =
-        Failure("unsupported", UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy), isPersistent = !verdicts.isTransient(play.playErrorCode))
+        Failure(
+            "unsupported",
+            UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy),
+            isPersistent = !verdicts.isTransient(play.playErrorCode),
+        )
 
     /** A token is of no use after an update, since the gateway must hear of the new version. */
     private fun storedSession(): Session? {
         if (need != Need.AnyToken) return null
-        val token = store.token?.takeIf { it.text != lastToken && it.appVersion == platform.appVersion.orEmpty() } ?: return null
+        val token =
+            store.token?.takeIf { it.text != lastToken && it.appVersion == platform.appVersion.orEmpty() }
+                ?: return null
         val age = token.askedAt.age(platform.time)
         if (age >= token.life * 97 / 100 || token.alias != store.alias) return null
         return session(token, platform.time.elapsed() - age, orNull { Signer(platform, token.alias) } ?: return null)
@@ -265,10 +298,18 @@ internal class Enroller(
         val retry = if (token.isDegraded) orNull { store.playRetry } else null
         val usual = askedAt + (token.life * scheduler.random.nextDouble(0.7, 0.85)).toLong()
         val sooner = retry?.let { platform.time.elapsed() + maxOf(it.waitLeft(platform.time.date(), HOUR), 5_000) }
-        return Session(token, signer, minOf(usual, sooner ?: usual), askedAt + token.life * 97 / 100, bucket, retry?.code)
+        return Session(
+            token,
+            signer,
+            minOf(usual, sooner ?: usual),
+            askedAt + token.life * 97 / 100,
+            bucket,
+            retry?.code,
+        )
     }
 
-    private fun isAttested(alias: String): Boolean = orNull { guarded("keystore") { platform.keys.isAttested(alias) } } ?: true
+    private fun isAttested(alias: String): Boolean =
+        orNull { guarded("keystore") { platform.keys.isAttested(alias) } } ?: true
 
     private fun newAlias(): String = "attestgate-${UUID.randomUUID()}"
 

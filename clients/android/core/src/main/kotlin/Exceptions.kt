@@ -23,7 +23,8 @@ public enum class Remedy(public val dialogCode: Int) {
 }
 
 /** The dialog for one of Play's errors, if Google says that the user can fix it. */
-internal fun remedyFor(playErrorCode: Int?): Remedy? = Remedy.GET_INTEGRITY.takeIf { playErrorCode in setOf(-1, -2, -4, -6, -9, -14, -15) }
+internal fun remedyFor(playErrorCode: Int?): Remedy? =
+    Remedy.GET_INTEGRITY.takeIf { playErrorCode in setOf(-1, -2, -4, -6, -9, -14, -15) }
 
 /** Looks up a header of a reply. */
 public fun interface HeaderLookup {
@@ -67,7 +68,8 @@ constructor(
                 "upgrade" -> UpgradeRequiredException(requestId)
                 else -> {
                     val retryAfter = reply.header("Retry-After")?.toLongOrNull()?.coerceIn(0, 3600)?.times(1000)
-                    val remedy = Remedy.entries.find { it.name.equals(reply.header("X-Attest-Remedy"), ignoreCase = true) }
+                    val remedy =
+                        Remedy.entries.find { it.name.equals(reply.header("X-Attest-Remedy"), ignoreCase = true) }
                     RefusedException(code, action, requestId, retryAfter, remedy)
                 }
             }
@@ -101,6 +103,7 @@ constructor(
  */
 public class PossiblyCarriedOutException
 @JvmOverloads
-constructor(message: String = "the request may have been carried out, so it is not sent again") : ProtocolException(message)
+constructor(message: String = "the request may have been carried out, so it is not sent again") :
+    ProtocolException(message)
 
 internal fun Response.refusal(): RefusedException? = RefusedException.from { header(it) }

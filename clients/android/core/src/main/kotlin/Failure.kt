@@ -21,7 +21,8 @@ internal class Failure(
     companion object {
         fun timedOut(): Failure = Failure("timeout", InterruptedIOException("attestation timed out"))
 
-        fun unavailable(reason: String, retryAfter: Long? = null): Failure = Failure(reason, UnavailableException(reason), retryAfter)
+        fun unavailable(reason: String, retryAfter: Long? = null): Failure =
+            Failure(reason, UnavailableException(reason), retryAfter)
 
         fun of(error: IOException): Failure =
             when (error) {
@@ -29,7 +30,9 @@ internal class Failure(
                 is RefusedException -> refused(error)
                 is UnavailableException -> Failure(error.reason, error)
                 is DeadKeyException -> Failure("keystore", error)
-                is UnknownHostException, is ConnectException, is NoRouteToHostException -> Failure("offline", error)
+                is UnknownHostException,
+                is ConnectException,
+                is NoRouteToHostException -> Failure("offline", error)
                 else -> Failure("network", error)
             }
 
@@ -55,7 +58,8 @@ internal inline fun <Value> guarded(reason: String, call: () -> Value): Value =
     } catch (failure: DeadKeyException) {
         throw failure
     } catch (failure: Throwable) {
-        throw failure as? Failure ?: Failure(reason, failure as? IOException ?: UnavailableException(reason).apply { initCause(failure) })
+        throw failure as? Failure
+            ?: Failure(reason, failure as? IOException ?: UnavailableException(reason).apply { initCause(failure) })
     }
 
 /** For work that the client can do without. */

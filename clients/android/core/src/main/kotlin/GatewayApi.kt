@@ -18,7 +18,12 @@ internal class Reply(response: Response) {
 }
 
 /** The gateway's own endpoints. */
-internal class GatewayApi(private val configuration: Configuration, private val platform: Platform, private val scheduler: Scheduler, app: OkHttpClient) {
+internal class GatewayApi(
+    private val configuration: Configuration,
+    private val platform: Platform,
+    private val scheduler: Scheduler,
+    app: OkHttpClient,
+) {
     // The app may pass the very client that it signs with, and these calls must not wait for their own result.
     private val http: OkHttpClient =
         app.newBuilder()
@@ -30,15 +35,27 @@ internal class GatewayApi(private val configuration: Configuration, private val 
             .build()
 
     suspend fun challenge(purpose: String, bucket: Int): String {
-        val body = mapOf("purpose" to purpose, "app" to platform.packageName, "platform" to "android", "bucket" to bucket)
+        val body =
+            mapOf("purpose" to purpose, "app" to platform.packageName, "platform" to "android", "bucket" to bucket)
         return call(post(configuration.gateway, "challenge", json(body))).member("challenge")
     }
 
     /** Asks `enroll` or `session` for a token. */
-    suspend fun token(endpoint: String, body: Map<String, Any?>, challenge: String, signer: Signer, unavailable: String? = null): Token {
+    suspend fun token(
+        endpoint: String,
+        body: Map<String, Any?>,
+        challenge: String,
+        signer: Signer,
+        unavailable: String? = null,
+    ): Token {
         val bare = post(configuration.gateway, endpoint, json(body))
         val sealRequest = scheduler.newSealRequest()
-        val proof = signer.proof("POST", bare.url(), mapOf("nonce" to challenge, "app_version" to platform.appVersion, "epk" to sealRequest?.jwk))
+        val proof =
+            signer.proof(
+                "POST",
+                bare.url(),
+                mapOf("nonce" to challenge, "app_version" to platform.appVersion, "epk" to sealRequest?.jwk),
+            )
         val request = bare.newBuilder().header("X-Attest-DPoP", proof)
         if (unavailable != null) request.header("X-Attest-Unavailable", unavailable)
         val askedAt = Timestamp(platform.time)
@@ -47,11 +64,20 @@ internal class GatewayApi(private val configuration: Configuration, private val 
         // OkHttp throws an unchecked exception for a header that is not plain text.
         val text = answer.member("access_token").takeIf { token -> token.all { it in '!'..'~' } }
         if (seconds == null || text == null) throw IOException("the answer is not the gateway's")
-        return Token(text, answer.member("tier"), seconds * 1000L, askedAt, signer.alias, platform.appVersion.orEmpty(), seal = sealRequest?.open(answer))
+        return Token(
+            text,
+            answer.member("tier"),
+            seconds * 1000L,
+            askedAt,
+            signer.alias,
+            platform.appVersion.orEmpty(),
+            seal = sealRequest?.open(answer),
+        )
     }
 
     suspend fun send(request: Request): Reply =
-        withTimeoutOrNull(20_000) { scheduler.execute(http.newCall(request)) } ?: throw SocketTimeoutException("the gateway did not answer")
+        withTimeoutOrNull(20_000) { scheduler.execute(http.newCall(request)) }
+            ?: throw SocketTimeoutException("the gateway did not answer")
 
     /** Anything but an answer or a refusal, such as a captive portal's page, counts as a network failure. */
     private suspend fun call(request: Request): String {

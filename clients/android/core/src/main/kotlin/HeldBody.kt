@@ -17,7 +17,8 @@ import okio.Okio
 import okio.Pipe
 
 /** A body that has been read at most once. Send [body] in its place, so that the bytes hashed are the bytes sent. */
-internal class HeldBody private constructor(val body: RequestBody?, val signed: SignedBody, val canBeResent: Boolean) : Closeable {
+internal class HeldBody private constructor(val body: RequestBody?, val signed: SignedBody, val canBeResent: Boolean) :
+    Closeable {
     override fun close() {
         (body as? PipedBody)?.close()
     }
@@ -26,7 +27,8 @@ internal class HeldBody private constructor(val body: RequestBody?, val signed: 
         val NONE = HeldBody(null, SignedBody.EMPTY, canBeResent = true)
 
         /** Left alone, and out of the signature. One of unknown length may be a stream that does not say so. */
-        fun untouched(body: RequestBody): HeldBody = HeldBody(body, SignedBody.UNSIGNED, canBeResent = !body.mayBeReadOnce)
+        fun untouched(body: RequestBody): HeldBody =
+            HeldBody(body, SignedBody.UNSIGNED, canBeResent = !body.mayBeReadOnce)
 
         /** Keeps up to [limit] bytes in memory. A longer body is streamed, unsigned. */
         fun of(body: RequestBody, limit: Long, isCancelled: () -> Boolean): HeldBody {
@@ -34,7 +36,8 @@ internal class HeldBody private constructor(val body: RequestBody?, val signed: 
             if (body is PipedBody || body.says(IS_DUPLEX) || length > limit) return untouched(body)
             if (length >= 0) {
                 val bytes = Buffer().also(body::writeTo).readByteArray()
-                if (bytes.size.toLong() != length) throw ProtocolException("expected a body of $length bytes, but it wrote ${bytes.size}")
+                if (bytes.size.toLong() != length)
+                    throw ProtocolException("expected a body of $length bytes, but it wrote ${bytes.size}")
                 return whole(body, bytes)
             }
             val piped = PipedBody(body, isCancelled)
@@ -46,7 +49,8 @@ internal class HeldBody private constructor(val body: RequestBody?, val signed: 
             }
         }
 
-        private fun whole(body: RequestBody, bytes: ByteArray) = HeldBody(RequestBody.create(body.contentType(), bytes), SignedBody.of(bytes), canBeResent = true)
+        private fun whole(body: RequestBody, bytes: ByteArray) =
+            HeldBody(RequestBody.create(body.contentType(), bytes), SignedBody.of(bytes), canBeResent = true)
     }
 }
 
@@ -66,7 +70,8 @@ private fun RequestBody.says(question: String): Boolean {
  * A body can only be told to write all of itself, so it writes on a thread of its own, into a pipe that can be read in
  * part.
  */
-private class PipedBody(private val original: RequestBody, private val isCancelled: () -> Boolean) : RequestBody(), Closeable {
+private class PipedBody(private val original: RequestBody, private val isCancelled: () -> Boolean) :
+    RequestBody(), Closeable {
     private val pipe = Pipe(PIECE).apply { source().timeout().timeout(POLL_MILLISECONDS, TimeUnit.MILLISECONDS) }
     private val unsent = Buffer()
     private val written = CountDownLatch(1)

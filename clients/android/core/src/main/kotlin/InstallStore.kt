@@ -8,8 +8,8 @@ import kotlinx.coroutines.withTimeoutOrNull
 import okio.ByteString
 
 /**
- * What one user's client keeps between launches. The names of the items must not change, and every form of their texts must stay readable,
- * or every phone would enrol again.
+ * What one user's client keeps between launches. The names of the items must not change, and every form of their texts
+ * must stay readable, or every phone would enrol again.
  */
 internal class InstallStore(private val configuration: Configuration, private val platform: Platform, user: String?) {
     val credential: String? = configuration.debugCredential.takeIf { platform.isDebuggable }
@@ -18,16 +18,15 @@ internal class InstallStore(private val configuration: Configuration, private va
 
     /** Something that has failed [count] times in a row, and is tried again after a growing wait. */
     class RetryState(val at: Long, val count: Int, val code: Int?) {
-        fun waitLeft(now: Long, limit: Long): Long = minOf(15_000L shl (count - 1).coerceIn(0, 20), limit) - abs(now - at)
+        fun waitLeft(now: Long, limit: Long): Long =
+            minOf(15_000L shl (count - 1).coerceIn(0, 20), limit) - abs(now - at)
     }
 
     /** The key that the gateway knows. */
     val alias: String?
         get() = read("key-$slot")
 
-    /**
-     * A key that is not yet enrolled. Stored before its enrolment is sent, since the reply may be lost.
-     */
+    /** A key that is not yet enrolled. Stored before its enrolment is sent, since the reply may be lost. */
     var candidate: String?
         get() = read("next-$slot")
         set(value) = write("next-$slot", value)
@@ -49,12 +48,18 @@ internal class InstallStore(private val configuration: Configuration, private va
     /** A token can always be asked for again, so storage errors are ignored. */
     var token: Token?
         get() = orNull {
-            val encrypted = if (configuration.storesToken) read("token-$slot")?.let { ByteString.decodeBase64(it) } else null
+            val encrypted =
+                if (configuration.storesToken) read("token-$slot")?.let { ByteString.decodeBase64(it) } else null
             encrypted?.let { Token.decode(String(guarded("keystore") { platform.keys.decrypt(it.toByteArray()) })) }
         }
         set(value) {
             if (!configuration.storesToken) return
-            orNull { write("token-$slot", value?.let { guarded("keystore") { platform.keys.encrypt(it.encode().toByteArray()) }.base64Url() }) }
+            orNull {
+                write(
+                    "token-$slot",
+                    value?.let { guarded("keystore") { platform.keys.encrypt(it.encode().toByteArray()) }.base64Url() },
+                )
+            }
         }
 
     /** Keeps the app's other processes from enrolling or forgetting meanwhile. */
@@ -103,7 +108,8 @@ internal class InstallStore(private val configuration: Configuration, private va
 
     /** The random number from 0 to 99 that `rollout` is compared with. It is drawn once. */
     fun bucket(random: Random): Int =
-        read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 } ?: random.nextInt(100).also { write("bucket", it.toString()) }
+        read("bucket")?.toIntOrNull()?.takeIf { it in 0..99 }
+            ?: random.nextInt(100).also { write("bucket", it.toString()) }
 
     /** What is left of the gateway's last pause. */
     val pauseLeft: Long
@@ -121,10 +127,15 @@ internal class InstallStore(private val configuration: Configuration, private va
     /** A damaged one counts as due, since without it the phone would never try to regain its tier. */
     private fun readRetryState(name: String): RetryState? {
         val numbers = read(name)?.split(" ") ?: return null
-        return RetryState(numbers[0].toLongOrNull() ?: 1, numbers.getOrNull(1)?.toIntOrNull() ?: 1, numbers.getOrNull(2)?.toIntOrNull())
+        return RetryState(
+            numbers[0].toLongOrNull() ?: 1,
+            numbers.getOrNull(1)?.toIntOrNull() ?: 1,
+            numbers.getOrNull(2)?.toIntOrNull(),
+        )
     }
 
-    private fun writeRetryState(name: String, value: RetryState?) = write(name, value?.run { listOfNotNull(at, count, code).joinToString(" ") })
+    private fun writeRetryState(name: String, value: RetryState?) =
+        write(name, value?.run { listOfNotNull(at, count, code).joinToString(" ") })
 
     private fun read(name: String): String? = guarded("storage") { platform.storage.read(name) }
 

@@ -14,8 +14,8 @@ import okhttp3.RequestBody
 import okhttp3.Response
 
 /**
- * Makes every call to the gateway be signed and obey refusals. One that no retry fixes is thrown as
- * [RefusedException]. Call this after adding any interceptor that changes requests.
+ * Makes every call to the gateway be signed and obey refusals. One that no retry fixes is thrown as [RefusedException].
+ * Call this after adding any interceptor that changes requests.
  */
 public fun OkHttpClient.Builder.attestGate(gate: AttestGate): OkHttpClient.Builder =
     addInterceptor(GatingInterceptor(gate)).addNetworkInterceptor(SigningInterceptor(gate))
@@ -63,7 +63,9 @@ private class CallState(private val gate: AttestGate, private val first: Request
     /** Reads each body once, however often it is sent. */
     fun hold(body: RequestBody?): HeldBody {
         if (body == null) return HeldBody.NONE
-        bodies[body]?.let { return it }
+        bodies[body]?.let {
+            return it
+        }
         val held =
             if (first.tag(UnsignedBody::class.java) != null) HeldBody.untouched(body)
             else HeldBody.of(body, gate.configuration.maximumSignedBody, call::isCanceled)
@@ -77,10 +79,20 @@ private class CallState(private val gate: AttestGate, private val first: Request
         // Another interceptor may have wrapped a body that can be read only once.
         val canBeResent = request.body() == null || bodies.values.all { it.canBeResent }
         val isSafe = isIdempotent(request.method()) || first.tag(SafeToRepeat::class.java) != null
-        return OutgoingRequest(request.method(), request.url().toString(), request.authorization, signed, wantsEvidence, isSafe, canBeResent)
+        return OutgoingRequest(
+            request.method(),
+            request.url().toString(),
+            request.authorization,
+            signed,
+            wantsEvidence,
+            isSafe,
+            canBeResent,
+        )
     }
 
-    fun <Value> waitFor(work: suspend () -> Value): Value = rethrowingCause { gate.scheduler.block(call::isCanceled, work) }
+    fun <Value> waitFor(work: suspend () -> Value): Value = rethrowingCause {
+        gate.scheduler.block(call::isCanceled, work)
+    }
 
     override fun close() = bodies.values.forEach { it.close() }
 }
@@ -95,14 +107,17 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
      */
     @Volatile private var areRequestsFinal = true
 
-    override fun intercept(chain: Interceptor.Chain): Response = CallState(gate, chain.request(), chain.call()).use { deliver(chain, it) }
+    override fun intercept(chain: Interceptor.Chain): Response =
+        CallState(gate, chain.request(), chain.call()).use { deliver(chain, it) }
 
     private fun deliver(chain: Interceptor.Chain, state: CallState): Response {
         var request = withRepeatableBody(chain.request(), state)
         while (true) {
             getReady(request, state)
             val response = send(request, state, chain)
-            val refusal = response.takeIf { !state.hasLeftOrigin && configuration.covers(it.request().url()) }?.refusal() ?: return response
+            val refusal =
+                response.takeIf { !state.hasLeftOrigin && configuration.covers(it.request().url()) }?.refusal()
+                    ?: return response
             // A WebSocket's handshake does not pass the signing interceptor.
             val handling = state.lastSent?.let { RefusalHandling(gate, refusal, it) }
             if (handling?.isDeliveredAsIs != true) response.close()
@@ -128,7 +143,8 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
         if (!configuration.covers(request.url()) || request.cacheControl().onlyIfCached()) return
         if (state.wantsEvidence && areRequestsFinal) {
             val outgoing = state.describe(request)
-            state.preparedEarly = state.waitFor { gate.prepare(outgoing, state.history) }.also { state.history = it.history }
+            state.preparedEarly =
+                state.waitFor { gate.prepare(outgoing, state.history) }.also { state.history = it.history }
             return
         }
         val wait = Wait(gate, request.url(), state.history)
@@ -151,7 +167,8 @@ internal class GatingInterceptor(private val gate: AttestGate) : Interceptor {
             return response
         } catch (unsent: NotSentException) {
             if (!state.wasCarriedOut) throw unsent.failure
-            throw PossiblyCarriedOutException("the request was carried out, but its next hop could not be signed").apply { initCause(unsent.failure) }
+            throw PossiblyCarriedOutException("the request was carried out, but its next hop could not be signed")
+                .apply { initCause(unsent.failure) }
         } finally {
             state.preparedEarly = null
         }
@@ -187,7 +204,8 @@ internal class SigningInterceptor(private val gate: AttestGate) : Interceptor {
                 state.networkFailure = failure
                 throw failure
             }
-        val reachedApi = state.mayHaveReachedApi && response.refusal()?.action.let { it == null || it == "retry_if_safe" }
+        val reachedApi =
+            state.mayHaveReachedApi && response.refusal()?.action.let { it == null || it == "retry_if_safe" }
         state.wasCarriedOut = state.wasCarriedOut || reachedApi
         // OkHttp repeats a request on its own after a 408, and after a 503 with `Retry-After: 0`.
         state.mayHaveReachedApi = reachedApi && response.code() in setOf(408, 503)
@@ -198,7 +216,11 @@ internal class SigningInterceptor(private val gate: AttestGate) : Interceptor {
         val outgoing = state.describe(request)
         val early = state.preparedEarly
         // The hash covers the method, the target, `Authorization` and the body.
-        if (early != null && early.request.url == outgoing.url && early.hash == outgoing.hash(gate.configuration.maximumSignedBody)) {
+        if (
+            early != null &&
+                early.request.url == outgoing.url &&
+                early.hash == outgoing.hash(gate.configuration.maximumSignedBody)
+        ) {
             state.preparedEarly = null
             return early
         }

@@ -20,7 +20,9 @@ public class SignedBody private constructor(private val digest: (prefix: ByteArr
 
         /** These bytes. */
         @JvmStatic
-        public fun of(bytes: ByteArray): SignedBody = SignedBody { prefix, limit -> if (bytes.size > limit) null else (prefix + bytes).sha256().base64Url() }
+        public fun of(bytes: ByteArray): SignedBody = SignedBody { prefix, limit ->
+            if (bytes.size > limit) null else (prefix + bytes).sha256().base64Url()
+        }
 
         /** This file's bytes, which are hashed as a stream. */
         @JvmStatic
@@ -59,7 +61,11 @@ constructor(
     internal val httpUrl: HttpUrl = HttpUrl.get(url)
 
     /** From the text as given, since OkHttp's parser escapes characters that another stack may send as they are. */
-    private val target: String = url.substringBefore('#').substringAfter("://").dropWhile { it != '/' && it != '?' }.let { if (it.startsWith("/")) it else "/$it" }
+    private val target: String =
+        url.substringBefore('#')
+            .substringAfter("://")
+            .dropWhile { it != '/' && it != '?' }
+            .let { if (it.startsWith("/")) it else "/$it" }
 
     internal fun hash(limit: Long): String? = body.requestHash("$method\n$target\n${authorization.orEmpty()}\n", limit)
 }

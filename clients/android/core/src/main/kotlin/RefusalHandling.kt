@@ -3,7 +3,11 @@ package attestgate
 import java.io.IOException
 
 /** Obeys one refusal of a request. */
-internal class RefusalHandling(private val gate: AttestGate, private val refusal: RefusedException, private val prepared: PreparedRequest) {
+internal class RefusalHandling(
+    private val gate: AttestGate,
+    private val refusal: RefusedException,
+    private val prepared: PreparedRequest,
+) {
     private val configuration = gate.configuration
     private val request = prepared.request
     private val history = prepared.history
@@ -12,7 +16,9 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
     private val enforced = history.copy(mustSign = true)
     private val wait = Wait(gate, request.httpUrl, enforced)
 
-    val isDeliveredAsIs: Boolean = !configuration.covers(request.httpUrl) || configuration.returnsUpstreamErrors && refusal.code.startsWith("upstream_")
+    val isDeliveredAsIs: Boolean =
+        !configuration.covers(request.httpUrl) ||
+            configuration.returnsUpstreamErrors && refusal.code.startsWith("upstream_")
 
     suspend fun resolve(): Resolution {
         configuration.report(AttestGateEvent.Kind.REQUEST_REFUSED, refusal.code)
@@ -51,7 +57,8 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
             refusal.action == "reattest" -> gate.discard(session, Need.Evidence)
             refusal.action == "enroll" -> gate.discard(session, Need.Enrolment(session.signer.alias))
             refusal.action == "attest_request" && prepared.hash != null -> return enforced.copy(needsEvidence = true)
-            refusal.code in setOf("tier_insufficient", "step_up_required") && session.token.isDegraded -> raiseTier(session)
+            refusal.code in setOf("tier_insufficient", "step_up_required") && session.token.isDegraded ->
+                raiseTier(session)
             else -> throw refusal
         }
         return enforced
@@ -62,7 +69,16 @@ internal class RefusalHandling(private val gate: AttestGate, private val refusal
         val latest = gate.betterSession(degraded, wait.left) ?: degraded
         if (latest.token.tier != degraded.token.tier) return
         if (refusal is StepUpRequiredException) throw refusal
-        throw refusal.run { RefusedException(code, action, requestId, retryAfterMillis, remedy ?: remedyFor(latest.playErrorCode), latest.playErrorCode) }
+        throw refusal.run {
+            RefusedException(
+                code,
+                action,
+                requestId,
+                retryAfterMillis,
+                remedy ?: remedyFor(latest.playErrorCode),
+                latest.playErrorCode,
+            )
+        }
     }
 
     private suspend fun backOff() {

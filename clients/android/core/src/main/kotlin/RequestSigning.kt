@@ -33,7 +33,11 @@ internal class Wait(private val gate: AttestGate, url: HttpUrl, history: Resend)
 }
 
 /** Signs one attempt at a request, and recovers from a key that fails on the way. */
-internal class RequestSigning(private val gate: AttestGate, private val request: OutgoingRequest, private val history: Resend) {
+internal class RequestSigning(
+    private val gate: AttestGate,
+    private val request: OutgoingRequest,
+    private val history: Resend,
+) {
     private val configuration = gate.configuration
     private val wait = Wait(gate, request.httpUrl, history)
 
@@ -54,14 +58,29 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
             } catch (error: IOException) {
                 result(emptyMap(), null, hash, wait.tolerate(error))
             }
-        val kind = if (prepared.failure == null) AttestGateEvent.Kind.REQUEST_SIGNED else AttestGateEvent.Kind.REQUEST_UNSIGNED
+        val kind =
+            if (prepared.failure == null) AttestGateEvent.Kind.REQUEST_SIGNED else AttestGateEvent.Kind.REQUEST_UNSIGNED
         configuration.report(kind, prepared.failure?.reason, wait.spent)
         return prepared
     }
 
-    private fun result(credentials: Map<String, String>, session: Session?, hash: String?, failure: Failure?, isSealed: Boolean = false): PreparedRequest {
+    private fun result(
+        credentials: Map<String, String>,
+        session: Session?,
+        hash: String?,
+        failure: Failure?,
+        isSealed: Boolean = false,
+    ): PreparedRequest {
         val headers = if (failure == null) credentials else credentials + ("X-Attest-Unavailable" to failure.reason)
-        return PreparedRequest(headers, request, history.copy(waited = history.waited + wait.spent), session, hash, failure, isSealed)
+        return PreparedRequest(
+            headers,
+            request,
+            history.copy(waited = history.waited + wait.spent),
+            session,
+            hash,
+            failure,
+            isSealed,
+        )
     }
 
     private suspend fun sign(session: Session, hash: String?): PreparedRequest {
@@ -77,24 +96,38 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
             // The token and the proof are still worth sending: the route may need no more.
             if (failure.isPause || wait.mustSign) throw failure
         }
-        val claims = mapOf("ath" to session.token.text.sha256().base64Url(), "rh" to hash, "nonce" to evidence?.challenge)
+        val claims =
+            mapOf("ath" to session.token.text.sha256().base64Url(), "rh" to hash, "nonce" to evidence?.challenge)
         val sealed = if (hash == null) null else sealedProof(session, claims)
-        val headers = mutableMapOf("X-Attest-Token" to session.token.text, "X-Attest-DPoP" to (sealed ?: proof(session.signer, claims)))
+        val headers =
+            mutableMapOf(
+                "X-Attest-Token" to session.token.text,
+                "X-Attest-DPoP" to (sealed ?: proof(session.signer, claims)),
+            )
         if (evidence != null) headers["X-Attest-Evidence"] = evidence.token
         return result(headers, session, hash, failure, isSealed = sealed != null)
     }
 
-    /** Null if the request is to be signed. Only a request that can be resent is sealed, since a seal may be refused. */
+    /**
+     * Null if the request is to be signed. Only a request that can be resent is sealed, since a seal may be refused.
+     */
     private fun sealedProof(session: Session, claims: Map<String, String?>): String? {
-        if (!gate.isSealing || !history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence) return null
-        return session.token.seal?.takeIf { it.covers(request.method) }?.proof(session.signer.payload(request.method, request.httpUrl, claims))
+        if (!gate.isSealing || !history.maySeal || !request.canBeResent || request.isAttested || history.needsEvidence)
+            return null
+        return session.token.seal
+            ?.takeIf { it.covers(request.method) }
+            ?.proof(session.signer.payload(request.method, request.httpUrl, claims))
     }
 
     /** A call to the Keystore cannot be interrupted, so one that hangs is left behind. */
     private suspend fun proof(signer: Signer, claims: Map<String, String?>): String {
-        val signing = gate.scope.async(gate.scheduler.signing) { runCatching { signer.proof(request.method, request.httpUrl, claims) } }
+        val signing =
+            gate.scope.async(gate.scheduler.signing) {
+                runCatching { signer.proof(request.method, request.httpUrl, claims) }
+            }
         try {
-            return withTimeoutOrNull(maxOf(wait.left, 3_000)) { signing.await() }?.getOrThrow() ?: throw Failure("keystore", Failure.timedOut().error)
+            return withTimeoutOrNull(maxOf(wait.left, 3_000)) { signing.await() }?.getOrThrow()
+                ?: throw Failure("keystore", Failure.timedOut().error)
         } finally {
             signing.cancel()
         }
@@ -105,7 +138,10 @@ internal class RequestSigning(private val gate: AttestGate, private val request:
         configuration.debugCredential?.let { if (gate.platform.isDebuggable) return Evidence(challenge, it) }
         // A user is waiting, so the waits are shorter than those that Google advises for work in the background.
         val waits = if (wait.mustSign) listOf(500L, 1_000L, 2_000L) else emptyList()
-        return Evidence(challenge, gate.verdicts.token("request.$challenge.${session.signer.thumbprint}.$hash", Long.MAX_VALUE, waits))
+        return Evidence(
+            challenge,
+            gate.verdicts.token("request.$challenge.${session.signer.thumbprint}.$hash", Long.MAX_VALUE, waits),
+        )
     }
 
     private suspend fun challenge(session: Session): String {

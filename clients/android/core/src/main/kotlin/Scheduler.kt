@@ -30,7 +30,12 @@ internal open class Scheduler {
     /** Not through OkHttp's own queue, which the app's calls may fill while they wait for this one. */
     open suspend fun execute(call: Call): Reply = suspendCancellableCoroutine { waiting ->
         waiting.invokeOnCancellation { call.cancel() }
-        network.execute { waiting.resumeWith(runCatching { call.execute().use(::Reply) }.recoverCatching { throw it as? IOException ?: IOException(it) }) }
+        network.execute {
+            waiting.resumeWith(
+                runCatching { call.execute().use(::Reply) }
+                    .recoverCatching { throw it as? IOException ?: IOException(it) }
+            )
+        }
     }
 
     /** Blocks this thread for [work], and gives up when [isCancelled]. */

@@ -30,7 +30,10 @@ internal class Seal(private val key: SecretKeySpec, private val methods: Set<Str
     /** Null if the system cannot make one. */
     fun proof(payload: String): String? {
         val input = "$HEADER.$payload"
-        return runCatching { input + "." + Mac.getInstance("HmacSHA256").apply { init(key) }.doFinal(input.toByteArray()).base64Url() }.getOrNull()
+        return runCatching {
+                input + "." + Mac.getInstance("HmacSHA256").apply { init(key) }.doFinal(input.toByteArray()).base64Url()
+            }
+            .getOrNull()
     }
 
     private companion object {
@@ -57,7 +60,11 @@ internal class SealRequest private constructor(private val keys: KeyPair) {
     private fun decrypt(compact: String): ByteArray {
         val (header, _, nonce, ciphertext, tag) = compact.split(".")
         val cipher = Cipher.getInstance("AES/GCM/NoPadding")
-        cipher.init(Cipher.DECRYPT_MODE, contentKey(sharedSecret(String(decode(header)))), GCMParameterSpec(128, decode(nonce)))
+        cipher.init(
+            Cipher.DECRYPT_MODE,
+            contentKey(sharedSecret(String(decode(header)))),
+            GCMParameterSpec(128, decode(nonce)),
+        )
         cipher.updateAAD(header.toByteArray())
         return cipher.doFinal(decode(ciphertext) + decode(tag))
     }
@@ -72,11 +79,18 @@ internal class SealRequest private constructor(private val keys: KeyPair) {
 
     /** RFC 7518, 4.6.2: round one, the secret, the algorithm's name, two empty parties, and the key's size in bits. */
     private fun contentKey(secret: ByteArray): SecretKeySpec {
-        val input = byteArrayOf(0, 0, 0, 1) + secret + byteArrayOf(0, 0, 0, 7) + "A256GCM".toByteArray() + ByteArray(8) + byteArrayOf(0, 0, 1, 0)
+        val input =
+            byteArrayOf(0, 0, 0, 1) +
+                secret +
+                byteArrayOf(0, 0, 0, 7) +
+                "A256GCM".toByteArray() +
+                ByteArray(8) +
+                byteArrayOf(0, 0, 1, 0)
         return SecretKeySpec(input.sha256(), "AES")
     }
 
-    private fun decode(text: String): ByteArray = ByteString.decodeBase64(text)?.toByteArray() ?: throw IOException("not base64url")
+    private fun decode(text: String): ByteArray =
+        ByteString.decodeBase64(text)?.toByteArray() ?: throw IOException("not base64url")
 
     companion object {
         private val OFFER = Regex(""""seal"\s*:\s*\{[^\}]*\}""")
@@ -84,6 +98,13 @@ internal class SealRequest private constructor(private val keys: KeyPair) {
 
         /** Null if the system cannot make the key. */
         fun make(): SealRequest? =
-            runCatching { SealRequest(KeyPairGenerator.getInstance("EC").apply { initialize(ECGenParameterSpec("secp256r1")) }.generateKeyPair()) }.getOrNull()
+            runCatching {
+                    SealRequest(
+                        KeyPairGenerator.getInstance("EC")
+                            .apply { initialize(ECGenParameterSpec("secp256r1")) }
+                            .generateKeyPair()
+                    )
+                }
+                .getOrNull()
     }
 }

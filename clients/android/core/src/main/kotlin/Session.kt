@@ -3,22 +3,31 @@ package attestgate
 import okio.ByteString
 
 /** What lets requests be signed. */
-internal class Session(val token: Token, val signer: Signer, val renewAt: Long, val expiresAt: Long, val bucket: Int, val playErrorCode: Int?)
+internal class Session(
+    val token: Token,
+    val signer: Signer,
+    val renewAt: Long,
+    val expiresAt: Long,
+    val bucket: Int,
+    val playErrorCode: Int?,
+)
 
 /** A time that can be stored, read from both clocks. */
 internal class Timestamp(val date: Long, val elapsed: Long) {
     constructor(time: Timekeeper) : this(time.date(), time.elapsed())
 
     /**
-     * A restart resets one clock and the user can set back the other, so the greater age is used. Infinite if the
-     * date is earlier than it was.
+     * A restart resets one clock and the user can set back the other, so the greater age is used. Infinite if the date
+     * is earlier than it was.
      */
-    fun age(time: Timekeeper): Long = (time.date() - date).let { if (it < 0) Long.MAX_VALUE else maxOf(it, time.elapsed() - elapsed) }
+    fun age(time: Timekeeper): Long =
+        (time.date() - date).let { if (it < 0) Long.MAX_VALUE else maxOf(it, time.elapsed() - elapsed) }
 
     fun encode(): String = "$date,$elapsed"
 
     companion object {
-        fun decode(stored: String): Timestamp? = stored.split(",").mapNotNull(String::toLongOrNull).takeIf { it.size == 2 }?.let { Timestamp(it[0], it[1]) }
+        fun decode(stored: String): Timestamp? =
+            stored.split(",").mapNotNull(String::toLongOrNull).takeIf { it.size == 2 }?.let { Timestamp(it[0], it[1]) }
     }
 }
 
@@ -49,7 +58,15 @@ internal data class Token(
     companion object {
         fun decode(stored: String): Token? {
             val lines = stored.split("\n").takeIf { it.size == 7 } ?: return null
-            return Token(lines[0], lines[1], lines[2].toLongOrNull() ?: return null, Timestamp.decode(lines[3]) ?: return null, lines[4], lines[5], lines[6].toBoolean())
+            return Token(
+                lines[0],
+                lines[1],
+                lines[2].toLongOrNull() ?: return null,
+                Timestamp.decode(lines[3]) ?: return null,
+                lines[4],
+                lines[5],
+                lines[6].toBoolean(),
+            )
         }
     }
 }

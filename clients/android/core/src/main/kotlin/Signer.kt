@@ -7,13 +7,21 @@ import okhttp3.HttpUrl
 
 /** Makes proofs with one session key. */
 internal class Signer(private val platform: Platform, val alias: String) {
-    private val jwk: Map<String, String> = guarded("keystore") { (platform.keys.publicKey(alias) ?: throw DeadKeyException()).jwk() }
-    private val header: String = json(mapOf("typ" to "dpop+jwt", "alg" to "ES256", "jwk" to jwk)).toByteArray().base64Url()
+    private val jwk: Map<String, String> =
+        guarded("keystore") { (platform.keys.publicKey(alias) ?: throw DeadKeyException()).jwk() }
+    private val header: String =
+        json(mapOf("typ" to "dpop+jwt", "alg" to "ES256", "jwk" to jwk)).toByteArray().base64Url()
     val thumbprint: String = json(jwk).sha256().base64Url()
 
     /** A proof's middle segment: these claims, and those that every proof has. */
     fun payload(method: String, url: HttpUrl, claims: Map<String, Any?>): String {
-        val usual = mapOf("jti" to UUID.randomUUID().toString(), "htm" to method, "htu" to url.origin + url.encodedPath(), "iat" to platform.time.date() / 1000)
+        val usual =
+            mapOf(
+                "jti" to UUID.randomUUID().toString(),
+                "htm" to method,
+                "htu" to url.origin + url.encodedPath(),
+                "iat" to platform.time.date() / 1000,
+            )
         return json(usual + claims).toByteArray().base64Url()
     }
 
@@ -32,6 +40,8 @@ internal class Signer(private val platform: Platform, val alias: String) {
         }
 }
 
-internal fun ECPublicKey.jwk(): Map<String, String> = mapOf("crv" to "P-256", "kty" to "EC", "x" to fixed(w.affineX).base64Url(), "y" to fixed(w.affineY).base64Url())
+internal fun ECPublicKey.jwk(): Map<String, String> =
+    mapOf("crv" to "P-256", "kty" to "EC", "x" to fixed(w.affineX).base64Url(), "y" to fixed(w.affineY).base64Url())
 
-private fun fixed(number: BigInteger): ByteArray = (ByteArray(32) + number.toByteArray()).let { it.copyOfRange(it.size - 32, it.size) }
+private fun fixed(number: BigInteger): ByteArray =
+    (ByteArray(32) + number.toByteArray()).let { it.copyOfRange(it.size - 32, it.size) }

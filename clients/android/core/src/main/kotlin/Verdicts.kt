@@ -5,9 +5,14 @@ import kotlinx.coroutines.ensureActive
 import kotlinx.coroutines.withTimeoutOrNull
 
 /** Gets integrity tokens from Play, which does not promise an answer. Every failure is an [UnavailableException]. */
-internal class Verdicts(private val configuration: Configuration, private val platform: Platform, private val scheduler: Scheduler) {
+internal class Verdicts(
+    private val configuration: Configuration,
+    private val platform: Platform,
+    private val scheduler: Scheduler,
+) {
     /** With the waits that Google advises, for work in the background. */
-    suspend fun tokenWithRetries(binding: String): String = token(binding, limit = 40_000, waits = listOf(5_000, 10_000, 20_000))
+    suspend fun tokenWithRetries(binding: String): String =
+        token(binding, limit = 40_000, waits = listOf(5_000, 10_000, 20_000))
 
     /** A token over [binding] within [limit], with one more try after each of [waits] if the error may pass. */
     suspend fun token(binding: String, limit: Long, waits: List<Long> = emptyList()): String {
@@ -40,7 +45,8 @@ internal class Verdicts(private val configuration: Configuration, private val pl
             if (code == PROVIDER_INVALID) runCatching { integrity.invalidate() }
             when {
                 code == PROVIDER_INVALID && failures < 3 -> Unit
-                isWorthRetrying(code) && failures < waits.size -> platform.time.sleep(waits[failures] + scheduler.random.nextLong(500))
+                isWorthRetrying(code) && failures < waits.size ->
+                    platform.time.sleep(waits[failures] + scheduler.random.nextLong(500))
                 else -> return null
             }
             failures++

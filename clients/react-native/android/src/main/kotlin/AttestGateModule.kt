@@ -11,8 +11,13 @@ import expo.modules.kotlin.modules.ModuleDefinitionData
 class AttestGateModule : Module() {
     override fun definition(): ModuleDefinitionData = ModuleDefinition {
         Name("AttestGate")
-        AsyncFunction("callBridge") Coroutine { method: String, fields: Map<String, String> ->
-            Bridge.shared.call(method, fields, AndroidHost(checkNotNull(appContext.reactContext), appContext.currentActivity))
-        }
+        AsyncFunction("callBridge") Coroutine
+            { method: String, fields: Map<String, String> ->
+                Bridge.shared.call(
+                    method,
+                    fields,
+                    AndroidHost(checkNotNull(appContext.reactContext), appContext.currentActivity),
+                )
+            }
     }
 }

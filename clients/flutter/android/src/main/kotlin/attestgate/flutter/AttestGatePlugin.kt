@@ -34,7 +34,9 @@ class AttestGatePlugin : FlutterPlugin, ActivityAware, MethodChannel.MethodCallH
 
     override fun onMethodCall(call: MethodCall, result: MethodChannel.Result) {
         scope.launch {
-            runCatching { Bridge.shared.call(call.method, call.arguments<Fields>().orEmpty(), AndroidHost(context, activity)) }
+            runCatching {
+                    Bridge.shared.call(call.method, call.arguments<Fields>().orEmpty(), AndroidHost(context, activity))
+                }
                 .fold(result::success) { result.error("attestgate", it.toString(), null) }
         }
     }
@@ -47,7 +49,8 @@ class AttestGatePlugin : FlutterPlugin, ActivityAware, MethodChannel.MethodCallH
         activity = null
     }
 
-    override fun onReattachedToActivityForConfigChanges(binding: ActivityPluginBinding): Unit = onAttachedToActivity(binding)
+    override fun onReattachedToActivityForConfigChanges(binding: ActivityPluginBinding): Unit =
+        onAttachedToActivity(binding)
 
     override fun onDetachedFromActivityForConfigChanges(): Unit = onDetachedFromActivity()
 }
