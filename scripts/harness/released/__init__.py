@@ -1,1 +1,1 @@
-"""What holds the current version to a released one: its stores, its names and its running replicas."""
+"""What holds the current version to a released one: its stores, its manual and its running replicas."""

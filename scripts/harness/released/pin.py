@@ -2,42 +2,51 @@
 
 import argparse
 import json
-import re
+import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from ..processes import Workspace, run
 from ..stack import Stack
-from . import commits, scenario, surface
+from . import commits, manual, scenario
+from .stores import FAR_EXPIRY
 
-# 1 January 2100, in milliseconds. Some lifetimes, such as a receipt's 90 days, are not the policy's to choose.
-FAR_EXPIRY = 4_102_444_800_000
+# Some lifetimes, such as a receipt's 90 days, are not the policy's to choose.
 POSTPONE_EXPIRY = """for _, key in ipairs(redis.call('KEYS', '*')) do
     if redis.call('PTTL', key) > 0 then redis.call('PEXPIREAT', key, ARGV[1]) end end"""
 
 
 def fill(stack: Stack, store: str, directory: Path) -> None:
     """Fills a store, and writes down what the release itself reads from it."""
-    gateway = stack.gateway(stack.sample_api(), store=store, **scenario.settings(stack, refreshes_receipts=True))
-    expected: dict[str, Any] = scenario.populate(stack, gateway)
-    expected["installs"]["revoked_chain"] = scenario.add_revoked_chain(stack, gateway)
-    expected["stories"] = scenario.stories(gateway)
-    gateway.stop()
+    # The tests move one list of figures to the present hour, so all must fall within one.
+    if (left := -time.time() % 3600) < 60:
+        time.sleep(left)
+    with scenario.Services() as services:
+        settings = scenario.settings(stack, services, refreshes_receipts=True)
+        gateway = stack.gateway(stack.sample_api(), store=store, **settings)
+        expected = scenario.populate(stack, gateway, services)
+        # The gateway has just been restarted, so all this comes from the store.
+        stored = [install for name, install in expected["installs"].items() if name != "deleted"]
+        expected["stories"] = {install: scenario.story(gateway, install) for install in stored}
+        expected["audit"] = scenario.admin(gateway, "/api/audit")["entries"]
+        expected["refusals"] = scenario.admin(gateway, "/api/refusals")["refusals"]
+        expected["impact"] = scenario.admin(gateway, "/api/impact")["routes"]
+        gateway.stop()
     directory.mkdir()
     (directory / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
-    (directory / "export.jsonl").write_text(run(stack.binary, "installs", "export", "--policy", gateway.policy))
+    (directory / "export.jsonl").write_text(scenario.export(stack.binary, gateway.policy))
 
 
 def pin_sqlite(binary: str, directory: Path) -> None:
     with Stack(binary) as stack:
         fill(stack, f"sqlite:{stack.path}/store.db", directory)
         with closing(sqlite3.connect(stack.path / "store.db", isolation_level=None)) as database:
-            for table in ("entries", "installs"):
+            for table in ("entries", "installs", "lists"):
                 database.execute(f"UPDATE {table} SET expires = ?", [FAR_EXPIRY])
             database.execute("VACUUM INTO ?", [str(directory / "store.sqlite")])
 
@@ -55,13 +64,9 @@ def pin_policies(sources: Path, directory: Path) -> None:
     shutil.copytree(sources / "policies", directory)
     for policy in sources.glob("deploy/*/policy.yaml"):
         shutil.copy(policy, directory / f"{policy.parent.name}.yaml")
-    if (chart := sources / "deploy/helm/attestgate").exists():
-        manifests = run("helm", "template", chart, "--show-only", "templates/configmap.yaml")
-    else:
-        manifests = (sources / "deploy/kubernetes.yaml").read_text()
+    manifests = run("helm", "template", sources / "deploy/helm/attestgate", "--show-only", "templates/configmap.yaml")
     (directory / "kubernetes.yaml").write_text(next(yaml.safe_load_all(manifests))["data"]["policy.yaml"])
-    example = re.findall(r"```yaml\n(.*?)```", (sources / "docs/policy.md").read_text(), re.DOTALL)[0]
-    (directory / "everything.yaml").write_text(example)
+    (directory / "everything.yaml").write_text(manual.examples(sources / "docs/policy.md")[0])
 
 
 def main() -> None:
@@ -72,6 +77,8 @@ def main() -> None:
     commit = commits.abbreviated(options.commit)
     sources = commits.sources(commit)
     binary = options.binary or commits.build(commit)
+    # Or the audit log would name whoever runs this.
+    os.environ["ATTESTGATE_ACTOR"] = "an operator"
 
     # Made aside, so that a failure leaves the earlier fixtures as they were.
     with Workspace() as aside:
@@ -79,7 +86,8 @@ def main() -> None:
         pin_policies(sources, made / "policies")
         pin_sqlite(binary, made / "sqlite")
         pin_redis(binary, made / "redis")
-        (made / "surface.txt").write_text("".join(line + "\n" for line in sorted(surface.survey(binary, sources))))
+        manual.pin_examples(binary, sources, made / "examples")
+        (made / "commands.txt").write_text("".join(line + "\n" for line in manual.commands(binary, sources)))
         shutil.rmtree(commits.FIXTURES / commit, ignore_errors=True)
         shutil.copytree(made, commits.FIXTURES / commit)
     if commit not in commits.pinned():

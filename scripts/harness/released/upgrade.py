@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..faults import Traffic
-from ..phone import Phone, Reply
+from ..phone import Phone, Reply, SealingPhone
 from ..processes import BINARY, free_port, run
 from ..signing_app import SigningApp, import_keys
 from ..stack import Gateway, Stack
-from . import commits, scenario
+from . import commits, scenario, values
 from .scenario import CREDENTIAL, ORIGIN
 
 # How soon a revocation is promised to reach every replica.
@@ -25,15 +25,16 @@ REVOCATION_DELAY = 2
 class Fleet:
     """Replicas on one Redis, and what was found wrong with them."""
 
-    def __init__(self, stack: Stack, binaries: dict[str, str]) -> None:
+    def __init__(self, stack: Stack, services: scenario.Services, binaries: dict[str, str]) -> None:
         self.stack = stack
+        self.services = services
         self.binaries = binaries
         self.store = f"redis://127.0.0.1:{stack.redis().port}"
         self.api = stack.sample_api()
         self.problems: list[str] = []
 
     def start(self, version: str, upstream: int | None = None) -> Gateway:
-        settings = scenario.settings(self.stack, refreshes_receipts=True)
+        settings = scenario.settings(self.stack, self.services, refreshes_receipts=True)
         # The delay lets requests that had already chosen a stopping replica reach it.
         settings |= {"store": self.store, "public_url": ORIGIN, "drain": {"delay": "2s"}, "log": {"access": "refusals"}}
         return self.stack.gateway(upstream or self.api, (), self.binaries[version], **settings)
@@ -73,15 +74,31 @@ class Fleet:
         check("a skipped counter, once used", app.sign(4).send(here), "counter_stale")
 
         check("a step-up", phone.step_up(first, 3600).send(here))
-        for target in (f"/api/installs/{phone.install_id}", f"/api/users/{first}"):
-            told = {version: scenario.admin(gateway, target) for version, gateway in gateways.items()}
-            lost = scenario.losses(told["released"], told["current"])
-            self.problems += [f"{first}, then {second}: {target}: {text}" for text in lost]
+        told = {version: scenario.story(gateway, phone.install_id) for version, gateway in gateways.items()}
+        lost = values.story_losses(told["released"], told["current"])
+        lost += values.lost_values(phone.install_id, scenario.admin(gateways[second], f"/api/users/{first}"))
+        self.problems += [f"{first}, then {second}: the install or its user: {text}" for text in lost]
+
+        sealing = SealingPhone(ORIGIN)
+        scenario.expect(sealing.obtain_token(here, CREDENTIAL))
+        sealed = sealing.seal("/items")
+        check("a sealed call", sealed.send(there))
+        check("a sealed call's replay", sealed.send(here), "proof_replayed")
+        check("a sign-in", sealing.step_up(f"banned-{first}", 3600).send(here))
+        scenario.admin(gateways[second], f"/api/users/banned-{first}/ban", "POST")
 
         scenario.admin(gateways[second], f"/api/installs/{phone.install_id}/revoke", "POST")
         time.sleep(REVOCATION_DELAY)
         check("a revoked install's call", phone.sign("GET", "/items").send(here), "install_revoked")
         check("a revoked install's renewal", phone.obtain_token(here), "install_revoked")
+        check("a banned user's call", sealing.sign("GET", "/items").send(here), "user_banned")
+
+        scenario.admin(gateways[second], f"/api/installs/{phone.install_id}/unrevoke", "POST")
+        scenario.admin(gateways[second], f"/api/users/banned-{first}/unban", "POST")
+        time.sleep(REVOCATION_DELAY)
+        check("an unrevoked install's renewal", phone.obtain_token(here))
+        check("an unrevoked install's call", phone.sign("GET", "/items").send(here))
+        check("an unbanned user's call", sealing.sign("GET", "/items").send(here))
 
     def alternate(self, gateways: dict[str, Gateway]) -> None:
         """Each version's simulated iPhones and Androids, behind a balancer that takes the replicas in turn."""
@@ -142,8 +159,8 @@ def check_traffic(traffic: Traffic) -> list[str]:
 
 def run_upgrade(released: str, current: str) -> list[str]:
     """Gives what was found wrong."""
-    with Stack(released) as stack:
-        fleet = Fleet(stack, {"released": released, "current": current})
+    with Stack(released) as stack, scenario.Services() as services:
+        fleet = Fleet(stack, services, {"released": released, "current": current})
         traffic = Traffic(CREDENTIAL)
         upstream = traffic.serve_upstream()
         replicas = [fleet.start("released", upstream.server_port) for _ in range(2)]

@@ -1,0 +1,4 @@
+routes:
+  - {path: /**, mode: observe}
+upstreams: {api: "http://127.0.0.1:9000"}
+apps: {shop: {apple: {app_ids: [ABCDE12345.com.example.shop]}}}
