@@ -5,8 +5,25 @@ import threading
 
 import pytest
 
-from harness.processes import tool
+from harness.processes import Workspace, tool
 from harness.stack import Stack
+
+# These files, and the client scenarios in any other language than Swift, need other toolchains or a browser.
+SLOW_CLIENT_FILES = ["test_client_libraries", "test_bridges", "test_chromium", "test_quick_starts"]
+# These scenarios' timeouts are real.
+SLOW_SCENARIOS = ("test_a_slow_enrolment_", "test_slow_evidence_", "test_swift_a_slow_attested_")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        library = item.callspec.params.get("library") if hasattr(item, "callspec") else None
+        if (
+            item.path.stem in SLOW_CLIENT_FILES
+            or library not in (None, "swift")
+            or item.name.startswith(SLOW_SCENARIOS)
+        ):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture
@@ -53,3 +70,9 @@ def raw_server():
     yield start
     for listener in listeners:
         listener.close()
+
+
+@pytest.fixture
+def workspace():
+    with Workspace() as made:
+        yield made

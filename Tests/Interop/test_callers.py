@@ -9,14 +9,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import firebase_admin
 import jwt
 import pytest
 import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
-from firebase_admin import app_check
-from google.auth.credentials import AnonymousCredentials
 
 from harness.phone import Request
 from harness.processes import BINARY, ROOT, run, wait_for
@@ -182,7 +179,13 @@ def test_a_remembered_token_opens_no_other_caller(stack):
     assert outcomes == ["200", "caller_invalid", "caller_invalid"]
 
 
+@pytest.mark.slow
 def test_app_check_tokens_are_judged_as_firebase_admin_judges_them(stack, raw_server, monkeypatch):
+    # Here, because the quick tests run without it.
+    import firebase_admin
+    from firebase_admin import app_check
+    from google.auth.credentials import AnonymousCredentials
+
     keys = KeyServer(raw_server, key_set("RS256"))
     shipped = yaml.safe_load((ROOT / "policies/firebase-migration.yaml").read_text())
     project = shipped["callers"]["old-app"]["firebase"]
@@ -294,6 +297,7 @@ def test_the_command_makes_an_api_key_and_its_policy_line(stack):
     assert key not in gateway.process.output
 
 
+@pytest.mark.slow
 def test_a_slow_or_broken_key_server_holds_up_no_other_request(stack, raw_server):
     servers = {
         "site": KeyServer(raw_server, key_set("RS256")),

@@ -12,6 +12,8 @@ from harness.chart import CHART, LocalPod, render
 from harness.phone import Request
 from harness.processes import BINARY, ROOT, run, wait_for
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = ROOT / "Tests/Interop/chart-values.yaml"
 EXAMPLES = sorted(CHART.parent.glob("*.yaml"))
 POLICY = yaml.safe_load((CHART / "values.yaml").read_text())["policy"]

@@ -86,6 +86,7 @@ def test_curl_over_each_version(stack, secure):
         assert (json.loads(answer)["body_sha256"], spoken) == (hashlib.sha256(body).hexdigest(), version)
 
 
+@pytest.mark.slow
 def test_nghttp_and_h2load(secure):
     _, url, _ = secure
     assert json.loads(run("nghttp", "-H", "cookie: a=1", "-H", "cookie: b=2", url))["headers"]["cookie"] == "a=1; b=2"
@@ -111,6 +112,7 @@ def test_sessions_resume_on_any_loop_and_after_a_reload(secure, version):
     assert resumed == [False, True, True, True]
 
 
+@pytest.mark.slow
 def test_an_upstream_that_asks_for_a_client_certificate(stack):
     (server, server_key), (client, client_key), port = (
         stack.certificate("api"),
@@ -213,6 +215,7 @@ def test_grpc_unary_and_streaming(stack):
     server.stop(0)
 
 
+@pytest.mark.slow
 def test_running_out_of_descriptors_neither_spins_nor_kills(stack):
     gateway = stack.gateway(stack.sample_api(), workers=1)
     # Lowered after the start, since the gateway keeps clients within the limit that it starts with.
@@ -227,6 +230,7 @@ def test_running_out_of_descriptors_neither_spins_nor_kills(stack):
     wait_for("service", lambda: Request("GET", "/public/a").send(gateway.port).status == 200)
 
 
+@pytest.mark.slow
 def test_a_flood_of_connections_is_no_outage_that_lets_junk_evidence_through(stack):
     routes = [
         {"path": "/public/**", "proof": "none"},

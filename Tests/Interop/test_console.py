@@ -40,6 +40,7 @@ def sign_in(phone, gateway, user):
     assert login.send(gateway.port).status == 200
 
 
+@pytest.mark.slow
 def test_the_predicted_share_is_what_enforcing_refuses_and_outlasts_restarts(stack):
     simulated = yaml.safe_load((stack.simulation / "policy.yaml").read_text())
     lite = {"name": "lite", "sha256": hashlib.sha256(b"lite").hexdigest(), "expires": "2049-01-01"}
@@ -181,6 +182,7 @@ class Page:
         self.browser.find_element(By.NAME, "reason").send_keys(reason + "\n")
 
 
+@pytest.mark.slow
 def test_each_role_in_a_real_browser(stack):
     roles = ["viewer", "support", "admin"]
     accounts = [json.loads(run(BINARY, "account", f"{role}-1", "--role", role, "--json")) for role in roles]
@@ -248,6 +250,7 @@ def test_each_role_in_a_real_browser(stack):
         assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_a_page_of_another_origin_can_change_nothing(stack):
     gateway = stack.gateway(stack.sample_api())
     phone = stack.phone(gateway.port)

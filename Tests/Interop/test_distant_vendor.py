@@ -56,6 +56,7 @@ def distant_google(stack):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_crowd_of_android_phones_enrols_at_once(stack, distant_google):
     port, certificate = distant_google
     bundle = stack.write("bundle.pem", SYSTEM_BUNDLE.read_text() + certificate.read_text())

@@ -10,6 +10,8 @@ from harness import compose
 from harness.faults import run_faults
 from harness.processes import ROOT, free_port, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("topology, faults", [("single", 5), ("sentinel", 7), ("cluster", 7)])
 def test_each_kind_of_fault_once(topology, faults):

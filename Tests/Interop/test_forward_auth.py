@@ -7,6 +7,8 @@ import pytest
 from harness.phone import Request
 from harness.processes import ROOT, free_port, wait_for
 
+pytestmark = pytest.mark.slow
+
 # A version that keeps a client's header where the gateway's answer has it empty.
 FAULTY_CADDY = str(ROOT / ".tools/caddy/bin/caddy")
 

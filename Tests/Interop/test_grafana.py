@@ -6,10 +6,13 @@ import re
 import time
 from urllib.parse import urlencode
 
+import pytest
 import yaml
 
 from harness.phone import Request
 from harness.processes import BINARY, ROOT, Workspace, free_port, wait_for
+
+pytestmark = pytest.mark.slow
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/attestgate.json").read_text())
 VARIABLES = [variable for variable in DASHBOARD["templating"]["list"] if variable["type"] == "query"]

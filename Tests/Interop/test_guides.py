@@ -53,6 +53,8 @@ def test_every_guide_is_part_of_the_exercise():
     assert sorted(guides_in_order()) == sorted(GUIDES.glob("*.md"))
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("fixed-ports")
 def test_the_commands_print_what_the_guides_say(tmp_path):
     if busy := [port for port in PORTS if is_listening(port)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the guides need the ports {busy}")

@@ -16,6 +16,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from harness.phone import Request
 from harness.processes import BINARY, run, wait_for
 
+pytestmark = pytest.mark.slow
+
 PIN = "48&15;16-hunter2"
 MODULE = "/usr/lib/softhsm/libsofthsm2.so"
 URI = f"pkcs11:token=gateway;object=session?module-path={MODULE}"

@@ -215,6 +215,7 @@ def test_a_refused_head_is_named_in_the_log_but_only_a_whole_one_names_its_clien
     assert f'"method":"HEAD","path":"/public/a","client":"{client}"' in gateway.process.output
 
 
+@pytest.mark.slow
 def test_okhttp_gets_an_answer_that_came_during_its_upload(stack, need):
     api = free_port()
     stack.nginx(f"server {{ listen 127.0.0.1:{api}; client_max_body_size 0; return 401; }}", api)

@@ -10,6 +10,8 @@ import pytest
 
 from harness.processes import run, wait_for
 
+pytestmark = pytest.mark.slow
+
 IO_URING_SETUP = 425
 # Fails `io_uring_setup` with EPERM, as Docker's default filter does, and then becomes the rest of the command.
 FORBIDDING = f"""

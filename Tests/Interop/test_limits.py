@@ -1,12 +1,15 @@
 import re
 import socket
 
+import pytest
+
 from harness.crowd import unfinished_streams
 from harness.oversize import Oversize
 from harness.phone import Request
 from harness.processes import wait_for
 
 
+@pytest.mark.slow
 def test_input_just_past_each_limit_is_refused_in_256_mib(stack):
     oversize = Oversize(stack)
     told = {case.limit: (case.expected, case.attempt()) for case in oversize.cases()}

@@ -8,6 +8,9 @@ import pytest
 from harness.phone import Request
 from harness.processes import BINARY, ROOT, run, wait_for
 
+# A debug build may shed this load.
+pytestmark = pytest.mark.slow
+
 BRIEFLY = ["--rate", "100", "--duration", "400ms", "--installs", "8", "--connections", "4", "--json"]
 
 

@@ -3,8 +3,12 @@
 import socket
 import time
 
+import pytest
+
 from harness.crowd import Crowd, crowding, unfinished_body
 from harness.processes import wait_for
+
+pytestmark = pytest.mark.slow
 
 
 def test_memory_returns_after_a_flood(stack):

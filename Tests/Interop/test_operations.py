@@ -8,10 +8,13 @@ import sqlite3
 import subprocess
 import tempfile
 
+import pytest
+
 from harness.phone import Phone, Request
 from harness.processes import BINARY, ROOT, free_port, run
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_metrics_and_the_rules(stack):
     gateway = stack.gateway(stack.sample_api(), routes=[{"path": '/a"b'}, {"path": "/**"}])
     run(

@@ -9,6 +9,8 @@ import pytest
 
 from harness.processes import BINARY, ROOT, run
 
+pytestmark = pytest.mark.slow
+
 
 def package(binary, directory):
     environment = os.environ | {"ATTESTGATE_BINARY": str(binary), "ATTESTGATE_STRICT": "1"}
@@ -60,5 +62,5 @@ def test_the_demo_script_takes_an_installed_binary_where_there_is_no_swift(tmp_p
     assert b"Every outcome is right" in subprocess.check_output(ROOT / "scripts/demo", env={"PATH": str(tmp_path)})
 
 
-def test_actionlint_accepts_the_release_workflow(need):
-    run(need("actionlint"), ROOT / ".github/workflows/release.yml")
+def test_actionlint_accepts_the_workflows(need):
+    run(need("actionlint"), *(ROOT / ".github/workflows").glob("*.yml"))

@@ -1,6 +1,7 @@
 """Starting, watching and ending local processes."""
 
 import contextlib
+import itertools
 import os
 import random
 import shutil
@@ -24,7 +25,19 @@ SEARCH_PATH = os.pathsep.join(
     ]
 )
 
-_given_ports: set[int] = set()
+
+def own_share(ports: range) -> range:
+    """The part that no other worker of pytest-xdist takes."""
+    index = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    count = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    size = len(ports) // count
+    return ports[index % count * size :][:size]
+
+
+# Below the range of outgoing connections, so that a port is still free when its server restarts. The Swift tests have
+# the ten thousand before these.
+PORTS = own_share(range(22000, 32000))
+_next_ports = itertools.cycle(random.SystemRandom().sample(PORTS, len(PORTS)))
 
 
 def tool(name: str) -> str | None:
@@ -32,14 +45,12 @@ def tool(name: str) -> str | None:
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, so that it is still free when a server restarts."""
-    while True:
-        port = random.SystemRandom().randrange(12000, 32000)
+    """None is given again until all the others have been."""
+    for port in itertools.islice(_next_ports, len(PORTS)):
         with contextlib.suppress(OSError), socket.socket() as probe:
             probe.bind(("127.0.0.1", port))
-            if port not in _given_ports:
-                _given_ports.add(port)
-                return port
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_for(what: str, holds: Callable[[], object], seconds: float = 30, pause: float = 0.02) -> None:
