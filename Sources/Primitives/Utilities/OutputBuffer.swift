@@ -2,9 +2,11 @@ import CPOSIX
 
 /// Bytes that are gathered from many short pieces. Appending to an array takes three times the instructions.
 package final class OutputBuffer {
-    private var start: UnsafeMutableRawPointer?
-    private var capacity: Int = 0
-    package private(set) var count: Int = 0
+    // A request touches these about 25 times, and each exclusivity check takes 70 instructions. They are safe to
+    // exempt because no code outside this class runs while one is being changed.
+    @exclusivity(unchecked) private var start: UnsafeMutableRawPointer?
+    @exclusivity(unchecked) private var capacity: Int = 0
+    @exclusivity(unchecked) package private(set) var count: Int = 0
 
     package init() {}
 
