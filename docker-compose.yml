@@ -15,7 +15,9 @@ x-attestgate: &attestgate
 x-gateway: &gateway
   <<: *attestgate
   command:
-    - ADMIN_TOKEN=$$(cat /var/lib/attestgate/admin-token) exec attestgate serve --policy /etc/attestgate/policy.yaml
+    - |
+      ADMIN_TOKEN=$$(cat /var/lib/attestgate/admin-token) VIEWER_SHA256=$$(cat /var/lib/attestgate/viewer-sha256) \
+        exec attestgate serve --policy /etc/attestgate/policy.yaml
   environment:
     KEYS: /var/lib/attestgate/simulation
     LISTEN: 0.0.0.0:8080
@@ -38,11 +40,16 @@ services:
   # Makes every key at the first start, in a volume.
   keys:
     <<: *attestgate
+    volumes:
+      - keys:/var/lib/attestgate
+      - viewer:/var/tmp
     command:
       - |
         cd /var/lib/attestgate
         test -d simulation || attestgate simulate init simulation --vendors http://vendors:9100
         test -s admin-token || head -c 24 /dev/urandom | base64 > admin-token
+        test -s /var/tmp/token || head -c 24 /dev/urandom | base64 > /var/tmp/token
+        tr -d '\n' < /var/tmp/token | sha256sum | cut -c 1-64 > viewer-sha256
 
   redis:
     image: redis:7-alpine
@@ -79,7 +86,7 @@ services:
       - --web.listen-address=0.0.0.0:9090
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
-      - keys:/var/lib/attestgate:ro
+      - viewer:/run/viewer:ro
       - metrics:/prometheus
     ports: ["127.0.0.1:9090:9090"]
     depends_on:
@@ -102,5 +109,6 @@ services:
 
 volumes:
   keys:
+  viewer:
   redis:
   metrics:

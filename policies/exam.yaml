@@ -13,7 +13,7 @@ apps:
       service_account: google.json
     debug:
       # From `attestgate debug-credential`. It reaches only routes with `tier: debug`.
-      - {name: ci, sha256: "5e884898da28047151d0e56f8dc6292773603d0d6aabbdd62a11ef721d1542d8", expires: 2027-06-01}
+      - {name: ci, sha256: "0000000000000000000000000000000000000000000000000000000000000000", expires: 2027-06-01}
 
 tiers:
   - name: proctored

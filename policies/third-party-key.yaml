@@ -1,5 +1,6 @@
 # An app calls a language model and a map service through the gateway, and ships neither's key.
-# The gateway adds the key to verified requests, and limits what each install may spend.
+# The gateway adds the key to verified requests, and limits what each install may spend. A third party is sent nothing
+# that says who or where the user is.
 listen: 0.0.0.0:8080
 admin: 127.0.0.1:9901
 public_url: https://api.notes.example
@@ -13,14 +14,11 @@ upstreams:
     timeout: 2m
     headers:
       set_when_verified: {Authorization: "Bearer ${MODEL_KEY}"}
-      # The third party has no need of the install's token, or of what identifies the user.
-      remove: [Cookie, X-Attest-Token, X-Attest-Install, X-Forwarded-For]
   maps:
     url: https://api.maps.example
     host: api.maps.example
     headers:
       set_when_verified: {X-Api-Key: "${MAPS_KEY}"}
-      remove: [Authorization, Cookie, X-Attest-Token, X-Attest-Install, X-Forwarded-For]
 
 apps:
   notes:

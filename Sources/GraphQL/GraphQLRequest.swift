@@ -4,7 +4,9 @@ import Primitives
 /// What a request would have a GraphQL server run.
 package enum GraphQLReading: Equatable, Sendable {
     /// For each root field, such as `mutation.transfer`, how often it could run. Aliases and batch entries count.
-    case rootFields([String: Int])
+    case rootFields([String: Int], operations: Int = 1)
+    /// It names an automatic persisted query that is not known. `batch` is the length of a list of requests.
+    case unknownHash(batch: Int?)
     /// Why that cannot be told, in fixed words with none of the client's text.
     case unreadable(String)
 }
@@ -12,16 +14,19 @@ package enum GraphQLReading: Equatable, Sendable {
 /// Finds the documents of a request in every place where a server may look for one.
 package enum GraphQLRequest {
     /// Reads a request with its whole body. Whatever some server could read in another way is unreadable.
-    package static func read(_ head: RequestHead, body: Bytes, persisted: PersistedDocuments?) -> GraphQLReading {
+    package static func read(
+        _ head: RequestHead, body: Bytes, persisted: PersistedDocuments?, recent: RecentDocuments? = nil
+    ) -> GraphQLReading {
         do throws(Unreadable) {
             guard !head.asksForWebSocket else {
                 throw Unreadable("a WebSocket carries its documents after the handshake")
             }
-            let url = try Parameters(form: head.target.dropFirst(head.path.count + 1))
+            let url = try Parameters(form: head.queryString)
             let body = try RequestBody(body, head: head)
-            var count = FieldCount(persisted: persisted)
+            var count = FieldCount(persisted: persisted, recent: recent)
             for entry in body.entries { try count.add(entryFrom: [url, body.shared, entry]) }
-            return .rootFields(count.rootFields)
+            if count.lacksDocument { return .unknownHash(batch: body.isBatch ? body.entries.count : nil) }
+            return .rootFields(count.rootFields, operations: count.operations)
         } catch {
             return .unreadable(error.reason)
         }
@@ -31,10 +36,16 @@ package enum GraphQLRequest {
 /// Adds up the root fields of a request's entries.
 private struct FieldCount {
     private(set) var rootFields: [String: Int] = [:]
+    private(set) var operations: Int = 0
+    private(set) var lacksDocument: Bool = false
     private let persisted: PersistedDocuments?
+    private let recent: RecentDocuments?
     private var budget: Budget = Budget()
 
-    init(persisted: PersistedDocuments?) { self.persisted = persisted }
+    init(persisted: PersistedDocuments?, recent: RecentDocuments?) {
+        self.persisted = persisted
+        self.recent = recent
+    }
 
     /// Servers differ on which place wins, so the document of each one counts.
     mutating func add(entryFrom places: [Parameters]) throws(Unreadable) {
@@ -47,7 +58,15 @@ private struct FieldCount {
         let ids = places.flatMap(\.ids)
         for id in ids {
             let sent = documents.first { id == $0.digest || id == "sha256:" + $0.digest }
-            guard let named = persisted?[id] ?? sent else { throw Unreadable("a persisted id is unknown") }
+            let isAutomatic = recent != nil && places.contains { $0.hash == id }
+            if isAutomatic, let sent { recent?.add(sent) }
+            guard let named = persisted?[id] ?? sent ?? (isAutomatic ? recent?.document(withDigest: id) : nil) else {
+                guard isAutomatic, documents.isEmpty, ids.count == 1 else {
+                    throw Unreadable("a persisted id is unknown")
+                }
+                lacksDocument = true
+                return
+            }
             documents.append(named)
         }
         guard let first = documents.first else { throw Unreadable("the request has no document") }
@@ -61,6 +80,7 @@ private struct FieldCount {
             most.merge(document.rootFields, uniquingKeysWith: max)
         }
         let runs = places.map(\.runs).max() ?? 1
+        operations += runs
         for (field, count) in most { rootFields[field, default: 0] += count * runs }
     }
 }

@@ -69,20 +69,11 @@ extension ArraySlice where Element == UInt8 {
 }
 
 extension Array where Element == UInt8 {
-    /// Where `pattern` starts, overlaps included. Knuth-Morris-Pratt, so that no choice of boundary makes it slow.
+    /// Where `pattern` starts, overlaps included.
     fileprivate func occurrences(of pattern: Bytes, atMost limit: Int) -> [Int] {
-        var fallback = [0, 0]
-        func matched(_ count: Int, then byte: UInt8) -> Int {
-            var count = count == pattern.count ? fallback[count] : count
-            while count > 0, pattern[count] != byte { count = fallback[count] }
-            return pattern[count] == byte ? count + 1 : 0
-        }
-        for index in 1..<pattern.count { fallback.append(matched(fallback[index], then: pattern[index])) }
         var found: [Int] = []
-        var count = 0
-        for index in indices where found.count < limit {
-            count = matched(count, then: self[index])
-            if count == pattern.count { found.append(index + 1 - count) }
+        while found.count < limit, let next = self[(found.last.map { $0 + 1 } ?? 0)...].position(of: pattern) {
+            found.append(next)
         }
         return found
     }

@@ -12,6 +12,8 @@ struct Parameters {
 
     private(set) var documents: [String] = []
     private(set) var ids: [String] = []
+    /// The id that it gives as an automatic persisted query.
+    private(set) var hash: String?
     /// Some servers run the operation once for each item when `variables` is a list.
     private(set) var runs: Int = 1
 
@@ -81,6 +83,7 @@ struct Parameters {
                 member.value.members?.allSatisfy({ $0.name == "version" || $0.name == "sha256Hash" }) == true
             else { throw Unreadable("a persisted query is not named by its sha256Hash alone") }
             ids.append(hash)
+            self.hash = hash
         case let name where Self.idNames.contains(name):
             guard let id = member.value.string ?? member.value.int?.description else { throw wrongType }
             ids.append(id)

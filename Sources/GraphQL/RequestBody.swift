@@ -5,6 +5,7 @@ import Primitives
 struct RequestBody {
     /// One for each entry of a batch, and otherwise one.
     private(set) var entries: [Parameters] = [Parameters()]
+    private(set) var isBatch: Bool = false
     /// The fields of an upload beside `operations`, which a server may apply to any entry.
     private(set) var shared: Parameters = Parameters()
 
@@ -22,7 +23,9 @@ struct RequestBody {
         try type.requireUTF8()
         switch (type.kind, type.parameters["boundary"]) {
         case ("application/json", nil), ("application/graphql+json", nil):
-            entries = try Self.entries(in: JSON(request: body))
+            let json = try JSON(request: body)
+            entries = try Self.entries(in: json)
+            isBatch = json.array != nil
         case ("application/graphql", nil):
             entries = [try Parameters([JSON.Member("query", .string(body.slice.requestText()))])]
         case ("application/x-www-form-urlencoded", nil):
@@ -72,17 +75,6 @@ struct RequestBody {
         }
         guard map.members?.allSatisfy({ $0.value.array?.allSatisfy(leadsToVariable) == true }) == true else {
             throw Unreadable("the upload's map puts a file elsewhere than in a variable")
-        }
-    }
-}
-
-extension Headers {
-    /// Servers in the manner of CGI read `Content_Type` as `Content-Type`.
-    fileprivate func values(spelledLike name: String) -> [ByteSlice] {
-        let wanted = name.bytes
-        return values { found in
-            found.count == wanted.count
-                && wanted.indices.allSatisfy { wanted[$0].is("-") || found[$0].lowercased == wanted[$0] }
         }
     }
 }

@@ -65,17 +65,18 @@ package enum StoreKey {
     package enum RateBucket {
         /// One each for the fleet.
         case enrollments, renewals, deviceMarks
-        /// One for each app or caller of the policy.
+        /// One for each app of the policy.
         case receipts(app: String)
-        case caller(String)
+        /// One for each client of a caller that has called lately.
+        case caller(String, client: String)
         /// One for each address that has called lately. `kind` is `challenge`, `request` or `call`.
         case address(String, kind: String)
         /// One for each install that has called lately.
         case renewal(install: String)
         case grants(install: String)
         case deviceCheck(install: String)
-        /// One for each limited route, and each install or user that has called it lately.
-        case route(String, install: String)
+        /// One for each limited route, and each install, user or client of a caller that has called it lately.
+        case route(String, client: String)
         case user(String, route: String)
 
         package var name: String {
@@ -84,12 +85,12 @@ package enum StoreKey {
             case .renewals: "renewals"
             case .deviceMarks: "device-marks"
             case .receipts(let app): "receipts:" + app
-            case .caller(let name): "caller:" + name
+            case .caller(let name, let client): "caller:" + name + (client.isEmpty ? "" : ":" + digest(client))
             case .address(let address, let kind): kind + ":" + address
             case .renewal(let install): "renewal:" + install
             case .grants(let install): "grants:" + install
             case .deviceCheck(let install): "device-check:" + install
-            case .route(let route, let install): "route:\(digest(route, size: 9)):\(install)"
+            case .route(let route, let client): "route:\(digest(route, size: 9)):\(client)"
             case .user(let user, let route): "user:\(digest(route, size: 9)):\(digest(user))"
             }
         }

@@ -70,7 +70,7 @@ package final class CandidateComparison: TelemetrySink {
         var name = record.route?.name ?? ""
         let decision: Decision?
         do {
-            let match = try routes.match(context.request)
+            let match = try routes.match(context)
             name = match.route.name
             decision = await decide(on: match, record, context)
         } catch { decision = .deny(error) }
@@ -88,7 +88,7 @@ package final class CandidateComparison: TelemetrySink {
         var match = match
         if match.graphQLRoute != nil {
             guard let operation = record.operation else { return nil }
-            match.addRules(for: operation.rootFields)
+            match.addRules(for: operation)
         }
         guard !match.strictest.isPublic else { return .allowPublic }
         guard let authentication = await authentication(on: match.strictest, record, context) else { return nil }
@@ -111,7 +111,7 @@ package final class CandidateComparison: TelemetrySink {
         -> Authentication?
     {
         guard apps.presented(in: context) != nil else {
-            return await callers.authenticate(context, among: route.requirements.callers)
+            return await callers.authenticate(context, among: route.requirements.callers, cors: route.requirements.cors)
         }
         do throws(Failure) {
             switch record.input?.authentication {

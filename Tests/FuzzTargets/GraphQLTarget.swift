@@ -28,7 +28,7 @@ extension FuzzTarget {
                 let lines = bytes.split(separator: 10, maxSplits: 2, omittingEmptySubsequences: false)
                 guard lines.count == 3 else { return false }
                 let reading = read(query: lines[0], type: lines[1].text, body: Bytes(lines[2]))
-                guard case .rootFields(let fields) = reading else { return false }
+                guard case .rootFields(let fields, _) = reading else { return false }
                 try require(fields.values.allSatisfy { $0 > 0 }, "a field is listed that never runs")
                 if lines[0].isEmpty, lines[1].text == "application/graphql" {
                     let json = JSON.of(["query": lines[2].text]).encoded

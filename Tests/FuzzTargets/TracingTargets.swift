@@ -19,7 +19,7 @@ extension FuzzTarget {
             upstreams: {api: "http://127.0.0.1:9"}
             apps: {shop: {apple: {app_ids: [\(Simulation.appID)]}}}
             routes: [{path: /a}]
-            session: {keys: ["pkcs11:${URI}"]}
+            session: {keys: ["pkcs11:${URI}"], upstream_keys: [upstream.pem]}
             """
         let seeds = ["token=a%20b;id=%01?pin-value=1234&module-path=/a.so", "object=a;pin-source=file:/pin"]
         return FuzzTarget(name: "pkcs11", seeds: seeds.map(\.bytes)) { bytes in

@@ -194,7 +194,7 @@ struct CallTests {
             #expect(open.json["headers"] == forwarded.merging(["x-attest-status": "public"]) { $1 }.json)
             let identity = [
                 "status": "verified", "install": app.installID, "app": "shop", "platform": "android", "tier": "strong",
-                "proof": "signed", "token": app.token,
+                "proof": "signed", "token": try await app.call(get("/a")).seen("x-attest-token") ?? "",
             ]
             #expect(verified.json["headers"] == forwarded.merging(identity.map { ("x-attest-" + $0, $1) }) { $1 }.json)
 

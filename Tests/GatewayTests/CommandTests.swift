@@ -26,9 +26,9 @@ struct CommandTests {
             let listed = try await attestgate("installs", "list", "--app", "shpo", "--policy", fixture.writePolicy())
             #expect(listed.status == 0 && listed.errors.contains("no app named shpo; it has shop"))
             fixture.setup.edit = { $0.replacing("sqlite:store.db", with: "sqlite:absent/store.db") }
-            fixture.setup.routes = "- {path: /**, mode: 5%}"
+
             let checked = try await attestgate("check", "--policy", fixture.writePolicy())
-            #expect(checked.errors.contains("set `trusted_proxies`"))
+
             #expect(checked.status == 0 && checked.errors.contains("absent/ does not exist"))
         }
     }

@@ -87,9 +87,9 @@ struct StrictReadingTests {
             $0.top = "trusted_proxies: [192.0.2.1]"
         } test: { fixture async throws in
             for name in ["x-original-url", "x-rewrite-url", "x_original_url", "x.rewrite.url"] {
-                let request = get("/public/a", (name, "/pay/1"))
+                let request = get("/public/a", (name, "/public/1"))
                 #expect(try await fixture.client.send(request).seen(name) == nil)
-                #expect(try await fixture.client(at: "192.0.2.1").send(request).seen(name) == "/pay/1")
+                #expect(try await fixture.client(at: "192.0.2.1").send(request).seen(name) == "/public/1")
             }
         }
     }
@@ -125,7 +125,9 @@ struct StrictReadingTests {
             ("private=\"Set-Cookie\"", "private, private=\"Set-Cookie\""),
         ] as [(String?, String)])
     func aProtectedReplyIsPrivateUnlessTheAPISharesIt(said: String?, sent: String) async throws {
-        try await withPipeline { fixture in
+        try await withPipeline {
+            $0.routes = "- {path: /public/**, proof: none}\n- {path: /**, shared_cache: true}"
+        } test: { fixture in
             let app = try await fixture.iPhone().enroll()
             #expect(try await app.call(get("/a").with("X-Sample-Cache", said)).headers["cache-control"]?.text == sent)
             #expect(

@@ -111,7 +111,8 @@ struct TracingTests {
     }
 
     @Test(arguments: [
-        (true, "01", "0%", "continued"), (true, "00", "100%", "continued"), (true, "00", "0%", "untouched"),
+        (true, "01", "0%", "untouched"), (true, "01", "100%", "continued"), (true, "00", "100%", "continued"),
+        (true, "00", "0%", "untouched"),
         (false, "01", "0%", "untouched"), (false, "01", "100%", "restarted"),
     ])
     func onlyATrustedProxysTraceIsFollowed(isTrusted: Bool, flags: String, sample: String, expected: String)

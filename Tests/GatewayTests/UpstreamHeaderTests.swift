@@ -63,7 +63,7 @@ struct UpstreamHeaderTests {
                 #expect(["x_origin_secret", "cookie", "x-attest-token"].compactMap(response.seen) == [])
                 #expect(
                     [response.seen("x-maps-key"), response.seen("x.maps.key")]
-                        == (isVerified ? ["s3cret-maps", nil] : [nil, "mine"]))
+                        == (isVerified ? ["s3cret-maps", nil] : [nil, nil]))
                 facts.append(response.seen("x-attest-facts"))
             }
             let sent = try #require(facts[0])

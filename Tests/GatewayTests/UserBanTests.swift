@@ -80,7 +80,7 @@ struct UserBanTests {
             for app in [own[0], own[1], own[0]] { #expect(try await app.call(get("/a")).outcome == "200") }
             for app in own { #expect(try await fixture.why(app.sign(get("/a"))) == "rate_limited user") }
             let unnamed = try await fixture.iPhone().enroll()
-            for _ in 0..<4 { #expect(try await unnamed.call(get("/a")).outcome == "200") }
+            for _ in 0..<3 { #expect(try await unnamed.call(get("/a")).outcome == "200") }
             #expect(try await own[1].signIn(as: "bo").call(get("/a")).outcome == "200")
             fixture.clock.advance(.seconds(20))
             #expect(try await own[0].call(get("/a")).outcome == "200")

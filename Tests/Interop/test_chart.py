@@ -161,7 +161,7 @@ def test_only_the_main_port_is_exposed_and_each_selector_finds_its_target():
     monitor = objects["ServiceMonitor", "attestgate"]["spec"]
     assert matching(objects, monitor["selector"]["matchLabels"], ["Service"]) == ["attestgate-admin"]
     assert monitor["endpoints"][0]["port"] == services["attestgate-admin"]["ports"][0]["name"]
-    assert monitor["endpoints"][0]["authorization"]["credentials"] == {"name": "attestgate", "key": "admin-token"}
+    assert monitor["endpoints"][0]["authorization"]["credentials"] == {"name": "attestgate", "key": "metrics-token"}
     assert objects["ConfigMap", "attestgate"]["data"]["notes.txt"] == "one\r\ntwo\n\n"
 
     closed = render(values={"networkPolicy": {"enabled": True}})["NetworkPolicy", "attestgate"]["spec"]
@@ -254,7 +254,11 @@ MISTAKES = [
     ({"autoscaling": {"minReplicas": 30}}, "above maxReplicas"),
     ({"resources": None}, "needs resources.requests.cpu"),
     ({"ingress": {"enabled": True}}, "ingress.hosts"),
-    ({"networkPolicy": {"enabled": True}, "serviceMonitor": {"enabled": True}}, "under adminFrom"),
+    (
+        {"networkPolicy": {"enabled": True}, "serviceMonitor": {"enabled": True, "tokenSha256": "a" * 64}},
+        "under adminFrom",
+    ),
+    ({"serviceMonitor": {"enabled": True}}, "Prometheus needs a viewer's token"),
     ({"networkPolicy": {"enabled": True}, "policy": POLICY + DECISIONS}, "under decisionsFrom"),
     ({"prometheusRule": {"enabled": True, "disabled": ["StoreDown"]}}, "no alert StoreDown"),
 ]

@@ -59,7 +59,7 @@ def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, program, f
         "X-Forwarded-Uri": "/public/a",
     }
     request = phone.sign("POST", "/dpop/a%20b?c=d", b"\xff\x00")
-    request.headers |= spoofed | {"X-Sample-User": "ann"}
+    request.headers |= spoofed | {"X-Sample-User": "ann", "X-Sample-Cache": "public"}
     reply = request.send(front)
     seen = reply.json["headers"]
     assert (seen["x-attest-tier"], seen["x-attest-install"], reply.json["body_length"]) == (
@@ -68,7 +68,11 @@ def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, program, f
         2,
     )
     assert not seen.get("x-attest-step-up-user") and "X-Attest-User" not in reply.headers
-    seen = Request("GET", "/public/a", spoofed).send(front).json["headers"]
+    assert "private" in ",".join(reply.headers.get_all("Cache-Control"))
+    assert seen["x-attest-token"] not in ("", phone.token)
+    reply = Request("GET", "/public/a", spoofed).send(front)
+    assert dialect == "traefik" or "Cache-Control" not in reply.headers
+    seen = reply.json["headers"]
     assert seen["x-attest-status"] == "public" and not seen.get("x-attest-tier")
 
     upload = phone.sign("PUT", "/uploads/a", b"x" * (1 << 20 if dialect == "nginx" else 2 << 20), covers_body=False)

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 PIN = "48&15;16-hunter2"
 MODULE = "/usr/lib/softhsm/libsofthsm2.so"
 URI = f"pkcs11:token=gateway;object=session?module-path={MODULE}"
+UPSTREAM_KEYS = {"upstream_keys": ["session.pem"]}
 KEY = URI + "&pin-source=pin"
 ROUTES = [{"path": "/upload", "grants": True, "tier": "debug"}, {"path": "/**", "tier": "debug"}]
 
@@ -51,10 +52,13 @@ def device(stack, need, monkeypatch):
 
 
 def start(stack, **session):
-    return stack.gateway(stack.sample_api(), session=session, routes=ROUTES, limits={"per_address": "100000/s"})
+    return stack.gateway(
+        stack.sample_api(), session=session | UPSTREAM_KEYS, routes=ROUTES, limits={"per_address": "100000/s"}
+    )
 
 
 def change(gateway, **session):
+    session |= UPSTREAM_KEYS
     gateway.policy.write_text(yaml.safe_dump(yaml.safe_load(gateway.policy.read_text()) | {"session": session}))
     gateway.reload()
 
@@ -107,7 +111,7 @@ def test_rotating_from_a_file_to_the_device_and_back_drops_no_request(stack, dev
 
 
 def test_a_frozen_device_is_an_outage_that_no_forwarded_request_waits_for(stack, device):
-    gateway = start(stack, keys=[KEY], upstream_keys=["session.pem"])
+    gateway = start(stack, keys=[KEY])
     phone = stack.phone(gateway.port)
     [helper] = helpers(gateway)
     renewal = phone.token_request(phone.challenge(gateway.port, "session").json["challenge"])
@@ -125,8 +129,8 @@ def test_a_frozen_device_is_an_outage_that_no_forwarded_request_waits_for(stack,
     enrolment = phone.token_request(phone.challenge(gateway.port, "enroll").json["challenge"], stack.credential)
     assert enrolment.send(gateway.port).outcome == "vendor_unavailable"
     change(gateway, keys=[KEY])
-    passed_on = phone.grant(gateway.port, "/upload", 1).send(gateway.port).json["headers"]
-    assert passed_on["x-attest-status"] == "verified" and "x-attest-token" not in passed_on
+    passed_on = phone.sign("GET", "/a").send(gateway.port).json["headers"]["x-attest-token"]
+    assert signer_of(passed_on, gateway) != device.public_key
     away.rename(device.tokens)
     wait_for("the device to be back", lambda: is_up(gateway))
     assert signer_of(enrolment.send(gateway.port).json["access_token"], gateway) == device.public_key
@@ -161,7 +165,7 @@ def test_the_helper_ends_with_the_gateway(stack, device):
 
 def test_a_key_that_cannot_be_used_is_explained_without_the_pin(stack, device):
     def expect(uri, told, command=("serve",)):
-        policy = stack.policy(stack.vendors, 0, session={"keys": [uri]})
+        policy = stack.policy(stack.vendors, 0, session={"keys": [uri]} | UPSTREAM_KEYS)
         done = subprocess.run([BINARY, *command, "--policy", policy], capture_output=True, text=True, timeout=30)
         said = done.stdout + done.stderr
         assert done.returncode == 1 and f"{policy}:" in said and told in said and "hunter2" not in said, said

@@ -53,7 +53,7 @@ def test_the_key_reaches_the_third_party_alone_and_the_reply_streams(stack, raw_
 
     for path in ["/public", "/observed"]:
         assert Request("GET", path, {"Authorization": "mine"}).send(gateway.port).status == 200
-        assert received[-1][1].get_all("Authorization") == ["mine"]
+        assert "Authorization" not in received[-1][1]
     replies = [phone.sign("POST", CHAT).send(gateway.port) for _ in range(20)]
     assert [reply.outcome for reply in replies] == ["200"] * 19 + ["rate_limited"]
     replies += [Request("POST", CHAT).send(gateway.port), phone.sign("GET", "/maps/v1/geocode").send(gateway.port)]

@@ -90,8 +90,8 @@ struct GraphQLTests {
                 == Self.paid)
         #expect(
             read(#"{"query": "{a}"}"#, url: "query=mutation{pay}") == .rootFields(["query.a": 1, "mutation.pay": 1]))
-        #expect(read(#"[{"query": "mutation{pay}"}, {"id": 7}]"#) == .rootFields(["mutation.pay": 2]))
-        #expect(read(#"{"id": "7", "variables": [{}, {}, {}]}"#) == .rootFields(["mutation.pay": 3]))
+        #expect(read(#"[{"query": "mutation{pay}"}, {"id": 7}]"#) == .rootFields(["mutation.pay": 2], operations: 2))
+        #expect(read(#"{"id": "7", "variables": [{}, {}, {}]}"#) == .rootFields(["mutation.pay": 3], operations: 3))
         #expect(upload([("name=query", Self.pay), ("name=f; filename=\"é.png\"", "")]) == Self.paid)
         let operations = "name=\"operations\"\r\nContent-Type: application/json\r\nContent-Length: 11"
         #expect(

@@ -28,7 +28,7 @@ struct JudgeTests {
         var input = Judge.Input(authentication, at: Self.now)
         var asked: [String] = []
         let decision = await Judge(policy).decide(&input, on: RouteMatch(policy.routes.all[0])) { query in
-            if query == .methodOverride { return .flag(false) }
+            if case .methodOverride = query { return .flag(false) }
             asked.append(String("\(query)".prefix { $0 != "(" }))
             if let store { return .failed(store) }
             return query == .stepUp ? .stepUpUser(nil) : query == .facts ? .facts(Facts()) : .charged

@@ -158,7 +158,7 @@ struct RoutingTests {
     ).routes
 
     private func match(_ method: String, _ path: String, overrides: [String] = []) -> String {
-        switch routes.match(method: method, overrides: overrides, host: [], path: path.slice) {
+        switch routes.match(method: method, overrides: .init(methods: overrides), host: [], path: path.slice) {
         case .route(let route): route.name
         case .none: "none"
         case .ambiguous, .several: "ambiguous"

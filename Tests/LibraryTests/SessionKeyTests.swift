@@ -3,7 +3,7 @@ import Testing
 
 struct SessionKeyTests {
     private func policy(key: String) -> String {
-        smallestPolicy + "routes: [{path: /a}]\nsession: {keys: [\"\(key)\"]}"
+        smallestPolicy + "routes: [{path: /a}]\nsession: {keys: [\"\(key)\"], upstream_keys: [upstream.pem]}"
     }
 
     private func uri(_ text: String) throws -> PKCS11URI {
@@ -38,13 +38,10 @@ struct SessionKeyTests {
     }
 
     @Test func aCheckNeedsNoDevice() throws {
-        let checked = try Configuration(load(policy(key: "pkcs11:object=a?pin-source=/absent")), makingKey: false)
-        #expect(checked.tokenKeys.publicKeys.count == 1)
+        let checked = try Configuration(
+            load(policy(key: "pkcs11:object=a?pin-source=/absent")), makingKey: false,
+            files: FileLoader { _ in try PrivateKey(generating: .p256).pem.bytes })
+        #expect(checked.tokenKeys.signers.count == 1)
     }
 
-    @Test(arguments: [("", "", false), (", grants: true", "", true), (", grants: true", ", upstream_keys: u", false)])
-    func aMissingUpstreamKeyIsPointedOut(route: String, session: String, isWarned: Bool) throws {
-        let text = smallestPolicy + "routes: [{path: /a\(route)}]\nsession: {keys: \"pkcs11:object=a\"\(session)}"
-        #expect(try load(text).warnings(at: .now).contains { $0.contains("upstream_keys") } == isWarned)
-    }
 }

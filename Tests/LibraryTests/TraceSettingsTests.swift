@@ -17,7 +17,7 @@ struct TraceSettingsTests {
 
     @Test func theStandardsDefaultsHold() throws {
         let found = try #require(try read(adding: [:]).settings)
-        #expect(found.url == "http://127.0.0.1:9/v1/traces" && found.share == 1 && found.following == .sampled)
+        #expect(found.url == "http://127.0.0.1:9/v1/traces" && found.share == 1 && !found.followsParent)
         #expect([found.timeout, found.delay] == [.seconds(10), .seconds(5)])
         #expect([found.queueSize, found.batchSize] == [2048, 512] && found.resource["service.name"] == "attestgate")
     }
@@ -32,7 +32,7 @@ struct TraceSettingsTests {
         ])
         let found = try #require(settings)
         #expect(warnings == [] && found.url == "http://127.0.0.1:9/in" && found.share == 0.25)
-        #expect(found.headers.map { "\($0):\($1)" } == ["a:b c", "d:e="] && found.following == .both)
+        #expect(found.headers.map { "\($0):\($1)" } == ["a:b c", "d:e="] && found.followsParent)
         #expect(found.resource == ["service.name": "gate", "service.version": "1", "region": "eu"])
         #expect([found.timeout.milliseconds, found.delay.milliseconds, found.batchSize] == [300, 40, 100])
     }
@@ -44,7 +44,7 @@ struct TraceSettingsTests {
         ]) { $1 }
         let telemetry = "{otlp: \"http://127.0.0.1:7\(path)\", sample: 0.5%, service_name: a, headers: {Key: a}}"
         let found = try #require(try read(telemetry, variables).settings)
-        #expect(found.url == "http://127.0.0.1:7/v1/traces" && found.share == 0.005 && found.following == .none)
+        #expect(found.url == "http://127.0.0.1:7/v1/traces" && found.share == 0.005 && !found.followsParent)
         #expect(found.resource["service.name"] == "a" && found.headers.map(\.value) == ["a"])
     }
 

@@ -96,7 +96,9 @@ package func run<Value>(_ body: () async throws -> Value, finally cleanUp: () as
 
 /// Below the range of outgoing connections, so that it stays free.
 package func freePort() throws -> Int {
-    let ports = (0..<100).lazy.map { _ in HostPort(host: "127.0.0.1", port: .random(in: 12000..<22000)) }
+    // Suites that run side by side are each given a range.
+    let ends = (environmentVariable("ATTESTGATE_TEST_PORTS") ?? "12000-21999").pieces("-").compactMap { Int($0) }
+    let ports = (0..<100).lazy.map { _ in HostPort(host: "127.0.0.1", port: .random(in: ends[0]...ends[1])) }
     for port in ports {
         guard let listener = try? Listener(port) else { continue }
         listener.close()

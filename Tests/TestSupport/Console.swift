@@ -2,7 +2,7 @@ extension GatewayFixture {
     /// Calls the admin API with a JSON body.
     @discardableResult
     package func post(_ path: String, _ body: JSON = .object([]), token: String? = nil) async throws -> Response {
-        try await admins[0].send(Request(post: path, body).with("Authorization", token.map { "Bearer " + $0 }))
+        try await sendAsAdmin(Request(post: path, body).with("Authorization", token.map { "Bearer " + $0 }))
     }
 
     /// One route's row of the impact report, once every replica has published.

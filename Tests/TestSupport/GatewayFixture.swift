@@ -59,7 +59,7 @@ package final class GatewayFixture: @unchecked Sendable {
     package private(set) var vendors = "http://127.0.0.1:9100"
     private let mode: Mode
     private let written = Collected<Bytes>()
-    private(set) var admins: [HTTPClient] = []
+    package private(set) var admins: [HTTPClient] = []
     private var servers: [HTTPServer] = []
     private var children: [Child] = []
 
@@ -255,7 +255,14 @@ package final class GatewayFixture: @unchecked Sendable {
     package func admin(
         _ method: String, _ path: String, headers: [(name: String, value: String)] = [], replica: Int = 0
     ) async throws -> Response {
-        try await admins[replica].send(Request(method, path, headers: headers))
+        try await sendAsAdmin(Request(method, path, headers: headers), replica: replica)
+    }
+
+    /// With the token that the gateway made, unless the request has its own.
+    func sendAsAdmin(_ request: Request, replica: Int = 0) async throws -> Response {
+        guard request.head.headers["authorization"] == nil, let token = runtimes[replica].configuration.consoleToken
+        else { return try await admins[replica].send(request) }
+        return try await admins[replica].send(request.with("Authorization", "Bearer " + token.text))
     }
 
     package func details(of app: SimulatedApp) async throws -> JSON {

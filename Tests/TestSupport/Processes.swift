@@ -5,7 +5,7 @@ package final class Child: @unchecked Sendable {
     private let process = Process()
     private let scratch: Scratch
 
-    /// The binary under test; `scripts/test` points this at the release build.
+    /// The binary under test; `scripts/test slow` points this at the release build.
     package static let attestgate = environmentVariable("ATTESTGATE_BINARY") ?? projectRoot + "/.build/debug/attestgate"
 
     package init(_ command: [String]) throws {

@@ -1,7 +1,10 @@
 # The policy of docker-compose.yml. It trusts simulated phones only: for real ones, put your own
 # app under `apps` and delete `vendors`.
 listen: ${LISTEN}
-admin: {listen: "${ADMIN}", token: "${ADMIN_TOKEN}"}
+admin:
+  listen: ${ADMIN}
+  token: ${ADMIN_TOKEN}
+  accounts: [{name: prometheus, role: viewer, sha256: "${VIEWER_SHA256}"}]
 store: ${STORE}
 session:
   keys: ["${KEYS}/session.pem"]

@@ -7,6 +7,7 @@ import json
 import secrets
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import jwt
@@ -39,6 +40,20 @@ class Reply:
         return json.loads(self.body)
 
 
+class AdminPort(int):
+    """The port of an admin listener. A request to it carries the token that the gateway made, if it made one."""
+
+    token_file: Path | None = None
+
+    @property
+    def authorization(self) -> dict[str, str]:
+        return {"Authorization": "Bearer " + self.token} if self.token else {}
+
+    @property
+    def token(self) -> str:
+        return self.token_file.read_text().strip() if self.token_file and self.token_file.exists() else ""
+
+
 @dataclass
 class Request:
     method: str
@@ -48,9 +63,10 @@ class Request:
 
     def send(self, port: int, timeout: float = 10, source: str | None = None) -> Reply:
         """`source` is the loopback address to send from."""
-        connection = http.client.HTTPConnection("127.0.0.1", port, timeout, (source, 0) if source else None)
+        connection = http.client.HTTPConnection("127.0.0.1", int(port), timeout, (source, 0) if source else None)
+        headers = (port.authorization if isinstance(port, AdminPort) else {}) | self.headers
         try:
-            connection.request(self.method, self.target, self.body or None, self.headers)
+            connection.request(self.method, self.target, self.body or None, headers)
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read())
         finally:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from .phone import Phone
+from .phone import AdminPort, Phone
 from .processes import BINARY, Process, Workspace, free_port, run, wait_for
 
 
@@ -18,6 +18,14 @@ class Gateway:
     port: int
     admin: int
     policy: Path
+
+    def __post_init__(self) -> None:
+        settings = yaml.safe_load(self.policy.read_text())
+        self.admin = AdminPort(self.admin)
+        if isinstance(settings.get("admin"), str):
+            store = str(settings.get("store", "sqlite:attestgate.db"))
+            name = store.removeprefix("sqlite:") if store.startswith("sqlite:") else "attestgate"
+            self.admin.token_file = self.policy.parent / (name + ".admin-token")
 
     @property
     def url(self) -> str:

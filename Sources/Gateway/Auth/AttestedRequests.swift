@@ -49,7 +49,8 @@ package final class AttestedRequests {
         let claims = try await classifier.classify(install, at: context.now, &record)
         // The upstream's copy of the token must agree with the headers beside it.
         let replacement =
-            claims.tier == token.claims.tier ? nil : try issuer.upstreamToken(for: claims, at: context.now)
+            try claims.tier == token.claims.tier
+            ? issuer.upstreamToken(inPlaceOf: token) : issuer.upstreamToken(for: claims, at: context.now)
         return AppPrincipal(claims, level: .attested, upstreamToken: replacement)
     }
 }

@@ -59,7 +59,7 @@ package final class GrantAuthenticator: Authenticator {
         if let digest = grant.bodyDigest {
             // A proxy that only asks streams nothing through the gateway, so the body is checked now or never.
             if context.source != .client { _ = try await bodies.wholeBody(of: context) }
-            context.body.require(digest: digest)
+            context.body.require(DigestCheck(expected: digest))
             _ = try context.body.takeWhole()
         }
         let install = try await installs.activeInstall(grant.installID).install
@@ -71,5 +71,17 @@ package final class GrantAuthenticator: Authenticator {
             installEnrolledAt: install.enrolledAt, epoch: grant.epoch)
         let token = try issuer.upstreamToken(for: claims, at: context.now)
         return .app(AppPrincipal(claims, level: .token, grant: terms, upstreamToken: token))
+    }
+}
+
+private struct DigestCheck: BodyCheck {
+    let expected: Bytes
+    let hash: SHA256 = SHA256()
+
+    func add(_ bytes: ByteSlice) { hash.add(bytes) }
+
+    func finish() throws(Failure) {
+        guard hash.finish() != expected else { return }
+        throw Failure(.requestMismatch, "body_hash", "expected the body whose hash the grant names, saw another")
     }
 }

@@ -44,11 +44,12 @@ package final class TokenAuthenticator: Authenticator {
     private let replays: ReplayGuard
     private let challenges: Challenges
     private let bodies: BodyReader
+    private let issuer: TokenIssuer
     private let attestedRequests: AttestedRequests
 
     package init(
         tokens: TokenVerifier, proofs: ProofVerifier, seals: SealVerifier, replays: ReplayGuard, challenges: Challenges,
-        bodies: BodyReader, attestedRequests: AttestedRequests
+        bodies: BodyReader, issuer: TokenIssuer, attestedRequests: AttestedRequests
     ) {
         self.tokens = tokens
         self.proofs = proofs
@@ -56,6 +57,7 @@ package final class TokenAuthenticator: Authenticator {
         self.replays = replays
         self.challenges = challenges
         self.bodies = bodies
+        self.issuer = issuer
         self.attestedRequests = attestedRequests
     }
 
@@ -112,7 +114,9 @@ package final class TokenAuthenticator: Authenticator {
                 try await challenges.consume(Challenge(nonce, for: .request), byInstallAt: context)
             }
         }
-        return .app(claim.app)
+        var app = claim.app
+        app.upstreamToken = try issuer.upstreamToken(inPlaceOf: claim.token)
+        return .app(app)
     }
 
     /// The request's hash, if the proof covers it. Behind a proxy that keeps the body, `rh` cannot be checked and so

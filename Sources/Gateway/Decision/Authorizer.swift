@@ -1,3 +1,4 @@
+import HTTP
 import Policy
 
 /// What lets a request go on. Forwarding demands one, and only the authorizer can make one.
@@ -54,32 +55,50 @@ package final class Authorizer {
     private let apps: AppAuthenticators
     private let callers: CallerAuthenticator
     private let graphQL: GraphQLInspector
+    private let overrides: OverrideInspector
     private let resolver: LiveResolver
 
     package init(
         judge: Judge, apps: AppAuthenticators, callers: CallerAuthenticator, graphQL: GraphQLInspector,
-        resolver: LiveResolver
+        overrides: OverrideInspector, resolver: LiveResolver
     ) {
         self.callers = callers
         self.graphQL = graphQL
+        self.overrides = overrides
         self.judge = judge
         self.apps = apps
         self.resolver = resolver
     }
 
+    /// Whether the request's body bears on what it must satisfy.
+    func readsBody(of context: RequestContext, on match: borrowing RouteMatch) -> Bool {
+        match.graphQLRoute != nil || overrides.mayMatter(context, on: match)
+    }
+
+    /// Adds the routes and rules that the body brings in. Gives an answer if the client must first send more.
+    func readBody(of context: RequestContext, into match: inout RouteMatch, _ record: inout RequestRecord)
+        async throws(Failure) -> Response?
+    {
+        if overrides.mayMatter(context, on: match) { match = try await overrides.inspect(context, on: match) }
+        guard let route = match.graphQLRoute else { return nil }
+        var operation = try await graphQL.read(context, on: route, countingRuns: match.countsRuns)
+        if route.requirements.enforcedShare > 0, let answer = operation.requestForDocument {
+            // To another proxy, a 200 would mean that the request may pass.
+            guard context.source != .client else { return answer }
+            operation = .unreadable("a persisted id is unknown")
+        }
+        if case .unreadable(let why) = operation { record.note = "every GraphQL rule applies: \(why)" }
+        record.operation = operation
+        match.addRules(for: operation)
+        return nil
+    }
+
     /// Throws unless the request passes, or the route's mode or outage rule lets it go on.
     @inline(__always)
     func authorize(_ context: RequestContext, on match: consuming RouteMatch, _ record: inout RequestRecord)
-        async throws(Failure)
-        -> Authorized
+        async throws(Failure) -> Authorized
     {
         let route = match.route
-        if let inspected = match.graphQLRoute {
-            let operation = try await graphQL.read(context, on: inspected)
-            if case .unreadable(let why) = operation { record.note = "every GraphQL rule applies: \(why)" }
-            record.operation = operation
-            match.addRules(for: operation.rootFields)
-        }
         let strictest = match.strictest
         guard !strictest.isPublic else { return try conclude(.allowPublic, on: route, &record) }
         let authentication: Authentication
@@ -90,7 +109,8 @@ package final class Authorizer {
         } else if strictest.requirements.callers.isEmpty {
             authentication = .failed(.noCredentials)
         } else {
-            authentication = await callers.authenticate(context, among: strictest.requirements.callers)
+            authentication = await callers.authenticate(
+                context, among: strictest.requirements.callers, cors: route.requirements.cors)
         }
         var input = Judge.Input(authentication, at: context.now)
         while true {

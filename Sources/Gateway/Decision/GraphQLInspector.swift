@@ -1,4 +1,5 @@
 import GraphQL
+import HTTP
 import Policy
 import Primitives
 
@@ -23,6 +24,7 @@ package struct PersistedOperations: Sendable {
 package final class GraphQLInspector {
     private let persisted: PersistedOperations
     private let bodies: BodyReader
+    private let recent: RecentDocuments = RecentDocuments()
 
     package init(persisted: PersistedOperations, bodies: BodyReader) {
         self.persisted = persisted
@@ -31,7 +33,7 @@ package final class GraphQLInspector {
 
     /// A body that cannot be held is unreadable, and is still forwarded. Throws for a request that is broken, and
     /// for want of room, which must not turn into a verdict.
-    func read(_ context: RequestContext, on route: Route) async throws(Failure) -> GraphQLReading {
+    func read(_ context: RequestContext, on route: Route, countingRuns: Bool) async throws(Failure) -> GraphQLReading {
 
         var body = Bytes()
         if context.bringsBody || !["GET", "HEAD"].contains(context.request.method) {
@@ -41,11 +43,32 @@ package final class GraphQLInspector {
                 return .unreadable(error.detail)
             }
         }
-        return GraphQLRequest.read(context.request, body: body, persisted: persisted.documents(of: route))
+        return GraphQLRequest.read(
+            context.request, body: body, persisted: persisted.documents(of: route), recent: countingRuns ? recent : nil)
+    }
+}
+
+extension RouteMatch {
+    package mutating func addRules(for reading: GraphQLReading) {
+        switch reading {
+        case .rootFields(let fields, let operations): addRules(for: fields, operations: operations)
+        // Where this is judged, the route only observes. Enforcing would ask for the document.
+        case .unknownHash(let batch): addRules(for: nil, operations: batch ?? 1)
+        case .unreadable: addRules(for: nil, operations: nil)
+        }
     }
 }
 
 extension GraphQLReading {
-    /// Nil when they cannot be known.
-    package var rootFields: [String: Int]? { if case .rootFields(let fields) = self { fields } else { nil } }
+    /// What Apollo's and urql's clients take as the request for a document.
+    var requestForDocument: Response? {
+        guard case .unknownHash(let batch) = self else { return nil }
+        let error = JSON.of([
+            "message": "PersistedQueryNotFound", "extensions": JSON.of(["code": "PERSISTED_QUERY_NOT_FOUND"]),
+        ])
+        let answer = JSON.of(["errors": [error]])
+        var response = Response(json: batch.map { .array(Array(repeating: answer, count: $0)) } ?? answer)
+        response.headers.add("Cache-Control", "no-store")
+        return response
+    }
 }

@@ -1,5 +1,6 @@
 import Policy
 import Primitives
+import Store
 
 /// Answers those of the judge's queries that only read.
 package final class ReadOnlyResolver {
@@ -40,15 +41,8 @@ package final class LiveResolver {
     func answer(_ query: Judge.Query, about principal: Principal?, _ context: RequestContext) async -> Judge.Answer {
         do throws(Failure) {
             switch (query, principal) {
-            case (.rateLimit(.caller(let name), let rate), _):
-                try await rates.charge(.caller(name), at: rate, reason: "caller")
-                return .charged
-            case (.rateLimit(.route(let route, _), let rate), .app(let app)):
-                try await rates.charge(.route(route, install: app.claims.id), at: rate, reason: "route")
-                return .charged
-            case (.rateLimit(.user(let route), let rate), .app(let app)):
-                guard let user = try await reads.installs.latestUser(of: app.claims.id) else { return .charged }
-                try await rates.charge(.user(user, route: route), at: rate, reason: "user")
+            case (.rateLimit(let scope, let rate, _), let principal?):
+                try await rates.charge(bucket(of: principal, in: scope), at: rate, reason: scope.reason)
                 return .charged
             case (.grantUse, .app(let app)):
                 guard let grant = app.grant else { break }
@@ -60,14 +54,47 @@ package final class LiveResolver {
             throw Failure(.internalError, "internal", "nothing answers the query \(query)")
         } catch { return .failed(error) }
     }
+
+    private func bucket(of principal: Principal, in scope: Judge.RateScope) async throws(Failure) -> StoreKey.RateBucket
+    {
+        switch scope {
+        case .caller(let name): return .caller(name, client: principal.caller?.client ?? "")
+        case .route(let route): return .route(route, client: principal.rateKey)
+        case .user(let route):
+            // Whoever has no user yet is held to a user's rate alone.
+            if let app = principal.app, let user = try await reads.installs.latestUser(of: app.claims.id) {
+                return .user(user, route: route)
+            }
+            return .route(route, client: "unnamed:" + principal.rateKey)
+        }
+    }
+}
+
+extension Principal {
+    fileprivate var rateKey: String {
+        switch self {
+        case .app(let app): app.claims.id
+        case .caller(let principal): principal.caller.name + ":" + StoreKey.digest(principal.client)
+        }
+    }
+}
+
+extension Judge.RateScope {
+    fileprivate var reason: String {
+        switch self {
+        case .route: "route"
+        case .user: "user"
+        case .caller: "caller"
+        }
+    }
 }
 
 extension RequestContext {
     /// For the queries that the request itself answers.
     package func answer(to query: Judge.Query) -> Judge.Answer? {
         switch query {
-        case .clientAddress: .address(client)
-        case .methodOverride: .flag(request.overridesMethodByHeader)
+        case .clientAddress: .address(apparentClient)
+        case .methodOverride(let coverage): .flag(overridesMethod(outside: coverage))
         case .stepUp, .facts, .rateLimit, .grantUse: nil
         }
     }

@@ -50,7 +50,13 @@ package final class Pipeline: HTTPHandler {
             switch try router.match(context, &record) {
             case .local(let endpoint):
                 await responder.send(try await endpoint.answer(context, &record), context, &record)
-            case .routes(let match):
+            case .routes(var match):
+                if authorizer.readsBody(of: context, on: match),
+                    let answer = try await authorizer.readBody(of: context, into: &match, &record)
+                {
+                    await responder.send(answer, context, &record)
+                    break
+                }
                 let request = try await authorizer.authorize(context, on: match, &record)
                 try await responder.complete(request, context, &record)
             }

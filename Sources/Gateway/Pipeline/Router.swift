@@ -29,7 +29,7 @@ package final class Router {
     func match(_ context: RequestContext, _ record: inout RequestRecord) throws(Failure) -> Match {
         if answersLocally, let endpoint = try endpoint(for: context, &record) { return .local(endpoint) }
         do {
-            let match = try routes.match(context.request)
+            let match = try routes.match(context)
             record.route = match.route
             return .routes(match)
         } catch {
@@ -68,20 +68,5 @@ private struct WrongMethod: Endpoint {
         var response = failure.response(requestID: context.id)
         response.headers.add("Allow", list)
         return response
-    }
-}
-
-extension RouteTable {
-    package func match(_ request: borrowing RequestHead) throws(Failure) -> RouteMatch {
-        let overrides = try request.methodOverrides()
-        switch match(method: request.method, overrides: overrides, host: request.host, path: request.path) {
-        case .route(let route): return RouteMatch(route)
-        case .several(let route, let others): return RouteMatch(route, others: others)
-        case .ambiguous(let why):
-            let failure = Failure(.pathAmbiguous, "readings_differ", why)
-            guard let route = catchAllWhileObserving(method: request.method, host: request.host) else { throw failure }
-            return RouteMatch(route, fault: failure)
-        case .none: throw Failure(.noRoute, "no_route", "expected a method, host and path that some route matches")
-        }
     }
 }

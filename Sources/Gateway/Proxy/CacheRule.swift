@@ -2,17 +2,27 @@ import HTTP
 import Primitives
 
 extension Headers {
-    /// Keeps a shared cache in front of the gateway from handing a protected reply to a stranger, unless the API says
-    /// that the reply is for everyone.
-    mutating func markPrivateUnlessShared() {
-        guard let given = joined("cache-control") else { return add("Cache-Control", "private") }
-        let isSettled = given.split(separator: UInt8(ascii: ",")).contains { directive in
-            let text = directive.trimmed
-            return text.equalsIgnoringCase("private") || text.equalsIgnoringCase("no-store")
-                || text.equalsIgnoringCase("public") || text.startsIgnoringCase(with: "s-maxage=")
-        }
-        guard !isSettled else { return }
-        remove("cache-control")
-        add("Cache-Control", given.isEmpty ? "private" : "private, " + given.text)
+    /// Keeps a shared cache in front of the gateway from handing a protected reply to a stranger. With `unlessShared`,
+    /// the API may say that the reply is for everyone.
+    mutating func markPrivate(unlessShared mayBeShared: Bool) {
+        guard contains(named: { $0.isCacheInstruction }) else { return add("Cache-Control", "private") }
+        let directives = (joined("cache-control") ?? []).split { $0.is(",") }.map(\.trimmed)
+        let own = directives.filter { !$0.equalsIgnoringCase("public") && !$0.startsIgnoringCase(with: "s-maxage") }
+        if mayBeShared, own.count < directives.count { return }
+        removeAll { $0.isCacheInstruction && (!mayBeShared || $0.equalsIgnoringCase("cache-control")) }
+        // A quoted list of fields may hold either word.
+        let isSettled =
+            own.contains { $0.equalsIgnoringCase("private") || $0.equalsIgnoringCase("no-store") }
+            && !own.contains { $0.contains { $0.is("\"") } }
+        add("Cache-Control", ((isSettled ? [] : ["private"]) + own.map(\.text)).joined(separator: ", "))
+    }
+}
+
+extension Span where Element == UInt8 {
+    /// `Cache-Control`, and those that nginx and CDNs obey above it.
+    fileprivate var isCacheInstruction: Bool {
+        count >= 12
+            && (extracting(last: 13).equalsIgnoringCase("cache-control") || equalsIgnoringCase("x-accel-expires")
+                || equalsIgnoringCase("surrogate-control") || equalsIgnoringCase("edge-control"))
     }
 }

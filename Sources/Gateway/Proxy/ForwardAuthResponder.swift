@@ -13,7 +13,7 @@ package final class ForwardAuthResponder: Responder {
         async throws(Failure)
     {
         var response = Response(status: 200)
-        identity.add(of: request, context, to: &response.headers)
+        identity.add(of: request, to: &response.headers)
         // The proxy overwrites only the headers that it is given, so a client's own copy of any other would survive.
         for name in IdentityHeaders.names + IdentityHeaders.callerNames where response.headers[name] == nil {
             response.headers.add(name, "")

@@ -11,14 +11,16 @@ package final class Forwarder: Responder {
         let headers: HeaderRules
         let timeout: TimeSpan
         let sendsFacts: Bool
+        let isThirdParty: Bool
         /// Made once, since a closure that holds the rules costs an allocation.
         let filterTrailers: (inout Headers) -> Void
 
-        init(_ client: any UpstreamClient, _ policy: UpstreamPolicy) {
+        init(_ client: any UpstreamClient, _ policy: UpstreamPolicy, callers: [Caller]) {
             self.client = client
-            headers = HeaderRules(policy)
+            headers = HeaderRules(policy, callers: callers)
             timeout = policy.timeout
             sendsFacts = policy.sendsFacts
+            isThirdParty = policy.isThirdParty
             filterTrailers = headers.filterTrailers
         }
     }
@@ -33,12 +35,12 @@ package final class Forwarder: Responder {
     private let streams: OpenStreams
     private let loop: EventLoop
 
-    /// `clients` are in the order of `upstreams`.
+    /// `clients` are in the order of the policy's upstreams.
     package init(
-        _ upstreams: [UpstreamPolicy], clients: [any UpstreamClient], directives: ResponseDirectives,
+        _ policy: Policy, clients: [any UpstreamClient], directives: ResponseDirectives,
         classifier: Classifier, streams: OpenStreams, on loop: EventLoop
     ) {
-        targets = zip(clients, upstreams).map(Target.init)
+        targets = zip(clients, policy.upstreams).map { Target($0, $1, callers: policy.callers) }
         self.directives = directives
         self.classifier = classifier
         self.streams = streams
@@ -76,10 +78,11 @@ package final class Forwarder: Responder {
         }
         record.status = response.status
         record.upstreamMicroseconds = monotonicMicroseconds() - sentAt
+        if target.isThirdParty { ThirdParty.distrust(&response.headers) }
         if response.headers.contains(named: { $0.isUpstreamDirective }) {
             await directives.apply(in: &response.headers, to: request, context, &record)
         }
-        if request.isProtected { response.headers.markPrivateUnlessShared() }
+        if request.isProtected { response.headers.markPrivate(unlessShared: route.requirements.allowsSharedCache) }
         route.requirements.cors?.decorate(&response.headers, for: context.request)
         if response.status == 101 { call.timeout = route.forwarding.timeout ?? Self.tunnelTimeout }
 

@@ -40,7 +40,7 @@ final class IdentityHeaders {
 
     private var recent: [SharedLines] = []
 
-    func add(of request: Authorized, _ context: RequestContext, to headers: inout Headers) {
+    func add(of request: Authorized, to headers: inout Headers) {
         switch request.status {
         case .public:
             headers.add("X-Attest-Status", "public")
@@ -52,10 +52,10 @@ final class IdentityHeaders {
             headers.add("X-Attest-Caller", principal.caller.name)
             if let subject = principal.subject { headers.add("X-Attest-Subject", subject.percentEncodedForHeader) }
         case .verified(.app(let app), let stepUpUser):
-            let token = app.upstreamToken?[...] ?? context.request.headers["x-attest-token"]?.withoutScheme
+
             headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
             headers.add("X-Attest-Install", app.claims.id)
-            if let token, !token.isEmpty { headers.add("X-Attest-Token", bytes: token) }
+            if let token = app.upstreamToken { headers.add("X-Attest-Token", bytes: token[...]) }
             if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
     }

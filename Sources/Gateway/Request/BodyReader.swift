@@ -41,6 +41,16 @@ package final class BodyReader {
         return body.held
     }
 
+    /// The whole of a body of up to `limit` bytes, and of a longer one what arrives within a second.
+    func start(of context: RequestContext, limit: Int) async throws(Failure) -> Bytes {
+        let isShort = context.exchange.request.contentLength ?? .max <= limit
+        let deadline = loop.now + (isShort ? limits.bodyTimeout : .seconds(1))
+        try await context.body.hold(upTo: limit, until: deadline) { count throws(Failure) in
+            try reserve(count, for: context, identity: nil)
+        }
+        return context.body.held
+    }
+
     private func reserve(_ count: Int, for context: RequestContext, identity: String?) throws(Failure) {
         if let share = context.body.share {
             if share.grow(by: count, limit: limits.heldBodies) { return }

@@ -1,5 +1,6 @@
 import HTTP
 import Net
+import Policy
 import Primitives
 
 /// The policy's `public_url`.
@@ -9,7 +10,15 @@ package final class PublicURLs: Sendable {
     /// As clients write them, with and without the port.
     fileprivate let spellings: [ByteSlice]
 
+    /// Where there are several, those of each host.
+    private let byHost: [String: PublicURLs]
+
     package init(_ urls: [HTTPURL]) {
+        let groups = Dictionary(grouping: urls) { RouteTable.hostName($0.authority) ?? "" }
+        let ports = Dictionary(grouping: urls, by: \.authority)
+        byHost =
+            ports.count > 1
+            ? groups.merging(ports) { $1 }.compactMapValues { $0.count < urls.count ? PublicURLs($0) : nil } : [:]
         bases = urls.map {
             let prefix = $0.target.hasSuffix("/") ? String($0.target.dropLast()) : $0.target
             return HTTPURL(isSecure: $0.isSecure, endpoint: $0.endpoint, target: prefix)
@@ -17,6 +26,13 @@ package final class PublicURLs: Sendable {
         spellings = bases.flatMap { url -> [ByteSlice] in
             [url.description.slice, "\(url.isSecure ? "https" : "http")://\(url.endpoint)\(url.target)".slice]
         }
+    }
+
+    /// A proof that was made for one of them is not good at another.
+    fileprivate func named(by hosts: [ByteSlice]) -> PublicURLs {
+        hosts.lazy.compactMap { [byHost] in
+            byHost[$0.text.lowercased()] ?? RouteTable.hostName($0.text).flatMap { byHost[$0] }
+        }.first ?? self
     }
 }
 
@@ -29,7 +45,8 @@ package struct ExpectedURL: CustomStringConvertible {
     package init(for request: RequestHead, publicURLs: PublicURLs) {
         host = request.host
         path = request.path
-        self.publicURLs = publicURLs
+        self.publicURLs =
+            publicURLs.bases.count > 1 ? publicURLs.named(by: [host] + request.forwardedHosts) : publicURLs
     }
 
     private var candidates: [HTTPURL] {

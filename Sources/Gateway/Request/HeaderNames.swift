@@ -6,6 +6,16 @@ extension Span where Element == UInt8 {
 
     var isForwardingHeader: Bool { startsLoosely(with: "x-forwarded-") || equalsIgnoringCase("forwarded") }
 
+    /// What a proxy adds when it forwards for a client.
+    var isClientAddressHeader: Bool {
+        equalsIgnoringCase("x-forwarded-for") || equalsIgnoringCase("forwarded") || equalsIgnoringCase("x-real-ip")
+    }
+
+    /// A spelling that no proxy writes, and that CGI-style servers take for the proxy's own header.
+    var isForwardingLookalike: Bool {
+        isForwardingHeader && indices.contains { !self[$0].isLetter && !self[$0].is("-") }
+    }
+
     /// Some frameworks route by these in place of the request's own target.
     var isPathOverride: Bool {
         count >= 13 && (isLoosely("x-original-url") || isLoosely("x-rewrite-url"))

@@ -3,6 +3,12 @@ import Net
 import Policy
 import Primitives
 
+/// What a body must pass before its end goes on.
+protocol BodyCheck {
+    mutating func add(_ bytes: ByteSlice) throws(Failure)
+    mutating func finish() throws(Failure)
+}
+
 /// A request's body, of which the beginning or the whole may be held. What is held is still forwarded.
 final class RequestBody: BodySource {
     private(set) var held: Bytes = []
@@ -14,8 +20,9 @@ final class RequestBody: BodySource {
     private let exchange: any Exchange
     private var isHolding: Bool = false
 
-    /// With a digest to meet, the latest piece is kept back until another follows or the whole is known to be right.
-    private var check: (hash: SHA256, expected: Bytes, keptBack: ByteSlice?)?
+    private var checks: [any BodyCheck] = []
+    /// While there are checks, the latest piece waits until another follows or the whole has passed.
+    private var keptBack: ByteSlice?
 
     init(of exchange: any Exchange) {
         self.exchange = exchange
@@ -66,28 +73,31 @@ final class RequestBody: BodySource {
     /// Trailers are not signed, so they do not follow a signed body.
     func dropTrailers() { trailers = nil }
 
-    /// From now on the body cannot be read to its end unless it has this SHA-256.
-    func require(digest: Bytes) { check = (SHA256(), digest, nil) }
+    /// The body cannot be taken to its end unless it passes.
+    func require(_ check: any BodyCheck) { checks.append(check) }
 
     /// The whole body, if all of it is held and sound, so that it need not be streamed.
     func takeWhole() throws(Failure) -> Bytes? {
         guard isWhole, trailers == nil else { return nil }
-        if let check, held.sha256 != check.expected { throw Self.mismatch }
+        for var check in checks {
+            try check.add(held[...])
+            try check.finish()
+        }
+        checks = []
         return held
     }
 
     func poll() throws -> BodyPart? {
         while let part = try nextPart() {
-            guard let (hash, expected, keptBack) = check else { return part }
+            guard !checks.isEmpty else { return part }
             guard case .data(let bytes) = part else {
-                guard hash.finish() == expected else { throw Self.mismatch }
-                check = nil
+                for index in checks.indices { try checks[index].finish() }
+                checks = []
                 isWhole = true
-                return keptBack.map(BodyPart.data) ?? .end(trailers: nil)
+                return keptBack.take().map(BodyPart.data) ?? .end(trailers: nil)
             }
-            hash.add(bytes)
-            check?.keptBack = bytes
-            if let keptBack { return .data(keptBack) }
+            for index in checks.indices { try checks[index].add(bytes) }
+            if let earlier = Swift.exchange(&keptBack, with: bytes) { return .data(earlier) }
         }
         return nil
     }
@@ -102,7 +112,4 @@ final class RequestBody: BodySource {
 
     func awaitBody(until deadline: Deadline) async throws -> Bool { try await exchange.awaitBody(until: deadline) }
 
-    private static var mismatch: Failure {
-        Failure(.requestMismatch, "body_hash", "expected the body whose hash the grant names, saw another")
-    }
 }

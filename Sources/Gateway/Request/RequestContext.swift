@@ -22,6 +22,8 @@ package final class RequestContext {
     /// Nil unless the request is sampled.
     package fileprivate(set) var trace: Trace?
     private(set) var isEvicted: Bool = false
+    /// Empty unless the body was searched.
+    var methodsInBody: BodyMethods = BodyMethods()
     private var openedBody: RequestBody?
     private let serial: UInt64
 
@@ -67,29 +69,6 @@ package final class RequestContext {
 
     /// False when a proxy asks about a request and keeps its body.
     var bringsBody: Bool { source != .forwardAuth(bringsBody: false) }
-
-    package var isFromTrustedProxy: Bool {
-        source != .client || !snapshot.policy.trustedProxies.isEmpty && isTrusted(exchange.peer)
-    }
-
-    /// The nearest address, reading `X-Forwarded-For` from the right, that is not a trusted proxy.
-    package var client: IPAddress {
-        var client = exchange.peer
-        guard isFromTrustedProxy, let list = request.headers.joined("x-forwarded-for") else { return client }
-        for hop in list.split(separator: UInt8(ascii: ",")).suffix(16).reversed().map(\.trimmed.text) {
-            guard let address = IPAddress(hop) ?? HostPort(hop, defaultPort: 0).flatMap({ IPAddress($0.host) }) else {
-                break
-            }
-            client = address
-            guard isTrusted(address) else { break }
-        }
-        return client
-    }
-
-    private func isTrusted(_ address: IPAddress) -> Bool {
-        snapshot.policy.trustedProxies.contains { $0.contains(address) }
-    }
-
     /// Why the client says that it has no evidence.
     package var unavailability: String? { request.headers["x-attest-unavailable"]?.text.clipped(to: 64) }
 

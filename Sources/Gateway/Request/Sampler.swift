@@ -3,16 +3,14 @@ import Primitives
 
 /// Chooses the requests that one loop traces. For the others it allocates nothing.
 package final class Sampler {
-    /// Which of a trusted proxy's decisions are followed.
-    package enum Following: Sendable { case none, sampled, both }
 
-    private let following: Following
+    private let followsParent: Bool
     private let threshold: UInt64
     private var state: UInt64 = .random(in: 1 ... .max)
 
-    /// `share` is from 0 to 1.
-    package init(share: Double, following: Following) {
-        self.following = following
+    /// `share` is from 0 to 1. A proxy may pass on its client's flag, so that decides only with `followsParent`.
+    package init(share: Double, followsParent: Bool) {
+        self.followsParent = followsParent
         threshold = UInt64(share * Double(1 << 32))
     }
 
@@ -24,11 +22,11 @@ package final class Sampler {
         guard context.isFromTrustedProxy, let parent = named else {
             return isDrawn ? Trace(parent: nil, link: named) : nil
         }
-        return parent.isSampled || isDrawn && following != .both ? Trace(parent: parent, link: nil) : nil
+        return (followsParent ? parent.isSampled : isDrawn) ? Trace(parent: parent, link: nil) : nil
     }
 
     private func isAskedFor(by context: RequestContext) -> Bool {
-        following != .none && context.request.headers["traceparent"].map(TraceParent.claimsSampled) == true
+        followsParent && context.request.headers["traceparent"].map(TraceParent.claimsSampled) == true
             && context.isFromTrustedProxy
     }
 

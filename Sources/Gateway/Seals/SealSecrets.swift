@@ -7,9 +7,9 @@ import Synchronization
 struct SealSecret {
     private let bytes: Bytes
 
-    /// With the policy's secret mixed in, the stored one is of no use to a reader of the store.
-    fileprivate init(stored: Bytes, configured: String?) {
-        bytes = (configured ?? "").hmacSHA256(key: stored)
+    /// With a secret from outside mixed in, the stored one is of no use to a reader of the store.
+    fileprivate init(stored: Bytes, outside: String) {
+        bytes = outside.hmacSHA256(key: stored)
     }
 
     /// A token names it, so that a replica with another secret can say so. It reveals nothing of the secret.
@@ -28,8 +28,8 @@ package final class SealSecretCache: Sendable {
 
 /// Lets all replicas agree on a random secret for each hour, through the store.
 ///
-/// A secret owes nothing to the keys that sign tokens, so those may be rotated, or kept in an HSM. Its name holds the
-/// store's epoch, within which no write is lost, so one that has been read never needs reading again.
+/// Each is mixed with `seal_secret`, or else with a secret derived from the key that signed the token, so keys may be
+/// rotated. Its name holds the store's epoch, within which no write is lost, so one that has been read never needs reading again.
 package final class SealSecrets {
     private static let period: TimeSpan = .hours(1)
     /// How early the next secret is fetched, for replicas whose clocks run ahead.
@@ -39,28 +39,31 @@ package final class SealSecrets {
 
     private let settings: Policy.Session
     private let store: any Store
+    /// For each session key.
+    private let outside: [String]
     private let cache: SealSecretCache
 
-    package init(_ settings: Policy.Session, store: any Store, cache: SealSecretCache) {
+    package init(_ settings: Policy.Session, keys: TokenKeys, store: any Store, cache: SealSecretCache) {
         self.settings = settings
+        outside = keys.derivedSecrets.map { settings.sealSecret ?? $0 }
         self.store = store
         self.cache = cache
     }
 
-    /// The secret for tokens that were issued in this epoch and at this time, if this replica has it already.
-    func known(in epoch: String, at issued: Timestamp) -> SealSecret? {
-        let name = Self.name(in: epoch, at: issued)
-        let stored = cache.secrets.withLock { $0.value(for: name) }
-        return stored.map { SealSecret(stored: $0, configured: settings.sealSecret) }
+    /// Whether this replica has the secret for tokens that were issued in this epoch and at this time.
+    func isKnown(in epoch: String, at issued: Timestamp) -> Bool {
+        cache.secrets.withLock { $0.value(for: Self.name(in: epoch, at: issued)) != nil }
     }
 
-    /// The same, from the store if need be. The first replica to ask makes it.
-    func secret(in epoch: String, at issued: Timestamp) async throws(Failure) -> SealSecret {
-        if let secret = known(in: epoch, at: issued) { return secret }
+    /// That secret, from the store if need be. The first replica to ask makes it.
+    func secret(in epoch: String, at issued: Timestamp, keyIndex: Int = 0) async throws(Failure) -> SealSecret {
         let name = Self.name(in: epoch, at: issued)
+        if let stored = cache.secrets.withLock({ $0.value(for: name) }) {
+            return SealSecret(stored: stored, outside: outside[keyIndex])
+        }
         let stored = try await fromStore { try await readOrMake(name) }
         cache.secrets.withLock { $0.insert(stored, for: name) }
-        return SealSecret(stored: stored, configured: settings.sealSecret)
+        return SealSecret(stored: stored, outside: outside[keyIndex])
     }
 
     /// Fetches the secrets of all tokens that are live or soon will be, so that no request has to.

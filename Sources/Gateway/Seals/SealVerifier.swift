@@ -37,7 +37,7 @@ package final class SealVerifier {
             throw Failure(
                 .proofInvalid, "sealed_endpoint", "expected a signed proof at this endpoint, saw a sealed one")
         }
-        try checkMethods(of: context.request)
+        try checkMethods(of: context.request, inBody: context.methodsInBody)
         guard context.request.headers["x-attest-evidence"] == nil else {
             throw Failure(.proofInvalid, "sealed_evidence", "expected a signed proof beside evidence, saw a sealed one")
         }
@@ -50,7 +50,7 @@ package final class SealVerifier {
     }
 
     /// Every method that the API might run must be one that may be sealed.
-    private func checkMethods(of request: borrowing RequestHead) throws(Failure) {
+    private func checkMethods(of request: borrowing RequestHead, inBody: BodyMethods) throws(Failure) {
         guard !methods.isEmpty else {
             throw Failure(
                 .proofInvalid, "sealing_off", "expected a signed proof, as the policy has no `sealed_methods`")
@@ -59,8 +59,8 @@ package final class SealVerifier {
             Failure(.proofInvalid, reason, "expected a seal only on \(methods.joined(separator: " or ")), saw \(seen)")
         }
         guard methods.contains(request.method) else { throw refusal("sealed_method", request.method.clipped()) }
-        guard let overrides = try? request.methodOverrides(inAnyQuery: true),
-            overrides.allSatisfy({ $0.isEmpty || methods.contains($0.trimmed.uppercased()) })
+        guard let overrides = try? request.methodOverrides(inAnyQuery: true), !inBody.isUnknown,
+            (overrides + inBody.named).allSatisfy({ $0.isEmpty || methods.contains($0.trimmed.uppercased()) })
         else { throw refusal("sealed_override", "an override that names another method") }
     }
 
@@ -71,8 +71,8 @@ package final class SealVerifier {
         }
         let issued = token.claims.statedAt
         // A token of an earlier epoch has ended, and its client must hear that.
-        if secrets.known(in: token.epoch, at: issued) == nil { try await tokens.confirm(token) }
-        let secret = try await secrets.secret(in: token.epoch, at: issued)
+        if !secrets.isKnown(in: token.epoch, at: issued) { try await tokens.confirm(token) }
+        let secret = try await secrets.secret(in: token.epoch, at: issued, keyIndex: token.keyIndex)
         guard secret.id == secretID else {
             throw Failure(
                 .proofInvalid, "seal_secret",

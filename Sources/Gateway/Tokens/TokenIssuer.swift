@@ -17,17 +17,40 @@ struct TokenReply {
     }
 }
 
+/// Bounds how many of one loop's tokens hold their upstream's token whole. The others keep only its signature.
+package final class UpstreamTokenCache {
+    private static let capacity: Int = 10000
+
+    private var holders: [Token] = []
+    private var oldest: Int = 0
+
+    package init() {}
+
+    fileprivate func keep(_ upstreamToken: Bytes, on token: Token) {
+        token.upstreamToken = upstreamToken
+        guard holders.count == Self.capacity else { return holders.append(token) }
+        holders[oldest].upstreamToken = nil
+        holders[oldest] = token
+        oldest = (oldest + 1) % Self.capacity
+    }
+}
+
 /// Makes tokens, for clients and for the upstream.
 package final class TokenIssuer {
+
     private let keys: TokenKeys
     private let issuer: String
     private let lifetime: TimeSpan
     private let store: any Store
     private let revocations: RevocationCache
+    private let cache: UpstreamTokenCache
     private var upstreamTokens: BoundedCache<String, (token: Bytes, renewAt: Timestamp)> = BoundedCache(capacity: 20000)
 
-    package init(_ policy: Policy, keys: TokenKeys, store: any Store, revocations: RevocationCache) {
+    package init(
+        _ policy: Policy, keys: TokenKeys, cache: UpstreamTokenCache, store: any Store, revocations: RevocationCache
+    ) {
         self.keys = keys
+        self.cache = cache
         issuer = policy.publicURLs.first?.origin ?? "attestgate"
         lifetime = policy.session.ttl
         self.store = store
@@ -51,14 +74,21 @@ package final class TokenIssuer {
         return TokenReply(claims: claims, token: token, lifetime: span)
     }
 
-    /// A token for the upstream alone, where the request brought none that fits. One serves for half its life.
-    /// Empty when only a device could sign it.
+    /// What the upstream gets in place of a client's token, which would let it call as that client. It is signed once.
+    func upstreamToken(inPlaceOf token: Token) throws(Failure) -> Bytes {
+        if let known = token.upstreamToken { return known }
+        let made = try keys.mintForUpstream(
+            token.claims, issuer: issuer, expires: token.expires, signature: &token.upstreamSignature)
+        cache.keep(made, on: token)
+        return made
+    }
+
+    /// The same where the request brought no token that fits. One serves for half its life.
     package func upstreamToken(for claims: InstallClaims, at now: Timestamp) throws(Failure) -> Bytes {
         let name = "\(claims.id) \(claims.tier) \(claims.version ?? "")"
         if let known = upstreamTokens.value(for: name), now < known.renewAt { return known.token }
-        guard let token = try keys.mintForUpstream(claims, issuer: issuer, expires: now + lifetime)?.bytes else {
-            return []
-        }
+        var signature: Bytes?
+        let token = try keys.mintForUpstream(claims, issuer: issuer, expires: now + lifetime, signature: &signature)
         upstreamTokens.insert((token, now + .milliseconds(lifetime.milliseconds / 2)), for: name)
         return token
     }

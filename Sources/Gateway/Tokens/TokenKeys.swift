@@ -17,8 +17,14 @@ final class Token {
     /// The keys of its proofs, each kept from its first use.
     var sealKey: Bytes?
     var proofKey: ProofKey?
+    /// Which of the session keys signed it.
+    let keyIndex: Int
+    /// What upstreams get in its place. Only the tokens in use keep the whole of it.
+    var upstreamToken: Bytes?
+    var upstreamSignature: Bytes?
 
-    fileprivate init(payload: JSON, hash: String) throws {
+    fileprivate init(payload: JSON, hash: String, keyIndex: Int) throws {
+        self.keyIndex = keyIndex
         guard let id = payload["sub"].string, let app = payload["aud"].string, let tier = payload["tier"].string,
             let platform = payload["platform"].string.flatMap(Platform.init), let issued = payload["iat"].int,
             let expires = payload["exp"].int, let thumbprint = payload["cnf"]["jkt"].string,
@@ -42,20 +48,31 @@ package struct TokenKeys: Sendable {
 
     /// The session keys; one at least.
     package let signers: [any TokenSigner]
-    package let publicKeys: [P256PublicKey]
+    private let publicKeys: [P256PublicKey]
     private let ids: [String]
-    /// Nil when only a device could sign, for which no forwarded request may wait.
-    private let upstreamSigner: (signer: LocalSigner, id: String)?
+    private let upstreamSigner: (signer: LocalSigner, id: String)
+    /// For each session key, a secret that the store does not hold.
+    let derivedSecrets: [String]
     private let published: [P256PublicKey]
 
     /// `upstream` are published, and the first of them signs for upstreams. They open nothing at the gateway.
-    package init(session: [any TokenSigner], upstream: [LocalSigner]) {
+    /// No forwarded request waits for a device, so one of the two first keys must be in memory.
+    package init(session: [any TokenSigner], upstream: [LocalSigner]) throws {
+        guard let local = upstream.first ?? session[0] as? LocalSigner else {
+            throw OperatorError("a session key on a device needs `session.upstream_keys`")
+        }
         let sessionKeys = session.map(\.publicKey)
         signers = session
         published = sessionKeys + upstream.map(\.publicKey).filter { !sessionKeys.contains($0) }
         publicKeys = sessionKeys
         ids = publicKeys.map(Self.id)
-        upstreamSigner = (upstream.first ?? session[0] as? LocalSigner).map { ($0, Self.id(of: $0.publicKey)) }
+        upstreamSigner = (local, Self.id(of: local.publicKey))
+        derivedSecrets = session.map { ($0 as? LocalSigner ?? local).derivedSecret }
+    }
+
+    /// Whether what was verified and signed under `other` would come out the same.
+    package func areSame(as other: TokenKeys) -> Bool {
+        publicKeys == other.publicKeys && upstreamSigner.id == other.upstreamSigner.id
     }
 
     private static func id(of key: P256PublicKey) -> String { String(key.thumbprint.prefix(16)) }
@@ -80,11 +97,14 @@ package struct TokenKeys: Sendable {
         return try await input + "." + signers[0].sign(input).base64URL
     }
 
-    /// A token that only informs an upstream, and that the gateway itself will not take. Nil with no key at hand.
-    func mintForUpstream(_ claims: InstallClaims, issuer: String, expires: Timestamp) throws(Failure) -> String? {
-        guard let (signer, id) = upstreamSigner else { return nil }
-        let input = signingInput(claims, keyID: id, issuer: issuer, expires: expires, binding: nil)
-        return try input + "." + signer.sign(input).base64URL
+    /// A token that only informs an upstream, and that the gateway itself will not take. `signature` is made if it is nil.
+    func mintForUpstream(_ claims: InstallClaims, issuer: String, expires: Timestamp, signature: inout Bytes?)
+        throws(Failure) -> Bytes
+    {
+        let input = signingInput(claims, keyID: upstreamSigner.id, issuer: issuer, expires: expires, binding: nil)
+        let signed = if let signature { signature } else { try upstreamSigner.signer.sign(input) }
+        signature = signed
+        return (input + "." + signed.base64URL).bytes
     }
 
     private func signingInput(
@@ -113,7 +133,7 @@ package struct TokenKeys: Sendable {
         guard P256Verifier(publicKeys[index]).map(jws.isSigned) == true else {
             throw Failure(.tokenInvalid, "bad_signature", "expected the signature of key \(ids[index]), saw another")
         }
-        return try reading { try Token(payload: jws.payload(), hash: compact.sha256.base64URL) }
+        return try reading { try Token(payload: jws.payload(), hash: compact.sha256.base64URL, keyIndex: index) }
     }
 
     private func reading<Value>(_ read: () throws -> Value) throws(Failure) -> Value {

@@ -24,6 +24,9 @@ package struct LocalSigner: TokenSigner {
         self.key = key
     }
 
+    /// A secret for other uses, which tells nothing of the key.
+    var derivedSecret: String { "attestgate seal secret".hmacSHA256(key: key.pem.bytes).base64URL }
+
     package func sign(_ message: String) throws(Failure) -> Bytes {
         do { return try ECDSASignature.raw(fromDER: key.sign(message)) } catch { throw .unexpected(error) }
     }

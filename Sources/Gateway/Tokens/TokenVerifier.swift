@@ -9,6 +9,8 @@ package final class TokenCache {
     fileprivate var tokens: BoundedCache<Fingerprint, Token> = BoundedCache(capacity: TokenCache.capacity)
     fileprivate var endedEpochs: BoundedCache<String, Bool> = BoundedCache(capacity: 64)
 
+    package let upstreamTokens: UpstreamTokenCache = UpstreamTokenCache()
+
     package init() {}
 
     /// The install behind a token that has been verified before and is still good.

@@ -71,7 +71,7 @@ package struct CaseRunner {
         var match = try policy.routes.match(request)
         if let route = match.graphQLRoute {
             let operation = GraphQLRequest.read(request, body: test.body, persisted: persisted.documents(of: route))
-            match.addRules(for: operation.rootFields)
+            match.addRules(for: operation)
         }
         return match
     }
@@ -129,8 +129,7 @@ private struct CaseResolver {
         switch query {
         case .stepUp: .stepUpUser(install?.hasSteppedUp == true ? "case" : nil)
         case .facts: .facts(install?.facts ?? Facts())
-        case .rateLimit(.route(let name, _), let rate): charge("route " + name, at: rate)
-        case .rateLimit(let scope, let rate): charge("\(scope)", at: rate)
+        case .rateLimit(let scope, let rate, _): charge("\(scope)", at: rate)
         case .grantUse: .charged
         case .clientAddress: address.map(Judge.Answer.address)
         case .methodOverride: .flag(false)

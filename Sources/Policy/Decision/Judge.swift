@@ -17,7 +17,7 @@ package final class Judge: Sendable {
     }
 
     /// More runs of a limited field than this in one request are refused without counting them.
-    private static let maximumRuns: Int = 64
+    private static let maximumRuns: Int = 256
 
     package let tiers: Tiers
     private let minVersions: [(app: String, platform: Platform, version: Version)]
@@ -45,7 +45,7 @@ package final class Judge: Sendable {
     }
 
     private func decide(_ input: borrowing Input, onEachOf match: RouteMatch, spending: Spending) -> Step {
-        let parts = ([match.route] + match.others).map { RouteMatch.Rule(route: $0, runs: 1) } + match.rules
+        let parts = match.routes.map { RouteMatch.Rule(route: $0, runs: match.runs) } + match.rules
         var joined = Decision.allowPublic
         for part in parts where !joined.isDenial {
             let step = decide(input, on: part.route, runs: part.runs, spending: spending)
@@ -56,8 +56,8 @@ package final class Judge: Sendable {
         return .decided(joined)
     }
 
-    /// `runs` is how often the route's rate is charged.
-    private func decide(_ input: borrowing Input, on route: Route, runs: Int, spending: Spending) -> Step {
+    /// `runs` is how often the route's rates are charged, and nil when that cannot be known.
+    private func decide(_ input: borrowing Input, on route: Route, runs: Int?, spending: Spending) -> Step {
         guard !route.isPublic else { return .decided(.allowPublic) }
         do {
             return .decided(try enforce(input, on: route, runs: spending == .nothing ? 0 : runs, spending: spending))
@@ -92,7 +92,7 @@ package final class Judge: Sendable {
         return .decided(isEnforced ? .deny(failure) : .allowUnverified(failure))
     }
 
-    private func enforce(_ input: borrowing Input, on route: Route, runs: Int, spending: Spending) throws(Stop)
+    private func enforce(_ input: borrowing Input, on route: Route, runs: Int?, spending: Spending) throws(Stop)
         -> Decision
     {
         switch input.authentication {
@@ -148,10 +148,11 @@ package final class Judge: Sendable {
         }
     }
 
-    /// A proof or a grant covers the method, and not a header that would make the API run another.
+    /// A proof or a grant covers the method, so nothing that it leaves out may make the API run another.
     private func checkMethod(of app: AppPrincipal, _ input: borrowing Input, on route: Route) throws(Stop) {
+        let coverage: Coverage = app.grant != nil ? .target : app.level >= .signed ? .body : .method
         guard app.level >= .dpop || app.grant != nil, !route.requirements.allowsMethodOverride,
-            case .flag(true) = try require(.methodOverride, in: input)
+            case .flag(true) = try require(.methodOverride(outside: coverage), in: input)
         else { return }
         throw .refuse(
             Failure(
@@ -197,31 +198,34 @@ package final class Judge: Sendable {
         throw .refuse(Failure(code, why.reason, "\(detail) (\(why.detail))", remedy: why.remedy))
     }
 
-    private func chargeRates(of principal: Principal, _ input: borrowing Input, on route: Route, runs: Int) throws(Stop)
+    private func chargeRates(of principal: Principal, _ input: borrowing Input, on route: Route, runs: Int?)
+        throws(Stop)
     {
-        switch principal {
-        case .app(let app):
-            try chargeInstallRate(of: app.claims, input, on: route, runs: runs)
-            // After the install's own, so that an install which is over that does not use up its user's.
-            guard runs > 0, let rate = route.requirements.userRateLimit else { return }
-            _ = try require(.rateLimit(.user(route: route.name), rate), in: input)
-        case .caller(let principal):
-            guard runs > 0, let rate = principal.caller.rateLimit else { return }
-            _ = try require(.rateLimit(.caller(principal.caller.name), rate), in: input)
+        let needs = route.requirements
+        if !needs.rateLimits.isEmpty, let rate = route.rate(for: principal, among: tiers) {
+            try charge(.route(route.name), rate, runs: runs, input)
+        }
+        // After the route's, so that an install which is over that does not use up its user's.
+        if let rate = needs.userRateLimit, principal.caller?.isPartnerWithRate != true {
+            try charge(.user(route: route.name), rate, runs: runs, input)
+        }
+        if case .caller(let principal) = principal, !route.isRule, let rate = principal.caller.rateLimit {
+            try charge(.caller(principal.caller.name), rate, runs: runs, input)
         }
     }
 
-    private func chargeInstallRate(of claims: InstallClaims, _ input: borrowing Input, on route: Route, runs: Int)
-        throws(Stop)
-    {
-        guard !route.requirements.rateLimits.isEmpty, let rate = route.requirements.rateLimits[claims.tier] else {
-            return
+    private func charge(_ scope: RateScope, _ rate: Rate, runs: Int?, _ input: borrowing Input) throws(Stop) {
+        guard let runs else {
+            throw .refuse(
+                Failure(
+                    .requestMalformed, "graphql_unreadable",
+                    "expected a GraphQL request whose runs can be counted against \(rate)"))
         }
         guard runs <= min(rate.count, Self.maximumRuns) else {
             let detail = "expected at most \(min(rate.count, Self.maximumRuns)) runs in one request, saw \(runs)"
             throw .refuse(Failure(.rateLimited, "route", detail, retryAfter: rate.period))
         }
-        for run in 0..<runs { _ = try require(.rateLimit(.route(route.name, run: run), rate), in: input) }
+        for run in 0..<runs { _ = try require(.rateLimit(scope, rate, run: run), in: input) }
     }
 
     /// The answer to a query without which the request cannot pass.
@@ -256,6 +260,18 @@ package final class Judge: Sendable {
         }
         guard tiers.names.contains(claims.tier) else {
             throw Failure(.tokenExpired, "tier_removed", "the policy no longer has the tier \(claims.tier)")
+        }
+    }
+}
+
+extension Route {
+    /// A caller has no tier, so it gets the rate of the least tier that the route admits.
+    fileprivate func rate(for principal: Principal, among tiers: Tiers) -> Rate? {
+        switch principal {
+        case .app(let app): return requirements.rateLimits[app.claims.tier]
+        case .caller(let principal):
+            guard isRule || !principal.isPartnerWithRate else { return nil }
+            return requirements.rateLimits[tiers.names.contains(requirements.tier) ? requirements.tier : Tiers.debug]
         }
     }
 }

@@ -7,22 +7,25 @@ extension Judge {
         case stepUp
         /// The facts behind the install's tier, to say why it falls short.
         case facts
-        /// Takes one request from a rate.
-        case rateLimit(RateScope, Rate)
+        /// Takes one from a rate. A GraphQL request is charged for each of its runs.
+        case rateLimit(RateScope, Rate, run: Int)
         /// Takes one use from the request's grant.
         case grantUse
         case clientAddress
-        /// Whether a header names another method than the request's own.
-        case methodOverride
+        /// Whether another method than the request's own is named outside what its credentials cover.
+        case methodOverride(outside: Coverage)
     }
+
+    /// How much of a request its credentials cover, least first. None covers a header that names a method.
+    package enum Coverage: Comparable { case method, target, body }
 
     /// Which requests share a rate.
     package enum RateScope: Equatable {
-        /// One install's on the route of this name. A GraphQL request is charged for each run of a rule's fields.
-        case route(String, run: Int)
+        /// One install's, or one subject's of a caller, on the route of this name.
+        case route(String)
         /// Those of all the installs that have the same latest user, on the route of this name.
         case user(route: String)
-        /// All of one caller's, on every route.
+        /// One subject's of the caller with this name, on every route.
         case caller(String)
     }
 

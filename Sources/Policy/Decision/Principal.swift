@@ -68,9 +68,8 @@ package struct AppPrincipal {
     /// The proof was made with the token's seal key, and not with the session key.
     package var isSealed: Bool = false
     package let grant: GrantTerms?
-    /// What the upstream can check against the JWKS. Nil when that is the request's own token, and empty when none
-    /// could be made.
-    package let upstreamToken: Bytes?
+    /// What the upstream can check against the JWKS. The gateway itself refuses it.
+    package var upstreamToken: Bytes?
 
     package init(_ claims: InstallClaims, level: ProofLevel, grant: GrantTerms? = nil, upstreamToken: Bytes? = nil) {
         self.claims = claims
@@ -91,9 +90,18 @@ package struct CallerPrincipal {
     /// A JWT's `sub`, or a certificate's name.
     package let subject: String?
 
-    package init(_ caller: Caller, subject: String?) {
+    /// Tells the caller's clients apart, for rates.
+    package let client: String
+
+    package init(_ caller: Caller, subject: String?, client: String? = nil) {
         self.caller = caller
         self.subject = subject
+        self.client = client ?? subject ?? ""
+    }
+
+    /// A partner's own rate stands in for a route's, which is written for one phone or one user.
+    var isPartnerWithRate: Bool {
+        caller.rateLimit != nil && !caller.conditions.contains { if case .jwt = $0 { true } else { false } }
     }
 }
 
@@ -103,6 +111,7 @@ package enum Principal {
     case caller(CallerPrincipal)
 
     package var app: AppPrincipal? { if case .app(let app) = self { app } else { nil } }
+    package var caller: CallerPrincipal? { if case .caller(let caller) = self { caller } else { nil } }
 }
 
 /// What a request's credentials came to.

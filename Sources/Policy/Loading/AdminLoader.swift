@@ -30,7 +30,7 @@ extension Policy.Admin.Account {
                     (1...128).contains($0.utf8.count) ? $0 : nil
                 }
                 let role: Policy.Admin.Role? = section.require("role", example: "viewer")?.choice()
-                let digest = section.require("sha256", example: "DIGEST, from `attestgate account`")?.digest
+                let digest = section.require("sha256", example: "DIGEST, from `attestgate account`")?.secretDigest
                 guard let name, let role, let digest else { return nil }
                 return Self(name: name, role: role, sha256: digest)
             }

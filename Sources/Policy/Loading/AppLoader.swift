@@ -147,7 +147,8 @@ extension App.DebugCredential {
     fileprivate init?(_ section: Section, _ identities: Identities) {
         let name = section.require("name", example: "ci")?.identifier
         let expires = section.require("expires", example: "2027-06-01")?.date
-        guard let value = section.require("sha256", example: "DIGEST"), let digest = value.digest, let name, let expires
+        guard let value = section.require("sha256", example: "DIGEST"), let digest = value.secretDigest, let name,
+            let expires
         else { return nil }
         identities.claim(digest.hex, by: value)
         self.init(name: name, sha256: digest, expires: expires)

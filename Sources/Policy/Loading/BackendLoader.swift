@@ -24,6 +24,11 @@ extension UpstreamPolicy {
         section.read("http2", into: &usesHTTP2, \.flag)
         section.read("send_facts", into: &sendsFacts, \.flag)
         section.read("headers", into: &headers) { $0.section(UpstreamHeaders.init) }
+        isThirdParty = section["third_party"]?.flag ?? !headers.setWhenVerified.isEmpty
+        if !isThirdParty, !headers.keep.isEmpty {
+            section["headers"]?.report(
+                "`keep` has no effect on your own API", fix: "take it out, or set `third_party: true`")
+        }
         host = section["host"]?.parse("a host name") { HostPort($0, defaultPort: 0) == nil ? nil : $0 }
         section.read("connect_timeout", into: &connectTimeout, \.duration)
         section.read("timeout", into: &timeout, \.duration)
@@ -64,10 +69,14 @@ extension UpstreamHeaders {
         }
         setAlways = settings("set_always")
         setWhenVerified = settings("set_when_verified")
-        // The identity headers may be withheld from a third party.
-        remove = (section["remove"]?.items() ?? []).compactMap {
-            $0.text?.lowercased().hasPrefix("x-attest-") == true ? $0.token : $0.headerName
+        // The identity headers may be named too.
+        func listed(_ key: String) -> [String] {
+            (section[key]?.items() ?? []).compactMap {
+                $0.text?.lowercased().hasPrefix("x-attest-") == true ? $0.token : $0.headerName
+            }
         }
+        remove = listed("remove")
+        keep = listed("keep")
     }
 }
 

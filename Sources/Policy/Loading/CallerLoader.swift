@@ -30,7 +30,7 @@ extension Caller {
     private static func apiKey(_ section: Section) -> Condition? {
         let header = section["header"]?.headerName ?? "X-Api-Key"
         let digests = section.require("sha256", example: "[DIGEST], from `attestgate api-key`")?.items() ?? []
-        return .apiKey(header: header, digests: digests.compactMap(\.digest))
+        return .apiKey(header: header, digests: digests.compactMap(\.secretDigest))
     }
 
     private static func clientCertificate(_ section: Section, in policy: Policy) -> Condition? {

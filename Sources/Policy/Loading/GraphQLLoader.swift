@@ -39,7 +39,7 @@ extension GraphQLRules {
             needs.tier = tier
         }
         needs.rateLimits = rule["rate_limit"].flatMap { Route.Requirements.rates($0, tiers: tiers.names) } ?? [:]
-        // The route itself charges it, once for the request.
+        // The route itself charges it, once for each operation.
         needs.userRateLimit = nil
         // A grant cannot bring fresh evidence.
         if needs.proof == .attested { needs.grants = nil }

@@ -50,6 +50,8 @@ extension Policy {
         readListeners(top)
         top.read("workers", into: &workers) { $0.isWord("auto") ? nil : $0.number(in: 1...256) }
         store = top["store"].flatMap(StorePolicy.init) ?? .sqlite(path: top.whole.resolved("attestgate.db"))
+        let tokenFile = defaultTokenFile(top)
+        admin?.tokenFile = tokenFile
         top["log"]?.section { $0.read("access", into: &accessLog) { $0.choice() } }
         top["session"]?.section { session.read($0) }
         if case .redis = store, session.keys.isEmpty {
@@ -79,8 +81,21 @@ extension Policy {
         apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
         top.whole.context.readingRules {
             tiers = top["tiers"].map(Tiers.init) ?? .standard
+            if upstreams.isEmpty, let fact = [Fact.userInstalls, .installUsers].first(where: tiers.mention) {
+                top["tiers"]?.report(
+                    "forward auth sees no reply, so `\(fact.rawValue)` would always be 0",
+                    fix: "take that condition out, or use the full proxy with `upstreams`")
+            }
             if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
         }
+    }
+
+    /// Beside a SQLite store, or else where systemd keeps the service's state, or else beside the policy.
+    private func defaultTokenFile(_ top: Section) -> String {
+        if case .sqlite(let path) = store { return path + ".admin-token" }
+        let name = "attestgate.admin-token"
+        return top.whole.context.inputs.environment("STATE_DIRECTORY").map { $0 + "/" + name }
+            ?? top.whole.resolved(name)
     }
 
     private mutating func readListeners(_ top: Section) {
@@ -148,6 +163,11 @@ extension Policy.Session {
         }
         section.read("keys", into: &keys, \.sessionKeys)
         section.read("upstream_keys", into: &upstreamKeys, \.upstreamKeys)
+        if keys.first?.isOnDevice == true, section["upstream_keys"] == nil {
+            section["keys"]?.report(
+                "no forwarded request waits for a device, so your API's tokens need a key of their own",
+                fix: "run `attestgate keygen upstream.pem` and add `upstream_keys: [upstream.pem]`")
+        }
     }
 }
 

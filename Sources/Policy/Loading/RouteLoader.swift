@@ -11,7 +11,9 @@ extension RouteTable {
         }
         var names: Set<String> = []
         self.init(
-            items.prefix(Self.maximumRoutes).compactMap { $0.section { Route($0, in: policy, takenNames: &names) } })
+            items.prefix(Self.maximumRoutes).compactMap { $0.section { Route($0, in: policy, takenNames: &names) } },
+            publicHosts: policy.publicURLs.compactMap { Self.hostName($0.authority) })
+        if policy.publicURLs.isEmpty { checkHostsStayServed(errors: &list.context.errors) }
         for (index, route) in all.enumerated() {
             guard let earlier = shadow(of: index) else { continue }
             list.context.errors.add(
@@ -19,6 +21,18 @@ extension RouteTable {
                     + "\(earlier.position.described(from: route.position)) matches first; move it above that one, or take it out",
                 at: route.position)
         }
+    }
+
+    /// The first `hosts` closes every host that no route names, which must not befall another file's routes.
+    private func checkHostsStayServed(errors: inout PolicyError) {
+        let hosted = all.filter { $0.hosts != nil }
+        let files = Set(hosted.map(\.position.file))
+        guard let first = hosted.first, let other = all.first(where: { !files.contains($0.position.file) }) else {
+            return
+        }
+        errors.add(
+            "`hosts` closes every other host to the route `\(other.path.text)` on \(other.position.described(from: first.position)); "
+                + "set `public_url` to the hosts that it serves, or give it `hosts` too", at: first.position)
     }
 }
 
@@ -63,8 +77,7 @@ extension Route {
             GraphQLRules($0, over: requirements, tiers: policy.tiers) { suffix, needs in
                 Route(
                     name: unique + suffix, position: position, path: path, methods: nil, hosts: nil,
-                    requirements: needs,
-                    forwarding: forwarding)
+                    requirements: needs, forwarding: forwarding, isRule: true)
             }
         }
         self.init(
@@ -97,6 +110,12 @@ extension Route.Requirements {
         maxAttestationAge = section["max_attestation_age"]?.duration
         grants = section["grants"].flatMap(Route.Grants.init)
         cors = section["cors"]?.section(Route.CORS.init)
+        section.read("shared_cache", into: &allowsSharedCache, \.flag)
+        if policy.upstreams.isEmpty {
+            section["user_rate_limit"]?.report(
+                "forward auth sees no reply, so it learns no user",
+                fix: "use `rate_limit`, or the full proxy with `upstreams`")
+        }
 
         if proof == .none {
             // A GraphQL rule that asks for a proof takes these over from its route.
@@ -177,6 +196,11 @@ extension Route.Forwarding {
         let names = policy.upstreams.map(\.name)
         let named = names.count > 1 ? section.require("upstream", example: names[0]) : section["upstream"]
         upstream = (named?.choice(of: names) ?? names.first).flatMap(names.firstIndex)
+        server = upstream.map { own in
+            policy.upstreams.firstIndex {
+                $0.urls.contains { url in policy.upstreams[own].urls.contains { $0.endpoint == url.endpoint } }
+            } ?? own
+        }
         timeout = section["timeout"]?.duration
         section.read("strip_prefix", into: &stripPrefix, \.pathPrefix)
         section.read("add_prefix", into: &addPrefix, \.pathPrefix)

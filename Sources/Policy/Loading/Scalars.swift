@@ -127,6 +127,17 @@ extension Value {
         }
     }
 
+    /// The digest of a secret, which must not be one that examples show or that an unset variable gives.
+    var secretDigest: Bytes? {
+        let known = ["", "password", "foo", "test", "changeme", "123456"].flatMap { [$0, $0 + "\n"] }
+        guard let digest else { return nil }
+        guard known.contains(where: { $0.sha256 == digest }) else { return digest }
+        report(
+            "this is the digest of a secret that anyone can guess",
+            fix: "make a new one with `attestgate account`, `api-key` or `debug-credential`")
+        return nil
+    }
+
     /// A bare date means the start of that day, in UTC.
     var date: Timestamp? {
         parse("a date such as 2027-06-01") { Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z") }

@@ -36,6 +36,8 @@ extension Policy {
 
         package var listen: HostPort
         package var token: String?
+        /// Where a token is made and kept, for a listener on loopback that has no other credential.
+        package var tokenFile: String = ""
         package var accounts: [Account] = []
         package var singleSignOn: SingleSignOn?
 

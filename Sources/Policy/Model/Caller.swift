@@ -22,7 +22,7 @@ package final class Caller: Sendable {
     package let name: String
     /// The cheapest first.
     package let conditions: [Condition]
-    /// For the caller as a whole, in the whole fleet.
+    /// For each of its subjects, in the whole fleet.
     package let rateLimit: Rate?
 
     init(name: String, conditions: [Condition], rateLimit: Rate?) {
@@ -35,6 +35,9 @@ package final class Caller: Sendable {
     package var restsOnALoginAlone: Bool {
         conditions.allSatisfy { if case .jwt(let rule) = $0 { !rule.isAppCheck } else { false } }
     }
+
+    /// A browser meets all its conditions by itself, whichever page makes the request.
+    package var isAmbient: Bool { conditions.allSatisfy { $0.header == nil || $0.header == "Cookie" } }
 
     package var needsClientCertificate: Bool {
         conditions.contains { if case .clientCertificate = $0 { true } else { false } }

@@ -14,10 +14,11 @@ package struct GraphQLRules: Sendable {
     package let persisted: FileReference?
     package let rules: [Rule]
 
-    /// `rootFields` says how often each field would run. Nil, for a request that cannot be read, gets every rule.
-    func rules(for rootFields: [String: Int]?) -> [RouteMatch.Rule] {
+    /// `rootFields` says how often each field would run. Nil, for a request that cannot be read, gets every rule, with
+    /// `otherwise` runs.
+    func rules(for rootFields: [String: Int]?, otherwise: Int?) -> [RouteMatch.Rule] {
         rules.compactMap { rule in
-            let runs = rootFields?.reduce(0) { $0 + (rule.covers($1.key) ? min($1.value, 1 << 20) : 0) } ?? 1
+            let runs = rootFields?.reduce(0) { $0 + (rule.covers($1.key) ? min($1.value, 1 << 20) : 0) } ?? otherwise
             return runs == 0 ? nil : RouteMatch.Rule(route: rule.route, runs: runs)
         }
     }

@@ -9,10 +9,10 @@ package struct Policy: Sendable {
         package var challengeTTL: TimeSpan = .minutes(2)
         /// Those for which a sealed proof stands in for a signed one.
         package var sealedMethods: [String] = []
-        /// Goes into every seal key, so that reading the store is not enough to work one out.
+        /// Goes into every seal key, in place of a secret that is derived from the signing key.
         package var sealSecret: String?
         package var keys: [SessionKey] = []
-        /// For the tokens that are made for one forwarded request. The gateway itself takes none of them.
+        /// For the tokens that upstreams get. The gateway itself takes none of them.
         package var upstreamKeys: [FileReference] = []
     }
 
@@ -174,6 +174,8 @@ package struct UpstreamPolicy: Sendable {
     package var healthCheck: (path: String, every: TimeSpan)?
     /// Each verified app's request carries its install's facts.
     package var sendsFacts: Bool = false
+    /// It is told nothing of the client, and is not believed.
+    package var isThirdParty: Bool = false
     package var headers: UpstreamHeaders = UpstreamHeaders()
 }
 
@@ -183,4 +185,6 @@ package struct UpstreamHeaders: Sendable {
     /// For apps and callers, and never for a public or unverified request.
     package var setWhenVerified: [(name: String, value: String)] = []
     package var remove: [String] = []
+    /// What a third party is sent all the same.
+    package var keep: [String] = []
 }

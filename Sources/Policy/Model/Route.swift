@@ -43,7 +43,7 @@ package final class Route: Sendable {
         /// The share of client addresses that are held to the rule, in hundredths of a percent.
         package var enforcedShare: Int = 10000
         package var forwardsOnOutage: Bool = false
-        /// A header may name another method than the one that the proof covers.
+        /// A part of the request that the proof does not cover may name another method.
         package var allowsMethodOverride: Bool = false
         package var rateLimits: [String: Rate] = [:]
         /// For all the installs whose latest user is the same.
@@ -51,11 +51,28 @@ package final class Route: Sendable {
         package var maxAttestationAge: TimeSpan?
         package var grants: Grants?
         package var cors: CORS?
+        /// The API's own `public` stands on its replies.
+        package var allowsSharedCache: Bool = false
 
         package var mode: String {
             let percent = enforcedShare % 100 == 0 ? String(enforcedShare / 100) : String(Double(enforcedShare) / 100)
             return enforcedShare == 10000 ? "enforce" : enforcedShare == 0 ? "observe" : percent + "%"
         }
+
+        /// Whether a request that meets these could fail `other`.
+        package func mayFail(_ other: Requirements, tiers: Tiers) -> Bool {
+            guard other.proof != .none else { return false }
+            let isLaxer =
+                other.proof <= proof && tiers.tier(tier, reaches: other.tier) && other.enforcedShare <= enforcedShare
+                && (other.apps.map { allowed in apps?.allSatisfy(allowed.contains) == true } ?? true)
+                && callers.allSatisfy { caller in other.callers.contains { $0 === caller } }
+                && (other.allowsStepUp || !allowsStepUp) && (other.forwardsOnOutage || !forwardsOnOutage)
+                && grants == nil && other.rateLimits.isEmpty && other.userRateLimit == nil
+                && other.maxAttestationAge == nil
+            return !isLaxer
+        }
+
+        var hasRate: Bool { !rateLimits.isEmpty || userRateLimit != nil || callers.contains { $0.rateLimit != nil } }
 
         package var isPartlyEnforced: Bool { enforcedShare > 0 && enforcedShare < 10000 }
 
@@ -68,9 +85,13 @@ package final class Route: Sendable {
     package struct Forwarding: Sendable {
         /// Nil only in a policy that serves forward auth alone.
         package var upstream: Int?
+        /// The first upstream with one of the same addresses. A route guards no handler of another server.
+        var server: Int?
         package var timeout: TimeSpan?
         package var stripPrefix: Bytes = []
         package var addPrefix: Bytes = []
+
+        package var rewritesPath: Bool { !stripPrefix.isEmpty || !addPrefix.isEmpty }
 
         func goesAlike(_ other: Forwarding) -> Bool {
             upstream == other.upstream && stripPrefix == other.stripPrefix && addPrefix == other.addPrefix
@@ -86,12 +107,15 @@ package final class Route: Sendable {
     package let requirements: Requirements
     package let forwarding: Forwarding
     package let graphQL: GraphQLRules?
+    /// It stands for a GraphQL rule of another route.
+    let isRule: Bool
 
     init(
         name: String, position: Position, path: PathPattern, methods: Set<String>?, hosts: Set<String>?,
         requirements: Requirements,
-        forwarding: Forwarding, graphQL: GraphQLRules? = nil
+        forwarding: Forwarding, graphQL: GraphQLRules? = nil, isRule: Bool = false
     ) {
+        self.isRule = isRule
         self.graphQL = graphQL
         self.name = name
         self.position = position

@@ -15,7 +15,9 @@ struct PathNormalization: OptionSet, Hashable, Sendable {
     /// Parameters go before the whole is decoded, as in servlet containers.
     static let dropParametersFirst: PathNormalization = PathNormalization(rawValue: 64)
 
-    static let all: PathNormalization = PathNormalization(rawValue: 127)
+    /// Spring trims each segment, and a pattern that ends in `$` lets a final line feed pass.
+    static let trimBlanks: PathNormalization = PathNormalization(rawValue: 128)
+    static let all: PathNormalization = PathNormalization(rawValue: 255)
 
     init(rawValue: UInt8) { self.rawValue = rawValue }
 
@@ -28,6 +30,7 @@ struct PathNormalization: OptionSet, Hashable, Sendable {
             if byte != byte.lowercased || byte >= 0x80 { found.insert(.foldCase) }
             if byte.is(";") { found.formUnion([.dropParameters, .mergeSlashes, .dropTrailingSlash]) }
             if byte.is("%") { found.insert(.decodeSegments) }
+            if byte <= 0x20 { found.insert(.trimBlanks) }
             previous = byte
         }
         if previous.is("/") { found.insert(.dropTrailingSlash) }
@@ -68,10 +71,16 @@ struct PathNormalization: OptionSet, Hashable, Sendable {
         var segments = split(contains(.decodeWhole) ? path.percentDecoded[...] : path)
         if contains(.dropParameters) { segments = segments.map(bare) }
         if contains(.decodeSegments) { segments = segments.map { $0.percentDecoded[...] } }
+        if contains(.trimBlanks) { segments = segments.map(Self.trimmed) }
         if contains(.foldCase) { segments = segments.map(Self.folded) }
         if contains(.mergeSlashes) { segments = segments.dropLast().filter { !$0.isEmpty } + segments.suffix(1) }
         while contains(.dropTrailingSlash), segments.last?.isEmpty == true { segments.removeLast() }
         return segments
+    }
+
+    private static func trimmed(_ segment: ByteSlice) -> ByteSlice {
+        guard let last = segment.lastIndex(where: { $0 > 0x20 }) else { return segment }
+        return segment[...last].drop { $0 <= 0x20 }
     }
 
     /// Through upper case first, which is how some servers turn `ſ` into `s`.

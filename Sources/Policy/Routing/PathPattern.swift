@@ -55,9 +55,23 @@ package struct PathPattern: Sendable {
     }
 
     func matches(_ segments: [ByteSlice], as reading: PathNormalization) -> Bool {
-        Self.glob(parts(reading), count: segments.count) { part, index in
+        Self.matches(segments, parts(reading))
+    }
+
+    private static func matches(_ segments: [ByteSlice], _ parts: [Part]) -> Bool {
+        glob(parts, count: segments.count) { part, index in
             if case .literal(let literal) = part { literal == segments[index] } else { !segments[index].isEmpty }
         }
+    }
+
+    /// Whether it ends in a segment that is written out, as `/robots.txt` does.
+    var endsInLiteral: Bool { if case .literal = strict.last { true } else { false } }
+    var endsOpen: Bool { strict.last == .any }
+
+    /// Whether it matches the path, or one that the path lies under.
+    func matchesStart(of segments: [ByteSlice], as reading: PathNormalization) -> Bool {
+        let own = parts(reading)
+        return Self.matches(segments, own.dropLast(own.last == .literal([]) ? 1 : 0) + [.any])
     }
 
     /// Whether this matches every path that `other` does, once both are read leniently.

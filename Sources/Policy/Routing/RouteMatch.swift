@@ -1,15 +1,17 @@
 /// All that a request must satisfy: the route that it selects as sent, any that a lenient upstream might take it for,
-/// and the GraphQL rules that its fields bring in. All of them forward alike.
+/// and the GraphQL rules that its fields bring in.
 package struct RouteMatch: Sendable {
     package struct Rule: Sendable {
         package let route: Route
-        /// How often the request would run the rule's fields.
-        let runs: Int
+        /// How often the request would run the rule's fields. Nil when that cannot be known.
+        let runs: Int?
     }
 
     package let route: Route
     package let others: [Route]
     package private(set) var rules: [Rule] = []
+    /// How many GraphQL operations it would run. Nil when that cannot be known.
+    private(set) var runs: Int? = 1
     /// Set when the path could be any route's. It is served all the same only where no route is enforced.
     package let fault: Failure?
 
@@ -19,7 +21,9 @@ package struct RouteMatch: Sendable {
         self.fault = fault
     }
 
-    var isOneRoute: Bool { others.isEmpty && rules.isEmpty }
+    var isOneRoute: Bool { others.isEmpty && rules.isEmpty && runs == 1 }
+
+    package var routes: [Route] { [route] + others }
 
     /// The one that asks for the highest proof.
     package var strictest: Route {
@@ -30,8 +34,17 @@ package struct RouteMatch: Sendable {
     /// The first of the routes that has GraphQL rules.
     package var graphQLRoute: Route? { route.graphQL != nil ? route : others.first { $0.graphQL != nil } }
 
-    /// Adds the rules for these root fields; with nil, all of them.
-    package mutating func addRules(for rootFields: [String: Int]?) {
-        rules = ([route] + others).flatMap { $0.graphQL?.rules(for: rootFields) ?? [] }
+    /// Adds the rules for these root fields, which so many operations select. With nil, every rule applies, and
+    /// `operations` is how often each is taken to run, if that has a bound.
+    package mutating func addRules(for rootFields: [String: Int]?, operations: Int? = 1) {
+        runs = operations
+        rules = routes.flatMap { $0.graphQL?.rules(for: rootFields, otherwise: operations) ?? [] }
+    }
+
+    /// Whether a GraphQL route or one of its rules counts runs.
+    package var countsRuns: Bool {
+        routes.contains { route in
+            route.graphQL.map { ([route] + $0.rules.map(\.route)).contains(where: \.requirements.hasRate) } ?? false
+        }
     }
 }

@@ -1,3 +1,5 @@
+import CPOSIX
+
 /// Binary data.
 public typealias Bytes = [UInt8]
 /// A part of some binary data, without a copy.
@@ -108,4 +110,15 @@ extension UInt8 {
 
     /// Compares with an ASCII character.
     @inlinable package func `is`(_ character: Unicode.Scalar) -> Bool { UInt32(self) == character.value }
+}
+
+extension ArraySlice where Element == UInt8 {
+    /// Where `pattern` first starts. The time is linear, whatever a client chose for either.
+    package func position(of pattern: Bytes) -> Int? {
+        withUnsafeBytes { text in
+            guard let start = text.baseAddress else { return nil }
+            let offset = shim_find(start, text.count, pattern, pattern.count)
+            return offset < 0 ? nil : startIndex + offset
+        }
+    }
 }

@@ -53,6 +53,12 @@ package final class File: Sendable {
         try self.init(path, flags: O_WRONLY | O_CREAT | O_EXCL, mode: secret ? 0o600 : 0o644, verb: "create")
     }
 
+    /// It is this user's, and nobody else may read or write it.
+    package var isPrivate: Bool {
+        var status = stat()
+        return fstat(descriptor, &status) == 0 && status.st_uid == geteuid() && status.st_mode & 0o077 == 0
+    }
+
     /// Holds an exclusive lock for as long as the result lives. Nil when another process holds it.
     package static func lock(_ path: String) throws -> File? {
         let file = try File(path, flags: O_RDWR | O_CREAT, mode: 0o600, verb: "create")

@@ -23,6 +23,13 @@ package struct IPAddress: Hashable, Sendable, CustomStringConvertible {
 
     package var isLoopback: Bool { bytes.count == 4 ? bytes[0] == 127 : description == "::1" }
 
+    private static let privateRanges: [IPRange] = [
+        "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7",
+    ].compactMap(IPRange.init)
+
+    /// No client on the internet has it.
+    package var isPrivate: Bool { isLoopback || Self.privateRanges.contains { $0.contains(self) } }
+
     /// Names one subscriber: an IPv4 address, or the /64 that an IPv6 subscriber is given.
     package var subscriber: String { bytes.prefix(8).hex }
 }

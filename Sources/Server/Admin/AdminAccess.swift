@@ -32,6 +32,7 @@ struct AdminProblem: Error {
 struct AdminAccess {
     let settings: Policy.Admin
     let singleSignOn: SingleSignOn?
+    let localToken: LocalToken?
 
     func identify(_ exchange: any Exchange) async throws(AdminProblem) -> Staff {
         let request = exchange.request
@@ -77,7 +78,12 @@ struct AdminAccess {
         guard HostPort(request.host.text.lowercased(), defaultPort: 80)?.isLoopback == true else {
             throw AdminProblem(403, "use localhost or a loopback address")
         }
-        return Staff(name: "loopback", role: .admin)
+        if request.path.text == "/metrics" { return Staff(name: "loopback", role: .viewer) }
+        guard let localToken else { throw AdminProblem(403, "the console is off; the gateway's log says why") }
+        guard Self.secret(in: request.headers["authorization"] ?? []).map(localToken.text.equalsSecret) == true else {
+            throw AdminProblem(401, "send the token in \(localToken.path), as a bearer token or as the password")
+        }
+        return Staff(name: "admin token", role: .admin)
     }
 
     private static func secret(in authorization: ByteSlice) -> String? {

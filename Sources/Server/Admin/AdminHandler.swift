@@ -36,7 +36,9 @@ final class AdminHandler: HTTPHandler {
         guard let settings = assembly.configuration.policy.admin else {
             throw AdminProblem(403, "the policy has no `admin`")
         }
-        let staff = try await AdminAccess(settings: settings, singleSignOn: assembly.singleSignOn).identify(exchange)
+        let staff = try await AdminAccess(
+            settings: settings, singleSignOn: assembly.singleSignOn, localToken: assembly.configuration.consoleToken
+        ).identify(exchange)
 
         let segments = request.path.text.pieces("/").map(\.percentDecoded.text)
         for route in routes where route.method == method {

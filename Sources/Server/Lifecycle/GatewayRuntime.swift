@@ -42,6 +42,7 @@ package final class GatewayRuntime: Sendable {
             for warning in configuration.policy.warnings(at: services.clock()) + ofStore {
                 log.warn("warning", warning)
             }
+            reportConsoleToken()
         } catch {
             await stop()
             throw OperatorError("\(error) (check that it is running, and the policy's `store`)")
@@ -103,9 +104,11 @@ package final class GatewayRuntime: Sendable {
                 policy, candidate: candidate, makingKey: true, files: reader.files(), previous: configuration)
             guard reader.isWhole else { return false }
             for bound in loops { try await bound.use { $0.adopt(next) } }
+            let isTokenNew = next.consoleToken?.path != configuration.consoleToken?.path || next.consoleToken == nil
             current.withLock { $0 = next }
             await beforeAnnouncing(next)
             for name in unapplied { log.warn("restart_needed", "`\(name)` changes only with a restart") }
+            if isTokenNew { reportConsoleToken() }
             noteReload(succeeded: true)
             log.event("reloaded", [:])
             return true
@@ -114,6 +117,14 @@ package final class GatewayRuntime: Sendable {
             noteReload(succeeded: false)
             log.warn("reload_failed", "the old policy stays in force: \(error)")
             return false
+        }
+    }
+
+    private func reportConsoleToken() {
+        switch configuration.localToken {
+        case .success(nil): break
+        case .success(let token?): services.log.event("admin_token", ["file": token.path])
+        case .failure(let error): services.log.warn("warning", "the console is off: \(error), or set `admin.token`")
         }
     }
 

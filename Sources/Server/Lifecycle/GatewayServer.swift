@@ -13,6 +13,8 @@ package final class GatewayServer: Sendable {
 
     package var endpoint: HostPort { main.endpoint }
     package var adminEndpoint: HostPort? { admin?.endpoint }
+    /// With the token in it, where the gateway made one.
+    package var consoleLink: String? { adminEndpoint.flatMap { runtime.configuration.consoleToken?.link(to: $0) } }
     package var decisionEndpoints: [HostPort] { forwardAuth.map(\.endpoint) }
 
     /// Binds the ports, opens the store and starts serving. Nothing is left open if that fails.

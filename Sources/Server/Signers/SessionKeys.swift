@@ -42,15 +42,4 @@ extension Policy {
         }
     }
 
-    var deviceWarnings: [String] {
-        let makesUpstreamTokens =
-            routes.all.contains { $0.requirements.grants != nil || $0.requirements.proof == .attested }
-            || apps.contains { ($0.apple?.signedRequests ?? .off) != .off }
-        guard session.keys.first?.isOnDevice == true, session.upstreamKeys.isEmpty, makesUpstreamTokens else {
-            return []
-        }
-        return [
-            "the session key is on a device, so grants, `signed_requests` and attested requests that change tier reach the API without X-Attest-Token; if the API checks that token, set `session.upstream_keys`"
-        ]
-    }
 }

@@ -31,7 +31,9 @@ final class Assembly {
         self.configuration = configuration
         let snapshot = configuration.snapshot
         let policy = snapshot.policy
-        let keepsKeys = previous?.configuration.tokenKeys.publicKeys == configuration.tokenKeys.publicKeys
+        let keepsKeys =
+            previous?.configuration.tokenKeys.areSame(as: configuration.tokenKeys) == true
+            && previous?.configuration.policy.publicURLs.first?.origin == policy.publicURLs.first?.origin
         let keepsSeals = previous?.configuration.policy.session.sealSecret == policy.session.sealSecret
         tokenCache = previous.flatMap { keepsKeys && keepsSeals ? $0.tokenCache : nil } ?? TokenCache()
         upstreams = zip(policy.upstreams, configuration.upstreams).map { upstream, settings in
@@ -45,7 +47,7 @@ final class Assembly {
         platforms = parts.platforms
         sealSecrets = parts.sealSecrets
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
-        let sampler = configuration.tracing.map { Sampler(share: $0.share, following: $0.following) }
+        let sampler = configuration.tracing.map { Sampler(share: $0.share, followsParent: $0.followsParent) }
         let contexts = ContextFactory(snapshot, sampler: sampler, clock: services.clock)
         deviceMarks = parts.deviceMarks
         singleSignOn = SingleSignOn(policy, callers: parts.callers, contexts: contexts)

@@ -73,7 +73,9 @@ struct Components {
             store: store, allowance: services.proofAllowance, ratePerInstall: policy.limits.proofsPerInstall,
             clocks: services.environment.clocks)
         grants = Grants(store: store)
-        issuer = TokenIssuer(policy, keys: configuration.tokenKeys, store: store, revocations: services.revocations)
+        issuer = TokenIssuer(
+            policy, keys: configuration.tokenKeys, cache: tokenCache.upstreamTokens, store: store,
+            revocations: services.revocations)
         installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)
         devices = DeviceChecks(platforms: platforms, store: store)
         deviceMarks = DeviceMarkWriter(
@@ -85,14 +87,15 @@ struct Components {
             bodies: bodies, limits: limits, challenges: challenges, installs: installs, classifier: classifier,
             issuer: issuer)
 
-        sealSecrets = SealSecrets(policy.session, store: store, cache: services.sealSecrets)
+        sealSecrets = SealSecrets(
+            policy.session, keys: configuration.tokenKeys, store: store, cache: services.sealSecrets)
         let verifier = TokenVerifier(
             keys: configuration.tokenKeys, judge: snapshot.judge, cache: tokenCache, revocations: services.revocations,
             store: store)
         tokens = TokenAuthenticator(
             tokens: verifier, proofs: state.proofs,
             seals: SealVerifier(methods: policy.session.sealedMethods, secrets: sealSecrets, tokens: verifier),
-            replays: replays, challenges: challenges, bodies: bodies,
+            replays: replays, challenges: challenges, bodies: bodies, issuer: issuer,
             attestedRequests: AttestedRequests(
                 platforms: platforms, installs: installs, classifier: classifier, replays: replays,
                 challenges: challenges, issuer: issuer, devices: devices))
@@ -107,6 +110,7 @@ struct Components {
         Authorizer(
             judge: configuration.snapshot.judge, apps: apps, callers: callers,
             graphQL: GraphQLInspector(persisted: configuration.persistedOperations, bodies: bodies),
+            overrides: OverrideInspector(configuration.policy, bodies: bodies),
             resolver: LiveResolver(reads: reads, rates: rates, grants: grants))
     }
 
@@ -134,7 +138,7 @@ struct Components {
         let directives = ResponseDirectives(
             store: state.store, retention: policy.retention.history, reports: reports, clock: services.clock)
         return Forwarder(
-            policy.upstreams, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
+            policy, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
             on: state.loop)
     }
 

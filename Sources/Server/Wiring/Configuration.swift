@@ -13,18 +13,23 @@ package final class Configuration: Sendable {
     let callerKeys: CallerKeys
     package let persistedOperations: PersistedOperations
     let candidate: Candidate?
+    /// A failure leaves the console off, and the gateway serving.
+    let localToken: Result<LocalToken?, OperatorError>
+
     /// Nil when tracing is off.
     let tracing: TraceSettings?
     let server: ServerSettings
     let upstreams: [UpstreamSettings]
 
+    package var consoleToken: LocalToken? { try? localToken.get() }
     package var policy: Policy { snapshot.policy }
     var needsUserHistory: Bool {
         policy.upstreams.contains(where: \.sendsFacts)
             || [policy, candidate?.policy].contains { $0?.tiers.mention(.userInstalls) == true }
     }
 
-    /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none.
+    /// Reads files, so it must not run on a loop. With `makingKey`, a SQLite store gets its session key if it has none,
+    /// and the console its token.
     /// Only then are keys on a device opened, unless `previous` has them open.
     package init(
         _ policy: Policy, candidate: Candidate? = nil, makingKey: Bool, files: FileLoader = .ofDisk,
@@ -45,8 +50,9 @@ package final class Configuration: Sendable {
         let upstreamKeys = policy.session.upstreamKeys.compactMap { files.localSigner($0) }
         guard files.errors.isEmpty else { throw files.errors }
         if signers.isEmpty { signers = [try LocalSigner(Self.keyBesideStore(policy.store, making: makingKey))] }
-        tokenKeys = TokenKeys(session: signers, upstream: upstreamKeys)
+        tokenKeys = try TokenKeys(session: signers, upstream: upstreamKeys)
         snapshot = Snapshot(policy)
+        localToken = Result { makingKey ? try LocalToken(for: policy.admin) : nil }.mapError { OperatorError("\($0)") }
     }
 
     private static func keyBesideStore(_ store: StorePolicy, making: Bool) throws -> PrivateKey {

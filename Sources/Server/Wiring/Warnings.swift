@@ -11,13 +11,7 @@ extension Policy {
             found.append("the store's directory \(path[...slash]) does not exist here; `serve` does not make it")
         }
         found += PlatformAdapters.setups.flatMap { $0.warnings(about: self, at: now) }
-        if trustedProxies.isEmpty, certificates.isEmpty, forwardAuth.isEmpty,
-            routes.all.contains(where: \.requirements.isPartlyEnforced)
-        {
-            found.append(
-                "a percentage goes by client address, so behind a load balancer it is all or nothing; set `trusted_proxies`"
-            )
-        }
+
         if let admin, !admin.asksForCredentials, !admin.listen.isLoopback {
             found.append("`admin` is off loopback and has no `token`, so it serves only the health checks")
         }
@@ -26,7 +20,7 @@ extension Policy {
                 "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
             }
         }
-        return found + callerWarnings + deviceWarnings + loadBalancerWarnings + tracing.warnings
+        return found + callerWarnings + loadBalancerWarnings + tracing.warnings
     }
 
     private var callerWarnings: [String] {

@@ -101,6 +101,13 @@ static inline int shim_helper_descriptor(void) {
     return 3;
 }
 
+// glibc declares this only under _GNU_SOURCE.
+void *memmem(const void *, size_t, const void *, size_t);
+static inline long shim_find(const void *text, size_t size, const void *pattern, size_t pattern_size) {
+    const char *found = memmem(text, size, pattern, pattern_size);
+    return found ? found - (const char *)text : -1;
+}
+
 #include "scan.h"
 
 // glibc names this only under _GNU_SOURCE, which turns the arguments of `bind` into unions that Swift cannot pass.

@@ -99,7 +99,7 @@ package final class StatsCollector: TelemetrySink {
             let seed = principal.caller.name.utf8.reduce(1 as UInt64) { $0 &* 131 &+ UInt64($1) }
             client = HyperLogLog.Member(hashing: subject, seed: seed)
         } else {
-            client = context.client.bytes.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 8)) }
+            client = context.apparentClient.bytes.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 8)) }
         }
         // Only a request that began in another minute needs the clock read again.
         let now = context.now.minute == minute ? minute : clock().minute

@@ -11,7 +11,8 @@ package struct TraceSettings: Sendable {
     package private(set) var resource: [String: String] = [:]
     /// From 0 to 1.
     package private(set) var share: Double = 1
-    package private(set) var following: Sampler.Following = .sampled
+    /// A trusted proxy's decision to trace or not is followed.
+    package private(set) var followsParent: Bool = false
     package let timeout: TimeSpan
     package let delay: TimeSpan
     package let queueSize: Int
@@ -39,7 +40,12 @@ package struct TraceSettings: Sendable {
         queueSize = variables.number("OTEL_BSP_MAX_QUEUE_SIZE", upTo: 65536) ?? 2048
         batchSize = min(variables.number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", upTo: 65536) ?? 512, queueSize)
 
-        let given = variables.pairs(variables.exporterName("HEADERS")) { $0.slice.isToken && $1.isHeaderValue }
+        // The variables' headers may hold the key of the variables' collector.
+        let isForOther =
+            variables[variables.exporterName("ENDPOINT")].map { HTTPURL($0)?.origin != HTTPURL(url)?.origin } ?? false
+        let given =
+            isForOther
+            ? [] : variables.pairs(variables.exporterName("HEADERS")) { $0.slice.isToken && $1.isHeaderValue }
         let taken = ["content-type"] + policy.headers.map { $0.name.lowercased() }
         headers = given.filter { !taken.contains($0.name.lowercased()) } + policy.headers
         resource = ["service.name": "attestgate", "service.version": version]
@@ -72,7 +78,7 @@ package struct TraceSettings: Sendable {
             kinds.flatMap { [$0, "parentbased_" + $0] }.first { $0 == text.lowercased() }
         }
         guard let sampler else { return }
-        following = sampler.hasPrefix("parentbased_") ? .both : .none
+        followsParent = sampler.hasPrefix("parentbased_")
         if sampler.hasSuffix("always_off") { share = 0 }
         guard sampler.hasSuffix("traceidratio") else { return }
         let ratio = variables.read("OTEL_TRACES_SAMPLER_ARG", as: "a number from 0 to 1") { text in

@@ -15,7 +15,7 @@ extension Command {
         let loop = try EventLoop()
         let directory = (environmentVariable("TMPDIR") ?? "/tmp") + "/attestgate-demo-" + Bytes.random(6).hex
         defer {
-            let store = ["", "-wal", "-shm", ".lock"].map { "attestgate.db" + $0 }
+            let store = ["", "-wal", "-shm", ".lock", ".admin-token"].map { "attestgate.db" + $0 }
             for name in simulation.fileNames + store + ["policy.yaml", ""] { File.remove("\(directory)/\(name)") }
         }
         let mock = MockVendors(simulation)
@@ -30,7 +30,7 @@ extension Command {
         let candidate = try Policy(
             yaml: (demoPolicy(api: api.endpoint, searchTier: "standard") + apps).bytes, path: path
         ) { _ in nil }
-        let configuration = try Configuration(Policy(path: path), candidate: Candidate(candidate), makingKey: false)
+        let configuration = try Configuration(Policy(path: path), candidate: Candidate(candidate), makingKey: true)
         let gateway = try await GatewayServer(configuration, loops: [EventLoop()], log: Log { _ in })
         let client = try await HTTPClient(HTTPURL(endpoint: gateway.endpoint), on: loop)
 
@@ -38,9 +38,9 @@ extension Command {
             "A gateway is at http://\(gateway.endpoint), in front of a sample API. The phones are simulated, under test roots.\n"
         )
         let isRight = try await DemoStory(simulation: simulation, client: client, arrivals: arrivals).tell()
-        if arguments.has("keep"), isRight, let admin = gateway.adminEndpoint {
+        if arguments.has("keep"), isRight, let link = gateway.consoleLink {
             say(
-                "\nDashboard: http://\(admin)\nMore phones: attestgate simulate phone \(directory) --url http://\(gateway.endpoint)\nPress Ctrl-C to stop."
+                "\nDashboard: \(link)\nMore phones: attestgate simulate phone \(directory) --url http://\(gateway.endpoint)\nPress Ctrl-C to stop."
             )
             Task.detached(executorPreference: loop) {
                 try await DemoTraffic(simulation, client: client, mock: mock, on: loop).run(for: .hours(1))

@@ -77,7 +77,7 @@ extension Command {
         }
         guard path != "-" else { return try File.standardOutput.write(text) }
         try File.create(path, text)
-        say("Wrote \(path). Start with `attestgate serve --policy \(path)`, and open http://127.0.0.1:9901.")
+        say("Wrote \(path). Start with `attestgate serve --policy \(path)`, and open the link that it shows.")
     }
 
     /// The lines for `--openapi`, each after a line break.

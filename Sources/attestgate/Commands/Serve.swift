@@ -27,6 +27,8 @@ extension Command {
         let loops = try (0..<workers).map { _ in try EventLoop(mayUseIOURing: mayUseIOURing) }
         let signals = try await ProcessSignal.stream(on: loops[0])
         let gateway = try await GatewayServer(configuration, loops: loops, log: log)
+        // Only to a person, since a log must not hold the token.
+        if File.standardError.isTerminal, let link = gateway.consoleLink { complain("Console: \(link)") }
         if let watcher {
             await watcher.run(until: signals) {
                 await gateway.reload(path: path, candidatePath: candidatePath, reader: $0)

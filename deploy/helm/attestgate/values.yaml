@@ -92,8 +92,10 @@ serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
-  # The bearer token. With no name, the first of existingSecrets.
-  tokenSecret: {name: "", key: admin-token}
+  # A viewer's token, from `attestgate account prometheus`. With no name, the first of existingSecrets.
+  tokenSecret: {name: "", key: metrics-token}
+  # Its digest, unless the policy has its own `admin` and lists the account there.
+  tokenSha256: ""
 prometheusRule:
   enabled: false
   labels: {}

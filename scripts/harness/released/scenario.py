@@ -152,15 +152,18 @@ def device_token(name: str) -> str:
 
 def simulated_phone(stack: Stack, gateway: Gateway, device: str, simulation: Path | None = None) -> str:
     """Enrols a phone of `attestgate simulate`, renews with evidence and calls. Gives its install."""
+    # Its proofs name the address that it calls.
+    change_policy(gateway, public_url=gateway.url)
     answer = run(
         stack.binary, "simulate", "phone", simulation or stack.simulation, "--url", gateway.url, "--device", device
     )
+    accept_origin(gateway)
     return str(re.findall(r'"x-attest-install": ?"([^"]+)"', answer)[0])
 
 
 def accept_origin(gateway: Gateway) -> None:
-    """Lets proofs name ORIGIN, which is the same for every gateway, as well as this one's address."""
-    change_policy(gateway, public_url=[ORIGIN, gateway.url])
+    """Lets proofs name ORIGIN, which is the same for every gateway."""
+    change_policy(gateway, public_url=ORIGIN)
 
 
 def change_policy(gateway: Gateway, **changes: Any) -> None:

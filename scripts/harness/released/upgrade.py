@@ -36,6 +36,8 @@ class Fleet:
     def start(self, version: str, upstream: int | None = None) -> Gateway:
         settings = scenario.settings(self.stack, self.services, refreshes_receipts=True)
         # The delay lets requests that had already chosen a stopping replica reach it.
+        # Without it, each version has seals of its own.
+        settings["session"] |= {"seal_secret": "the same on both versions"}
         settings |= {"store": self.store, "public_url": ORIGIN, "drain": {"delay": "2s"}, "log": {"access": "refusals"}}
         return self.stack.gateway(upstream or self.api, (), self.binaries[version], **settings)
 

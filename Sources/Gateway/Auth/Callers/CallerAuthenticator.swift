@@ -5,7 +5,7 @@ import Primitives
 /// Admits a request by the first of its route's callers whose conditions all hold.
 package final class CallerAuthenticator {
     private enum Attempt {
-        case holds(subject: String?)
+        case holds(CallerPrincipal)
         /// It presented none of this caller's credentials.
         case stranger
         case failed(Failure)
@@ -19,7 +19,7 @@ package final class CallerAuthenticator {
         self.loop = loop
         for caller in callers {
             let made = caller.conditions.compactMap { condition in
-                keys.check(for: condition) { url in
+                keys.check(for: condition, of: caller) { url in
                     keySets.append((caller.name, RemoteKeys(url, fetcher)))
                     return keySets[keySets.count - 1].keys
                 }
@@ -29,11 +29,19 @@ package final class CallerAuthenticator {
         }
     }
 
-    package func authenticate(_ context: RequestContext, among callers: [Caller]) async -> Authentication {
+    package func authenticate(_ context: RequestContext, among callers: [Caller], cors: Route.CORS? = nil) async
+        -> Authentication
+    {
         var failures: [Failure] = []
         for caller in callers {
             switch await attempt(caller, context) {
-            case .holds(let subject): return .proved(.caller(CallerPrincipal(caller, subject: subject)))
+            case .holds(let principal):
+                guard caller.isAmbient, context.isCrossSiteWrite(allowing: cors) else {
+                    return .proved(.caller(principal))
+                }
+                let detail =
+                    "\(caller.name): a browser sent it for a page of another site, which `cors.origins` does not list"
+                failures.append(Failure(.callerInvalid, "cross_site", detail))
             case .stranger: continue
             case .failed(let failure): failures.append(failure)
             }
@@ -53,14 +61,16 @@ package final class CallerAuthenticator {
     private func attempt(_ caller: Caller, _ context: RequestContext) async -> Attempt {
         guard let checks = checks[ObjectIdentifier(caller)] else { return .stranger }
         var subject: String?
+        var client: String?
         var isPresented = false
         var missing: String?
         var outage: Failure?
         for check in checks {
             switch await check.check(context) {
-            case .holds(let found):
+            case .holds(let found, let key):
                 isPresented = true
                 subject = found ?? subject
+                client = key ?? client
             case .holdsWithoutCredential: continue
             case .absent(let what): missing = missing ?? what
             case .invalid(let reason, let detail):
@@ -71,7 +81,11 @@ package final class CallerAuthenticator {
                 isPresented = true
             }
         }
-        guard let missing else { return outage.map(Attempt.failed) ?? .holds(subject: subject) }
+        guard let missing else {
+            let principal = CallerPrincipal(
+                caller, subject: subject, client: isPresented ? client : context.client.subscriber)
+            return outage.map(Attempt.failed) ?? .holds(principal)
+        }
         guard isPresented else { return .stranger }
         return .failed(Failure(.callerInvalid, "incomplete", "\(caller.name): expected \(missing) too"))
     }

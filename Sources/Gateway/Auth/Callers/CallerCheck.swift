@@ -8,7 +8,8 @@ protocol CallerCheck: AnyObject {
 }
 
 enum CallerCheckResult {
-    case holds(subject: String?)
+    /// `client` tells the caller's clients apart where the subject does not.
+    case holds(subject: String?, client: String? = nil)
     /// It holds by something that the client did not present, such as its address.
     case holdsWithoutCredential
     /// The request does not bring what it takes.

@@ -26,9 +26,11 @@ package struct CallerKeys: Sendable {
     }
 
     /// A new kind of condition adds its line here.
-    func check(for condition: Caller.Condition, remoteKeys: (HTTPURL) -> RemoteKeys) -> (any CallerCheck)? {
+    func check(for condition: Caller.Condition, of caller: Caller, remoteKeys: (HTTPURL) -> RemoteKeys) -> (
+        any CallerCheck
+    )? {
         switch condition {
-        case .addresses(let ranges): AddressCheck(ranges)
+        case .addresses(let ranges): AddressCheck(ranges, isAlone: caller.conditions.count == 1)
         case .apiKey(let header, let digests): APIKeyCheck(header: header, digests: digests)
         case .clientCertificate(let file, let names):
             authorities[file.path].map { CertificateCheck(authority: $0, names: names) }

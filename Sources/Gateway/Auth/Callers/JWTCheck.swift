@@ -7,6 +7,7 @@ import Primitives
 final class JWTCheck: CallerCheck {
     private struct Remembered {
         let subject: String?
+        let client: String?
         let expires: Timestamp
         let keyGeneration: Int
     }
@@ -44,12 +45,12 @@ final class JWTCheck: CallerCheck {
         if let known = remembered.value(for: fingerprint), context.now < known.expires,
             known.keyGeneration == keys.generation
         {
-            return .holds(subject: known.subject)
+            return .holds(subject: known.subject, client: known.client)
         }
         do throws(JWTFault) {
             let verified = try await verify(compact, at: context.now)
             remembered.insert(verified, for: fingerprint)
-            return .holds(subject: verified.subject)
+            return .holds(subject: verified.subject, client: verified.client)
         } catch {
             switch error {
             case .invalid(let reason, let detail): return .invalid(reason: reason, detail: detail)
@@ -82,6 +83,8 @@ final class JWTCheck: CallerCheck {
         guard found.keys.contains(where: { $0.verifies(token.jws, algorithm: token.algorithm) }) else {
             throw .invalid("bad_signature", "expected a signature by one of the issuer's keys, in that key's algorithm")
         }
-        return Remembered(subject: token.subject, expires: expires, keyGeneration: found.generation)
+        // An App Check token's subject is the whole app. The signature is left out, since it can be respelled.
+        let client = rule.isAppCheck || token.subject == nil ? token.jws.signingInput.sha256.prefix(16).base64URL : nil
+        return Remembered(subject: token.subject, client: client, expires: expires, keyGeneration: found.generation)
     }
 }

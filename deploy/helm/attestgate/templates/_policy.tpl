@@ -14,7 +14,12 @@ Takes `root` and the `name` of the value.
 {{- $added := list "" "# Set by the Helm chart." (printf "listen: \"%s:8080\"" $values.bindAddress) -}}
 {{- $added = append $added (printf "drain: {delay: %ds, timeout: %ds}" (int $values.drain.delaySeconds) (int $values.drain.timeoutSeconds)) -}}
 {{- if not (hasKey $given "admin") -}}
-{{- $added = append $added (printf "admin: {listen: \"%s:9901\", token: \"${file:admin-token}\"}" $values.bindAddress) -}}
+{{- $accounts := "" -}}
+{{- if $values.serviceMonitor.enabled -}}
+{{- $digest := required "serviceMonitor: Prometheus needs a viewer's token; run `attestgate account prometheus`, put the token in the Secret as metrics-token, and set tokenSha256" $values.serviceMonitor.tokenSha256 -}}
+{{- $accounts = printf ", accounts: [{name: prometheus, role: viewer, sha256: %q}]" $digest -}}
+{{- end -}}
+{{- $added = append $added (printf "admin: {listen: \"%s:9901\", token: \"${file:admin-token}\"%s}" $values.bindAddress $accounts) -}}
 {{- end -}}
 {{- if not (hasKey $given "session") }}{{ $added = append $added "session: {keys: [session.pem]}" }}{{ end -}}
 
