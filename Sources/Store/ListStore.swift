@@ -24,6 +24,8 @@ package protocol ListStore: AnyObject {
     func items(of list: String, last count: Int, skipping skipped: Int) async throws -> [Bytes]
     /// Puts one item in place of the first `count`, if the list still starts with `first`.
     func replaceFirst(_ count: Int, of list: String, startingWith first: Bytes, with item: Bytes) async throws -> Bool
+    /// Puts `new` in place of the first item that equals `old`, if there is one.
+    func replace(_ old: Bytes, with new: Bytes, in list: String) async throws
 }
 
 extension ListStore {

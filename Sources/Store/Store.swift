@@ -53,6 +53,12 @@ package protocol Store: ListStore {
     func epoch() async throws -> Epoch
     /// Settings of the store that can lose data.
     func warnings() async throws -> [String]
+    /// Why the store could lose what it holds, as last seen, unless the policy accepts that.
+    var knownRisks: [String] { get }
+    /// Returns once no restart or failover can undo what was written since the store was in `epoch`.
+    func confirmWrites(since epoch: Epoch) async throws
+    /// Clears what has been deleted out of the store's own files.
+    func scrub() async throws
     /// Removes what has expired, where the store does not do so itself.
     func sweep() async throws
     func close() async
@@ -73,10 +79,11 @@ package protocol Store: ListStore {
     /// False for an unknown install. A revoked install never expires.
     func revokeInstall(_ id: String) async throws -> Bool
     /// False for an unknown install. It expires again, after `ttl`.
-    func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool
+    func unrevokeInstall(_ id: String, ttl: TimeSpan, announcing: Bool) async throws -> Bool
     func deleteInstall(_ id: String) async throws -> Bool
     /// Adds an entry to the log of revocations. The three operations above do so themselves.
-    func announce(_ kind: Revocation.Kind, of id: String) async throws
+    /// With `original`, it repeats an entry of that time which the log has lost.
+    func announce(_ kind: Revocation.Kind, of id: String, detail: String?, repeating original: Timestamp?) async throws
     /// Up to 1,000 entries after `cursor`, and the cursor for those that follow.
     func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?)
 
@@ -99,4 +106,29 @@ package protocol Store: ListStore {
     func scan(_ keyspace: Keyspace, prefix: String, after cursor: String?) async throws -> (
         names: [String], cursor: String?
     )
+}
+
+extension Store {
+    package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
+        try await unrevokeInstall(id, ttl: ttl, announcing: true)
+    }
+
+    package func announce(_ kind: Revocation.Kind, of id: String, detail: String? = nil) async throws {
+        try await announce(kind, of: id, detail: detail, repeating: nil)
+    }
+
+    /// For an operator's change: gives its result only once it cannot be lost.
+    package func confirmed<Value>(_ change: () async throws -> Value) async throws -> Value {
+        let before = try await epoch()
+        let value = try await change()
+        do { try await confirmWrites(since: before) } catch {
+            throw StoreUnavailable("the change was made but could still be lost, so repeat it: \(error)")
+        }
+        return value
+    }
+}
+
+extension TimeSpan {
+    /// The lifetime of a value that stays until it is deleted. Even a full Redis takes one.
+    package static let forever: TimeSpan = .days(36500)
 }

@@ -10,10 +10,11 @@ import Primitives
 /// | Installs | `i:ID` | `installs` | `retention.installs`; revoked ones for ever | `limits.enrollments` |
 /// | Spent proofs | `p:DIGEST` | `entries` | The token's, and 30 s | `limits.proofs_per_install` |
 /// | Challenges | `c:PURPOSE:TEXT` | `entries` | `session.challenge_ttl` | `limits.per_address` |
-/// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions and banned users' sign-ins |
+/// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions, and banned users' sign-ins and renewals |
 /// | Receipts that are due | `due` | `due` | Until done | One for each receipt |
 /// | Device marks that are due | `due_marks` | `due_marks` | Until done | One for each marked install |
 /// | The epoch | `witness:{TAG}` | `epoch` | For ever | One for each primary |
+/// | The count of durable commits | | `witness`, and the `.lock` file | For ever | One |
 /// | The format | `format` | `user_version` | For ever | One |
 package enum StoreKey {
     // MARK: Values (`v:`)
@@ -22,6 +23,9 @@ package enum StoreKey {
     package static let userPrefix: String = "user:"
     /// A user's ban, by the user's `digest`. It lasts until it is lifted, and only operators make one.
     package static let banPrefix: String = "ban:"
+    /// The ids of up to 1,000 installs that a user's history no longer lists, by the user's `digest`, so that a ban
+    /// finds them. It lasts for `retention.installs`.
+    package static let unlistedPrefix: String = "unlisted:"
     /// An install's device token of at most 16 KiB, and its mark. A token lasts as long as its vendor takes it, and a
     /// mark for three years.
     package static let devicePrefix: String = "device:"
@@ -49,7 +53,7 @@ package enum StoreKey {
 
     // MARK: Lists (`l:`)
 
-    /// The latest 100,000 actions of operators. It lasts for ten years.
+    /// The latest 100,000 actions of operators, each on at most 1,000 installs. It lasts for ten years.
     package static let audit: String = "audit"
     /// A sample of refusals, compacted to 2 MiB. It lasts for seven days.
     package static let refusals: String = "refusals"
@@ -75,6 +79,7 @@ package enum StoreKey {
         case renewal(install: String)
         case grants(install: String)
         case deviceCheck(install: String)
+        case signIn(install: String)
         /// One for each limited route, and each install, user or client of a caller that has called it lately.
         case route(String, client: String)
         case user(String, route: String)
@@ -90,6 +95,7 @@ package enum StoreKey {
             case .renewal(let install): "renewal:" + install
             case .grants(let install): "grants:" + install
             case .deviceCheck(let install): "device-check:" + install
+            case .signIn(let install): "sign-in:" + install
             case .route(let route, let client): "route:\(digest(route, size: 9)):\(client)"
             case .user(let user, let route): "user:\(digest(route, size: 9)):\(digest(user))"
             }

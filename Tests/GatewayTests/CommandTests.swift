@@ -105,6 +105,8 @@ struct CommandTests {
             $0.store = .redis
             $0.apple = [Simulation.fraudMetricSetting]
         } test: { fixture in
+            _ = try await attestgate("check", "--connect", "--policy", fixture.writePolicy())
+            try await fixture.redis?.cli("config", "set", "appendonly", "no")
             let good = try await attestgate("check", "--connect", "--policy", fixture.writePolicy())
             #expect(
                 good.status == 0 && good.output.pieces("\n").count { $0.hasPrefix("ok") } == 5

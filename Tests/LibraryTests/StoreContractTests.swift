@@ -162,7 +162,7 @@ private struct Contract {
         #expect(try await [one.deleteInstall(install.id), one.deleteInstall(install.id)] == [true, false])
         let second = try await two.revocations(after: first.cursor)
         #expect(
-            (first.entries + second.entries).map { "\($0.installID) \($0.isDeletion)" } == [
+            (first.entries + second.entries).map { "\($0.subject) \($0.isDeletion)" } == [
                 "\(install.id) false", "\(install.id) true",
             ])
         #expect(try await two.install(install.id) == nil)
@@ -239,7 +239,7 @@ private struct Contract {
         try await one.announce(.banned, of: id)
         let entries = try await two.revocations(after: cursor).entries
         #expect(
-            entries.map(\.kind) == [.revoked, .restored, .banned] && entries.allSatisfy { $0.installID == id }
+            entries.map(\.kind) == [.revoked, .restored, .banned] && entries.allSatisfy { $0.subject == id }
         )
     }
 

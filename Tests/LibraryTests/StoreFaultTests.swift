@@ -10,6 +10,7 @@ struct RedisFaultTests {
     @Test(arguments: Loss.allCases) func aLossEndsTheEpochBeforeAReplayCanPass(loss: Loss) async throws {
         try await withStore(loss == .flushOfOneShard ? .cluster : .redis) { one, two, _, servers in
             if loss == .eviction {
+                _ = try await one.epoch()
                 try await servers[0].cli("config", "set", "maxmemory", "100mb", "maxmemory-policy", "allkeys-random")
             }
             let epoch = try await one.epoch()
@@ -146,7 +147,9 @@ struct RedisFaultTests {
 
     @Test func aNewerFormatIsRefusedAndRiskySettingsAreNamed() async throws {
         try await withStore(.redis) { one, two, _, servers in
-            try await servers[0].cli("config", "set", "maxmemory-policy", "allkeys-lru")
+            _ = try await one.epoch()
+            try await servers[0].cli("config", "set", "maxmemory-policy", "allkeys-lru", "maxmemory", "1gb")
+            try await servers[0].cli("config", "set", "appendonly", "no")
             let warnings = try await one.warnings().joined()
             #expect(warnings.contains("noeviction") && warnings.contains("appendonly"))
             #expect(try await servers[0].cli("getset", "attestgate:format", "2") == "1")

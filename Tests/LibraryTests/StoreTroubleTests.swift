@@ -223,7 +223,7 @@ struct StoreTroubleTests {
             #expect(try await two.epoch() == one.epoch())
             #expect(try await servers[0].cli("get", "attestgate:format") == "1")
             #expect(try await [two.revokeInstall("a"), two.deleteInstall("b")] == [true, true])
-            #expect(try await one.revocations(after: nil).entries.map(\.installID) == ["a", "b"])
+            #expect(try await one.revocations(after: nil).entries.map(\.subject) == ["a", "b"])
             #expect(try await one.install("a")?.revokedAt != nil)
             // What takes no more room works, and what takes more does not.
             #expect(try await one.modifyInstall("a") { $0.app = "s" }?.install.app == "s")

@@ -57,14 +57,16 @@ package final class RedisServer: @unchecked Sendable {
         scratch = try Scratch()
         command =
             try [program, "--port", String(endpoint.port), "--bind", "127.0.0.1", "--dir", scratch.path, "--save", ""]
-            + options(endpoint.port)
+            // A new store needs the file, and no test should wait for the disk.
+            + ["--appendonly", "yes", "--appendfsync", "no"] + options(endpoint.port)
         try await start()
     }
 
     package var url: String { "redis://\(endpoint)" }
 
+    /// After a kill, it comes back with only what `save` has written.
     package func start() async throws {
-        let child = try Child(command)
+        let child = try Child(command + (self.child == nil ? [] : ["--appendonly", "no"]))
         self.child = child
         try await eventually("\(command[0]) to start") { child.output.contains("eady to accept") || !child.isRunning }
         guard child.isRunning else { throw OperatorError(child.output + child.errors) }

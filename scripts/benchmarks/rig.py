@@ -5,7 +5,7 @@ import os
 import re
 import resource
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -85,6 +85,14 @@ class Rig(Stack):
         self.public_urls: dict[int, str] = {}
         reply = f"default_type application/json; return 200 '{API_REPLY.decode()}';"
         self.nginx(f"server {{ listen 127.0.0.1:{self.upstream}; {reply} }}", self.upstream, BESIDE)
+
+    def redis(self, *options: object, prefix: Sequence[object] = ()) -> Process:
+        """Holds an empty store and writes no file. Only a new store needs one, so every release takes this policy."""
+        redis = super().redis(*options, prefix=prefix)
+        policy = self.policy(self.upstream, free_port(), store=f"redis://127.0.0.1:{redis.port}", session=SESSION)
+        run(self.binary, "installs", "list", "--policy", policy)
+        run("redis-cli", "-p", redis.port, "config", "set", "appendonly", "no")
+        return redis
 
     def measured(self, prefix: list[str] = ALONE, upstream: int | None = None, **changes: Any) -> Gateway:
         """One worker, a Redis of its own and no access log, unless `changes` say otherwise."""

@@ -145,6 +145,8 @@ class Workspace:
         port = free_port()
         (self.path / str(port)).mkdir()
         where = ["--port", port, "--bind", "127.0.0.1", "--dir", self.path / str(port), "--save", ""]
+        # A new store needs the file. With it, Redis would ignore the dump in a directory that is given.
+        where += [] if "--dir" in options else ["--appendonly", "yes", "--appendfsync", "no"]
         return self.start(*prefix, "redis-server", *where, *options, port=port)
 
     def nginx(self, http: str, port: int, prefix: Sequence[object] = ()) -> Process:

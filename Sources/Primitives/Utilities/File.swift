@@ -81,6 +81,25 @@ package final class File: Sendable {
         return try body()
     }
 
+    /// The first bytes, and when the file last changed in any way. No copy can keep that time.
+    package func head(_ count: Int) -> (bytes: Bytes, changedAt: Timestamp) {
+        var status = stat()
+        fstat(descriptor, &status)
+        let bytes = Bytes(unsafeUninitializedCapacity: count) { buffer, filled in
+            filled = max(0, pread(descriptor, buffer.baseAddress, count, 0))
+        }
+        return (bytes, Timestamp(milliseconds: Int(shim_change_nanoseconds(&status) / 1_000_000)))
+    }
+
+    /// False if not all were written.
+    package func overwriteHead(with bytes: Bytes) -> Bool { pwrite(descriptor, bytes, bytes.count, 0) == bytes.count }
+
+    /// Takes all rights from the group and others. False if an existing file keeps some.
+    package static func makePrivate(_ path: String) -> Bool {
+        var status = stat()
+        return stat(path, &status) != 0 || status.st_mode & 0o077 == 0 || chmod(path, status.st_mode & 0o700) == 0
+    }
+
     package var isTerminal: Bool { isatty(descriptor) == 1 }
 
     /// The next bytes; empty at the end of the file.

@@ -13,6 +13,8 @@ package struct RedisTarget: Equatable, Sendable {
     package var keyPrefix: String = "attestgate:"
     /// The operator vouches that it never loses a write, so it is used even if its `INFO` could not show a loss.
     package var isDurable: Bool = false
+    /// The operator accepts a Redis that may evict, or that has neither an append-only file nor a replica.
+    package var mayLoseData: Bool = false
 
     package init(seeds: [HostPort] = []) { self.seeds = seeds }
 }

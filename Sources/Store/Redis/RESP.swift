@@ -16,6 +16,11 @@ enum RedisReply: Equatable, Sendable {
 
     subscript(index: Int) -> RedisReply { items.indices.contains(index) ? items[index] : .null }
 
+    /// From a list in which each name is followed by its value.
+    func field(_ name: String) -> String? {
+        stride(from: 0, to: items.count, by: 2).first { self[$0].text == name }.flatMap { self[$0 + 1].text }
+    }
+
     /// What no working Redis answers is no ground for a verdict.
     var unexpected: StoreUnavailable { StoreUnavailable("Redis gave an answer of the wrong kind or out of range") }
 
@@ -178,4 +183,25 @@ struct RedisInfo {
     }
 
     var mayEvict: Bool { self["maxmemory"] != "0" && !["noeviction", ""].contains(self["maxmemory_policy"]) }
+    var replicaCount: Int { min(max(Int(self["connected_slaves"]) ?? 0, 0), 1000) }
+
+    /// How far each replica has got, leaving out those that are still loading or have been silent for five seconds.
+    var replicaOffsets: [Int] {
+        (0..<replicaCount).compactMap { index in
+            let pairs = self["slave\(index)"].pieces(",").compactMap { $0.cut(at: "=") }
+            let fields = Dictionary(pairs) { first, _ in first }
+            guard fields["state"] == "online", Int(fields["lag"] ?? "") ?? 0 <= 5 else { return nil }
+            return Int(fields["offset"] ?? "")
+        }
+    }
+
+    /// How the node could lose what it holds, each with its cure.
+    var risks: [String] {
+        var found: [String] = []
+        if mayEvict { found.append("may evict keys (\(self["maxmemory_policy"])); set maxmemory-policy noeviction") }
+        if self["aof_enabled"] != "1", replicaCount == 0 {
+            found.append("has neither an append-only file nor a replica; set appendonly yes")
+        }
+        return found
+    }
 }

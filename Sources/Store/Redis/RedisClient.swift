@@ -5,9 +5,9 @@ import Primitives
 final class RedisClient {
     private(set) var view: RedisView?
 
-    private let loop: EventLoop
-    private let discovery: RedisDiscovery
-    private let settings: RedisTarget
+    let loop: EventLoop
+    let discovery: RedisDiscovery
+    let settings: RedisTarget
     private let clock: ClockWatch
     /// The clock's steps back for which the epoch has been ended.
     private var settledSteps: Int = 0

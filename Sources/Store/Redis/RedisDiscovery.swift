@@ -88,6 +88,38 @@ final class RedisDiscovery {
         }
     }
 
+    /// Throws if a Sentinel has begun a failover, even one that has yet to promote a replica.
+    func requireNoFailover() async throws {
+        guard let name = settings.sentinelName else { return }
+        let isUnderWay = try await loop.map(contacts) { [self] contact -> Bool in
+            guard let sentinel = try? await link(to: contact, isSentinel: true) else { return false }
+            let state = try? await sentinel.call(RedisCommand("SENTINEL", "master", name))
+            if state?.field("flags")?.contains("failover_in_progress") == true { return true }
+            return (try? await primary(name, accordingTo: sentinel)).map { $0 != lastPrimary } ?? false
+        }
+        guard !isUnderWay.contains(true) else { throw StoreUnavailable("a failover is under way") }
+    }
+
+    /// Whether Sentinel or the Cluster knows a replica that could replace this primary. Nil if neither says.
+    func knowsReplica(of primary: RedisLink) async throws -> Bool? {
+        if let name = settings.sentinelName {
+            let answers = try await loop.map(contacts) { [self] contact -> Bool? in
+                let question = RedisCommand("SENTINEL", "replicas", name)
+                guard case .array(let replicas)? = try? await link(to: contact, isSentinel: true).call(question)
+                else { return nil }
+                // A former primary is listed too, with no run id until it has come back.
+                return replicas.contains { $0.field("runid")?.isEmpty == false }
+            }.compactMap { $0 }
+            return answers.isEmpty ? nil : answers.contains(true)
+        }
+        guard isCluster == true, let nodes = try await primary.call(RedisCommand("CLUSTER", "NODES")).text else {
+            return nil
+        }
+        // Each line has a node's id, address, flags and primary.
+        let rows = nodes.pieces("\n").map { $0.pieces(" ") }.filter { $0.count > 3 }
+        return rows.first { $0[2].contains("myself") }.map { own in rows.contains { $0[3] == own[0] } }
+    }
+
     private func askSentinel(_ name: String) async throws {
         isAskingSentinel = true
         defer { isAskingSentinel = false }
@@ -129,6 +161,18 @@ final class RedisDiscovery {
 
     private func link(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
         if let open = links[endpoint], open.failure == nil { return open }
+        let link = try await newLink(to: endpoint, isSentinel: isSentinel)
+        // Another caller may have connected meanwhile, and be using its link.
+        if let open = links[endpoint], open.failure == nil {
+            link.close(because: "it is not needed")
+            return open
+        }
+        links[endpoint] = link
+        return link
+    }
+
+    /// A connection that the caller must close.
+    func newLink(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
         let link = RedisLink(try await dialer.connect(to: endpoint), to: endpoint)
         do {
             try await login.logIn(link, isSentinel: isSentinel)
@@ -139,7 +183,6 @@ final class RedisDiscovery {
             link.close(because: "it refused the greeting")
             throw error
         }
-        links.updateValue(link, forKey: endpoint)?.close(because: "it was replaced")
         return link
     }
 }

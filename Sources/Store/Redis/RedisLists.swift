@@ -21,4 +21,8 @@ extension RedisStore {
     {
         try await client.run(.replaceFirst, on: listKey(list), String(count), first.sha1.hex, item).flag()
     }
+
+    package func replace(_ old: Bytes, with new: Bytes, in list: String) async throws {
+        _ = try await client.run(.replaceItem, on: listKey(list), old, new).flag()
+    }
 }

@@ -51,10 +51,10 @@ struct RedisScript {
 
     /// Redis numbers the entries by its own clock, so they are trimmed by that one.
     static let announce: RedisScript = RedisScript(
-        taking: "name, now, flag, lifetime",
+        taking: "name, now, flag, lifetime, is_repeat",
         """
         redis.call('PERSIST', key)
-        local id = redis.call('XADD', key, '*', 'install', name, 'at', now, 'deleted', flag)
+        local id = redis.call('XADD', key, '*', 'install', name, 'at', now, 'deleted', flag, 'repeat', is_repeat)
         redis.call('XTRIM', key, 'MINID', string.format('%.0f', math.max(0, string.match(id, '%d+') - lifetime)))
         return id
         """)
@@ -154,14 +154,27 @@ struct RedisScript {
         return 1
         """)
 
-    /// Each value follows a `=`; an empty text means absent.
+    static let replaceItem: RedisScript = RedisScript(
+        taking: "old, new",
+        """
+        local index, ttl = redis.call('LPOS', key, old), redis.call('PTTL', key)
+        if not index then return 0 end
+        redis.call('PERSIST', key)
+        redis.call('LSET', key, index, new)
+        if ttl > 0 then redis.call('PEXPIRE', key, string.format('%.0f', ttl)) end
+        return 1
+        """)
+
+    /// Each value follows a `=`; an empty text means absent. An empty `ttl` means no expiry, which also keeps the
+    /// `volatile` rules of eviction away.
     static let compareAndSwap: RedisScript = RedisScript(
         taking: "expected, new, ttl",
         """
         local old = redis.call('GET', key)
         if (old and '=' .. old or '') ~= expected then return 0 end
-        if #new <= #expected then redis.call('PERSIST', key) end
+        if #new <= #expected or ttl == '' then redis.call('PERSIST', key) end
         if new == '' then redis.call('DEL', key)
+        elseif ttl == '' then redis.call('SET', key, string.sub(new, 2))
         else redis.call('SET', key, string.sub(new, 2), 'PX', ttl) end
         return 1
         """)

@@ -23,24 +23,32 @@ package final class RedisStore: Store {
     package func sweep() async throws {}
     package func close() async { client.close() }
 
+    package var knownRisks: [String] { client.view?.risks ?? [] }
+
     package func warnings() async throws -> [String] {
-        var found: [String] = []
-        for link in try await client.usableView().shards.map(\.link) {
+        let view = try await client.freshView(timeout: .milliseconds(1500))
+        var found = view.risks
+        for link in view.shards.map(\.link) {
             let info = try await RedisInfo(link.call(RedisCommand("INFO")))
-            let node = "Redis at \(link.endpoint)"
-            if !["noeviction", ""].contains(info["maxmemory_policy"]) {
-                found.append(
-                    "\(node) evicts keys (\(info["maxmemory_policy"])), which loses installs and ends every token; "
-                        + "set maxmemory-policy noeviction")
-            }
             if info["run_id"].isEmpty != info["master_replid"].isEmpty {
-                found.append("\(node) lacks run_id or master_replid in its INFO, so some failovers may go unnoticed")
-            }
-            if info["aof_enabled"] == "0" {
-                found.append("\(node) has no append-only file, so a restart loses installs; set appendonly yes")
+                found.append(
+                    "Redis at \(link.endpoint) lacks run_id or master_replid in its INFO, so some failovers may go unnoticed"
+                )
             }
         }
         return found
+    }
+
+    package func confirmWrites(since epoch: Epoch) async throws {
+        try await RedisConfirmation(client: client, epoch: epoch).wait()
+    }
+
+    /// Where Redis forbids this, or is rewriting the file already, its next rewrite does it.
+    package func scrub() async throws {
+        for link in try await client.usableView().shards.map(\.link)
+        where try await RedisInfo(link.call(RedisCommand("INFO", "persistence")))["aof_enabled"] == "1" {
+            _ = try await link.call(RedisCommand("BGREWRITEAOF"))
+        }
     }
 
     // MARK: Single use
@@ -129,9 +137,9 @@ package final class RedisStore: Store {
         return true
     }
 
-    package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
+    package func unrevokeInstall(_ id: String, ttl: TimeSpan, announcing: Bool) async throws -> Bool {
         guard try await client.run(.unrevokeInstall, on: installKey(id), ttl.argument).flag() else { return false }
-        try await announce(.restored, of: id)
+        if announcing { try await announce(.restored, of: id) }
         return true
     }
 
@@ -143,18 +151,25 @@ package final class RedisStore: Store {
         return true
     }
 
-    package func announce(_ kind: Revocation.Kind, of id: String) async throws {
-        let (name, flag) = Revocation.stored(kind, of: id)
+    package func announce(_ kind: Revocation.Kind, of id: String, detail: String?, repeating original: Timestamp?)
+        async throws
+    {
+        let (name, flag) = Revocation.stored(kind, of: id, detail: detail)
         _ = try await client.run(
-            .announce, on: prefix + "revocations", name, clock().argument, String(flag), Revocation.lifetime.argument)
+            .announce, on: prefix + "revocations", name, (original ?? clock()).argument, String(flag),
+            Revocation.lifetime.argument, original == nil ? "0" : "1")
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
         let rows = try await client.run(
             "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
         guard case .array = rows else { throw rows.unexpected }
-        let entries = rows.items.map { row in
-            Revocation(name: row[1][1].text ?? "", flag: row[1][5].int, at: Timestamp(milliseconds: row[1][3].int ?? 0))
+        let entries = rows.items.map { row -> Revocation in
+            // An entry's id is Redis's time in milliseconds, and a count within that.
+            let (time, count) = row[0].text?.cut(at: "-") ?? ("", "")
+            return Revocation(
+                name: row[1][1].text ?? "", flag: row[1][5].int, at: Timestamp(milliseconds: row[1][3].int ?? 0),
+                position: (Int(time) ?? 0) << 16 | min(Int(count) ?? 0, 0xffff), isRepeat: row[1][7].int == 1)
         }
         return (entries, rows.items.last?[0].text ?? cursor)
     }
@@ -167,7 +182,8 @@ package final class RedisStore: Store {
 
     package func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
-        return try await client.run(.compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), ttl.argument)
+        let lifetime = ttl == .forever ? "" : ttl.argument
+        return try await client.run(.compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), lifetime)
             .flag()
     }
 

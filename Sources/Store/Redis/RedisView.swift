@@ -16,6 +16,8 @@ struct RedisView {
 
     let shards: [Shard]
     let epoch: Epoch
+    /// How the primaries could lose data, unless the policy accepts that.
+    let risks: [String]
     private let statuses: [HostPort: NodeStatus]
 
     /// Asks all shards together. With `endingEpoch`, the markers of `previous` are replaced where they still stand.
@@ -33,11 +35,24 @@ struct RedisView {
         let format = answers[shards.count]
         if let found = format.text, Int(found) ?? .max > storeFormat { throw StoreUnavailable.newerFormat(found) }
 
+        let isAccepted = settings.mayLoseData || settings.isDurable
+        let risks = try zip(shards, answers).flatMap { shard, answer -> [String] in
+            let info = try RedisInfo(answer)
+            try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable)
+            return isAccepted ? [] : info.risks.map { "Redis at \(shard.link.endpoint) \($0)" }
+        }
+        // A store that was in use is served even once it is emptied, so that its bans can be written back.
+        if format == .null, previous == nil, let risk = risks.first {
+            throw StoreUnavailable(
+                "no store is made where bans could be lost: \(risk), or accept the loss with `store.may_lose_data: true`"
+            )
+        }
+        self.risks = risks
+
         // A lone server with no format key is new or flushed, and has no count that could have gone back.
         let isNew = format == .null && shards.count == 1
         let found = try await loop.map(Array(zip(shards, answers))) { shard, answer in
             let info = try RedisInfo(answer)
-            try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable)
             let offset = Int(info["server_time_usec"]).map { $0 / 1000 - answered...$0 / 1000 - asked }
             let before = previous?.statuses[shard.link.endpoint]
             let isEnding = endingEpoch || Self.hasJumpedOn(from: before?.clockOffset, to: offset)

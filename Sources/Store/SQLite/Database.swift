@@ -49,12 +49,14 @@ final class Database: @unchecked Sendable {
 
     let path: String
     /// The gateway's lock file, once there is one.
-    private var lockFile: File?
+    private(set) var lockFile: File?
     private var handle: OpaquePointer?
     private var statements: [String: OpaquePointer] = [:]
 
     init(path: String, creating: Bool) throws {
         self.path = path
+        // SQLite would let everyone read a file that it made. Its other files take the mode of this one.
+        if creating { _ = try? File(creating: path, secret: true) }
         let flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (creating ? SQLITE_OPEN_CREATE : 0)
         try check(sqlite3_open_v2(path, &handle, flags, nil))
         sqlite3_busy_timeout(handle, Int32(Self.busyTimeout.milliseconds))
@@ -62,6 +64,12 @@ final class Database: @unchecked Sendable {
     }
 
     deinit { close() }
+
+    /// Closes the store's files to other users. Gives those that stay open, as they belong to someone else.
+    func makeFilesPrivate() -> [String] {
+        let real = sqlite3_db_filename(handle, "main").map { String(cString: $0) } ?? path
+        return [real, real + "-wal", real + "-shm", path + ".lock"].filter { !File.makePrivate($0) }
+    }
 
     func close() {
         for statement in statements.values { sqlite3_finalize(statement) }

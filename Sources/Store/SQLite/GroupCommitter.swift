@@ -10,6 +10,8 @@ final class GroupCommitter: Sendable {
         case write
         /// Reaches the disk before it is acknowledged.
         case durableWrite
+        /// Runs by itself, outside any transaction.
+        case upkeep
     }
 
     private struct Operation: Sendable {
@@ -34,7 +36,11 @@ final class GroupCommitter: Sendable {
         thread = try WorkerThread(capacity: Self.maximumQueue) { [busySince] operations in
             for start in stride(from: 0, to: operations.count, by: Self.maximumGroup) {
                 busySince.started.store(monotonicMicroseconds(), ordering: .relaxed)
-                Self.commit(operations[start...].prefix(Self.maximumGroup), to: database, at: clock())
+                let group = operations[start...].prefix(Self.maximumGroup)
+                Self.commit(group.filter { $0.need != .upkeep }, to: database, at: clock())
+                for operation in group where operation.need == .upkeep {
+                    do { try database.withWriteLock { try operation.run(database) }() } catch { operation.fail(error) }
+                }
             }
             busySince.started.store(0, ordering: .relaxed)
         }
@@ -62,7 +68,7 @@ final class GroupCommitter: Sendable {
 
     func stop() { thread.stop() }
 
-    private static func commit(_ operations: ArraySlice<Operation>, to database: Database, at now: Timestamp) {
+    private static func commit(_ operations: [Operation], to database: Database, at now: Timestamp) {
         let need = operations.map(\.need).max() ?? .read
         func transact() throws -> [() -> Void] {
             if need == .durableWrite { try database.execute("PRAGMA synchronous = FULL") }
@@ -70,7 +76,9 @@ final class GroupCommitter: Sendable {
             let acknowledgements = try operations.map { try $0.run(database) }
             // Each write pays for the removal of two expired rows, so the file cannot outgrow its sweeping.
             if need != .read { try database.sweep(at: now, limit: operations.count * 2) }
+            if need == .durableWrite { try database.countCommit() }
             try database.change("COMMIT")
+            if need == .durableWrite { database.noteCommit() }
             return acknowledgements
         }
         do {

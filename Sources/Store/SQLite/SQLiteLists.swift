@@ -35,4 +35,12 @@ extension SQLiteStore {
             return try db.change("UPDATE lists SET item = ? WHERE sequence = ?", item, last)
         }
     }
+
+    package func replace(_ old: Bytes, with new: Bytes, in list: String) async throws {
+        _ = try await perform(.durableWrite) { db, _ in
+            try db.change(
+                "UPDATE lists SET item = ? WHERE sequence = (SELECT min(sequence) FROM lists WHERE name = ? AND item = ?)",
+                new, list, old)
+        }
+    }
 }

@@ -14,6 +14,8 @@ package final class SQLiteStore: Store, Sendable {
     private let clock: ClockWatch
     private let opened: Epoch
     private let lock: Mutex<File?>
+    /// Those that other users can read, and that this one cannot close.
+    private let openFiles: [String]
 
     package init(path: String, role: Role, clock: @escaping WallClock) throws {
         var held: File?
@@ -31,7 +33,10 @@ package final class SQLiteStore: Store, Sendable {
             throw StoreUnavailable("there is no store at \(path); `attestgate serve` makes it")
         }
         let database = try Database(path: path, creating: true)
-        opened = try database.withWriteLock { try database.prepare(startingEpoch: held != nil) }
+        // A command that makes the store also makes the file in which commits are noted.
+        if case .tool(creating: true) = role { _ = try? File(creating: path + ".lock", secret: true) }
+        opened = try database.withWriteLock { try database.prepare(startingEpoch: held != nil, at: clock()) }
+        openFiles = database.makeFilesPrivate()
         try database.execute("PRAGMA synchronous = NORMAL")
         let watch = ClockWatch(clock)
         committer = try GroupCommitter(database) { watch.now() }
@@ -58,7 +63,16 @@ package final class SQLiteStore: Store, Sendable {
         return current
     }
 
-    package func warnings() async throws -> [String] { [] }
+    package var knownRisks: [String] { [] }
+
+    package func warnings() async throws -> [String] {
+        openFiles.map { "other users can read \($0), which only its owner can change; run chmod 600 on it" }
+    }
+
+    /// A change is on the disk before it returns.
+    package func confirmWrites(since epoch: Epoch) async throws {}
+
+    package func scrub() async throws { try await perform(.upkeep) { db, _ in try db.scrub() } }
 
     package func sweep() async throws {
         try await perform(.write) { db, now in
@@ -163,11 +177,11 @@ package final class SQLiteStore: Store, Sendable {
         try await change(id, by: "UPDATE installs SET revoked = coalesce(revoked, ?2)", announcing: .revoked)
     }
 
-    package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
+    package func unrevokeInstall(_ id: String, ttl: TimeSpan, announcing: Bool) async throws -> Bool {
         try await perform(.durableWrite) { db, now in
             let statement = "UPDATE installs SET expires = iif(revoked ISNULL, expires, ?3), revoked = NULL"
             guard try db.change("\(statement) WHERE \(liveInstall)", id, now, now + ttl) else { return false }
-            try db.announce(.restored, of: id, at: now)
+            if announcing { try db.announce(.restored, of: id, at: now) }
             return true
         }
     }
@@ -184,8 +198,11 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func announce(_ kind: Revocation.Kind, of id: String) async throws {
-        try await perform(.durableWrite) { db, now in try db.announce(kind, of: id, at: now) }
+    package func announce(_ kind: Revocation.Kind, of id: String, detail: String?, repeating original: Timestamp?)
+        async throws
+    {
+        try await perform(.durableWrite) { db, now in try db.announce(kind, of: id, detail: detail, at: original ?? now)
+        }
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
@@ -195,7 +212,8 @@ package final class SQLiteStore: Store, Sendable {
                 cursor.flatMap { Int($0) } ?? 0
             ) { row in
                 let at = Timestamp(milliseconds: row.int(2) ?? 0)
-                return (row.bytes(0).text, Revocation(name: row.bytes(1).text, flag: row.int(3), at: at))
+                let entry = Revocation(name: row.bytes(1).text, flag: row.int(3), at: at, position: row.int(0) ?? 0)
+                return (row.bytes(0).text, entry)
             }
             return (rows.map(\.1), rows.last?.0 ?? cursor)
         }
@@ -300,8 +318,8 @@ extension Database {
         }.first
     }
 
-    fileprivate func announce(_ kind: Revocation.Kind, of id: String, at now: Timestamp) throws {
-        let (name, flag) = Revocation.stored(kind, of: id)
+    fileprivate func announce(_ kind: Revocation.Kind, of id: String, detail: String? = nil, at now: Timestamp) throws {
+        let (name, flag) = Revocation.stored(kind, of: id, detail: detail)
         try change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", name, now, flag)
     }
 

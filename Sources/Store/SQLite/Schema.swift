@@ -30,21 +30,28 @@ extension Database {
         CREATE INDEX IF NOT EXISTS lists_by_expiry ON lists (expires);
         CREATE TABLE IF NOT EXISTS due_marks (install TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
         CREATE INDEX IF NOT EXISTS due_marks_by_time ON due_marks (at);
+        CREATE TABLE IF NOT EXISTS witness (name TEXT NOT NULL, commits INTEGER NOT NULL, restored INTEGER NOT NULL);
         """
 
     /// Makes the tables in an empty file, and refuses a file that is not ours to change.
-    func prepare(startingEpoch: Bool) throws -> Epoch {
+    func prepare(startingEpoch: Bool, at now: Timestamp) throws -> Epoch {
         _ = try isEmptyStore()
+        // `VACUUM INTO` makes a file that is not in WAL mode.
+        let isCopy = try query("PRAGMA journal_mode") { $0.bytes(0).text } != ["wal"]
+        try execute("PRAGMA secure_delete = ON")
         try execute("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216; PRAGMA cache_size = -16384")
         try execute("BEGIN IMMEDIATE")
-        if try isEmptyStore() { try execute(Self.tables) }
+        let isNew = try isEmptyStore()
+        if isNew { try execute(Self.tables) }
         try execute(Self.optionalTables)
+        let restored = try checkForRestore(isNew: isNew, isCopy: isCopy, at: now)
         if startingEpoch { try change("UPDATE epoch SET id = ?", Bytes.random(9).base64URL) }
         // Counters reach the disk before they are acknowledged, so only restoring a backup loses any.
         let epoch = try query("SELECT id, restored FROM epoch") {
-            Epoch(id: $0.bytes(0).text, lostAt: Timestamp(seconds: $0.int(1) ?? 0))
+            Epoch(id: $0.bytes(0).text, lostAt: max(restored, Timestamp(seconds: $0.int(1) ?? 0)))
         }.first
         try execute("COMMIT")
+        noteCommit()
         guard let epoch else { throw StoreUnavailable("the store \(path) is damaged; restore it from a backup") }
         return epoch
     }
@@ -58,6 +65,18 @@ extension Database {
         let version = try number("PRAGMA user_version")
         guard version <= storeFormat else { throw StoreUnavailable.newerFormat(String(version)) }
         return false
+    }
+
+    /// Deleted rows are overwritten, but the write-ahead log has the pages as they were, and a page that was split may
+    /// keep a copy of a row. Only a small file is rebuilt for that, since requests wait meanwhile.
+    func scrub() throws {
+        let size = try query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size") {
+            $0.int(0) ?? 0
+        }
+        if size.first ?? 0 <= 16 << 20 { try execute("PRAGMA temp_store = MEMORY; VACUUM") }
+        guard try query("PRAGMA wal_checkpoint(TRUNCATE)", read: { $0.int(0) }) == [0] else {
+            throw StoreUnavailable("another program is reading \(path), so its log keeps what was deleted; try again")
+        }
     }
 
     /// Deletes at most `limit` expired rows of each kind.
