@@ -58,10 +58,11 @@ struct RoleTests {
             func story(_ entries: [JSON]) -> [[String?]] {
                 entries.map { entry in ["actor", "action", "target", "reason"].map { entry[$0].string } }
             }
+            let ann = "ann".sha256.prefix(16).base64URL
             let bySupport = [
-                ("revoked", id), ("unrevoked", id), ("allowed", id), ("banned", "ann"), ("unbanned", "ann"),
+                ("revoked", id), ("unrevoked", id), ("allowed", id), ("banned", ann), ("unbanned", ann),
             ]
-            let expected = bySupport.map { ["support-1", $0, $1, why] } + [["admin-1", "deleted", "ann", "asked"]]
+            let expected = bySupport.map { ["support-1", $0, $1, why] } + [["admin-1", "deleted", ann, "asked"]]
             let entries = try await fixture.admin("GET", "/api/audit", headers: asAdmin).json["entries"].array ?? []
             #expect(story(entries) == expected.reversed() && entries[0]["time"].time == fixture.clock.now)
             let page = try await fixture.admin("GET", "/api/audit?limit=2&skip=1", headers: asAdmin).json["entries"]

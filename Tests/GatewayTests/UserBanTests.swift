@@ -11,9 +11,10 @@ struct UserBanTests {
             ]
             let passedOn = try await fixture.iPhone().enroll().signIn(as: "cheat").signIn(as: "ann")
             #expect(try await fixture.post("/api/users/cheat/ban").json["installs"].int == 2)
-            banned += try await [
-                fixture.iPhone().enroll().signIn(as: "cheat"), fixture.android().enroll().signIn(as: "cheat"),
-            ]
+            for app in try await [fixture.iPhone().enroll(), fixture.android().enroll()] {
+                #expect(try await app.signingIn(as: "cheat").outcome == "user_banned")
+                banned.append(app)
+            }
             try await fixture.catchUp()
             for app in banned {
                 #expect(try await fixture.why(app.sign(get("/token/a"), .token)) == "user_banned banned")
@@ -47,13 +48,10 @@ struct UserBanTests {
             #expect(try await fixture.post("/api/users/cheat/ban").json["installs"].int == 0)
             #expect(try await fixture.admin("GET", "/api/users/cheat").json["banned_at"].time == fixture.clock.now)
             let app = try await fixture.iPhone().enroll()
-            for _ in 0..<2 {
-                try await app.signIn(as: "cheat")
-                try await fixture.catchUp()
-                #expect(try await app.call(get("/a")).outcome == "user_banned")
-                #expect(try await fixture.admin("DELETE", "/api/users/cheat").status == 200)
-                try await fixture.catchUp()
-            }
+            #expect(try await app.signingIn(as: "cheat").outcome == "user_banned")
+            #expect(try await fixture.admin("DELETE", "/api/users/cheat").status == 200)
+            try await fixture.catchUp()
+            #expect(try await app.call(get("/a")).outcome == "user_banned")
         }
     }
 

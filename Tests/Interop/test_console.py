@@ -149,6 +149,7 @@ def test_support_commands_act_on_a_running_gateway_and_are_audited(stack, kind):
         "revoked",
         "allowed",
         "unbanned",
+        "exported",
         "banned",
     ]
     assert {entry["actor"] for entry in entries} == {"sam (command)"}

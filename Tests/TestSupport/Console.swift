@@ -20,9 +20,14 @@ extension GatewayFixture {
 
 extension SimulatedApp {
     /// Makes a request that the sample API answers by naming the user.
+    package func signingIn(as user: String) async throws -> Response {
+        try await call(get("/low/login", ("X-Sample-User", user)))
+    }
+
+    /// The same, where it must succeed.
     @discardableResult
     package func signIn(as user: String) async throws -> SimulatedApp {
-        let response = try await call(get("/low/login", ("X-Sample-User", user)))
+        let response = try await signingIn(as: user)
         guard response.status == 200 else { throw OperatorError("signing in gave \(response.outcome)") }
         return self
     }

@@ -19,7 +19,7 @@ package final class ReadOnlyResolver {
             switch query {
             case .stepUp: return .stepUpUser(try await installs.stepUpUser(of: claims.id, at: now))
             case .facts: return .facts(try await classifier.facts(of: claims, at: now))
-            case .rateLimit, .grantUse, .clientAddress, .methodOverride: return nil
+            case .signIn, .rateLimit, .grantUse, .clientAddress, .methodOverride: return nil
             }
         } catch { return .failed(error) }
     }
@@ -44,6 +44,10 @@ package final class LiveResolver {
             case (.rateLimit(let scope, let rate, _), let principal?):
                 try await rates.charge(bucket(of: principal, in: scope), at: rate, reason: scope.reason)
                 return .charged
+            case (.signIn, .app(let app)):
+                // Only the gateway's own proxy sees whom the reply names.
+                guard context.source == .client else { return .flag(false) }
+                return .flag(try await reads.installs.takesSignIn(context.request, on: app.claims.id))
             case (.grantUse, .app(let app)):
                 guard let grant = app.grant else { break }
                 try await grants.use(grant, at: context.now)
@@ -95,7 +99,7 @@ extension RequestContext {
         switch query {
         case .clientAddress: .address(apparentClient)
         case .methodOverride(let coverage): .flag(overridesMethod(outside: coverage))
-        case .stepUp, .facts, .rateLimit, .grantUse: nil
+        case .stepUp, .signIn, .facts, .rateLimit, .grantUse: nil
         }
     }
 }

@@ -93,7 +93,7 @@ package struct SessionEndpoint: PathEndpoint {
             if install.sessionKey == proof.key.thumbprint {
                 _ = try? await devices.keepToken(of: install, fields, proof, at: context.now)
             }
-            throw .revoked(at: time)
+            throw Judge.refusal(for: .revoked(at: time))
         }
         let adapter = try platforms.adapter(for: install)
         record.claimedPlatform = adapter.platform

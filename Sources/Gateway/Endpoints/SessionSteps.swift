@@ -60,6 +60,7 @@ package final class SessionSteps {
         _ record: inout RequestRecord
     ) async throws(Failure) -> TokenReply {
         let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
+        try await classifier.publishBan(of: claims)
         observations.note(claims, context)
         let offer = await seals.offer(for: proof, at: claims.statedAt, note: &record.note)
         var reply = try await issuer.token(for: claims, key: proof.key, sealSecretID: offer?.secretID, at: context.now)

@@ -4,6 +4,9 @@ import Store
 
 /// Gives an install its tier, from its facts as they count now.
 package final class Classifier {
+    /// How long the facts that were read for a token serve.
+    private static let factsLifetime: TimeSpan = .milliseconds(1500)
+
     private let judge: Judge
     private let platforms: PlatformAdapters
     private let installs: InstallRepository
@@ -35,17 +38,24 @@ package final class Classifier {
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
-        try await installs.bans.check(install)
+        claims.sanction = try await fromStore { try await installs.bans.sanction(on: install) }
+        try Judge.screen(claims.sanction)
         if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform) }
         return claims
     }
 
-    /// The facts behind a token's tier. They are read from the store once for each token.
+    /// Before a token goes to a shared install: the log may have dropped the entry that keeps it to signing in.
+    func publishBan(of claims: InstallClaims) async throws(Failure) {
+        guard claims.sanction != nil else { return }
+        try await fromStore { try await installs.bans.publish(on: claims.id) }
+    }
+
+    /// The facts of a token's install, as they were within the last two seconds.
     func facts(of claims: InstallClaims, at now: Timestamp) async throws(Failure) -> Facts {
-        if let known = claims.facts { return known }
+        if let known = claims.facts, claims.factsReadAt > now - Self.factsLifetime { return known }
         guard let install = try await installs.install(claims.id)?.install else { throw .unknownInstall }
         let facts = try await currentFacts(of: install, withoutVerdict: claims.isWithoutVerdict, at: now)
-        claims.facts = facts
+        (claims.facts, claims.factsReadAt) = (facts, now)
         return facts
     }
 

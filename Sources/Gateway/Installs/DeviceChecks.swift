@@ -71,7 +71,7 @@ package final class DeviceChecks {
         }
         guard device?.mark != .lifting, device?.mark != .lifted else { return }
         record.provedInstallID = install.id
-        throw Failure(.deviceBanned, "marked", "the device carries the mark; unrevoking \(install.id) lifts it")
+        try Judge.screen(.deviceMarked(install: install.id))
     }
 
     /// Gives the device with this request's token, if it has one. The request has been proved to be the install's.

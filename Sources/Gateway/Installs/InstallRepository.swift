@@ -1,3 +1,4 @@
+import HTTP
 import Policy
 import Primitives
 import Store
@@ -7,14 +8,16 @@ package final class InstallRepository {
     private let store: any Store
     private let retention: Policy.Retention
     private let platforms: PlatformAdapters
+    package let bans: UserBans
 
-    package init(store: any Store, retention: Policy.Retention, platforms: PlatformAdapters) {
+    package init(
+        store: any Store, retention: Policy.Retention, platforms: PlatformAdapters, revocations: RevocationCache? = nil
+    ) {
+        bans = UserBans(store: store, revocations: revocations)
         self.store = store
         self.retention = retention
         self.platforms = platforms
     }
-
-    package var bans: UserBans { UserBans(store: store) }
 
     func install(_ id: String) async throws(Failure) -> InstallRecord? {
         try await fromStore { try await store.install(id) }
@@ -23,7 +26,7 @@ package final class InstallRepository {
     /// An install that exists and is not revoked.
     package func activeInstall(_ id: String) async throws(Failure) -> InstallRecord {
         guard let record = try await install(id) else { throw .unknownInstall }
-        if let time = record.revokedAt { throw .revoked(at: time) }
+        if let time = record.revokedAt { try Judge.screen(.revoked(at: time)) }
         return record
     }
 
@@ -36,6 +39,13 @@ package final class InstallRepository {
     }
 
     func latestUser(of id: String) async throws(Failure) -> String? { try await install(id)?.install.users.last?.id }
+
+    /// Whether users sign in on the install by this request. It is so twenty times an hour, since each reaches the API.
+    func takesSignIn(_ request: RequestHead, on id: String) async throws(Failure) -> Bool {
+        guard try await install(id)?.install.signInRequest == request.signInDigest else { return false }
+        let bucket = StoreKey.RateBucket.signIn(install: id)
+        return try await fromStore { try await store.rateLimit(bucket.name, count: 20, period: .hours(1)) } == nil
+    }
 
     func history(of user: String) async throws(Failure) -> UserHistory? {
         try await fromStore { try await UserHistory.load(user, from: store) }
@@ -85,6 +95,12 @@ package final class InstallRepository {
         let interval = min(TimeSpan.hours(1), .milliseconds(retention.installs.milliseconds / 4))
         guard hasChanged || fresh != nil && !isRoutine || now - record.install.renewedAt >= interval else {
             return install
+        }
+        if let user = install.unnamedUser {
+            try await fromStore {
+                try await UnlistedInstalls(ofUser: user.digest, in: store).add(
+                    [record.install.id], for: retention.installs, at: now)
+            }
         }
         return try await update(record, change)
     }

@@ -13,6 +13,7 @@ package enum AlertCause: String, CaseIterable, Sendable {
     case unexpectedBundleVersion = "unexpected_bundle_version"
     case unexpectedFact = "unexpected_fact"
     case decodeBudget = "decode_budget"
+    case storeMayLoseData = "store_may_lose_data"
 }
 
 /// Until when this replica need not ask the store about an alert. Its keys are causes and the policy's apps.

@@ -79,14 +79,19 @@ package final class Forwarder: Responder {
         record.status = response.status
         record.upstreamMicroseconds = monotonicMicroseconds() - sentAt
         if target.isThirdParty { ThirdParty.distrust(&response.headers) }
-        if response.headers.contains(named: { $0.isUpstreamDirective }) {
-            await directives.apply(in: &response.headers, to: request, context, &record)
+        if response.headers.contains(named: { $0.isUpstreamDirective }) || request.provedApp?.claims.sanction != nil,
+            let refusal = await directives.apply(
+                in: &response.headers, status: response.status, to: request, context, &record)
+        {
+            call.cancel()
+            await call.finish(for: context.exchange)
+            throw refusal
         }
         if request.isProtected { response.headers.markPrivate(unlessShared: route.requirements.allowsSharedCache) }
         route.requirements.cors?.decorate(&response.headers, for: context.request)
         if response.status == 101 { call.timeout = route.forwarding.timeout ?? Self.tunnelTimeout }
 
-        let isOpenEnded = response.contentLength == nil || response.status == 101
+        let isOpenEnded = response.contentLength ?? .max > OpenStreams.longestUnwatched || response.status == 101
         if isOpenEnded, case .verified(.app(let app), _) = request.status { streams.add(call, of: app.claims) }
         do { try await call.deliver(response, to: context.exchange) } catch {
             record.note = "the reply was cut: \(error)"

@@ -1,7 +1,9 @@
 import Policy
 
-/// One loop's replies of unknown length. They may last for hours, so they are cut if their install is revoked.
+/// One loop's long replies, and those of unknown length. They may last for hours, so a ban cuts them.
 package final class OpenStreams {
+    static let longestUnwatched: Int = 1 << 20
+
     private let revocations: RevocationCache
     private var streams: [ObjectIdentifier: (claims: InstallClaims, call: any UpstreamCall)] = [:]
 

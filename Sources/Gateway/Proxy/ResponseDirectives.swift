@@ -1,4 +1,5 @@
 import HTTP
+import Net
 import Policy
 import Primitives
 import Store
@@ -6,65 +7,117 @@ import Store
 /// Acts on what an API tells the gateway in its response: `X-Attest-User` and `X-Attest-Step-Up`.
 package final class ResponseDirectives {
     private static let longestStepUp: TimeSpan = .days(30)
+    /// How long a sign-in waits for a store that has failed it.
+    private static let patience: TimeSpan = .seconds(3)
 
     private let store: any Store
     private let retention: TimeSpan
+    private let signIns: SignIns
     private let reports: UnavailableReports
-    private let clock: WallClock
+    private let loop: EventLoop
 
-    package init(store: any Store, retention: TimeSpan, reports: UnavailableReports, clock: @escaping WallClock) {
+    package init(
+        store: any Store, retention: TimeSpan, signIns: SignIns, reports: UnavailableReports, on loop: EventLoop
+    ) {
         self.store = store
         self.retention = retention
+        self.signIns = signIns
         self.reports = reports
-        self.clock = clock
+        self.loop = loop
     }
 
     /// Takes the directives out of `headers`. They are stored before the response goes on, so that the client's next
-    /// request finds them; if they cannot be, the response still goes on.
+    /// request finds them. Gives the refusal that takes the response's place, if the judge withholds it.
     func apply(
-        in headers: inout Headers, to request: Authorized, _ context: RequestContext, _ record: inout RequestRecord
-    ) async {
+        in headers: inout Headers, status: Int, to request: Authorized, _ context: RequestContext,
+        _ record: inout RequestRecord
+    ) async -> Failure? {
         let users = headers.values("x-attest-user")
         let seconds = headers["x-attest-step-up"]?.decimal
         headers.removeAll { $0.isUpstreamDirective }
-        guard users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
+        let isEnforced = Judge.withholdsReplies(after: record.decision, on: request.route, from: context.client)
+        var finding = Judge.ReplyFinding.clear
+        if users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
-        else {
-            record.note = "expected one X-Attest-User of at most \(UserHistory.maximumIDSize) bytes from the upstream"
-            return
+        {
+            finding = await take(user, stepUp: seconds, isEnforced: isEnforced, request, context, &record)
+            await noteReport(of: user, context, &record)
+        } else {
+            if !users.isEmpty || seconds != nil {
+                record.note =
+                    "expected one X-Attest-User of at most \(UserHistory.maximumIDSize) bytes from the upstream"
+            }
+            // A shared install was let through only to sign in. It may learn that this failed, and nothing else.
+            if status < 400, let sanction = request.provedApp?.claims.sanction { finding = .sanctioned(sanction) }
         }
-        do {
-            if let app = request.provedApp {
-                let stepUp = seconds.map { TimeSpan.seconds(min($0, Self.longestStepUp.seconds)) }
-                if stepUp != nil, app.isSealed { record.note = "no step-up starts, since the request was sealed" }
-                try await link(user, to: app.claims.id, stepUp: app.mayStartStepUp ? stepUp : nil, at: context.now)
-            }
-            if let reason = context.unavailability {
-                let history = try await UserHistory.modify(user, in: store, retention: retention, at: context.now) {
-                    $0.reports.append(.init(text: reason, first: context.now, last: context.now))
-                }
-                reports.noteReport(in: history, record, context)
-            }
-        } catch { record.note = "the user could not be recorded: \(error)" }
+        guard isEnforced, let failure = Judge.refusal(ofReply: finding, after: record.decision, on: request.route)
+        else { return nil }
+        guard failure.code == .storeUnavailable, !context.request.isIdempotent else { return failure }
+        // The API has run the request, and clients send one again that the store has refused.
+        return Failure(.upstreamUnavailable, "store", "the reply's user could not be checked: \(failure.detail)")
     }
 
-    private func link(_ user: String, to id: String, stepUp: TimeSpan?, at now: Timestamp) async throws {
-        guard let record = try await store.install(id) else { return }
-        // Most responses name the same user again, and cost this one read.
-        if let latest = record.install.users.last, latest.id == user, stepUp == nil, now - latest.lastSeen < .hours(1) {
-            return
+    private func take(
+        _ user: String, stepUp seconds: Int?, isEnforced: Bool, _ request: Authorized, _ context: RequestContext,
+        _ record: inout RequestRecord
+    ) async -> Judge.ReplyFinding {
+        var app = request.provedApp
+        // A request that an outage let through is signed by its install all the same.
+        if case .unconfirmed(let principal, _) = record.input?.authentication { app = principal.app }
+        guard let app else {
+            // Such a request passed without the store, so its reply does too.
+            guard isEnforced, let sanction = try? await signIns.sanction(of: user) else { return .clear }
+            return .sanctioned(sanction)
         }
-        // The history first: if the second write fails, the next response repeats both.
-        _ = try await UserHistory.modify(user, in: store, retention: retention, at: now) { history in
-            let first = history.installs.first { $0.text == id }?.first ?? now
-            history.installs = history.installs.filter { $0.text != id } + [.init(text: id, first: first, last: now)]
+        if seconds != nil, app.isSealed { record.note = "no step-up starts, since the request was sealed" }
+        let mayStepUp = request.provedApp?.mayStartStepUp == true
+        let signIn = SignIn(
+            user: user, installID: app.claims.id, at: context.now, request: context.request.signInDigest,
+            isEnforced: isEnforced,
+            stepUp: mayStepUp ? seconds.map { .seconds(min($0, Self.longestStepUp.seconds)) } : nil,
+            isSanctioned: app.claims.sanction != nil)
+        return await save(signIn, of: app.claims, on: request.route, &record)
+    }
+
+    private func save(
+        _ signIn: SignIn, of claims: InstallClaims, on route: Route, _ record: inout RequestRecord
+    ) async -> Judge.ReplyFinding {
+        let isFamiliar = claims.sanction == nil && signIns.memory.isRecorded(signIn.user, on: claims.id)
+        // The facts count users.
+        if !isFamiliar { claims.factsReadAt = .distantPast }
+        var end: Deadline?
+        while true {
+            let isRetry = end != nil
+            do throws(Failure) {
+                let sanction = try await fromStore { try await signIns.record(signIn, isRetry: isRetry) }
+                return sanction.map(Judge.ReplyFinding.sanctioned) ?? .clear
+            } catch {
+                record.note = "the user could not be recorded yet: \(error)"
+                // A ban of the install's own user has reached this replica, or its requests soon stop.
+                guard !isFamiliar else { return .clear }
+                let finding = claims.sanction.map(Judge.ReplyFinding.sanctioned) ?? .unknown(outage: error)
+                let isWithheld =
+                    signIn.isEnforced && Judge.refusal(ofReply: finding, after: record.decision, on: route) != nil
+                let deadline = end ?? loop.now + Self.patience
+                guard isWithheld, loop.now < deadline else {
+                    var late = signIn
+                    late.isEnforced = isWithheld
+                    signIns.memory.postpone(late)
+                    return finding
+                }
+                end = deadline
+                await loop.sleep(.milliseconds(100))
+            }
         }
-        try await store.modifyInstall(id, startingFrom: record) { install in
-            if stepUp != nil || install.users.last?.id != user { install.stepUpUntil = stepUp.map { clock() + $0 } }
-            let others = install.users.filter { $0.id != user && now - $0.lastSeen < retention }
-            let latest = Install.User(id: user, lastSeen: now)
-            install.users = (others + [latest]).suffix(UserHistory.maximumUsersPerInstall)
-        }
-        try await UserBans(store: store).userChanged(from: record.install.users.last?.id, to: user, on: id)
+    }
+
+    private func noteReport(of user: String, _ context: RequestContext, _ record: inout RequestRecord) async {
+        guard let reason = context.unavailability else { return }
+        do {
+            let history = try await UserHistory.modify(user, in: store, retention: retention, at: context.now) {
+                $0.reports.append(.init(text: reason, first: context.now, last: context.now))
+            }
+            reports.noteReport(in: history, record, context)
+        } catch { record.note = "the user could not be recorded: \(error)" }
     }
 }

@@ -14,19 +14,11 @@ package final class RevocationCache: Sendable {
         var epoch: Epoch?
         var epochChangedAt: Timestamp = .distantPast
         var cursor: String?
-        var revocations: [String: Revocation] = [:]
-        /// Since when each install's latest user is known to be banned.
-        var bans: [String: Timestamp] = [:]
+        var log: RevocationLog = RevocationLog()
+        /// The log has been read to its end in this epoch, and in any.
+        var isRead: Bool = false
+        var wasEverRead: Bool = false
         var failure: (any Error)?
-
-        mutating func apply(_ entry: Revocation) {
-            switch entry.kind {
-            case .revoked, .deleted: revocations[entry.installID] = entry
-            case .restored: revocations[entry.installID] = nil
-            case .banned: bans[entry.installID] = entry.at
-            case .unbanned: bans[entry.installID] = nil
-            }
-        }
     }
 
     private let state: Mutex<State> = Mutex(State())
@@ -58,14 +50,14 @@ package final class RevocationCache: Sendable {
         case deleted
     }
 
-    /// Throws if the token's install is known to be revoked, or its user banned.
+    /// Notes on the token's claims what stands against its install, and throws if the judge leaves it no request.
     func check(_ token: Token) throws(Failure) -> Standing {
         let current = generation.load(ordering: .acquiring)
         guard token.clearedGeneration != current else { return .clear }
-        let (entry, ban) = known(of: token.claims.id)
-        if let entry, !entry.isDeletion { throw .revoked(at: entry.at) }
-        if let ban { throw .userBanned(at: ban) }
-        if entry != nil { return .deleted }
+        let (sanction, deletedAt) = known(of: token.claims.id)
+        token.claims.sanction = sanction
+        try Judge.screen(sanction)
+        if deletedAt != nil { return .deleted }
         token.clearedGeneration = current
         return .clear
     }
@@ -75,14 +67,39 @@ package final class RevocationCache: Sendable {
 
     /// What is known against an install without asking the store.
     func failure(of claims: InstallClaims) -> Failure? {
-        let (entry, ban) = known(of: claims.id)
-        if let entry, !entry.isDeletion { return .revoked(at: entry.at) }
-        if let ban { return .userBanned(at: ban) }
-        return entry.flatMap { claims.statedAt > $0.at ? nil : .unknownInstall }
+        let (sanction, deletedAt) = known(of: claims.id)
+        if let sanction { return Judge.refusal(for: sanction) }
+        return deletedAt.flatMap { claims.statedAt > $0 ? nil : .unknownInstall }
     }
 
-    private func known(of id: String) -> (Revocation?, ban: Timestamp?) {
-        state.withLock { ($0.revocations[id], $0.bans[id]) }
+    private func known(of id: String) -> (Sanction?, deletedAt: Timestamp?) {
+        let (entry, ban) = state.withLock { ($0.log[.install, id], $0.log[.installBan, id]) }
+        if let entry, entry.kind == .revoked { return (.revoked(at: entry.at), nil) }
+        let deletedAt = entry?.isDeletion == true ? entry?.at : nil
+        guard let ban, ban.kind != .unbanned else { return (nil, deletedAt) }
+        return (.userBanned(at: ban.at, isShared: ban.kind == .shared), deletedAt)
+    }
+
+    // MARK: After a loss
+
+    package var hasDoubts: Bool { state.withLock { $0.isRead && $0.log.hasDoubts } }
+
+    /// Some of the changes that must be held against the store, once its log has been read. Each is given once.
+    package func takeDoubted(limit: Int) -> [DoubtedChange] {
+        state.withLock { $0.isRead ? $0.log.takeDoubted(limit: limit) : [] }
+    }
+
+    /// For a change that could not be checked.
+    package func doubt(_ entry: Revocation) { state.withLock { $0.log.doubt(entry) } }
+
+    package func noteWrittenBack(_ entry: Revocation) { state.withLock { $0.log.watch(entry, at: clocks.wall()) } }
+
+    // MARK: Following the store
+
+    /// Learns of all that was announced before this call.
+    package func refresh(using store: any Store) async throws {
+        // Twice, because the first may only join a run that began earlier.
+        for _ in 0..<2 { try await poll(store) }
     }
 
     /// For a request that finds the cache behind. In a known outage it fails at once, and the next poll ends that.
@@ -97,6 +114,7 @@ package final class RevocationCache: Sendable {
             do {
                 adopt(try await store.epoch())
                 while try await readRevocations(store) {}
+                state.withLock { ($0.isRead, $0.wasEverRead) = (true, true) }
                 freshUntil.store(started + Self.freshness, ordering: .releasing)
                 if state.withLock({ $0.failure.take() }) != nil { log.event("store_recovered", [:]) }
             } catch {
@@ -118,6 +136,8 @@ package final class RevocationCache: Sendable {
             guard let known = state.epoch, known != epoch else { return false }
             // The new primary's log may be shorter than the old one's.
             state.cursor = nil
+            state.isRead = false
+            state.log.doubtAll()
             state.epochChangedAt = clocks.wall()
             return true
         }
@@ -131,12 +151,10 @@ package final class RevocationCache: Sendable {
         let (entries, cursor) = try await store.revocations(after: state.withLock(\.cursor))
         guard !entries.isEmpty else { return false }
         state.withLock { state in
-            let oldest = clocks.wall() - Revocation.lifetime
-            if entries.count < 1000 {
-                state.revocations = state.revocations.filter { $0.value.at > oldest }
-                state.bans = state.bans.filter { $0.value > oldest }
-            }
-            for entry in entries { state.apply(entry) }
+            if entries.count < 1000 { state.log.prune(at: clocks.wall()) }
+            // The shards of a Cluster may have lost a change and kept its entry.
+            let loss = state.wasEverRead ? nil : state.epoch?.lostAt
+            for entry in entries { state.log.apply(entry, doubtingBefore: loss) }
             state.cursor = cursor
         }
         generation.add(1, ordering: .releasing)

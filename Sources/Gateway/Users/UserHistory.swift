@@ -3,7 +3,7 @@ import Store
 
 /// The installs on which the API has seen one user, and that user's reports of having no evidence.
 package struct UserHistory: Equatable, Sendable {
-    package struct Entry: Equatable {
+    package struct Entry: Equatable, Sendable {
         /// An install's id, or a report's reason.
         package let text: String
         let first: Timestamp
@@ -23,8 +23,29 @@ package struct UserHistory: Equatable, Sendable {
     package static func name(of user: String) -> String { StoreKey.userPrefix + StoreKey.digest(user) }
 
     package static func load(_ user: String, from store: any Store) async throws -> UserHistory? {
-        try await store.value(name(of: user)).flatMap(UserHistory.init)
+        try await load(digest: StoreKey.digest(user), from: store)
     }
+
+    package static func load(digest: String, from store: any Store) async throws -> UserHistory? {
+        try await store.value(StoreKey.userPrefix + digest).flatMap(UserHistory.init)
+    }
+
+    /// Takes in another copy of the same user's history.
+    package mutating func merge(_ other: UserHistory) {
+        for entry in other.installs {
+            guard let index = installs.firstIndex(where: { $0.text == entry.text }) else {
+                installs.append(entry)
+                continue
+            }
+            let own = installs[index]
+            installs[index] = Entry(text: own.text, first: min(own.first, entry.first), last: max(own.last, entry.last))
+        }
+        reports += other.reports.filter { [reports] in !reports.contains($0) }
+        installs = installs.sorted { $0.last < $1.last }.suffix(Self.maximumEntries)
+        reports = reports.sorted { $0.last < $1.last }.suffix(Self.maximumEntries)
+    }
+
+    package var lastSeen: Timestamp? { (installs + reports).map(\.last).max() }
 
     /// Applies a change, and drops what is too old or too much. Gives the result.
     package static func modify(
@@ -68,12 +89,5 @@ extension UserHistory {
         self.init(user: user)
         installs = entries(json["installs"], "id", "since", "last_seen")
         reports = entries(json["unavailable"], "reason", "at", "at")
-    }
-}
-
-extension Install {
-    package mutating func forgetUsers(before time: Timestamp) {
-        users.removeAll { $0.lastSeen <= time }
-        if users.isEmpty { stepUpUntil = nil }
     }
 }

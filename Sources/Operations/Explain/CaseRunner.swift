@@ -132,7 +132,7 @@ private struct CaseResolver {
         case .rateLimit(let scope, let rate, _): charge("\(scope)", at: rate)
         case .grantUse: .charged
         case .clientAddress: address.map(Judge.Answer.address)
-        case .methodOverride: .flag(false)
+        case .methodOverride, .signIn: .flag(false)
         }
     }
 

@@ -82,7 +82,7 @@ package struct InstallService {
             observed = policy.tiers[summary.tier ?? ""]?.unmetObservedConditions(of: summary.facts, on: platform) ?? []
         }
         var bannedAt: Timestamp?
-        if let user = record.install.users.last { bannedAt = try await installs.bans.bannedAt(user.id) }
+        if let user = record.install.latestUser { bannedAt = try await installs.bans.bannedAt(digest: user.digest) }
         return InstallDetails(
             summary: summary, missedTiers: missed, unmetObserved: observed.map(\.description),
             stepUpUntil: record.install.stepUpUntil.flatMap { $0 > clock() ? $0 : nil },
@@ -93,8 +93,8 @@ package struct InstallService {
     /// Removes an install, what is kept beside it, and its place in its users' history. It may enrol again.
     func delete(_ id: String) async throws -> Bool {
         // A damaged record must still be deletable.
-        let users = (try? await store.install(id))?.install.users ?? []
-        for user in users {
+        let install = (try? await store.install(id))?.install
+        for user in install?.users ?? [] {
             _ = try await UserHistory.modify(user.id, in: store, retention: policy.retention.history, at: clock()) {
                 $0.installs.removeAll { $0.text == id }
             }
@@ -102,26 +102,64 @@ package struct InstallService {
         for adapter in platforms.records { try await adapter.forget(install: id) }
         // A mark stays on the device, so what could lift it stays too.
         try await DeviceRecord.modify(id, in: store, at: clock()) { $0?.isLasting == true ? $0 : nil }
-        try await installs.bans.userChanged(from: users.last?.id, to: nil, on: id)
+        if let install, try await installs.bans.sanction(on: install) != nil {
+            try await store.announce(.unbanned, of: id)
+        }
         try await RefusalArchive(store: store, clock: clock).erase([id])
         return try await store.deleteInstall(id)
     }
 
+    /// Asks for the install's device to be marked. Nil if the policy has no way to.
+    func markDevice(of id: String) async throws -> DeviceRecord? {
+        guard let install = try await store.install(id)?.install, platforms.deviceMemory(of: install) != nil else {
+            return nil
+        }
+        return try await DeviceRecord.modify(id, in: store, at: clock()) { known in
+            var device = known ?? DeviceRecord(of: install)
+            (device.mark, device.failures) = (.marking, 0)
+            return device
+        }
+    }
+
+    /// False if there is no mark. With `again`, one that is being lifted is tried afresh.
+    func liftMark(of id: String, again: Bool) async throws -> Bool {
+        guard let mark = try await DeviceRecord.load(id, from: store)?.mark, mark != .lifted, again || mark != .lifting
+        else { return false }
+        try await DeviceRecord.modify(id, in: store, at: clock()) { known in
+            var device = known
+            device?.mark = .lifting
+            device?.failures = 0
+            return device
+        }
+        return true
+    }
+
     package func history(of user: String) async throws -> JSON? { try await UserHistory.load(user, from: store)?.json }
 
-    /// Removes a user's history and refusals, and the user from each install. The installs stay, and so does a ban.
+    /// Removes a user's history and refusals, and their id from each install, the audit log and the store's files.
+    /// The installs stay, and so does a ban. False if nothing held the id.
     func forget(user: String) async throws -> Bool {
-        let history = try await UserHistory.load(user, from: store)
-        try await RefusalArchive(store: store, clock: clock).erase([user] + (history?.installs.map(\.text) ?? []))
-        guard let history else { return false }
-        for entry in history.installs {
-            let changed = try await store.modifyInstall(entry.text) { install in
-                if install.users.last?.id == user { install.stepUpUntil = nil }
-                install.users.removeAll { $0.id == user }
+        let digest = StoreKey.digest(user)
+        let ids = try await Array(installs.bans.installs(of: digest))
+        var wasHeld = try await store.value(UserHistory.name(of: user)) != nil
+        try await RefusalArchive(store: store, clock: clock).erase([user] + ids)
+        try await UnlistedInstalls(ofUser: digest, in: store).add(ids, for: policy.retention.installs, at: clock())
+        for id in ids {
+            var hadUser = false
+            let changed = try await store.modifyInstall(id) { install in
+                hadUser = install.users.contains { $0.id == user }
+                install.forgetUsers { $0.id == user }
             }
-            try await installs.bans.userChanged(from: user, to: changed?.install.users.last?.id, on: entry.text)
+            wasHeld = wasHeld || hadUser
+            // It may have been shared with this user alone.
+            if hadUser, let changed, try await installs.bans.sanction(on: changed.install) != nil {
+                try await installs.bans.publish(on: id)
+            }
         }
+        if try await AuditLog(store: store).erase(user: user) { wasHeld = true }
         try await store.modifyValue(UserHistory.name(of: user), ttl: .seconds(1)) { _ in nil }
-        return true
+        // Whatever was found, so that repeating it completes one that was cut short.
+        try await store.scrub()
+        return wasHeld
     }
 }

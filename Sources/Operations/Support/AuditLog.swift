@@ -1,16 +1,21 @@
 import Gateway
 import Primitives
 import Store
+import Telemetry
 
 /// One change that an operator made.
 package struct AuditEntry: Sendable {
-    package enum Action: String, Sendable { case revoked, unrevoked, allowed, deleted, banned, unbanned, imported }
+    package enum Action: String, Sendable {
+        case revoked, unrevoked, allowed, deleted, banned, unbanned, imported, exported
+    }
 
     package enum Target: Sendable {
         case install(String)
         case user(String)
+        /// For a user whose id must not be kept.
+        case userDigest(String)
         /// Described in words.
-        case many(String)
+        case many(String, ids: [String]? = nil)
     }
 
     let time: Timestamp
@@ -25,7 +30,7 @@ package struct AuditEntry: Sendable {
 
         let name: String
         let email: String?
-        let reason: String
+        fileprivate(set) var reason: String
 
         package init(name: String, email: String? = nil, reason: String?) throws(InvalidAction) {
             guard reason?.utf8.count ?? 0 <= Self.maximumReasonSize else {
@@ -41,18 +46,34 @@ package struct AuditEntry: Sendable {
         switch target {
         case .install(let id): ("install", id)
         case .user(let id): ("user", id)
-        case .many(let words): ("many", words)
+        case .userDigest(let digest): ("user_digest", digest)
+        case .many(let words, _): ("many", words)
         }
     }
 
+    private var ids: [String]? { if case .many(_, let ids) = target { ids } else { nil } }
+
     var json: JSON {
-        .of([
+        var entry = JSON.of([
             "time": time, "actor": author.name, "email": author.email, "action": action.rawValue, "target": named.text,
             "kind": named.kind, "reason": author.reason, "detail": detail,
         ])
+        if let ids { entry["ids"] = ids.json }
+        return entry
     }
 
+    /// The same with a digest for its user, also where the reason names them.
+    var withoutUserID: AuditEntry {
+        guard case .user(let id) = target else { return self }
+        var author = author
+        author.reason = author.reason.withDigest(for: id)
+        return AuditEntry(
+            time: time, author: author, action: action, target: .userDigest(StoreKey.digest(id)), detail: detail)
+    }
+
+    /// Nothing can be erased from a log, so a user's id stays out of it.
     func write(to log: Log) {
+        if case .user = target { return withoutUserID.write(to: log) }
         let install: String? = if case .install(let id) = target { id } else { nil }
         log.event(
             "admin",
@@ -82,10 +103,35 @@ package struct AuditLog {
     func add(_ entries: [AuditEntry]) async throws {
         guard !entries.isEmpty else { return }
         do {
-            _ = try await store.append(
-                entries.map(\.json.encoded), to: StoreKey.audit,
-                ListOptions(ttl: .days(3650), capacity: Self.capacity, isDurable: true))
+            for start in stride(from: 0, to: entries.count, by: 100) {
+                _ = try await store.append(
+                    entries[start...].prefix(100).map(\.json.encoded), to: StoreKey.audit,
+                    ListOptions(ttl: .days(3650), capacity: Self.capacity, isDurable: true))
+            }
         } catch { throw OperatorError("the change was made and logged, but the audit log lacks it: \(error)") }
+    }
+
+    /// Puts a digest in place of the id in the entries about a user. Says whether there were any.
+    func erase(user: String) async throws -> Bool {
+        var wasFound = false
+        for skipped in stride(from: 0, to: Self.capacity, by: Self.largestPage) {
+            let items = try await store.items(of: StoreKey.audit, last: Self.largestPage, skipping: skipped)
+            let changes = await inBackground {
+                items.compactMap { item -> (old: Bytes, new: Bytes)? in
+                    guard var entry = try? JSON(parsing: item), entry["kind"].string == "user",
+                        entry["target"].string == user
+                    else { return nil }
+                    entry["kind"] = "user_digest".json
+                    entry["target"] = StoreKey.digest(user).json
+                    entry["reason"] = (entry["reason"].string ?? "").withDigest(for: user).json
+                    return (item, entry.encoded)
+                }
+            }
+            for change in changes { try await store.replace(change.old, with: change.new, in: StoreKey.audit) }
+            wasFound = wasFound || !changes.isEmpty
+            if items.count < Self.largestPage { break }
+        }
+        return wasFound
     }
 
     /// Newest first.
@@ -93,5 +139,24 @@ package struct AuditLog {
         try await store.items(of: StoreKey.audit, last: limit, skipping: skipped).reversed().compactMap {
             try? JSON(parsing: $0)
         }
+    }
+}
+
+extension String {
+    /// With the user's digest wherever their id stands as a word of its own.
+    fileprivate func withDigest(for user: String) -> String {
+        let (text, id) = (bytes, user.bytes)
+        func isInWord(_ index: Int) -> Bool {
+            text.indices.contains(index) && (text[index].isLetter || text[index].isDigit)
+        }
+        var out = Bytes()
+        var index = 0
+        while index < text.count {
+            let isID =
+                !id.isEmpty && text[index...].starts(with: id) && !isInWord(index - 1) && !isInWord(index + id.count)
+            out += isID ? StoreKey.digest(user).bytes : [text[index]]
+            index += isID ? id.count : 1
+        }
+        return out.text
     }
 }

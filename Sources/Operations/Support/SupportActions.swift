@@ -4,7 +4,8 @@ import Policy
 import Primitives
 import Store
 
-/// Every change that an operator can make, from the admin API or a command. Each is logged and audited.
+/// Every change that an operator can make, from the admin API or a command. Each is logged and audited, and
+/// returns only once the store cannot lose it.
 package struct SupportActions {
     /// What became of one install in a revocation.
     package enum Revoked: String, Sendable {
@@ -18,7 +19,7 @@ package struct SupportActions {
         case cannotMark = "not_configured"
     }
 
-    /// A larger bulk action is one entry in the audit log, so that it cannot push the others out.
+    /// A larger bulk action is one entry in the audit log for each so many installs, so that it cannot push the others out.
     private static let mostEntries: Int = 1000
 
     private let installs: InstallService
@@ -40,7 +41,13 @@ package struct SupportActions {
             AuditEntry(time: now, author: author, action: action, target: target, detail: detail)
         }
         for target in targets { entry(target).write(to: log) }
-        let audited = targets.count > Self.mostEntries ? [.many("\(targets.count) installs")] : targets
+        var audited = targets
+        if targets.count > Self.mostEntries {
+            let ids = targets.compactMap { target -> String? in if case .install(let id) = target { id } else { nil } }
+            audited = stride(from: 0, to: ids.count, by: Self.mostEntries).map {
+                .many("\(ids.count) installs", ids: Array(ids[$0...].prefix(Self.mostEntries)))
+            }
+        }
         try await AuditLog(store: store).add(audited.map(entry))
     }
 
@@ -48,6 +55,10 @@ package struct SupportActions {
 
     /// Gives a result for each id. If the store fails midway, what was done until then is recorded.
     package func revoke(_ ids: [String], markingDevices: Bool) async throws -> [Revoked] {
+        try await store.confirmed { try await revokeAll(ids, markingDevices: markingDevices) }
+    }
+
+    private func revokeAll(_ ids: [String], markingDevices: Bool) async throws -> [Revoked] {
         var done: [AuditEntry.Target] = []
         var results: [Revoked] = []
         var fault: (any Error)?
@@ -71,32 +82,22 @@ package struct SupportActions {
     }
 
     private func markDevice(of id: String) async throws -> Revoked {
-        guard let install = try await store.install(id)?.install, installs.platforms.deviceMemory(of: install) != nil
-        else { return .cannotMark }
-        let device = try await DeviceRecord.modify(id, in: store, at: now) { known in
-            var device = known ?? DeviceRecord(of: install)
-            (device.mark, device.failures) = (.marking, 0)
-            return device
-        }
-        return device?.token == nil ? .awaitingContact : .marking
+        guard let device = try await installs.markDevice(of: id) else { return .cannotMark }
+        try await store.announce(.marked, of: id)
+        return device.token == nil ? .awaitingContact : .marking
     }
 
     /// Lifts a revocation and its mark, or the mark of a device that was refused. False for an unknown id.
     package func unrevoke(_ given: String) async throws -> Bool {
         guard let id = Install.canonicalID(given) else { return false }
-        let isStored = try await store.unrevokeInstall(id, ttl: installs.policy.retention.installs)
-        let hasMark = try await DeviceRecord.load(id, from: store).map { $0.mark != nil && $0.mark != .lifted } == true
-        if hasMark {
-            try await DeviceRecord.modify(id, in: store, at: now) { known in
-                var device = known
-                device?.mark = .lifting
-                device?.failures = 0
-                return device
-            }
+        return try await store.confirmed {
+            let isStored = try await store.unrevokeInstall(id, ttl: installs.policy.retention.installs)
+            let hasMark = try await installs.liftMark(of: id, again: true)
+            if hasMark { try await store.announce(.unmarked, of: id) }
+            guard isStored || hasMark else { return false }
+            try await record(.unrevoked, [.install(id)], detail: hasMark ? "with the device" : nil)
+            return true
         }
-        guard isStored || hasMark else { return false }
-        try await record(.unrevoked, [.install(id)], detail: hasMark ? "with the device" : nil)
-        return true
     }
 
     /// Gives the install at least `tier` for `span`. A span of zero ends an exception. Nil for an unknown install.
@@ -114,21 +115,28 @@ package struct SupportActions {
         }
         guard let id = Install.canonicalID(given) else { return nil }
         let exception = TierException(tier: tier, until: now + span)
-        let changed = try await store.modifyInstall(id) { install in
-            var facts = Facts(install.facts)
-            facts.exception = span > .zero ? exception : nil
-            install.facts = facts.values
+        return try await store.confirmed { () -> TierException? in
+            let changed = try await store.modifyInstall(id) { install in
+                var facts = Facts(install.facts)
+                facts.exception = span > .zero ? exception : nil
+                install.facts = facts.values
+            }
+            guard changed != nil else { return nil }
+            try await store.announce(
+                .allowed, of: id, detail: "\(span > .zero ? exception.until.milliseconds : 0):\(tier)")
+            try await record(.allowed, [.install(id)], detail: "tier \(tier) for \(span)")
+            return exception
         }
-        guard changed != nil else { return nil }
-        try await record(.allowed, [.install(id)], detail: "tier \(tier) for \(span)")
-        return exception
     }
 
     /// False for an unknown install.
     package func delete(_ given: String) async throws -> Bool {
-        guard let id = Install.canonicalID(given), try await installs.delete(id) else { return false }
-        try await record(.deleted, [.install(id)])
-        return true
+        guard let id = Install.canonicalID(given) else { return false }
+        return try await store.confirmed {
+            guard try await installs.delete(id) else { return false }
+            try await record(.deleted, [.install(id)])
+            return true
+        }
     }
 
     // MARK: Users
@@ -138,22 +146,31 @@ package struct SupportActions {
         guard (1...UserHistory.maximumIDSize).contains(user.utf8.count) else {
             throw InvalidAction("a user's id has from 1 to \(UserHistory.maximumIDSize) bytes")
         }
-        let count = try await bans.ban(user, at: now)
-        try await record(.banned, [.user(user)])
-        return count
+        return try await store.confirmed {
+            let count = try await bans.change(digest: StoreKey.digest(user), bannedAt: now).installs
+            try await record(.banned, [.user(user)])
+            return count
+        }
     }
 
     /// False if the user was not banned.
     package func unban(_ user: String) async throws -> Bool {
-        guard try await bans.unban(user) else { return false }
-        try await record(.unbanned, [.user(user)])
-        return true
+        try await store.confirmed {
+            guard try await bans.change(digest: StoreKey.digest(user), bannedAt: nil).isChange else { return false }
+            try await record(.unbanned, [.user(user)])
+            return true
+        }
     }
 
-    /// False for a user with no history.
+    /// False for a user whose id nothing held.
     package func forget(user: String) async throws -> Bool {
-        guard try await installs.forget(user: user) else { return false }
-        try await record(.deleted, [.user(user)])
-        return true
+        try await store.confirmed {
+            guard try await installs.forget(user: user) else { return false }
+            try await store.announce(.erased, of: StoreKey.digest(user))
+            let entry = AuditEntry(time: now, author: author, action: .deleted, target: .user(user), detail: nil)
+            entry.write(to: log)
+            try await AuditLog(store: store).add([entry.withoutUserID])
+            return true
+        }
     }
 }

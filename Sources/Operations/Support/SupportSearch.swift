@@ -28,7 +28,7 @@ package struct SupportSearch {
                 var row = try await installs.summaries(of: [record]).first?.json
             else { return entry }
             for member in entry.members ?? [] { row[member.name] = member.value }
-            row["is_latest_user"] = (record.install.users.last?.id == id).json
+            row["is_latest_user"] = (record.install.latestUser?.digest == StoreKey.digest(id)).json
             return row
         }.json
         story["banned_at"] = bannedAt?.json ?? .null

@@ -39,6 +39,7 @@ package struct Importer {
     private let loop: EventLoop
     private let clock: WallClock
     private let defaults: ImportedRow.Defaults
+    private var bans: UserBans { UserBans(store: store) }
 
     package init(into installs: InstallService, defaults: ImportedRow.Defaults) {
         store = installs.store
@@ -50,6 +51,10 @@ package struct Importer {
 
     /// Calls `read` until it gives no bytes. Throws `Malformed` if the file as a whole is unusable.
     package func run(reading read: () throws -> Bytes, report: (Event) -> Void) async throws -> Summary {
+        try await store.confirmed { try await addAll(reading: read, report: report) }
+    }
+
+    private func addAll(reading read: () throws -> Bytes, report: (Event) -> Void) async throws -> Summary {
         var reader = ImportReader()
         var summary = Summary()
         var isAtEnd = false
@@ -84,23 +89,25 @@ package struct Importer {
     private func add(_ row: ImportedRow) async throws -> Bool {
         switch row.content {
         case .history(let history):
-            return try await store.compareAndSwap(
-                UserHistory.name(of: history.user), from: nil, to: history.json.encoded, ttl: policy.retention.history)
+            return try await merge(history)
         case .ban(let digest, let ban):
-            return try await store.compareAndSwap(
-                StoreKey.banPrefix + digest, from: nil, to: ban.encoded, ttl: UserBans.lifetime)
+            return try await bans.change(digest: digest, bannedAt: Timestamp(milliseconds: ban["at"].int ?? 0)).isChange
         case .device(let id, var device):
             var isNew = false
             device.failures = 0
             try await DeviceRecord.modify(id, in: store, at: clock()) { known in
-                isNew = known?.mark == nil
+                isNew = known?.mark == nil || known?.mark == .found
                 return isNew ? device : known
+            }
+            if isNew, device.isLasting {
+                try await store.announce(device.mark == .lifting ? .unmarked : .marked, of: id)
             }
             return isNew
         case .install(let record, let receipt):
             let id = record.install.id
             let isNew = try await store.addInstall(record, ttl: policy.retention.installs)
             if record.revokedAt != nil, !isNew { _ = try await store.revokeInstall(id) }
+            if !isNew { try await mergeUsers(of: record.install) }
             if let receipt, try await StoredReceipt.load(id, from: store) == nil {
                 try await receipt.keep(for: id, due: clock() + TimeSpan.hours(24).jittered, in: store, at: clock())
             }
@@ -111,6 +118,40 @@ package struct Importer {
             }
             return isNew
         }
+    }
+
+    // Rows go in together and in any order. So a user's install, history and ban each look for the others afterwards.
+
+    private func mergeUsers(of imported: Install) async throws {
+        guard imported.latestUser != nil, let known = try await store.install(imported.id),
+            let merged = try await store.modifyInstall(
+                imported.id, startingFrom: known, { $0.mergeUsers(of: imported) }),
+            merged.install != known.install
+        else { return }
+        if let user = merged.install.unnamedUser {
+            try await UnlistedInstalls(ofUser: user.digest, in: store).add(
+                [imported.id], for: policy.retention.installs, at: clock())
+        }
+        if try await bans.sanction(on: known.install) != bans.sanction(on: merged.install) {
+            try await bans.publish(on: imported.id)
+        }
+    }
+
+    private func merge(_ history: UserHistory) async throws -> Bool {
+        let name = UserHistory.name(of: history.user)
+        let lifetime = policy.retention.history
+        let isNew = try await store.compareAndSwap(name, from: nil, to: history.json.encoded, ttl: lifetime)
+        if !isNew {
+            try await store.modifyValue(name, ttl: lifetime) { stored in
+                var merged = stored.flatMap(UserHistory.init) ?? history
+                merged.merge(history)
+                return merged.json.encoded
+            }
+        }
+        if try await bans.bannedAt(history.user) != nil {
+            try await bans.publish(onInstallsOf: StoreKey.digest(history.user))
+        }
+        return isNew
     }
 }
 

@@ -59,6 +59,7 @@ package final class Judge: Sendable {
     /// `runs` is how often the route's rates are charged, and nil when that cannot be known.
     private func decide(_ input: borrowing Input, on route: Route, runs: Int?, spending: Spending) -> Step {
         guard !route.isPublic else { return .decided(.allowPublic) }
+        if let step = decideBan(input, on: route) { return step }
         do {
             return .decided(try enforce(input, on: route, runs: spending == .nothing ? 0 : runs, spending: spending))
         } catch {
@@ -83,7 +84,7 @@ package final class Judge: Sendable {
         }
     }
 
-    private func applyMode(to failure: Failure, _ input: borrowing Input, on route: Route) -> Step {
+    func applyMode(to failure: Failure, _ input: borrowing Input, on route: Route) -> Step {
         var isEnforced = route.requirements.enforcedShare > 0 || failure.kind == .brokenRequest
         if route.requirements.isPartlyEnforced, failure.kind != .brokenRequest {
             guard let answer = input.answer(to: .clientAddress) else { return .ask(.clientAddress) }

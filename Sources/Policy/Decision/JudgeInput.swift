@@ -5,6 +5,8 @@ extension Judge {
     package enum Query: Equatable {
         /// The user whose second factor still counts on the install.
         case stepUp
+        /// Whether this is the request by which users sign in on the install. It takes one of a few tries.
+        case signIn
         /// The facts behind the install's tier, to say why it falls short.
         case facts
         /// Takes one from a rate. A GraphQL request is charged for each of its runs.

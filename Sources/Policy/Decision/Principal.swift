@@ -14,6 +14,9 @@ package final class InstallClaims {
     package let statedAt: Timestamp
     /// The facts behind the tier. A token does not carry them, so they are kept here once read.
     package var facts: Facts?
+    package var factsReadAt: Timestamp
+    /// As last known. A token does not carry it either.
+    package var sanction: Sanction?
     /// The version as a metric may show it, once known.
     package var versionLabel: String?
 
@@ -30,12 +33,16 @@ package final class InstallClaims {
         self.isWithoutVerdict = isWithoutVerdict
         self.statedAt = statedAt
         self.facts = facts
+        factsReadAt = statedAt
     }
 
     package func with(tier: String) -> InstallClaims {
-        InstallClaims(
+        let copy = InstallClaims(
             id: id, app: app, platform: platform, tier: tier, attestedAt: attestedAt, version: version,
             isWithoutVerdict: isWithoutVerdict, statedAt: statedAt, facts: facts)
+        copy.factsReadAt = factsReadAt
+        copy.sanction = sanction
+        return copy
     }
 }
 

@@ -1,6 +1,7 @@
 import Gateway
 import HTTP
 import Net
+import Operations
 import Primitives
 import Store
 
@@ -44,6 +45,9 @@ final class LoopRuntime {
     /// What one loop does for all. Each platform has a job of its own, so that a slow vendor holds up no other.
     func startSharedJobs() {
         every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
+        every(.milliseconds(100)) { [self] in try await writeBack() }
+        every(.milliseconds(100)) { [self] in try await assembly.signIns.recordWaiting() }
+        every(.seconds(1)) { [self] in alertIfStoreMayLoseData() }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
         every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
@@ -51,6 +55,15 @@ final class LoopRuntime {
         for index in assembly.platforms.services.indices {
             every(.milliseconds(500)) { [self] in try await assembly.platforms.services[index].runBackgroundWork() }
         }
+    }
+
+    private func writeBack() async throws {
+        try await WriteBack.run(from: services.revocations, log: services.log) { installs }
+    }
+
+    private func alertIfStoreMayLoseData() {
+        guard case let risks = state.store.knownRisks, !risks.isEmpty else { return }
+        assembly.alerts.raise(.storeMayLoseData, app: "*", risks.joined(separator: ". "))
     }
 
     /// Adds this loop's statistics and refusals to the fleet's. A store that is down costs only these.
@@ -64,6 +77,9 @@ final class LoopRuntime {
         // Twice, because the first may only join a run that began earlier.
         for _ in 0..<2 {
             try await services.revocations.poll(state.store)
+            try await writeBack()
+            try await assembly.signIns.recordWaiting()
+            alertIfStoreMayLoseData()
             for platform in assembly.platforms.services { try await platform.runBackgroundWork() }
             try await assembly.deviceMarks.run()
             await assembly.refreshCallerKeys()

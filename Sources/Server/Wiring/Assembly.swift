@@ -18,6 +18,8 @@ final class Assembly {
     let sealSecrets: SealSecrets
     let upstreams: [(name: String, client: any UpstreamClient)]
     let deviceMarks: DeviceMarkWriter
+    let signIns: SignIns
+    let alerts: Alerts
     let singleSignOn: SingleSignOn?
     private let callers: [CallerAuthenticator]
     private let tokenCache: TokenCache
@@ -50,6 +52,8 @@ final class Assembly {
         let sampler = configuration.tracing.map { Sampler(share: $0.share, followsParent: $0.followsParent) }
         let contexts = ContextFactory(snapshot, sampler: sampler, clock: services.clock)
         deviceMarks = parts.deviceMarks
+        signIns = parts.signIns
+        alerts = parts.alerts
         singleSignOn = SingleSignOn(policy, callers: parts.callers, contexts: contexts)
         let admission = AdmissionControl(
             policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)

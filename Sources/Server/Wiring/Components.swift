@@ -12,6 +12,8 @@ struct Components {
     let candidateCallers: CallerAuthenticator?
     let deviceMarks: DeviceMarkWriter
     let sealSecrets: SealSecrets
+    let signIns: SignIns
+    let alerts: Alerts
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -49,6 +51,7 @@ struct Components {
         let alerts = Alerts(
             policy.alerts, store: store, silences: services.alertSilences, webhook: webhook, log: services.log,
             counters: state.counters, clock: services.clock, on: state.loop)
+        self.alerts = alerts
         reports = UnavailableReports(
             policy, counts: services.unsupportedCounts, counters: state.counters, alerts: alerts)
         let traced: any VendorClient = configuration.tracing == nil ? vendors : TracedVendors(vendors)
@@ -76,7 +79,11 @@ struct Components {
         issuer = TokenIssuer(
             policy, keys: configuration.tokenKeys, cache: tokenCache.upstreamTokens, store: store,
             revocations: services.revocations)
-        installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)
+        installs = InstallRepository(
+            store: store, retention: policy.retention, platforms: platforms, revocations: services.revocations)
+        signIns = SignIns(
+            store: store, retention: policy.retention, memory: services.signIns, revocations: services.revocations,
+            clock: services.clock)
         devices = DeviceChecks(platforms: platforms, store: store)
         deviceMarks = DeviceMarkWriter(
             policy, platforms: platforms, store: store, clock: services.clock, log: services.log, isCurrent: isCurrent)
@@ -136,7 +143,7 @@ struct Components {
     func forwarder(to clients: [any UpstreamClient]) -> Forwarder {
         let policy = configuration.policy
         let directives = ResponseDirectives(
-            store: state.store, retention: policy.retention.history, reports: reports, clock: services.clock)
+            store: state.store, retention: policy.retention.history, signIns: signIns, reports: reports, on: state.loop)
         return Forwarder(
             policy, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
             on: state.loop)

@@ -33,6 +33,7 @@ final class Services: Sendable {
     let unsupportedCounts: UnsupportedCounts = UnsupportedCounts()
     let spans: SpanExporter
     let revocations: RevocationCache
+    let signIns: SignInMemory = SignInMemory()
     let requests: InFlightRequests = InFlightRequests()
     let heldBodies: FairShare = FairShare()
     let proofAllowance: ProofAllowance = ProofAllowance()

@@ -6,16 +6,32 @@ struct Erasure: Equatable, Sendable {
     /// Refusals up to this time go.
     let until: Timestamp
     let digests: Set<String>
+    /// The sizes of the ids in bytes, by which they are found inside a segment.
+    let sizes: Set<Int>
 
     static func digest(of id: some ByteSource) -> String { id.sha256.prefix(12).base64URL }
 }
 
 extension Array where Element == Erasure {
-    /// Whether a refusal is of an erased install, or has an erased id as a segment of its path.
+    /// Whether a refusal is of an erased install, or has an erased id in its path, as in `/avatars/ID.png`.
     func covers(time: Timestamp, install: String?, path: String) -> Bool {
-        guard contains(where: { time <= $0.until }) else { return false }
-        let digests = (path.pieces("/").map(\.percentDecoded) + [install?.bytes ?? []]).map(Erasure.digest)
-        return contains { time <= $0.until && !$0.digests.isDisjoint(with: digests) }
+        let current = filter { time <= $0.until }
+        guard !current.isEmpty else { return false }
+        let inner = Self.parts(of: path.percentDecoded, sized: Set(current.flatMap(\.sizes)))
+        let digests = (path.pieces("/").map(\.percentDecoded) + inner + [install?.bytes ?? []]).map(Erasure.digest)
+        return current.contains { !$0.digests.isDisjoint(with: digests) }
+    }
+
+    /// The parts that begin and end where a run of letters or of digits does.
+    private static func parts(of path: Bytes, sized sizes: Set<Int>) -> [Bytes] {
+        func isEdge(_ index: Int) -> Bool {
+            guard index > 0, index < path.count else { return index <= path.count }
+            let (before, after) = (path[index - 1], path[index])
+            return !(before.isLetter && after.isLetter || before.isDigit && after.isDigit)
+        }
+        return path.indices.filter(isEdge).flatMap { start in
+            sizes.filter { (1...path.count).contains($0) && isEdge(start + $0) }.map { Bytes(path[start..<start + $0]) }
+        }
     }
 }
 
@@ -115,8 +131,11 @@ package struct RefusalArchive {
     /// Removes the refusals that name any of these users or installs, here and from each replica's memory.
     package func erase(_ ids: [String]) async throws {
         // A little ahead, for a replica whose clock is.
-        let erasure = Erasure(until: clock() + .seconds(2), digests: Set(ids.map(Erasure.digest)))
-        let item = JSON.of(["until": erasure.until.milliseconds, "digests": Array(erasure.digests)]).encoded
+        let erasure = Erasure(
+            until: clock() + .seconds(2), digests: Set(ids.map(Erasure.digest)), sizes: Set(ids.map(\.utf8.count)))
+        let item = JSON.of([
+            "until": erasure.until.milliseconds, "digests": Array(erasure.digests), "sizes": Array(erasure.sizes),
+        ]).encoded
         _ = try await store.append(
             [item], to: StoreKey.erasures, ListOptions(ttl: .minutes(10), capacity: 1000, isDurable: true))
         for _ in 0..<10 where try await list(without: [erasure]).compact(always: true) { return }
@@ -125,7 +144,9 @@ package struct RefusalArchive {
 
     func erasures() async throws -> [Erasure] {
         try await store.items(of: StoreKey.erasures).compactMap { try? JSON(parsing: $0) }.map {
-            Erasure(until: Timestamp(milliseconds: $0["until"].int ?? 0), digests: Set($0["digests"].strings))
+            Erasure(
+                until: Timestamp(milliseconds: $0["until"].int ?? 0), digests: Set($0["digests"].strings),
+                sizes: Set($0["sizes"].array?.compactMap(\.int) ?? []))
         }
     }
 }

@@ -27,6 +27,10 @@ extension Command {
             ?? (path?.hasSuffix(".csv") == true)
         let count = try await withInstalls(arguments) { installs in
             let file = try path.map { try File(creating: $0, secret: true) } ?? .standardOutput
+            // First, so that an export which is cut short is on record too.
+            try await audited(arguments, on: installs) {
+                try await $0.record(.exported, [.many(isCSV ? "keys as CSV" : "everything")], detail: file.path)
+            }
             let exporter = Exporter(from: installs)
             return isCSV
                 ? try await exporter.writeCSV { try file.write($0) }
