@@ -13,7 +13,7 @@ from harness.processes import ROOT, free_port, run
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("topology, faults", [("single", 5), ("sentinel", 7), ("cluster", 7)])
+@pytest.mark.parametrize("topology, faults", [("single", 5), ("sentinel", 8), ("cluster", 8)])
 def test_each_kind_of_fault_once(topology, faults):
     assert run_faults(topology, faults, seed=1) == []
 

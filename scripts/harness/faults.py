@@ -1,4 +1,5 @@
-"""Three replicas under load, with faults drawn from a seed. Everything that was accepted is sent again."""
+"""Three replicas under load, with faults drawn from a seed. Everything that was accepted is sent again, and
+every change that an operator had acknowledged is looked for."""
 
 import argparse
 import contextlib
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from .operator_actions import Operator
 from .phone import Phone, Reply, Request, SealingPhone
 from .processes import wait_for
 from .stack import Gateway, Stack
@@ -171,6 +173,8 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         threads += [threading.Thread(target=act, daemon=True) for act in (traffic.attack, traffic.call_as_partner)]
         cheat = traffic.banned_phone(gateways[0].admin)
         threads.append(threading.Thread(target=traffic.act_while_banned, args=[cheat], daemon=True))
+        operator = Operator(gateways, ORIGIN, stack.credential)
+        threads += [threading.Thread(target=operator.act, daemon=True) for _ in range(3)]
         for thread in threads:
             thread.start()
 
@@ -182,6 +186,7 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         lossy: list[tuple[float, float]] = []
         for kind in order:
             calls, renewals = len(traffic.called), len(traffic.renewed)
+            operator.prepare(60)
             time.sleep(REPLICATION_LAG + 0.2)
             if not topology.is_whole():
                 # Sentinel and Cluster may begin a failover only after the node has come back.
@@ -194,16 +199,19 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
             if may_lose:
                 lossy.append((began - REPLICATION_LAG, time.monotonic()))
             traffic.repeat(traffic.called[calls:], traffic.renewed[renewals:])
-        traffic.is_running = False
+        traffic.is_running = operator.is_running = False
         for thread in threads:
             thread.join()
         traffic.repeat(traffic.called, traffic.renewed)
         problems = check(traffic, lossy) + check_others(traffic) + check_figures(traffic, gateways)
+        problems += ["a gateway ended by itself" for gateway in gateways if gateway.process.child.poll() is not None]
+        for gateway in gateways:
+            gateway.process.kill()
+        gateways[0].process.start()
+        problems += operator.check(gateways[0].port)
         upstream.shutdown()
         print(f"{name}, seed {seed}: {count} faults {dict(Counter(order))}")
-        return problems + [
-            "a gateway ended by itself" for gateway in gateways if gateway.process.child.poll() is not None
-        ]
+        return problems
 
 
 def check(traffic: Traffic, lossy: list[tuple[float, float]]) -> list[str]:

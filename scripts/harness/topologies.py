@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from .processes import Process, Workspace, free_port, run, wait_for
 
-PERSISTENT = ["--appendonly", "yes", "--repl-diskless-sync-delay", "0"]
+PERSISTENT = ["--appendonly", "yes", "--appendfsync", "everysec", "--repl-diskless-sync-delay", "0"]
 
 
 def cli(node: Process, *words: object) -> str:
@@ -80,7 +80,16 @@ class Replicated(Single):
             "primary frozen": (lambda: freeze(self.pair()[0], self.chance.uniform(0.2, 2.5)), True),
             "replica killed": (lambda: restart(self.pair()[1], self.chance.uniform(0, 0.5)), False),
             "failover to a replica that is behind": (self.fail_over_behind, True),
+            "planned failover": (self.fail_over_as_planned, True),
         }
+
+    def fail_over_as_planned(self) -> None:
+        replica = self.pair()[1]
+        wait_for("the failover to begin", lambda: "OK" in self.promote(replica), pause=0.2)
+        wait_for("the promotion", lambda: info(replica).get("role") == "master", pause=0.1)
+
+    def promote(self, replica: Process) -> str:
+        raise NotImplementedError
 
     def fail_over_behind(self) -> None:
         primary, replica = self.pair()
@@ -128,6 +137,10 @@ class Sentinel(Replicated):
     def faults(self) -> dict[str, tuple[Callable[[], None], bool]]:
         return super().faults() | {"sentinel killed": (self.restart_sentinel, False)}
 
+    def promote(self, replica: Process) -> str:
+        # Gateways follow the first Sentinel, which hears of it late.
+        return cli(self.sentinels[-1], "sentinel", "failover", "main")
+
     def restart_sentinel(self) -> None:
         sentinel = self.chance.choice(self.sentinels)
         restart(sentinel, 0.3)
@@ -159,6 +172,10 @@ class Cluster(Replicated):
 
     def faults(self) -> dict[str, tuple[Callable[[], None], bool]]:
         return super().faults() | {"resharded": (self.reshard, False)}
+
+    def promote(self, replica: Process) -> str:
+        # Only the plain form stops the old primary first.
+        return cli(replica, "cluster", "failover", *self.chance.choice([[], ["takeover"]]))
 
     def reshard(self) -> None:
         primaries = [node for node in self.nodes if info(node).get("role") == "master"]
