@@ -10,6 +10,7 @@ apps:
       certificates: ["00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"]
       service_account: google.json
 
+# For Android alone. Beside an Apple app or a site, give the tiers `apple` and `web` entries too.
 tiers:
   - name: standard
     android:

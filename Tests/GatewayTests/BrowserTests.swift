@@ -166,7 +166,8 @@ struct BrowserTests {
     }
 
     @Test func tiersNameTheWebOrAreClosedToIt() async throws {
-        let tiers = "tiers: [{name: standard, web: {hostname: [beta.example.com]}}, {name: low, apple: any}]"
+        let tiers =
+            "tiers: [{name: standard, web: {hostname: [beta.example.com]}}, {name: low, apple: any, android: any}]"
         try await withSite {
             $0.top = tiers
         } test: { fixture in

@@ -37,7 +37,7 @@ struct HonestPhoneTests {
 
     @Test func aPhoneWhosePatchHasAgedIsAskedForANewKey() async throws {
         try await withPipeline {
-            $0.top = "tiers: [{name: standard, android: {patch_age: ['<= 90']}}, {name: low, android: any}]"
+            $0.top = "tiers: [{name: standard, android: {patch_age: ['<= 90']}}, {name: low, android: any, apple: any}]"
             $0.routes = "- {path: /**}"
         } test: { fixture in
             let app = try await fixture.android().enroll()

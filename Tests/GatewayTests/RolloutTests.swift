@@ -149,7 +149,8 @@ struct RolloutTests {
     @Test func anObservedConditionIsCountedAndChangesNothing() async throws {
         try await withPipeline {
             $0.routes = "- {path: /**}"
-            $0.top = "tiers: [{name: standard, android: any, observe: {android: {play_protect: [NO_ISSUES]}}}]"
+            $0.top =
+                "tiers: [{name: standard, android: any, apple: {os: [macos]}, observe: {android: {play_protect: [NO_ISSUES]}}}]"
         } test: { fixture in
             let app = try await fixture.android().enroll()
             #expect(
@@ -161,7 +162,7 @@ struct RolloutTests {
                     $0["event"].string == "tier_observation" && $0["install"].string == app.installID
                 }
             }
-            #expect(try await fixture.why(fixture.iPhone().enrolment()) == "tier_insufficient platform")
+            #expect(try await fixture.why(fixture.iPhone().enrolment()) == "tier_insufficient os")
         }
     }
 

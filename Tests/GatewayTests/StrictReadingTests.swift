@@ -12,7 +12,7 @@ struct StrictReadingTests {
             $0.top = """
                 tiers:
                 - {name: standard, android: {play_protect: [NO_ISSUES, unreported], boot: [verified, unreported]}}
-                - {name: low, android: any}
+                - {name: low, android: any, apple: any}
                 """
             $0.routes = "- {path: /**}"
         } test: { fixture in

@@ -57,12 +57,6 @@ package struct AndroidSetup: PlatformSetup {
         }
     }
 
-    package static func warnings(about policy: Policy, at now: Timestamp) -> [String] {
-        policy.apps.filter { $0.android.map { $0.credentials == nil && $0.classicKeys == nil } ?? false }.map {
-            "\($0.name) has neither `service_account` nor `decryption_key`, so its Play facts stay unreported"
-        }
-    }
-
     package func adapter(_ dependencies: PlatformDependencies) -> any PlatformAdapter {
         AndroidAdapter(self, dependencies)
     }

@@ -10,16 +10,8 @@ package struct WebSetup: PlatformSetup {
     package init(_ policy: Policy, files: inout FileLoader) {}
 
     package static func warnings(about policy: Policy, at now: Timestamp) -> [String] {
-        policy.apps.flatMap { app -> [String] in
-            guard let web = app.web else { return [] }
-            var found: [String] = []
-            if testSecrets.contains(web.turnstileSecret) {
-                found.append("\(app.name) has one of Turnstile's test secrets, which checks no visitor")
-            }
-            if !policy.tiers.all.contains(where: { $0.unmetConditions(of: Facts(), on: .web) != nil }) {
-                found.append("no tier has a `web` entry, so every browser of \(app.name) is refused")
-            }
-            return found
+        policy.apps.filter { testSecrets.contains($0.web?.turnstileSecret ?? "") }.map {
+            "\($0.name) has one of Turnstile's test secrets, which checks no visitor"
         }
     }
 

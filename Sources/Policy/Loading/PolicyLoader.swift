@@ -88,6 +88,7 @@ extension Policy {
             }
             if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
         }
+        if top.whole.context.errors.isEmpty, let apps = top["apps"] { LockOutChecks.run(on: self, apps: apps) }
     }
 
     /// Beside a SQLite store, or else where systemd keeps the service's state, or else beside the policy.

@@ -47,7 +47,7 @@ extension Command {
             platforms += [
                 "android:", "  package: \(quoted([package]))", "  certificates: [\(quoted(digests))]",
                 account.map { "  service_account: \(quoted([$0]))" }
-                    ?? "  # service_account: google.json   # Play verdicts need this",
+                    ?? "  # service_account: google.json   # For Play verdicts. No route can enforce `standard` without it",
             ]
         }
         guard !platforms.isEmpty else { throw UsageError("give --apple-app-id, --android-package or both") }

@@ -22,7 +22,7 @@ SITE = {"origins": ["https://shop.example.com", "https://beta.example.com"], "tu
 WEB_TIERS = [
     {"name": "strong", "web": {"hostname": "shop.example.com"}},
     {"name": "standard", "apple": "any"},
-    {"name": "low", "web": "any"},
+    {"name": "low", "web": "any", "android": "any"},
 ]
 ROUTES = [
     {"path": "/open/**", "mode": "observe"},

@@ -74,7 +74,7 @@ def test_swift_the_device_token_is_sent_if_it_comes_soon(phone):
 def test_kotlin_a_refusal_names_plays_dialog(phone, gateway):
     # The simulated phone is flawless, so the tier objects to one of its device labels.
     demands = {"device": {"not": ["MEETS_STRONG_INTEGRITY"]}}
-    tiers = [{"name": "standard", "android": demands}, {"name": "low", "android": "any"}]
+    tiers = [{"name": "standard", "android": demands}, {"name": "low", "android": "any", "apple": "any"}]
     gateway.start(tiers=tiers, routes=[{"path": "/**"}])
     app = phone.launch()
     result = app.result()

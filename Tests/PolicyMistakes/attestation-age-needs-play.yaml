@@ -1,0 +1,9 @@
+upstreams:
+  api: http://127.0.0.1:9000
+apps:
+  shop:
+    android:
+      package: com.example.shop
+      certificates: [nSrXEn8JkZKXFMAZW0NHhDRTHNi38YE2XCvVzYXjRu8]
+routes: [{path: /**, tier: low, max_attestation_age: 1h}]
+# expect: asks for fresh evidence
