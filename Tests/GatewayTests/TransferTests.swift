@@ -48,9 +48,8 @@ struct TransferTests {
             #expect(demoted.status == 1 && demoted.errors.contains("is stored as a production one"))
             #expect(try await fixture.details(of: app)["revoked_at"] == .null)
 
-            let banned = try await importing("1.5E+06,t,")
+            let banned = try await importing("1500000,t,")
             #expect(banned.status == 0 && banned.output == "Imported 0 new, 1 already known, 0 bad.\n")
-            #expect(banned.errors.contains("keys.csv:2: warning: a counter with an exponent may have been rounded"))
             #expect(banned.errors.hasSuffix("Ignored columns: id, note.\nMarked as revoked: 1.\n"))
 
             #expect(try await importing("0,false,").status == 0)

@@ -36,8 +36,7 @@ struct ImportTests {
                 let record = try #require(imported.record)
                 #expect(record.install.attestKey == key && record.install.id == key.point.sha256.base64URL)
                 let words: [String?] = [
-                    String(record.counter), imported.counterMayBeRounded ? "rounded" : nil,
-                    record.install.facts["environment"]?.first { $0 != "production" },
+                    String(record.counter), record.install.facts["environment"]?.first { $0 != "production" },
                     record.revokedAt.map { $0.description == Self.now ? "revoked" : $0.description },
                 ]
                 return words.compactMap { $0 }.joined(separator: " ")
@@ -101,7 +100,7 @@ struct ImportTests {
     }
 
     @Test(arguments: [
-        ("1500000.0", "1500000"), ("1.5E+06", "1500000 rounded"), ("1,5E+06", "1500000 rounded"),
+        ("1500000.0", "1500000"), ("1.50E+06", "bad"), ("1,5E+06", "bad"), ("1.234567E+06", "1234567"),
         ("1,500,000", "1500000"), ("1.500.000", "1500000"), ("1\u{a0}500", "1500"), ("7,00", "7"), ("7.5", "bad"),
         ("1.000", "bad"), ("1,000", "bad"), ("1,500.000", "bad"), ("-1", "bad"), ("4294967296", "bad"), ("1e99", "bad"),
         ("NULL", "bad"),

@@ -46,7 +46,7 @@ package struct ImportCell: Equatable {
 
     // MARK: Numbers
 
-    /// A whole number, and whether a spreadsheet may have rounded it. Nil also for `1.000` and `1,000`, which have two
+    /// A whole number, and whether an exponent stands for some of its digits. Nil also for `1.000` and `1,000`, which have two
     /// readings.
     var wholeNumber: (value: Int, mayBeRounded: Bool)? {
         if let plain = text.slice.decimal { return (plain, false) }
@@ -62,7 +62,8 @@ package struct ImportCell: Equatable {
         guard number.allSatisfy({ $0.isDigit || ".e+".utf8.contains($0) }),
             let value = Double(number.text).flatMap(Int.init(exactly:))
         else { return nil }
-        return (value, number.contains { $0.is("e") })
+        let digits = number.prefix { !$0.is("e") }.filter(\.isDigit).drop { $0.is("0") }
+        return (value, number.contains { $0.is("e") } && value > 0 && digits.count < String(value).utf8.count)
     }
 
     // MARK: Times

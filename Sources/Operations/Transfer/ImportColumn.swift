@@ -27,6 +27,8 @@ package enum ImportColumn: Equatable, Sendable {
         "blacklisted", "blocklisted", "denylisted", "denied", "rejected", "invalidated", "invalid", "inactive",
         "untrusted", "expired", "archived", "discarded", "quarantined", "retired",
     ]
+    /// As values. A column of such a name may mean something else.
+    static let banWords: Set<String> = Set(revokedWords + ["ban", "locked", "frozen"])
     static let activeWords: [String] = ["active", "enabled", "valid", "trusted", "verified", "allowed", "approved"]
 
     private static let revocationStems: [Bytes] = [

@@ -26,8 +26,9 @@ package struct ImportReader {
     private var format: Format = .undecided
     private var decoder: TextDecoder = TextDecoder()
     private var lines: LineSplitter = LineSplitter()
+    private let meanings: ColumnMeanings
 
-    package init() {}
+    package init(meanings: ColumnMeanings = ColumnMeanings()) { self.meanings = meanings }
 
     /// The rows that `bytes` completes; empty `bytes` end the file. Throws if the file as a whole is unusable.
     package mutating func rows(adding bytes: Bytes) throws -> [Row] {
@@ -57,7 +58,7 @@ package struct ImportReader {
             rows += splitter.rows(adding: text, isLast: isLast)
             format = .jsonObjects(splitter)
         }
-        return rows
+        return rows.map { Row(line: $0.line, content: $0.content.map(meanings.applied)) }
     }
 
     /// Gives the line's own row, if it is one.

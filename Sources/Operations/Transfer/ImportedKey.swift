@@ -8,7 +8,7 @@ struct ImportedKey {
     private let app: String
     private let environment: AppAttestEnvironment
 
-    private static let environments: [String: AppAttestEnvironment] = [
+    static let environments: [String: AppAttestEnvironment] = [
         "production": .production, "prod": .production, "appattest": .production,
         "development": .development, "dev": .development, "sandbox": .development,
         "appattestdevelop": .development, "appattestsandbox": .development,
@@ -91,14 +91,17 @@ struct ImportedKey {
         return apps[0].name
     }
 
+    static func environment(in cell: ImportCell) -> AppAttestEnvironment? {
+        // An AAGUID is the name and zeros, and may be written as bytes or as a UUID.
+        let readings = [cell.text.bytes, Bytes(hex: cell.text.filter { $0 != "-" }) ?? []] + cell.binaryReadings
+        return readings.compactMap { environments[$0.prefix { $0 != 0 }.text.lowercased()] }.first
+    }
+
     /// Where columns disagree, the less trusted reading holds.
     private static func environment(of row: ImportRecord) throws(Malformed) -> AppAttestEnvironment? {
         var found: [AppAttestEnvironment] = []
         for cell in row[.environment] {
-            // An AAGUID is the name and zeros, and may be written as bytes or as a UUID.
-            let readings = [cell.text.bytes, Bytes(hex: cell.text.filter { $0 != "-" }) ?? []] + cell.binaryReadings
-            guard let named = readings.compactMap({ environments[$0.prefix { $0 != 0 }.text.lowercased()] }).first
-            else {
+            guard let named = environment(in: cell) else {
                 throw cell.unreadable(expected: "production or development", fix: "write one of those")
             }
             found.append(named)

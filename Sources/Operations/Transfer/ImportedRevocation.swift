@@ -32,7 +32,7 @@ extension ImportRecord {
             if let flag = cell.flag { return flag ? nil : now }
             throw cell.unreadable(expected: "true or false", fix: "write one of those, or leave this column out")
         case .status:
-            if ImportColumn.revokedWords.contains(cell.text.lowercased()) { return now }
+            if ImportColumn.banWords.contains(cell.text.lowercased()) { return now }
             if activeStatuses.contains(cell.text.lowercased()) { return nil }
             throw cell.unreadable(expected: "active or revoked", fix: "write one of those, or leave this column out")
         default:

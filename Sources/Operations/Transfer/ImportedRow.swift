@@ -10,8 +10,10 @@ package struct ImportedRow {
     package struct Defaults: Sendable {
         package let app: String?
         package let environment: String
+        let meanings: ColumnMeanings
 
-        package init(app: String?, environment: String) {
+        package init(app: String?, environment: String, meanings: ColumnMeanings = ColumnMeanings()) {
+            self.meanings = meanings
             self.app = app
             self.environment = environment
         }
@@ -25,8 +27,6 @@ package struct ImportedRow {
     }
 
     let content: Content
-    /// The counter was written with an exponent.
-    package private(set) var counterMayBeRounded: Bool = false
 
     /// Nil for anything but an install.
     package var record: InstallRecord? { if case .install(let record, _) = content { record } else { nil } }
@@ -42,8 +42,13 @@ package struct ImportedRow {
             guard let number = cell.wholeNumber, let counter = UInt32(exactly: number.value) else {
                 throw cell.unreadable(expected: "a counter from 0 to 4294967295", fix: "write it in plain digits")
             }
+            // One that is too low would let old requests be replayed.
+            guard !number.mayBeRounded else {
+                throw cell.unreadable(
+                    expected: "a counter with all its digits",
+                    fix: "it may have been rounded, so export the counters again in plain digits")
+            }
             counters.append(counter)
-            counterMayBeRounded = counterMayBeRounded || number.mayBeRounded
         }
         // A missing counter taken as zero would let old requests be replayed.
         guard let counter = counters.max() else {

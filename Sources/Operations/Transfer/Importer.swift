@@ -18,8 +18,6 @@ package struct Importer {
         package fileprivate(set) var bad: Int = 0
         /// The new and known rows that say their install is revoked.
         package fileprivate(set) var revoked: Int = 0
-        /// The first line whose counter may have been rounded.
-        package fileprivate(set) var firstRoundedLine: Int?
         /// At most `maximumIgnoredColumns` names.
         package fileprivate(set) var ignoredColumns: Set<String> = []
     }
@@ -55,7 +53,7 @@ package struct Importer {
     }
 
     private func addAll(reading read: () throws -> Bytes, report: (Event) -> Void) async throws -> Summary {
-        var reader = ImportReader()
+        var reader = ImportReader(meanings: defaults.meanings)
         var summary = Summary()
         var isAtEnd = false
         while !isAtEnd {
@@ -167,6 +165,5 @@ extension Importer.Summary {
         }
         if stored.isNew { new += 1 } else { known += 1 }
         if stored.row.record?.revokedAt != nil { revoked += 1 }
-        if stored.row.counterMayBeRounded, firstRoundedLine == nil { firstRoundedLine = row.line }
     }
 }

@@ -1,15 +1,20 @@
 import Gateway
 import Operations
+import Policy
 import Primitives
+import Server
 
 extension Command {
+    private static var meanings: String { ColumnMeanings.words.joined(separator: ", ") }
+
     static let transfer: [Command] = [
         Command(
             name: "installs import", operands: ["FILE"],
             summary: "Bring in keys from CSV or JSON, or an export; - is standard input",
             options: [
                 .policy, Option("app", "NAME", "The keys' app, when the policy has several"),
-                Option("environment", "NAME", "The keys' App Attest environment (default production)"), .reason,
+                Option("environment", "NAME", "The keys' App Attest environment (default production)"),
+                Option("column", "NAME=MEANING", "What a column means: \(meanings); may be repeated"), .reason,
             ], run: importInstalls),
         Command(
             name: "installs export", operands: ["[FILE]"],
@@ -40,12 +45,18 @@ extension Command {
     }
 
     @Sendable private static func importInstalls(_ arguments: Arguments) async throws {
-        let file = arguments.operands[0] == "-" ? .standardInput : try File(reading: arguments.operands[0])
+        guard let columns = ColumnMeanings(arguments.all("column")) else {
+            throw UsageError("--column takes a column's name, = and one of \(meanings)")
+        }
+        let file = try RereadableInput(arguments.operands[0])
         let defaults = ImportedRow.Defaults(
             app: arguments["app"],
             environment: try arguments.parsed("environment", "production or development") {
                 ["production", "development"].contains($0.lowercased()) ? $0 : nil
-            } ?? "production")
+            } ?? "production", meanings: columns)
+        // A wrong policy is told before a long file is read.
+        _ = try Policy(path: arguments.required("policy"))
+        try survey(file, given: columns)
         let summary = try await withInstalls(arguments, creating: true) { installs in
             let summary = try await importRows(of: file, with: Importer(into: installs, defaults: defaults))
             let rows = "\(summary.new) new rows and \(summary.known) known ones"
@@ -54,15 +65,26 @@ extension Command {
             }
             return summary
         }
-        tell(summary, of: file)
+        tell(summary)
         if summary.bad > 0 { throw Failed() }
     }
 
-    private static func importRows(of file: File, with importer: Importer) async throws -> Importer.Summary {
+    /// Throws if any column is ambiguous.
+    private static func survey(_ file: RereadableInput, given columns: ColumnMeanings) throws {
+        let doubts: [ColumnSurvey.Doubt]
+        do { doubts = try ColumnSurvey.doubts(given: columns, reading: file.readFirst) } catch let fault as Malformed {
+            throw OperatorError("\(file.path): \(fault)")
+        }
+        for doubt in doubts { complain("\(file.path):\(doubt.line): \(doubt.text.printable)") }
+        guard doubts.isEmpty else { throw OperatorError("nothing was imported") }
+        try file.rewind()
+    }
+
+    private static func importRows(of file: RereadableInput, with importer: Importer) async throws -> Importer.Summary {
         var progress = Progress()
         defer { progress.clear() }
         do {
-            return try await importer.run(reading: file.readSome) { event in
+            return try await importer.run(reading: file.readAgain) { event in
                 switch event {
                 case .progress(let rows): progress.show("\(rows) rows")
                 case .badRow(let line, let fault):
@@ -75,12 +97,7 @@ extension Command {
         }
     }
 
-    private static func tell(_ summary: Importer.Summary, of file: File) {
-        if let line = summary.firstRoundedLine {
-            complain(
-                "\(file.path):\(line): warning: a counter with an exponent may have been rounded, and one that is too "
-                    + "low lets old requests be replayed; export the counters in plain digits, and import them again")
-        }
+    private static func tell(_ summary: Importer.Summary) {
         if !summary.ignoredColumns.isEmpty {
             let names = summary.ignoredColumns.sorted().map(\.redacted.printable)
             complain("Ignored columns: \(names.joined(separator: ", ")).")
