@@ -51,6 +51,16 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No address of upstream {{ $labels.upstream }} is healthy"
+      - alert: AttestgateCertificateEnding
+        expr: attestgate_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate {{ $labels.file }} for {{ $labels.use }} ends within 14 days"
+      - alert: AttestgateCertificateEnded
+        expr: attestgate_certificate_expiry_timestamp_seconds - time() < 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate {{ $labels.file }} for {{ $labels.use }} has ended"
       - alert: AttestgateReloadFailed
         expr: attestgate_last_reload_failed == 1
         labels: {severity: warning}

@@ -12,6 +12,7 @@ package enum Metric: String, CaseIterable, Sendable {
     case vendorCalls = "attestgate_vendor_calls_total"
     case vendorUp = "attestgate_vendor_up"
     case revocationListAge = "attestgate_revocation_list_age_seconds"
+    case certificateExpiry = "attestgate_certificate_expiry_timestamp_seconds"
     case decodesSpent = "attestgate_decodes_spent"
     case decodesBudget = "attestgate_decodes_budget"
     case turnstileChecksSpent = "attestgate_turnstile_checks_spent"
@@ -42,7 +43,7 @@ package enum Metric: String, CaseIterable, Sendable {
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
             .shedRequests, .refusedConnections, .spans:
             .counter
-        case .vendorUp, .revocationListAge, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
+        case .vendorUp, .revocationListAge, .certificateExpiry, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
             .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed,
             .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes:
             .gauge
@@ -75,6 +76,7 @@ package enum Metric: String, CaseIterable, Sendable {
             (["vendor"], "0 while the vendor's circuit breaker is open, or the session key's device is down.")
         case .revocationListAge:
             ([], "Time since this replica last fetched Google's revocation list, or since it started.")
+        case .certificateExpiry: (["use", "file"], "When a file of certificates that the policy names stops working.")
         case .decodesSpent: (["app"], "The fleet's decodes at Google today.")
         case .decodesBudget: (["app"], "The app's daily_decodes.")
         case .turnstileChecksSpent: (["app"], "The fleet's checks at Turnstile today.")

@@ -45,6 +45,9 @@ final class Overview {
         if let device = assembly.configuration.tokenKeys.signers[0] as? DeviceSigner {
             all.add(.vendorUp, ["signer"], device.outage == nil ? 1 : 0)
         }
+        for file in assembly.configuration.certificates {
+            all.counts[.init(metric: .certificateExpiry, labels: [file.use, file.name])] = file.end?.seconds
+        }
         for upstream in assembly.upstreams { all.add(.upstreamsUp, [upstream.name], upstream.client.health.up) }
         for platform in assembly.platforms.services {
             all.merge(await platform.gauges(isStoreUp: services.revocations.isUp))

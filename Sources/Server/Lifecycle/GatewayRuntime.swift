@@ -42,6 +42,10 @@ package final class GatewayRuntime: Sendable {
             for warning in configuration.policy.warnings(at: services.clock()) + ofStore {
                 log.warn("warning", warning)
             }
+            for file in configuration.certificates {
+                let now = services.clock()
+                if let text = file.fault(at: now) ?? file.warning(at: now) { log.warn("warning", text) }
+            }
             reportConsoleToken()
         } catch {
             await stop()

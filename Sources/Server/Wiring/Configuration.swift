@@ -20,6 +20,7 @@ package final class Configuration: Sendable {
     let tracing: TraceSettings?
     let server: ServerSettings
     let upstreams: [UpstreamSettings]
+    package let certificates: [CertificateDates]
 
     package var consoleToken: LocalToken? { try? localToken.get() }
     package var policy: Policy { snapshot.policy }
@@ -44,6 +45,7 @@ package final class Configuration: Sendable {
             policy, asksForCertificates: policy.callers.contains(where: \.needsClientCertificate))
         upstreams = policy.upstreams.map { files.upstreamSettings($0) }
         if case .redis(_, let tls?) = policy.store { _ = files.client(tls) }
+        certificates = CertificateDates.all(in: policy, files: files)
         tracing = policy.tracing.settings
         var signers = files.signers(
             policy.session.keys, previous: previous?.tokenKeys.signers ?? [], openingDevices: makingKey)

@@ -8,7 +8,7 @@ import Store
 
 /// What `check --connect` found of one thing.
 package struct ProbeResult: Sendable {
-    package enum Status: String, Sendable { case ok, warning, failed }
+    package enum Status: String, Sendable { case ok, warning, failed, skipped }
 
     package let subject: String
     package let status: Status
@@ -19,8 +19,10 @@ extension Configuration {
     /// Tries the store, every upstream address, the vendor credentials and keys on a device. It spends no quota.
     package func probe(on loop: EventLoop) async throws -> [ProbeResult] {
         try await loop.run { [self] in
-            var results: [ProbeResult] = []
-            for probe in [storeProbe(on: loop)] + upstreamProbes(on: loop) + vendorProbes(on: loop)
+            let absent = absentStore
+            var results = absent.map { [$0] } ?? []
+            for probe in (absent == nil ? [storeProbe(on: loop)] : []) + upstreamProbes(on: loop)
+                + vendorProbes(on: loop)
                 + policy.deviceProbes
             {
                 do {
@@ -31,15 +33,31 @@ extension Configuration {
                     results.append(ProbeResult(subject: probe.subject, status: .failed, detail: "\(error)"))
                 }
             }
-            return results
+            return results + untried
         }
+    }
+
+    /// Opening a SQLite store would make it.
+    private var absentStore: ProbeResult? {
+        guard case .sqlite(let path) = policy.store, !File.exists(path) else { return nil }
+        if let slash = path.lastIndex(of: "/"), !File.exists(String(path[...slash])) {
+            return ProbeResult(subject: "store", status: .failed, detail: "\(path[...slash]) does not exist; make it")
+        }
+        return ProbeResult(subject: "store", status: .skipped, detail: "\(path) does not exist yet; `serve` makes it")
+    }
+
+    /// What only real traffic can try.
+    private var untried: [ProbeResult] {
+        let decodes = policy.apps.filter { $0.android?.classicKeys != nil }.map {
+            ("Play keys of \($0.name)", "only a phone's token shows that they are the app's")
+        }
+        let webhook = policy.alerts.webhook == nil ? [] : [("alert webhook", "a test would raise an alert")]
+        let collector = tracing == nil ? [] : [("trace collector", "no span is sent")]
+        return (decodes + webhook + collector).map { ProbeResult(subject: $0.0, status: .skipped, detail: $0.1) }
     }
 
     private func storeProbe(on loop: EventLoop) -> Probe {
         Probe("store") { [self] in
-            if case .sqlite(let path) = policy.store, !File.exists(path) {
-                return ["\(path) does not exist yet; `serve` makes it"]
-            }
             let source = try StoreSource(policy.store, role: .tool(creating: false)) { .now }
             return try await source.withStore(on: loop) { try await $0.warnings() }
         }

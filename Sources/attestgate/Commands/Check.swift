@@ -17,9 +17,10 @@ extension Command {
             guard !arguments.has("connect") else {
                 throw UsageError("--connect needs the secrets; leave one option out")
             }
-            let loaded = try checkWithoutSecrets(path)
-            for value in loaded.unchecked { say("not checked: \(value)") }
-            return report(valid: loaded.policy, at: path)
+            let (configuration, unchecked) = try checkWithoutSecrets(path)
+            for value in unchecked { say("not checked: \(value)") }
+            guard report(on: configuration, at: path) else { throw Failed() }
+            return
         }
         let configuration: Configuration
         do { configuration = try Configuration(Policy(path: path), makingKey: false) } catch let error as PolicyError {
@@ -29,26 +30,33 @@ extension Command {
             }
             throw Failed()
         }
-        report(valid: configuration.policy, at: path)
-        guard arguments.has("connect") else { return }
-        let probes = try await configuration.probe(on: EventLoop())
+        let isSound = report(on: configuration, at: path)
+        let probes = arguments.has("connect") ? try await configuration.probe(on: EventLoop()) : []
         for probe in probes {
             say(probe.status.rawValue.padded(to: 9) + probe.subject + (probe.detail.isEmpty ? "" : ": " + probe.detail))
         }
-        if probes.contains(where: { $0.status == .failed }) { throw Failed() }
+        if !isSound || probes.contains(where: { $0.status == .failed }) { throw Failed() }
     }
 
-    private static func checkWithoutSecrets(_ path: String) throws -> Policy.Loaded {
+    private static func checkWithoutSecrets(_ path: String) throws -> (Configuration, [UncheckedValue]) {
         let reader = PolicyReader()
         let loaded = try reader.policyWithoutSecrets(at: path)
-        _ = try Configuration(loaded.policy, makingKey: false, files: reader.files(excusing: loaded.unchecked))
-        return loaded
+        let files = reader.files(excusing: loaded.unchecked)
+        return (try Configuration(loaded.policy, makingKey: false, files: files), loaded.unchecked)
     }
 
-    private static func report(valid policy: Policy, at path: String) {
-        for warning in policy.warnings(at: .now) { complain("warning: \(warning)") }
+    /// False if a certificate does not hold. That fails the check, though `serve` would start.
+    private static func report(on configuration: Configuration, at path: String) -> Bool {
+        let (policy, certificates) = (configuration.policy, configuration.certificates)
+        for warning in policy.warnings(at: .now) + certificates.compactMap({ $0.warning(at: .now) }) {
+            complain("warning: \(warning)")
+        }
+        let faults = certificates.compactMap { $0.fault(at: .now) }
+        for fault in faults { complain(fault) }
+        guard faults.isEmpty else { return false }
         say(
             "\(path) is valid: apps \(policy.apps.count), routes \(policy.routes.all.count), tiers \(policy.tiers.names.joined(separator: " > "))"
         )
+        return true
     }
 }

@@ -1,5 +1,5 @@
 // The panels on health, tiers, the fraud metric and vendors' budgets.
-import {bar, block, clock, count, fill, make, note, percent, request} from "./elements.js";
+import {bar, block, clock, count, fill, make, moment, note, percent, request} from "./elements.js";
 
 const TONES = ["verified", "public", "unverified", "answered"];
 
@@ -8,17 +8,20 @@ const sum = (rows) => rows.reduce((total, row) => total + row.value, 0);
 function health(metric) {
   const lamp = (isGood, text) => make(`span.key.${isGood ? "verified" : "refused"}`, text);
   const isStoreUp = sum(metric("store_up")) > 0;
+  const daysLeft = (row) => (row.value - Date.now() / 1000) / 86400;
   return [
     lamp(isStoreUp, isStoreUp ? "store up" : "store down"),
     ...metric("upstream_addresses_up").map((row) => lamp(row.value > 0, `upstream ${row.upstream} ${row.value ? "up" : "down"}`)),
     ...metric("vendor_up").filter((row) => !row.value).map((row) => lamp(false, `${row.vendor} down`)),
+    ...metric("certificate_expiry_timestamp_seconds").filter((row) => daysLeft(row) < 14)
+      .map((row) => lamp(false, `${row.use} certificate ${daysLeft(row) < 0 ? "ended" : "ends"} ${moment(row.value * 1000)}`)),
     sum(metric("last_reload_failed")) ? lamp(false, "the last reload failed") : null,
   ];
 }
 
 function tiers(overview) {
   const platforms = Object.entries(overview.fleet ? overview.fleet.tiers : {});
-  return !platforms.length ? note("No installs yet.") : platforms.map(([platform, counts]) => {
+  return !platforms.length ? note(overview.fleet ? "No installs yet." : "The installs cannot be read.") : platforms.map(([platform, counts]) => {
     const total = Object.values(counts).reduce((left, right) => left + right);
     const present = [...overview.tiers, "none"].map((name, index) => [name === "none" ? "refused" : TONES[index % TONES.length], counts[name], name])
       .filter((part) => part[1]);
