@@ -1,4 +1,5 @@
 import Gateway
+import HTTP
 import Net
 import Policy
 import Primitives
@@ -32,6 +33,7 @@ package final class CandidateComparison: TelemetrySink {
     /// The candidate's own. Checking a caller consumes nothing, so it is simply done again.
     private let callers: CallerAuthenticator
     private let reads: ReadOnlyResolver
+    private let identities: CandidateIdentities
     private let counters: Counters
     private let versions: VersionLabels
     private let stats: StatsCollector?
@@ -40,8 +42,8 @@ package final class CandidateComparison: TelemetrySink {
 
     package init(
         _ candidate: Policy, apps: AppAuthenticators, callers: CallerAuthenticator, reads: ReadOnlyResolver,
-        counters: Counters,
-        versions: VersionLabels, stats: StatsCollector?, on loop: EventLoop
+        installs: InstallRepository, counters: Counters, versions: VersionLabels, stats: StatsCollector?,
+        on loop: EventLoop
     ) {
         revision = candidate.revision
         self.stats = stats
@@ -50,15 +52,21 @@ package final class CandidateComparison: TelemetrySink {
         self.apps = apps
         self.callers = callers
         self.reads = reads
+        identities = CandidateIdentities(candidate, installs: installs)
         self.counters = counters
         self.versions = versions
         self.loop = loop
     }
 
     package func take(_ record: RequestRecord, of context: RequestContext) {
-        // No route table has a say in the gateway's own endpoints, or in a request that was never admitted.
+        guard record.endpoint == nil else { return }
+        if context.isPreflight, comparePreflight(record, context) { return }
+        // No route table has a say in a request that was never admitted.
         guard let live = record.decision else { return }
-        guard inFlight < Self.maximumInFlight else { return counters.count(.candidateSkipped) }
+        guard inFlight < Self.maximumInFlight else {
+            counters.count(.candidateSkipped)
+            return count(nil, on: try? routes.match(context.request), record, context)
+        }
         inFlight += 1
         loop.spawn { [self] in
             await compare(live, record, context)
@@ -66,16 +74,60 @@ package final class CandidateComparison: TelemetrySink {
         }
     }
 
+    /// Notes a preflight that the candidate would refuse. True if it would answer it, and so ask no route.
+    private func comparePreflight(_ record: RequestRecord, _ context: RequestContext) -> Bool {
+        let answer = routes.preflight(context.request)
+        let route = answer?.route ?? (try? routes.match(context.request).route)
+        let isRefused = answer.map { $0.refusal != nil } ?? (route?.isPublic != true)
+        if isRefused, record.outcome == .answered || context.isPreflightOfAnApp,
+            let name = (route ?? record.route)?.name
+        {
+            stats?.takeRefusedPreflight(on: name, by: revision, of: context)
+        }
+        return answer != nil
+    }
+
+    private func count(_ decision: Decision?, on match: RouteMatch?, _ record: RequestRecord, _ context: RequestContext)
+    {
+        var client = CountedClient(of: record, context)
+        // The live route did not look at an app's credentials, and the candidate would not let them pass unseen.
+        if record.input == nil, Verdict(decision) != .allow, apps.presented(in: context) != nil {
+            client = .claimed(in: context) ?? CountedClient(addressOf: context, isInstall: true)
+        }
+        stats?.take(decision, by: revision, on: match, from: client, record, of: context)
+    }
+
+    /// Counts an install as locked out if curing this refusal would not get it in.
+    private func forecast(
+        after failure: Failure, on match: RouteMatch, _ record: RequestRecord, _ context: RequestContext
+    )
+        async
+    {
+        guard let stats, let claims = record.claims,
+            Forecast.isNeeded(after: failure, isGraphQL: record.operation != nil)
+        else { return }
+        var outlook = Forecast.Outlook.unknown
+        do throws(Failure) {
+            if let judged = try await reclassified(.app(AppPrincipal(claims, level: .signed)), context)?.app {
+                outlook = await Forecast(judge: judge, reads: reads).outlook(of: judged.claims, on: match, context)
+            }
+        } catch { outlook = error.isLasting ? .lockedOut(error) : .recovers }
+        stats.take(outlook, by: revision, on: match, record, of: context)
+    }
+
     private func compare(_ live: Decision, _ record: RequestRecord, _ context: RequestContext) async {
-        var name = record.route?.name ?? ""
+        var match: RouteMatch?
         let decision: Decision?
         do {
-            let match = try routes.match(context)
-            name = match.route.name
-            decision = await decide(on: match, record, context)
+            var found = try routes.match(context)
+            if found.graphQLRoute != nil, let operation = record.operation { found.addRules(for: operation) }
+            match = found
+            decision = await decide(on: found, record, context)
         } catch { decision = .deny(error) }
+        count(decision, on: match, record, context)
+        if let match, let failure = decision?.failure { await forecast(after: failure, on: match, record, context) }
+        let name = (match?.route ?? record.route)?.name ?? ""
         counters.count(.candidateRequests, name)
-        stats?.take(decision, by: revision, record, of: context)
         guard Verdict(decision) != Verdict(live) || decision?.failure?.code != live.failure?.code else { return }
         let cause = decision.flatMap { $0.failure ?? live.failure }
         counters.count(
@@ -85,11 +137,7 @@ package final class CandidateComparison: TelemetrySink {
 
     /// Nil when it cannot be known.
     private func decide(on match: RouteMatch, _ record: RequestRecord, _ context: RequestContext) async -> Decision? {
-        var match = match
-        if match.graphQLRoute != nil {
-            guard let operation = record.operation else { return nil }
-            match.addRules(for: operation)
-        }
+        guard match.graphQLRoute == nil || record.operation != nil else { return nil }
         guard !match.strictest.isPublic else { return .allowPublic }
         guard let authentication = await authentication(on: match.strictest, record, context) else { return nil }
         var input = Judge.Input(authentication, at: context.now)
@@ -131,6 +179,7 @@ package final class CandidateComparison: TelemetrySink {
     /// The principal with the tier that the candidate would have given it.
     private func reclassified(_ principal: Principal, _ context: RequestContext) async throws(Failure) -> Principal? {
         guard var app = principal.app else { return principal }
+        guard try await identities.confirm(app.claims, context) else { return nil }
         if judge.tiers != context.snapshot.judge.tiers {
             guard let answer = await read(.facts, about: principal, at: context.now) else { return nil }
             if case .failed(let failure) = answer { throw failure }

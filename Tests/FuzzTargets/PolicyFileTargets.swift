@@ -37,8 +37,9 @@ extension FuzzTarget {
                 - {name: a, request: "POST https://a.test/b?c", caller: job, address: 10.0.0.1, repeat: 2, expect: no_route}
                 - request: GET /a
                   graphql: "{ a }"
-                  install: {proof: dpop, app_version: 3, attestation_age: 1h, facts: {os: ios, fraud_metric: 3}}
+                  install: {proof: dpop, app_version: 3, attestation_age: 1h, facts: {os: ios, user_installs: 3}}
                   expect: allowed
+                - {request: PUT /a, preflight: "https://a.test", expect: allowed}
                 """
             return FuzzTarget(name: "cases", seeds: [seed.bytes]) { bytes in
                 guard let cases = try? PolicyCase.all(in: bytes, path: "cases.yaml", for: policy) else { return false }

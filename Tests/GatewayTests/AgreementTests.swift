@@ -1,4 +1,3 @@
-import Store
 import TestSupport
 import Testing
 
@@ -17,18 +16,6 @@ struct AgreementTests {
             keys += optional.filter { _ in Int.random(in: 0..<4, using: &random) == 0 }
             return "- {\(keys.joined(separator: ", "))}"
         }.joined(separator: "\n") + "\n- {path: /**, proof: dpop, tier: debug}"
-    }
-
-    private func explanation(of app: SimulatedApp, at path: String, _ fixture: GatewayFixture) async throws -> String {
-        let policy = fixture.runtimes[0].configuration.policy
-        let route = try policy.routes.match(get(path).head)
-        let source = try StoreSource(policy.store, role: .tool(creating: false), clock: fixture.clock.read)
-        return try await Loops.peers.run { [id = app.installID, clock = fixture.clock] in
-            try await source.withStore(on: Loops.peers) { store in
-                let installs = InstallService(store: store, policy: policy, on: Loops.peers, clock: clock.read)
-                return await installs.explainer.failure(ofInstall: id, on: route, at: clock.now)?.code.rawValue ?? "200"
-            }
-        }
     }
 
     /// What enforcing does, or would do, once the app has renewed.
@@ -74,7 +61,7 @@ struct AgreementTests {
             for path in (0..<6).map({ "/r\($0)" }) {
                 // Evidence would give the phone with a chain alone a verdict, which no stored install foretells.
                 for app in fleet where app !== fleet[6] || !fixture.setup.routes.contains("\(path), proof: attested") {
-                    let explained = try await explanation(of: app, at: path, fixture)
+                    let explained = try await fixture.explanation(of: app, at: path)
                     #expect(try await live(app, at: path, fixture) == explained, "\(path)\n\(fixture.setup.routes)")
                     seen.insert(explained)
                 }

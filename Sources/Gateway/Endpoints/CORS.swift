@@ -6,7 +6,7 @@ import Primitives
 /// A browser sends no credentials with a preflight, so the gateway answers it for its own endpoints and for routes
 /// with `cors`.
 struct Preflight: Endpoint {
-    private let route: Route?
+    fileprivate let route: Route?
     private let cors: Route.CORS
     private let origin: ByteSlice
     private let method: ByteSlice
@@ -32,13 +32,18 @@ struct Preflight: Endpoint {
         self.method = method
     }
 
-    func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
-        record.route = route
+    fileprivate var refusal: Failure? {
         guard cors.allows(origin) else {
-            throw Failure(
+            return Failure(
                 .originNotAllowed, "origin",
                 "expected origin \(cors.origins.joined(separator: " or ")), saw \(origin.text.clipped())")
         }
+        return nil
+    }
+
+    func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
+        record.route = route
+        if let refusal { throw refusal }
         var response = Response(status: 204)
         response.headers.add("Access-Control-Allow-Methods", bytes: method)
         if let wanted = context.request.headers.joined("access-control-request-headers") {
@@ -47,6 +52,14 @@ struct Preflight: Endpoint {
         response.headers.add("Access-Control-Max-Age", String(cors.maxAge.seconds))
         response.headers.add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
         return response
+    }
+}
+
+extension RouteTable {
+    /// What the gateway would answer to an `OPTIONS` request. Nil unless it is a preflight for a route with `cors`.
+    package func preflight(_ request: RequestHead) -> (route: Route, refusal: Failure?)? {
+        guard let preflight = Preflight(request, routes: self), let route = preflight.route else { return nil }
+        return (route, preflight.refusal)
     }
 }
 

@@ -4,12 +4,14 @@ import Policy
 package final class Snapshot: Sendable {
     package let policy: Policy
     package let judge: Judge
+    package let demands: Demands
     let webCORS: Route.CORS?
     let publicURLs: PublicURLs
 
     package init(_ policy: Policy) {
         self.policy = policy
         judge = Judge(policy)
+        demands = Demands(policy)
         webCORS = policy.webCORS
         publicURLs = PublicURLs(policy.publicURLs)
     }

@@ -52,8 +52,14 @@ package struct CaseRunner {
         if case .install(let install) = test.client {
             tier = judge.tiers.tier(for: install.facts, on: install.platform)
         }
+        let request = Self.request(of: test)
+        if test.preflight != nil, let (route, refusal) = policy.routes.preflight(request) {
+            return Result(decision: refusal.map(Decision.deny) ?? .allowPublic, route: route)
+        }
         let match: RouteMatch
-        do { match = try self.match(test) } catch { return Result(decision: .deny(error), tier: tier) }
+        do { match = try self.match(request, body: test.body) } catch {
+            return Result(decision: .deny(error), tier: tier)
+        }
         let authentication = authentication(of: test, on: match.strictest)
         var resolver = CaseResolver(test)
         var decision: Decision?
@@ -64,13 +70,21 @@ package struct CaseRunner {
         return decision.map { Result(decision: $0, route: match.route, tier: tier) }
     }
 
-    private func match(_ test: PolicyCase) throws(Failure) -> RouteMatch {
-        var request = RequestHead(method: test.method, target: test.target.slice)
+    private static func request(of test: PolicyCase) -> RequestHead {
+        var request = RequestHead(method: test.preflight == nil ? test.method : "OPTIONS", target: test.target.slice)
         request.headers.add("Host", test.host)
         if !test.body.isEmpty { request.headers.add("Content-Type", "application/json") }
+        if let origin = test.preflight {
+            request.headers.add("Origin", origin)
+            request.headers.add("Access-Control-Request-Method", test.method)
+        }
+        return request
+    }
+
+    private func match(_ request: RequestHead, body: Bytes) throws(Failure) -> RouteMatch {
         var match = try policy.routes.match(request)
         if let route = match.graphQLRoute {
-            let operation = GraphQLRequest.read(request, body: test.body, persisted: persisted.documents(of: route))
+            let operation = GraphQLRequest.read(request, body: body, persisted: persisted.documents(of: route))
             match.addRules(for: operation)
         }
         return match
@@ -86,7 +100,8 @@ package struct CaseRunner {
     }
 
     private func principal(of install: PolicyCase.Install, on route: Route) throws(Failure) -> AppPrincipal {
-        let level = install.bringsGrant ? .token : install.proof ?? max(route.requirements.proof, .token)
+        let best: ProofLevel = install.facts.canRenewEvidence(on: install.platform) ? .attested : .signed
+        let level = install.bringsGrant ? .token : min(best, install.proof ?? max(route.requirements.proof, .token))
         let claims = InstallClaims(
             id: "case", app: install.app, platform: install.platform,
             tier: try judge.tier(for: install.facts, on: install.platform),

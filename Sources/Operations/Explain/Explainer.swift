@@ -1,15 +1,20 @@
 import Gateway
 import Policy
 import Primitives
+import Store
 
 /// Says what a route would do with a stored install, taking its proof for good and charging nothing.
 package struct Explainer {
+    private let policy: Policy
     private let judge: Judge
+    private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
 
-    package init(judge: Judge, installs: InstallRepository, classifier: Classifier) {
-        self.judge = judge
+    package init(_ policy: Policy, platforms: PlatformAdapters, installs: InstallRepository, classifier: Classifier) {
+        self.policy = policy
+        judge = Judge(policy)
+        self.platforms = platforms
         self.installs = installs
         self.classifier = classifier
     }
@@ -44,10 +49,48 @@ package struct Explainer {
 
     private func principal(of id: String, on route: Route, at now: Timestamp) async throws(Failure) -> Principal {
         var install = try await installs.activeInstall(id).install
-        let level = route.requirements.proof
-        if level == .attested { install.attestedAt = now }
+        let app = policy.app(named: install.app)
+        // A phone that has renewed since its verdict fell due did so without one.
+        let isWithoutVerdict =
+            install.platform == Platform.android.rawValue
+            && app?.android.map { install.renewedAt - install.attestedAt > $0.reattestAfter } == true
+        var level = route.requirements.proof
+        if level == .attested {
+            if !isWithoutVerdict, canBringEvidence(install, of: app) {
+                install.attestedAt = now
+            } else {
+                level = .signed
+            }
+        }
         var unused = RequestRecord()
-        try await classifier.checkEvidenceIsCurrent(of: install, at: now)
-        return .app(AppPrincipal(try await classifier.classify(install, at: now, &unused), level: level))
+        if !isWithoutVerdict { try await classifier.checkEvidenceIsCurrent(of: install, at: now) }
+        let claims = try await classifier.classify(install, withoutVerdict: isWithoutVerdict, at: now, &unused)
+        try platforms.adapter(for: install).checkCredential(of: install, at: now, note: &unused.note)
+        if let app { try checkIdentity(of: install, on: claims.platform, in: app, at: now) }
+        return .app(AppPrincipal(claims, level: level))
+    }
+
+    private func canBringEvidence(_ install: Install, of app: App?) -> Bool {
+        switch Platform(rawValue: install.platform) {
+        case .android: app?.android?.readsVerdicts == true && Facts(install.facts).canRenewEvidence(on: .android)
+        // An app that signs every request with App Attest has no way to answer a challenge.
+        case .apple: install.sessionKey != nil || app?.apple?.signedRequests == .off
+        default: true
+        }
+    }
+
+    /// Its next evidence will name what its last did. The store keeps no Android package or certificate.
+    private func checkIdentity(of install: Install, on platform: Platform, in app: App, at now: Timestamp)
+        throws(Failure)
+    {
+        guard platform != .debug else { return }
+        let listed = platform == .web ? Set(app.web?.hostnames ?? []) : app.identities(on: platform, at: now)
+        guard !listed.isEmpty else {
+            throw Failure(.installUnknown, "app_removed", "the policy no longer has \(app.name) on \(install.platform)")
+        }
+        guard let named = install.appID ?? Facts(install.facts)[.hostname].first, !listed.contains(named) else {
+            return
+        }
+        throw Failure(.appMismatch, "not_listed", "its evidence names \(named), which \(app.name) does not list")
     }
 }

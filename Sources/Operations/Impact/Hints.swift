@@ -9,8 +9,10 @@ extension RefusalCode {
         case .tierInsufficient: Self.hintForTier(fact: reason)
         case .stepUpRequired:
             "Have the API ask these users for a second factor, and answer with X-Attest-User and X-Attest-Step-Up."
+        case .evidenceRequired where reason == "unavailable", .attestationStale where reason == "unavailable":
+            "These installs cannot bring fresh evidence, as without Play. Ask for `proof: signed` and no `max_attestation_age`."
         case .tokenExpired, .attestationStale, .evidenceRequired, .challengeInvalid, .timestampStale, .installUnknown:
-            "The client library recovers by itself. Look further only if the same clients keep getting it."
+            "The client library recovers by itself. An install that cannot is also listed under the cause."
         case .tokenInvalid: "Forged tokens, or replicas with different signing keys. Compare `session.keys`."
         case .proofMissing:
             "The app does not sign these requests. Use the client library, or lower the route's `proof`."
@@ -20,7 +22,8 @@ extension RefusalCode {
         case .requestMismatch: "Something changes requests after they are signed. Check interceptors and proxies."
         case .proofReplayed, .counterStale:
             "Something sends requests twice. Turn off retries in proxies before the gateway."
-        case .appMismatch: "Check `app_ids`, `package` and `certificates`. A refusal's detail gives both values."
+        case .appMismatch:
+            "Check `app_ids`, `package`, `certificates` and `origins`. A refusal's detail gives both values."
         case .appUnidentified: "A fault of some Android phones. Restarting the phone cures it."
         case .appNotAllowed where reason == "callers_only": "This route is for callers alone. No app should call it."
         case .appNotAllowed: "Add the app to the route's `apps`."

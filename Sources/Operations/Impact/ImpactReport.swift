@@ -10,37 +10,44 @@ package struct ImpactReport: Sendable {
     private static let trendPoints: Int = 60
     private static let listedLabels: Int = 20
     /// Enrolment and renewal are enforced whatever any route's mode, and so is a request that matches none.
-    private static let alwaysEnforced: [String] = [
-        "/attest/v1/enroll", "/attest/v1/session", "/apple/attest", StatsCollector.noRoute,
-    ]
+    private static let alwaysEnforced: [String] = StatsCollector.entrances + [StatsCollector.noRoute]
 
     private let policy: Policy
-    private let candidate: String?
+    private let candidatePolicy: Policy?
     private let hours: Int
-    private let onlyRoute: String?
+    /// Empty for all.
+    private let chosen: [String]
+
+    private var candidate: String? { candidatePolicy?.revision }
 
     /// Only what this very `candidate` judged is shown, and nothing from before it changed.
-    package init(of policy: Policy, candidate: Policy?, hours: Int, route: String?) {
+    package init(of policy: Policy, candidate: Policy?, hours: Int, routes: [String]) {
         self.policy = policy
-        self.candidate = candidate?.revision
+        candidatePolicy = candidate
         self.hours = hours
-        onlyRoute = route
+        chosen = routes
     }
 
-    /// Nil if the policy has no such route.
-    package func json(from store: any Store, at now: Timestamp) async throws -> JSON? {
-        if let onlyRoute, !(policy.routes.all.map(\.name) + Self.alwaysEnforced).contains(onlyRoute) { return nil }
+    /// A route that was asked for, and that neither policy has.
+    package var unknownRoute: String? {
+        let names = (policy.routes.all + (candidatePolicy?.routes.all ?? [])).map(\.name) + Self.alwaysEnforced
+        return chosen.first { !names.contains($0) }
+    }
+
+    /// The gate is for the candidate, if there is one.
+    package func read(from store: any Store, at now: Timestamp) async throws -> (json: JSON, gate: ImpactGate) {
         let extract = try await StatsArchive(store: store).extract(hours: hours, at: now)
-        return await inBackground { json(of: extract, at: now) }
+        return await inBackground { report(of: extract, at: now) }
     }
 
-    private func json(of extract: StatsArchive.Extract, at now: Timestamp) -> JSON {
+    private func isChosen(_ route: String) -> Bool { chosen.isEmpty || chosen.contains(route) }
+
+    private func report(of extract: StatsArchive.Extract, at now: Timestamp) -> (json: JSON, gate: ImpactGate) {
         var sum = Stats()
         var history: [String: [JSON]] = [:]
         for bucket in extract.buckets {
-            var stats = Stats(merging: bucket.pieces)
-            if let onlyRoute { stats.routes = stats.routes.filter { $0.key == onlyRoute } }
-            for (name, route) in stats.routes {
+            let stats = Stats(merging: bucket.pieces)
+            for (name, route) in stats.routes where isChosen(name) {
                 history[name, default: []].append(
                     Self.joined(.of(["time": Self.time(bucket.start)]), totals(of: route)))
             }
@@ -48,21 +55,26 @@ package struct ImpactReport: Sendable {
         }
         let start = extract.buckets.first?.start ?? now.minute
         let finest = extract.period.step
-        let step = onlyRoute == nil ? finest * ((now.minute - start) / finest / Self.trendPoints + 1) : finest
+        let step = chosen.count != 1 ? finest * ((now.minute - start) / finest / Self.trendPoints + 1) : finest
         func row(_ name: String, _ settings: JSON) -> JSON {
             let route = sum.routes[name] ?? RouteStats()
             let trends = JSON.of(["trend": trend(of: route, every: step), "client_trend": history[name] ?? []])
             return Self.joined(.of(["route": name]), settings, totals(of: route), breakdowns(of: route), trends)
         }
-        let routes = policy.routes.all.filter { $0.name == onlyRoute ?? $0.name }.map { route in
+        let routes = policy.routes.all.filter { isChosen($0.name) }.map { route in
             let needs = route.requirements
             return row(route.name, .of(["mode": needs.mode, "proof": needs.proof.rawValue, "tier": needs.tier]))
         }
-        return .of([
+        let live = ImpactGate(Coverage(sum, of: policy, candidate: nil, routes: chosen, at: now))
+        let next = candidatePolicy.map { ImpactGate(Coverage(sum, of: policy, candidate: $0, routes: chosen, at: now)) }
+        let endpoints = Self.alwaysEnforced.filter { sum.routes[$0] != nil && isChosen($0) }
+        let json = JSON.of([
             "hours": hours, "since": Self.time(start), "until": now, "trend_step_seconds": step * 60,
             "client_trend_step_seconds": extract.period.rawValue * 60, "candidate": candidate, "routes": routes,
-            "endpoints": Self.alwaysEnforced.filter { sum.routes[$0] != nil }.map { row($0, .object([])) },
+            "endpoints": endpoints.map { row($0, .object([])) }, "not_judged": live.notJudged,
+            "candidate_not_judged": next?.notJudged,
         ])
+        return (json, next ?? live)
     }
 
     private func totals(of route: RouteStats, candidate: String = "") -> JSON {

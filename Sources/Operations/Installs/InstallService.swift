@@ -32,7 +32,9 @@ package struct InstallService {
         classifier = Classifier(policy, platforms: platforms, installs: installs, readsUserHistory: true)
     }
 
-    package var explainer: Explainer { Explainer(judge: Judge(policy), installs: installs, classifier: classifier) }
+    package var explainer: Explainer {
+        Explainer(policy, platforms: platforms, installs: installs, classifier: classifier)
+    }
 
     /// Some installs, in no order, and the cursor for more.
     package func page(after cursor: String?) async throws -> (records: [InstallRecord], cursor: String?) {

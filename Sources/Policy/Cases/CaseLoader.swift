@@ -34,11 +34,17 @@ extension PolicyCase {
     private init?(_ section: Section, in policy: Policy, names: KnownNames) {
         let name = section["name"]?.text
         let line = section.require("request", example: "POST /payments")?
-            .parse("a method and a path, such as POST /payments") { try Self.requestLine($0, hosts: names.hosts) }
+            .parse("a method and a path, such as POST /payments") {
+                try Self.requestLine($0, hosts: names.hosts, in: policy)
+            }
         let body = Self.body(section)
         let address = section["address"]?.parse("an IP address") { IPAddress($0) }
         let repeats = section["repeat"]?.number(in: 1...Self.maximumRepeats)
         let client = Self.client(section, in: policy)
+        let preflight = section["preflight"]?.parse("an origin such as https://app.example.com", Origin.canonical)
+        if section["install"] != nil || section["caller"] != nil {
+            section["preflight"]?.report("a preflight brings no credentials", fix: "take `install` and `caller` out")
+        }
         let expectation = section.require("expect", example: "allowed").flatMap(Expectation.init)
         let reason: RefusalCode? = section["reason"]?.choice()
         let route = section["route"]?.choice(of: names.routes)
@@ -51,10 +57,10 @@ extension PolicyCase {
         self.init(
             name: name ?? "\(line.method) \(line.target)", position: section.whole.node.position, method: line.method,
             host: line.host, target: line.target, body: body, address: address, repeats: repeats ?? 1, client: client,
-            expectation: expectation, reason: reason, route: route, tier: tier)
+            preflight: preflight, expectation: expectation, reason: reason, route: route, tier: tier)
     }
 
-    private static func requestLine(_ text: String, hosts: [String]) throws
+    private static func requestLine(_ text: String, hosts: [String], in policy: Policy) throws
         -> (method: String, host: String, target: String)?
     {
         let words = text.split(whereSeparator: \.isWhitespace).map(String.init)
@@ -64,7 +70,7 @@ extension PolicyCase {
         guard target.hasPrefix("/"), target.utf8.allSatisfy({ $0 > 0x20 && $0 != 0x7f && !$0.is("#") }) else {
             return nil
         }
-        guard !target.hasPrefix("/attest/v1/") else {
+        guard !policy.answersItself(target.cut(at: "?")?.before ?? target) else {
             throw Problem("the gateway answers this path itself, by no route", fix: "test a path of your API")
         }
         guard url != nil || hosts.count <= 1 else {
@@ -111,6 +117,11 @@ extension PolicyCase.Install {
         let hasSteppedUp = section["step_up"]?.flag
         guard let app, let platform else { return nil }
         var facts = written?.section { Facts($0, on: platform) } ?? Facts()
+        for fact in Fact.all(on: platform) where !facts[fact].isEmpty {
+            guard let key = app.missingKey(for: fact, on: platform) else { continue }
+            written?.report("no install of `\(app.name)` has `\(fact.rawValue)`", fix: "give the app `\(key)`")
+            break
+        }
         // The gateway itself counts these, so they are never unreported.
         for fact in [Fact.userInstalls, .installUsers] where facts[fact].isEmpty { facts.set(fact, 0) }
         if facts.signedVersion == nil { facts.statedVersion = version }

@@ -41,6 +41,8 @@ package struct PolicyCase {
     /// The request is sent this often at once, and the last one counts.
     package var repeats: Int = 1
     package var client: Client = .stranger
+    /// A page's origin, when the case is the preflight that a browser sends before this request.
+    package var preflight: String?
 
     package let expectation: Expectation
     /// Why an unverified request is so.

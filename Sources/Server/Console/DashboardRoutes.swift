@@ -56,7 +56,8 @@ final class DashboardRoutes {
         let configuration = runtime.assembly.configuration
         let report = ImpactReport(
             of: configuration.policy, candidate: configuration.candidate?.policy, hours: hours,
-            route: request.query("route"))
-        return try await report.json(from: runtime.state.store, at: runtime.services.clock())
+            routes: request.query("route").map { [$0] } ?? [])
+        guard report.unknownRoute == nil else { return nil }
+        return try await report.read(from: runtime.state.store, at: runtime.services.clock()).json
     }
 }

@@ -154,13 +154,18 @@ struct Components {
         if !configuration.policy.callers.isEmpty { sinks.append(state.callerMetrics) }
         let hasConsole = configuration.policy.admin != nil
         if hasConsole { sinks += [state.stats, state.refusals] }
+        if hasConsole {
+            let judge = configuration.snapshot.judge
+            sinks.append(LiveForecasts(judge: judge, reads: reads, stats: state.stats, on: state.loop))
+        }
         if let tracing = configuration.tracing {
             sinks.append(RequestSpans(tracing, exporter: services.spans, on: state.loop))
         }
         if let candidate = configuration.candidate, let candidateCallers {
             sinks.append(
                 CandidateComparison(
-                    candidate.policy, apps: apps, callers: candidateCallers, reads: reads, counters: state.counters,
+                    candidate.policy, apps: apps, callers: candidateCallers, reads: reads, installs: installs,
+                    counters: state.counters,
                     versions: services.versions, stats: hasConsole ? state.stats : nil, on: state.loop))
         }
         return sinks

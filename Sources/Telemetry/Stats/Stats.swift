@@ -2,7 +2,7 @@ import Primitives
 
 /// Some of a route's requests, such as the refused ones of one app version.
 package struct Series: Hashable, Sendable {
-    /// The numbers are stored.
+    /// The numbers are stored. Add none: an older replica would drop the pieces that hold one as it compacts.
     package enum Dimension: Int, Sendable {
         /// Every request is an install's or another client's.
         case installs = 0
@@ -23,7 +23,7 @@ package struct Series: Hashable, Sendable {
     package let dimension: Dimension
     package let label: String
     package let isRefused: Bool
-    /// The candidate policy that judged them. Empty for the live one.
+    /// The candidate policy that judged them. Empty for the live one. See also `Measure`.
     package let candidate: String
 
     package init(_ dimension: Dimension, _ label: String = "", isRefused: Bool, candidate: String = "") {
@@ -83,7 +83,11 @@ package struct RouteStats: Equatable, Sendable {
         }
         for group in groups.values {
             let busiestFirst = group.sorted { tallies[$0]?.requests ?? 0 > tallies[$1]?.requests ?? 0 }
-            for series in busiestFirst.dropFirst(detail.labels) { tallies[series] = nil }
+            // To drop a count of refused clients, and keep that of all, would say that none was refused.
+            let isBreakdown = group.contains { !$0.dimension.isTotal && $0.dimension != .unchecked }
+            for series in busiestFirst.dropFirst(isBreakdown ? detail.labels : Stats.Detail.full.labels) {
+                tallies[series] = nil
+            }
             for series in group { tallies[series]?.sketch.lowerPrecision(to: detail.precision(of: series)) }
         }
     }
@@ -103,7 +107,9 @@ package struct Stats: Equatable, Sendable {
             (9, 5, 5), (8, 4, 4), (7, 4, 3), (6, 4, 2),
         ].map { Detail(totals: $0.0, breakdowns: $0.1, labels: $0.2) }
 
-        func precision(of series: Series) -> Int { series.dimension.isTotal ? totals : breakdowns }
+        func precision(of series: Series) -> Int {
+            Measure.includes(series) ? totals - 2 : series.dimension.isTotal ? totals : breakdowns
+        }
     }
 
     /// Fewer than a hundred routes share the room of a hundred.

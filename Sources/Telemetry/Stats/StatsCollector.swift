@@ -6,9 +6,21 @@ import Store
 
 /// Counts one loop's requests and clients, for the fleet's statistics. A request only adds to a cell in memory.
 package final class StatsCollector: TelemetrySink {
+    private enum Finding {
+        case judged, outage, unchecked
+        /// Adds to a request that has been counted: its refusal sounded curable, and is not.
+        case lockedOut
+        case preflight
+    }
+
+    /// Whether a request counts in the figures that reports show, in those of `Measure`, or in both.
+    private enum Scope {
+        case both, shown, measured
+    }
+
     /// All that the statistics tell requests apart by.
     private struct Labels: Hashable {
-        let route: String
+        var route: String
         var candidate: String = ""
         var isInstall: Bool = false
         var platform: String = ""
@@ -18,7 +30,16 @@ package final class StatsCollector: TelemetrySink {
         var code: String = ""
         var reason: String = ""
         var isLasting: Bool = false
-        var isUnchecked: Bool = false
+        var finding: Finding = .judged
+        var scope: Scope = .both
+
+        mutating func note(_ failure: Failure) {
+            guard failure.isVerdict else {
+                finding = .outage
+                return
+            }
+            (code, reason, isLasting) = (failure.code.rawValue, failure.reason, failure.isLasting)
+        }
 
         /// Hashing costs more than comparing, so only what varies most takes part.
         func hash(into hasher: inout Hasher) {
@@ -30,14 +51,24 @@ package final class StatsCollector: TelemetrySink {
 
     private final class Cell {
         let labels: Labels
+        /// Nil where nothing is measured.
+        let basis: String?
         var requests: Int = 0
         var clients: Set<HyperLogLog.Member> = []
 
-        init(_ labels: Labels) { self.labels = labels }
+        init(_ labels: Labels, basis: String?) {
+            self.labels = labels
+            self.basis = basis
+        }
     }
 
     /// Stands for requests that match no route.
     package static let noRoute: String = "(no route)"
+    /// Stands for requests whose counts did not reach the store.
+    package static let lost: String = "(lost)"
+    package static let renewal: String = "/attest/v1/session"
+    /// Where a phone gets in, whatever any route's mode.
+    package static let entrances: [String] = ["/attest/v1/enroll", renewal, "/apple/attest"]
     /// The cells are emptied after this many requests, so that doing so never holds up the loop for long.
     private static let batchSize: Int = 4096
 
@@ -56,6 +87,9 @@ package final class StatsCollector: TelemetrySink {
     private var unsent: [Int: Stats] = [:]
     /// The hours that have been written to, and not yet closed.
     private var openHours: Set<Int> = []
+    /// The policy that judged what is in the cells.
+    private var snapshot: Snapshot?
+    private var lostRequests: Int = 0
 
     package init(store: any Store, versions: VersionLabels, clock: @escaping WallClock) {
         self.store = store
@@ -64,49 +98,123 @@ package final class StatsCollector: TelemetrySink {
     }
 
     package func take(_ record: borrowing RequestRecord, of context: RequestContext) {
-        // A request that was never judged, as under overload, says nothing about enforcing.
-        guard record.decision != nil || record.endpoint != nil else { return }
         var labels = Labels(route: record.routeName ?? Self.noRoute)
+        // A request that was never judged, as under overload, says nothing about enforcing.
+        guard record.decision != nil || record.endpoint != nil else {
+            guard record.failure?.code == .originNotAllowed, context.isPreflightOfAnApp else { return }
+            return takeRefusedPreflight(on: labels.route, of: context)
+        }
         if let claims = record.claims {
             labels.tier = claims.tier
             labels.version = versions.label(for: claims)
         }
         labels.platform = record.platform?.rawValue ?? ""
         if case .caller(let principal) = record.principal { labels.caller = principal.caller.name }
-        count(labels, failure: record.endpoint == nil ? record.decision?.failure : record.failure, record, context)
+        let client = CountedClient(of: record, context)
+        if let failure = record.endpoint == nil ? record.decision?.failure : record.failure {
+            labels.note(failure)
+            if record.route == nil {
+                return takeTurnedAway(labels, with: failure, client, at: record.endpoint, context)
+            }
+            if context.isPreflightOfAnApp { takeRefusedPreflight(on: labels.route, of: context) }
+            measureIfUnsupported(labels, on: [labels.route], context)
+        }
+        if record.operation != nil, let match = record.match {
+            measure(labels, on: match.rules.map(\.route.name), client, context)
+        }
+        count(labels, client, context)
     }
 
-    /// What a candidate policy made of a request, under its live route. Nil where that cannot be known.
-    func take(_ decision: Decision?, by candidate: String, _ record: RequestRecord, of context: RequestContext) {
-        let labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, isUnchecked: decision == nil)
-        count(labels, failure: decision?.failure, record, context)
-    }
-
-    private func count(
-        _ labels: consuming Labels, failure: Failure?, _ record: borrowing RequestRecord, _ context: RequestContext
+    /// A phone that is refused before any route has no install to its name, and must count as one all the same.
+    private func takeTurnedAway(
+        _ labels: Labels, with failure: Failure, _ client: CountedClient, at endpoint: String?,
+        _ context: RequestContext
     ) {
-        // An outage is no verdict.
-        if let failure, failure.kind == .rejected || failure.kind == .denied {
-            labels.code = failure.code.rawValue
-            labels.reason = failure.reason
-            labels.isLasting = [.stop, .upgrade, .stepUp].contains(failure.code.answer.action)
+        var labels = labels
+        if failure.asksForEvidence, context.unavailability != nil { labels.isLasting = true }
+        var phone: CountedClient? = client.isInstall ? client : endpoint == nil ? .claimed(in: context) : nil
+        var measured = labels
+        if let endpoint, Self.entrances.contains(endpoint) {
+            if failure.code == .rateLimited { measured.finding = .outage }
+            if measured.isLasting || measured.finding == .outage {
+                phone = phone ?? .turnedAway(with: failure, context)
+            }
         }
-        let client: HyperLogLog.Member
-        if let id = record.installID {
-            labels.isInstall = true
-            client = id.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 12)) }
-        } else if case .caller(let principal) = record.principal, let subject = principal.subject {
-            let seed = principal.caller.name.utf8.reduce(1 as UInt64) { $0 &* 131 &+ UInt64($1) }
-            client = HyperLogLog.Member(hashing: subject, seed: seed)
-        } else {
-            client = context.apparentClient.bytes.withSpan { HyperLogLog.Member(hashing: $0.extracting(first: 8)) }
+        measure(measured, on: [labels.route], phone ?? client, context)
+        labels.scope = .shown
+        count(labels, client, context)
+    }
+
+    /// What a candidate policy made of a request. It is shown under the live route, and measured under the candidate's
+    /// own. `decision` is nil where it cannot be known, and `match` where the candidate has no route.
+    func take(
+        _ decision: Decision?, by candidate: String, on match: RouteMatch?, from client: CountedClient,
+        _ record: RequestRecord, of context: RequestContext
+    ) {
+        var labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, scope: .shown)
+        if decision == nil { labels.finding = .unchecked }
+        if let failure = decision?.failure { labels.note(failure) }
+        count(labels, client, context)
+        let names = match.map(Self.names) ?? [Self.noRoute]
+        measure(labels, on: names, client, context)
+        measureIfUnsupported(labels, on: names, context)
+    }
+
+    /// What will become of an install whose refusal has been counted.
+    func take(
+        _ outlook: Forecast.Outlook, by candidate: String = "", on match: RouteMatch, _ record: RequestRecord,
+        of context: RequestContext
+    ) {
+        var labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, scope: .shown)
+        let client = CountedClient(of: record, context)
+        switch outlook {
+        case .recovers: return
+        case .unknown: labels.finding = .unchecked
+        case .lockedOut(let failure):
+            labels.note(failure)
+            labels.finding = .lockedOut
+            count(labels, client, context)
         }
+        measure(labels, on: Self.names(in: match), client, context)
+    }
+
+    func takeRefusedPreflight(on route: String, by candidate: String = "", of context: RequestContext) {
+        let labels = Labels(route: route, candidate: candidate, finding: .preflight)
+        measure(labels, on: [route], CountedClient(addressOf: context, isInstall: false), context)
+    }
+
+    /// A phone that cannot attest never tries to enrol, and shows only by saying so.
+    private func measureIfUnsupported(_ labels: Labels, on routes: [String], _ context: RequestContext) {
+        guard labels.code == RefusalCode.credentialsMissing.rawValue, context.unavailability == "unsupported" else {
+            return
+        }
+        var labels = labels
+        labels.isLasting = true
+        measure(labels, on: routes, CountedClient(addressOf: context, isInstall: true), context)
+    }
+
+    private static func names(in match: RouteMatch) -> [String] { [match.route.name] + match.rules.map(\.route.name) }
+
+    private func measure(_ labels: Labels, on routes: [String], _ client: CountedClient, _ context: RequestContext) {
+        var labels = labels
+        labels.scope = .measured
+        for route in routes {
+            labels.route = route
+            count(labels, client, context)
+        }
+    }
+
+    private func count(_ labels: consuming Labels, _ client: CountedClient, _ context: RequestContext) {
+        labels.isInstall = client.isInstall
         // Only a request that began in another minute needs the clock read again.
         let now = context.now.minute == minute ? minute : clock().minute
-        if now != minute || batched >= Self.batchSize { emptyCells(moving: now) }
+        if now != minute || batched >= Self.batchSize || snapshot !== context.snapshot {
+            emptyCells(moving: now)
+            snapshot = context.snapshot
+        }
         let cell = cell(for: labels)
         cell.requests += 1
-        cell.clients.insert(client)
+        cell.clients.insert(client.member)
         batched += 1
     }
 
@@ -118,7 +226,8 @@ package final class StatsCollector: TelemetrySink {
     }
 
     private func newCell(_ labels: Labels) -> Cell {
-        let cell = Cell(labels)
+        let basis = labels.candidate.isEmpty ? snapshot?.demands.basis(of: labels.route) : labels.candidate
+        let cell = Cell(labels, basis: labels.scope == .shown ? nil : basis)
         cells[labels] = cell
         return cell
     }
@@ -139,7 +248,8 @@ package final class StatsCollector: TelemetrySink {
     }
 
     private static func add(_ cell: Cell, at minute: Int, to unsent: inout RouteStats, known: inout RouteStats) {
-        for series in series(of: cell.labels) {
+        let measured = cell.basis.map { basis in measures(of: cell.labels).map { $0.series(on: basis) } } ?? []
+        for series in shownSeries(of: cell.labels) + measured {
             var seen = known.tallies.removeValue(forKey: series) ?? Tally(of: series)
             var added = unsent.tallies.removeValue(forKey: series) ?? Tally(of: series)
             for client in cell.clients where seen.sketch.insert(client) { added.sketch.insert(client) }
@@ -150,14 +260,31 @@ package final class StatsCollector: TelemetrySink {
             known.tallies[series] = seen
             unsent.tallies[series] = added
         }
-        guard cell.labels.candidate.isEmpty else { return }
+        guard cell.labels.candidate.isEmpty, cell.labels.scope != .measured, cell.labels.finding != .lockedOut else {
+            return
+        }
         unsent.trend[minute, default: RouteStats.Point()].requests += cell.requests
         if !cell.labels.code.isEmpty { unsent.trend[minute]?.refused += cell.requests }
     }
 
-    private static func series(of labels: Labels) -> [Series] {
+    private static func measures(of labels: Labels) -> [Measure] {
+        switch labels.finding {
+        case .judged where labels.isInstall: labels.isLasting ? [.installs, .lockedOut] : [.installs]
+        case .judged: labels.code.isEmpty ? [.others] : [.others, .othersRefused]
+        case .outage: [labels.isInstall ? .installsInOutage : .othersInOutage]
+        case .unchecked: [labels.isInstall ? .installsUnchecked : .othersUnchecked]
+        case .lockedOut: [.lockedOut]
+        case .preflight: [.preflights]
+        }
+    }
+
+    private static func shownSeries(of labels: Labels) -> [Series] {
+        guard labels.scope != .measured else { return [] }
         let candidate = labels.candidate
-        guard !labels.isUnchecked else { return [Series(.unchecked, isRefused: false, candidate: candidate)] }
+        let reason = Series(.reason, labels.code + " " + labels.reason, isRefused: true, candidate: candidate)
+        let lockedOut = Series(.lockedOut, isRefused: true, candidate: candidate)
+        if labels.finding == .unchecked { return [Series(.unchecked, isRefused: false, candidate: candidate)] }
+        if labels.finding == .lockedOut { return [reason, lockedOut] }
         let version = labels.version.isEmpty ? "" : labels.platform + " " + labels.version
         let breakdowns: [(Series.Dimension, String)] = [
             (.platform, labels.platform), (.version, version), (.tier, labels.tier), (.caller, labels.caller),
@@ -165,21 +292,27 @@ package final class StatsCollector: TelemetrySink {
         let groups = [(labels.isInstall ? .installs : .others, "")] + breakdowns.filter { !$0.1.isEmpty }
         let all = groups.map { Series($0.0, $0.1, isRefused: false, candidate: candidate) }
         guard !labels.code.isEmpty else { return all }
-        let causes: [(Series.Dimension, String)] =
-            [(.reason, labels.code + " " + labels.reason)]
-            + (labels.isInstall && labels.isLasting ? [(.lockedOut, "")] : [])
-        return all + (groups + causes).map { Series($0.0, $0.1, isRefused: true, candidate: candidate) }
+        return all + groups.map { Series($0.0, $0.1, isRefused: true, candidate: candidate) } + [reason]
+            + (labels.isInstall && labels.isLasting ? [lockedOut] : [])
     }
 
-    /// Adds what has gathered to the store. If that fails it is dropped, since trying again might count it twice.
+    /// Adds what has gathered to the store. If that fails it is dropped, since trying again might count it twice, and
+    /// only the number of its requests is sent later.
     package func publish() async throws {
         emptyCells(moving: clock().minute)
         known.fit()
         // The store may have lost what was sent, so every client is sent again.
         if knownEpoch != store.knownEpoch { (known, knownEpoch) = (Stats(), store.knownEpoch) }
         let archive = StatsArchive(store: store)
-        let sending = unsent
-        unsent = [:]
+        var sending = unsent
+        let lostBefore = lostRequests
+        (unsent, lostRequests) = ([:], 0)
+        if lostBefore > 0 {
+            let series = Series(.unchecked, isRefused: false)
+            var lost = RouteStats()
+            lost.tallies[series, default: Tally(of: series)].requests = lostBefore
+            sending[StatsArchive.Period.hour.start(at: minute), default: Stats()].routes[Self.lost] = lost
+        }
         do {
             for (hour, stats) in sending {
                 openHours.insert(hour)
@@ -187,6 +320,8 @@ package final class StatsCollector: TelemetrySink {
             }
         } catch {
             known = Stats()
+            let points = sending.values.flatMap(\.routes.values).flatMap(\.trend.values)
+            lostRequests += points.reduce(lostBefore) { $0 + $1.requests }
             throw error
         }
         for hour in openHours where hour != StatsArchive.Period.hour.start(at: minute) {

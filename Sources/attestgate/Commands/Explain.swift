@@ -14,7 +14,8 @@ extension Command {
             Option("install", "ID", "Also say whether this install would pass, and what cost it its tier"),
             Option("caller", "NAME", "Also say whether this caller would pass"),
             Option(
-                "field", "NAME", "A GraphQL root field that the request runs, such as mutation.pay; may be repeated"),
+                "field", "NAME",
+                "A GraphQL root field that it runs, such as mutation.pay; may be repeated (default all)"),
         ]
     ) { arguments in
         let policy = try Policy(path: arguments.required("policy"))
@@ -25,7 +26,8 @@ extension Command {
         let host = arguments["host"] ?? url?.authority ?? policy.routes.all.lazy.compactMap { $0.hosts?.min() }.first
         request.headers.add("Host", host ?? "localhost")
         say("\(request.method) \(request.path.text)" + (host.map { " on \($0)" } ?? ""))
-        guard !request.path.text.hasPrefix("/attest/v1/") else { return say("  The gateway answers this itself.") }
+        guard !policy.answersItself(request.path.text) else { return try explainEndpoint(request, in: policy) }
+        if request.method == "OPTIONS" { explainPreflights(request, in: policy) }
 
         var match: RouteMatch
         do throws(Failure) { match = try policy.routes.match(request) } catch {
@@ -41,7 +43,9 @@ extension Command {
             say("A lenient API could take it for another route, so it must also meet:")
             say(table(requirements(of: other, in: policy), indent: "  "))
         }
-        match.addRules(for: Dictionary(arguments.all("field").map { ($0, 1) }, uniquingKeysWith: +))
+        let fields = try rootFields(arguments)
+        match.addRules(for: fields)
+        if fields == nil, !match.rules.isEmpty { say("With no --field, every GraphQL rule applies.") }
         if let name = arguments["caller"] { try await explain(callerNamed: name, on: match, in: policy) }
         guard let id = arguments["install"] else { return }
         let judged = match
@@ -54,7 +58,76 @@ extension Command {
         let kind = "app \(install.app), platform \(install.platform)"
         say("\nInstall \(install.id) (\(kind)) has tier \(details.summary.tier ?? "none").")
         for missed in details.missedTiers { say("  Not \(missed.name): \(missed.why.printable)") }
+        let ages = ([match.route] + match.others).compactMap(\.requirements.maxAttestationAge)
+        if failure == nil, let age = ages.min(), let platform = Platform(rawValue: install.platform),
+            !details.summary.facts.canRenewEvidence(on: platform)
+        {
+            return say(
+                "Without Play it cannot attest again, so this route refuses it from \(install.attestedAt + age).")
+        }
+        if let failure, let cause = cause(of: failure) { say("  " + cause) }
         say(failure.map { "Enforcing this route refuses it with \($0.code.rawValue)." } ?? "It passes this route.")
+    }
+
+    /// For the refusals that neither the tiers nor the route's demands explain.
+    private static func cause(of failure: Failure) -> String? {
+        switch failure.code {
+        case .evidenceRequired:
+            "It cannot bring fresh evidence: Play gives it no verdict, or it uses `signed_requests`."
+        case .appMismatch, .evidenceInvalid, .installUnknown: "Its evidence does not count: \(failure.detail)."
+        default: nil
+        }
+    }
+
+    /// Nil when none is given. One that could match no rule would pass them all.
+    private static func rootFields(_ arguments: Arguments) throws -> [String: Int]? {
+        let fields = try arguments.all("field").map { text in
+            guard let (type, name) = text.cut(at: "."),
+                ["query", "mutation", "subscription"].contains(type.lowercased()),
+                !name.isEmpty, name.utf8.allSatisfy({ $0.isLetter || $0.isDigit || $0.is("_") })
+            else { throw UsageError("--field takes a name such as mutation.pay, not \(text.redacted)") }
+            return (type.lowercased() + "." + name, 1)
+        }
+        return fields.isEmpty ? nil : Dictionary(fields, uniquingKeysWith: +)
+    }
+
+    private static func explainEndpoint(_ request: RequestHead, in policy: Policy) throws {
+        guard let methods = policy.ownEndpoints[request.path.text] else {
+            say(
+                "  Refused with no_route: the gateway keeps \(Policy.reservedPrefix) to itself, and has no such endpoint"
+            )
+            throw Failed()
+        }
+        if methods.contains(request.method) { return say("  The gateway answers this itself.") }
+        if request.method == "OPTIONS", let cors = policy.webCORS {
+            return say(
+                "  The gateway answers this itself, as a preflight from \(cors.origins.joined(separator: ", ")).")
+        }
+        say(
+            "  Refused with method_not_allowed: the gateway answers this itself, for \(methods.joined(separator: ", "))"
+        )
+        throw Failed()
+    }
+
+    private static func explainPreflights(_ request: RequestHead, in policy: Policy) {
+        let methods = Set(["GET", "POST", "PUT", "PATCH", "DELETE"] + policy.routes.all.flatMap { $0.methods ?? [] })
+        var methodsByOrigins: [String: [String]] = [:]
+        for method in methods.sorted() {
+            var preflight = request
+            preflight.headers.add("Origin", "null")
+            preflight.headers.add("Access-Control-Request-Method", method)
+            guard let cors = policy.routes.preflight(preflight)?.route.requirements.cors else { continue }
+            methodsByOrigins[cors.origins.joined(separator: ", "), default: []].append(method)
+        }
+        for (origins, methods) in methodsByOrigins.sorted(by: { $0.key < $1.key }) {
+            say(
+                "  The gateway answers a preflight for \(methods.joined(separator: ", ")) itself, and allows \(origins)."
+            )
+        }
+        guard !methodsByOrigins.isEmpty else {
+            return say("  No route has `cors` here, so a preflight, which brings no credentials, is judged like this:")
+        }
+        say("Any other OPTIONS request:")
     }
 
     private static func routedMethods(for request: RequestHead, in policy: Policy) -> [String] {
@@ -100,6 +173,7 @@ extension Command {
             ("callers", requirements.callers.isEmpty ? nil : requirements.callers.map(\.name).joined(separator: ", ")),
             ("on_outage", requirements.forwardsOnOutage ? "forward" : "deny"),
             ("rate_limit", limits.isEmpty ? nil : limits.joined(separator: ", ")),
+            ("user_rate_limit", requirements.userRateLimit?.description),
             ("max_attestation_age", requirements.maxAttestationAge?.description),
             ("grants", requirements.grants.map { "up to \($0.maxUses) uses within \($0.maxLifetime)" }),
         ]

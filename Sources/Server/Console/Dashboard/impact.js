@@ -80,9 +80,11 @@ function candidate(route) {
   if (!judged?.requests && !judged?.requests_unchecked) return null;
   const known = new Set(route.reasons.map((reason) => reason.code + reason.reason));
   const added = judged.reasons.filter((reason) => !known.has(reason.code + reason.reason));
-  const isSame = !added.length && judged.reasons.length === known.size && judged.clients_refused === route.clients_refused;
+  const isSame = !added.length && judged.reasons.length === known.size
+    && ["clients_refused", "installs_locked_out"].every((name) => judged[name] === route[name]);
   const unchecked = judged.requests_unchecked > 0 && note(`It could not judge ${count(judged.requests_unchecked)} requests.`);
-  if (isSame) return make("div.candidate", note("The candidate policy agrees."), unchecked);
+  if (!judged.requests) return make("div.candidate", make("span.key.unverified", "The candidate judged none of its requests."));
+  if (isSame) return make("div.candidate", note(`The candidate policy agrees${unchecked ? " on what it judged" : ""}.`), unchecked);
   return make(
     "div.candidate", make("div.figures", make("div", "The candidate would refuse", unchecked), shares(judged, "unverified"), make("div")),
     reasons({reasons: added}, 3));
@@ -119,16 +121,28 @@ function row(report, route) {
     senders(route), reasons(route, 3), candidate(route), details(route));
 }
 
+/** What the figures below say nothing of. */
+function notJudged(heading, lines) {
+  return lines?.length > 0 && make("div.route", make("b.key.unverified", heading), lines.slice(0, 10).map((line) => note(withCode(line))),
+    lines.length > 10 && note(`and ${count(lines.length - 10)} more`));
+}
+
 export async function showImpact() {
   const hours = byId("hours").value;
-  const report = await request(`api/impact?hours=${hours}`);
+  const report = await request(`api/impact?hours=${hours}`).catch((error) => {
+    // Earlier figures would pass for present ones.
+    for (const id of ["routes", "traffic"]) fill(id, note("The figures cannot be read."));
+    throw error;
+  });
   if (hours !== byId("hours").value) return;
-  const hasNews = (route) => (route.proof === "none" ? route.requests_refused + (route.candidate?.requests_refused || 0) : route.requests) > 0;
+  const inDoubt = (judged) => (judged ? judged.requests_refused + judged.requests_unchecked : 0);
+  const hasNews = (route) => (route.proof === "none" ? route.requests_refused + inDoubt(route.candidate) : route.requests) > 0;
   const quiet = report.routes.filter((route) => !hasNews(route)).map((route) => `${route.route} (${route.proof === "none" ? "public" : "no traffic"})`);
   // The routes that are not enforced yet are the ones in question.
   const shown = report.routes.filter(hasNews).sort((left, right) => isEnforced(left) - isEnforced(right));
   fill(
-    "routes", [...shown, ...report.endpoints.filter((endpoint) => endpoint.requests_refused)].map((route) => row(report, route)),
+    "routes", notJudged("Not judged", report.not_judged), notJudged("Not judged by the candidate", report.candidate_not_judged),
+    [...shown, ...report.endpoints.filter((endpoint) => endpoint.requests_refused)].map((route) => row(report, route)),
     quiet.length > 0 && make("div.route", note(quiet.join(", "))));
   fill("traffic", traffic(report));
 }
