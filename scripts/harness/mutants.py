@@ -72,8 +72,36 @@ UNCOUNTED = "anUnreadableRequestCannotDodgeARate"
 LOCAL_TOKEN = "theConsoleNeedsTheTokenThatTheFirstStartMade"
 OUTAGES = "anOutageExcusesOnlyTheChecksThatItPrevents"
 DELETIONS = "anInstallThatEnrolsAgainInTheTickOfItsDeletionPasses"
+MISTAKES = "aMistakeIsToldWithItsPlaceAndFix"
+GATE = "ImpactGateTests"
 
 MUTANTS = [
+    Mutant("clear/platform", "LockOutChecks", "reach.app.name == app.name && reach.possible == nil", MISTAKES, UNLESS),
+    Mutant("clear/tier", "LockOutChecks", 'tiers.tier(reach.possible ?? "", reaches: needs.tier)', MISTAKES),
+    Mutant("clear/closed_to_all", "LockOutChecks", "meant.isEmpty", MISTAKES, UNLESS),
+    Mutant("clear/needs_play", "LockOutChecks", "reach.app.android?.readsVerdicts == false", MISTAKES, UNLESS),
+    Mutant("clear/case_facts", "CaseLoader", "app.missingKey(for: fact, on: platform)", "LockOutCheckTests", NOTHING),
+    Mutant("clear/case_evidence", "CaseRunner", "install.facts.canRenewEvidence(on: install.platform)", "ExplainTests"),
+    Mutant("clear/own_paths", "OwnEndpoints", "ownEndpoints[path] != nil", "ExplainTests", UNLESS),
+    Mutant("clear/explain_evidence", "Explainer", "canBringEvidence(install, of: app)", "AllClearTests"),
+    Mutant("clear/explain_identity", "Explainer", "listed.contains(named)", "AllClearTests"),
+    Mutant("clear/identity", "CandidateIdentities", "found != .lost", GATE),
+    Mutant("clear/identity_doubt", "CandidateIdentities", "found == .kept", GATE),
+    Mutant("clear/forecast", "Stats/Forecast", "facts.canRenewEvidence(on: .android)", "AllClearTests"),
+    Mutant("clear/forecast_says_so", "Stats/Forecast", "context.unavailability == nil", GATE),
+    Mutant("clear/enrolments", "CountedClient", "junk.contains(failure.code)", "AllClearTests"),
+    Mutant("clear/renewals", "StatsCollector", "context.unavailability != nil", GATE, UNLESS),
+    Mutant("clear/unsupported", "StatsCollector", 'context.unavailability == "unsupported"', GATE, UNLESS),
+    Mutant("clear/unchecked", "Cohort", "refused.union(unchecked).count", GATE, "(OUT ? 0 : IT)"),
+    Mutant("clear/outage", "Cohort", "judged.union(unchecked).count", GATE, "(OUT ? count : IT)"),
+    Mutant("clear/lost", "StatsCollector", "lostBefore > 0", GATE, UNLESS),
+    Mutant("clear/idle", "Coverage", "$0.installs + $0.others == 0", GATE, UNLESS),
+    Mutant("clear/settings", "Coverage", "UnjudgedChanges.keys(from: live, to: candidate)", GATE, "(OUT ? [] : IT)"),
+    Mutant("clear/demands", "Demands", "common + own", GATE, "(OUT ? common : IT)"),
+    Mutant("clear/preflight", "Coverage", "Set(closedToPages).sorted()", GATE, "(OUT ? [] : IT)"),
+    Mutant("clear/certificate", "CertificateDates", "end < now", "CertificateDateTests", UNLESS),
+    Mutant("clear/column", "Commands/Transfer", "doubts.isEmpty", "AmbiguousColumnTests"),
+    Mutant("clear/rounded", "ImportedRow", "number.mayBeRounded", "aCounterIsAWholeNumber", UNLESS),
     Mutant("console/role", "AdminHandler", "staff.role >= route.role", "eachRouteTakesItsRole"),
     Mutant("console/account", "AdminAccess", "$0.sha256.equalsSecret(secret.sha256)", "eachRouteTakesItsRole"),
     Mutant("console/credentials", "AdminAccess", "settings.asksForCredentials", "eachRouteTakesItsRole", UNLESS),
