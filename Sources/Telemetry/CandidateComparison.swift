@@ -65,7 +65,7 @@ package final class CandidateComparison: TelemetrySink {
         guard let live = record.decision else { return }
         guard inFlight < Self.maximumInFlight else {
             counters.count(.candidateSkipped)
-            return count(nil, on: try? routes.match(context.request), record, context)
+            return count(nil, on: try? routes.match(context), record, context)
         }
         inFlight += 1
         loop.spawn { [self] in

@@ -63,9 +63,16 @@ extension RequestContext {
 }
 
 extension RouteTable {
-    /// For a request from a client itself, whose body is not read.
-    package func match(_ request: borrowing RequestHead) throws(Failure) -> RouteMatch {
-        try match(request, overrides: Overrides(methods: request.methodOverrides()))
+    /// For a request from a client itself, with all of its body.
+    package func match(_ request: borrowing RequestHead, body: Bytes = []) throws(Failure) -> RouteMatch {
+        var overrides = Overrides(methods: try request.methodOverrides())
+        if request.isPost, !body.isEmpty, var scanner = MethodScanner(for: request.headers) {
+            scanner.add(body[...])
+            scanner.finish()
+            overrides.methods += scanner.found.named
+            overrides.mayNameAnyMethod = scanner.found.isUnknown
+        }
+        return try match(request, overrides: overrides)
     }
 
     /// With all that is known of the request by now.

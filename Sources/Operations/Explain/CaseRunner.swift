@@ -82,7 +82,7 @@ package struct CaseRunner {
     }
 
     private func match(_ request: RequestHead, body: Bytes) throws(Failure) -> RouteMatch {
-        var match = try policy.routes.match(request)
+        var match = try policy.routes.match(request, body: body)
         if let route = match.graphQLRoute {
             let operation = GraphQLRequest.read(request, body: body, persisted: persisted.documents(of: route))
             match.addRules(for: operation)

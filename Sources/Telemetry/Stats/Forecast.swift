@@ -94,7 +94,7 @@ extension RequestRecord {
     var match: RouteMatch? {
         guard let route else { return nil }
         var match = RouteMatch(route)
-        if let operation { match.addRules(for: operation.rootFields) }
+        if let operation { match.addRules(for: operation) }
         return match
     }
 }
