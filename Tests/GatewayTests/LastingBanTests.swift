@@ -196,6 +196,20 @@ struct LastingBanTests {
         }
     }
 
+    @Test func aBanSurvivesACSVExport() async throws {
+        try await withPipeline { old in
+            let apps = try await [old.iPhone().enroll().signIn(as: "cheat"), old.iPhone().enroll().signIn(as: "ann")]
+            try await old.post("/api/users/cheat/ban")
+            let file = old.scratch.path + "/all.csv"
+            #expect(try await attestgate("installs", "export", file, "--policy", old.writePolicy()).status == 0)
+            try await withPipeline { new in
+                #expect(try await attestgate("installs", "import", file, "--policy", new.writePolicy()).status == 0)
+                let stories = try await [new.details(of: apps[0]), new.details(of: apps[1])]
+                #expect(stories.map { $0["revoked_at"] != .null } == [true, false])
+            }
+        }
+    }
+
     @Test func factsAreCurrentWithinTwoSeconds() async throws {
         try await withPipeline {
             $0.upstream = "{url: 'http://127.0.0.1:9000', send_facts: true}"

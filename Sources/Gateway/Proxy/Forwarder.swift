@@ -92,7 +92,9 @@ package final class Forwarder: Responder {
         if response.status == 101 { call.timeout = route.forwarding.timeout ?? Self.tunnelTimeout }
 
         let isOpenEnded = response.contentLength ?? .max > OpenStreams.longestUnwatched || response.status == 101
-        if isOpenEnded, case .verified(.app(let app), _) = request.status { streams.add(call, of: app.claims) }
+        if isOpenEnded, request.isProtected, let app = record.input?.authentication.principal?.app {
+            streams.add(call, of: app.claims)
+        }
         do { try await call.deliver(response, to: context.exchange) } catch {
             record.note = "the reply was cut: \(error)"
         }

@@ -64,15 +64,18 @@ package struct Exporter {
     /// Writes one row for each install, for a spreadsheet or another backend.
     package func writeCSV(to write: (Bytes) throws -> Void) async throws -> Int {
         try write(
-            "key_id,public_key,counter,app,platform,environment,app_version,user,enrolled_at,revoked_at\r\n".bytes)
+            "key_id,public_key,counter,app,platform,environment,app_version,user,enrolled_at,revoked_at,banned\r\n"
+                .bytes)
         return try await installs.eachPage { records in
-            let rows = records.map { record in
+            // The file has no place for a user's ban, so an import revokes the key instead.
+            let bans = try await loop.map(records) { try await UserBans(store: store).sanction(on: $0.install) }
+            let rows = zip(records, bans).map { record, ban in
                 let install = record.install
                 let facts = Facts(record.install.facts)
                 let cells: [String?] = [
                     install.id, install.attestKey?.point.base64, String(record.counter), install.app, install.platform,
                     facts[.environment].first, facts.appVersion, install.users.last?.id, install.enrolledAt.description,
-                    record.revokedAt?.description,
+                    record.revokedAt?.description, ban == nil ? nil : "true",
                 ]
                 return cells.map { Self.cell($0 ?? "") }.joined(separator: ",") + "\r\n"
             }
