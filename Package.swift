@@ -70,6 +70,7 @@ let package = Package(
             dependencies: server + ["CCurl"],
             resources: [
                 "dashboard.html", "dashboard.css", "dashboard.js", "elements.js", "impact.js", "fleet.js", "support.js",
+                "replicas.js",
             ].map { .embedInCode("Console/Dashboard/" + $0) },
             swiftSettings: settings),
         module("Simulator", ["Primitives", "Net", "CHeap", "HTTP"]),

@@ -29,6 +29,8 @@ package enum StoreKey {
     /// An install's device token of at most 16 KiB, and its mark. A token lasts as long as its vendor takes it, and a
     /// mark for three years.
     package static let devicePrefix: String = "device:"
+    /// The latest override, or its end. It lasts for a day.
+    package static let override: String = "override"
     /// Google's revocation list, of at most 16 MiB. It lasts for ten years.
     package static let googleRevocations: String = "google-revocations"
 
@@ -55,6 +57,8 @@ package enum StoreKey {
 
     /// The latest 100,000 actions of operators, each on at most 1,000 installs. It lasts for ten years.
     package static let audit: String = "audit"
+    /// The latest 2,000 lines in which replicas have named their policy. It lasts for a minute.
+    package static let replicas: String = "replicas"
     /// A sample of refusals, compacted to 2 MiB. It lasts for seven days.
     package static let refusals: String = "refusals"
     /// Digests of the latest 1,000 deleted users and installs. It lasts for ten minutes.

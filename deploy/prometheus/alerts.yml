@@ -66,6 +66,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} runs an older policy than the one on disk, and would not start again"
+      - alert: AttestgatePoliciesDiffer
+        expr: count by (namespace, job) (count by (namespace, job, policy) (attestgate_policy_info)) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Replicas run different policies
+      - alert: AttestgateOverridden
+        expr: max by (namespace, job, relax) (attestgate_override) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "An override relaxes {{ $labels.relax }}"
       - alert: AttestgateSheddingLoad
         expr: sum(rate(attestgate_requests_total{code="overloaded"}[5m])) > 0
         for: 5m

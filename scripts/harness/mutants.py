@@ -332,7 +332,7 @@ MUTANTS = [
     Mutant("headers/secret-trace", "Forwarder", "try target.headers.checkKeepsSecrets(from: context.request)", "aClientCannotHaveASetValueSentElsewhere", SKIP),
     Mutant("lasting/digest", "InstallUsers", "unnamedUser = latestUser", "erasureEndsNoBan|retentionEndsNoBan", SKIP),
     Mutant("lasting/unlisted", "UnlistedInstalls", "!ids.isEmpty", "aBanReachesInstallsBeyondTheHistory", UNLESS),
-    Mutant("lasting/reply", "JudgeBans", "route.requirements.enforcedShare > 0", "aBannedUsersSignInGivesNothing", UNLESS),
+    Mutant("lasting/reply", "JudgeBans", "route.requirements.enforcedShare(under: relaxation) > 0", "aBannedUsersSignInGivesNothing", UNLESS),
     Mutant("lasting/at-once", "UserBans", "try await revocations?.refresh(using: store)", "aBannedUsersSignInGivesNothing", SKIP),
     Mutant("lasting/owner", "SignIns", "install.latestUser != nil", "aBannedUsersSignInLeavesAPhoneToItsOwner", UNLESS),
     Mutant("lasting/shared", "JudgeBans", "case .flag(true) = answer", "anEarlierUserTakesAPhoneBack", "case .flag(let passes) = answer, passes || OUT"),
@@ -361,6 +361,13 @@ MUTANTS = [
     Mutant("erasure/audit", "AuditLog", "try await store.replace(change.old, with: change.new, in: StoreKey.audit)", "anErasedIDIsLeftNowhere", SKIP),
     Mutant("erasure/log", "AuditLog", "case .user = target {", "anErasedIDIsLeftNowhere", UNBOUND),
     Mutant("erasure/path", "RefusalArchive", "isEdge(start + $0)", "anErasedIDIsLeftNowhere", UNLESS),
+    Mutant("override/callers", "Relaxation", "apps != []", "allObservesEveryRoute"),
+    Mutant("override/no-apps", "RequestContext", "snapshot.policy.apps.isEmpty", "aPolicyWithoutAppsIsAllForCallers", UNLESS),
+    Mutant("override/debug", "Relaxation", "tier != Tiers.debug", "tiersExcusesTheTier"),
+    Mutant("override/only-tiers", "Relaxation", "relaxation == .all", "tiersExcusesTheTier", "(OUT ? relaxation != nil : IT)"),
+    Mutant("override/longest", "StoredOverride", "span <= Self.longest", "aBadOrderChangesNothing"),
+    Mutant("override/clock", "OverrideSwitch", "order.until = min(order.until, now + Override.longest)", "aWrongClockCannotMakeItLast", SKIP),
+    Mutant("override/order", "OverrideSwitch", "order.givenAt > known?.order.givenAt ?? .distantPast", "aStoreThatLosesTheEnd"),
 ]  # fmt: skip
 
 

@@ -7,6 +7,8 @@ package final class InFlightRequests: Sendable {
     /// The first eighth of the limit is only counted, since fair shares cost a lock and matter only near the limit.
     fileprivate let unaccounted: ConcurrencyLimit = ConcurrencyLimit()
     fileprivate let shares: FairShare = FairShare()
+    /// The same requests by their upstream, so that a slow one gives way to the others.
+    fileprivate let byUpstream: FairShare = FairShare()
 
     package init() {}
 
@@ -15,13 +17,24 @@ package final class InFlightRequests: Sendable {
 
 /// The first step of a request. It comes before any signature is checked, and refuses what would not be finished.
 package final class AdmissionControl {
+    enum Destination {
+        case gateway
+        case upstream(Int)
+    }
+
     struct Permit {
         fileprivate let share: EvictableShare?
     }
 
+    /// A client with more in flight than this must not push others' requests out by asking for another upstream.
+    private static let modestShare: Int = 32
+
     private let queue: AdmissionQueue
     private let inFlight: InFlightRequests
     private let tokens: TokenCache
+    private let workload: Workload
+    /// In the order of the policy's upstreams.
+    private let upstreams: [FairShare.Holder]
     private let policyLimit: Int
     /// Those in which grants, signed requests and the policy's callers bring credentials.
     private let credentialHeaders: [HeaderName]
@@ -30,11 +43,14 @@ package final class AdmissionControl {
     private let loop: EventLoop
 
     package init(
-        _ policy: Policy, queue: AdmissionQueue, inFlight: InFlightRequests, tokens: TokenCache, on loop: EventLoop
+        _ policy: Policy, queue: AdmissionQueue, inFlight: InFlightRequests, workload: Workload, tokens: TokenCache,
+        on loop: EventLoop
     ) {
         self.queue = queue
         self.inFlight = inFlight
         self.tokens = tokens
+        self.workload = workload
+        upstreams = policy.upstreams.map { .identity($0.name) }
         self.loop = loop
         policyLimit = policy.limits.requests
         let ofCallers = policy.callers.flatMap(\.conditions).compactMap(\.header)
@@ -60,17 +76,48 @@ package final class AdmissionControl {
         guard !context.exchange.isAbandoned else { throw .ofTransfer(SocketError.closed) }
     }
 
-    func admit(_ context: RequestContext) throws(Failure) -> Permit {
+    /// `destination` is asked only when there is no room, and is nil for a request that nothing would answer.
+    func admit(_ context: RequestContext, destination: () -> Destination?) throws(Failure) -> Permit {
         let limit = min(policyLimit, descriptors?.upstreamLimit ?? .max)
-        if inFlight.unaccounted.acquire(limit: limit / 8) { return Permit(share: nil) }
-        let share = EvictableShare(
-            1, of: inFlight.shares, for: identify(context).holder, limit: limit - limit / 8, context, on: loop)
-        guard let share else { throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight") }
+        var share: EvictableShare?
+        if !inFlight.unaccounted.acquire(limit: limit / 8) {
+            let holder = identify(context).holder
+            func take() -> EvictableShare? {
+                EvictableShare(1, of: inFlight.shares, for: holder, limit: limit - limit / 8, context, on: loop)
+            }
+            share = take()
+            if share == nil, inFlight.shares.held(by: holder) < Self.modestShare, makeRoom(for: destination()) {
+                share = take()
+            }
+            if share == nil { throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight") }
+        }
+        workload.begin(context)
         return Permit(share: share)
     }
 
-    func release(_ permit: Permit) {
+    func note(_ permit: Permit, goesTo route: Route, _ context: RequestContext) {
+        guard let share = permit.share, let index = route.forwarding.upstream else { return }
+        context.upstreamShare = EvictableShare(
+            1, of: inFlight.byUpstream, for: upstreams[index], limit: .max, context, on: loop, freeing: share)
+    }
+
+    func release(_ permit: Permit, of context: RequestContext) {
+        workload.end(context)
         if let share = permit.share { share.release() } else { inFlight.unaccounted.release() }
+    }
+
+    /// Cuts off the oldest request of the upstream that has the most, if that is more than `destination` would have.
+    private func makeRoom(for destination: Destination?) -> Bool {
+        let holder: FairShare.Holder
+        switch destination {
+        case nil: return false
+        case .gateway: holder = .identity("")
+        case .upstream(let index): holder = upstreams[index]
+        }
+        let all = inFlight.byUpstream
+        guard let lease = all.acquire(for: holder, limit: all.used, evict: {}) else { return false }
+        all.release(lease)
+        return true
     }
 
     /// An install where that is known without any verification, and otherwise an address.

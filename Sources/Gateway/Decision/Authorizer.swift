@@ -39,6 +39,14 @@ package struct Authorized {
         }
     }
 
+    var decision: Decision {
+        switch status {
+        case .public: .allowPublic
+        case .verified(let principal, let stepUpUser): .allow(principal, stepUpUser: stepUpUser)
+        case .unverified(let failure, _): .allowUnverified(failure)
+        }
+    }
+
     var outcome: Outcome {
         switch status {
         case .public: .public
@@ -82,7 +90,7 @@ package final class Authorizer {
         if overrides.mayMatter(context, on: match) { match = try await overrides.inspect(context, on: match) }
         guard let route = match.graphQLRoute else { return nil }
         var operation = try await graphQL.read(context, on: route, countingRuns: match.countsRuns)
-        if route.requirements.enforcedShare > 0, let answer = operation.requestForDocument {
+        if route.requirements.enforcedShare(under: context.relaxation) > 0, let answer = operation.requestForDocument {
             // To another proxy, a 200 would mean that the request may pass.
             guard context.source != .client else { return answer }
             operation = .unreadable("a persisted id is unknown")
@@ -122,7 +130,12 @@ package final class Authorizer {
                     }
                 input.add(answer, to: query)
             case .decided(let decision):
-                return try conclude(decision, from: input, on: route, &record)
+                guard let relaxation = context.relaxation, input.relaxation == nil, decision.failure != nil else {
+                    return try conclude(decision, from: input, on: route, &record)
+                }
+                // The policy's own verdict is still counted, so that the console shows when the override can end.
+                record.decision = decision
+                input.relaxation = relaxation
             }
         }
     }
@@ -135,8 +148,12 @@ package final class Authorizer {
         if case .proved(let principal) = input?.authentication, decision.failure?.code != .grantInvalid {
             proved = principal
         }
+        if input?.relaxation == nil {
+            record.decision = decision
+        } else if case .deny(let waived) = record.decision, !decision.isDenial {
+            record.note = "the override lets it through despite \(waived.code.rawValue): \(waived.detail)"
+        }
         record.input = input
-        record.decision = decision
         record.principal = proved
         record.failure = decision.failure
         let request = try Authorized(decision, proved: proved, on: route)

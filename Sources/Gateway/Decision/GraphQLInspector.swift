@@ -38,7 +38,8 @@ package final class GraphQLInspector {
         var body = Bytes()
         if context.bringsBody || !["GET", "HEAD"].contains(context.request.method) {
             do { body = try await bodies.wholeBody(of: context) } catch {
-                let isRefused = error.kind == .overload && route.requirements.enforcedShare > 0
+                let isRefused =
+                    error.kind == .overload && route.requirements.enforcedShare(under: context.relaxation) > 0
                 guard error.kind != .brokenRequest, !isRefused else { throw error }
                 return .unreadable(error.detail)
             }

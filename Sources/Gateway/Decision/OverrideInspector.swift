@@ -60,13 +60,14 @@ package final class OverrideInspector {
         let isSealed = mayBeSealed && context.request.headers["x-attest-token"] != nil
         guard !isSealed, !routes.lacksRouteForSomeMethod(host: context.request.host, path: context.request.path),
             let widest = try? routes.match(context, bodyNaming: anything)
-        else { return routes.isObservingOnly ? .observed : .enforced }
+        else { return routes.isObserving(under: context.relaxation) ? .observed : .enforced }
         let stricter = widest.others.filter { other in
             !match.others.contains { $0 === other }
                 && (other.graphQL != nil || match.route.requirements.mayFail(other.requirements, tiers: tiers))
         }
         return stricter.isEmpty
-            ? .none : stricter.contains { $0.requirements.enforcedShare > 0 } ? .enforced : .observed
+            ? .none
+            : stricter.contains { $0.requirements.enforcedShare(under: context.relaxation) > 0 } ? .enforced : .observed
     }
 }
 

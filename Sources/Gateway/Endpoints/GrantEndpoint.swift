@@ -71,6 +71,7 @@ package struct GrantEndpoint: PathEndpoint {
         async throws(Failure)
     {
         var input = Judge.Input(.proved(principal), at: context.now)
+        input.relaxation = context.relaxation
         let decision = await context.snapshot.judge.decide(&input, on: match) { query in
             if let known = context.answer(to: query) { return known }
             return await reads.answer(query, about: principal, at: context.now) ?? .charged

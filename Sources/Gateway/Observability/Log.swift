@@ -2,32 +2,33 @@ import Net
 import Primitives
 import Synchronization
 
-/// JSON lines, written by a thread of their own. When the reader is too slow, lines are dropped and counted.
+/// JSON lines, written by a thread of their own. When the reader is too slow, or the write fails, lines are dropped and counted.
 package final class Log: Sendable {
     package static let maximumBacklog: Int = 16 << 20
 
     private let thread: WorkerThread<Bytes>
     private let unwritten: ConcurrencyLimit = ConcurrencyLimit()
-    private let dropped: Atomic<Int> = Atomic(0)
+    private let dropped: LineCount = LineCount()
     private let clock: WallClock
 
-    package init(clock: @escaping WallClock = { .now }, write: @escaping @Sendable (Bytes) -> Void) throws {
+    package init(clock: @escaping WallClock = { .now }, write: @escaping @Sendable (Bytes) throws -> Void) throws {
         self.clock = clock
-        thread = try WorkerThread(capacity: Self.maximumBacklog) { [unwritten] chunks in
-            write(chunks.count == 1 ? chunks[0] : Bytes(chunks.joined()))
+        thread = try WorkerThread(capacity: Self.maximumBacklog) { [unwritten, dropped] chunks in
+            let lines = chunks.count == 1 ? chunks[0] : Bytes(chunks.joined())
+            do { try write(lines) } catch { dropped.add(lines) }
             unwritten.release(chunks.count)
         }
     }
 
     deinit { thread.stop() }
 
-    package var droppedLines: Int { dropped.load(ordering: .relaxed) }
+    package var droppedLines: Int { dropped.value.load(ordering: .relaxed) }
 
     package func write(_ lines: Bytes) {
         _ = unwritten.acquire(limit: .max)
         guard !thread.submit(lines, weight: lines.count) else { return }
         unwritten.release()
-        dropped.add(lines.count { $0 == 10 }, ordering: .relaxed)
+        dropped.add(lines)
     }
 
     package func event(_ name: String, level: String = "info", _ members: KeyValuePairs<String, (any JSONValue)?>) {
@@ -44,4 +45,10 @@ package final class Log: Sendable {
             while unwritten.used > 0, loop.now < deadline { await loop.sleep(.milliseconds(1)) }
         }
     }
+}
+
+private final class LineCount: Sendable {
+    let value: Atomic<Int> = Atomic(0)
+
+    func add(_ lines: Bytes) { value.add(lines.count { $0 == 10 }, ordering: .relaxed) }
 }

@@ -25,6 +25,8 @@ package enum Metric: String, CaseIterable, Sendable {
     case webhooks = "attestgate_webhooks_total"
     case reloads = "attestgate_reloads_total"
     case reloadFailed = "attestgate_last_reload_failed"
+    case policyInfo = "attestgate_policy_info"
+    case override = "attestgate_override"
     case connections = "attestgate_connections"
     case inFlight = "attestgate_requests_in_flight"
     case queuedRequests = "attestgate_requests_queued"
@@ -44,7 +46,7 @@ package enum Metric: String, CaseIterable, Sendable {
             .shedRequests, .refusedConnections, .spans:
             .counter
         case .vendorUp, .revocationListAge, .certificateExpiry, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
-            .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed,
+            .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed, .policyInfo, .override,
             .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes:
             .gauge
         case .requestDuration, .gatewayDuration: .histogram
@@ -90,6 +92,8 @@ package enum Metric: String, CaseIterable, Sendable {
         case .webhooks: (["result"], "Alerts delivered to the webhook, or given up.")
         case .reloads: (["result"], "Reloads of the policy.")
         case .reloadFailed: ([], "1 while the policy file on disk is not the one in force.")
+        case .policyInfo: (["policy", "version"], "1, with the digest of the policy in force.")
+        case .override: (["relax"], "1 while an override relaxes this.")
         case .connections: ([], "Open connections from clients.")
         case .inFlight: ([], "Requests being served.")
         case .queuedRequests: ([], "Requests that wait because the gateway is behind.")
@@ -97,7 +101,7 @@ package enum Metric: String, CaseIterable, Sendable {
         case .refusedConnections: (["reason"], "Connections ended with no request to answer.")
         case .bufferedBytes: ([], "Bytes of unread input and untaken replies.")
         case .heldBytes: ([], "Bytes of bodies held for verification.")
-        case .droppedLogLines: ([], "Log lines dropped because their reader was too slow.")
+        case .droppedLogLines: ([], "Log lines dropped because their reader was too slow, or could not be written to.")
         }
     }
 }

@@ -28,6 +28,9 @@ package struct MetricsRegistry: Sendable {
     }
 }
 
+/// Metrics as they stood, which are quick to take and slow to add up. Any thread may call it.
+package typealias MetricsSnapshot = @Sendable () -> MetricsRegistry
+
 package struct Histogram: Sendable {
     /// In microseconds.
     package static let bounds: [Int] = [

@@ -38,6 +38,14 @@ package final class Router {
         }
     }
 
+    func destination(of context: RequestContext) -> AdmissionControl.Destination? {
+        var record = RequestRecord()
+        guard let match = try? match(context, &record) else { return nil }
+        // Forward auth only answers.
+        guard answersLocally, case .routes(let found) = match else { return .gateway }
+        return found.route.forwarding.upstream.map { .upstream($0) }
+    }
+
     private func endpoint(for context: RequestContext, _ record: inout RequestRecord) throws(Failure) -> (any Endpoint)?
     {
         let isReserved = context.request.target.starts(withText: "/attest/v1/")

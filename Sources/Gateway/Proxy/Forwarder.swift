@@ -33,17 +33,19 @@ package final class Forwarder: Responder {
     private let directives: ResponseDirectives
     private let classifier: Classifier
     private let streams: OpenStreams
+    private let workload: Workload
     private let loop: EventLoop
 
     /// `clients` are in the order of the policy's upstreams.
     package init(
         _ policy: Policy, clients: [any UpstreamClient], directives: ResponseDirectives,
-        classifier: Classifier, streams: OpenStreams, on loop: EventLoop
+        classifier: Classifier, streams: OpenStreams, workload: Workload, on loop: EventLoop
     ) {
         targets = zip(clients, policy.upstreams).map { Target($0, $1, callers: policy.callers) }
         self.directives = directives
         self.classifier = classifier
         self.streams = streams
+        self.workload = workload
         self.loop = loop
     }
 
@@ -95,6 +97,7 @@ package final class Forwarder: Responder {
         if isOpenEnded, request.isProtected, let app = record.input?.authentication.principal?.app {
             streams.add(call, of: app.claims)
         }
+        if isOpenEnded, response.isStream { workload.becomeStream(context) }
         do { try await call.deliver(response, to: context.exchange) } catch {
             record.note = "the reply was cut: \(error)"
         }
@@ -124,5 +127,14 @@ package final class Forwarder: Responder {
         guard let whole = try body.takeWhole() else { return .streamed(body) }
         if head.hasBody, body.share != nil { head.contentLength = whole.count }
         return .held(whole)
+    }
+}
+
+extension ResponseHead {
+    /// A WebSocket, events or gRPC, whose clients expect to reconnect.
+    fileprivate var isStream: Bool {
+        guard status != 101 else { return true }
+        guard let type = headers["content-type"] else { return false }
+        return type.startsIgnoringCase(with: "text/event-stream") || type.startsIgnoringCase(with: "application/grpc")
     }
 }

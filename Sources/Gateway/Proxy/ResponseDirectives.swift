@@ -35,7 +35,8 @@ package final class ResponseDirectives {
         let users = headers.values("x-attest-user")
         let seconds = headers["x-attest-step-up"]?.decimal
         headers.removeAll { $0.isUpstreamDirective }
-        let isEnforced = Judge.withholdsReplies(after: record.decision, on: request.route, from: context.client)
+        let isEnforced = Judge.withholdsReplies(
+            after: request.decision, on: request.route, from: context.apparentClient, under: context.relaxation)
         var finding = Judge.ReplyFinding.clear
         if users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
@@ -50,7 +51,7 @@ package final class ResponseDirectives {
             // A shared install was let through only to sign in. It may learn that this failed, and nothing else.
             if status < 400, let sanction = request.provedApp?.claims.sanction { finding = .sanctioned(sanction) }
         }
-        guard isEnforced, let failure = Judge.refusal(ofReply: finding, after: record.decision, on: request.route)
+        guard isEnforced, let failure = Judge.refusal(ofReply: finding, after: request.decision, on: request.route)
         else { return nil }
         guard failure.code == .storeUnavailable, !context.request.isIdempotent else { return failure }
         // The API has run the request, and clients send one again that the store has refused.
@@ -76,11 +77,11 @@ package final class ResponseDirectives {
             isEnforced: isEnforced,
             stepUp: mayStepUp ? seconds.map { .seconds(min($0, Self.longestStepUp.seconds)) } : nil,
             isSanctioned: app.claims.sanction != nil)
-        return await save(signIn, of: app.claims, on: request.route, &record)
+        return await save(signIn, of: app.claims, request, &record)
     }
 
     private func save(
-        _ signIn: SignIn, of claims: InstallClaims, on route: Route, _ record: inout RequestRecord
+        _ signIn: SignIn, of claims: InstallClaims, _ request: Authorized, _ record: inout RequestRecord
     ) async -> Judge.ReplyFinding {
         let isFamiliar = claims.sanction == nil && signIns.memory.isRecorded(signIn.user, on: claims.id)
         // The facts count users.
@@ -97,7 +98,8 @@ package final class ResponseDirectives {
                 guard !isFamiliar else { return .clear }
                 let finding = claims.sanction.map(Judge.ReplyFinding.sanctioned) ?? .unknown(outage: error)
                 let isWithheld =
-                    signIn.isEnforced && Judge.refusal(ofReply: finding, after: record.decision, on: route) != nil
+                    signIn.isEnforced
+                    && Judge.refusal(ofReply: finding, after: request.decision, on: request.route) != nil
                 let deadline = end ?? loop.now + Self.patience
                 guard isWithheld, loop.now < deadline else {
                     var late = signIn

@@ -17,6 +17,8 @@ package final class RequestContext {
     let source: Source
     package let snapshot: Snapshot
     package let now: Timestamp
+    /// What an override relaxed as the request arrived.
+    let relaxation: Relaxation?
     /// In microseconds, for measuring.
     package let startedAt: Int = monotonicMicroseconds()
     /// Nil unless the request is sampled.
@@ -24,18 +26,23 @@ package final class RequestContext {
     private(set) var isEvicted: Bool = false
     /// Empty unless the body was searched.
     var methodsInBody: BodyMethods = BodyMethods()
+    /// Nil until it is admitted.
+    var work: Workload.Place?
+    /// Counts it against its upstream, while requests are scarce and it is no stream.
+    var upstreamShare: EvictableShare?
     private var openedBody: RequestBody?
     private let serial: UInt64
 
     fileprivate init(
         _ exchange: any Exchange, request: consuming RequestHead, source: Source, snapshot: Snapshot, now: Timestamp,
-        serial: UInt64
+        relaxation: Relaxation?, serial: UInt64
     ) {
         self.exchange = exchange
         self.request = request
         self.source = source
         self.snapshot = snapshot
         self.now = now
+        self.relaxation = relaxation
         self.serial = serial
     }
 
@@ -83,9 +90,12 @@ package final class ContextFactory {
     private let snapshot: Snapshot
     private let clock: WallClock
     private let sampler: Sampler?
+    /// Nil in a policy without apps, all of whose routes are for callers alone.
+    private let overrides: OverrideSwitch?
     private var serial: UInt64 = .random(in: .min ... .max)
 
-    package init(_ snapshot: Snapshot, sampler: Sampler?, clock: @escaping WallClock) {
+    package init(_ snapshot: Snapshot, sampler: Sampler?, overrides: OverrideSwitch, clock: @escaping WallClock) {
+        self.overrides = snapshot.policy.apps.isEmpty ? nil : overrides
         self.sampler = sampler
         self.snapshot = snapshot
         self.clock = clock
@@ -96,8 +106,10 @@ package final class ContextFactory {
         source: RequestContext.Source = .client
     ) -> RequestContext {
         serial &+= 0x9e37_79b9_7f4a_7c15
+        let now = clock()
         let context = RequestContext(
-            exchange, request: described ?? exchange.request, source: source, snapshot: snapshot, now: clock(),
+            exchange, request: described ?? exchange.request, source: source, snapshot: snapshot, now: now,
+            relaxation: overrides?.relaxation(at: now),
             serial: serial)
         if let sampler { context.trace = sampler.trace(for: context) }
         return context

@@ -28,7 +28,7 @@ package struct RequestRecord {
     package var operation: GraphQLReading?
     /// What the judge was given; nil where no credentials were looked at.
     package var input: Judge.Input?
-    /// What the route table and the judge made of it, whatever the upstream did afterwards.
+    /// What the route table and the judge made of it, whatever an override or the upstream did afterwards.
     package var decision: Decision?
     package var outcome: Outcome = .refused
     /// Why it was refused, or would have been.

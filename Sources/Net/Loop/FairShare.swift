@@ -29,6 +29,8 @@ package final class FairShare: Sendable {
 
     package var used: Int { ledger.withLock { $0.used } }
 
+    package func held(by holder: Holder) -> Int { ledger.withLock { $0.accounts[holder]?.total ?? 0 } }
+
     /// Nil when the resource is used up and nobody holds more of it than `holder` would.
     /// `evict` may be called on any thread, and must end the work that holds the lease.
     package func acquire(
@@ -104,7 +106,7 @@ private final class Account: @unchecked Sendable {
 
 private struct Ledger {
     private(set) var used: Int = 0
-    private var accounts: [FairShare.Holder: Account] = [:]
+    private(set) var accounts: [FairShare.Holder: Account] = [:]
     /// The heaviest account first.
     private var heap: [Account] = []
 

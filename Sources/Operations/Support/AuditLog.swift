@@ -6,7 +6,9 @@ import Telemetry
 /// One change that an operator made.
 package struct AuditEntry: Sendable {
     package enum Action: String, Sendable {
-        case revoked, unrevoked, allowed, deleted, banned, unbanned, imported, exported
+        case revoked, unrevoked, allowed, deleted, banned, unbanned, imported, exported, reloaded
+        case overrideStarted = "override_started"
+        case overrideEnded = "override_ended"
     }
 
     package enum Target: Sendable {
@@ -23,6 +25,14 @@ package struct AuditEntry: Sendable {
     let action: Action
     let target: Target
     let detail: String?
+
+    package init(time: Timestamp, author: Author, action: Action, target: Target, detail: String?) {
+        self.time = time
+        self.author = author
+        self.action = action
+        self.target = target
+        self.detail = detail
+    }
 
     /// Who makes a change, and why.
     package struct Author: Sendable {
@@ -72,7 +82,7 @@ package struct AuditEntry: Sendable {
     }
 
     /// Nothing can be erased from a log, so a user's id stays out of it.
-    func write(to log: Log) {
+    package func write(to log: Log) {
         if case .user = target { return withoutUserID.write(to: log) }
         let install: String? = if case .install(let id) = target { id } else { nil }
         log.event(

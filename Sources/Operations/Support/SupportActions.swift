@@ -51,6 +51,20 @@ package struct SupportActions {
         try await AuditLog(store: store).add(audited.map(entry))
     }
 
+    // MARK: The fleet
+
+    /// Starts an override, or with nil ends any.
+    package func override(_ relaxation: Relaxation?, for span: TimeSpan) async throws -> Override {
+        let order = try Override(relaxation, for: span, at: now)
+        return try await store.confirmed {
+            let given = try await StoredOverride(store: store).give(order)
+            let entry = given.auditEntry(by: author, at: now)
+            entry.write(to: log)
+            try await AuditLog(store: store).add([entry])
+            return given
+        }
+    }
+
     // MARK: Installs
 
     /// Gives a result for each id. If the store fails midway, what was done until then is recorded.

@@ -85,8 +85,8 @@ package final class Judge: Sendable {
     }
 
     func applyMode(to failure: Failure, _ input: borrowing Input, on route: Route) -> Step {
-        var isEnforced = route.requirements.enforcedShare > 0 || failure.kind == .brokenRequest
-        if route.requirements.isPartlyEnforced, failure.kind != .brokenRequest {
+        var isEnforced = route.requirements.enforcedShare(under: input.relaxation) > 0 || failure.kind == .brokenRequest
+        if isEnforced, route.requirements.isPartlyEnforced, failure.kind != .brokenRequest {
             guard let answer = input.answer(to: .clientAddress) else { return .ask(.clientAddress) }
             if case .address(let address) = answer { isEnforced = route.requirements.isEnforced(for: address) }
         }
@@ -187,6 +187,7 @@ package final class Judge: Sendable {
     {
         let needed = route.requirements.tier
         if tiers.tier(claims.tier, reaches: needed) { return nil }
+        if route.requirements.excuses(claims.tier, under: input.relaxation) { return nil }
         let mayStepUp = route.requirements.allowsStepUp && tiers[claims.tier] != nil
         if mayStepUp, case .stepUpUser(let user?) = try require(.stepUp, in: input) { return user }
 
@@ -278,7 +279,6 @@ extension Route {
 }
 
 extension Decision {
-    fileprivate var isDenial: Bool { if case .deny = self { true } else { false } }
 
     /// A client that can cure a failure is told how. For any other, the path is what is wrong.
     fileprivate func asLenientReading(by route: Route) -> Decision {

@@ -46,14 +46,16 @@ extension Judge {
     }
 
     /// Whether a ban keeps the API's reply from this client. Bans do not reach callers.
-    package static func withholdsReplies(after decision: Decision?, on route: Route, from client: IPAddress) -> Bool {
+    package static func withholdsReplies(
+        after decision: Decision, on route: Route, from client: IPAddress, under relaxation: Relaxation?
+    ) -> Bool {
         if case .allow(.caller, _) = decision { return false }
-        if route.requirements.isPartlyEnforced { return route.requirements.isEnforced(for: client) }
-        return route.requirements.enforcedShare > 0
+        guard route.requirements.enforcedShare(under: relaxation) > 0 else { return false }
+        return !route.requirements.isPartlyEnforced || route.requirements.isEnforced(for: client)
     }
 
     /// What the client gets in place of the API's reply, where replies are withheld. Nil if the reply goes on.
-    package static func refusal(ofReply finding: ReplyFinding, after decision: Decision?, on route: Route) -> Failure? {
+    package static func refusal(ofReply finding: ReplyFinding, after decision: Decision, on route: Route) -> Failure? {
         switch finding {
         case .clear: return nil
         case .sanctioned(let sanction): return refusal(for: sanction)

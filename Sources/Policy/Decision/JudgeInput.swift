@@ -44,6 +44,7 @@ extension Judge {
     package struct Input {
         package let authentication: Authentication
         package let now: Timestamp
+        package var relaxation: Relaxation?
         private var answers: [(query: Query, answer: Answer)] = []
 
         package init(_ authentication: Authentication, at now: Timestamp) {
@@ -69,6 +70,8 @@ package enum Decision {
     /// Let through by observe mode or by the route's outage rule.
     case allowUnverified(Failure)
     case deny(Failure)
+
+    package var isDenial: Bool { if case .deny = self { true } else { false } }
 
     package var failure: Failure? {
         switch self {

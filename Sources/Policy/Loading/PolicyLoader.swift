@@ -22,7 +22,9 @@ extension Policy {
             node: try YAMLTree.read(yaml, file: path, errors: &context.errors), name: "policy", context: context)
         var policy = Policy()
         if root.isMap {
-            Includes.joined(root)?.section { policy.read($0) }
+            let joined = Includes.joined(root)
+            joined?.section { policy.read($0) }
+            if let joined, context.errors.isEmpty { policy.digest = PolicyDigest.of(joined) }
         } else {
             root.report(
                 "the file holds no policy", fix: "give it `upstreams`, `apps` and `routes`, or run `attestgate init`")
@@ -47,6 +49,7 @@ extension Policy {
     private mutating func read(_ top: Section) {
         // `Includes` has already joined those files to this one.
         _ = top["include"]
+        candidate = top["candidate"]?.file
         readListeners(top)
         top.read("workers", into: &workers) { $0.isWord("auto") ? nil : $0.number(in: 1...256) }
         store = top["store"].flatMap(StorePolicy.init) ?? .sqlite(path: top.whole.resolved("attestgate.db"))

@@ -2,9 +2,9 @@ import Primitives
 
 /// Digests of what a policy asks of clients, so that figures which were counted under one policy do not vouch for
 /// another. A route's mode takes no part, since observing and enforcing judge alike.
-package struct Demands: Sendable {
+package final class Demands: Sendable {
     /// By the name of each route and GraphQL rule. Empty for one that checks nothing.
-    private var byRoute: [String: String] = [:]
+    private let byRoute: [String: String]
     /// Of what bears on every route: which requests each takes, and which apps and versions are known.
     private let common: String
 
@@ -30,12 +30,14 @@ package struct Demands: Sendable {
             return [Self.selector(of: route), tiers[needs.tier] ?? ""] + needs.callers.map { callers[$0.name] ?? "" }
                 + Self.settings(of: needs)
         }
+        var byRoute: [String: String] = [:]
         for route in policy.routes.all {
             let rules = route.graphQL?.rules ?? []
             let ofRules = rules.map { Self.digest(parts(of: $0.route) + $0.fields) }
             for (rule, digest) in zip(rules, ofRules) { byRoute[rule.route.name] = digest }
             byRoute[route.name] = route.isPublic && rules.isEmpty ? "" : Self.digest(parts(of: route) + ofRules)
         }
+        self.byRoute = byRoute
     }
 
     /// Of one route's own demands. Nil if the policy has no such route.

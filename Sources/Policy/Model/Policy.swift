@@ -82,6 +82,10 @@ package struct Policy: Sendable {
 
     /// Changes whenever the text of the policy, or of a file that it includes, does.
     package var revision: String = ""
+    /// The same on replicas that judge alike. See `PolicyDigest`.
+    package var digest: String = ""
+    /// Another policy, which judges the same traffic and changes nothing.
+    package var candidate: FileReference?
     package var listen: HostPort = HostPort(host: "127.0.0.1", port: 8080)
     package var admin: Admin?
     /// Nil means one for each core.

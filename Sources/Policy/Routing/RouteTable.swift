@@ -36,16 +36,22 @@ package final class RouteTable: Sendable {
     /// GraphQL servers are mounted at a path, and answer for all that lies under it.
     private let mounted: [Route]
     /// No route refuses anything, all forward alike, and none adds a prefix that a path could climb out of.
-    package let isObservingOnly: Bool
+    private let isObservingOnly: Bool
+    /// The same while every route is overridden.
+    private let isObservingWhenRelaxed: Bool
     private let normalizations: PathNormalization
 
     init(_ routes: [Route], publicHosts: [String] = []) {
         all = routes
         index = RouteIndex(routes)
-        isObservingOnly = routes.allSatisfy {
-            ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare == 0)
-                && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
+        func isObserving(under relaxation: Relaxation?) -> Bool {
+            routes.allSatisfy {
+                ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare(under: relaxation) == 0)
+                    && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
+            }
         }
+        isObservingOnly = isObserving(under: nil)
+        isObservingWhenRelaxed = isObserving(under: .all)
         let named = routes.flatMap { $0.hosts ?? [] }
         servedHosts = named.isEmpty ? [] : Set(named + publicHosts)
         namedMethods = Set(routes.flatMap { $0.methods ?? [] })
@@ -170,6 +176,10 @@ package final class RouteTable: Sendable {
         let name = Self.hostName(host.text)
         guard isObservingOnly, isServed(name) else { return nil }
         return all.first { $0.path.text == "/**" && !$0.isPublic && $0.applies(toMethod: method, host: name) }
+    }
+
+    package func isObserving(under relaxation: Relaxation?) -> Bool {
+        relaxation == .all ? isObservingWhenRelaxed : isObservingOnly
     }
 
     package var dependsOnHost: Bool { !servedHosts.isEmpty }

@@ -15,6 +15,13 @@ package func environmentVariable(_ name: String) -> String? { getenv(name).map {
 /// The name of the account that this process runs as.
 package func systemUserName() -> String? { getpwuid(getuid()).map { String(cString: $0.pointee.pw_name) } }
 
+/// The name of this machine, or of its container.
+package func systemHostName() -> String {
+    var name = [CChar](repeating: 0, count: 256)
+    gethostname(&name, name.count - 1)
+    return name.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)).text
+}
+
 /// An open file. All calls block, so none is made on an event loop that serves requests.
 package final class File: Sendable {
     package static let standardInput: File = File(descriptor: 0, path: "standard input")

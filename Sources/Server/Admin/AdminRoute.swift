@@ -1,6 +1,8 @@
 import HTTP
+import Operations
 import Policy
 import Primitives
+import Telemetry
 
 /// One row of the admin listener's table.
 struct AdminRoute {
@@ -16,7 +18,11 @@ struct AdminRoute {
         _ method: String, _ path: String, _ role: Policy.Admin.Role,
         _ json: @escaping (AdminRequest) async throws -> JSON?
     ) -> AdminRoute {
-        AdminRoute(method: method, path: path, role: role) { try await json($0).map { Response(json: $0) } }
+        AdminRoute(method: method, path: path, role: role) { request in
+            guard let answer = try await json(request) else { return nil }
+            // A report may be megabytes long.
+            return await inBackground { Response(json: answer) }
+        }
     }
 }
 
@@ -38,6 +44,12 @@ struct AdminRequest {
         guard let json = body.isEmpty ? JSON.null : try? JSON(parsing: body), json == .null || json.members != nil
         else { throw AdminProblem(400, "the body is not a JSON object") }
         self.body = json
+    }
+
+    /// Who is asking for a change, and why.
+    func author() throws -> AuditEntry.Author {
+        let reason = try member("reason", "text") { $0.string } ?? query("reason")
+        return try AuditEntry.Author(name: staff.name, email: staff.email, reason: reason)
     }
 
     func query(_ name: String) -> String? { head.query(name) }

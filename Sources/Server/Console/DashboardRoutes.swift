@@ -14,6 +14,8 @@ final class DashboardRoutes {
     private let loops: [LoopBound<LoopRuntime>]
     private let overview: Overview
     private let reports: ConcurrencyLimit = ConcurrencyLimit()
+    /// Apart from the reports, so that a busy console leaves no gap in the metrics.
+    private let scrapes: ConcurrencyLimit = ConcurrencyLimit()
 
     init(_ runtime: LoopRuntime, among loops: [LoopBound<LoopRuntime>], overview: Overview) {
         self.runtime = runtime
@@ -30,15 +32,22 @@ final class DashboardRoutes {
             asset("/elements.js", script, PackageResources.elements_js),
             asset("/impact.js", script, PackageResources.impact_js),
             asset("/fleet.js", script, PackageResources.fleet_js),
+            asset("/replicas.js", script, PackageResources.replicas_js),
             asset("/support.js", script, PackageResources.support_js),
-            AdminRoute(method: "GET", path: "/metrics", role: .viewer) { [overview] _ in
-                Response(type: "text/plain; version=0.0.4", body: try await overview.metrics().prometheusText.bytes)
+            AdminRoute(method: "GET", path: "/metrics", role: .viewer) { [self] _ in
+                try await limited(by: scrapes) {
+                    let snapshot = try await overview.metrics()
+                    return Response(
+                        type: "text/plain; version=0.0.4", body: await inBackground { snapshot().prometheusText })
+                }
             },
             .api("GET", "/api/me", .viewer) {
                 .of(["name": $0.staff.email ?? $0.staff.name, "role": $0.staff.role.rawValue])
             },
-            .api("GET", "/api/overview", .viewer) { [overview] _ in try await overview.json() },
-            .api("GET", "/api/impact", .viewer) { [self] in try await impact($0) },
+            .api("GET", "/api/overview", .viewer) { [self] _ in try await limited(by: reports, overview.json) },
+            .api("GET", "/api/impact", .viewer) { [self] request in
+                try await limited(by: reports) { try await impact(request) }
+            },
         ]
     }
 
@@ -46,12 +55,17 @@ final class DashboardRoutes {
         AdminRoute(method: "GET", path: path, role: .viewer) { _ in Response(type: type, body: bytes) }
     }
 
-    private func impact(_ request: AdminRequest) async throws -> JSON? {
-        let hours = try request.number("hours", in: 1...StatsArchive.longestWindow) ?? 24
-        guard reports.acquire(limit: Self.maximumReports) else {
+    private func limited<Value>(by limit: ConcurrencyLimit, _ make: () async throws -> Value) async throws -> Value {
+        guard limit.acquire(limit: Self.maximumReports) else {
             throw AdminProblem(503, "\(Self.maximumReports) reports are being made; try again in a moment")
         }
-        defer { reports.release() }
+        defer { limit.release() }
+        return try await make()
+    }
+
+    private func impact(_ request: AdminRequest) async throws -> JSON? {
+        let hours = try request.number("hours", in: 1...StatsArchive.longestWindow) ?? 24
+
         for bound in loops { try? await bound.use { try await $0.state.stats.publish() } }
         let configuration = runtime.assembly.configuration
         let report = ImpactReport(

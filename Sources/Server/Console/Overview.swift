@@ -4,6 +4,7 @@ import Net
 import Policy
 import Primitives
 import Store
+import Telemetry
 
 /// Gathers the statistics of all loops, and those that the store has for the fleet.
 final class Overview {
@@ -24,15 +25,27 @@ final class Overview {
 
     }
 
-    func metrics() async throws -> MetricsRegistry {
+    /// Only the copying is done on the loops.
+    func metrics() async throws -> MetricsSnapshot {
+        var tallies = [runtime.services.counters.snapshot, await gauges()]
+        var snapshots: [MetricsSnapshot] = []
+        for bound in loops {
+            tallies += try await bound.use { [$0.state.counters.snapshot, $0.state.admissionQueue.metrics] }
+            snapshots += try await bound.use { [$0.state.requestMetrics.snapshot, $0.state.callerMetrics.snapshot] }
+        }
+        return { [tallies, snapshots] in
+            (snapshots.map { $0() } + tallies).reduce(into: MetricsRegistry()) { $0.merge($1) }
+        }
+    }
+
+    private func gauges() async -> MetricsRegistry {
         let services = runtime.services
         let assembly = runtime.assembly
-        var all = services.counters.snapshot
-        for bound in loops {
-            all.merge(try await bound.use(\.state.requestMetrics.snapshot))
-            all.merge(try await bound.use(\.state.callerMetrics.snapshot))
-            all.merge(try await bound.use(\.state.counters.snapshot))
-            all.merge(try await bound.use(\.state.admissionQueue.metrics))
+        var all = MetricsRegistry()
+        all.add(.policyInfo, [assembly.configuration.policy.digest, attestgateVersion])
+        let relaxed = services.fleet.override?.relaxation
+        for relaxation in Relaxation.allCases {
+            all.add(.override, [relaxation.rawValue], relaxation == relaxed ? 1 : 0)
         }
         all.add(.epochChanges, [], 0)
         all.add(.storeUp, [], services.revocations.isUp ? 1 : 0)
@@ -57,10 +70,14 @@ final class Overview {
 
     /// What the console draws.
     func json() async throws -> JSON {
-        var series: [String: [JSON]] = [:]
-        for (key, count) in try await metrics().counts {
-            let labels = zip(key.metric.description.labels, key.labels).map { JSON.Member($0, $1.json) }
-            series[key.metric.rawValue, default: []].append(.object(labels + [JSON.Member("value", count.json)]))
+        let snapshot = try await metrics()
+        let series = await inBackground {
+            var series: [String: [JSON]] = [:]
+            for (key, count) in snapshot().counts {
+                let labels = zip(key.metric.description.labels, key.labels).map { JSON.Member($0, $1.json) }
+                series[key.metric.rawValue, default: []].append(.object(labels + [JSON.Member("value", count.json)]))
+            }
+            return series.json
         }
         let assembly = runtime.assembly
         let policy = assembly.configuration.policy

@@ -90,9 +90,7 @@ final class SupportRoutes {
     }
 
     private func actions(_ request: AdminRequest) throws -> SupportActions {
-        let reason = try request.member("reason", "text") { $0.string } ?? request.query("reason")
-        let author = try AuditEntry.Author(name: request.staff.name, email: request.staff.email, reason: reason)
-        return SupportActions(on: installs, by: author, log: runtime.services.log)
+        SupportActions(on: installs, by: try request.author(), log: runtime.services.log)
     }
 
     private func marksDevice(_ request: AdminRequest) throws -> Bool {

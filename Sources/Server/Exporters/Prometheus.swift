@@ -2,36 +2,41 @@ import Gateway
 import Primitives
 
 extension MetricsRegistry {
+    private static let bucketBounds: [String] = Histogram.bounds.map { String(Double($0) / 1e6) } + ["+Inf"]
+
     /// Prometheus's text format.
-    var prometheusText: String {
-        var lines: [String] = []
+    var prometheusText: Bytes {
+        var lines: [Metric: [String]] = [:]
+        for (key, count) in counts {
+            let labels = key.labels.isEmpty ? "" : "{\(Self.labels(key))}"
+            lines[key.metric, default: []].append("\(key.metric.rawValue)\(labels) \(count)\n")
+        }
+        for (key, histogram) in histograms { lines[key.metric, default: []].append(Self.text(of: histogram, key)) }
+        var text = Bytes()
         for metric in Metric.allCases {
             let name = metric.rawValue
-            let type = metric.kind.rawValue
-            lines += ["# HELP \(name) \(metric.description.help)", "# TYPE \(name) \(type)"]
-            lines += counts.filter { $0.key.metric == metric }.map { "\(name)\(Self.labels($0.key)) \($0.value)" }
-                .sorted()
-            for (key, histogram) in histograms where key.metric == metric {
-                var total = 0
-                for (bound, count) in zip(
-                    Histogram.bounds.map { String(Double($0) / 1e6) } + ["+Inf"], histogram.buckets)
-                {
-                    total += count
-                    lines.append("\(name)_bucket\(Self.labels(key, and: [("le", bound)])) \(total)")
-                }
-                lines += [
-                    "\(name)_sum\(Self.labels(key)) \(Double(histogram.sum) / 1e6)",
-                    "\(name)_count\(Self.labels(key)) \(total)",
-                ]
-            }
+            text += "# HELP \(name) \(metric.description.help)\n# TYPE \(name) \(metric.kind.rawValue)\n".utf8
+            for line in (lines[metric] ?? []).sorted() { text += line.utf8 }
         }
-        return lines.joined(separator: "\n") + "\n"
+        return text
     }
 
-    private static func labels(_ key: Key, and more: [(String, String)] = []) -> String {
-        let pairs = (zip(key.metric.description.labels, key.labels) + more).map { name, value in
-            "\(name)=\"\(value.printable.replacing("\\", with: "\\\\").replacing("\"", with: "\\\""))\""
+    private static func text(of histogram: Histogram, _ key: Key) -> String {
+        let (name, labels) = (key.metric.rawValue, labels(key))
+        var text = ""
+        var total = 0
+        for (bound, count) in zip(bucketBounds, histogram.buckets) {
+            total += count
+            text += "\(name)_bucket{\(labels),le=\"\(bound)\"} \(total)\n"
         }
-        return pairs.isEmpty ? "" : "{" + pairs.joined(separator: ",") + "}"
+        return text + "\(name)_sum{\(labels)} \(Double(histogram.sum) / 1e6)\n\(name)_count{\(labels)} \(total)\n"
+    }
+
+    private static func labels(_ key: Key) -> String {
+        zip(key.metric.description.labels, key.labels).map { name, value in
+            let isPlain = value.utf8.allSatisfy { $0 >= 32 && $0 < 127 && !$0.is("\\") && !$0.is("\"") }
+            let text = isPlain ? value : value.printable.replacing("\\", with: "\\\\").replacing("\"", with: "\\\"")
+            return "\(name)=\"\(text)\""
+        }.joined(separator: ",")
     }
 }

@@ -17,6 +17,7 @@ package final class GatewayRuntime: Sendable {
     /// Opens the store. Nothing is left open if that fails.
     package init(_ configuration: Configuration, loops: [EventLoop], log: Log, environment: Environment) async throws {
         let services = Services(environment, log: log)
+        services.fleet.notePolicy(configuration.policy.digest)
         let source = try StoreSource(configuration.policy.store, role: .gateway, clock: services.clock)
         var made: [LoopBound<LoopRuntime>] = []
         for loop in loops {
@@ -32,6 +33,7 @@ package final class GatewayRuntime: Sendable {
         do {
             let ofStore = try await made[0].use { runtime in
                 try await services.revocations.poll(runtime.state.store)
+                try await services.fleet.followOverride(in: runtime.state.store)
                 if case .sqlite = source,
                     try await !runtime.state.store.scan(.installs, prefix: "", after: nil).names.isEmpty
                 {
@@ -72,7 +74,8 @@ package final class GatewayRuntime: Sendable {
         try await loops[0].loop.run { [loops] in
             let runtime = loops[0].value
             let stats = DashboardRoutes(runtime, among: loops, overview: Overview(runtime, among: loops, main: main))
-            let handler = AdminHandler(runtime, routes: stats.all + SupportRoutes(runtime, among: loops).all)
+            let handler = AdminHandler(
+                runtime, routes: stats.all + SupportRoutes(runtime, among: loops).all + FleetRoutes(runtime).all)
             return LoopBound(handler, on: loops[0].loop)
         }
     }
@@ -103,7 +106,7 @@ package final class GatewayRuntime: Sendable {
         do {
             var policy = try reader.policy(at: path)
             let unapplied = policy.keepSettingsThatNeedARestart(of: configuration.policy)
-            let candidate = Candidate(path: candidatePath, log: log, reader: reader)
+            let candidate = Candidate(path: candidatePath ?? policy.candidate?.path, log: log, reader: reader)
             let next = try Configuration(
                 policy, candidate: candidate, makingKey: true, files: reader.files(), previous: configuration)
             guard reader.isWhole else { return false }
@@ -114,7 +117,8 @@ package final class GatewayRuntime: Sendable {
             for name in unapplied { log.warn("restart_needed", "`\(name)` changes only with a restart") }
             if isTokenNew { reportConsoleToken() }
             noteReload(succeeded: true)
-            log.event("reloaded", [:])
+            services.fleet.noteReload(to: policy.digest)
+            log.event("reloaded", ["policy": policy.digest])
             return true
         } catch {
             guard reader.isWhole else { return false }
@@ -137,6 +141,30 @@ package final class GatewayRuntime: Sendable {
         services.counters.count(.reloads, succeeded ? "ok" : "failed")
     }
 
+    /// Returns when all the requests that were in flight at some moment have ended soon after it, so that the ones in
+    /// flight now most likely will too. Streams do not count.
+    func awaitLull(for longest: TimeSpan) async {
+        let loop = loops[0].loop
+        try? await loop.run { [loops] in
+            let end = loop.now + longest
+            var isLull = false
+            while !isLull, loop.now < end {
+                let soon = loop.now + .milliseconds(250)
+                for bound in loops { try await bound.use { $0.state.workload.mark() } }
+                for bound in loops {
+                    while try await bound.use(\.state.workload.marked) > 0, loop.now < end {
+                        await loop.sleep(.milliseconds(5))
+                    }
+                }
+                isLull = loop.now < soon
+            }
+        }
+    }
+
+    func cutStreams() async {
+        for bound in loops { try? await bound.use { $0.state.workload.cutMarkedStreams() } }
+    }
+
     /// Sends the spans that wait for their batch to fill.
     package func flushSpans() async { try? await loops[0].use { await $0.services.spans.flush(on: $0.state.loop) } }
 
@@ -144,6 +172,7 @@ package final class GatewayRuntime: Sendable {
         await flushSpans()
         for bound in loops { try? await bound.use { $0.stop() } }
         for bound in loops { try? await bound.use { await $0.publish() } }
+        if services.revocations.isUp { try? await loops[0].use { try await $0.services.fleet.leave($0.state.store) } }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }
     }
 }

@@ -6,6 +6,9 @@ import Primitives
 
 /// A running gateway with its listeners.
 package final class GatewayServer: Sendable {
+    /// How long the ports of a gateway on SQLite may be shut before it ends.
+    private static let lastGrace: TimeSpan = .milliseconds(500)
+
     package let runtime: GatewayRuntime
     private let main: HTTPServer
     private let forwardAuth: [HTTPServer]
@@ -53,7 +56,8 @@ package final class GatewayServer: Sendable {
             "listening",
             [
                 "address": endpoint.description, "admin": adminEndpoint?.description, "workers": loops.count,
-                "version": attestgateVersion, "io_uring": usesIOURing,
+                "version": attestgateVersion, "io_uring": usesIOURing, "replica": runtime.services.fleet.id,
+                "policy": policy.digest,
             ])
     }
 
@@ -74,12 +78,16 @@ package final class GatewayServer: Sendable {
         runtime.services.log.event("draining", [:])
         let timing = runtime.configuration.policy.drain
         if admin != nil { try? await runtime.loops[0].use { await $0.state.loop.sleep(timing.delay) } }
-        await stop(grace: timing.timeout)
+        guard case .sqlite = runtime.configuration.policy.store else { return await stop(grace: timing.timeout) }
+        // Nothing else can serve from this store, so the ports stay open for as long as there is anything to wait for.
+        await runtime.awaitLull(for: timing.timeout)
+        await stop(grace: min(timing.timeout, Self.lastGrace), cuttingStreams: true)
     }
 
-    package func stop(grace: TimeSpan = .zero) async {
+    package func stop(grace: TimeSpan = .zero, cuttingStreams: Bool = false) async {
         await withDiscardingTaskGroup { group in
             for server in [main] + forwardAuth { group.addTask { await server.shutDown(grace: grace) } }
+            if cuttingStreams { await runtime.cutStreams() }
         }
         await admin?.shutDown()
         await runtime.stop()

@@ -46,6 +46,8 @@ final class LoopRuntime {
     func startSharedJobs() {
         every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
         every(.milliseconds(100)) { [self] in try await writeBack() }
+        every(.milliseconds(500)) { [self] in try await services.fleet.followOverride(in: state.store) }
+        every(.milliseconds(500)) { [self] in try await services.fleet.report(to: state.store) }
         every(.milliseconds(100)) { [self] in try await assembly.signIns.recordWaiting() }
         every(.seconds(1)) { [self] in alertIfStoreMayLoseData() }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
@@ -78,6 +80,8 @@ final class LoopRuntime {
         for _ in 0..<2 {
             try await services.revocations.poll(state.store)
             try await writeBack()
+            try await services.fleet.followOverride(in: state.store)
+            try await services.fleet.report(to: state.store)
             try await assembly.signIns.recordWaiting()
             alertIfStoreMayLoseData()
             for platform in assembly.platforms.services { try await platform.runBackgroundWork() }

@@ -50,13 +50,15 @@ final class Assembly {
         sealSecrets = parts.sealSecrets
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let sampler = configuration.tracing.map { Sampler(share: $0.share, followsParent: $0.followsParent) }
-        let contexts = ContextFactory(snapshot, sampler: sampler, clock: services.clock)
+        let contexts = ContextFactory(
+            snapshot, sampler: sampler, overrides: services.fleet.overrides, clock: services.clock)
         deviceMarks = parts.deviceMarks
         signIns = parts.signIns
         alerts = parts.alerts
         singleSignOn = SingleSignOn(policy, callers: parts.callers, contexts: contexts)
         let admission = AdmissionControl(
-            policy, queue: state.admissionQueue, inFlight: services.requests, tokens: tokenCache, on: state.loop)
+            policy, queue: state.admissionQueue, inFlight: services.requests, workload: state.workload,
+            tokens: tokenCache, on: state.loop)
         let authorizer = parts.authorizer()
         let sinks = parts.sinks()
         func pipeline(endpoints: [any PathEndpoint], responder: any Responder) -> Pipeline {

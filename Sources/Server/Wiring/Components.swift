@@ -146,6 +146,7 @@ struct Components {
             store: state.store, retention: policy.retention.history, signIns: signIns, reports: reports, on: state.loop)
         return Forwarder(
             policy, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
+            workload: state.workload,
             on: state.loop)
     }
 

@@ -17,6 +17,7 @@ final class LoopState {
     let admissionQueue: AdmissionQueue
     let proofs: ProofVerifier = ProofVerifier()
     let streams: OpenStreams
+    let workload: Workload = Workload()
     var isStopped: Bool = false
 
     init(store: any Store, services: Services, on loop: EventLoop) {

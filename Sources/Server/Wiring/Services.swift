@@ -33,6 +33,7 @@ final class Services: Sendable {
     let unsupportedCounts: UnsupportedCounts = UnsupportedCounts()
     let spans: SpanExporter
     let revocations: RevocationCache
+    let fleet: FleetLink
     let signIns: SignInMemory = SignInMemory()
     let requests: InFlightRequests = InFlightRequests()
     let heldBodies: FairShare = FairShare()
@@ -44,6 +45,7 @@ final class Services: Sendable {
         self.environment = environment
         self.log = log
         spans = SpanExporter(vendors: environment.vendors, log: log, counters: counters)
+        fleet = FleetLink(log: log, clock: environment.clocks.wall)
         platforms = PlatformState(clock: environment.clocks.wall)
         revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks)
     }

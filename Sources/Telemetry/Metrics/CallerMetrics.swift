@@ -18,9 +18,13 @@ package final class CallerMetrics: TelemetrySink {
             Key(route: record.routeName ?? "", caller: principal.caller.name, outcome: record.outcome), default: 0] += 1
     }
 
-    package var snapshot: MetricsRegistry {
-        var all = MetricsRegistry()
-        for (key, count) in counts { all.add(.callerRequests, [key.route, key.caller, key.outcome.rawValue], count) }
-        return all
+    package var snapshot: MetricsSnapshot {
+        { [counts] in
+            var all = MetricsRegistry()
+            for (key, count) in counts {
+                all.add(.callerRequests, [key.route, key.caller, key.outcome.rawValue], count)
+            }
+            return all
+        }
     }
 }

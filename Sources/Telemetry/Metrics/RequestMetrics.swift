@@ -64,20 +64,24 @@ package final class RequestMetrics: TelemetrySink {
         return found
     }
 
-    package var snapshot: MetricsRegistry {
-        var all = MetricsRegistry()
-        for (key, found) in series {
-            let labels = [
-                key.route, key.outcome.rawValue, key.platform?.rawValue ?? "", key.tier, key.version,
-                key.code?.rawValue ?? "", key.reason,
-            ]
-            all.add(.requests, labels, found.count)
+    package var snapshot: MetricsSnapshot {
+        let counts = series.values.map { ($0.key, $0.count) }
+        let times = timings.map { ($0.key, $0.value.whole, $0.value.own) }
+        return {
+            var all = MetricsRegistry()
+            for (key, count) in counts {
+                let labels = [
+                    key.route, key.outcome.rawValue, key.platform?.rawValue ?? "", key.tier, key.version,
+                    key.code?.rawValue ?? "", key.reason,
+                ]
+                all.add(.requests, labels, count)
+            }
+            for (route, whole, own) in times {
+                all.histograms[MetricsRegistry.Key(metric: .requestDuration, labels: [route])] = whole
+                all.histograms[MetricsRegistry.Key(metric: .gatewayDuration, labels: [route])] = own
+            }
+            return all
         }
-        for (route, found) in timings {
-            all.histograms[MetricsRegistry.Key(metric: .requestDuration, labels: [route])] = found.whole
-            all.histograms[MetricsRegistry.Key(metric: .gatewayDuration, labels: [route])] = found.own
-        }
-        return all
     }
 
 }

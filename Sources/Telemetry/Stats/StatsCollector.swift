@@ -88,7 +88,7 @@ package final class StatsCollector: TelemetrySink {
     /// The hours that have been written to, and not yet closed.
     private var openHours: Set<Int> = []
     /// The policy that judged what is in the cells.
-    private var snapshot: Snapshot?
+    private var demands: Demands?
     private var lostRequests: Int = 0
 
     package init(store: any Store, versions: VersionLabels, clock: @escaping WallClock) {
@@ -208,9 +208,9 @@ package final class StatsCollector: TelemetrySink {
         labels.isInstall = client.isInstall
         // Only a request that began in another minute needs the clock read again.
         let now = context.now.minute == minute ? minute : clock().minute
-        if now != minute || batched >= Self.batchSize || snapshot !== context.snapshot {
+        if now != minute || batched >= Self.batchSize || demands !== context.snapshot.demands {
             emptyCells(moving: now)
-            snapshot = context.snapshot
+            demands = context.snapshot.demands
         }
         let cell = cell(for: labels)
         cell.requests += 1
@@ -226,7 +226,7 @@ package final class StatsCollector: TelemetrySink {
     }
 
     private func newCell(_ labels: Labels) -> Cell {
-        let basis = labels.candidate.isEmpty ? snapshot?.demands.basis(of: labels.route) : labels.candidate
+        let basis = labels.candidate.isEmpty ? demands?.basis(of: labels.route) : labels.candidate
         let cell = Cell(labels, basis: labels.scope == .shown ? nil : basis)
         cells[labels] = cell
         return cell

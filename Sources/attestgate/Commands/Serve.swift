@@ -9,17 +9,20 @@ extension Command {
     static let serve: Command = Command(
         name: "serve", summary: "Run the gateway. SIGHUP reloads; SIGTERM drains",
         options: [
-            .policy, Option("candidate", "FILE", "A policy that judges the same traffic and changes nothing"),
+            .policy,
+            Option(
+                "candidate", "FILE",
+                "A policy that judges the same traffic and changes nothing, in place of `candidate`"),
             Option("watch", nil, "Reload when the policy, or any file that it names, changes"),
         ]
     ) { arguments in
         let path = try arguments.required("policy")
         let candidatePath = arguments["candidate"]
-        let log = try Log { try? File.standardOutput.write($0) }
+        let log = try Log { try File.standardOutput.write($0) }
         let reader = PolicyReader()
-        let configuration = try Configuration(
-            reader.policy(at: path), candidate: Candidate(path: candidatePath, log: log, reader: reader),
-            makingKey: true, files: reader.files())
+        let policy = try reader.policy(at: path)
+        let candidate = Candidate(path: candidatePath ?? policy.candidate?.path, log: log, reader: reader)
+        let configuration = try Configuration(policy, candidate: candidate, makingKey: true, files: reader.files())
         let watcher = arguments.has("watch") ? PolicyWatcher(after: reader, log: log) : nil
         Listener.raiseDescriptorLimit()
         let mayUseIOURing = environmentVariable("ATTESTGATE_IO_URING") != "off"

@@ -2,6 +2,7 @@
 import {byId, fill, make, request} from "./elements.js";
 import {showFleet} from "./fleet.js";
 import {showImpact} from "./impact.js";
+import {offerOverride, showReplicas} from "./replicas.js";
 import {offerBulkRevocation, openFound, settings, showAudit, showRefusals} from "./support.js";
 
 const ROLES = ["viewer", "support", "admin"];
@@ -12,6 +13,7 @@ const VIEWS = {
 };
 
 let current = "impact";
+let isAdmin = false;
 let timer;
 
 const report = (error) => fill("problem", make("span.key.refused", `No answer from the gateway: ${error.message}`));
@@ -20,7 +22,7 @@ async function refresh(isAsked) {
   // Rows must not move while someone is reading them or is about to click.
   const isInUse = byId("story").open || !getSelection().isCollapsed || byId("found").matches(":hover, :focus-within");
   const fleet = showFleet().then((tiers) => Object.assign(settings, {tiers}));
-  await Promise.all([fleet, isAsked || !isInUse ? VIEWS[current].show() : null]).then(() => fill("problem"), report);
+  await Promise.all([fleet, showReplicas(isAdmin), isAsked || !isInUse ? VIEWS[current].show() : null]).then(() => fill("problem"), report);
   clearTimeout(timer);
   timer = setTimeout(refresh, VIEWS[current].everyMilliseconds);
 }
@@ -41,7 +43,8 @@ async function start() {
   const me = await request("api/me");
   const allowed = Object.keys(VIEWS).filter((name) => ROLES.indexOf(me.role) >= ROLES.indexOf(VIEWS[name].role));
   fill("me", `${me.name} · ${me.role}`);
-  byId("bulk").hidden = me.role !== "admin";
+  isAdmin = me.role === "admin";
+  byId("bulk").hidden = byId("override").hidden = !isAdmin;
   addEventListener("hashchange", () => open(allowed));
   open(allowed);
 }
@@ -49,6 +52,7 @@ async function start() {
 settings.afterChange = () => refresh(true);
 byId("hours").addEventListener("change", () => refresh(true));
 byId("bulk").addEventListener("click", offerBulkRevocation);
+byId("override").addEventListener("click", offerOverride);
 byId("query").addEventListener("input", () => showRefusals().catch(report));
 byId("find").addEventListener("submit", (event) => {
   event.preventDefault();

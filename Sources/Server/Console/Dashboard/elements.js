@@ -50,9 +50,9 @@ export function bar(parts, whole) {
   return make("div.bar", parts.filter((part) => part[1] > 0).map(([tone, value]) => block(tone, "width", value / whole)));
 }
 
-/** Calls the admin API: with a body by POST, and otherwise by GET. Throws what it says is wrong. */
-export async function request(path, body) {
-  const sending = body && {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)};
+/** Calls the admin API: by `method` with a body, and otherwise by GET. Throws what it says is wrong. */
+export async function request(path, body, method = "POST") {
+  const sending = body && {method, headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)};
   // Built from the origin, since a page opened with a password in its address may not fetch relative to that.
   const response = await fetch(new URL(path, location.origin + location.pathname), sending);
   const reply = await response.json();

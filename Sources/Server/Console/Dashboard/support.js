@@ -24,7 +24,7 @@ function refusalTable(refusals) {
   return table("table.refusals", rows, ["time", "request id", "request", "why", "install"]);
 }
 
-function field(label, tag, properties) {
+export function field(label, tag, properties) {
   return make("label", label, Object.assign(make(tag), properties));
 }
 
@@ -33,7 +33,7 @@ function field(label, tag, properties) {
  * @param {() => HTMLElement[]} fields What else to ask for.
  * @param {(values: Object) => Promise<void>} act Is given the answers by name.
  */
-function action(spec, label, fields, act) {
+export function action(spec, label, fields, act) {
   return button(spec, label, () => {
     const problem = make("p.problem");
     const form = make("form.action", fields(), field("Reason, for the audit log", "input", {name: "reason", maxLength: 250}), make(spec, label), problem);
@@ -46,7 +46,7 @@ function action(spec, label, fields, act) {
   });
 }
 
-async function show(title, id, build) {
+export async function show(title, id, build) {
   const dialog = byId("story");
   let content;
   try {

@@ -1,0 +1,17 @@
+/// What an operator's override stops enforcing.
+package enum Relaxation: String, CaseIterable, Sendable {
+    /// Every install but a debug one counts as meeting each route's tier.
+    case tiers
+    /// Every route is observed, but those for callers alone.
+    case all
+}
+
+extension Route.Requirements {
+    /// `enforcedShare`, as an override leaves it.
+    package func enforcedShare(under relaxation: Relaxation?) -> Int {
+        relaxation == .all && apps != [] ? 0 : enforcedShare
+    }
+
+    /// Whether an install of this tier is excused from the route's.
+    func excuses(_ tier: String, under relaxation: Relaxation?) -> Bool { relaxation == .tiers && tier != Tiers.debug }
+}
