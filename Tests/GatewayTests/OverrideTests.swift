@@ -47,7 +47,7 @@ struct OverrideTests {
 
             let passed = try await rooted.call(get("/a"))
             #expect(passed.seen("x-attest-status") == "verified" && passed.seen("x-attest-tier") == "low")
-            #expect(try await fixture.logLine(of: passed)["note"].string?.contains("despite tier_insufficient") == true)
+            try await eventually("a note") { fixture.logText.contains("through despite tier_insufficient") }
             let grant = Request(post: "/attest/v1/grant", .of(["method": "PUT", "target": "/upload"]))
             let replayed = try await rooted.sign(get("/a"))
             let outcomes = try await [

@@ -39,8 +39,13 @@ def test_a_slow_upstream_gives_way_to_a_healthy_one_and_to_renewals(stack, raw_s
         stream.read()
 
     upstreams = {"api": f"http://127.0.0.1:{stack.sample_api()}", "slow": f"http://127.0.0.1:{raw_server(hang)}"}
-    routes = [{"path": "/slow", "proof": "none", "upstream": "slow"}, {"path": "/**", "tier": "debug", "upstream": "api"}]
-    gateway = stack.gateway(0, upstreams=upstreams, routes=routes, limits={"requests": 100}, trusted_proxies=["127.0.0.1"])
+    routes = [
+        {"path": "/slow", "proof": "none", "upstream": "slow"},
+        {"path": "/**", "tier": "debug", "upstream": "api"},
+    ]
+    gateway = stack.gateway(
+        0, upstreams=upstreams, routes=routes, limits={"requests": 100}, trusted_proxies=["127.0.0.1"]
+    )
     phones = [stack.phone(gateway.port) for _ in range(20)]
 
     def fill():

@@ -30,6 +30,9 @@ def upgraded(policy):
         policy = policy.replace(hashlib.sha256(guessable).hexdigest(), hashlib.sha512(guessable).hexdigest()[:64])
     if "pkcs11:" in policy and "upstream_keys" not in policy:
         policy = re.sub(r"(?m)^( +)keys:", r"\1upstream_keys: [upstream.pem]\n\g<0>", policy, count=1)
+    if "    web:" in policy:
+        policy = policy.replace("    observe: {android:", "    web: any\n    observe: {android:")
+        policy = policy.replace("routes: [{path: /**}]", "routes: [{path: /**, tier: low}]")
     return policy
 
 
