@@ -33,6 +33,21 @@ struct PolicyCaseTests {
             """.bytes, path: "policy.yaml"
     ) { _ in nil }
 
+    @Test(arguments: [("nginx", "body_unavailable"), ("envoy, body: true", "verified")])
+    func aProxyThatKeepsTheBodyPassesNoSignedRoute(dialect: String, expected: String) async throws {
+        let yaml = """
+            forward_auth: {listen: "127.0.0.1:8081", dialect: \(dialect)}
+            apps: {shop: {apple: {app_ids: ABCDE12345.shop}}}
+            routes: [{path: /a}, {path: /b, proof: dpop}]
+            """
+        let cases = """
+            - {name: a, request: GET /a, install: {PHONE}, expect: \(expected)}
+            - {name: b, request: GET /b, install: {PHONE}, expect: verified}
+            """
+        let policy = try Policy(yaml: yaml.bytes, path: "policy.yaml") { _ in nil }
+        #expect(try await mismatches(filled(cases), against: policy) == [])
+    }
+
     private func filled(_ text: String) -> String {
         text.replacing("PHONE", with: "platform: apple, facts: {environment: production}")
     }

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, chart, compare, console, fairness, limits, overload, peers, resources, scale
+from . import abuse, chart, compare, console, fairness, limits, overload, pauses, peers, resources, scale
 from .rig import Figures, Rig
 
 
@@ -50,6 +50,7 @@ def main() -> int:
         "overload": lambda rig: overload.measure(rig, options.store, options.protocol),
         "console": lambda rig: console.measure(rig, options.rounds),
         "fairness": fairness.measure,
+        "pauses": pauses.measure,
         "abuse": lambda rig: abuse.measure(rig, options.minutes),
     }
     parser = argparse.ArgumentParser(

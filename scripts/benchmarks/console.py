@@ -49,7 +49,7 @@ def full_bucket(start: int, step: int, steps: int) -> bytes:
 
 
 def bucket_with(labels: int, start: int, step: int, steps: int) -> bytes:
-    """Stored figures, in the form of Sources/Gateway/Figures/FigureEncoding.swift."""
+    """Stored figures, in the form of Sources/Telemetry/Stats/StatsEncoding.swift."""
     totals = [(kind, "", 9) for kind in (0, 1, 2, 3, 5)]
     breakdowns = [(kind, f"label {number}", 5) for kind in (7, *range(8, 16)) for number in range(labels)]
     out = bytes(8) + varint(1)

@@ -19,11 +19,7 @@ package final class BodyReader {
     package func wholeBody(of context: RequestContext, limit: Int? = nil, identity: String? = nil) async throws(Failure)
         -> Bytes
     {
-        guard context.bringsBody else {
-            throw Failure(
-                .bodyUnavailable, "forward_auth",
-                "the proof covers the body, and this proxy sends none; use `proof: dpop` or the full proxy")
-        }
+        guard context.bringsBody else { throw .bodyUnavailable }
         guard context.exchange.hasRequestBody else { return [] }
         let body = context.body
         let limit = limit ?? limits.maxSignedBody

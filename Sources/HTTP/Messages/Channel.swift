@@ -98,12 +98,33 @@ extension Exchange {
         do { if !flushSoon() { try await flush() } } catch { abort() }
     }
 
+    /// For a body of megabytes, which would hold up the loop if it were copied at once.
+    package func sendInPieces(_ response: Response) async {
+        var rest = begin(response) ? response.body[...] : []
+        do {
+            while rest.count > 64 << 10 {
+                write(rest.prefix(64 << 10))
+                rest = rest.dropFirst(64 << 10)
+                try await flush()
+                await Task.yield()
+            }
+            if !rest.isEmpty { write(rest) }
+            end(trailers: nil)
+            try await flush()
+        } catch { abort() }
+    }
+
     func write(whole response: Response) {
+        if begin(response) { write(response.body[...]) }
+        end(trailers: nil)
+    }
+
+    /// True if the body is to follow.
+    private func begin(_ response: Response) -> Bool {
         var head = ResponseHead(status: response.status, headers: response.headers)
         head.contentLength = response.status == 204 || response.status == 304 ? nil : response.body.count
         head.hasBody = !response.body.isEmpty && head.allowsBody(answering: request.method)
         begin(head)
-        if head.hasBody { write(response.body[...]) }
-        end(trailers: nil)
+        return head.hasBody
     }
 }

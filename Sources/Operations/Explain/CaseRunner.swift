@@ -100,6 +100,7 @@ package struct CaseRunner {
     }
 
     private func principal(of install: PolicyCase.Install, on route: Route) throws(Failure) -> AppPrincipal {
+        if !install.bringsGrant { try policy.checkCanVerify(route.requirements.proof) }
         let best: ProofLevel = install.facts.canRenewEvidence(on: install.platform) ? .attested : .signed
         let level = install.bringsGrant ? .token : min(best, install.proof ?? max(route.requirements.proof, .token))
         let claims = InstallClaims(

@@ -49,6 +49,7 @@ package struct Explainer {
 
     private func principal(of id: String, on route: Route, at now: Timestamp) async throws(Failure) -> Principal {
         var install = try await installs.activeInstall(id).install
+        try policy.checkCanVerify(route.requirements.proof)
         let app = policy.app(named: install.app)
         // A phone that has renewed since its verdict fell due did so without one.
         let isWithoutVerdict =

@@ -83,3 +83,11 @@ extension RefusalCode {
         }
     }
 }
+
+extension Failure {
+    package static var bodyUnavailable: Failure {
+        Failure(
+            .bodyUnavailable, "forward_auth",
+            "the proof covers the body, and this proxy sends none; use `proof: dpop` or the full proxy")
+    }
+}

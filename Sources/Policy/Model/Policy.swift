@@ -112,6 +112,11 @@ package struct Policy: Sendable {
 
     package func app(named name: String) -> App? { apps.first { $0.name == name } }
 
+    /// Throws where every request comes through a proxy that keeps the body, and the proof must cover that.
+    package func checkCanVerify(_ proof: ProofLevel) throws(Failure) {
+        if proof >= .signed, upstreams.isEmpty, !forwardAuth.contains(where: \.bringsBody) { throw .bodyUnavailable }
+    }
+
     /// Which pages may read what the gateway itself answers, where no route says. Nil when no app has `web`.
     package var webCORS: Route.CORS? {
         let origins = apps.flatMap { $0.web?.origins ?? [] }

@@ -25,7 +25,7 @@ final class AdminHandler: HTTPHandler {
             "Content-Security-Policy",
             "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; "
                 + "form-action 'none'; base-uri 'none'; frame-ancestors 'none'")
-        await exchange.send(response)
+        await exchange.sendInPieces(response)
     }
 
     private func answer(_ exchange: any Exchange) async throws -> Response {
