@@ -94,6 +94,21 @@ struct LastingBanTests {
         }
     }
 
+    @Test func anOutageDoesNotBanTheEarlierUser() async throws {
+        try await withPipeline {
+            $0.store = .redis
+            $0.routes = "- {path: /**, proof: token}"
+        } test: { fixture in
+            let app = try await fixture.iPhone().enroll().signIn(as: "ann").signIn(as: "cheat")
+            try await fixture.post("/api/users/cheat/ban")
+            try await fixture.catchUp()
+            fixture.redis?.freeze(true)
+            defer { fixture.redis?.freeze(false) }
+            let reply = try await app.call(get("/low/login", ("X-Sample-User", "ann")), .token)
+            #expect(reply.outcome == "store_unavailable")
+        }
+    }
+
     @Test func aSharedInstallHasFewTriesAtSigningIn() async throws {
         try await withPipeline { fixture in
             let app = try await fixture.iPhone().enroll().signIn(as: "ann").signIn(as: "cheat")

@@ -1,3 +1,4 @@
+import Store
 import TestSupport
 import Testing
 
@@ -78,6 +79,35 @@ struct OverrideTests {
             #expect(passed.headers["cache-control"]?.text.contains("private") == true)
             #expect(try await fixture.outcome(get("/ramp")) == "200")
             #expect(try await fixture.client.send(get("/partners")).status == 403)
+        }
+    }
+
+    @Test func anAmbiguousPathIsObservedUnlessSomeRouteStaysEnforced() async throws {
+        try await withPipeline { fixture in
+            try await fixture.override("all")
+            #expect(try await fixture.outcome(get("/a%5Cb")) == "200")
+            try await fixture.reload(configure)
+            #expect(try await fixture.outcome(get("/a%5Cb")) == "path_ambiguous")
+        }
+    }
+
+    @Test func anOrderThatWasHeldUpLosesToALaterOne() async throws {
+        try await withPipeline { fixture in
+            let (stored, now) = (
+                StoredOverride(
+                    store: try SQLiteStore(
+                        path: fixture.scratch.path + "/own.db", role: .gateway, clock: fixture.clock.read)),
+                fixture.clock.now
+            )
+            let end = Override(nil, givenAt: now - .seconds(1), until: now)
+            _ = try await stored.give(end) { now }
+            let early = try await stored.give(Override(.all, givenAt: now - .seconds(2), until: now + .hours(1))) {
+                now
+            }
+            #expect(early == end)
+            // By this clock, the end lies in the future.
+            let skewed = try await stored.give(Override(.all, givenAt: now - .hours(1), until: now)) { now - .hours(1) }
+            #expect(skewed.relaxation == .all && skewed.givenAt > end.givenAt)
         }
     }
 

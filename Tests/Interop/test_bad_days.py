@@ -1,9 +1,11 @@
 """One part's trouble stays its own: a slow upstream, a restart on SQLite, a full disk, and the fleet's one switch."""
 
+import contextlib
 import json
 import signal
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -32,7 +34,7 @@ def begin(port, path, headers=""):
 
 
 @pytest.mark.parametrize("sent", [b"", STALLED], ids=["silent", "stalled"])
-def test_a_slow_upstream_gives_way_to_a_healthy_one_and_to_renewals(stack, raw_server, sent):
+def test_a_slow_upstream_shuts_out_neither_a_healthy_one_nor_renewals(stack, raw_server, sent):
     def hang(stream):
         stream.write(sent if stream.readline() else b"")
         stream.flush()
@@ -48,19 +50,14 @@ def test_a_slow_upstream_gives_way_to_a_healthy_one_and_to_renewals(stack, raw_s
     )
     phones = [stack.phone(gateway.port) for _ in range(20)]
 
-    def fill():
-        """Each client holds one, so none has more than its share."""
-        for _ in range(100 - int(metric(gateway, "requests_in_flight"))):
-            waiting.append(begin(gateway.port, "/slow", f"X-Forwarded-For: 192.0.2.{len(waiting)}\r\n"))
-        wait_for("the limit", lambda: metric(gateway, "requests_in_flight") == 100)
-
-    waiting = []
+    # Each client holds one, so none has more than its share.
+    waiting = [begin(gateway.port, "/slow", f"X-Forwarded-For: 192.0.2.{number}\r\n") for number in range(100)]
+    wait_for("the limit", lambda: metric(gateway, "requests_in_flight") == 100)
     with ThreadPoolExecutor(20) as pool:
-        fill()
         assert Request("GET", "/slow", {"X-Forwarded-For": "198.51.100.1"}).send(gateway.port).status == 503
         assert set(pool.map(lambda phone: phone.sign("GET", "/a").send(gateway.port).status, phones)) == {200}
-        fill()
         assert set(pool.map(lambda phone: phone.obtain_token(gateway.port).status, phones)) == {200}
+    wait_for("none to be cut off for them", lambda: metric(gateway, "requests_in_flight") == 100)
     for connection in waiting:
         connection.close()
 
@@ -92,6 +89,29 @@ def test_on_sqlite_the_port_is_open_while_a_request_runs_and_a_stream_holds_noth
         assert slow.recv(12) == b"HTTP/1.1 200"
         assert gateway.process.child.wait(timeout=20) == 0
     assert not is_listening(gateway.port)
+
+
+def test_on_sqlite_steady_slow_requests_are_not_cut(stack, raw_server):
+    def answer(stream):
+        stream.readline()
+        time.sleep(1.5)
+        stream.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
+        stream.flush()
+        stream.read()
+
+    routes = [{"path": "/**", "proof": "none"}]
+    gateway = stack.gateway(raw_server(answer), routes=routes, drain={"delay": "0s", "timeout": "10s"})
+    begun = []
+    with contextlib.suppress(ConnectionError):
+        for number in range(100):
+            begun.append(begin(gateway.port, "/slow"))
+            time.sleep(0.25)
+            if number == 4:
+                gateway.process.signal(signal.SIGTERM)
+    # The last may have met the port as it closed.
+    assert {connection.recv(12) for connection in begun[:-1]} == {b"HTTP/1.1 200"}
+    for connection in begun:
+        connection.close()
 
 
 def test_log_lines_that_cannot_be_written_are_counted(stack):

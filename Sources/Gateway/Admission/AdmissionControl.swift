@@ -7,12 +7,14 @@ package final class InFlightRequests: Sendable {
     /// The first eighth of the limit is only counted, since fair shares cost a lock and matter only near the limit.
     fileprivate let unaccounted: ConcurrencyLimit = ConcurrencyLimit()
     fileprivate let shares: FairShare = FairShare()
-    /// The same requests by their upstream, so that a slow one gives way to the others.
+    /// Places beyond the limit, for what does not go to the upstreams that have filled it.
+    fileprivate let reserve: FairShare = FairShare()
+    /// Counts the requests of both by their upstream.
     fileprivate let byUpstream: FairShare = FairShare()
 
     package init() {}
 
-    package var count: Int { unaccounted.used + shares.used }
+    package var count: Int { unaccounted.used + shares.used + reserve.used }
 }
 
 /// The first step of a request. It comes before any signature is checked, and refuses what would not be finished.
@@ -24,10 +26,10 @@ package final class AdmissionControl {
 
     struct Permit {
         fileprivate let share: EvictableShare?
+        fileprivate var atUpstream: FairShare.Lease?
     }
 
-    /// A client with more in flight than this must not push others' requests out by asking for another upstream.
-    private static let modestShare: Int = 32
+    private static let smallestReserve: Int = 64
 
     private let queue: AdmissionQueue
     private let inFlight: InFlightRequests
@@ -78,16 +80,17 @@ package final class AdmissionControl {
 
     /// `destination` is asked only when there is no room, and is nil for a request that nothing would answer.
     func admit(_ context: RequestContext, destination: () -> Destination?) throws(Failure) -> Permit {
-        let limit = min(policyLimit, descriptors?.upstreamLimit ?? .max)
+        var limit = policyLimit
+        // Another upstream needs descriptors for its part of the reserve.
+        if let most = descriptors?.upstreamLimit { limit = min(limit, upstreams.count > 1 ? most - most / 8 : most) }
         var share: EvictableShare?
         if !inFlight.unaccounted.acquire(limit: limit / 8) {
             let holder = identify(context).holder
-            func take() -> EvictableShare? {
-                EvictableShare(1, of: inFlight.shares, for: holder, limit: limit - limit / 8, context, on: loop)
-            }
-            share = take()
-            if share == nil, inFlight.shares.held(by: holder) < Self.modestShare, makeRoom(for: destination()) {
-                share = take()
+            share = EvictableShare(1, of: inFlight.shares, for: holder, limit: limit - limit / 8, context, on: loop)
+            let reserve = max(limit / 8, Self.smallestReserve)
+            if share == nil, let destination = destination(), isCrowdedOut(destination, limit: limit, reserve: reserve)
+            {
+                share = EvictableShare(1, of: inFlight.reserve, for: holder, limit: reserve, context, on: loop)
             }
             if share == nil { throw Failure(.overloaded, "requests", "expected at most \(limit) requests in flight") }
         }
@@ -95,29 +98,23 @@ package final class AdmissionControl {
         return Permit(share: share)
     }
 
-    func note(_ permit: Permit, goesTo route: Route, _ context: RequestContext) {
-        guard let share = permit.share, let index = route.forwarding.upstream else { return }
-        context.upstreamShare = EvictableShare(
-            1, of: inFlight.byUpstream, for: upstreams[index], limit: .max, context, on: loop, freeing: share)
+    func note(_ permit: inout Permit, goesTo route: Route) {
+        guard permit.share != nil, let index = route.forwarding.upstream else { return }
+        permit.atUpstream = inFlight.byUpstream.acquire(for: upstreams[index], limit: .max) {}
     }
 
     func release(_ permit: Permit, of context: RequestContext) {
         workload.end(context)
-        if let share = permit.share { share.release() } else { inFlight.unaccounted.release() }
+        guard let share = permit.share else { return inFlight.unaccounted.release() }
+        share.release()
+        if let lease = permit.atUpstream { inFlight.byUpstream.release(lease) }
     }
 
-    /// Cuts off the oldest request of the upstream that has the most, if that is more than `destination` would have.
-    private func makeRoom(for destination: Destination?) -> Bool {
-        let holder: FairShare.Holder
-        switch destination {
-        case nil: return false
-        case .gateway: holder = .identity("")
-        case .upstream(let index): holder = upstreams[index]
-        }
-        let all = inFlight.byUpstream
-        guard let lease = all.acquire(for: holder, limit: all.used, evict: {}) else { return false }
-        all.release(lease)
-        return true
+    /// Nothing is cut off to make room, or any stranger could have that done by asking for a challenge.
+    private func isCrowdedOut(_ destination: Destination, limit: Int, reserve: Int) -> Bool {
+        var own = 0
+        if case .upstream(let index) = destination { own = inFlight.byUpstream.held(by: upstreams[index]) }
+        return own < reserve / 2 && inFlight.byUpstream.used - own > limit / 2
     }
 
     /// An install where that is known without any verification, and otherwise an address.

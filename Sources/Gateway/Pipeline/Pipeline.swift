@@ -45,13 +45,13 @@ package final class Pipeline: HTTPHandler {
         var record = RequestRecord()
         do throws(Failure) {
             if admission.isQueueing { try await admission.waitForTurn(context) }
-            let permit = try admission.admit(context) { router.destination(of: context) }
+            var permit = try admission.admit(context) { router.destination(of: context) }
             defer { admission.release(permit, of: context) }
             switch try router.match(context, &record) {
             case .local(let endpoint):
                 await responder.send(try await endpoint.answer(context, &record), context, &record)
             case .routes(var match):
-                admission.note(permit, goesTo: match.route, context)
+                admission.note(&permit, goesTo: match.route)
                 if authorizer.readsBody(of: context, on: match),
                     let answer = try await authorizer.readBody(of: context, into: &match, &record)
                 {

@@ -96,7 +96,9 @@ package final class ResponseDirectives {
                 record.note = "the user could not be recorded yet: \(error)"
                 // A ban of the install's own user has reached this replica, or its requests soon stop.
                 guard !isFamiliar else { return .clear }
-                let finding = claims.sanction.map(Judge.ReplyFinding.sanctioned) ?? .unknown(outage: error)
+                let finding: Judge.ReplyFinding =
+                    claims.sanction.map { $0.isShared ? .unknownOnSharedInstall(outage: error) : .sanctioned($0) }
+                    ?? .unknown(outage: error)
                 let isWithheld =
                     signIn.isEnforced
                     && Judge.refusal(ofReply: finding, after: request.decision, on: request.route) != nil

@@ -10,16 +10,14 @@ final class EvictableShare {
     private let lease: FairShare.Lease
     private let target: Target
 
-    /// Nil when there is no room, and nobody holds more than `holder` would. If it is evicted, `other` is free at once.
+    /// Nil when there is no room, and nobody holds more than `holder` would.
     init?(
         _ amount: Int, of resource: FairShare, for holder: FairShare.Holder, limit: Int, _ context: RequestContext,
-        on loop: EventLoop, freeing other: EvictableShare? = nil
+        on loop: EventLoop
     ) {
         let target = Target()
         let bound = LoopBound(target, on: loop)
-        let freed = other.map { (resource: $0.resource, lease: $0.lease) }
         let lease = resource.acquire(amount, for: holder, limit: limit) {
-            if let freed { freed.resource.release(freed.lease) }
             Task.detached(executorPreference: loop) { bound.value.context?.evict() }
         }
         guard let lease else { return nil }

@@ -72,7 +72,7 @@ extension RouteTable {
             overrides.methods += scanner.found.named
             overrides.mayNameAnyMethod = scanner.found.isUnknown
         }
-        return try match(request, overrides: overrides)
+        return try match(request, overrides: overrides, under: nil)
     }
 
     /// With all that is known of the request by now.
@@ -88,23 +88,30 @@ extension RouteTable {
         if context.isFromTrustedProxy {
             if dependsOnHost { overrides.hosts = context.request.forwardedHosts }
             do { overrides.paths = try context.request.pathOverrides() } catch {
-                return try observed(context.request, despite: error)
+                return try observed(context.request, despite: error, under: context.relaxation)
             }
         }
-        return try match(context.request, overrides: overrides)
+        return try match(context.request, overrides: overrides, under: context.relaxation)
     }
 
-    private func match(_ request: borrowing RequestHead, overrides: Overrides) throws(Failure) -> RouteMatch {
+    private func match(_ request: borrowing RequestHead, overrides: Overrides, under relaxation: Relaxation?)
+        throws(Failure) -> RouteMatch
+    {
         switch match(method: request.method, overrides: overrides, host: request.host, path: request.path) {
         case .route(let route): return RouteMatch(route)
         case .several(let route, let others): return RouteMatch(route, others: others)
-        case .ambiguous(let why): return try observed(request, despite: Failure(.pathAmbiguous, "readings_differ", why))
+        case .ambiguous(let why):
+            return try observed(request, despite: Failure(.pathAmbiguous, "readings_differ", why), under: relaxation)
         case .none: throw Failure(.noRoute, "no_route", "expected a method, host and path that some route matches")
         }
     }
 
-    private func observed(_ request: borrowing RequestHead, despite failure: Failure) throws(Failure) -> RouteMatch {
-        guard let route = catchAllWhileObserving(method: request.method, host: request.host) else { throw failure }
+    private func observed(_ request: borrowing RequestHead, despite failure: Failure, under relaxation: Relaxation?)
+        throws(Failure) -> RouteMatch
+    {
+        guard let route = catchAllWhileObserving(method: request.method, host: request.host, under: relaxation) else {
+            throw failure
+        }
         return RouteMatch(route, fault: failure)
     }
 }

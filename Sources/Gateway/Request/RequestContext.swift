@@ -28,8 +28,7 @@ package final class RequestContext {
     var methodsInBody: BodyMethods = BodyMethods()
     /// Nil until it is admitted.
     var work: Workload.Place?
-    /// Counts it against its upstream, while requests are scarce and it is no stream.
-    var upstreamShare: EvictableShare?
+
     private var openedBody: RequestBody?
     private let serial: UInt64
 

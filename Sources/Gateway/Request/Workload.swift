@@ -38,7 +38,7 @@ package final class Workload {
         case .finite(let begun): if begun == marks { unmarked -= 1 } else { marked -= 1 }
         case .stream: streams[ObjectIdentifier(context)] = nil
         }
-        context.upstreamShare.take()?.release()
+
     }
 
     enum Place {

@@ -12,17 +12,19 @@ package struct StoredOverride {
 
     package func read() async throws -> Override? { try await store.value(StoreKey.override).flatMap(Override.init) }
 
-    /// Makes `order` the latest, whatever the clock of the one before it said.
-    package func give(_ order: Override) async throws -> Override {
-        var given = order
+    /// Gives the order that holds afterwards, which is another if a later one has come first.
+    package func give(_ order: Override, clock: WallClock) async throws -> Override {
+        var latest = order
         try await store.modifyValue(StoreKey.override, ttl: Override.longest) { stored in
-            let previous = stored.flatMap(Override.init)
-            if let previous, previous != order {
-                given.givenAt = max(order.givenAt, previous.givenAt + .milliseconds(1))
+            latest = order
+            guard let other = stored.flatMap(Override.init), other != order, other.givenAt >= order.givenAt else {
+                return order.encoded
             }
-            return given.encoded
+            // One from the future was given by a clock that is ahead, and must not hold for good.
+            if other.givenAt >= clock() { latest.givenAt = other.givenAt + .milliseconds(1) } else { latest = other }
+            return latest.encoded
         }
-        return given
+        return latest
     }
 
     /// Leaves both with the later order.

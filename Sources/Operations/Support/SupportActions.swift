@@ -57,8 +57,8 @@ package struct SupportActions {
     package func override(_ relaxation: Relaxation?, for span: TimeSpan) async throws -> Override {
         let order = try Override(relaxation, for: span, at: now)
         return try await store.confirmed {
-            let given = try await StoredOverride(store: store).give(order)
-            let entry = given.auditEntry(by: author, at: now)
+            let given = try await StoredOverride(store: store).give(order, clock: installs.clock)
+            let entry = order.auditEntry(by: author, at: now)
             entry.write(to: log)
             try await AuditLog(store: store).add([entry])
             return given

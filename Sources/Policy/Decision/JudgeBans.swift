@@ -33,6 +33,7 @@ extension Judge {
         if sanction.isShared {
             guard let answer = input.answer(to: .signIn) else { return .ask(.signIn) }
             if case .flag(true) = answer { return nil }
+            if case .failed(let outage) = answer { return applyMode(to: outage, input, on: route) }
         }
         return applyMode(to: Self.refusal(for: sanction), input, on: route)
     }
@@ -43,6 +44,8 @@ extension Judge {
         case sanctioned(Sanction)
         /// The store could not say whether the user is banned.
         case unknown(outage: Failure)
+        /// Nor whether they may take back an install whose user is.
+        case unknownOnSharedInstall(outage: Failure)
     }
 
     /// Whether a ban keeps the API's reply from this client. Bans do not reach callers.
@@ -59,6 +62,7 @@ extension Judge {
         switch finding {
         case .clear: return nil
         case .sanctioned(let sanction): return refusal(for: sanction)
+        case .unknownOnSharedInstall(let outage): return outage
         case .unknown(let outage):
             // Only a request that needed the store to pass is stopped by its outage.
             guard case .allow(let principal, _) = decision else { return nil }

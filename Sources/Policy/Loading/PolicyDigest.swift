@@ -30,9 +30,7 @@ enum PolicyDigest {
         case .scalar(let raw):
             // An upstream may be written as just its address.
             guard path.count != 2 || path[0] != "upstreams" else { return }
-            let value = Value(node: node, name: "", context: context)
-            // A secret in a file stays out. A variable may well decide requests.
-            add(word: value.holdsFileText ? raw : value.interpolated(raw) ?? raw)
+            add(word: Value(node: node, name: "", context: context).interpolated(raw) ?? raw)
         case .list(let items):
             // One value stands for a list of one, so only the items leave a mark.
             for item in items { Self.add(item, at: path, in: context, to: &text) }

@@ -172,9 +172,9 @@ package final class RouteTable: Sendable {
     }
 
     /// Where nothing is enforced, a path that cannot be read safely is observed like any other, by the route for `/**`.
-    package func catchAllWhileObserving(method: String, host: ByteSlice) -> Route? {
+    package func catchAllWhileObserving(method: String, host: ByteSlice, under relaxation: Relaxation?) -> Route? {
         let name = Self.hostName(host.text)
-        guard isObservingOnly, isServed(name) else { return nil }
+        guard isObserving(under: relaxation), isServed(name) else { return nil }
         return all.first { $0.path.text == "/**" && !$0.isPublic && $0.applies(toMethod: method, host: name) }
     }
 

@@ -88,7 +88,7 @@ final class FleetLink: Sendable {
         entry.write(to: log)
         outbox.add(entry)
         logOverride()
-        guard let given = try? await StoredOverride(store: store).give(order) else { return false }
+        guard let given = try? await StoredOverride(store: store).give(order, clock: clock) else { return false }
         overrides.adopt(given, at: clock())
         try? await outbox.send(to: store)
         return true

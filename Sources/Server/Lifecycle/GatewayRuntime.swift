@@ -141,14 +141,15 @@ package final class GatewayRuntime: Sendable {
         services.counters.count(.reloads, succeeded ? "ok" : "failed")
     }
 
-    /// Returns when all the requests that were in flight at some moment have ended soon after it, so that the ones in
-    /// flight now most likely will too. Streams do not count.
-    func awaitLull(for longest: TimeSpan) async {
+    /// Waits for the requests in flight, other than streams. Then it looks, for a quarter of `longest`, for a moment when
+    /// all end soon, so that the next most likely will too. Gives what is left of `longest`.
+    func awaitLull(for longest: TimeSpan) async -> TimeSpan {
         let loop = loops[0].loop
-        try? await loop.run { [loops] in
+        let left = try? await loop.run { [loops] in
             let end = loop.now + longest
+            let lastTry = loop.now + .milliseconds(longest.milliseconds / 4)
             var isLull = false
-            while !isLull, loop.now < end {
+            while !isLull, loop.now < lastTry {
                 let soon = loop.now + .milliseconds(250)
                 for bound in loops { try await bound.use { $0.state.workload.mark() } }
                 for bound in loops {
@@ -158,11 +159,17 @@ package final class GatewayRuntime: Sendable {
                 }
                 isLull = loop.now < soon
             }
+            return end - loop.now
         }
+        return left ?? .zero
     }
 
+    /// Until it is cancelled, since a request in flight may yet become one.
     func cutStreams() async {
-        for bound in loops { try? await bound.use { $0.state.workload.cutMarkedStreams() } }
+        repeat {
+            for bound in loops { try? await bound.use { $0.state.workload.cutMarkedStreams() } }
+            for bound in loops { try? await bound.use { $0.state.workload.mark() } }
+        } while (try? await Task.sleep(for: .milliseconds(200))) != nil
     }
 
     /// Sends the spans that wait for their batch to fill.

@@ -6,7 +6,7 @@ import Primitives
 
 /// A running gateway with its listeners.
 package final class GatewayServer: Sendable {
-    /// How long the ports of a gateway on SQLite may be shut before it ends.
+    /// For the latest requests on SQLite, once `drain.timeout` is used up.
     private static let lastGrace: TimeSpan = .milliseconds(500)
 
     package let runtime: GatewayRuntime
@@ -80,15 +80,16 @@ package final class GatewayServer: Sendable {
         if admin != nil { try? await runtime.loops[0].use { await $0.state.loop.sleep(timing.delay) } }
         guard case .sqlite = runtime.configuration.policy.store else { return await stop(grace: timing.timeout) }
         // Nothing else can serve from this store, so the ports stay open for as long as there is anything to wait for.
-        await runtime.awaitLull(for: timing.timeout)
-        await stop(grace: min(timing.timeout, Self.lastGrace), cuttingStreams: true)
+        let left = await runtime.awaitLull(for: timing.timeout)
+        await stop(grace: max(left, min(timing.timeout, Self.lastGrace)), cuttingStreams: true)
     }
 
     package func stop(grace: TimeSpan = .zero, cuttingStreams: Bool = false) async {
+        let cutter = cuttingStreams ? Task { await runtime.cutStreams() } : nil
         await withDiscardingTaskGroup { group in
             for server in [main] + forwardAuth { group.addTask { await server.shutDown(grace: grace) } }
-            if cuttingStreams { await runtime.cutStreams() }
         }
+        cutter?.cancel()
         await admin?.shutDown()
         await runtime.stop()
     }
