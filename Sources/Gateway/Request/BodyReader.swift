@@ -27,6 +27,7 @@ package final class BodyReader {
         if declared <= limit {
             try await body.hold(upTo: limit, until: loop.now + limits.bodyTimeout) { count throws(Failure) in
                 try reserve(count, for: context, identity: identity)
+                return true
             }
         }
         guard max(declared, body.held.count) <= limit else {
@@ -43,6 +44,7 @@ package final class BodyReader {
         let deadline = loop.now + (isShort ? limits.bodyTimeout : .seconds(1))
         try await context.body.hold(upTo: limit, until: deadline) { count throws(Failure) in
             try reserve(count, for: context, identity: nil)
+            return true
         }
         return context.body.held
     }

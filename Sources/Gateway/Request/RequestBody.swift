@@ -19,6 +19,9 @@ final class RequestBody: BodySource {
     var share: EvictableShare?
     private let exchange: any Exchange
     private var isHolding: Bool = false
+    /// How much of `held` is in `share`. The rest, and `keptBack`, is charged to the client's connection.
+    private var reserved: Int = 0
+    private var charged: Int = 0
 
     private var checks: [any BodyCheck] = []
     /// While there are checks, the latest piece waits until another follows or the whole has passed.
@@ -30,7 +33,8 @@ final class RequestBody: BodySource {
     }
 
     /// Reads until the body is whole, more than `limit` is held, or the deadline passes. With none, it takes what is here.
-    func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void = { _ in })
+    /// `reserve` says whether it has added a piece to `share`.
+    func hold(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Bool = { _ in false })
         async throws(Failure)
     {
         isHolding = true
@@ -48,7 +52,27 @@ final class RequestBody: BodySource {
         return true
     }
 
-    private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Void) async throws {
+    /// Gives back what it has taken of the limits.
+    func release() {
+        share.take()?.release()
+        charge(0)
+    }
+
+    private func recount() { charge(max(0, held.count - reserved) + (keptBack?.count ?? 0)) }
+
+    private func charge(_ bytes: Int) {
+        if bytes != charged { exchange.charge(bytes - Swift.exchange(&charged, with: bytes)) }
+    }
+
+    /// An array would double, and only the bytes are counted.
+    private func keep(_ bytes: ByteSlice) {
+        if !held.isEmpty, case let needed = held.count + bytes.count, needed > held.capacity {
+            held.reserveCapacity(max(needed, min(needed * 3 / 2, exchange.request.contentLength ?? .max)))
+        }
+        held += bytes
+    }
+
+    private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Bool) async throws {
         if !isWhole, exchange.request.expectsContinue, !hasSentContinue {
             exchange.begin(ResponseHead(status: 100))
             hasSentContinue = true
@@ -56,8 +80,10 @@ final class RequestBody: BodySource {
         while !isWhole, held.count <= limit {
             switch try exchange.poll() {
             case .data(let bytes):
-                held += bytes
-                try reserve(bytes.count)
+                keep(bytes)
+                // It is counted even if it is refused, since it is kept until the request ends.
+                defer { recount() }
+                if try reserve(bytes.count) { reserved += bytes.count }
             case .end(let found):
                 isWhole = true
                 trailers = found
@@ -88,6 +114,7 @@ final class RequestBody: BodySource {
     }
 
     func poll() throws -> BodyPart? {
+        defer { recount() }
         while let part = try nextPart() {
             guard !checks.isEmpty else { return part }
             guard case .data(let bytes) = part else {

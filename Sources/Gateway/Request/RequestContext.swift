@@ -51,8 +51,8 @@ package final class RequestContext {
         return body
     }
 
-    /// Gives back what the body has taken of the replica's limit.
-    func releaseBody() { openedBody?.share.take()?.release() }
+    /// Gives back what the body has taken of the replica's limits.
+    func releaseBody() { openedBody?.release() }
 
     /// Ends it, to make room for another client's. One that still waits for its body is refused. Any other is cut off,
     /// since the upstream may have acted on it, and a refusal would invite the client to send it again.

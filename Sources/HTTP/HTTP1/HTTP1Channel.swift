@@ -17,6 +17,7 @@ class HTTP1Channel: Channel {
 
     final func poll() throws -> BodyPart? {
         let isAtEnd = decoder.endsWithConnection && connection.hasEndedCleanly
+        defer { connection.dropConsumedInput() }
         return try decoder.next(from: &connection.input, isAtEnd: isAtEnd)
     }
 

@@ -14,17 +14,30 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
     private var method: String = ""
     private var isWebSocket: Bool = false
     private var keepsAlive: Bool = false
+    private var heldBytes: Int = 0
+    private var charge: Charge = Charge()
 
     override init(_ connection: Connection, sendTimeout: TimeSpan) {
         openedAt = connection.loop.now
         idleSince = connection.loop.now
         super.init(connection, sendTimeout: sendTimeout)
+        connection.onHeldChange = { [self] in hold($0) }
+    }
+
+    private func hold(_ change: Int) {
+        heldBytes += change
+        guard !charge.set(to: heldBytes), let payer = charge.payer else { return }
+        // A busy loop reads many sockets before the task that would free this gets to run.
+        payer.abort()
+        abort()
+        connection.input = .nothing
     }
 
     /// Bytes that nobody asked for would be taken for the next request's answer.
     var isQuiet: Bool { connection.endCause == nil && connection.input.isEmpty }
 
-    func begin(_ head: RequestHead) {
+    func begin(_ head: RequestHead, for client: (any Exchange)?) {
+        charge.begin(for: client)
         method = head.method
         isWebSocket = head.isWebSocket
         keepsAlive = false
@@ -42,6 +55,7 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
     }
 
     private func adopt(_ head: ResponseHead) throws {
+        connection.heldByProtocol = head.headers.footprint
         guard head.status != 101 else {
             guard isWebSocket, head.headers.lists(.upgrade, "websocket") else {
                 throw HTTPFault.malformed("the server switched to a protocol that was not asked for")
@@ -61,6 +75,9 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
     }
 
     func release() {
+        charge.end()
+        connection.heldByProtocol = 0
+        if heldBytes > 0 { connection.reportHeld() }
         // An idle connection must notice a close, or bytes that nobody asked for.
         connection.keepReading()
         let isSpent = writer?.isComplete != true || writer?.hasEnded != true || connection.queuedBytes > 0

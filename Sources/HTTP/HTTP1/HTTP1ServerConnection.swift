@@ -136,6 +136,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             if let head = try parser.request(from: &connection.input) {
                 adopt(head)
                 request = head
+                // Until its reply, nothing else may make the connection count again.
+                if connection.heldByProtocol >= Connection.heldStep { connection.reportHeld() }
                 return true
             }
             guard try await connection.awaitInput(until: deadline) else {
@@ -148,7 +150,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     private func adopt(_ head: borrowing RequestHead) {
         decoder = .body(of: head)
         served = served + 1
-        connection.heldByProtocol = head.headers.length
+        connection.heldByProtocol = head.footprint
         keepsAlive = head.wantsKeepAlive && !context.isOverLimit
     }
 
@@ -157,7 +159,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         if head.isInterim {
             guard !request.isHTTP10 else { return }
             _ = MessageWriter(head, mayChunk: false, connection: nil, into: connection.output)
-            return connection.send()
+            connection.send()
+            return connection.reportHeld()
         }
         let isUnframed = request.isHTTP10 && head.hasBody && head.contentLength == nil
         keepsAlive = keepsAlive && !context.isDraining && !isUnframed && skipArrivedBody()
@@ -194,6 +197,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
     }
 
     func interruptRead() { connection.interrupt() }
+
+    func charge(_ change: Int) -> Bool { connection.charge(change) }
 
     func drain() { if isBetweenRequests { connection.interrupt() } }
 }

@@ -3,6 +3,10 @@ import Primitives
 
 /// An HTTP/2 connection to a server, shared by many calls.
 final class HTTP2ClientConnection: HTTP2Connection {
+    /// How much may wait in nghttp2 for a server that does not read. The head of a cancelled call waits on, and no
+    /// client answers for it any more.
+    private static let maximumBacklog: Int = 256 << 10
+
     let openedAt: Deadline
     fileprivate let isSecure: Bool
     private var calls: Int = 0
@@ -24,7 +28,10 @@ final class HTTP2ClientConnection: HTTP2Connection {
     }
 
     var isUsable: Bool { !isOver && !isRetired && connection.endCause == nil && frames.acceptsRequests }
-    var hasRoom: Bool { calls < min(frames.peerStreamLimit, 256) }
+    var hasRoom: Bool {
+        calls < min(frames.peerStreamLimit, 256)
+            && (frames.heldBytes < Self.maximumBacklog || connection.queuedBytes == 0)
+    }
 
     /// Closes once the calls in flight are done.
     func retire() {
@@ -54,6 +61,9 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
     private var heads: [ResponseHead] = []
     private var hasFinalHead: Bool = false
     private var method: String = ""
+    private var charge: Charge = Charge()
+    /// The response's head is kept until its body has been passed on.
+    private var headSize: Int = 0
 
     init(of owner: HTTP2ClientConnection, sendTimeout: TimeSpan, onRelease: @escaping () -> Void) {
         isSecure = owner.isSecure
@@ -61,7 +71,16 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
         super.init(id: 0, of: owner, sendTimeout: sendTimeout)
     }
 
-    func begin(_ head: RequestHead) {
+    override func holds(_ bytes: Int, after before: Int) {
+        guard !charge.set(to: bytes + headSize), let payer = charge.payer else { return }
+        // A busy loop reads many frames before the task that would free this gets to run.
+        payer.abort()
+        charge.end()
+        finish(code: .cancel)
+    }
+
+    func begin(_ head: RequestHead, for client: (any Exchange)?) {
+        charge.begin(for: client)
         method = head.method
         let fields = NGHTTP2.Fields(head.headers, length: head.contentLength) { fields in
             fields.add(":method") { $0.add(text: head.method) }
@@ -84,7 +103,9 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
         head.contentLength = (try? head.headers.contentLength()) ?? (endsStream && allowsBody ? 0 : nil)
         head.hasBody = allowsBody && !endsStream
         hasFinalHead = !head.isInterim
+        headSize = block.size
         heads.append(head)
+        if headSize >= Connection.heldStep { holds(bufferedInput + bufferedOutput, after: 0) }
         if endsStream { receivedEnd(trailers: nil) } else { wakeReader() }
     }
 
@@ -101,6 +122,7 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
     }
 
     func release() {
+        charge.end()
         finish(code: .cancel)
         onRelease()
     }

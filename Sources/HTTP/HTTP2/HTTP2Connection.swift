@@ -8,8 +8,6 @@ class HTTP2Connection: NGHTTP2Delegate {
     /// A peer that resets more streams than this in ten seconds is making the server work for nothing.
     static let maximumResets: Int = 1000
     static let maximumContinuations: Int = 64
-    /// About what nghttp2 allocates for a frame that waits.
-    private static let queuedFrameSize: Int = 256
 
     final let connection: Connection
     final let maximumHeadSize: Int
@@ -106,8 +104,9 @@ class HTTP2Connection: NGHTTP2Delegate {
 
     final func reportHeld() {
         guard !isOver else { return }
-        let arriving = receiver == nil ? 0 : decodedSize
-        connection.heldByProtocol = streamBytes + arriving + frames.queuedFrames * Self.queuedFrameSize
+        // A block's buffer grows by halves.
+        let arriving = receiver == nil ? 0 : decodedSize * 3 / 2
+        connection.heldByProtocol = streamBytes + arriving + frames.heldBytes
         connection.reportHeld()
     }
 

@@ -7,6 +7,13 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 
     /// About what a stream and its task take, besides the head.
     private static let streamOverhead: Int = 2 << 10
+    /// About what a stream takes with neither.
+    private static let bareStream: Int = 1 << 10
+    /// About what a task takes once it has served a request.
+    private static let usedTask: Int = 8 << 10
+    /// About what a call to an upstream adds. Calls are counted in whole groups, so that few of them take a lock.
+    private static let callSize: Int = 12 << 10
+    private static let callGroup: Int = 16
 
     private static let gatheringTime: TimeSpan = .milliseconds(80)
     /// Enough for a signed request on every stream.
@@ -16,6 +23,12 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     fileprivate let context: ServerContext
     /// Counted apart from open streams, since a reset stream's handler may still be at work.
     private var handlers: Int = 0
+    /// Streams that have no task, and only wait for the client to take their reply.
+    private var parked: Int = 0
+    /// Streams that are being relayed to an upstream.
+    private var calls: Int = 0
+    /// When the first of those may be overdue.
+    private var nextSweep: Deadline = .never
     private var hasJustRefused: Bool = false
     private var isInputLate: Bool = false
     /// Set after a full buffer. What did not fit has waited as long, so it follows with no new wait if it can.
@@ -34,7 +47,7 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 
     override var idleDeadline: Deadline {
         let allowance = context.isOverLimit || context.isDraining ? .seconds(1) : context.limits.idleTimeout
-        return (handlers > 0 ? connection.loop.now : idleSince) + allowance
+        return (handlers + parked > 0 ? connection.loop.now : idleSince) + allowance
     }
 
     override func holdsBackInput() -> Bool {
@@ -72,6 +85,23 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
     }
 
     override func checkProgress() -> Deadline {
+        if nextSweep <= connection.loop.now { resetOverdueReplies() }
+        return min(nextSweep, checkHead())
+    }
+
+    private func resetOverdueReplies() {
+        nextSweep = .never
+        for case let stream as HTTP2ServerStream in streams.values {
+            guard let due = stream.parkedUntil else { continue }
+            if due > connection.loop.now {
+                nextSweep = min(nextSweep, due)
+            } else {
+                stream.reset(code: stream.hasSentEnd ? .none : .internalError)
+            }
+        }
+    }
+
+    private func checkHead() -> Deadline {
         guard let receiver, let stream = receiver as? HTTP2ServerStream, !stream.hasHead else { return .never }
         let now = connection.loop.now
         if slowHead?.stream != stream.id { slowHead = (stream.id, now + context.limits.headTimeout) }
@@ -99,16 +129,17 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
         connection.loop.spawn { [self] in await context.handler.reject(refused, for: fault) }
     }
 
-    fileprivate func handle(_ stream: HTTP2ServerStream, headSize: Int, fault: HTTPFault?) {
+    fileprivate func handle(_ stream: HTTP2ServerStream, fault: HTTPFault?) {
         guard handlers < context.limits.maximumStreams * 2 else { return stream.finish(code: .refusedStream) }
-        let size = min(headSize, maximumHeadSize) + Self.streamOverhead
         if fault == nil, let overload = context.handler.overload, stream.needsNoReader,
             let refusal = overload.refusal(of: stream, isLate: isInputLate)
         {
             hasJustRefused = true
             idleSince = connection.loop.now
-            return stream.answerWithoutTask(refusal, holding: size)
+            stream.write(whole: refusal)
+            return park(stream)
         }
+        let size = stream.request.footprint + Self.streamOverhead
         handlers += 1
         streamBytes += size
         connection.loop.spawn { [self] in
@@ -118,14 +149,55 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
                 await context.handler.handle(stream)
             }
             stream.onHangUp = nil
-            if stream.closeCode == nil, stream.hasSentEnd { await stream.discardBody(upTo: context.discardLimit) }
-            // After a whole response, this only tells the client to stop sending.
-            stream.finish(code: stream.hasSentEnd ? .none : .internalError)
-            handlers -= 1
             streamBytes -= size
+            if stream.isRelayed { countCalls(-1) }
+            if stream.closeCode == nil { await conclude(stream) } else { stream.finish(code: .none) }
+            handlers -= 1
             if handlers == 0 { reportHeld() }
             if !context.isOverLimit { idleSince = connection.loop.now }
         }
+    }
+
+    fileprivate func countCalls(_ change: Int) {
+        let groups = (calls + change) / Self.callGroup - calls / Self.callGroup
+        calls += change
+        guard groups != 0 else { return }
+        streamBytes += groups * Self.callGroup * Self.callSize
+        reportHeld()
+    }
+
+    /// Sees to a stream that is still open when its handler is done.
+    private func conclude(_ stream: HTTP2ServerStream) async {
+        if stream.isFlushDue, stream.hasReceivedEnd { return park(stream) }
+        let isBodyComing = stream.isBodyComing
+        stream.forgetRequest()
+        streamBytes += Self.usedTask
+        if stream.isFlushDue { try? await stream.flush() }
+        if stream.closeCode == nil, stream.hasSentEnd, isBodyComing {
+            await stream.discardBody(upTo: context.discardLimit)
+        }
+        // After a whole response, this only tells the client to stop sending.
+        stream.finish(code: stream.hasSentEnd ? .none : .internalError)
+        streamBytes -= Self.usedTask
+    }
+
+    /// Keeps nothing of a stream but its reply, until the client takes that or the time to send it is over.
+    private func park(_ stream: HTTP2ServerStream) {
+        let due = connection.loop.now + stream.sendTimeout
+        stream.forgetRequest()
+        stream.dropInput()
+        stream.parkedUntil = due
+        parked += 1
+        streamBytes += Self.bareStream
+        guard due < nextSweep else { return }
+        nextSweep = due
+        connection.interrupt()
+    }
+
+    fileprivate func unpark() {
+        parked -= 1
+        streamBytes -= Self.bareStream
+        if !context.isOverLimit { idleSince = connection.loop.now }
     }
 
     func drain() {
@@ -144,17 +216,28 @@ final class HTTP2ServerConnection: HTTP2Connection, ServedConnection {
 }
 
 private final class HTTP2ServerStream: HTTP2Stream, Exchange {
+    /// A longer reply may rightly take more than one `sendTimeout`.
+    private static let shortReply: Int = 16 << 10
+
     private(set) var request: RequestHead = .absent
     var onHangUp: (() -> Void)? {
-        didSet { if onHangUp != nil, closeCode != nil { onHangUp.take()?() } }
+        didSet {
+            guard onHangUp != nil else { return }
+            if !exchange(&isRelayed, with: true) { server.countCalls(1) }
+            if closeCode != nil { onHangUp.take()?() }
+        }
     }
+    /// Whoever sets `onHangUp` is relaying.
+    private(set) var isRelayed: Bool = false
 
     private let server: HTTP2ServerConnection
     private(set) var hasHead: Bool = false
     private var hasSentContinue: Bool = false
     private var hasResponded: Bool = false
-    /// What it counts for among the connection's bytes, where no task will give that back.
-    private var heldWithoutTask: Int?
+    /// Its handler has left the reply for the connection to send.
+    private(set) var isFlushDue: Bool = false
+    /// Set while it has no task: when the client must have taken the reply.
+    var parkedUntil: Deadline?
 
     var peer: IPAddress { server.peer }
     var isSecure: Bool { owner.connection.isSecure }
@@ -170,13 +253,12 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         guard !hasHead else { return super.receivedBlock(endsStream: endsStream) }
         hasHead = true
         if endsStream { receivedEnd(trailers: nil) }
-        let size = block.size
         do {
             try readHead(endsStream: endsStream)
-            server.handle(self, headSize: size, fault: nil)
+            server.handle(self, fault: nil)
         } catch {
             request.forgetForwarding(after: error)
-            server.handle(self, headSize: size, fault: error)
+            server.handle(self, fault: error)
         }
     }
 
@@ -185,18 +267,27 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         hasReceivedEnd || request.contentLength.map { $0 <= 16 << 10 } == true && !request.expectsContinue
     }
 
-    func answerWithoutTask(_ response: Response, holding size: Int) {
-        heldWithoutTask = size
-        owner.streamBytes += size
-        write(whole: response)
+    /// False for a client that still waits to be asked for its body.
+    var isBodyComing: Bool { !request.expectsContinue || hasSentContinue || bufferedInput > 0 }
+
+    func forgetRequest() { request = .absent }
+
+    func flushLater() -> Bool {
+        guard closeCode == nil, bufferedOutput <= Self.shortReply else { return false }
+        isFlushDue = true
+        owner.scheduleSend()
+        return true
     }
+
+    func charge(_ change: Int) -> Bool { owner.connection.charge(change) }
 
     /// Refuses a request whose head is overdue.
     func abandonHead() {
         hasHead = true
         request = block.request
+        block = HeaderBlock()
         request.forgetForwarding(after: .tooSlow)
-        server.handle(self, headSize: block.size, fault: .tooSlow)
+        server.handle(self, fault: .tooSlow)
     }
 
     private func readHead(endsStream: Bool) throws(HTTPFault) {
@@ -221,7 +312,6 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
 
     /// Takes the rest of a body that was answered early. Some clients read nothing until they have written it all.
     func discardBody(upTo limit: DiscardLimit) async {
-        guard !request.expectsContinue || hasSentContinue || bufferedInput > 0 else { return }
         let loop = owner.connection.loop
         let end = loop.now + limit.time
         var discarded = 0
@@ -250,8 +340,8 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
     override func closed(code: UInt32) {
         super.closed(code: code)
         if !hasSentEnd { onHangUp.take()?() }
-        guard let size = heldWithoutTask.take() else { return }
-        owner.streamBytes -= size
+        guard parkedUntil.take() != nil else { return }
+        server.unpark()
         finish(code: .none)
     }
 }

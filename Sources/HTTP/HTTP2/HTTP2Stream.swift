@@ -23,6 +23,9 @@ class HTTP2Stream: Channel {
     private var inputFault: HTTPFault?
     private var output: ByteSlice = .nothing
     private var outputEnd: Headers??
+    /// The size of the buffer behind `output`, which is kept whole until its last byte has left.
+    private var outputSize: Int = 0
+    private var heldBytes: Int = 0
 
     init(id: Int32, of owner: HTTP2Connection, sendTimeout: TimeSpan) {
         self.id = id
@@ -32,7 +35,17 @@ class HTTP2Stream: Channel {
 
     final var bufferedInput: Int { input.count }
 
+    final var bufferedOutput: Int { output.count }
+
     final func wakeReader() { readable?.fire() }
+
+    /// Told what its buffers take, whenever that changes.
+    func holds(_ bytes: Int, after before: Int) { owner.streamBytes += bytes - before }
+
+    private func recount() {
+        let bytes = input.capacity + outputSize + (inputTrailers?.footprint ?? 0)
+        if bytes != heldBytes { holds(bytes, after: exchange(&heldBytes, with: bytes)) }
+    }
 
     // MARK: From the connection
 
@@ -47,15 +60,17 @@ class HTTP2Stream: Channel {
         announcedInput? -= bytes.count
         if announcedInput ?? 0 < 0 { fail(.malformed("the body is longer than Content-Length")) }
         input.append(contentsOf: bytes)
-        owner.streamBytes += bytes.count
+        recount()
         wakeReader()
     }
 
     final func receivedEnd(trailers: Headers?) {
         if announcedInput ?? 0 > 0 { fail(.malformed("the body is shorter than Content-Length")) }
         hasReceivedEnd = true
-        inputTrailers = trailers
-        owner.streamBytes += trailers?.length ?? 0
+        if let trailers {
+            inputTrailers = trailers
+            recount()
+        }
         wakeReader()
     }
 
@@ -69,7 +84,12 @@ class HTTP2Stream: Channel {
         guard !output.isEmpty || outputEnd != nil else { return nil }
         let bytes = output.prefix(limit)
         output = output.dropFirst(limit)
-        owner.streamBytes -= bytes.count
+        if output.isEmpty {
+            // An empty slice keeps its buffer, and the stream may stay open for long.
+            if outputEnd == nil || outputSize >= Connection.heldStep { output = .nothing }
+            outputSize = 0
+            recount()
+        }
         if outputEnd == nil || !output.isEmpty { writable?.fire() }
         return (bytes, output.isEmpty && outputEnd != nil, outputEnd ?? nil)
     }
@@ -91,14 +111,17 @@ class HTTP2Stream: Channel {
         if let inputFault { throw inputFault }
         guard input.isEmpty else { return .data(takeInput()[...]) }
         guard hasReceivedEnd else { return nil }
-        owner.streamBytes -= inputTrailers?.length ?? 0
-        return .end(trailers: inputTrailers.take())
+        guard let trailers = inputTrailers.take() else { return .end(trailers: nil) }
+        recount()
+        return .end(trailers: trailers)
     }
 
     /// Takes what has arrived, and lets the sender send as much again.
     final func takeInput() -> Bytes {
-        defer { input = [] }
-        owner.streamBytes -= input.count
+        defer {
+            input = []
+            recount()
+        }
         if closeCode == nil, !hasReceivedEnd {
             owner.frames.consumed(input.count, on: id)
             owner.scheduleSend()
@@ -115,8 +138,9 @@ class HTTP2Stream: Channel {
 
     final func write(_ bytes: ByteSlice) {
         guard closeCode == nil else { return }
-        owner.streamBytes += bytes.count
         if output.isEmpty { output = bytes } else { output += bytes }
+        outputSize += bytes.count
+        recount()
     }
 
     final func end(trailers: Headers?) { outputEnd = .some(trailers) }
@@ -147,9 +171,16 @@ class HTTP2Stream: Channel {
     /// Ends the stream if it is still open, and frees what it holds.
     final func finish(code: NGHTTP2.Code) {
         reset(code: code)
-        owner.streamBytes -= input.count + output.count + (inputTrailers.take()?.length ?? 0)
-        input = []
         output = .nothing
+        outputSize = 0
+        dropInput()
+    }
+
+    /// Frees what has arrived, for a stream that nobody will read.
+    final func dropInput() {
+        input = []
+        inputTrailers = nil
+        recount()
     }
 
     final func reset(code: NGHTTP2.Code) {

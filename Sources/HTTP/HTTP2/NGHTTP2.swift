@@ -40,7 +40,17 @@ final class NGHTTP2 {
     /// A peer that provokes answers and reads none would otherwise queue them without end.
     static let maximumQueuedFrames: Int = 10000
 
+    /// What the header tables of an ordinary connection take, which is part of its fixed cost.
+    private static let usualTables: Int = 8 << 10
+    /// Longer DATA goes past nghttp2's frame buffer, which saves a copy and leaves that buffer's pages untouched.
+    private static let longestCopiedData: Int = 2 << 10
+
     private var session: OpaquePointer?
+    /// How much nghttp2 has allocated, less a session's fixed cost.
+    private let allocated: UnsafeMutablePointer<Int> = .allocate(capacity: 1)
+    /// The DATA frame that `produce` is to append itself.
+    private var bulkHeader: Bytes?
+    private var bulkData: ByteSlice?
 
     /// It must be set before any frame is read or written, and must outlive this object.
     unowned(unsafe) var delegate: (any NGHTTP2Delegate)?
@@ -56,8 +66,11 @@ final class NGHTTP2 {
         // nghttp2 would reset a malformed request without an answer, so `HeaderBlock` and the streams check requests.
         nghttp2_option_set_no_http_messaging(option, isServer ? 1 : 0)
         nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1)
-        let make = isServer ? nghttp2_session_server_new2 : nghttp2_session_client_new2
-        _ = make(&session, Self.callbacks, Unmanaged.passUnretained(self).toOpaque(), option)
+        let make = isServer ? nghttp2_session_server_new3 : nghttp2_session_client_new3
+        allocated.initialize(to: 0)
+        var allocator = shim_counting_allocator(allocated)
+        _ = make(&session, Self.callbacks, Unmanaged.passUnretained(self).toOpaque(), option, &allocator)
+        allocated.pointee = -Self.usualTables
         let ofSide =
             isServer
             ? [(NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, maximumStreams)]
@@ -69,7 +82,13 @@ final class NGHTTP2 {
         nghttp2_session_set_local_window_size(session, 0, 0, 1 << 20)
     }
 
-    deinit { nghttp2_session_del(session) }
+    deinit {
+        nghttp2_session_del(session)
+        allocated.deallocate()
+    }
+
+    /// What nghttp2 holds beyond an idle session: streams, frames that wait, and a header that is still arriving.
+    var heldBytes: Int { max(0, allocated.pointee) }
 
     var isAlive: Bool { nghttp2_session_want_read(session) != 0 || hasOutput }
     var hasOutput: Bool { nghttp2_session_want_write(session) != 0 }
@@ -78,7 +97,7 @@ final class NGHTTP2 {
         Int(nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS))
     }
 
-    var queuedFrames: Int { nghttp2_session_get_outbound_queue_size(session) }
+    private var queuedFrames: Int { nghttp2_session_get_outbound_queue_size(session) }
 
     /// Nil unless the peer broke the protocol past repair.
     func receive(_ bytes: ByteSlice) -> ConnectionFault? {
@@ -92,8 +111,14 @@ final class NGHTTP2 {
     func produce(into out: OutputBuffer) -> Bool {
         var data: UnsafePointer<UInt8>?
         let count = nghttp2_session_mem_send(session, &data)
-        if count > 0 { out.add(unsafe: UnsafeRawBufferPointer(start: data, count: count)) }
-        return count > 0
+        if count > 0 {
+            out.add(unsafe: UnsafeRawBufferPointer(start: data, count: count))
+            return true
+        }
+        guard let header = bulkHeader.take(), let bytes = bulkData.take() else { return false }
+        out.add(bytes: header[...])
+        out.add(bytes: bytes)
+        return true
     }
 
     /// The new stream's number, or a negative one.
@@ -141,7 +166,12 @@ final class NGHTTP2 {
             guard let next = NGHTTP2.delegate(user).outgoing(on: stream, limit: limit) else {
                 return Int(NGHTTP2_ERR_DEFERRED.rawValue)
             }
-            UnsafeMutableRawBufferPointer(start: buffer, count: limit).copyBytes(from: next.bytes)
+            if next.bytes.count > NGHTTP2.longestCopiedData {
+                flags?.pointee |= NGHTTP2_DATA_FLAG_NO_COPY.rawValue
+                NGHTTP2.withOwner(user) { $0.bulkData = next.bytes }
+            } else {
+                UnsafeMutableRawBufferPointer(start: buffer, count: limit).copyBytes(from: next.bytes)
+            }
             if next.isLast { flags?.pointee |= NGHTTP2_DATA_FLAG_EOF.rawValue }
             if next.isLast, let trailers = next.trailers {
                 flags?.pointee |= NGHTTP2_DATA_FLAG_NO_END_STREAM.rawValue
@@ -203,6 +233,11 @@ final class NGHTTP2 {
                 NGHTTP2.delegate(user).sentError(on: 0, code: frame.pointee.goaway.error_code)
             }
             return 0
+        }
+        nghttp2_session_callbacks_set_send_data_callback(table) { _, _, header, _, _, user in
+            NGHTTP2.withOwner(user) { $0.bulkHeader = Bytes(UnsafeBufferPointer(start: header, count: 9)) }
+            // The frame counts as sent, and nghttp2 returns before it makes another.
+            return NGHTTP2_ERR_PAUSE.rawValue
         }
         nghttp2_session_callbacks_set_on_stream_close_callback(table) { _, stream, code, user in
             NGHTTP2.delegate(user).closed(stream, code: code)

@@ -43,11 +43,18 @@ package protocol Exchange: Channel {
     func begin(_ head: ResponseHead)
     /// Ends a wait in `awaitBody` early.
     func interruptRead()
+    /// Counts a change in the memory that is held for this request against the client's share of the server's buffers.
+    /// All must be given back before the handler returns. False once the client has lost its connection.
+    @discardableResult func charge(_ change: Int) -> Bool
+    /// Leaves the rest of an ended response to the server, so that the handler need not wait for the client.
+    /// False if `flush` is needed.
+    func flushLater() -> Bool
 }
 
 /// A channel as a client sees it.
 protocol ClientStream: Channel {
-    func begin(_ head: RequestHead)
+    /// Until `release`, what the call holds is charged to `client`.
+    func begin(_ head: RequestHead, for client: (any Exchange)?)
     /// The next response head, 1xx ones included. Nil when the deadline came first.
     func response(until deadline: Deadline) async throws -> ResponseHead?
     /// How much of the body has arrived and is unread.
@@ -81,6 +88,8 @@ extension Exchange {
     package var hasRequestBody: Bool { request.hasBody }
     package var clientCertificate: ClientCertificate? { nil }
     package var isAbandoned: Bool { false }
+    @discardableResult package func charge(_ change: Int) -> Bool { true }
+    package func flushLater() -> Bool { false }
 
     /// Reads the request's body, first telling a client that waits for `100 Continue` to send it.
     package func readBody(
@@ -95,7 +104,7 @@ extension Exchange {
     /// Answers with a whole response. A client that has gone is no error: nobody is left to tell.
     package func send(_ response: Response) async {
         write(whole: response)
-        do { if !flushSoon() { try await flush() } } catch { abort() }
+        do { if !flushSoon(), !flushLater() { try await flush() } } catch { abort() }
     }
 
     /// For a body of megabytes, which would hold up the loop if it were copied at once.

@@ -73,6 +73,9 @@ package struct Headers: Sendable {
         kinds = self.fields.reduce(0) { $0 | $1.kind.bit }
     }
 
+    /// About the memory that it takes.
+    var footprint: Int { length + fields.count * MemoryLayout<Field>.stride }
+
     /// What the fields' ranges point into.
     var lines: ByteSlice { storage[..<length] }
 

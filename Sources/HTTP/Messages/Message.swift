@@ -22,6 +22,9 @@ package struct RequestHead: Sendable {
         self.headers = headers
     }
 
+    /// About the memory that it takes while it is served: as it came, and as it goes to an upstream.
+    var footprint: Int { 2 * (headers.footprint + target.count) }
+
     package var host: ByteSlice { headers.first(.host) ?? .nothing }
     var hasHost: Bool { headers.fields.contains { $0.kind == .host && !$0.value.isEmpty } }
     package var path: ByteSlice { target[..<(target.indexOf(UInt8(ascii: "?")) ?? target.endIndex)] }

@@ -41,8 +41,8 @@ package struct ServerSettings: Sendable {
     /// Lets `proxyProtocolPeers` leave the header out, and anyone else connect without one.
     package var isProxyHeaderOptional: Bool = false
     /// Fewer are served where `descriptors` has no room for so many.
-    package var maximumConnections: Int = 20000
-    /// For all connections together: unread input, heads, and replies that the client has not taken.
+    package var maximumConnections: Int = 12000
+    /// For all connections together: heads, what is unread or unsent on their way to and from upstreams, and TLS buffers.
     package var maximumBufferedBytes: Int = 256 << 20
     /// Shared with the other servers and the upstreams. An update must keep it.
     package var descriptors: DescriptorBudget = .process

@@ -11,6 +11,9 @@ struct MemoryTrim {
     /// A trim stops the loop for a moment, which a smaller fall is not worth.
     private static let leastFall: Int = 4 << 20
     private static let calmSamples: Int = 5
+    /// With this much in buffers, what the allocator keeps of freed ones would soon be as much again.
+    private static let heavyLoad: Int = 64 << 20
+    private static let evictionDelay: TimeSpan = .milliseconds(50)
 
     private var peak: Int = 0
     private var samplesBelowHalf: Int = 0
@@ -30,8 +33,22 @@ struct MemoryTrim {
     static func watch(_ shares: ServerShares, on loop: EventLoop) -> PeriodicTask {
         var trim = MemoryTrim()
         return PeriodicTask(on: loop, after: .seconds(1)) {
-            if trim.isDue(connections: shares.open.used, bufferedBytes: shares.bufferedBytes.used) { heap_trim() }
+            let buffered = shares.bufferedBytes.used
+            if trim.isDue(connections: shares.open.used, bufferedBytes: buffered) || buffered >= heavyLoad {
+                heap_trim()
+            }
             return .seconds(1)
+        }
+    }
+
+    /// Trims once an evicted connection's tasks have ended. Its room is taken again at once, perhaps on another loop,
+    /// whose allocations cannot use what this one has freed.
+    static func followEviction(in shares: ServerShares, on loop: EventLoop) {
+        guard shares.trims.acquire(limit: 1) else { return }
+        loop.spawn {
+            await loop.sleep(evictionDelay)
+            heap_trim()
+            shares.trims.release()
         }
     }
 }

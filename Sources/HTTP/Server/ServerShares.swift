@@ -10,6 +10,8 @@ final class ServerShares: Sendable {
     /// Connections past the limit, which are told so or have yet to name their client.
     let overflow: FairShare = FairShare()
     let bufferedBytes: FairShare = FairShare()
+    /// The trims that are about to follow an eviction.
+    let trims: ConcurrencyLimit = ConcurrencyLimit()
 
     func overflowLimit(_ settings: ServerSettings) -> Int { min(256, max(1, settings.descriptors.limit / 64)) }
 
@@ -28,6 +30,9 @@ final class ServerShares: Sendable {
 
 /// One connection's part of its server's shares. It must be released.
 final class ClientAccount {
+    /// Enough for a TLS handshake, or for a request with a long head.
+    private static let smallHolding: Int = 96 << 10
+
     let connection: Connection
     /// The socket's peer, until a PROXY header names another.
     var peer: IPAddress
@@ -39,6 +44,7 @@ final class ClientAccount {
     private let shares: ServerShares
     private var place: FairShare.Lease?
     private var bytes: FairShare.Lease?
+    private var held: Int = 0
 
     init(_ connection: Connection, from peer: IPAddress, in shares: ServerShares) {
         self.connection = connection
@@ -69,7 +75,10 @@ final class ClientAccount {
         bytes =
             bytes ?? shares.bufferedBytes.acquire(0, for: .address(peer), limit: .max, evict: eviction(.bufferLimit))
         guard let bytes else { return }
+        held += change
         guard change > 0 else { return shares.bufferedBytes.shrink(bytes, by: -change) }
+        // The last sixteenth is for those that hold little, which may share an address with those that fill the rest.
+        let limit = held <= Self.smallHolding ? limit : limit - limit / 16
         if !shares.bufferedBytes.grow(bytes, by: change, limit: limit) { close(for: .bufferLimit) }
     }
 
@@ -85,6 +94,7 @@ final class ClientAccount {
         note(fault)
         // A reset frees the kernel's buffers too, and no reply that is cut short looks whole.
         connection.close(reset: true)
+        if fault == .bufferLimit { MemoryTrim.followEviction(in: shares, on: connection.loop) }
     }
 
     private func eviction(_ fault: ConnectionFault) -> @Sendable () -> Void {

@@ -61,12 +61,13 @@ final class Backend {
         return nil
     }
 
-    /// A call on a new connection. HTTP/2 callers share one attempt.
-    func dial(http1: Bool) async throws -> any ClientStream {
+    /// A call on a new connection. HTTP/2 callers share one attempt; any other is shown to `onStart` as it begins.
+    func dial(http1: Bool, onStart: (Connection) -> Void) async throws -> any ClientStream {
         busy += 1
         defer { busy -= 1 }
         guard settings.usesHTTP2, !http1 else {
-            let connection = HTTP1ClientConnection(try await connect(settings.tls), sendTimeout: settings.sendTimeout)
+            let opened = try await connect(settings.tls, onStart: onStart)
+            let connection = HTTP1ClientConnection(opened, sendTimeout: settings.sendTimeout)
             connection.onRelease = { [self] in takeBack($0, isReusable: $1) }
             busy += 1
             return connection
@@ -81,14 +82,14 @@ final class Backend {
         throw SocketError.failed("the server takes no HTTP/2 stream")
     }
 
-    private func connect(_ tls: TLSClient?) async throws -> Connection {
+    private func connect(_ tls: TLSClient?, onStart: (Connection) -> Void = { _ in }) async throws -> Connection {
         guard tls != nil || !url.isSecure else { throw SocketError.failed("TLS is not set up") }
         let open = settings.descriptors.upstreams
         guard open.acquire(limit: settings.descriptors.upstreamLimit) else { throw SocketError.exhausted }
         do {
             let connection = try await Connection.open(
                 url.endpoint, at: address, tls: url.isSecure ? tls : nil, on: loop,
-                until: loop.now + settings.connectTimeout)
+                until: loop.now + settings.connectTimeout, onStart: onStart)
             connection.onClose = { open.release() }
             return connection
         } catch {

@@ -22,6 +22,8 @@ package final class Relay {
     private unowned(unsafe) let loop: EventLoop
     private let only: Backend?
     private var call: (any ClientStream)?
+    /// The connection that is being opened for this request alone.
+    private var opening: Connection?
     private var lastActivity: Deadline = .longAgo
     private var isCancelled: Bool = false
     private var upload: Upload = .none
@@ -57,10 +59,11 @@ package final class Relay {
             let isRepeat = tried.contains { $0 === backend }
             let pooled = isRepeat ? nil : backend.reuse(http1: head.isWebSocket)
             do {
-                call = if let pooled { pooled } else { try await backend.dial(http1: head.isWebSocket) }
+                call = if let pooled { pooled } else { try await dial(backend, http1: head.isWebSocket, for: client) }
             } catch SocketError.exhausted {
                 throw HTTPFault.overloaded
             } catch {
+                if isCancelled { throw SocketError.closed }
                 backend.failed(connecting: true)
                 tried = tried + [backend]
                 cause = "cannot connect to \(backend.url.endpoint): \(error)"
@@ -90,6 +93,21 @@ package final class Relay {
         throw UpstreamError.unavailable(cause)
     }
 
+    /// The client answers for the buffers of a handshake that is made for it alone.
+    private func dial(_ backend: Backend, http1: Bool, for client: (any Exchange)?) async throws -> any ClientStream {
+        var charged = 0
+        defer {
+            opening = nil
+            if charged > 0 { client?.charge(-charged) }
+        }
+        return try await backend.dial(http1: http1) { connection in
+            opening = connection
+            guard backend.url.isSecure else { return }
+            charged = TLSSession.handshakeSize
+            client?.charge(charged)
+        }
+    }
+
     @inline(__always)
     private func attempt(
         _ head: RequestHead, body: Body, authority: @autoclosure () -> String, for client: (any Exchange)?
@@ -99,22 +117,20 @@ package final class Relay {
             var named = head
             named.headers.remove("host")
             named.headers.add("Host", authority())
-            call.begin(named)
+            call.begin(named, for: client)
         } else {
-            call.begin(head)
+            call.begin(head, for: client)
         }
         switch body {
+        case .held(let bytes) where bytes.count > Self.shortBody:
+            // A server may answer, and stop reading, before a long body is all sent.
+            startUpload(of: body, to: call)
         case .held(let bytes):
             if !bytes.isEmpty { call.write(bytes[...]) }
             call.end(trailers: nil)
-            // A server may answer, and stop reading, before a long body is all sent.
-            if bytes.count > Self.shortBody {
-                startUpload(to: call, from: nil)
-            } else if !call.flushSoon() {
-                try? await call.flush()
-            }
-        case .streamed(let source):
-            startUpload(to: call, from: source)
+            if !call.flushSoon() { try? await call.flush() }
+        case .streamed:
+            startUpload(of: body, to: call)
         }
         lastActivity = loop.now
         for _ in 0...Self.maximumInterimResponses {
@@ -143,16 +159,15 @@ package final class Relay {
         throw HTTPFault.tooSlow
     }
 
-    private func startUpload(to call: any ClientStream, from source: (any BodySource)?) {
+    private func startUpload(of body: Body, to call: any ClientStream) {
         let finished = Waiter(on: loop)
         upload = .running(finished: finished, isWaitingForClient: false)
         loop.spawn { [self] in
             defer { finished.fire() }
             do {
-                if let source {
-                    try await copy(from: source, to: call, isUpload: true)
-                } else {
-                    try? await call.flush()
+                switch body {
+                case .streamed(let source): try await copy(from: source, to: call, isUpload: true)
+                case .held(let bytes): try await send(bytes, to: call)
                 }
                 upload = .none
             } catch is WriteFailure {
@@ -164,6 +179,15 @@ package final class Relay {
         }
     }
 
+    /// Sends a piece at a time, since the connection copies what the server does not take at once.
+    private func send(_ body: Bytes, to call: any ClientStream) async throws {
+        for start in stride(from: 0, to: body.count, by: Self.shortBody) {
+            call.write(body[start...].prefix(Self.shortBody))
+            if start + Self.shortBody >= body.count { call.end(trailers: nil) }
+            try await flush(call)
+        }
+    }
+
     // MARK: The response
 
     /// Sends the response on. After a failure the client's connection has been cut.
@@ -171,7 +195,7 @@ package final class Relay {
         guard let call else { throw SocketError.closed }
         client.begin(head)
         lastActivity = loop.now
-        if head.status == 101 { startUpload(to: call, from: client) }
+        if head.status == 101 { startUpload(of: .streamed(client), to: call) }
         do { try await copy(from: call, to: client, isUpload: false) } catch {
             client.abort()
             throw error
@@ -233,6 +257,7 @@ package final class Relay {
     /// Stops both directions, as when the client has gone or its install is revoked.
     package func cancel() {
         isCancelled = true
+        opening?.close()
         call?.abort()
     }
 

@@ -7,7 +7,7 @@ package final class Connection: SocketDelegate {
 
     private static let smallOutput: Int = 8 << 10
     /// What is held is told in whole steps of this size, so that ordinary requests cause no call.
-    private static let heldStep: Int = 8 << 10
+    package static let heldStep: Int = 8 << 10
 
     package unowned(unsafe) let loop: EventLoop
     /// What has arrived and is not yet consumed.
@@ -23,7 +23,8 @@ package final class Connection: SocketDelegate {
     package var onDrain: (() -> Void)?
     /// Called once the descriptor is free again.
     package var onClose: (() -> Void)?
-    /// Told by how much the memory held for the peer has changed: unread input, unsent output and `heldByProtocol`.
+    /// Told by how much the memory held for the peer has changed: unread input, unsent output, what TLS needs,
+    /// `heldByProtocol` and what has been charged.
     package var onHeldChange: ((Int) -> Void)? {
         didSet { reportedHeld = 0 }
     }
@@ -35,9 +36,10 @@ package final class Connection: SocketDelegate {
     private let writable: Waiter
     private var writeFailure: SocketError?
     private var tls: TLSSession?
-    private var isHandshaking: Bool = false
     private var isSendDue: Bool = false
     private var reportedHeld: Int = 0
+    private var heldByTLS: Int = 0
+    private var charged: Int = 0
 
     private init(on loop: EventLoop) {
         self.loop = loop
@@ -52,11 +54,13 @@ package final class Connection: SocketDelegate {
         if socket.adopt(accepted) { socket.setReading(true) } else { close() }
     }
 
-    /// Connects, and with `tls` checks that the peer is `endpoint.host`.
+    /// Connects, and with `tls` checks that the peer is `endpoint.host`. Closing what `onStart` is given ends the attempt.
     package static func open(
-        _ endpoint: HostPort, at address: IPAddress, tls: TLSClient?, on loop: EventLoop, until deadline: Deadline
+        _ endpoint: HostPort, at address: IPAddress, tls: TLSClient?, on loop: EventLoop, until deadline: Deadline,
+        onStart: (Connection) -> Void = { _ in }
     ) async throws -> Connection {
         let connection = Connection(on: loop)
+        onStart(connection)
         do {
             try connection.socket.connect(to: SocketAddress(address, port: endpoint.port))
             guard await connection.writable.wait(until: deadline) else { throw SocketError.timedOut }
@@ -86,15 +90,9 @@ package final class Connection: SocketDelegate {
 
     /// Runs the TLS handshake. Bytes that have already arrived are its beginning.
     package func secure(with session: TLSSession, until deadline: Deadline) async throws {
-        let early = input
-        isHandshaking = true
-        defer {
-            isHandshaking = false
-            heldByProtocol = 0
-        }
         tls = session
-        input = []
-        early.withUnsafeBytes(received)
+        // A client begins unasked. A server's buffers are not made until it has something to read.
+        if !input.isEmpty || !session.isServer { exchange(&input, with: []).withUnsafeBytes(received) }
         while !session.isEstablished { try await receive(until: deadline) }
     }
 
@@ -114,13 +112,28 @@ package final class Connection: SocketDelegate {
         // A slice keeps the consumed part of its buffer too.
         let range = input.indices
         let unread = range.isEmpty ? 0 : range.count + min(range.lowerBound, Self.inputLimit)
-        let held = (unread + socket.queuedBytes + heldByProtocol) / Self.heldStep * Self.heldStep
+        let held = (unread + socket.heldBytes + heldByTLS + heldByProtocol + charged) / Self.heldStep * Self.heldStep
         guard case let change = held - reportedHeld, change != 0 else { return }
         reportedHeld = held
         onHeldChange?(change)
     }
 
+    /// Counts a change in what is held elsewhere for the peer. A small one waits for the next `reportHeld`.
+    /// False once the connection is closed, as for want of room.
+    package func charge(_ change: Int) -> Bool {
+        charged += change
+        if abs(change) >= Self.heldStep { reportHeld() }
+        return !socket.isClosed
+    }
+
     // MARK: Reading
+
+    /// Lets go of a large buffer that has been consumed, which an empty slice would keep.
+    @inline(__always) package func dropConsumedInput() {
+        guard case let range = input.indices, range.isEmpty, range.upperBound >= Self.heldStep else { return }
+        input = .nothing
+        reportHeld()
+    }
 
     /// Waits for news: more input, the end, or `interrupt`. False when the deadline came first.
     /// Throws if the connection has already ended.
@@ -165,19 +178,23 @@ package final class Connection: SocketDelegate {
     package func interrupt() { readable.fire() }
 
     func received(_ bytes: UnsafeRawBufferPointer) {
+        var hasNews = false
         if let tls {
-            // OpenSSL gathers each message of the handshake whole.
-            if isHandshaking { heldByProtocol += bytes.count }
             let cause = tls.decrypt(bytes, into: &input)
-            transmit(tls.takeCiphertext())
-            if let cause { return ended(cause) }
+            tls.takeCiphertext { transmit($0, in: nil) }
+            // A peer can provoke alerts, and read none of them.
+            hasNews = exchange(&heldByTLS, with: tls.heldBytes) != tls.heldBytes || socket.heldBytes > 0
+            if let cause {
+                reportHeld()
+                return ended(cause)
+            }
         } else {
             input.add(bytes)
         }
         let range = input.indices
         if range.count >= Self.inputLimit { socket.setReading(false) }
         if onInput?() != true { readable.fire() }
-        if range.upperBound >= Self.heldStep { reportHeld() }
+        if hasNews || range.upperBound >= Self.heldStep { reportHeld() }
     }
 
     func ended(_ cause: SocketError) {
@@ -199,7 +216,9 @@ package final class Connection: SocketDelegate {
     private func send(in batch: SocketBatch?) {
         guard !output.isEmpty else { return }
         output.withUnsafeBytes { plain in
-            if let tls { transmit(tls.encrypt(plain), in: batch) } else { transmit(plain, in: batch) }
+            guard let tls else { return transmit(plain, in: batch) }
+            tls.encrypt(plain)
+            tls.takeCiphertext { transmit($0, in: batch) }
         }
         // An idle connection keeps only a small buffer.
         output.removeAll(keepingCapacityUpTo: 4096)
@@ -231,10 +250,6 @@ package final class Connection: SocketDelegate {
         if let writeFailure { throw writeFailure }
     }
 
-    private func transmit(_ ciphertext: Bytes, in batch: SocketBatch? = nil) {
-        ciphertext.withUnsafeBytes { transmit($0, in: batch) }
-    }
-
     private func transmit(_ bytes: UnsafeRawBufferPointer, in batch: SocketBatch?) {
         guard !bytes.isEmpty, writeFailure == nil else { return }
         do { try socket.write(bytes, in: batch) } catch { wrote(failure: error as? SocketError ?? .closed) }
@@ -253,7 +268,8 @@ package final class Connection: SocketDelegate {
     /// Ends the sending direction.
     package func shutDown() {
         send()
-        if let tls { transmit(tls.closeNotify()) }
+        tls?.closeNotify()
+        tls?.takeCiphertext { transmit($0, in: nil) }
         socket.shutDown()
     }
 

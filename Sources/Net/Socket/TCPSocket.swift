@@ -15,6 +15,8 @@ protocol SocketDelegate: AnyObject {
 final class TCPSocket {
     var delegate: (any SocketDelegate)?
     private(set) var isClosed: Bool = false
+    /// The memory of the queued writes. Each is kept whole until its last byte has left.
+    private(set) var heldBytes: Int = 0
     private var isReading: Bool = false
     /// It is among the readable sockets of the loop's batch.
     private var isReady: Bool = false
@@ -124,14 +126,18 @@ final class TCPSocket {
         UnsafeMutableRawBufferPointer(rebasing: block[offset...]).copyMemory(from: bytes)
         var buffer = Self.buffer(block.baseAddress?.advanced(by: offset), bytes.count)
         let request = block.baseAddress?.bindMemory(to: uv_write_t.self, capacity: 1)
+        request?.pointee.data = UnsafeMutableRawPointer(bitPattern: block.count)
         let status = uv_write(request, stream, &buffer, 1) { request, status in
-            owner(request?.pointee.handle, as: TCPSocket.self).finishedWrite(status)
+            let socket = owner(request?.pointee.handle, as: TCPSocket.self)
+            socket.heldBytes -= Int(bitPattern: request?.pointee.data)
+            socket.finishedWrite(status)
             UnsafeMutableRawPointer(request)?.deallocate()
         }
         guard status == 0 else {
             block.deallocate()
             throw SocketError(code: status)
         }
+        heldBytes += block.count
     }
 
     private static func buffer(_ base: UnsafeMutableRawPointer?, _ count: Int) -> uv_buf_t {

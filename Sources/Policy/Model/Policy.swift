@@ -24,11 +24,11 @@ package struct Policy: Sendable {
         package var renewals: Rate = Rate(count: 5000, period: .seconds(1))
         /// On each replica.
         package var proofsPerInstall: Rate = Rate(count: 10000, period: .minutes(10))
-        package var heldBodies: Int = 256 << 20
+        package var heldBodies: Int = 128 << 20
         package var bufferedBytes: Int = 256 << 20
         package var maxHeaderSize: Int = 32 << 10
-        package var connections: Int = 20000
-        package var requests: Int = 20000
+        package var connections: Int = 12000
+        package var requests: Int = 10000
         package var streams: Int = 128
         package var headerTimeout: TimeSpan = .seconds(10)
         package var bodyTimeout: TimeSpan = .seconds(60)

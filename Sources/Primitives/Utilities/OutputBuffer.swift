@@ -27,6 +27,9 @@ package final class OutputBuffer {
         count += piece.count
     }
 
+    /// Makes room for this many more bytes.
+    package func reserve(_ room: Int) { if capacity - count < room { grow(to: count + room) } }
+
     @inline(never) private func grow(to needed: Int) {
         capacity = max(needed, capacity * 2, 256)
         let larger = UnsafeMutableRawPointer.allocate(byteCount: capacity, alignment: 1)

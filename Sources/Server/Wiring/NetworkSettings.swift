@@ -75,6 +75,7 @@ extension Configuration {
     var adminServer: ServerSettings {
         var settings = ServerSettings()
         settings.maximumConnections = 256
+        settings.maximumBufferedBytes = 64 << 20
         settings.proxyProtocolPeers = server.proxyProtocolPeers
         settings.isProxyHeaderOptional = true
         return settings
