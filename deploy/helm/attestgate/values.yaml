@@ -61,9 +61,10 @@ podDisruptionBudget:
   maxUnavailable: 1
 
 # The gateway starts one worker for each core of its CPU limit. Without a limit, set `workers` in the policy.
+# The memory limit covers the default `limits` with two workers. docs/limits.md has the sum.
 resources:
   requests: {cpu: "1", memory: 256Mi}
-  limits: {cpu: "2", memory: 1Gi}
+  limits: {cpu: "2", memory: 3Gi}
 
 service:
   type: ClusterIP
