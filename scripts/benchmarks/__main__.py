@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, chart, compare, console, fairness, limits, overload, pauses, peers, resources, scale
+from . import abuse, buffers, chart, compare, console, fairness, limits, overload, pauses, peers, resources, scale
 from .rig import Figures, Rig
 
 
@@ -52,6 +52,7 @@ def main() -> int:
         "fairness": fairness.measure,
         "pauses": pauses.measure,
         "abuse": lambda rig: abuse.measure(rig, options.minutes),
+        "buffers": lambda rig: buffers.measure(rig, options.minutes),
     }
     parser = argparse.ArgumentParser(
         prog="scripts/bench", description=__doc__, epilog="To compare two binaries, see `scripts/bench compare --help`."
@@ -63,7 +64,7 @@ def main() -> int:
     parser.add_argument("--crowd", type=int, default=50_000, help="for peers: many installs (default 50000)")
     parser.add_argument("--store", choices=overload.STORES, help="for overload (default both)")
     parser.add_argument("--protocol", choices=list(overload.PROTOCOLS), help="for overload (default both)")
-    parser.add_argument("--minutes", type=float, default=10, help="for abuse (default 10)")
+    parser.add_argument("--minutes", type=float, default=10, help="for abuse and buffers (default 10)")
     parser.add_argument("--json", type=Path, help="merge the figures into this file, and draw an .svg beside it")
     options: argparse.Namespace = parser.parse_args()
     chosen = list(parts) if options.parts == ["all"] else options.parts or ["peers"]

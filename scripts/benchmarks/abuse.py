@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 
 from harness import http2
-from harness.crowd import Crowd, crowding, unfinished_body, unfinished_streams
+from harness.crowd import Crowd, crowding, unfinished_body, unfinished_streams, whole_streams
 from harness.phone import Phone
 from harness.processes import Process, free_port
 from harness.stack import Gateway
@@ -18,22 +18,13 @@ from .rig import BESIDE, Figures, Rig, beside, verdict
 UNREAD_HTTP1 = 200
 UNREAD_HTTP2 = 40
 STREAMS = 16
-# The default of `held_bodies`, the limit on a port's buffers, and 128 KiB of unread input from each upstream connection.
-STATED_LIMIT_MIB = 256 + 256 + (UNREAD_HTTP1 + 2 * UNREAD_HTTP2 * STREAMS) // 8
+# The defaults of `held_bodies` and `buffered_bytes`, and half as much again, as the manual's sum has them.
+STATED_LIMIT_MIB = (128 + 256) * 3 // 2
 # Longer than `body_timeout` and `send_timeout`, so that those are what ends a connection.
 LIFETIME = 70
 SETTLING_SECONDS = 90
 SAMPLE_SECONDS = 2
 LARGE = "/public/large"
-
-
-def whole_streams(target: str, count: int, then_reset: bool = False) -> bytes:
-    cancel = (8).to_bytes(4)
-    return b"".join(
-        http2.frame(http2.HEADERS, http2.END_HEADERS | http2.END_STREAM, stream, http2.head("GET", target))
-        + (http2.frame(http2.RESET, 0, stream, cancel) if then_reset else b"")
-        for stream in range(1, 2 * count, 2)
-    )
 
 
 def make_crowds(phone: Phone, port: int) -> dict[str, Crowd]:

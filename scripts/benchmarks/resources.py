@@ -6,15 +6,18 @@ import os
 import re
 import resource
 import socket
+import ssl
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from harness import http2
 from harness.phone import Request
 from harness.processes import BINARY, Process, free_port, run, wait_for
 
@@ -40,7 +43,29 @@ def idle(rig: Rig) -> Figures:
     each = (gateway.process.memory_mib() - before) * 1024 / len(crowd)
     for connection in crowd:
         connection.close()
-    return {"start_up_ms": summary(starts), "idle_mib": round(before, 1), "idle_connection_kib": round(each, 1)}
+    figures = {"start_up_ms": summary(starts), "idle_mib": round(before, 1), "idle_connection_kib": round(each, 1)}
+    return figures | {f"idle_tls_http{version}_kib": idle_tls(rig, version) for version in (1, 2)}
+
+
+def idle_tls(rig: Rig, version: int, count: int = 2000) -> float:
+    """KiB for each TLS connection that has fetched 100 KB."""
+    upstream, body = free_port(), rig.write("reply", "a" * 100_000 + "end.")
+    rig.nginx(f"server {{ listen 127.0.0.1:{upstream}; location = /public/a {{ alias {body}; }} }}", upstream, BESIDE)
+    certificate, key = rig.certificate("idle")
+    gateway = rig.measured(upstream=upstream, tls={"certificate": str(certificate), "key": str(key)})
+    trust = ssl.create_default_context(cafile=certificate)
+    request = b"GET /public/a HTTP/1.1\r\nHost: a\r\n\r\n"
+    if version == 2:
+        request = http2.PREFACE + http2.OPEN_WINDOWS + http2.header_frames(1, http2.head("GET", "/public/a"))
+    before = gateway.process.memory_mib()
+    with ExitStack() as crowd:
+        for _ in range(count):
+            plain = socket.create_connection(("127.0.0.1", gateway.port), timeout=10)
+            connection = crowd.enter_context(trust.wrap_socket(plain, server_hostname="127.0.0.1"))
+            connection.sendall(request)
+            while b"end." not in (piece := connection.recv(1 << 16)):
+                assert piece
+        return round((gateway.process.memory_mib() - before) * 1024 / count, 1)
 
 
 def streaming(rig: Rig) -> Figures:

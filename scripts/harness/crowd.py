@@ -2,11 +2,12 @@
 
 import select
 import socket
+import ssl
 import struct
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from . import http2
@@ -32,6 +33,21 @@ def unfinished_streams(count: int, body: bytes = b"") -> bytes:
     )
 
 
+def whole_streams(target: str, count: int, then_reset: bool = False, headers: dict[str, str] | None = None) -> bytes:
+    head, cancel = http2.head("GET", target, headers=headers), (8).to_bytes(4)
+    return b"".join(
+        http2.header_frames(stream, head) + (http2.frame(http2.RESET, 0, stream, cancel) if then_reset else b"")
+        for stream in range(1, 2 * count, 2)
+    )
+
+
+def client_hello() -> bytes:
+    outgoing = ssl.MemoryBIO()
+    with suppress(ssl.SSLWantReadError):
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="a").do_handshake()
+    return outgoing.read()
+
+
 @dataclass
 class Crowd:
     """Keeps `size` connections open from one address. Each ends after `lifetime` seconds, and is replaced."""
@@ -42,6 +58,7 @@ class Crowd:
     lifetime: float
     per_second: int
     resets: bool = True
+    tls: ssl.SSLContext | None = None
     opened: int = 0
     ended_by_server: int = 0
     most_open: int = 0
@@ -58,7 +75,7 @@ class Crowd:
             self._connect(port, now)
         self.most_open = max(self.most_open, len(self._open))
         for descriptor, events in self._poller.poll(0):
-            if events != select.EPOLLOUT or not self._send(descriptor):
+            if events & ~(select.EPOLLOUT | select.EPOLLIN) or not self._send(descriptor):
                 self.ended_by_server += 1
                 self._close(descriptor)
         while self._open and self._open[oldest := next(iter(self._open))][1] <= now:
@@ -78,6 +95,8 @@ class Crowd:
         if self.resets:
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         connection.bind((self.source, 0))
+        if self.tls:
+            connection = self.tls.wrap_socket(connection, server_hostname="127.0.0.1", do_handshake_on_connect=False)
         connection.connect_ex(("127.0.0.1", port))
         self._open[connection.fileno()] = (connection, now + self.lifetime)
         self._unsent[connection.fileno()] = memoryview(self.payload)
@@ -86,15 +105,17 @@ class Crowd:
 
     def _send(self, descriptor: int) -> bool:
         """False if the connection has ended."""
-        unsent = self._unsent[descriptor]
+        awaited = 0
         try:
-            self._unsent[descriptor] = unsent[self._open[descriptor][0].send(unsent) :]
-        except BlockingIOError:
-            return True
-        except ConnectionError:
+            while unsent := self._unsent[descriptor]:
+                self._unsent[descriptor] = unsent[self._open[descriptor][0].send(unsent) :]
+        except (BlockingIOError, ssl.SSLWantWriteError):
+            awaited = select.EPOLLOUT
+        except ssl.SSLWantReadError:
+            awaited = select.EPOLLIN
+        except (ConnectionError, ssl.SSLError):
             return False
-        if not self._unsent[descriptor]:
-            self._poller.modify(descriptor, select.EPOLLRDHUP)
+        self._poller.modify(descriptor, awaited | select.EPOLLRDHUP)
         return True
 
     def _close(self, descriptor: int) -> None:

@@ -17,6 +17,21 @@ PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0)
 OPEN_WINDOWS = frame(SETTINGS, 0, 0, b"\0\4" + LARGEST_WINDOW.to_bytes(4)) + frame(
     WINDOW_UPDATE, 0, 0, (LARGEST_WINDOW - 65535).to_bytes(4)
 )
+# After the preface, this lets the server send no body at all.
+CLOSED_WINDOWS = frame(SETTINGS, 0, 0, b"\0\4" + bytes(4))
+
+
+def header_frames(stream: int, block: bytes, flags: int = END_STREAM) -> bytes:
+    """A HEADERS frame, and as many CONTINUATION frames as the block needs."""
+    return b"".join(
+        frame(
+            CONTINUATION if start else HEADERS,
+            (0 if start else flags) | (END_HEADERS if start + FRAME_SIZE >= len(block) else 0),
+            stream,
+            block[start : start + FRAME_SIZE],
+        )
+        for start in range(0, len(block), FRAME_SIZE)
+    )
 
 
 def string(value: bytes) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from .phone import AdminPort, Phone
+from .phone import AdminPort, Phone, Request
 from .processes import BINARY, Process, Workspace, free_port, run, wait_for
 
 
@@ -30,6 +30,11 @@ class Gateway:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def metric(self, name: str) -> float:
+        """The sum of the series whose name and labels begin so."""
+        lines = Request("GET", "/metrics").send(self.admin).body.decode().splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name))
 
     def stop(self) -> int:
         """Lets it drain, and gives its exit status."""
