@@ -26,7 +26,7 @@ TARGETS = {
 def prometheus_on_the_demo(workspace):
     demo = workspace.start(BINARY, "demo", "--keep", env={"TMPDIR": str(workspace.path)})
     wait_for("the demo", lambda: "Ctrl-C" in demo.output)
-    target = {"targets": re.findall(r"Dashboard: http://(\S+)", demo.output), "labels": {"namespace": "edge"}}
+    target = {"targets": re.findall(r"Dashboard: http://\S+@([\d.:]+)", demo.output), "labels": {"namespace": "edge"}}
     settings = {"scrape_configs": [{"job_name": "attestgate", "scrape_interval": "500ms", "static_configs": [target]}]}
     port, file = free_port(), workspace.write("prometheus.yml", yaml.safe_dump(settings))
     flags = [f"--config.file={file}", f"--storage.tsdb.path={workspace.path}/data"]

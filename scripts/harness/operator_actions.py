@@ -62,6 +62,16 @@ class Operator:
         self.answers[status] += 1
         return status == 200
 
+    def is_stored(self, subject: Subject) -> bool:
+        """A failover may lose an enrolment or a sign-in. An acknowledged change to the install settles both."""
+        path = f"/api/installs/{subject.phone.install_id}"
+        if not self.send("POST", path + "/unrevoke"):
+            return False
+        try:
+            return subject.user.encode() in Request("GET", path).send(self.gateways[0].admin).body
+        except (OSError, http.client.HTTPException):
+            return False
+
     def act(self) -> None:
         while self.is_running:
             time.sleep(0.3)
@@ -69,7 +79,11 @@ class Operator:
                 subject = self.waiting.pop(0)
             except IndexError:
                 continue
-            for method, path, outcome in random.choice(STORIES):
+            story = random.choice(STORIES)
+            # A user is banned whether or not the store has their install.
+            if "{user}" in story[0][1] and not self.is_stored(subject):
+                continue
+            for method, path, outcome in story:
                 is_acknowledged = self.send(method, path.format(install=subject.phone.install_id, user=subject.user))
                 subject.expected = outcome if is_acknowledged else None
                 if not is_acknowledged:

@@ -189,5 +189,5 @@ def test_an_operator_sees_the_browser(page, gateway, tmp_path):
     gateway.installs("delete", install)
     run(BINARY, "installs", "import", *policy, exported)
     assert "platform web) has tier low" in run(BINARY, "explain", "GET", "/a", *policy, f"--install={install}")
-    page.browser.get(f"http://127.0.0.1:{gateway.real.admin}/")
+    page.browser.get(f"http://admin:{gateway.real.admin.token}@127.0.0.1:{gateway.real.admin}/")
     wait_for("the budget", lambda: "shop at Turnstile" in page.run("return document.body.innerText"))
