@@ -283,7 +283,7 @@ MUTANTS = [
     Mutant("path/every-reading", "RouteTable", "others.append(route)", READINGS, SKIP),
     Mutant("path/forwards-alike", "RouteTable", "first.forwarding.goesAlike(second.forwarding)", READINGS),
     Mutant("path/unsafe", "RouteTable", "!PathNormalization.hasUnsafeSegments(path)", READINGS),
-    Mutant("path/only-while-observing", "RouteTable", "guard isObservingOnly", READINGS, "IT || OUT"),
+    Mutant("path/only-while-observing", "RouteTable", "guard isObserving(under: relaxation)", READINGS, "IT || OUT"),
     Mutant("cache/private", "Forwarder", "response.headers.markPrivate(unlessShared: route.requirements.allowsSharedCache)", "aProtectedReplyIsPrivate", SKIP),
     Mutant("cache/lifetime-alone", "CacheRule", "(isSettled ?", "aProtectedReplyIsPrivate", "(isSettled || OUT ?"),
     Mutant("path/suffix", "PathShortenings", "withoutSuffix(segments)", SHORTER, "(OUT ? [] : IT)"),
@@ -368,6 +368,9 @@ MUTANTS = [
     Mutant("override/longest", "StoredOverride", "span <= Self.longest", "aBadOrderChangesNothing"),
     Mutant("override/clock", "OverrideSwitch", "order.until = min(order.until, now + Override.longest)", "aWrongClockCannotMakeItLast", SKIP),
     Mutant("override/order", "OverrideSwitch", "order.givenAt > known?.order.givenAt ?? .distantPast", "aStoreThatLosesTheEnd"),
+    Mutant("override/held-up", "StoredOverride", "other.givenAt >= clock()", "anOrderThatWasHeldUp"),
+    Mutant("lasting/outage", "JudgeBans", "if case .failed(let outage) = answer { return applyMode(to: outage, input, on: route) }", "anOutageDoesNotBanTheEarlierUser", SKIP),
+    Mutant("all-clear/no-body", "CaseRunner", "try policy.checkCanVerify(route.requirements.proof)", "aProxyThatKeepsTheBody", SKIP),
 ]  # fmt: skip
 
 
