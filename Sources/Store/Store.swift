@@ -5,15 +5,22 @@ package struct StoreUnavailable: Error, CustomStringConvertible {
     package let description: String
     /// The store works but is overloaded or full, which clients can bring about.
     package let isOverload: Bool
+    /// The store answers, and it or the policy is wrong. Waiting cures nothing.
+    package let isMisconfigured: Bool
+    /// How long the fault has lasted, where that is known.
+    package let age: TimeSpan?
 
-    package init(_ description: String, isOverload: Bool = false) {
+    package init(_ description: String, isOverload: Bool = false, isMisconfigured: Bool = false, age: TimeSpan? = nil) {
+        self.isMisconfigured = isMisconfigured
+        self.age = age
         self.description = description
         self.isOverload = isOverload
     }
 
     static func newerFormat(_ found: String) -> StoreUnavailable {
         StoreUnavailable(
-            "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate"
+            "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate",
+            isMisconfigured: true
         )
     }
 }

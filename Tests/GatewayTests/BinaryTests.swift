@@ -194,13 +194,11 @@ struct BinaryTests {
 
     @Test func startUpFailuresNameTheirCauseAndFix() async throws {
         try await withGateway(binary: true) { fixture in
-            let closed = try freePort()
             let cases = [
                 ("listen: 127.0.0.1:0", "listen: \(fixture.api)", "stop what uses that port"),
                 ("session.pem", "nope.pem", "policy.yaml:4:18: cannot read"),
                 ("sqlite:store.db", "sqlite:no/store.db", "name a directory"),
                 ("sqlite:store.db", "sqlite:session.pem", "restore it from a backup"),
-                ("sqlite:store.db", "redis://127.0.0.1:\(closed)", "check that it is running"),
                 ("google.json", "session.pem", "not a service account key"),
                 ("limits:", "limit:", "did you mean `limits`?"),
             ]

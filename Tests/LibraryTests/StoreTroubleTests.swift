@@ -76,6 +76,143 @@ private func withFront(
     try await server.kill()
 }
 
+/// Primaries that are known by their fronts. The first wins any dispute over a slot.
+private func frontedCluster(of count: Int, delay: TimeSpan = .zero) async throws -> ([RedisFront], [RedisServer]) {
+    let share = (16383 + count) / count
+    var fronts: [RedisFront] = []
+    var nodes: [RedisServer] = []
+    var busPorts: [String] = []
+    for index in 0..<count {
+        let front = try await RedisFront(delay: delay)
+        busPorts.append(String(try freePort()))
+        let node = try await RedisServer { _ in
+            [
+                "--cluster-enabled", "yes", "--cluster-port", busPorts[index], "--cluster-announce-port",
+                String(front.endpoint.port), "--cluster-announce-bus-port", busPorts[index],
+            ]
+        }
+        front.target.withLock { $0 = node.endpoint }
+        try await node.cli(
+            "cluster", "addslotsrange", String(index * share), String(min(index * share + share - 1, 16383)))
+        try await node.cli("cluster", "set-config-epoch", String(count - index))
+        for (other, port) in zip(nodes, busPorts) {
+            try await node.cli("cluster", "meet", "127.0.0.1", String(other.endpoint.port), port)
+        }
+        fronts.append(front)
+        nodes.append(node)
+    }
+    for node in nodes {
+        try await eventually("the Cluster to form") {
+            try await node.cli("cluster", "info").contains("cluster_state:ok")
+        }
+    }
+    return (fronts, nodes)
+}
+
+struct StoreWaitTests {
+    let hour = TimeSpan.hours(1)
+
+    @Test func aFaultIsRefusedOnceItIsAsOldAsTheWait() async throws {
+        let server = try await RedisServer()
+        var target = RedisTarget(seeds: [server.endpoint])
+        target.wait = .milliseconds(300)
+        try await withRedis(target) { store in
+            _ = try await store.epoch()
+            try await server.kill()
+            for _ in 0..<1000 {
+                let failure = await #expect(throws: StoreUnavailable.self) { try await store.value("v") }
+                #expect(failure?.age ?? .zero >= .milliseconds(300) && failure?.isOverload == false)
+            }
+        }
+    }
+
+    @Test func aCommandThatMayHaveRunGivesNoVerdict() async throws {
+        try await withFront { store, front in
+            let epoch = try await store.epoch().id
+            func loseNextAnswer() {
+                let answers = Collected<String>()
+                front.rewrite.withLock {
+                    $0 = { text in
+                        answers.add(text)
+                        return answers.items.count == 1 ? "?\r\n" : text
+                    }
+                }
+            }
+            _ = try await store.addInstall(InstallRecord(newInstall("i")), ttl: hour)
+            let calls: [(String) async throws -> Any?] = [
+                { try await store.spendProof($0, in: epoch, ttl: hour) },
+                { try await store.addChallenge($0, ttl: hour) },
+                { try await store.consumeChallenge($0) }, { try await store.rateLimit($0, count: 1, period: hour) },
+                { try await store.compareAndSwap($0, from: nil, to: [1], ttl: hour) },
+                { try await store.increment("n" + $0, limit: 9, ttl: hour) },
+                { try await store.advanceCounter(of: "i", to: UInt32($0) ?? 0, window: 0, ttl: hour) },
+            ]
+            for call in calls {
+                // This loads the script.
+                _ = try await call("1")
+                loseNextAnswer()
+                await #expect(throws: StoreUnavailable.self) { _ = try await call("2") }
+            }
+            // Each ran once, and a read is simply sent again.
+            #expect(try await store.spendProof("2", in: epoch, ttl: hour) == .replayed)
+            #expect(try await store.increment("n2", limit: 9, ttl: hour) == 2)
+            loseNextAnswer()
+            let record = try await store.install("i")
+            #expect(record?.counter == 2 && record?.counterFaults == 0)
+        }
+    }
+
+    /// The tag `b` is on the first shard, and `a` on the last.
+    @Test func aShardThatIsDownAffectsOnlyItsKeys() async throws {
+        let nodes = try await RedisServer.cluster()
+        var target = RedisTarget(seeds: [nodes[2].endpoint])
+        target.wait = .zero
+        try await withRedis(target) { store in
+            let epoch = try await store.epoch()
+            #expect(try await store.spendProof("{a}", in: epoch.id, ttl: hour) == .spent)
+            nodes[2].freeze(true)
+            for name in ["1", "2"] {
+                await #expect(throws: StoreUnavailable.self) {
+                    try await store.spendProof("{a}" + name, in: epoch.id, ttl: hour)
+                }
+                #expect(try await store.spendProof("{b}" + name, in: epoch.id, ttl: hour) == .spent)
+                try await eventually("the epoch") { (try? await store.epoch()) == epoch }
+                #expect(try await store.install("{b}") == nil)
+            }
+            await #expect(throws: StoreUnavailable.self) { try await store.confirmWrites(since: epoch) }
+            nodes[2].freeze(false)
+            try await eventually("the shard") {
+                (try? await store.spendProof("{a}", in: epoch.id, ttl: hour)) == .replayed
+            }
+        }
+        for node in nodes { try await node.kill() }
+    }
+
+    @Test(arguments: [false, true]) func aShardThatIsDownHidesNoLoss(isSlotMoved: Bool) async throws {
+        let (fronts, nodes) = try await frontedCluster(of: 2)
+        var target = RedisTarget(seeds: [fronts[0].endpoint])
+        target.wait = .zero
+        try await withRedis(target) { store in
+            let epoch = try await store.epoch().id
+            #expect(try await store.spendProof("{a}", in: epoch, ttl: hour) == .spent)
+            // It still runs commands, but its marker cannot be read anew.
+            fronts[1].rewrite.withLock { $0 = { $0.replacing("role:master", with: "role:xaster") } }
+            try await nodes[1].cli("flushall")
+            if isSlotMoved {
+                try await nodes[0].cli("cluster", "setslot", "15495", "node", nodes[0].cli("cluster", "myid"))
+                _ = try? await store.epoch()
+            }
+            await #expect(throws: StoreUnavailable.self) { try await store.spendProof("{a}", in: epoch, ttl: hour) }
+            fronts[1].rewrite.withLock { $0 = { $0 } }
+            try await eventually("the new epoch") {
+                (try? await store.spendProof("{a}", in: epoch, ttl: hour)) == .epochEnded
+            }
+        }
+        for front in fronts { await front.close() }
+        for node in nodes { try await node.kill() }
+    }
+}
+
 struct StoreTroubleTests {
     let hour = TimeSpan.hours(1)
 
@@ -120,33 +257,7 @@ struct StoreTroubleTests {
     }
 
     @Test func tenDistantShardsAreAskedTogether() async throws {
-        var fronts: [RedisFront] = []
-        var nodes: [RedisServer] = []
-        var busPorts: [String] = []
-        for index in 0..<10 {
-            let front = try await RedisFront(delay: .milliseconds(80))
-            busPorts.append(String(try freePort()))
-            let node = try await RedisServer { _ in
-                [
-                    "--cluster-enabled", "yes", "--cluster-port", busPorts[index], "--cluster-announce-port",
-                    String(front.endpoint.port), "--cluster-announce-bus-port", busPorts[index],
-                ]
-            }
-            front.target.withLock { $0 = node.endpoint }
-            try await node.cli(
-                "cluster", "addslotsrange", String(index * 1639), String(min(index * 1639 + 1638, 16383)))
-            try await node.cli("cluster", "set-config-epoch", String(index + 1))
-            for (other, port) in zip(nodes, busPorts) {
-                try await node.cli("cluster", "meet", "127.0.0.1", String(other.endpoint.port), port)
-            }
-            fronts.append(front)
-            nodes.append(node)
-        }
-        for node in nodes {
-            try await eventually("the Cluster to form") {
-                try await node.cli("cluster", "info").contains("cluster_state:ok")
-            }
-        }
+        let (fronts, nodes) = try await frontedCluster(of: 10, delay: .milliseconds(80))
         let inFlight = Collected<Int>()
         for (index, front) in fronts.enumerated() {
             front.rewrite.withLock {

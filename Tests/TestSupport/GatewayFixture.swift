@@ -33,6 +33,8 @@ package final class GatewayFixture: @unchecked Sendable {
         /// By default the sample API.
         package var upstream: String?
         package var store = StoreKind.sqlite
+        /// The `wait` of a Redis, if not the default.
+        package var storeWait: String?
         /// Applied to the finished text.
         package var edit: (String) -> String = { $0 }
     }
@@ -89,11 +91,12 @@ package final class GatewayFixture: @unchecked Sendable {
     }
 
     package func policyText(_ setup: Setup) -> String {
-        setup.edit(
+        let store = redis.map { redis in setup.storeWait.map { "{url: \"\(redis.url)\", wait: \($0)}" } ?? redis.url }
+        return setup.edit(
             """
             listen: 127.0.0.1:0
             admin: 127.0.0.1:0
-            store: \(redis?.url ?? "sqlite:store.db")
+            store: \(store ?? "sqlite:store.db")
             session: {\(setup.session)}
             limits: {\(setup.limits)}
             upstreams: {api: \(setup.upstream ?? "\"http://\(api)\"")}

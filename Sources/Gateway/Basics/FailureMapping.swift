@@ -1,6 +1,7 @@
 import HTTP
 import Net
 import Policy
+import Primitives
 import Store
 
 // The errors of the layers below, as failures. Those of a verifier are mapped by its platform's adapter.
@@ -25,9 +26,13 @@ extension Failure {
     }
 
     convenience init(_ error: StoreUnavailable) {
+        // So the wait outlasts the fault by half its length at most.
+        let wait =
+            error.isOverload
+            ? nil : error.age.map { min(.milliseconds($0.milliseconds / 2), TimeSpan.seconds(10)).jittered }
         self.init(
             .storeUnavailable, error.isOverload ? "overload" : "outage", error.description,
-            kind: error.isOverload ? .overload : .outage)
+            kind: error.isOverload ? .overload : .outage, retryAfter: wait)
     }
 
     /// For what reading a body or relaying a request throws, which passes through the layers of both peers.

@@ -7,7 +7,7 @@ import Store
 /// Acts on what an API tells the gateway in its response: `X-Attest-User` and `X-Attest-Step-Up`.
 package final class ResponseDirectives {
     private static let longestStepUp: TimeSpan = .days(30)
-    /// How long a sign-in waits for a store that has failed it.
+    /// How long a sign-in goes on trying a store that fails it.
     private static let patience: TimeSpan = .seconds(3)
 
     private let store: any Store
@@ -86,9 +86,9 @@ package final class ResponseDirectives {
         let isFamiliar = claims.sanction == nil && signIns.memory.isRecorded(signIn.user, on: claims.id)
         // The facts count users.
         if !isFamiliar { claims.factsReadAt = .distantPast }
-        var end: Deadline?
+        let deadline = loop.now + Self.patience
+        var isRetry = false
         while true {
-            let isRetry = end != nil
             do throws(Failure) {
                 let sanction = try await fromStore { try await signIns.record(signIn, isRetry: isRetry) }
                 return sanction.map(Judge.ReplyFinding.sanctioned) ?? .clear
@@ -102,14 +102,13 @@ package final class ResponseDirectives {
                 let isWithheld =
                     signIn.isEnforced
                     && Judge.refusal(ofReply: finding, after: request.decision, on: request.route) != nil
-                let deadline = end ?? loop.now + Self.patience
                 guard isWithheld, loop.now < deadline else {
                     var late = signIn
                     late.isEnforced = isWithheld
                     signIns.memory.postpone(late)
                     return finding
                 }
-                end = deadline
+                isRetry = true
                 await loop.sleep(.milliseconds(100))
             }
         }

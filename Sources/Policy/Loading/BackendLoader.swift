@@ -117,6 +117,7 @@ extension RedisTarget {
         sentinelUsername = section["sentinel_username"]?.text
         section.read("durable", into: &isDurable, \.flag)
         section.read("may_lose_data", into: &mayLoseData, \.flag)
+        section.read("wait", into: &wait) { $0.duration(in: .zero...TimeSpan.seconds(10)) }
         section.read("database", into: &database) { $0.number(in: 0...65535) }
         section.read("key_prefix", into: &keyPrefix) { value in
             value.parse("at most 64 letters, digits and : . _ -") { text in

@@ -15,6 +15,8 @@ package struct RedisTarget: Equatable, Sendable {
     package var isDurable: Bool = false
     /// The operator accepts a Redis that may evict, or that has neither an append-only file nor a replica.
     package var mayLoseData: Bool = false
+    /// How long into a fault commands wait for it to end.
+    package var wait: TimeSpan = .seconds(3)
 
     package init(seeds: [HostPort] = []) { self.seeds = seeds }
 }

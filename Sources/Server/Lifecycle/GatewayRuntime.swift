@@ -14,7 +14,7 @@ package final class GatewayRuntime: Sendable {
 
     package var configuration: Configuration { current.withLock { $0 } }
 
-    /// Opens the store. Nothing is left open if that fails.
+    /// Opens the store, or goes without a Redis that is down. Nothing is left open if that fails.
     package init(_ configuration: Configuration, loops: [EventLoop], log: Log, environment: Environment) async throws {
         let services = Services(environment, log: log)
         services.fleet.notePolicy(configuration.policy.digest)
@@ -31,15 +31,20 @@ package final class GatewayRuntime: Sendable {
         self.loops = made
         current = Mutex(configuration)
         do {
-            let ofStore = try await made[0].use { runtime in
-                try await services.revocations.poll(runtime.state.store)
-                try await services.fleet.followOverride(in: runtime.state.store)
-                if case .sqlite = source,
-                    try await !runtime.state.store.scan(.installs, prefix: "", after: nil).names.isEmpty
-                {
-                    services.revocations.noteEpochChangedAtStart()
+            let ofStore = try await made[0].use { runtime -> [String] in
+                let store = runtime.state.store
+                do {
+                    try await services.revocations.poll(store)
+                    try await services.fleet.followOverride(in: store)
+                    if case .sqlite = source, try await !store.scan(.installs, prefix: "", after: nil).names.isEmpty {
+                        services.revocations.noteEpochChangedAtStart()
+                    }
+                    return try await store.warnings()
+                } catch let error as StoreUnavailable {
+                    guard case .redis = source, !error.isMisconfigured else { throw error }
+                    log.warn("store_unavailable", "starting without the store: \(error)")
+                    return []
                 }
-                return try await runtime.state.store.warnings()
             }
             for warning in configuration.policy.warnings(at: services.clock()) + ofStore {
                 log.warn("warning", warning)
@@ -51,7 +56,7 @@ package final class GatewayRuntime: Sendable {
             reportConsoleToken()
         } catch {
             await stop()
-            throw OperatorError("\(error) (check that it is running, and the policy's `store`)")
+            throw OperatorError("\(error) (check the policy's `store`)")
         }
     }
 

@@ -52,7 +52,17 @@ enum RedisReply: Equatable, Sendable {
         }
         let isAccess = ["NOAUTH", "WRONGPASS", "NOPERM", "ERR AUTH", "ERR DB index"].contains(where: message.hasPrefix)
         throw StoreUnavailable(
-            "Redis answered \(message.clipped())" + (isAccess ? "; check the store's user, password and database" : ""))
+            "Redis answered \(message.clipped())" + (isAccess ? "; check the store's user, password and database" : ""),
+            isMisconfigured: !isPassingError)
+    }
+
+    /// An error that ends by itself, or with a failover.
+    var isPassingError: Bool {
+        guard case .error(let message) = self else { return false }
+        return [
+            "LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "READONLY", "MOVED", "ASK", "NOREPLICAS",
+            "MISCONF", "ERR max number",
+        ].contains(where: message.hasPrefix)
     }
 }
 

@@ -22,7 +22,7 @@ struct RedisConfirmation {
     }
 
     private func unchangedView() async throws -> RedisView {
-        let view = try await client.freshView(timeout: .milliseconds(1500))
+        let view = try await client.freshView()
         guard view.epoch == epoch else { throw StoreUnavailable("Redis restarted, failed over or evicted meanwhile") }
         return view
     }

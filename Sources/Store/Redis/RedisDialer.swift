@@ -45,7 +45,8 @@ final class RedisDialer {
             if isOwnFault, mayRetry { return try await connect(to: endpoint, mayRetry: false) }
             throw StoreUnavailable(
                 "cannot reach Redis at \(endpoint): \(error)",
-                isOverload: isOwnFault || loop.isOverloaded || error as? SocketError == .exhausted)
+                isOverload: isOwnFault || loop.isOverloaded || error as? SocketError == .exhausted,
+                isMisconfigured: "\(error)".hasPrefix("TLS"))
         }
     }
 }

@@ -11,23 +11,34 @@ final class RedisDiscovery {
     /// Whom to ask next; one that fails goes to the back.
     private var contacts: [HostPort]
     private var isCluster: Bool?
-    private var lastPrimary: HostPort?
-    private var isAskingSentinel: Bool = false
+    private var followed: SentinelPoll.Answer?
+    private var lastPrimary: HostPort? { followed?.primary }
+    private let sentinels: SentinelPoll
+    /// Shards that are down, and are being dialled.
+    private var probed: Set<HostPort> = []
+    private var isClosed: Bool = false
     private let sentinelPoll: SingleFlight<[HostPort?]> = SingleFlight()
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
         self.settings = settings
         dialer = RedisDialer(tls: tls, on: loop)
         login = RedisLogin(settings, on: loop)
+        sentinels = SentinelPoll(on: loop)
         self.loop = loop
         contacts = settings.seeds
     }
 
-    func shards() async throws -> [Shard] {
+    /// A shard of `previous` that cannot be reached comes with its old link.
+    func shards(after previous: RedisView?) async throws -> [Shard] {
         let shards =
-            if let name = settings.sentinelName { [try await sentinelShard(name)] } else { try await ask(directShards) }
+            if let name = settings.sentinelName { [try await sentinelShard(name)] } else {
+                try await ask { try await directShards($0, after: previous) }
+            }
+        // Commands may wait on a former primary that has stalled.
         for (endpoint, link) in links
-        where !contacts.contains(endpoint) && !shards.contains(where: { $0.link === link }) {
+        where (!contacts.contains(endpoint) || link.stall != nil)
+            && !shards.contains(where: { $0.link.endpoint == endpoint })
+        {
             links.removeValue(forKey: endpoint)?.close(because: "it is no longer a primary")
         }
         return shards
@@ -37,6 +48,7 @@ final class RedisDiscovery {
     func silence() -> TimeSpan { links.values.map { $0.silence() }.reduce(dialer.silence, max) }
 
     func close() {
+        isClosed = true
         login.close()
         for link in links.values { link.close(because: "the store was closed") }
     }
@@ -52,22 +64,34 @@ final class RedisDiscovery {
     private func ask<Value>(_ question: (RedisLink) async throws -> Value) async throws -> Value {
         var failure: any Error = StoreUnavailable("no Redis address is set")
         for contact in contacts.prefix(3) {
-            do { return try await question(link(to: contact, isSentinel: settings.sentinelName != nil)) } catch {
+            do { return try await question(link(to: contact)) } catch {
                 failure = (error as? IncompleteAnswer)?.failure ?? error
                 contacts = contacts.filter { $0 != contact } + [contact]
                 // Where the contact was sound and another node failed, the next contact would name the same one.
-                if !(error is IncompleteAnswer), links[contact].map({ $0.failure == nil }) == true { break }
+                if !(error is IncompleteAnswer), links[contact]?.isUsable == true { break }
             }
         }
         throw failure
     }
 
     private func sentinelShard(_ name: String) async throws -> Shard {
-        if let known = lastPrimary.flatMap({ links[$0] }), known.failure == nil, known.marker != nil {
-            // A Sentinel that hangs must not hold up a primary that works.
-            if !isAskingSentinel { loop.spawn { [self] in try? await askSentinel(name) } }
-        } else {
-            try await askSentinel(name)
+        let working = lastPrimary.flatMap { links[$0] }.flatMap { $0.isUsable && $0.marker != nil ? $0 : nil }
+        let answer = try await sentinels.newest(among: contacts, isOptional: working != nil) { [self] contact in
+            let sentinel = try await link(to: contact, isSentinel: true)
+            // First, so that an old address never comes with a new number.
+            let number = try await sentinel.call(RedisCommand("SENTINEL", "master", name)).field("config-epoch")
+            return SentinelPoll.Answer(
+                primary: try await primary(name, accordingTo: sentinel), configEpoch: number.flatMap { Int($0) } ?? 0)
+        }
+        let known = followed?.configEpoch ?? 0
+        if let answer, working == nil || answer.configEpoch >= known {
+            followed = answer
+            // After a planned failover the old primary goes on for seconds. Without its marker, every other loop and
+            // replica looks again at once, and none issues a token that the rest would refuse.
+            if let working, let marker = working.marker, working.endpoint != answer.primary, answer.configEpoch > known
+            {
+                _ = try? await working.call(RedisCommand("DEL", marker.key))
+            }
         }
         guard let primary = lastPrimary else { throw StoreUnavailable("no Sentinel has answered") }
         return Shard(link: try await link(to: primary), slots: [Shard.allSlots])
@@ -75,17 +99,15 @@ final class RedisDiscovery {
 
     var usesSentinel: Bool { settings.sentinelName != nil }
 
-    /// Throws while any Sentinel that answers names another primary than ours, as during a failover.
-    func requireAgreement() async throws {
-        guard let name = settings.sentinelName else { return }
+    /// False while any Sentinel that answers names another primary than ours, as during a failover.
+    func isAgreed() async throws -> Bool {
+        guard let name = settings.sentinelName else { return true }
         let named = try await sentinelPoll.run {
             try await loop.map(contacts) { [self] in
                 try? await primary(name, accordingTo: link(to: $0, isSentinel: true))
             }
         }
-        guard named.allSatisfy({ $0 == nil || $0 == lastPrimary }) else {
-            throw StoreUnavailable("a failover is under way")
-        }
+        return named.allSatisfy { $0 == nil || $0 == lastPrimary }
     }
 
     /// Throws if a Sentinel has begun a failover, even one that has yet to promote a replica.
@@ -120,21 +142,16 @@ final class RedisDiscovery {
         return rows.first { $0[2].contains("myself") }.map { own in rows.contains { $0[3] == own[0] } }
     }
 
-    private func askSentinel(_ name: String) async throws {
-        isAskingSentinel = true
-        defer { isAskingSentinel = false }
-        lastPrimary = try await ask { try await primary(name, accordingTo: $0) }
-    }
-
     private func primary(_ name: String, accordingTo sentinel: RedisLink) async throws -> HostPort {
         let reply = try await sentinel.call(RedisCommand("SENTINEL", "get-master-addr-by-name", name)).checked()
         guard let host = reply[0].text else {
-            throw IncompleteAnswer("Sentinel knows no primary named \(name); check store.sentinel")
+            throw StoreUnavailable(
+                "Sentinel knows no primary named \(name); check store.sentinel", isMisconfigured: true)
         }
         return try reply.endpoint(defaultHost: host)
     }
 
-    private func directShards(_ contact: RedisLink) async throws -> [Shard] {
+    private func directShards(_ contact: RedisLink, after previous: RedisView?) async throws -> [Shard] {
         if isCluster == nil {
             isCluster = try await RedisInfo(contact.call(RedisCommand("INFO", "cluster")))["cluster_enabled"] == "1"
         }
@@ -155,25 +172,53 @@ final class RedisDiscovery {
         let known = Set(members + settings.seeds)
         contacts = contacts.filter(known.contains) + known.subtracting(contacts)
         return try await loop.map(slots.sorted { $0.key.description < $1.key.description }) { [self] in
-            Shard(link: try await link(to: $0.key), slots: $0.value)
+            Shard(
+                link: try await link(toShard: $0.key, after: previous),
+                slots: $0.value.sorted { $0.lowerBound < $1.lowerBound })
         }
+    }
+
+    /// A shard that is known to be down is dialled on the side, so that it holds up no look at the others.
+    private func link(toShard endpoint: HostPort, after previous: RedisView?) async throws -> RedisLink {
+        if let open = links[endpoint], open.failure == nil { return open }
+        guard let old = previous?.shards.first(where: { $0.link.endpoint == endpoint })?.link else {
+            return try await link(to: endpoint)
+        }
+        guard previous?.faults[endpoint] != nil || old.stall != nil else {
+            return (try? await link(to: endpoint)) ?? old
+        }
+        guard probed.insert(endpoint).inserted else { return old }
+        loop.spawn { [self] in
+            defer { probed.remove(endpoint) }
+            guard let link = try? await newLink(to: endpoint) else { return }
+            guard (try? await link.call(RedisCommand("INFO", "cluster"))) != nil else {
+                return link.close(because: "it does not answer")
+            }
+            _ = keep(link)
+        }
+        return old
     }
 
     private func link(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
         if let open = links[endpoint], open.failure == nil { return open }
-        let link = try await newLink(to: endpoint, isSentinel: isSentinel)
+        return keep(try await newLink(to: endpoint, isSentinel: isSentinel))
+    }
+
+    private func keep(_ link: RedisLink) -> RedisLink {
         // Another caller may have connected meanwhile, and be using its link.
-        if let open = links[endpoint], open.failure == nil {
+        if let open = links[link.endpoint], open.failure == nil {
             link.close(because: "it is not needed")
             return open
         }
-        links[endpoint] = link
+        if isClosed { link.close(because: "the store was closed") }
+        links[link.endpoint] = link
         return link
     }
 
     /// A connection that the caller must close.
     func newLink(to endpoint: HostPort, isSentinel: Bool = false) async throws -> RedisLink {
-        let link = RedisLink(try await dialer.connect(to: endpoint), to: endpoint)
+        let link = RedisLink(
+            try await dialer.connect(to: endpoint), to: endpoint, patience: isSentinel ? .zero : settings.wait)
         do {
             try await login.logIn(link, isSentinel: isSentinel)
             if !isSentinel, settings.database != 0 {

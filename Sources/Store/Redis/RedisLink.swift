@@ -11,7 +11,7 @@ final class RedisLink {
         let evictions: String?
     }
 
-    /// How long a node that owes an answer may send nothing. Missing it ends the connection.
+    /// How long a node that owes an answer may send nothing. After that it has stalled.
     static let timeout: TimeSpan = .seconds(1)
     /// How long a command waits on a node that keeps answering others.
     static let longestWait: TimeSpan = .seconds(5)
@@ -24,9 +24,14 @@ final class RedisLink {
     let endpoint: HostPort
     var marker: EpochMarker?
     private(set) var failure: StoreUnavailable?
-    private(set) var hasTimedOut: Bool = false
+    /// Set while the node is silent, and for good if that has ended the link.
+    private(set) var stall: RedisFault?
+
+    var isUsable: Bool { failure == nil && stall == nil }
 
     private let connection: Connection
+    /// How long a stall may last. Only this connection can tell what became of the commands that it has carried.
+    private let patience: TimeSpan
     private var pending: [Pending?] = []
     private var answered: Int = 0
     private var unsent: Int = 0
@@ -49,7 +54,8 @@ final class RedisLink {
         init(on loop: EventLoop) { done = Waiter(on: loop) }
     }
 
-    init(_ connection: Connection, to endpoint: HostPort) {
+    init(_ connection: Connection, to endpoint: HostPort, patience: TimeSpan) {
+        self.patience = patience
         self.connection = connection
         self.endpoint = endpoint
         connection.keepAlive(after: Self.keepAliveInterval)
@@ -60,10 +66,11 @@ final class RedisLink {
 
     /// With `epochChecked`, the marker is read after the command in the same pipeline, once for the whole turn.
     /// If it is intact then, no flush or eviction came before the command.
+    /// Without `outwaitingStall`, the call fails once the node has stalled.
     func call(
-        _ command: RedisCommand, epochChecked: Bool, asking: Bool = false
+        _ command: RedisCommand, epochChecked: Bool, asking: Bool = false, outwaitingStall: Bool = false
     ) async throws -> (reply: RedisReply, isMarkerIntact: Bool) {
-        if let failure { throw failure }
+        if let failure = failure ?? stall?.cause { throw failure }
         guard pending.count - answered < Self.maximumPending else {
             throw StoreUnavailable("too many commands await Redis", isOverload: true)
         }
@@ -73,7 +80,9 @@ final class RedisLink {
             entry.awaitsMarker = true
             awaitingMarker.append(entry)
         }
-        if await !entry.done.wait(until: connection.loop.now + Self.timeout) { try await awaitOverdue(entry) }
+        if await !entry.done.wait(until: connection.loop.now + Self.timeout) {
+            try await awaitOverdue(entry, outwaitingStall: outwaitingStall)
+        }
         guard let reply = entry.reply, !entry.awaitsMarker else { throw failure ?? StoreUnavailable("Redis is gone") }
         return (reply, entry.isMarkerIntact)
     }
@@ -90,25 +99,45 @@ final class RedisLink {
         return .milliseconds((monotonicMicroseconds() - since) / 1000)
     }
 
-    /// A late loop may have sent the command late, or left its answer unread. Only the node's own silence ends the link.
-    private func awaitOverdue(_ entry: Pending) async throws {
+    /// A late loop may have sent the command late, or left its answer unread. Only the node's own silence is a stall.
+    private func awaitOverdue(_ entry: Pending, outwaitingStall: Bool) async throws {
         let loop = connection.loop
-        let end = loop.now + .milliseconds(Self.longestWait.milliseconds - Self.timeout.milliseconds)
+        let usualEnd = loop.now + .milliseconds(Self.longestWait.milliseconds - Self.timeout.milliseconds)
+        var end = usualEnd
         var wasSilent = false
         var wasLate = false
         while !entry.isAnswered, failure == nil {
+            if let stall {
+                guard outwaitingStall else { throw stall.cause }
+                (end, wasSilent) = (usualEnd + patience, false)
+                _ = await entry.done.wait(until: loop.now + Self.timeout)
+                continue
+            }
             let silence = silence()
             let isSilent = silence >= Self.timeout
             if isSilent, wasSilent {
-                // Whatever swamps this loop may starve a Redis on the same machine.
-                hasTimedOut = !loop.isOverloaded
-                return close(because: "no answer within \(Self.timeout)", isOverload: loop.isOverloaded)
+                noteStall(since: loop.now + .milliseconds(-silence.milliseconds))
+                continue
             }
             if wasLate, !isSilent { throw StoreUnavailable("the gateway or Redis is far behind", isOverload: true) }
             wasSilent = isSilent
             wasLate = loop.now >= end
             let rest = wasLate ? 0 : Self.timeout.milliseconds - silence.milliseconds
             _ = await entry.done.wait(until: loop.now + max(.milliseconds(rest), Self.readingPause))
+        }
+    }
+
+    private func noteStall(since: Deadline) {
+        let loop = connection.loop
+        // Whatever swamps this loop may starve a Redis on the same machine.
+        let isOverload = loop.isOverloaded
+        let cause = StoreUnavailable("Redis at \(endpoint): no answer within \(Self.timeout)", isOverload: isOverload)
+        stall = RedisFault(cause, since: since)
+        guard patience > Self.timeout else { return close(with: cause) }
+        loop.spawn { [self] in
+            await loop.sleep(max(since + patience - loop.now, .zero))
+            await loop.sleep(Self.readingPause)
+            if stall?.since == since { close(because: "no answer within \(patience)", isOverload: isOverload) }
         }
     }
 
@@ -153,15 +182,19 @@ final class RedisLink {
                 reader.feed(connection.input)
                 connection.input = .nothing
                 while let reply = try reader.next() { try deliver(reply) }
-                if hasNews { silentSince = pending.count - answered > unsent ? monotonicMicroseconds() : nil }
+                if hasNews {
+                    silentSince = pending.count - answered > unsent ? monotonicMicroseconds() : nil
+                    stall = nil
+                }
                 try await connection.receive(until: .never)
             }
-        } catch { close(because: "\(error)") }
+        } catch { close(with: StoreUnavailable("Redis at \(endpoint): \(error)", isMisconfigured: error is Malformed)) }
     }
 
     private func deliver(_ reply: RedisReply) throws {
         guard answered < pending.count, let entry = pending[answered].take() else {
-            throw Malformed("it answered unasked: \(reply)".clipped())
+            let text = "it answered unasked: \(reply)".clipped()
+            throw reply.isPassingError ? StoreUnavailable(text) : Malformed(text)
         }
         answered += 1
         if answered * 2 >= pending.count {
@@ -181,8 +214,12 @@ final class RedisLink {
 
     /// Every command in flight fails, because its outcome is unknown.
     func close(because cause: String, isOverload: Bool = false) {
+        close(with: StoreUnavailable("Redis at \(endpoint): \(cause)", isOverload: isOverload))
+    }
+
+    private func close(with cause: StoreUnavailable) {
         guard failure == nil else { return }
-        failure = StoreUnavailable("Redis at \(endpoint): \(cause)", isOverload: isOverload)
+        failure = cause
         connection.close()
         for case let entry? in pending {
             entry.done.fire()

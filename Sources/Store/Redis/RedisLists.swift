@@ -11,7 +11,7 @@ extension RedisStore {
     }
 
     package func items(of list: String, last count: Int, skipping skipped: Int) async throws -> [Bytes] {
-        let reply = try await client.run("LRANGE", on: listKey(list), String(-skipped - count), String(-skipped - 1))
+        let reply = try await client.read("LRANGE", on: listKey(list), String(-skipped - count), String(-skipped - 1))
         guard case .array(let items) = reply else { throw reply.unexpected }
         return items.compactMap(\.bytes)
     }

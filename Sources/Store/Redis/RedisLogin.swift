@@ -56,9 +56,11 @@ final class RedisLogin {
     private static func password(in path: String) async throws -> String {
         let text: String
         do { text = try await offLoop { try File.readText(path, limit: 65536) }.trimmed } catch {
-            throw StoreUnavailable("store.password_file: \(error)")
+            throw StoreUnavailable("store.password_file: \(error)", isMisconfigured: true)
         }
-        guard !text.isEmpty else { throw StoreUnavailable("store.password_file: \(path.redacted) is empty") }
+        guard !text.isEmpty else {
+            throw StoreUnavailable("store.password_file: \(path.redacted) is empty", isMisconfigured: true)
+        }
         return text
     }
 }

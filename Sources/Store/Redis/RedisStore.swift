@@ -18,15 +18,15 @@ package final class RedisStore: Store {
         self.clock = clock
     }
 
-    package var knownEpoch: Epoch? { client.view?.epoch }
-    package func epoch() async throws -> Epoch { try await client.freshView(timeout: .milliseconds(1500)).epoch }
+    package var knownEpoch: Epoch? { client.watch.view?.epoch }
+    package func epoch() async throws -> Epoch { try await client.watch.view(for: .epoch, fresh: true).epoch }
     package func sweep() async throws {}
-    package func close() async { client.close() }
+    package func close() async { client.watch.close() }
 
-    package var knownRisks: [String] { client.view?.risks ?? [] }
+    package var knownRisks: [String] { client.watch.view?.risks ?? [] }
 
     package func warnings() async throws -> [String] {
-        let view = try await client.freshView(timeout: .milliseconds(1500))
+        let view = try await client.freshView()
         var found = view.risks
         for link in view.shards.map(\.link) {
             let info = try await RedisInfo(link.call(RedisCommand("INFO")))
@@ -45,7 +45,7 @@ package final class RedisStore: Store {
 
     /// Where Redis forbids this, or is rewriting the file already, its next rewrite does it.
     package func scrub() async throws {
-        for link in try await client.usableView().shards.map(\.link)
+        for link in try await client.watch.view(for: .everyShard).shards.map(\.link)
         where try await RedisInfo(link.call(RedisCommand("INFO", "persistence")))["aof_enabled"] == "1" {
             _ = try await link.call(RedisCommand("BGREWRITEAOF"))
         }
@@ -59,31 +59,41 @@ package final class RedisStore: Store {
         var written: Epoch?
         // If this very write reveals a new epoch, the challenge is written again for that one.
         for _ in 0..<2 {
-            let current = try await client.run(on: key, epochChecked: true) { epoch, _ in
-                written = epoch
+            var first: Epoch?
+            let outcome = try await client.run(on: key, epochChecked: true, resending: true) { epoch, _ in
+                (first, written) = (first ?? epoch, epoch)
                 return RedisCommand("SET", key, "\(epoch.id) \(expiry.milliseconds)", "PX", ttl.argument)
             }
-            if current.epoch == written { return }
+            // The first write could still arrive, and bring the challenge back after its use. So nobody is given it.
+            if outcome.epoch == first { try outcome.requireSentOnce() }
+            if outcome.epoch == written { return }
         }
     }
 
     package func consumeChallenge(_ name: String) async throws -> Bool {
         let key = prefix + "c:" + name
-        let (reply, epoch) = try await client.run(on: key, epochChecked: true) { _, _ in RedisCommand("GETDEL", key) }
-        guard let (issuedIn, expiry) = try reply.stringOrNull()?.text.cut(at: " ") else { return false }
-        return issuedIn == epoch.id && Int(expiry) ?? 0 > clock().milliseconds
+        let outcome = try await client.run(on: key, epochChecked: true, resending: true) { _, _ in
+            RedisCommand("GETDEL", key)
+        }
+        guard let (issuedIn, expiry) = try outcome.reply.stringOrNull()?.text.cut(at: " ") else {
+            try outcome.requireSentOnce()
+            return false
+        }
+        return issuedIn == outcome.epoch.id && Int(expiry) ?? 0 > clock().milliseconds
     }
 
+    /// A second attempt that finds no key shows that nobody has spent the proof in this epoch, the first included.
     package func spendProof(_ name: String, in expected: String?, ttl: TimeSpan) async throws -> ProofOutcome {
         let key = proofPrefix + name
         var sentIn: String?
-        let (reply, epoch) = try await client.run(on: key, epochChecked: true) { epoch, _ in
+        let outcome = try await client.run(on: key, epochChecked: true, resending: true) { epoch, _ in
             sentIn = epoch.id
             return RedisCommand(settingIfAbsent: key, ttl: ttl.argument)
         }
-        if let expected, expected != epoch.id || expected != sentIn { return .epochEnded }
-        _ = try reply.stringOrNull()
-        return reply.bytes == nil ? .replayed : .spent
+        if let expected, expected != outcome.epoch.id || expected != sentIn { return .epochEnded }
+        guard try outcome.reply.stringOrNull() == nil else { return .spent }
+        try outcome.requireSentOnce()
+        return .replayed
     }
 
     package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws
@@ -103,7 +113,9 @@ package final class RedisStore: Store {
     private func installKey(_ id: String) -> String { prefix + "i:" + id }
 
     package func install(_ id: String) async throws -> InstallRecord? {
-        func read() async throws -> RedisReply { try await client.run("HMGET", on: installKey(id), "d", "c", "x", "f") }
+        func read() async throws -> RedisReply {
+            try await client.read("HMGET", on: installKey(id), "d", "c", "x", "f")
+        }
         var found = try await read()
         if found[0] == .null {
             try await client.confirmPrimaries()
@@ -127,8 +139,9 @@ package final class RedisStore: Store {
 
     package func replaceInstall(_ old: InstallRecord, with install: Install, ttl: TimeSpan?) async throws -> Bool {
         try await client.run(
-            .replaceInstall, on: installKey(install.id), old.stored, install.document.encoded, ttl?.argument ?? ""
-        ).flag()
+            resending: .replaceInstall, on: installKey(install.id), old.stored, install.document.encoded,
+            ttl?.argument ?? ""
+        ).wasSwapped()
     }
 
     package func revokeInstall(_ id: String) async throws -> Bool {
@@ -144,7 +157,7 @@ package final class RedisStore: Store {
     }
 
     package func deleteInstall(_ id: String) async throws -> Bool {
-        guard try await client.run("EXISTS", on: installKey(id)).flag() else { return false }
+        guard try await client.read("EXISTS", on: installKey(id)).flag() else { return false }
         // Announced first: after a failure in between, the command can be repeated.
         try await announce(.deleted, of: id)
         _ = try await client.run("DEL", on: installKey(id))
@@ -161,7 +174,7 @@ package final class RedisStore: Store {
     }
 
     package func revocations(after cursor: String?) async throws -> (entries: [Revocation], cursor: String?) {
-        let rows = try await client.run(
+        let rows = try await client.read(
             "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
         guard case .array = rows else { throw rows.unexpected }
         let entries = rows.items.map { row -> Revocation in
@@ -177,28 +190,35 @@ package final class RedisStore: Store {
     // MARK: Values
 
     package func value(_ name: String) async throws -> Bytes? {
-        try await client.run("GET", on: prefix + "v:" + name).stringOrNull()
+        try await client.read("GET", on: prefix + "v:" + name).stringOrNull()
     }
 
     package func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool {
         func marked(_ value: Bytes?) -> Bytes { value.map { "=".bytes + $0 } ?? [] }
         let lifetime = ttl == .forever ? "" : ttl.argument
-        return try await client.run(.compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), lifetime)
-            .flag()
+        return try await client.run(
+            resending: .compareAndSwap, on: prefix + "v:" + name, marked(old), marked(new), lifetime
+        )
+        .wasSwapped()
     }
 
     package func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int? {
-        let sum = try await client.run(
-            .increment, on: prefix + "v:" + name, epochChecked: true, String(limit), ttl.argument)
+        let key = prefix + "v:" + name
+        let arguments = [String(limit).bytes, ttl.argument.bytes]
+        let sum = try await client.run(on: key, epochChecked: true) {
+            RedisScript.increment.command(key, arguments, loading: $1)
+        }.reply
         return sum == .null ? nil : try sum.number(in: 1...max(1, limit))
     }
 
     package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
         let span = period.milliseconds * 1000
-        let wait = try await client.run(
-            .rateLimit, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span),
+        let outcome = try await client.run(
+            resending: .rateLimit, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span),
             String(span / count), String(RedisStore.replicaSkew.milliseconds * 1000)
-        ).number(in: 0...1 << 53)
+        )
+        let wait = try outcome.reply.number(in: 0...1 << 53)
+        if wait > 0 { try outcome.requireSentOnce() }
         return wait == 0 ? nil : .milliseconds((wait + 999) / 1000)
     }
 
@@ -223,7 +243,7 @@ package final class RedisStore: Store {
     package func scan(_ keyspace: Keyspace, prefix start: String, after cursor: String?) async throws -> (
         names: [String], cursor: String?
     ) {
-        let shards = try await client.usableView().shards
+        let shards = try await client.watch.view(for: .everyShard).shards
         let (number, position) = cursor?.cut(at: ":") ?? ("0", "0")
         guard let index = Int(number), shards.indices.contains(index), UInt64(position) != nil else { return ([], nil) }
         let lead = prefix + (keyspace == .installs ? "i:" : "v:")
@@ -233,6 +253,15 @@ package final class RedisStore: Store {
         let names = page[1].items.compactMap { $0.bytes?.dropFirst(lead.utf8.count).text }
         if let next = page[0].text, next != "0" { return (names, "\(index):\(next)") }
         return (names, index + 1 < shards.count ? "\(index + 1):0" : nil)
+    }
+}
+
+extension RedisClient.Outcome {
+    /// A swap that meets its own first attempt must not look lost, or its caller would make the change twice.
+    fileprivate func wasSwapped() throws -> Bool {
+        if try reply.flag() { return true }
+        try requireSentOnce()
+        return false
     }
 }
 

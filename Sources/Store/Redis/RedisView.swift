@@ -6,6 +6,8 @@ import Primitives
 /// Each primary holds a marker key, rewritten whenever the node's run id, replication id or count of evictions
 /// has changed, and gone after a flush. The epoch is a hash of all markers. A command runs only on a connection
 /// whose marker went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
+///
+/// A shard that is down counts with its last marker, and runs no command until that has been read again.
 struct RedisView {
     /// What one refresh found out about one primary.
     private struct NodeStatus {
@@ -14,11 +16,13 @@ struct RedisView {
         let clockOffset: ClosedRange<Int>?
     }
 
-    let shards: [Shard]
-    let epoch: Epoch
+    private(set) var shards: [Shard]
+    private(set) var epoch: Epoch = Epoch(id: "", lostAt: .distantPast)
     /// How the primaries could lose data, unless the policy accepts that.
-    let risks: [String]
-    private let statuses: [HostPort: NodeStatus]
+    private(set) var risks: [String] = []
+    /// The shards that are down.
+    private(set) var faults: [HostPort: RedisFault] = [:]
+    private var statuses: [HostPort: NodeStatus] = [:]
 
     /// Asks all shards together. With `endingEpoch`, the markers of `previous` are replaced where they still stand.
     init(
@@ -26,63 +30,84 @@ struct RedisView {
         on loop: EventLoop
     ) async throws {
         self.shards = shards
+        let began = loop.now
         let formatKey = settings.keyPrefix + "format"
-        let formatLink = Self.link(for: formatKey, among: shards)
+        let formatLink = shard(for: formatKey).link
         let questions = shards.map { ($0.link, RedisCommand("INFO")) } + [(formatLink, RedisCommand("GET", formatKey))]
         let asked = monotonicMicroseconds() / 1000
-        let answers = try await loop.map(questions) { try await $0.0.call($0.1) }
+        let answers = try await loop.map(questions) { link, command in await attempt { try await link.call(command) } }
         let answered = monotonicMicroseconds() / 1000
-        let format = answers[shards.count]
-        if let found = format.text, Int(found) ?? .max > storeFormat { throw StoreUnavailable.newerFormat(found) }
+        let format = try? answers[shards.count].get()
+        if let found = format?.text, Int(found) ?? .max > storeFormat { throw StoreUnavailable.newerFormat(found) }
 
-        let isAccepted = settings.mayLoseData || settings.isDurable
-        let risks = try zip(shards, answers).flatMap { shard, answer -> [String] in
-            let info = try RedisInfo(answer)
-            try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable)
-            return isAccepted ? [] : info.risks.map { "Redis at \(shard.link.endpoint) \($0)" }
+        var infos: [(shard: Shard, info: RedisInfo)] = []
+        for (shard, answer) in zip(shards, answers) {
+            do {
+                let info = try RedisInfo(answer.get())
+                let isNamed = shards.count == 1 && settings.sentinelName == nil
+                try Self.requireUsable(shard.link, info: info, isDurable: settings.isDurable, isNamed: isNamed)
+                infos.append((shard, info))
+            } catch { try doWithout(shard, for: RedisFault(error, since: began), after: previous) }
+        }
+        if previous == nil { _ = try answers[shards.count].get().checked() }
+        if !settings.mayLoseData, !settings.isDurable {
+            risks = infos.flatMap { shard, info in info.risks.map { "Redis at \(shard.link.endpoint) \($0)" } }
         }
         // A store that was in use is served even once it is emptied, so that its bans can be written back.
         if format == .null, previous == nil, let risk = risks.first {
             throw StoreUnavailable(
-                "no store is made where bans could be lost: \(risk), or accept the loss with `store.may_lose_data: true`"
-            )
+                "no store is made where bans could be lost: \(risk), or accept the loss with `store.may_lose_data: true`",
+                isMisconfigured: true)
         }
-        self.risks = risks
 
         // A lone server with no format key is new or flushed, and has no count that could have gone back.
         let isNew = format == .null && shards.count == 1
-        let found = try await loop.map(Array(zip(shards, answers))) { shard, answer in
-            let info = try RedisInfo(answer)
+        let found = try await loop.map(infos) { shard, info in
             let offset = Int(info["server_time_usec"]).map { $0 / 1000 - answered...$0 / 1000 - asked }
             let before = previous?.statuses[shard.link.endpoint]
             let isEnding = endingEpoch || Self.hasJumpedOn(from: before?.clockOffset, to: offset)
-            let marker = try await Self.marker(
-                of: shard, info: info, prefix: settings.keyPrefix, isNew: isNew,
-                replacing: isEnding ? before?.marker.value : nil, now: now)
-            return NodeStatus(marker: marker, clockOffset: offset)
+            return await attempt {
+                let marker = try await Self.marker(
+                    of: shard, info: info, prefix: settings.keyPrefix, isNew: isNew,
+                    replacing: isEnding ? before?.marker.value : nil, now: now)
+                return NodeStatus(marker: marker, clockOffset: offset)
+            }
         }
-        if format == .null {
+        for ((shard, _), status) in zip(infos, found) {
+            do { statuses[shard.link.endpoint] = try status.get() } catch {
+                try doWithout(shard, for: RedisFault(error, since: began), after: previous)
+            }
+        }
+        if format == .null, faults[formatLink.endpoint] == nil {
             _ = try await formatLink.call(
                 RedisScript.setFormat.command(formatKey, [String(storeFormat).bytes], loading: true))
         }
-        statuses = Dictionary(zip(shards.map(\.link.endpoint), found)) { first, _ in first }
 
-        let markers = found.map(\.marker)
-        let values = markers.map(\.value.text).sorted()
+        let values = statuses.values.map(\.marker.value.text).sorted()
         epoch = Epoch(
             id: values.joined(separator: "\n").sha256.prefix(9).base64URL,
             lostAt: Timestamp(milliseconds: values.compactMap { $0.pieces(" ").last.flatMap { Int($0) } }.max() ?? 0))
         // No wait lies between this and the caller's use of the view, so the two change together.
-        for (shard, marker) in zip(shards, markers) { shard.link.marker = marker }
+        for link in self.shards.map(\.link) { link.marker = statuses[link.endpoint]?.marker }
     }
 
-    var isBroken: Bool { shards.contains { $0.link.failure != nil } }
+    var isWhole: Bool { faults.isEmpty && shards.allSatisfy(\.link.isUsable) }
 
-    func link(for key: String) -> RedisLink { Self.link(for: key, among: shards) }
+    func shard(for key: String) -> Shard {
+        guard shards.count > 1, case let slot = Shard.slot(of: key) else { return shards[0] }
+        return shards.first { $0.serves(slot) } ?? shards[0]
+    }
 
-    private static func link(for key: String, among shards: [Shard]) -> RedisLink {
-        guard shards.count > 1, case let slot = Shard.slot(of: key) else { return shards[0].link }
-        return (shards.first { $0.serves(slot) } ?? shards[0]).link
+    /// Takes a shard as `previous` had it, or throws the fault's cause.
+    private mutating func doWithout(_ shard: Shard, for fault: RedisFault, after previous: RedisView?) throws {
+        let endpoint = shard.link.endpoint
+        // Had it lost keys and then given their slots away, their proofs could be spent again in this epoch.
+        guard let previous, let old = previous.shards.first(where: { $0.link.endpoint == endpoint }),
+            old.slots == shard.slots, faults.count + 1 < shards.count, !fault.cause.isMisconfigured
+        else { throw fault.cause }
+        shards = shards.map { $0.link === shard.link ? old : $0 }
+        statuses[endpoint] = previous.statuses[endpoint]
+        faults[endpoint] = RedisFault(fault.cause, since: (previous.faults[endpoint] ?? old.link.stall ?? fault).since)
     }
 
     /// Redis expires keys by its wall clock, so a jump makes it forget spent proofs early.
@@ -91,15 +116,17 @@ struct RedisView {
         return offset.lowerBound - before.upperBound > ClockWatch.tolerance.milliseconds
     }
 
-    private static func requireUsable(_ link: RedisLink, info: RedisInfo, isDurable: Bool) throws {
+    /// `isNamed` says that the policy names this node. One that Sentinel or the Cluster names may just have been deposed.
+    private static func requireUsable(_ link: RedisLink, info: RedisInfo, isDurable: Bool, isNamed: Bool) throws {
         guard info["role"] == "master" else {
             link.close(because: "it is a replica")
             throw StoreUnavailable(
-                "Redis at \(link.endpoint) is not a primary; name the primary, or set store.sentinel")
+                "Redis at \(link.endpoint) is not a primary; name the primary, or set store.sentinel",
+                isMisconfigured: isNamed)
         }
         let version = info["redis_version"].pieces(".").compactMap { Int($0) }
         guard !version.lexicographicallyPrecedes([6, 2]) else {
-            throw StoreUnavailable("Redis \(info["redis_version"]) is too old; use 6.2 or later")
+            throw StoreUnavailable("Redis \(info["redis_version"]) is too old; use 6.2 or later", isMisconfigured: true)
         }
         let missing =
             info["run_id"].isEmpty && info["master_replid"].isEmpty
@@ -107,7 +134,7 @@ struct RedisView {
         if let missing, !isDurable {
             throw StoreUnavailable(
                 "Redis at \(link.endpoint) has no \(missing) in its INFO, so a loss of data would let replays pass; "
-                    + "use another Redis, or set store.durable if this one never loses a write")
+                    + "use another Redis, or set store.durable if this one never loses a write", isMisconfigured: true)
         }
     }
 
@@ -128,4 +155,8 @@ struct RedisView {
         }
         throw StoreUnavailable("Redis at \(shard.link.endpoint) is giving all its slots away")
     }
+}
+
+private func attempt<Value>(_ work: () async throws -> Value) async -> Result<Value, any Error> {
+    do { return .success(try await work()) } catch { return .failure(error) }
 }

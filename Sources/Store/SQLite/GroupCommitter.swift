@@ -51,7 +51,9 @@ final class GroupCommitter: Sendable {
     {
         let started = busySince.started.load(ordering: .relaxed)
         guard started == 0 || monotonicMicroseconds() - started < 2_000_000 else {
-            throw StoreUnavailable("the store's disk has not answered for two seconds")
+            throw StoreUnavailable(
+                "the store's disk has not answered for two seconds",
+                age: .milliseconds((monotonicMicroseconds() - started) / 1000))
         }
         return try await withCheckedThrowingContinuation { continuation in
             let operation = Operation(

@@ -77,7 +77,10 @@ package final class SQLiteStore: Store, Sendable {
     package func sweep() async throws {
         try await perform(.write) { db, now in
             try db.sweep(at: now, limit: 2000)
-            try db.change("DELETE FROM revocations WHERE at < ?", now - Revocation.lifetime)
+            // Only the oldest are looked at, since `at` has no index and requests wait behind this.
+            try db.change(
+                "DELETE FROM revocations WHERE sequence IN (SELECT sequence FROM revocations ORDER BY sequence LIMIT 2000) AND at < ?",
+                now - Revocation.lifetime)
             try db.change(
                 "DELETE FROM lists WHERE sequence IN (SELECT sequence FROM lists WHERE expires <= ? LIMIT 100)", now)
         }
