@@ -57,6 +57,9 @@ VERDICT_DEFECTS = "aVerdictDefectGetsItsCode"
 BROKEN_CALLS = "eachBrokenPartGetsItsCode"
 BROKEN_JWTS = "eachBrokenPartOfAJWTGetsItsReason"
 STORES = "meetsTheContract"
+LONG_LOG = "aNewEpochReadsOnlyTheEndOfALongLog"
+RESENDS = "aCommandThatMayHaveRunGivesNoVerdict"
+SHARD_LOSS = "aShardThatIsDownHidesNoLoss"
 LOSSES = "aLossEndsTheEpochBeforeAReplayCanPass"
 CALLERS = "aMixedAPIGoesFromObserveToEnforce"
 CERTIFICATES = "aCertificateNeedsItsAuthorityAndAListedName"
@@ -186,7 +189,7 @@ MUTANTS = [
     Mutant("rh/enrolment", "SessionSteps", "let claimed = proof.requestHash", "aRequestHashAtEnrolmentIsCheckedToo", UNBOUND),
     Mutant("ath", "PresentedProof", "claims.tokenHash != token.hash", BROKEN_CALLS, UNLESS),
     Mutant("jti/gateway", "ReplayGuard", "case .replayed:", BROKEN_CALLS, "case .replayed where OUT: return\nIT"),
-    Mutant("jti/redis", "RedisStore", "reply.bytes == nil", STORES, UNLESS),
+    Mutant("jti/redis", "RedisStore", "try outcome.reply.stringOrNull() == nil", STORES, "(try !OUT && outcome.reply.stringOrNull() == nil)"),
     Mutant("jti/sqlite", "SQLiteStore", "? .spent : .replayed", STORES, "|| OUT IT"),
     Mutant("seal/code", "SealVerifier", "hmac.verifies(presented.jws.signature, over: presented.jws.signingInput, key: key)", "eachBrokenPartOfASealGetsItsCode"),
     Mutant("seal/replayed", "TokenAuthenticator", "try await replays.spend(checked.replayName, under: claim.token)", "aSealIsGoodOnce", "if !(OUT && claim.isSealed) { IT }"),
@@ -205,8 +208,8 @@ MUTANTS = [
     Mutant("seal/changed-secret", "Assembly", "&& keepsSeals", "aChangedSealSecretEndsEverySealAtOnce", "&& (OUT || keepsSeals)"),
     Mutant("expiry/token", "TokenVerifier", "now < token.expires", BROKEN_CALLS),
     Mutant("epoch/token", "TokenVerifier", "try await confirmEpoch(token.epoch)", "afterARestartTheFleetRenews", SKIP),
-    Mutant("epoch/proof", "RedisStore", "let expected, expected != epoch.id", LOSSES, UNBOUND),
-    Mutant("epoch/challenge", "RedisStore", "issuedIn == epoch.id", LOSSES),
+    Mutant("epoch/proof", "RedisStore", "let expected, expected != outcome.epoch.id", LOSSES, UNBOUND),
+    Mutant("epoch/challenge", "RedisStore", "issuedIn == outcome.epoch.id", LOSSES),
     Mutant("epoch/witness", "RedisLink", "check.holds(reply)", LOSSES),
     Mutant("epoch/sqlite", "SQLiteStore", "epoch ?? current.id == current.id", STORES),
     Mutant("epoch/clock", "ClockWatch", "before - now > Self.tolerance", "aClockThatJumpsOnAndBackRevivesNoProof", UNLESS),
@@ -345,7 +348,7 @@ MUTANTS = [
     Mutant("lasting/import", "Importer", "try await mergeUsers(of: record.install)", "aSecondImportBrings", SKIP),
     Mutant("lasting/csv", "Exporter", "ban == nil", "aBanSurvivesACSVExport"),
     Mutant("lasting/facts", "Classifier", "claims.factsReadAt > now - Self.factsLifetime", "factsAreCurrentWithinTwoSeconds"),
-    Mutant("loss/new-store", "RedisView", "previous == nil", "aNewStoreIsRefusedWhereItCouldBeLost", UNLESS),
+    Mutant("loss/new-store", "RedisView", "previous == nil, let risk", "aNewStoreIsRefusedWhereItCouldBeLost", UNBOUND),
     Mutant("loss/replica", "RedisConfirmation", "$0 >= written", "nothingIsAcknowledgedBeforeAReplicaHasIt"),
     Mutant("loss/absent-replica", "RedisConfirmation", 'info["repl_backlog_active"] == "1"', "nothingIsAcknowledgedBeforeAReplicaHasIt", UNLESS),
     Mutant("loss/known-replica", "RedisConfirmation", "return isKnown", "aReplicaThatSentinelCouldPromote", "IT && !OUT"),
@@ -354,6 +357,17 @@ MUTANTS = [
     Mutant("loss/epoch", "RedisConfirmation", "view.epoch == epoch", "writesFromBeforeALossAreNotConfirmed"),
     Mutant("loss/write-back", "RevocationCache", "state.log.doubtAll()", "everyKindOfChangeIsWrittenBack", SKIP),
     Mutant("loss/order", "RevocationLog", "known.reading != reading", "everyKindOfChangeIsWrittenBack", UNLESS),
+    Mutant("loss/mark", "LogPlace", "entries.first == mark.first", LONG_LOG, "IT || OUT"),
+    Mutant("loss/kept", "RevocationCache", "state.log.noteKept(before: shared?.first.position)", LONG_LOG, SKIP),
+    Mutant("wait/resent", "RedisClient", "wasResent else", RESENDS, UNBOUND),
+    Mutant("wait/once", "RedisClient", "guard resending", RESENDS, "IT || OUT"),
+    Mutant("wait/challenge", "RedisStore", "outcome.epoch == first", RESENDS, UNLESS),
+    Mutant("wait/expiry", "ReplayGuard", "try requireRemembered(under: token, at: clocks.wall())", "aWaitCarriesNoProofPastItsMemory", SKIP),
+    Mutant("shard/marker", "RedisClient", ".node(link.endpoint), fresh: true).epoch", SHARD_LOSS, "OUT ? .epoch : IT"),
+    Mutant("shard/slots", "RedisView", "old.slots == shard.slots", SHARD_LOSS),
+    Mutant("start/wrong-store", "GatewayRuntime", "!error.isMisconfigured", "theBinaryStartsWithoutRedis"),
+    Mutant("start/revocations", "TokenVerifier", "try await fromStore { try await revocations.catchUp(using: store) }", "aReplicaThatStartsWithoutItsStore", SKIP),
+    Mutant("epoch/pacing", "RevocationCache", "seen != $0.epoch", "anEndedEpochAsksForNoWait", UNLESS),
     Mutant("loss/restore-count", "Witness", "commits == stored.commits ||", "aRestoreIsNoticed", "OUT || IT"),
     Mutant("loss/restore-copy", "Witness", "note.changedAt.milliseconds - written <= Self.noteDelay", "aRestoreIsNoticed"),
     Mutant("erasure/mode", "Database", "!File.makePrivate($0)", "onlyItsOwnerReadsTheStore", UNLESS),

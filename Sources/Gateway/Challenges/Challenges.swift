@@ -15,7 +15,7 @@ package final class Challenges {
     }
 
     package func issue(for purpose: Challenge.Purpose, to context: RequestContext) async throws(Failure) -> Challenge {
-        try await limits.chargeChallenge(for: purpose, context)
+        try await limits.chargeChallenge(for: purpose, in: store.knownEpoch, context)
         let challenge = Challenge(newFor: purpose)
         try await fromStore { try await store.addChallenge(challenge.name, ttl: lifetime) }
         return challenge

@@ -1,5 +1,6 @@
 import Policy
 import Primitives
+import Store
 import Synchronization
 
 /// Which addresses use the challenges that they take for enrolment, as far as this replica has seen lately.
@@ -49,12 +50,16 @@ package final class EndpointLimits {
 
     // MARK: Challenges
 
-    func chargeChallenge(for purpose: Challenge.Purpose, _ context: RequestContext) async throws(Failure) {
+    func chargeChallenge(for purpose: Challenge.Purpose, in epoch: Epoch?, _ context: RequestContext)
+        async throws(Failure)
+    {
         // The address first, so that one address cannot use up the fleet's enrolments.
         try await chargeAddress(of: context, bucket: Self.bucket(for: purpose))
         if purpose == .enroll || purpose == .signedRequests {
             try await chargeEnrolment(context)
-        } else if purpose == .session, revocations.hasEpochChanged(within: tokenLifetime, of: context.now) {
+        } else if purpose == .session,
+            revocations.hasEpochChanged(within: tokenLifetime, of: context.now, seeing: epoch)
+        {
             try await rates.charge(.renewals, at: limits.renewals, reason: "renewals", spread: .seconds(10))
         }
     }

@@ -22,14 +22,21 @@ package final class ReplayGuard {
     /// `proof` is a proof's `replayName`, here and below.
     @inline(__always)
     func spend(_ proof: String, under token: Token) async throws(Failure) {
-        // A slow body must not carry a request past the time for which its `jti` was kept.
-        guard case let now = clocks.wall(), now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
-            throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the body was arriving")
-        }
+        let now = clocks.wall()
+        try requireRemembered(under: token, at: now)
         try allowance.charge(token.claims.id, at: ratePerInstall, now: clocks.monotonic())
         do { try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance) } catch {
             if error.code == .proofReplayed { allowance.refund(token.claims.id, at: ratePerInstall) }
             throw error
+        }
+        try requireRemembered(under: token, at: clocks.wall())
+    }
+
+    /// Neither a slow body nor a wait for the store may carry a request past the time for which its `jti` was kept.
+    @inline(__always)
+    private func requireRemembered(under token: Token, at now: Timestamp) throws(Failure) {
+        guard now < token.expires + .seconds(Self.clockAllowance.seconds / 2) else {
+            throw Failure(.tokenExpired, "expired", "the token ended at \(token.expires), while the request waited")
         }
     }
 
@@ -45,10 +52,7 @@ package final class ReplayGuard {
 }
 
 extension Failure {
-    /// Every token ends at once, so each client is told to wait a different moment.
-    static var epochEnded: Failure {
-        Failure(
-            .tokenExpired, "epoch", "the token is from before the store last restarted, failed over or was flushed",
-            retryAfter: .seconds(.random(in: 1...3)))
-    }
+    /// It has no `Retry-After`, since `limits.renewals` paces the fleet.
+    static let epochEnded: Failure = Failure(
+        .tokenExpired, "epoch", "the token is from before the store last restarted, failed over or was flushed")
 }

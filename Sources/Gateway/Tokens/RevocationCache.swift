@@ -13,7 +13,7 @@ package final class RevocationCache: Sendable {
     private struct State {
         var epoch: Epoch?
         var epochChangedAt: Timestamp = .distantPast
-        var cursor: String?
+        var place: LogPlace = LogPlace()
         var log: RevocationLog = RevocationLog()
         /// The log has been read to its end in this epoch, and in any.
         var isRead: Bool = false
@@ -40,8 +40,9 @@ package final class RevocationCache: Sendable {
     package var isUp: Bool { isFresh && state.withLock { $0.failure == nil } }
     package var epoch: Epoch? { state.withLock(\.epoch) }
 
-    func hasEpochChanged(within span: TimeSpan, of now: Timestamp) -> Bool {
-        now - state.withLock(\.epochChangedAt) < span
+    /// Phones renew at once, so the caller may have seen the change before the next poll does.
+    func hasEpochChanged(within span: TimeSpan, of now: Timestamp, seeing seen: Epoch?) -> Bool {
+        state.withLock { now - $0.epochChangedAt < span || seen != nil && seen != $0.epoch }
     }
 
     enum Standing {
@@ -102,30 +103,58 @@ package final class RevocationCache: Sendable {
         for _ in 0..<2 { try await poll(store) }
     }
 
-    /// For a request that finds the cache behind. In a known outage it fails at once, and the next poll ends that.
+    /// For a request that finds the cache behind. Once a poll has outwaited the store, it fails at once until one succeeds.
     func catchUp(using store: any Store) async throws {
-        if let failure = state.withLock(\.failure) { throw failure }
-        try await poll(store)
+        // Twice, because a poll that has waited for the store is old when it ends.
+        for _ in 0..<2 where !isFresh {
+            if let failure = state.withLock(\.failure) { throw failure }
+            try await poll(store)
+        }
     }
 
     package func poll(_ store: any Store) async throws {
         try await polling.run {
             let started = clocks.monotonic()
             do {
-                adopt(try await store.epoch())
-                while try await readRevocations(store) {}
-                state.withLock { ($0.isRead, $0.wasEverRead) = (true, true) }
+                for _ in 0..<3 where try await follow(store) { break }
                 freshUntil.store(started + Self.freshness, ordering: .releasing)
                 if state.withLock({ $0.failure.take() }) != nil { log.event("store_recovered", [:]) }
             } catch {
-                let hasChanged = state.withLock { state in
+                let isNews = state.withLock { state in
                     defer { state.failure = error }
-                    return state.failure == nil && state.epoch != nil
+                    guard let before = state.failure else { return state.epoch != nil }
+                    return Self.isMisconfiguration(error) && !Self.isMisconfiguration(before)
                 }
-                if hasChanged { log.warn("store_unavailable", "\(error)") }
+                if isNews { log.warn("store_unavailable", "\(error)") }
                 throw error
             }
         }
+    }
+
+    private static func isMisconfiguration(_ error: any Error) -> Bool {
+        (error as? StoreUnavailable)?.isMisconfigured == true
+    }
+
+    /// Reads the log to its end. False if the epoch changed meanwhile, as when a read has waited through a failover.
+    private func follow(_ store: any Store) async throws -> Bool {
+        let epoch = try await store.epoch()
+        adopt(epoch)
+        if let candidates = state.withLock(\.place.candidates) {
+            let shared = try await LogPlace.newestShared(of: candidates, with: store)
+            state.withLock { state in
+                state.place.resume(at: shared)
+                state.log.noteKept(before: shared?.first.position)
+            }
+        }
+        let marks = state.withLock(\.place.markCount)
+        while try await readRevocations(store) {}
+        guard store.knownEpoch == epoch else { return false }
+        state.withLock { state in
+            state.place.confirm(marks, at: clocks.wall())
+            state.log.pruneSome(at: clocks.wall())
+            (state.isRead, state.wasEverRead) = (true, true)
+        }
+        return true
     }
 
     private func adopt(_ epoch: Epoch) {
@@ -135,7 +164,7 @@ package final class RevocationCache: Sendable {
             if state.epoch == nil { state.epochChangedAt = epoch.lostAt }
             guard let known = state.epoch, known != epoch else { return false }
             // The new primary's log may be shorter than the old one's.
-            state.cursor = nil
+            state.place.doubt()
             state.isRead = false
             state.log.doubtAll()
             state.epochChangedAt = clocks.wall()
@@ -148,14 +177,14 @@ package final class RevocationCache: Sendable {
 
     /// True when there may be more.
     private func readRevocations(_ store: any Store) async throws -> Bool {
-        let (entries, cursor) = try await store.revocations(after: state.withLock(\.cursor))
+        let (entries, cursor) = try await store.revocations(after: state.withLock(\.place.cursor))
         guard !entries.isEmpty else { return false }
         state.withLock { state in
-            if entries.count < 1000 { state.log.prune(at: clocks.wall()) }
+            if entries.count < 1000 { state.log.beginPruning(at: clocks.wall()) }
             // The shards of a Cluster may have lost a change and kept its entry.
             let loss = state.wasEverRead ? nil : state.epoch?.lostAt
             for entry in entries { state.log.apply(entry, doubtingBefore: loss) }
-            state.cursor = cursor
+            state.place.advance(over: entries, to: cursor)
         }
         generation.add(1, ordering: .releasing)
         return entries.count >= 1000

@@ -66,7 +66,9 @@ package final class TokenIssuer {
     {
         guard let epoch = store.knownEpoch?.id else { throw Failure(StoreUnavailable("the epoch is unknown")) }
         // Tokens that were all made at one moment should not all end at one moment too.
-        var span = revocations.hasEpochChanged(within: lifetime, of: now) ? lifetime.jittered : lifetime
+        var span =
+            revocations.hasEpochChanged(within: lifetime, of: now, seeing: store.knownEpoch)
+            ? lifetime.jittered : lifetime
         if let exception = claims.facts?.exception { span = min(span, exception.until - now) }
         let token = try await keys.mint(
             claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch),
