@@ -5,7 +5,9 @@ import argparse
 import contextlib
 import hashlib
 import http.client
+import os
 import random
+import subprocess
 import sys
 import threading
 import time
@@ -156,7 +158,7 @@ class Traffic:
         return server
 
 
-def run_faults(name: str, count: int, seed: int) -> list[str]:
+def run_faults(name: str, count: int, seed: int, brief: int) -> list[str]:
     """Gives what the checker found wrong."""
     chance = random.Random(seed)
     with Stack() as stack:
@@ -182,7 +184,9 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
             return all(Phone(ORIGIN).obtain_token(port, stack.credential).status == 200 for port in traffic.ports)
 
         # Every kind comes up once before any comes up again.
-        order = [kind for _ in range(count) for kind in chance.sample(sorted(faults), len(faults))][:count]
+        longer = -(-count // (brief + 1))
+        order = [kind for _ in range(longer) for kind in chance.sample(sorted(faults), len(faults))][:longer]
+        inflicted = Counter(order)
         lossy: list[tuple[float, float]] = []
         for kind in order:
             calls, renewals = len(traffic.called), len(traffic.renewed)
@@ -199,6 +203,13 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
             if may_lose:
                 lossy.append((began - REPLICATION_LAG, time.monotonic()))
             traffic.repeat(traffic.called[calls:], traffic.renewed[renewals:])
+            for short, happen in chance.choices(
+                list(topology.brief_faults().items()), k=min(brief, count - inflicted.total())
+            ):
+                time.sleep(0.1)
+                happen()
+                inflicted[short] += 1
+                traffic.repeat(traffic.called[-8:], traffic.renewed[-2:])
         traffic.is_running = operator.is_running = False
         for thread in threads:
             thread.join()
@@ -210,7 +221,7 @@ def run_faults(name: str, count: int, seed: int) -> list[str]:
         gateways[0].process.start()
         problems += operator.check(gateways[0].port)
         upstream.shutdown()
-        print(f"{name}, seed {seed}: {count} faults {dict(Counter(order))}")
+        print(f"{name}, seed {seed}: {inflicted.total()} faults {dict(inflicted)}")
         return problems
 
 
@@ -263,15 +274,32 @@ def check_figures(traffic: Traffic, gateways: list[Gateway]) -> list[str]:
     return [] if len(counted) == 1 and 0 < max(counted) <= sent else ["the fleet's figures are wrong"]
 
 
+def run_together(names: list[str], options: list[str]) -> int:
+    """A process for each topology, with a share of the ports as a worker of pytest has."""
+    runs = [
+        subprocess.Popen(
+            [sys.executable, "-m", "harness.faults", "--topology", name, *options],
+            env=os.environ | {"PYTEST_XDIST_WORKER": f"gw{index}", "PYTEST_XDIST_WORKER_COUNT": str(len(names))},
+        )
+        for index, name in enumerate(names)
+    ]
+    failed = [name for name, child in zip(names, runs, strict=True) if child.wait()]
+    print(f"failed: {', '.join(failed) or 'none'}")
+    return 1 if failed else 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/faults", description=__doc__)
     parser.add_argument("--topology", choices=TOPOLOGIES, action="append", help="default: each in turn")
     parser.add_argument("--faults", type=int, default=70, help="for each topology (default 70)")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--brief", type=int, default=0, help="how many are brief, for each longer one (default 0)")
+    parser.add_argument("--together", action="store_true", help="run the topologies at the same time")
     options = parser.parse_args()
-    problems = [
-        text for name in options.topology or TOPOLOGIES for text in run_faults(name, options.faults, options.seed)
-    ]
+    names = options.topology or list(TOPOLOGIES)
+    if options.together:
+        return run_together(names, [f"--{name}={getattr(options, name)}" for name in ("faults", "seed", "brief")])
+    problems = [text for name in names for text in run_faults(name, options.faults, options.seed, options.brief)]
     print("\n".join([*problems[:20], f"{len(problems)} problems"]))
     return 1 if problems else 0
 

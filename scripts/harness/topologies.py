@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import socket
 import time
 from collections.abc import Callable
 
@@ -32,6 +33,26 @@ def freeze(process: Process, pause: float) -> None:
     process.signal(signal.SIGCONT)
 
 
+def lose_answers(node: Process) -> None:
+    """Redis runs the commands that have gathered, and drops their connections before it answers."""
+    with socket.create_connection(("127.0.0.1", node.port or 0), 20) as own:
+        own.sendall(b"PING\r\n")
+        own.recv(100)
+        node.signal(signal.SIGSTOP)
+        time.sleep(0.06)
+        own.sendall(b"CLIENT KILL TYPE normal\r\n")
+        node.signal(signal.SIGCONT)
+        own.recv(100)
+
+
+def lose_proofs(node: Process) -> None:
+    """What a flush does to the spent proofs and the epoch's marker."""
+    script = """for _, pattern in ipairs(ARGV) do
+        for _, key in ipairs(redis.call('KEYS', pattern)) do redis.call('DEL', key) end
+    end"""
+    cli(node, "eval", script, 0, "attestgate:p:*", "attestgate:witness:*")
+
+
 class Single:
     """One Redis with an append-only file."""
 
@@ -46,6 +67,15 @@ class Single:
             "redis killed": (lambda: restart(self.nodes[0], self.chance.uniform(0, 0.5)), False),
             "redis frozen": (lambda: freeze(self.nodes[0], self.chance.uniform(0.2, 2.5)), False),
             "redis loses its last writes": (self.cut_power, True),
+        }
+
+    def brief_faults(self) -> dict[str, Callable[[], None]]:
+        """Those that are over within a moment, and set off no failover."""
+        primaries = [node for node in self.nodes if info(node).get("role") == "master"]
+        return {
+            "answers lost": lambda: lose_answers(self.chance.choice(primaries)),
+            "spent proofs lost": lambda: lose_proofs(self.chance.choice(primaries)),
+            "redis stalled briefly": lambda: freeze(self.chance.choice(primaries), self.chance.uniform(0.02, 0.2)),
         }
 
     def cut_power(self) -> None:
