@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, buffers, chart, compare, console, fairness, limits, overload, pauses, peers, resources, scale
+from . import abuse, buffers, chart, compare, console, fairness, limits, outages, overload, pauses, peers, resources, scale
 from .rig import Figures, Rig
 
 
@@ -51,6 +51,8 @@ def main() -> int:
         "console": lambda rig: console.measure(rig, options.rounds),
         "fairness": fairness.measure,
         "pauses": pauses.measure,
+        "outages": lambda _: outages.measure(),
+        "revocations": outages.revocations,
         "abuse": lambda rig: abuse.measure(rig, options.minutes),
         "buffers": lambda rig: buffers.measure(rig, options.minutes),
     }
