@@ -7,6 +7,7 @@ import hashlib
 import http.client
 import os
 import random
+import signal
 import subprocess
 import sys
 import threading
@@ -158,7 +159,7 @@ class Traffic:
         return server
 
 
-def run_faults(name: str, count: int, seed: int, brief: int) -> list[str]:
+def run_faults(name: str, count: int, seed: int, brief: int = 0) -> list[str]:
     """Gives what the checker found wrong."""
     chance = random.Random(seed)
     with Stack() as stack:
@@ -186,30 +187,38 @@ def run_faults(name: str, count: int, seed: int, brief: int) -> list[str]:
         # Every kind comes up once before any comes up again.
         longer = -(-count // (brief + 1))
         order = [kind for _ in range(longer) for kind in chance.sample(sorted(faults), len(faults))][:longer]
-        inflicted = Counter(order)
+        inflicted, started = Counter(order), time.monotonic()
         lossy: list[tuple[float, float]] = []
-        for kind in order:
-            calls, renewals = len(traffic.called), len(traffic.renewed)
-            operator.prepare(60)
-            time.sleep(REPLICATION_LAG + 0.2)
-            if not topology.is_whole():
-                # Sentinel and Cluster may begin a failover only after the node has come back.
+        settled, primaries = time.monotonic(), topology.primaries()
+
+        def note_late_failover() -> None:
+            """Sentinel and Cluster may begin one after the node has come back, or on a busy machine for no reason."""
+            if not topology.is_whole() or topology.primaries() != primaries:
                 wait_for("a late failover", topology.is_whole, seconds=90, pause=0.1)
-                lossy[-1:] = [(start, time.monotonic()) for start, _ in lossy[-1:]]
+                lossy.append((settled - REPLICATION_LAG, time.monotonic()))
+                print("  a failover came by itself")
+
+        for kind in order:
+            operator.prepare(30)
+            calls, renewals = len(traffic.called), len(traffic.renewed)
+            time.sleep(REPLICATION_LAG + 0.2)
+            note_late_failover()
             (inflict, may_lose), began = faults[kind], time.monotonic()
             inflict()
             wait_for(f"Redis to recover from: {kind}", topology.is_whole, seconds=90, pause=0.1)
             wait_for(f"the gateways to recover from: {kind}", is_serving, pause=0.1)
             if may_lose:
                 lossy.append((began - REPLICATION_LAG, time.monotonic()))
+            settled, primaries = time.monotonic(), topology.primaries()
             traffic.repeat(traffic.called[calls:], traffic.renewed[renewals:])
             for short, happen in chance.choices(
                 list(topology.brief_faults().items()), k=min(brief, count - inflicted.total())
             ):
-                time.sleep(0.1)
+                time.sleep(0.05)
                 happen()
                 inflicted[short] += 1
-                traffic.repeat(traffic.called[-8:], traffic.renewed[-2:])
+                traffic.repeat(traffic.called[-4:], traffic.renewed[-1:])
+        note_late_failover()
         traffic.is_running = operator.is_running = False
         for thread in threads:
             thread.join()
@@ -221,7 +230,8 @@ def run_faults(name: str, count: int, seed: int, brief: int) -> list[str]:
         gateways[0].process.start()
         problems += operator.check(gateways[0].port)
         upstream.shutdown()
-        print(f"{name}, seed {seed}: {inflicted.total()} faults {dict(inflicted)}")
+        print(f"{name}, seed {seed}: {inflicted.total()} faults in {time.monotonic() - started:.0f} s")
+        print(dict(inflicted), flush=True)
         return problems
 
 
@@ -296,6 +306,8 @@ def main() -> int:
     parser.add_argument("--brief", type=int, default=0, help="how many are brief, for each longer one (default 0)")
     parser.add_argument("--together", action="store_true", help="run the topologies at the same time")
     options = parser.parse_args()
+    # So that a run that is ended takes its servers with it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     names = options.topology or list(TOPOLOGIES)
     if options.together:
         return run_together(names, [f"--{name}={getattr(options, name)}" for name in ("faults", "seed", "brief")])

@@ -42,7 +42,8 @@ class Operator:
 
     def prepare(self, count: int) -> None:
         """Enrols phones and signs them in, while nothing fails. A fault may lose those that it meets."""
-        while len(self.waiting) < count:
+        # Counted once, since on a busy machine they are taken as fast as they are made.
+        for _ in range(count - len(self.waiting)):
             subject, port = Subject(Phone(self.origin), f"subject-{random.getrandbits(64)}"), self.gateways[0].port
             if subject.phone.obtain_token(port, self.credential).status != 200:
                 return

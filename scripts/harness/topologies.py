@@ -35,12 +35,16 @@ def freeze(process: Process, pause: float) -> None:
 
 def lose_answers(node: Process) -> None:
     """Redis runs the commands that have gathered, and drops their connections before it answers."""
+    # Sentinel would take the loss of its own connection for a dead primary.
+    clients = [
+        line.split()[0] for line in cli(node, "client", "list", "type", "normal").splitlines() if "name= " in line
+    ]
     with socket.create_connection(("127.0.0.1", node.port or 0), 20) as own:
         own.sendall(b"PING\r\n")
         own.recv(100)
         node.signal(signal.SIGSTOP)
         time.sleep(0.06)
-        own.sendall(b"CLIENT KILL TYPE normal\r\n")
+        own.sendall("".join(f"CLIENT KILL ID {client.removeprefix('id=')}\r\n" for client in clients).encode())
         node.signal(signal.SIGCONT)
         own.recv(100)
 
@@ -69,9 +73,12 @@ class Single:
             "redis loses its last writes": (self.cut_power, True),
         }
 
+    def primaries(self) -> list[Process]:
+        return [node for node in self.nodes if info(node).get("role") == "master"]
+
     def brief_faults(self) -> dict[str, Callable[[], None]]:
         """Those that are over within a moment, and set off no failover."""
-        primaries = [node for node in self.nodes if info(node).get("role") == "master"]
+        primaries = self.primaries()
         return {
             "answers lost": lambda: lose_answers(self.chance.choice(primaries)),
             "spent proofs lost": lambda: lose_proofs(self.chance.choice(primaries)),
@@ -208,7 +215,7 @@ class Cluster(Replicated):
         return cli(replica, "cluster", "failover", *self.chance.choice([[], ["takeover"]]))
 
     def reshard(self) -> None:
-        primaries = [node for node in self.nodes if info(node).get("role") == "master"]
+        primaries = self.primaries()
         source, target = (cli(node, "cluster", "myid").strip() for node in self.chance.sample(primaries, 2))
         moves = ["--cluster-from", source, "--cluster-to", target, "--cluster-slots", 200, "--cluster-yes"]
         run("redis-cli", "--cluster", "reshard", f"127.0.0.1:{primaries[0].port}", *moves)
