@@ -1,7 +1,7 @@
-from harness.mutants import MUTANTS
+from harness.mutants import MUTANTS, mutated
 from harness.processes import ROOT
 
 
 def test_each_mutant_still_finds_its_check():
-    for mutant in MUTANTS:
-        assert mutant.name in mutant.apply(mutant.path(ROOT).read_text())
+    sources = mutated(ROOT)
+    assert [mutant.name for mutant in MUTANTS if mutant.name not in sources[mutant.path(ROOT)]] == []

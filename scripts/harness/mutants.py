@@ -280,7 +280,7 @@ MUTANTS = [
     Mutant("override/signed-method", "Judge", "try checkMethod(of: app, input, on: route)", OVERRIDES, SKIP),
     Mutant("override/grant-method", "Judge", "app.level >= .dpop || app.grant != nil", "aGrantCoversNoMethodOverride", "(!OUT || app.grant == nil), IT"),
     Mutant("override/method-route", "Overrides", "try context.request.methodOverrides()", OVERRIDES, "OUT ? [] : IT"),
-    Mutant("override/method-query", "Overrides", "inAnyQuery || isPost", OVERRIDES, UNLESS),
+    Mutant("override/method-query", "Overrides", "given += queryMethods", OVERRIDES, SKIP),
     Mutant("override/path", "HeaderRules", "|| name.isPathOverride", "onlyATrustedProxyMayNameAnotherPath", "|| !OUT && name.isPathOverride"),
     Mutant("override/forward-auth-path", "ForwardAuthHandler", "try refusePathOverrides(in: described)", "eachDialectJudges", SKIP),
     Mutant("path/every-reading", "RouteTable", "others.append(route)", READINGS, SKIP),
@@ -388,14 +388,23 @@ MUTANTS = [
 ]  # fmt: skip
 
 
+def mutated(root: Path) -> dict[Path, str]:
+    """Each file that has mutants, with all of them in it."""
+    sources: dict[Path, str] = {}
+    for mutant in MUTANTS:
+        path = mutant.path(root)
+        sources[path] = mutant.apply(sources.get(path) or path.read_text())
+    return sources
+
+
 def build() -> None:
     """One build holds every mutant, and MUTANT in the environment chooses among them."""
     for folder in ("Sources", "Tests", "docs", "policies"):
         shutil.rmtree(COPY / folder, ignore_errors=True)
         shutil.copytree(ROOT / folder, COPY / folder)
     shutil.copy2(ROOT / "Package.swift", COPY)
-    for mutant in MUTANTS:
-        mutant.path(COPY).write_text(mutant.apply(mutant.path(COPY).read_text()))
+    for path, source in mutated(COPY).items():
+        path.write_text(source)
     switch = COPY / "Sources/Primitives/Mutants.swift"
     switch.write_text('package func isTakenOut(_ name: String) -> Bool { environmentVariable("MUTANT") == name }\n')
     for path in {mutant.path(COPY) for mutant in MUTANTS}:

@@ -151,6 +151,7 @@ package final class RevocationCache: Sendable {
         guard store.knownEpoch == epoch else { return false }
         state.withLock { state in
             state.place.confirm(marks, at: clocks.wall())
+            state.log.beginPruning(at: clocks.wall())
             state.log.pruneSome(at: clocks.wall())
             (state.isRead, state.wasEverRead) = (true, true)
         }
@@ -180,7 +181,7 @@ package final class RevocationCache: Sendable {
         let (entries, cursor) = try await store.revocations(after: state.withLock(\.place.cursor))
         guard !entries.isEmpty else { return false }
         state.withLock { state in
-            if entries.count < 1000 { state.log.beginPruning(at: clocks.wall()) }
+
             // The shards of a Cluster may have lost a change and kept its entry.
             let loss = state.wasEverRead ? nil : state.epoch?.lostAt
             for entry in entries { state.log.apply(entry, doubtingBefore: loss) }
