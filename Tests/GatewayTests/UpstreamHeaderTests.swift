@@ -41,9 +41,9 @@ struct UpstreamHeaderTests {
         }
     }
 
-    @Test func headersAreSetAndRemovedByWhoTheRequestIsFrom() async throws {
+    @Test(arguments: [true, false]) func headersAreSetAndRemovedByWhoTheRequestIsFrom(isThirdParty: Bool) async throws {
         try await withPipeline {
-            $0.upstream = upstream
+            $0.upstream = "{third_party: \(isThirdParty), " + upstream.dropFirst()
             $0.top = "callers: {job: {api_key: {sha256: '\("key".sha256.hex)'}}}"
             $0.routes = "- {path: /public, proof: none}\n- {path: /**, mode: observe, callers: [job]}"
         } test: { fixture in

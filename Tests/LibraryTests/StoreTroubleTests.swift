@@ -190,22 +190,28 @@ struct StoreWaitTests {
 
     @Test(arguments: [false, true]) func aShardThatIsDownHidesNoLoss(isSlotMoved: Bool) async throws {
         let (fronts, nodes) = try await frontedCluster(of: 2)
-        var target = RedisTarget(seeds: [fronts[0].endpoint])
+        // Shards are tried in the order of their addresses, and the moved slot must be found on the healthy one first.
+        let (up, down) = fronts[0].endpoint.description < fronts[1].endpoint.description ? (0, 1) : (1, 0)
+        let (key, slot) = [("{b}", "3300"), ("{a}", "15495")][down]
+        var target = RedisTarget(seeds: [fronts[up].endpoint])
         target.wait = .zero
         try await withRedis(target) { store in
             let epoch = try await store.epoch().id
-            #expect(try await store.spendProof("{a}", in: epoch, ttl: hour) == .spent)
+            #expect(try await store.spendProof(key, in: epoch, ttl: hour) == .spent)
             // It still runs commands, but its marker cannot be read anew.
-            fronts[1].rewrite.withLock { $0 = { $0.replacing("role:master", with: "role:xaster") } }
-            try await nodes[1].cli("flushall")
+            fronts[down].rewrite.withLock { $0 = { $0.replacing("role:master", with: "role:xaster") } }
+            try await nodes[down].cli("flushall")
             if isSlotMoved {
-                try await nodes[0].cli("cluster", "setslot", "15495", "node", nodes[0].cli("cluster", "myid"))
+                // On both, or gossip would move it back.
+                for node in [nodes[down], nodes[up]] {
+                    try await node.cli("cluster", "setslot", slot, "node", nodes[up].cli("cluster", "myid"))
+                }
                 _ = try? await store.epoch()
             }
-            await #expect(throws: StoreUnavailable.self) { try await store.spendProof("{a}", in: epoch, ttl: hour) }
-            fronts[1].rewrite.withLock { $0 = { $0 } }
+            await #expect(throws: StoreUnavailable.self) { try await store.spendProof(key, in: epoch, ttl: hour) }
+            fronts[down].rewrite.withLock { $0 = { $0 } }
             try await eventually("the new epoch") {
-                (try? await store.spendProof("{a}", in: epoch, ttl: hour)) == .epochEnded
+                (try? await store.spendProof(key, in: epoch, ttl: hour)) == .epochEnded
             }
         }
         for front in fronts { await front.close() }
