@@ -5,6 +5,8 @@ import Primitives
 /// One loop's lines for the access log.
 package final class AccessLog: TelemetrySink {
     private var lines: Bytes = []
+    /// Writing a time out costs as much as the rest of a line, and a busy loop has many lines for each.
+    private var latest: (time: Timestamp, text: String) = (.distantPast, "")
     private let log: Log
     private let loop: EventLoop
 
@@ -23,7 +25,8 @@ package final class AccessLog: TelemetrySink {
                 flush()
             }
         }
-        AccessRecord(record, of: context).write(into: &lines)
+        if latest.time != context.now { latest = (context.now, context.now.description) }
+        AccessRecord(record, of: context).write(into: &lines, timeText: latest.text)
     }
 
     package func flush() {

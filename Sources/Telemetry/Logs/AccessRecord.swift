@@ -48,9 +48,11 @@ package struct AccessRecord: Sendable {
         upstreamMicroseconds = record.upstreamMicroseconds
     }
 
-    func write(into out: inout Bytes) {
-        out.add("{\"time\":")
-        out.add(quoted: time.description)
+    /// `timeText` is for a caller that has written `time` out already.
+    func write(into out: inout Bytes, timeText: String? = nil) {
+        out.add("{\"time\":\"")
+        out.add(text: timeText ?? time.description)
+        out.add("\"")
         out.add(",\"event\":\"request\"")
         Self.put(",\"request_id\":", id, &out)
         Self.put(",\"method\":", method, &out)

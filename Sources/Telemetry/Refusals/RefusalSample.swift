@@ -36,6 +36,7 @@ package final class RefusalSample: TelemetrySink {
     private var allowances: [Cause: Allowance] = [:]
     /// One refusal for overload is kept each second, so that shedding stays cheap.
     private var lastOverloadSecond: Int = 0
+    private var lastUnsampled: Timestamp = .distantPast
     private var appliedErasures: [Erasure] = []
     private let archive: RefusalArchive
 
@@ -48,6 +49,10 @@ package final class RefusalSample: TelemetrySink {
             guard lastOverloadSecond != second else { return }
             lastOverloadSecond = second
         }
+        let cause = Cause(code: failure.code, reason: failure.reason)
+        let isSampled = allowances[cause, default: Allowance(second: second)].take(at: second)
+        // A flood would only replace its own copies, many times a second.
+        guard isSampled || exchange(&lastUnsampled, with: context.now) != context.now else { return }
         let refusal = AccessRecord(record, of: context)
         if recent.count < Self.maximumRecent {
             recent.append(refusal)
@@ -55,10 +60,7 @@ package final class RefusalSample: TelemetrySink {
             recent[next] = refusal
             next = (next + 1) % Self.maximumRecent
         }
-        let cause = Cause(code: failure.code, reason: failure.reason)
-        if unsent.count < Self.maximumUnsent, allowances[cause, default: Allowance(second: second)].take(at: second) {
-            unsent.append(refusal)
-        }
+        if isSampled, unsent.count < Self.maximumUnsent { unsent.append(refusal) }
     }
 
     /// Drops the refusals of those who have been deleted, and adds the sample to the store.
