@@ -6,7 +6,21 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import abuse, buffers, chart, compare, console, fairness, limits, outages, overload, pauses, peers, resources, scale
+from . import (
+    abuse,
+    buffers,
+    chart,
+    compare,
+    console,
+    fairness,
+    limits,
+    outages,
+    overload,
+    pauses,
+    peers,
+    resources,
+    scale,
+)
 from .rig import Figures, Rig
 
 
