@@ -41,6 +41,8 @@ POLICY: dict[str, Any] = {
     "public_url": ORIGIN,
     "log": {"access": "none"},
     "workers": 2,
+    # The honest phones share one address with the attacker, and enrol in bursts.
+    "limits": {"enrollments": "100000/s", "per_address": "100000/s"},
     "session": {"keys": ["session.pem"], "sealed_methods": ["POST"]},
     "callers": {
         "partner": {"api_key": {"sha256": [hashlib.sha256(API_KEY.encode()).hexdigest()]}, "rate_limit": "1000/s"}
