@@ -35,6 +35,20 @@ public struct VerifiedChain: Sendable {
     /// Keep these, to look an enrolled key up in later revocation lists.
     public var serials: [String] { certificates.map(\.serialNumber) }
 
+    /// The certificate of the key that signs this phone's attestations. It is counted from the root, because whoever
+    /// holds that key can put more certificates below it.
+    public var attestationCertificate: Certificate {
+        certificates[max(1, certificates.count - (provisioning == .remote ? 4 : 3))]
+    }
+
+    /// About how many certificates Google has issued to this phone in 30 days. Only remote provisioning says so.
+    public var certificatesIssued: Int? {
+        guard provisioning == .remote,
+            let record = attestationCertificate.extensionValue(ProvisioningRecord.extensionID)
+        else { return nil }
+        return (try? ProvisioningRecord(decoding: record))?.certificatesIssued
+    }
+
     /// Where the key was generated. StrongBox is believed only when Google's own certificates say it too.
     public func hardware() throws(KeyAttestationRejection) -> SecurityLevel {
         guard key.securityLevel != .software, key.keyMintSecurityLevel == key.securityLevel else {

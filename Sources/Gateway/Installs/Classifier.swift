@@ -92,6 +92,7 @@ package final class Classifier {
             if let exception = facts.exception, exception.until <= now { facts.exception = nil }
             facts.set(.installUsers, install.users.count { now - $0.lastSeen < historyLifetime })
             facts.set(.userInstalls, history?.newInstalls(at: now) ?? 0)
+            facts.set(.installAge, max(0, (now - install.enrolledAt).milliseconds / 86_400_000))
             return facts
         }
         let adapter = try platforms.adapter(for: install)

@@ -33,6 +33,8 @@ extension Facts {
         set(.boot, root.flatMap { $0.isLocked ? states[$0.bootState] : nil } ?? "unverified")
         set(.bootKey, root.flatMap { $0.bootKey.isEmpty ? nil : $0.bootKey.hex })
         set(.provisioning, chain.provisioning?.rawValue)
+        set(.attestationKey, chain.attestationCertificate.publicKeyInfo.sha256.hex)
+        set(.certificatesIssued, chain.certificatesIssued)
         values[Self.patchLevel] = chain.key.osPatchLevel.map { [String($0)] }
     }
 

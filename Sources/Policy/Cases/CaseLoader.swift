@@ -123,7 +123,7 @@ extension PolicyCase.Install {
             break
         }
         // The gateway itself counts these, so they are never unreported.
-        for fact in [Fact.userInstalls, .installUsers] where facts[fact].isEmpty { facts.set(fact, 0) }
+        for fact in [Fact.userInstalls, .installUsers, .installAge] where facts[fact].isEmpty { facts.set(fact, 0) }
         if facts.signedVersion == nil { facts.statedVersion = version }
         self.init(
             app: app.name, platform: platform, facts: facts, proof: proof.flatMap(ProofLevel.init),

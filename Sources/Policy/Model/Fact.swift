@@ -17,6 +17,8 @@ package enum Fact: String, CaseIterable, Sendable {
     case key, boot, provisioning
     case bootKey = "boot_key"
     case patchAge = "patch_age"
+    case attestationKey = "attestation_key"
+    case certificatesIssued = "certificates_issued"
 
     case deviceChecked = "device_checked"
 
@@ -24,6 +26,7 @@ package enum Fact: String, CaseIterable, Sendable {
 
     case userInstalls = "user_installs"
     case installUsers = "install_users"
+    case installAge = "install_age"
 
     package enum Kind: Equatable {
         case choice([String])
@@ -36,7 +39,9 @@ package enum Fact: String, CaseIterable, Sendable {
     package static let fromPlay: [Fact] = [
         .app, .device, .license, .versionCode, .sdkVersion, .playProtect, .accessRisk, .activity, .testing,
     ]
-    package static let fromKeyAttestation: [Fact] = [.key, .boot, .bootKey, .provisioning, .patchAge]
+    package static let fromKeyAttestation: [Fact] = [
+        .key, .boot, .bootKey, .provisioning, .patchAge, .attestationKey, .certificatesIssued,
+    ]
 
     package static func all(on platform: Platform) -> [Fact] {
         let fromEvidence: [Fact] =
@@ -46,7 +51,7 @@ package enum Fact: String, CaseIterable, Sendable {
             case .web: [.hostname]
             case .debug: []
             }
-        return fromEvidence + [.userInstalls, .installUsers]
+        return fromEvidence + [.userInstalls, .installUsers, .installAge]
     }
 
     /// The value of a text fact in the spelling that evidence has.
@@ -75,10 +80,12 @@ package enum Fact: String, CaseIterable, Sendable {
         case .boot: .choice(["verified", "self_signed", "unverified"])
         case .provisioning: .choice(["factory", "remote"])
         case .macSecure, .testing, .deviceChecked: .flag
-        case .fraudMetric, .versionCode, .sdkVersion, .patchAge, .userInstalls, .installUsers: .number
+        case .fraudMetric, .versionCode, .sdkVersion, .patchAge, .userInstalls, .installUsers, .installAge,
+            .certificatesIssued:
+            .number
         case .bundleVersion, .osVersion: .version
         case .os, .hostname: .text
-        case .bootKey: .hex
+        case .bootKey, .attestationKey: .hex
         }
     }
 }

@@ -32,6 +32,8 @@ package struct IPAddress: Hashable, Sendable, CustomStringConvertible {
 
     /// Names one subscriber: an IPv4 address, or the /64 that an IPv6 subscriber is given.
     package var subscriber: String { bytes.prefix(8).hex }
+
+    package var network: Network { Network(of: self) }
 }
 
 /// A block of addresses such as `10.0.0.0/8`.
