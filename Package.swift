@@ -69,7 +69,8 @@ let package = Package(
             name: "Server",
             dependencies: server + ["CCurl"],
             resources: [
-                "dashboard.html", "dashboard.css", "dashboard.js", "elements.js", "impact.js", "fleet.js", "support.js",
+                "dashboard.html", "dashboard.css", "dashboard.js", "address.js", "elements.js", "impact.js", "fleet.js",
+                "support.js",
                 "replicas.js",
             ].map { .embedInCode("Console/Dashboard/" + $0) },
             swiftSettings: settings),

@@ -44,6 +44,10 @@ paths:
                 key_attestation: {type: array, maxItems: 8, items: {type: string}, description: "Android; base64 DER, leaf first"}
                 captcha_token: {type: string, maxLength: 2048, description: Web}
                 credential: {type: string, description: Debug}
+                device: &device
+                  type: object
+                  description: What the client says of its phone. It counts for no tier, and each text is cut at 64 bytes
+                  properties: {manufacturer: {type: string}, model: {type: string}, os_version: {type: string}}
       responses: &token
         "200": {$ref: "#/components/responses/Token"}
         default: {$ref: "#/components/responses/Refusal"}
@@ -57,7 +61,7 @@ paths:
             schema:
               type: object
               required: [install_id]
-              properties: {install_id: {type: string}, assertion: {type: string}, integrity_token: {type: string}, captcha_token: {type: string}}
+              properties: {install_id: {type: string}, assertion: {type: string}, integrity_token: {type: string}, captcha_token: {type: string}, device: *device}
       responses: *token
   /attest/v1/grant:
     post:

@@ -69,6 +69,10 @@ public struct KeyDescription: Sendable {
     public let vendorPatchLevel: Int?
     /// The patch level of the kernel's image, in the same form.
     public let bootPatchLevel: Int?
+    /// Such as `Google`. Only where the app asked for the device's properties, and the phone could attest them.
+    public let manufacturer: String?
+    /// Such as `Pixel 9 Pro`, likewise. Serial numbers and IMEIs are never read.
+    public let model: String?
 
     // Android supplies these, so they are only as good as the boot state.
     /// Several when apps share a user ID.
@@ -103,6 +107,9 @@ public struct KeyDescription: Sendable {
         osPatchLevel = try hardware.only(706)?.integer()
         vendorPatchLevel = try hardware.only(718)?.integer()
         bootPatchLevel = try hardware.only(719)?.integer()
+        // A name that cannot be read is no cause to refuse a phone.
+        manufacturer = try? hardware.only(716)?.octets().text
+        model = try? hardware.only(717)?.octets().text
 
         let application = try (software.only(709) ?? hardware.only(709)).map {
             try BER(decoding: $0.octets()).children(atLeast: 2)

@@ -21,6 +21,8 @@ package final class SimulatedApp {
     }
     /// The build number that it states as it enrols and renews.
     package var statedVersion: JSON = .null
+    /// Its `device`, with `manufacturer`, `model` and `os_version`.
+    package var statedDevice: JSON = .null
     package private(set) var installID: String = ""
     package private(set) var tier: String = ""
     /// Whether it sends `epk` as it enrols and renews.
@@ -72,8 +74,10 @@ package final class SimulatedApp {
 
     package func enrolment(challenge given: String? = nil) async throws -> Request {
         let challenge = if let given { given } else { try await challenge("enroll") }
+        var body = try device.enrolment(challenge: challenge)
+        body["device"] = statedDevice
         return try prove(
-            Request(post: "/attest/v1/enroll", device.enrolment(challenge: challenge)),
+            Request(post: "/attest/v1/enroll", body),
             .of([
                 "nonce": challenge, "app_version": statedVersion, "device_token": device.deviceToken,
                 "epk": newEphemeralKey(),
@@ -82,7 +86,7 @@ package final class SimulatedApp {
 
     package func renewal(withEvidence: Bool, challenge given: String? = nil) async throws -> Request {
         let challenge = if let given { given } else { try await challenge("session") }
-        var body = JSON.of(["install_id": installID])
+        var body = JSON.of(["install_id": installID, "device": statedDevice])
         if withEvidence, let member = device.evidenceMember {
             body[member] = try device.evidence(over: "session.\(challenge).\(device.thumbprint)".bytes).json
         }

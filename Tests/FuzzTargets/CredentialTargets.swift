@@ -24,11 +24,22 @@ extension FuzzTarget {
             PEM.block("PUBLIC KEY", key.der),
             #"{"iss": "login", "aud": "web", "sub": "ann", "scope": "a orders", "nbf": 1.7e9, "exp": 1790000000}"#,
             #"{"iss": "https://firebaseappcheck.googleapis.com/1", "aud": ["projects/1"], "sub": "a", "exp": 1790000000}"#,
+            #"{"manufacturer": "Google", "model": "Pixel 9", "os_version": 16}"#,
             #"{"jti": "a", "iat": 1, "app_version": 120, "device_token": "AAAA", "epk": \#(key.jwk.serialized)}"#,
         ]
         return FuzzTarget(name: "credentials", seeds: seeds.map(\.bytes)) { bytes in
-            try [readsAsKeys(bytes), readsAsCallerClaims(bytes, under: rules), readsAsProofClaims(bytes)].contains(true)
+            try [
+                readsAsKeys(bytes), readsAsCallerClaims(bytes, under: rules), readsAsProofClaims(bytes),
+                readsAsDevice(bytes),
+            ].contains(true)
         }
+    }
+
+    private static func readsAsDevice(_ bytes: Bytes) throws -> Bool {
+        let device = StatedDevice((try? JSON(parsing: bytes)) ?? .null)
+        let texts = StatedDevice.facts.compactMap { device[$0] }
+        try require(texts.allSatisfy { $0.utf8.count <= 72 && $0 == $0.printable }, "a stated text is unbounded")
+        return !texts.isEmpty
     }
 
     private static func jwt(claims: Bytes, algorithm: String) -> ByteSlice {

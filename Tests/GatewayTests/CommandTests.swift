@@ -158,6 +158,9 @@ struct CommandTests {
             let result = try await attestgate(
                 "inspect", "key-attestation", file, "--at", sample["validAt"].string!, "--json")
             #expect((result.status == 0) == sample["expected"]["chainTrusted"].bool, "\(path) \(result.output)")
+            facts[path] = try JSON(parsing: result.output)["facts"]
         }
+        let sony = facts["android/vectors/chains/xperia10iii-a13-tee-ec-factory-expired.json"] ?? .null
+        #expect([sony["manufacturer"], sony["model"], sony["os_version"]] == ["Sony".json, "SO-52B".json, "13".json])
     }
 }

@@ -87,6 +87,9 @@ struct FactTests {
                     ("boot_key: [\(key.hex.uppercased())]", { try fixture.android { $0.bootKey = key } }),
                     ("provisioning: [remote]", { try fixture.android { $0.isRemotelyProvisioned = true } }),
                     ("patch_age: ['> 365']", { try fixture.android { $0.patchLevel = 202001 } }),
+                    ("manufacturer: [Samsung]", { try fixture.android { $0.manufacturer = "samsung" } }),
+                    ("model: [pixel 8]", { try fixture.android { $0.model = "Pixel 8" } }),
+                    ("os_version: ['< 9']", { try fixture.android { $0.osVersion = 80100 } }),
                 ], plain: { try fixture.android() })
         }
     }

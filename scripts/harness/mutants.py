@@ -79,6 +79,7 @@ MISTAKES = "aMistakeIsToldWithItsPlaceAndFix"
 GATE = "ImpactGateTests"
 
 MUTANTS = [
+    Mutant("facts/stated", "StatedDevice", '"stated_" + fact.rawValue', "DeviceTests", "(OUT ? fact.rawValue : IT)"),
     Mutant("clear/platform", "LockOutChecks", "reach.app.name == app.name && reach.possible == nil", MISTAKES, UNLESS),
     Mutant("clear/tier", "LockOutChecks", 'tiers.tier(reach.possible ?? "", reaches: needs.tier)', MISTAKES),
     Mutant("clear/closed_to_all", "LockOutChecks", "meant.isEmpty", MISTAKES, UNLESS),

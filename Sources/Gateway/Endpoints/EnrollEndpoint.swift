@@ -26,6 +26,7 @@ package struct EnrollEndpoint: PathEndpoint {
         let fields = try await RequestFields(of: context, using: bodies)
         let adapter = try platforms.adapter(named: fields.text("platform"))
         record.claimedPlatform = adapter.platform
+        let device = adapter.statedDevice(inEnrolment: fields)
         try await limits.chargeUnproven(context)
         let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
         let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
@@ -36,6 +37,7 @@ package struct EnrollEndpoint: PathEndpoint {
         limits.noteEnrolled(context)
         enrolment.install.sessionKey = proof.key.thumbprint
         enrolment.install.noteVersion(statedAs: proof.appVersion, beside: enrolment.fresh)
+        enrolment.install.note(device, beside: enrolment.fresh)
         let install = try await installs.add(enrolment, at: context.now)
         let withoutVerdict = adapter.lacksVerdict(enrolment.fresh, of: install)
         return reply(

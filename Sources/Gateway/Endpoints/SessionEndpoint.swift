@@ -57,7 +57,8 @@ package struct SessionEndpoint: PathEndpoint {
         let stored = try await devices.check(
             renewalOf: request.stored, with: fresh, fields, request.proof, at: context.now, &record)
         let renewed = try await installs.renew(
-            stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, at: context.now)
+            stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, device: fields.device,
+            at: context.now)
         // Do not ask a phone to enrol again while it cannot get a verdict, since its new install would rank lower.
         let couldEnrol = renewal == .asStored && (fresh != nil || request.evidence == nil)
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }

@@ -51,6 +51,7 @@ package struct Enrolment {
     func apply(to known: inout Install, at now: Timestamp) {
         fresh.apply(to: &known)
         if let stated = Facts(install.facts).statedVersion { known.state(version: stated) }
+        known.note(Facts(install.facts).statedDevice, beside: fresh)
         known.renewedAt = now
         known.appID = install.appID
         known.sessionKey = install.sessionKey ?? known.sessionKey
@@ -67,6 +68,12 @@ extension Install {
     mutating func noteVersion(statedAs version: String?, beside fresh: FreshFacts?) {
         guard let version, fresh?.facts.signedVersion == nil else { return }
         state(version: version)
+    }
+
+    mutating func note(_ device: StatedDevice, beside fresh: FreshFacts?) {
+        var all = Facts(facts)
+        all.note(device, beside: fresh?.facts)
+        facts = all.values
     }
 
     fileprivate mutating func state(version: String?) {

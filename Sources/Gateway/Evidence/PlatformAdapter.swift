@@ -23,6 +23,8 @@ package protocol EvidenceVerifier: AnyObject {
         async throws(Failure) -> Pending<Enrolment>
     func verify(evidence: String, of install: Install, binding: Binding, _ context: RequestContext, note: inout String?)
         throws(Failure) -> Pending<FreshFacts>
+    /// What an enrolment says of its phone, whether or not its evidence holds.
+    func statedDevice(inEnrolment fields: RequestFields) -> StatedDevice
     /// Throws when the session key alone is no longer enough.
     func renewalWithoutEvidence(of install: Install, _ context: RequestContext, note: inout String?) throws(Failure)
         -> Renewal
@@ -55,6 +57,7 @@ extension EvidenceVerifier {
     package var evidenceMember: String? { nil }
     package var evidenceVouchesForKey: Bool { false }
 
+    package func statedDevice(inEnrolment fields: RequestFields) -> StatedDevice { fields.device }
     package func isInGrace(_ install: Install, at now: Timestamp) -> Bool { false }
     package func lacksVerdict(_ fresh: FreshFacts, of install: Install) -> Bool { false }
     package func checkCredential(of install: Install, at now: Timestamp, note: inout String?) throws(Failure) {}

@@ -76,12 +76,12 @@ package final class InstallRepository {
     /// says something new.
     package func renew(
         _ record: InstallRecord, with fresh: FreshFacts?, sessionKey: String? = nil, statedVersion: String? = nil,
-        isRoutine: Bool = false,
-        at now: Timestamp
+        device: StatedDevice? = nil, isRoutine: Bool = false, at now: Timestamp
     ) async throws(Failure) -> Install {
         func change(_ install: inout Install) {
             fresh?.apply(to: &install)
             install.noteVersion(statedAs: statedVersion, beside: fresh)
+            if let device { install.note(device, beside: fresh) }
             install.sessionKey = sessionKey ?? install.sessionKey
             install.renewedAt = now
             if fresh != nil { install.attestedAt = now }

@@ -16,6 +16,8 @@ package struct RequestFields {
         guard json.members != nil else { throw Failure(.requestMalformed, "body", "expected a JSON object") }
     }
 
+    package var device: StatedDevice { StatedDevice(json["device"]) }
+
     package func text(_ name: String) throws(Failure) -> String {
         guard let text = try optionalText(name) else { throw Self.malformed(name, "text") }
         return text

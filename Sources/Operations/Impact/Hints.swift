@@ -57,6 +57,8 @@ extension RefusalCode {
         case .environment, .launch, .testing:
             "Development or test builds. Give them a debug credential or a staging policy."
         case .patchAge, .osVersion, .sdkVersion: "Phones that lack updates. Relax the condition, or add `step_up`."
+        case .manufacturer, .model:
+            "The tier names makers or models. Add theirs, or `unreported`, which most phones are."
         case nil where fact == "platform":
             "The tier has no entry for this platform. Add one, or lower the route's `tier`."
         default: "Lower the route's `tier`, relax that condition, or add `step_up`."

@@ -90,6 +90,14 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
         }
     }
 
+    /// Until a chain is trusted, what it says is only the phone's word.
+    func statedDevice(inEnrolment fields: RequestFields) -> StatedDevice {
+        let leaf = (try? fields.optionalTexts("key_attestation"))?.first?.wrappedBase64Decoded
+        let named = leaf.flatMap { try? KeyDescription(of: Certificate(der: $0)) }.map { StatedDevice($0) }
+        let stated = fields.device
+        return StatedDevice { stated[$0] ?? named?[$0] }
+    }
+
     /// A chain that is not trusted counts as absent. One that is trusted must be for this key, challenge and app.
     private func verify(chain: [Bytes], _ android: App.Android, binding: Binding, at now: Timestamp)
         async throws(Failure) -> ChainResult

@@ -35,6 +35,8 @@ extension Facts {
         set(.provisioning, chain.provisioning?.rawValue)
         set(.attestationKey, chain.attestationCertificate.publicKeyInfo.sha256.hex)
         set(.certificatesIssued, chain.certificatesIssued)
+        let device = StatedDevice(chain.key)
+        for fact in StatedDevice.facts { set(fact, device[fact]) }
         values[Self.patchLevel] = chain.key.osPatchLevel.map { [String($0)] }
     }
 
@@ -57,6 +59,19 @@ extension Facts {
     /// Every verdict says whether it is a testing one.
     var hasVerdict: Bool { !self[.testing].isEmpty }
     var hasDeviceLabel: Bool { self[.device].contains { $0.hasPrefix("MEETS_") } }
+}
+
+extension StatedDevice {
+    init(_ key: KeyDescription) {
+        // Two digits each, as 80100 for 8.1. Some phones write 0.
+        let version = key.osVersion.flatMap { number -> String? in
+            guard (10000..<1_000_000).contains(number) else { return nil }
+            var parts = [number / 10000, number / 100 % 100, number % 100]
+            while parts.last == 0 { parts.removeLast() }
+            return parts.map(String.init).joined(separator: ".")
+        }
+        self.init { $0 == .manufacturer ? key.manufacturer : $0 == .model ? key.model : version }
+    }
 }
 
 extension Failure {

@@ -119,7 +119,7 @@ extension Condition {
             case .choice(let names): value.choice(of: names + ["unreported"]).map(Test.equals)
             case .flag: value.flag.map { .equals(String($0)) }
             case .hex: value.digest.map { .equals($0.hex) }
-            case .text: .equals(Fact.canonical(text))
+            case .text: .text(Fact.canonical(text))
             case .number, .version:
                 value.parse("a number, or a comparison in quotes such as \">= 120\"") { numeric($0, of: fact) }
             }

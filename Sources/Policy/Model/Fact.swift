@@ -19,6 +19,7 @@ package enum Fact: String, CaseIterable, Sendable {
     case patchAge = "patch_age"
     case attestationKey = "attestation_key"
     case certificatesIssued = "certificates_issued"
+    case manufacturer, model
 
     case deviceChecked = "device_checked"
 
@@ -41,6 +42,7 @@ package enum Fact: String, CaseIterable, Sendable {
     ]
     package static let fromKeyAttestation: [Fact] = [
         .key, .boot, .bootKey, .provisioning, .patchAge, .attestationKey, .certificatesIssued,
+        .manufacturer, .model, .osVersion,
     ]
 
     package static func all(on platform: Platform) -> [Fact] {
@@ -54,7 +56,7 @@ package enum Fact: String, CaseIterable, Sendable {
         return fromEvidence + [.userInstalls, .installUsers, .installAge]
     }
 
-    /// The value of a text fact in the spelling that evidence has.
+    /// The value of a text fact as it is compared.
     static func canonical(_ text: String) -> String {
         ["ios": "iphoneos", "ipados": "iphoneos", "macos": "macosx"][text.lowercased()] ?? text.lowercased()
     }
@@ -84,8 +86,8 @@ package enum Fact: String, CaseIterable, Sendable {
             .certificatesIssued:
             .number
         case .bundleVersion, .osVersion: .version
-        case .os, .hostname: .text
         case .bootKey, .attestationKey: .hex
+        case .os, .hostname, .manufacturer, .model: .text
         }
     }
 }
@@ -120,10 +122,12 @@ package struct Facts: Equatable, Sendable {
 
     package var appVersion: String? { statedVersion ?? signedVersion }
 
+    /// What the client has stated fills the gaps, and `stated` names those.
     package var json: JSON {
-        .object(
+        let gaps = StatedDevice.facts.filter { self[$0].isEmpty && stated($0) != nil }
+        return .object(
             Fact.allCases.compactMap { fact in
-                guard let first = self[fact].first else { return nil }
+                guard let first = self[fact].first ?? (gaps.contains(fact) ? stated(fact) : nil) else { return nil }
                 let value: JSON =
                     switch fact.kind {
                     case .flag: .bool(first == "true")
@@ -131,6 +135,6 @@ package struct Facts: Equatable, Sendable {
                     default: fact == .device || fact == .accessRisk ? self[fact].json : first.json
                     }
                 return JSON.Member(fact.rawValue, value)
-            })
+            } + (gaps.isEmpty ? [] : [JSON.Member("stated", gaps.map(\.rawValue).json)]))
     }
 }

@@ -5,6 +5,8 @@ package struct Condition: Equatable, Sendable, CustomStringConvertible {
     enum Test: Equatable, Sendable {
         case unreported
         case equals(String)
+        /// In lower case, and met in any.
+        case text(String)
         /// `accepted` holds -1, 0 or 1 for less than, equal to or greater than `bound`.
         case compares(bound: Version, accepted: Set<Int>)
         case not([Test])
@@ -13,6 +15,7 @@ package struct Condition: Equatable, Sendable, CustomStringConvertible {
             switch self {
             case .unreported: values.isEmpty
             case .equals(let expected): values.contains(expected)
+            case .text(let expected): values.contains { $0.lowercased() == expected }
             case .compares(let bound, let accepted):
                 values.contains { Version($0).map { accepted.contains($0.order(to: bound)) } ?? false }
             case .not(let tests): !values.isEmpty && !tests.contains { $0.holds(for: values) }

@@ -29,6 +29,7 @@ final class DashboardRoutes {
             asset("/", "text/html; charset=utf-8", PackageResources.dashboard_html),
             asset("/dashboard.css", "text/css", PackageResources.dashboard_css),
             asset("/dashboard.js", script, PackageResources.dashboard_js),
+            asset("/address.js", script, PackageResources.address_js),
             asset("/elements.js", script, PackageResources.elements_js),
             asset("/impact.js", script, PackageResources.impact_js),
             asset("/fleet.js", script, PackageResources.fleet_js),

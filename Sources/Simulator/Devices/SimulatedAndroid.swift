@@ -18,6 +18,11 @@ package final class SimulatedAndroid: SimulatedDevice {
     package var bootKey: Bytes = "simulated boot key".sha256
     /// `YYYYMM`; by default the present month.
     package var patchLevel: Int?
+    /// As the chain writes it: 160000 is Android 16.
+    package var osVersion: Int = 160_000
+    /// Nil where the chain does not name them.
+    package var manufacturer: String?
+    package var model: String?
 
     package var labels: [String] = ["MEETS_BASIC_INTEGRITY", "MEETS_DEVICE_INTEGRITY", "MEETS_STRONG_INTEGRITY"]
     package var recognition: String = "PLAY_RECOGNIZED"
@@ -96,12 +101,15 @@ package final class SimulatedAndroid: SimulatedDevice {
         let trust = DER.sequence(
             DER.octets(bootKey), DER.boolean(isLocked), DER.enumerated(bootState), DER.octets(bootKey.sha256))
         let month = clock().description.utf8.filter(\.isDigit).prefix(6).decimal ?? 0
+        let names = [(716, manufacturer), (717, model)].flatMap { tag, name in
+            name.map { DER.explicit(tag, DER.octets($0)) } ?? []
+        }
         let hardware = DER.sequence(
             DER.explicit(1, DER.set([DER.integer(2)])), DER.explicit(2, DER.integer(3)),
             DER.explicit(3, DER.integer(256)),
             DER.explicit(702, DER.integer(defect == .importedKey ? 2 : 0)), DER.explicit(704, trust),
-            DER.explicit(705, DER.integer(160_000)),
-            DER.explicit(706, DER.integer(patchLevel ?? month)))
+            DER.explicit(705, DER.integer(osVersion)),
+            DER.explicit(706, DER.integer(patchLevel ?? month)), names)
         return DER.sequence(
             DER.integer(400), level, DER.integer(400), level, DER.octets(challenge), DER.octets(Bytes()),
             DER.sequence(DER.explicit(709, DER.octets(application))), hardware)

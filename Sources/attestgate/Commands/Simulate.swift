@@ -55,7 +55,11 @@ extension Command {
                 Option("proof", "LEVEL", "none, token, dpop, signed (default), attested or sealed"),
                 Option("method", "METHOD", "The call's method (default GET)"),
                 Option("path", "PATH", "The call's target (default /items); repeat it for more, up to a refusal"),
-                Option("body", "TEXT", "The call's body"),
+                Option("body", "TEXT", "The call's body. JSON is sent as application/json"),
+                Option("header", "LINE", "A header of the call, as 'Name: value'; may be repeated"),
+                Option("manufacturer", "NAME", "The maker that the phone states"),
+                Option("model", "NAME", "The model that it states"),
+                Option("os-version", "VERSION", "The version of its system, such as 14 or 18.2"),
                 Option("headers", nil, "Print the call's headers, for `curl -H @FILE`, instead of making it"),
             ], run: runPhone),
     ]
@@ -109,9 +113,19 @@ extension Command {
         }
         let user = try arguments.parsed("user", "text on one line") { $0.isHeaderValue ? $0 : nil }
         let stepUp = try arguments.number("step-up", in: 1...2_592_000)
+        let body = arguments["body"]?.bytes ?? []
+        var headers = try arguments.all("header").map { line -> (name: String, value: String) in
+            guard line.isHeaderValue, let (name, value) = line.cut(at: ":"), !name.isEmpty, !name.contains(" ") else {
+                throw UsageError("--header takes 'Name: value' on one line")
+            }
+            return (name, value.trimmed)
+        }
+        if !headers.contains(where: { $0.name.lowercased() == "content-type" }), (try? JSON(parsing: body)) != nil {
+            headers.append(("Content-Type", "application/json"))
+        }
         return (arguments.has("headers") ? targets.suffix(1) : targets).map { target in
             let method = arguments["method"]?.uppercased() ?? "GET"
-            let request = Request(method, target, body: arguments["body"]?.bytes ?? [])
+            let request = Request(method, target, headers: headers, body: body)
             return request.with("X-Sample-User", user).with("X-Sample-Step-Up", stepUp.map(String.init))
         }
     }
@@ -130,12 +144,19 @@ extension Command {
         let android = try SimulatedAndroid(simulation, sessionKey: arguments["key"].map(keptKey))
         if kind == .classic { android.tokens = .classic }
         if kind == .rooted { android.root() }
+        let system = try arguments.parsed("os-version", "a version such as 14 or 18.2") { text -> [Int]? in
+            let parts = text.pieces(".").map { Int($0) ?? -1 }
+            return parts.count <= 3 && parts.allSatisfy((0...99).contains) ? parts : nil
+        }
+        if let system { android.osVersion = (system + [0, 0]).prefix(3).reduce(0) { $0 * 100 + $1 } }
+        let iPhone = try SimulatedIPhone(simulation)
+        if let version = arguments["os-version"] { iPhone.osVersion = version }
         let page = try arguments.url("web-origin")
         let browser = try SimulatedBrowser(simulation)
         if let page { browser.hostname = page.endpoint.host }
         let device: any SimulatedDevice =
             switch kind {
-            case .apple: try SimulatedIPhone(simulation)
+            case .apple: iPhone
             case .debug: try DebugDevice(credential: simulation.debugCredential)
             case .browser: browser
             case .android, .classic, .rooted: android
@@ -145,6 +166,10 @@ extension Command {
         var client = try await HTTPClient(url, on: EventLoop())
         if kind == .browser { client = client.onPage(at: page?.origin ?? SimulatedBrowser.origin) }
         let app = SimulatedApp(device, client, origin: url.origin)
+        app.statedDevice = .of([
+            "manufacturer": arguments["manufacturer"], "model": arguments["model"],
+            "os_version": arguments["os-version"],
+        ])
         let requests = try phoneRequests(arguments)
         let proof = try arguments.choice("proof") ?? ProofKind.signed
         app.asksForSeal = proof == .sealed

@@ -1,15 +1,17 @@
 // Shows each person the parts that their role allows, and keeps the open one current.
+import {address, amend, go, link} from "./address.js";
 import {byId, fill, make, request} from "./elements.js";
 import {showFleet} from "./fleet.js";
 import {showImpact} from "./impact.js";
 import {offerOverride, showReplicas} from "./replicas.js";
-import {offerBulkRevocation, openFound, settings, showAudit, showRefusals} from "./support.js";
+import {offerBulkRevocation, openFound, openNamed, settings, showAudit, showRefusals} from "./support.js";
 
 const ROLES = ["viewer", "support", "admin"];
+// Each is drawn in the element `NAME-view`, by a `show` that is given the address's query.
 const VIEWS = {
-  impact: {role: "viewer", show: showImpact, everyMilliseconds: 10000},
-  support: {role: "support", show: showRefusals, everyMilliseconds: 3000},
-  audit: {role: "admin", show: showAudit, everyMilliseconds: 10000},
+  impact: {title: "Impact", role: "viewer", show: showImpact, everyMilliseconds: 10000},
+  support: {title: "Support", role: "support", show: showRefusals, everyMilliseconds: 3000},
+  audit: {title: "Audit log", role: "admin", show: showAudit, everyMilliseconds: 10000},
 };
 
 let current = "impact";
@@ -22,20 +24,18 @@ async function refresh(isAsked) {
   // Rows must not move while someone is reading them or is about to click.
   const isInUse = byId("story").open || !getSelection().isCollapsed || byId("found").matches(":hover, :focus-within");
   const fleet = showFleet().then((tiers) => Object.assign(settings, {tiers}));
-  await Promise.all([fleet, showReplicas(isAdmin), isAsked || !isInUse ? VIEWS[current].show() : null]).then(() => fill("problem"), report);
+  await Promise.all([fleet, showReplicas(isAdmin), isAsked || !isInUse ? VIEWS[current].show(address().query) : null]).then(() => fill("problem"), report);
   clearTimeout(timer);
   timer = setTimeout(refresh, VIEWS[current].everyMilliseconds);
 }
 
 function open(allowed) {
-  const asked = location.hash.slice(1);
-  current = allowed.includes(asked) ? asked : "impact";
-  for (const name of Object.keys(VIEWS)) {
-    const link = document.querySelector(`nav a[href="#${name}"]`);
-    link.hidden = !allowed.includes(name);
-    link.setAttribute("aria-current", name === current ? "page" : "false");
-    byId(`${name}-view`).hidden = name !== current;
-  }
+  const {view, query} = address();
+  current = allowed.includes(view) ? view : "impact";
+  fill("tabs", allowed.map((name) => Object.assign(link(name, {}, VIEWS[name].title), {ariaCurrent: name === current ? "page" : "false"})));
+  for (const name of Object.keys(VIEWS)) byId(`${name}-view`).hidden = name !== current;
+  byId("query").value = query.q || "";
+  if (allowed.includes("support")) openNamed(query);
   refresh(true);
 }
 
@@ -50,10 +50,14 @@ async function start() {
 }
 
 settings.afterChange = () => refresh(true);
-byId("hours").addEventListener("change", () => refresh(true));
+byId("hours").addEventListener("change", () => go({hours: byId("hours").value}));
+byId("story").addEventListener("close", () => byId("story").open || amend({install: "", user: ""}));
 byId("bulk").addEventListener("click", offerBulkRevocation);
 byId("override").addEventListener("click", offerOverride);
-byId("query").addEventListener("input", () => showRefusals().catch(report));
+byId("query").addEventListener("input", () => {
+  amend({q: byId("query").value.trim()});
+  showRefusals().catch(report);
+});
 byId("find").addEventListener("submit", (event) => {
   event.preventDefault();
   openFound().catch(report);

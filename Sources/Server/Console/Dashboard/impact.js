@@ -1,4 +1,5 @@
 // The first screen: whom each route refuses, or would if it were enforced.
+import {address, queryText} from "./address.js";
 import {bar, block, byId, count, fill, make, moment, note, percent, request, table} from "./elements.js";
 
 const BREAKDOWNS = [["platforms", "platform"], ["versions", "app version"], ["tiers", "tier"], ["callers", "caller"]];
@@ -127,14 +128,14 @@ function notJudged(heading, lines) {
     lines.length > 10 && note(`and ${count(lines.length - 10)} more`));
 }
 
-export async function showImpact() {
-  const hours = byId("hours").value;
-  const report = await request(`api/impact?hours=${hours}`).catch((error) => {
+export async function showImpact({hours = "24", route: chosen}) {
+  byId("hours").value = hours;
+  const report = await request(`api/impact${queryText({hours, route: chosen})}`).catch((error) => {
     // Earlier figures would pass for present ones.
     for (const id of ["routes", "traffic"]) fill(id, note("The figures cannot be read."));
     throw error;
   });
-  if (hours !== byId("hours").value) return;
+  if (hours !== (address().query.hours ?? "24") || chosen !== address().query.route) return;
   const inDoubt = (judged) => (judged ? judged.requests_refused + judged.requests_unchecked : 0);
   const hasNews = (route) => (route.proof === "none" ? route.requests_refused + inDoubt(route.candidate) : route.requests) > 0;
   const quiet = report.routes.filter((route) => !hasNews(route)).map((route) => `${route.route} (${route.proof === "none" ? "public" : "no traffic"})`);

@@ -1,4 +1,5 @@
 // Finding a user, an install or a refusal, acting on what is found, and the audit log.
+import {amend} from "./address.js";
 import {button, byId, clock, count, fill, make, moment, note, request, table} from "./elements.js";
 
 /** What the actions need to know. The page sets it. */
@@ -72,7 +73,8 @@ function exceptionFields() {
 
 const deviceField = () => [field("Also mark the device, so that a reinstall is refused", "input", {name: "device", type: "checkbox"})];
 
-function showInstall(id, message) {
+export function showInstall(id, message) {
+  amend({install: id, user: ""});
   return show("Install", id, async () => {
     const {install, refusals} = await search(id);
     if (!install) throw new Error("No install has this id.");
@@ -100,7 +102,8 @@ function showInstall(id, message) {
   });
 }
 
-function showUser(id) {
+export function showUser(id) {
+  amend({user: id, install: ""});
   return show("User", id, async () => {
     const found = await search(id);
     const user = found.user || {installs: [], unavailable: []};
@@ -133,6 +136,13 @@ export async function showRefusals() {
     found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
     found.refusals.length ? refusalTable(found.refusals) : note("No refusal is on record. Under a flood, only the log has every one."));
   return found;
+}
+
+/** Opens the user or install that the address names, over any view. */
+export function openNamed({install, user}) {
+  if (install) showInstall(install);
+  else if (user) showUser(user);
+  else byId("story").close();
 }
 
 /** Opens the user or install that the search names. */
