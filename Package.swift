@@ -23,7 +23,7 @@ func module(_ name: String, _ dependencies: [Target.Dependency]) -> Target {
 // So each one names every module beneath it that is built here.
 let core: [Target.Dependency] = ["Primitives", "Policy", "Store", "Net", "CHeap", "HTTP", "GraphQL"]
 let libraries: [Target.Dependency] = core + ["AppAttest", "PlayIntegrity", "KeyAttestation"]
-let server: [Target.Dependency] = libraries + ["Gateway", "Platforms", "Telemetry", "Operations"]
+let server: [Target.Dependency] = libraries + ["Gateway", "Abuse", "Platforms", "Telemetry", "Operations"]
 let product: [Target.Dependency] = server + ["Server", "Simulator"]
 
 let package = Package(
@@ -64,7 +64,8 @@ let package = Package(
         module("Gateway", core),
         module("Platforms", libraries + ["Gateway"]),
         module("Telemetry", core + ["Gateway"]),
-        module("Operations", libraries + ["Gateway", "Platforms", "Telemetry"]),
+        module("Abuse", core + ["Gateway"]),
+        module("Operations", libraries + ["Gateway", "Abuse", "Platforms", "Telemetry"]),
         .target(
             name: "Server",
             dependencies: server + ["CCurl"],

@@ -29,13 +29,15 @@ package struct PlatformDependencies {
     let log: Log?
     let counters: Counters
     let alerts: Alerts?
+    let abuse: (any AbuseWatch)?
     /// False once a reload or a stop has replaced the adapter, which ends its background work.
     let isCurrent: () -> Bool
 
     package init(
         policy: Policy, store: any Store, loop: EventLoop, clock: @escaping WallClock,
         vendors: (any VendorClient)? = nil, state: PlatformState? = nil, log: Log? = nil,
-        counters: Counters = Counters(), alerts: Alerts? = nil, isCurrent: @escaping () -> Bool = { true }
+        counters: Counters = Counters(), alerts: Alerts? = nil, abuse: (any AbuseWatch)? = nil,
+        isCurrent: @escaping () -> Bool = { true }
     ) {
         self.policy = policy
         self.store = store
@@ -46,6 +48,7 @@ package struct PlatformDependencies {
         self.log = log
         self.counters = counters
         self.alerts = alerts
+        self.abuse = abuse
         self.isCurrent = isCurrent
     }
 }

@@ -53,7 +53,7 @@ package enum WorkQueue: String, Sendable {
 }
 
 /// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
-package protocol Store: ListStore {
+package protocol Store: ListStore, FeedStore {
     /// The epoch as last seen, without asking.
     var knownEpoch: Epoch? { get }
     /// Asks the store which epoch it is in.

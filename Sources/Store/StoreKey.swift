@@ -11,6 +11,7 @@ import Primitives
 /// | Spent proofs | `p:DIGEST` | `entries` | The token's, and 30 s | `limits.proofs_per_install` |
 /// | Challenges | `c:PURPOSE:TEXT` | `entries` | `session.challenge_ttl` | `limits.per_address` |
 /// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions, and banned users' sign-ins and renewals |
+/// | Feeds | `f:NAME` | `feeds` | See `Feed` | See `Feed` |
 /// | Receipts that are due | `due` | `due` | Until done | One for each receipt |
 /// | Device marks that are due | `due_marks` | `due_marks` | Until done | One for each marked install |
 /// | The epoch | `witness:{TAG}` | `epoch` | For ever | One for each primary |
@@ -34,6 +35,15 @@ package enum StoreKey {
     /// Google's revocation list, of at most 16 MiB. It lasts for ten years.
     package static let googleRevocations: String = "google-revocations"
 
+    /// Every block and dismissal, 5,000 of each at most. It lasts for ever.
+    package static let rulings: String = "rulings"
+    /// How far the feed of enrolments has been filed in their index. It lasts for ever.
+    package static let filing: String = "filing"
+
+    /// The key under which a day's networks are tagged. It lasts for 30 days, and then nobody can read the tags.
+    package static func networkKey(day: Int) -> String { "network-key:\(day)" }
+    /// Counts of a platform's earlier enrolments, of at most 2 MiB, that name no network. It lasts for a year.
+    package static func past(of platform: String) -> String { "past:" + platform }
     /// One for each Apple install with `fraud_metric`. It lasts until the receipt expires.
     package static func receipt(of install: String) -> String { "receipt:" + install }
     /// It lasts for the route's `max_lifetime` at most. An install gets 1,000 a day. Only the secret's hash is stored.
@@ -63,6 +73,10 @@ package enum StoreKey {
     package static let refusals: String = "refusals"
     /// Digests of the latest 1,000 deleted users and installs. It lasts for ten minutes.
     package static let erasures: String = "erasures"
+
+    /// The installs that enrolled on one day, in 64 parts. Each takes 42 bytes for 30 days by its network, and 40 for
+    /// `retention.installs` by its attestation key.
+    package static func enrolled(by kind: String, day: Int, part: Int) -> String { "by-\(kind):\(day):\(part)" }
 
     /// An hour's statistics last for 25 hours, and a day's for 31 days. Each is compacted to 5 KB a route, or 500 KB.
     package static func stats(period: String, start: Int) -> String { "figures:\(period):\(start)" }

@@ -8,7 +8,7 @@ extension Command {
     static let all: [Command] =
         [
             [serve, demo, initialize, check, test, explain, impact, search, audit], inspect, installs, userActions,
-            fleet,
+            abuse, fleet,
             [keygen, apiKey, account, debugCredential], simulate, [load, completions, manPage],
         ].flatMap { $0 }
 }

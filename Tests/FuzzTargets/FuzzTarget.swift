@@ -24,7 +24,7 @@ package struct FuzzTarget {
             .includedFile, try .cases, .openAPI,
             .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL, .methodFields,
             .stats, .installIDs, .traceParent, .pkcs11URI, try .credentials(simulation), .vendorReplies,
-            try .settings,
+            try .settings, .provisioningRecord, .abuse,
         ]
     }
 }

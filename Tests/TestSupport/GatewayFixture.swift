@@ -137,9 +137,9 @@ package final class GatewayFixture: @unchecked Sendable {
         return clients[clients.count - 1]
     }
 
-    /// In memory, a client of the first replica at another address.
-    package func client(at address: String) async throws -> HTTPClient {
-        HTTPClient(client.url, calling: try await runtimes[0].handlers()[0], from: address)
+    /// In memory, a client of a replica at another address.
+    package func client(at address: String, replica: Int = 0) async throws -> HTTPClient {
+        HTTPClient(clients[replica].url, calling: try await runtimes[replica].handlers()[0], from: address)
     }
 
     /// Adds a replica that is the real binary.

@@ -65,10 +65,11 @@ package final class Authorizer {
     private let graphQL: GraphQLInspector
     private let overrides: OverrideInspector
     private let resolver: LiveResolver
+    private let abuse: any AbuseWatch
 
     package init(
         judge: Judge, apps: AppAuthenticators, callers: CallerAuthenticator, graphQL: GraphQLInspector,
-        overrides: OverrideInspector, resolver: LiveResolver
+        overrides: OverrideInspector, resolver: LiveResolver, abuse: any AbuseWatch
     ) {
         self.callers = callers
         self.graphQL = graphQL
@@ -76,6 +77,7 @@ package final class Authorizer {
         self.judge = judge
         self.apps = apps
         self.resolver = resolver
+        self.abuse = abuse
     }
 
     /// Whether the request's body bears on what it must satisfy.
@@ -114,6 +116,12 @@ package final class Authorizer {
         if let presented = apps.presented(in: context) {
             let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
             authentication = await presented.authenticate(context, for: needs, &record)
+            switch authentication {
+            case .proved(.app(let app)): abuse.count(requestBy: app, context)
+            // Its proof may have been used before, so it is not counted.
+            case .unconfirmed(.app(let app), _): abuse.review(app.claims, at: context.now)
+            default: break
+            }
         } else if strictest.requirements.callers.isEmpty {
             authentication = .failed(.noCredentials)
         } else {

@@ -34,6 +34,7 @@ package struct EnrollEndpoint: PathEndpoint {
 
         var enrolment = try await pending.confirm()
         try await devices.check(&enrolment, fields, proof, at: context.now, &record)
+        try await steps.count(&enrolment, context)
         limits.noteEnrolled(context)
         enrolment.install.sessionKey = proof.key.thumbprint
         enrolment.install.noteVersion(statedAs: proof.appVersion, beside: enrolment.fresh)

@@ -12,10 +12,11 @@ package final class SessionSteps {
     private let issuer: TokenIssuer
     private let seals: SealIssuer
     private let observations: TierObservations
+    private let abuse: any AbuseWatch
 
     package init(
         proofs: ProofVerifier, replays: ReplayGuard, challenges: Challenges, classifier: Classifier,
-        issuer: TokenIssuer, seals: SealIssuer, observations: TierObservations
+        issuer: TokenIssuer, seals: SealIssuer, observations: TierObservations, abuse: any AbuseWatch
     ) {
         self.proofs = proofs
         self.replays = replays
@@ -24,6 +25,7 @@ package final class SessionSteps {
         self.issuer = issuer
         self.seals = seals
         self.observations = observations
+        self.abuse = abuse
     }
 
     /// The request's proof, and what evidence must cover to go with it. The body has been read.
@@ -50,6 +52,11 @@ package final class SessionSteps {
         try await challenges.consume(challenge, byInstallAt: context)
     }
 
+    /// Throws if a block covers it.
+    func count(_ enrolment: inout Enrolment, _ context: RequestContext) async throws(Failure) {
+        try Judge.screen(try await abuse.count(enrolmentOf: &enrolment.install, context))
+    }
+
     /// Throws when enrolling again could give the install a better tier than renewing can.
     func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
         try await classifier.checkEvidenceIsCurrent(of: install, at: now)
@@ -60,6 +67,9 @@ package final class SessionSteps {
         _ record: inout RequestRecord
     ) async throws(Failure) -> TokenReply {
         let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
+        abuse.noteFacts(of: install, at: context.now)
+        abuse.review(claims, at: context.now)
+        try Judge.screen(claims.block)
         try await classifier.publishBan(of: claims)
         observations.note(claims, context)
         let offer = await seals.offer(for: proof, at: claims.statedAt, note: &record.note)

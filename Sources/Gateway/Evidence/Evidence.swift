@@ -49,6 +49,8 @@ package struct Enrolment {
 
     /// For an install that enrols again.
     func apply(to known: inout Install, at now: Timestamp) {
+        // A chain under another key makes it a new install of that key.
+        if let key = install.attestationKey, key != known.attestationKey { known.provenance = install.provenance }
         fresh.apply(to: &known)
         if let stated = Facts(install.facts).statedVersion { known.state(version: stated) }
         known.note(Facts(install.facts).statedDevice, beside: fresh)

@@ -36,6 +36,7 @@ package final class Classifier {
             id: install.id, app: install.app, platform: adapter.platform,
             tier: judge.tiers.tier(for: facts, on: adapter.platform) ?? "none", attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
+        claims.provenance = install.provenance
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
         claims.sanction = try await fromStore { try await installs.bans.sanction(on: install) }

@@ -61,16 +61,40 @@ package final class Alerts {
         guard isDue else { return }
         loop.spawn { [self] in
             guard await claim(name, at: now) else { return }
-            counters.count(.alerts, cause.rawValue)
-            log.event(
-                "alert", level: "warning",
-                ["cause": cause.rawValue, "app": app, "install": install, "user": user, "detail": detail])
-            await webhook?.deliver(
-                .of([
-                    "id": Bytes.random(12).base64URL, "time": now, "cause": cause.rawValue, "app": app,
-                    "install": install, "user": user, "detail": detail,
-                ]))
+            await send(cause.rawValue, app: app, install: install, user: user, finding: nil, detail, at: now)
         }
+    }
+
+    /// Tells of a finding once. A period has room for five of each signal, so that a farm does not bury the rest.
+    package func raise(_ signal: Signal, finding id: String, app: String, install: String?, _ detail: String) {
+        let name = StoreKey.alert(cause: signal.rawValue, app: "*")
+        let now = clock()
+        guard silences.until.withLock({ $0[name] ?? .distantPast }) <= now else { return }
+        loop.spawn { [self] in
+            do {
+                let own = StoreKey.alert(cause: signal.rawValue, app: id)
+                guard try await store.increment(own, limit: 1, ttl: .minutes(1)) != nil else { return }
+                guard try await store.increment(name, limit: 5, ttl: settings.period) != nil else {
+                    return silences.until.withLock { $0[name] = now + .seconds(10) }
+                }
+            } catch {
+                silences.until.withLock { $0[name] = now + .seconds(10) }
+            }
+            await send(signal.rawValue, app: app, install: install, user: nil, finding: id, detail, at: now)
+        }
+    }
+
+    private func send(
+        _ cause: String, app: String, install: String?, user: String?, finding: String?, _ detail: String,
+        at now: Timestamp
+    ) async {
+        counters.count(.alerts, cause)
+        let members: KeyValuePairs<String, (any JSONValue)?> = [
+            "cause": cause, "app": app, "install": install, "user": user, "finding": finding, "detail": detail,
+        ]
+        log.event("alert", level: "warning", members)
+        let head = JSON.of(["id": Bytes.random(12).base64URL, "time": now])
+        await webhook?.deliver(.object((head.members ?? []) + (JSON.of(members).members ?? [])))
     }
 
     /// Whether this replica is the one to raise it. Without the store each one is: a repeated alert beats none.

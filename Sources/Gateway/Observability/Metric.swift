@@ -23,6 +23,9 @@ package enum Metric: String, CaseIterable, Sendable {
     case spans = "attestgate_spans_total"
     case alerts = "attestgate_alerts_total"
     case webhooks = "attestgate_webhooks_total"
+    case signals = "attestgate_signals_total"
+    case findings = "attestgate_findings"
+    case blocks = "attestgate_blocks"
     case reloads = "attestgate_reloads_total"
     case reloadFailed = "attestgate_last_reload_failed"
     case policyInfo = "attestgate_policy_info"
@@ -43,11 +46,11 @@ package enum Metric: String, CaseIterable, Sendable {
         case .requests, .callerRequests, .unavailableReports, .tierObservations, .candidateRequests,
             .candidateDifferences,
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
-            .shedRequests, .refusedConnections, .spans:
+            .shedRequests, .refusedConnections, .spans, .signals:
             .counter
         case .vendorUp, .revocationListAge, .certificateExpiry, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
             .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed, .policyInfo, .override,
-            .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes:
+            .connections, .inFlight, .heldBytes, .queuedRequests, .bufferedBytes, .findings, .blocks:
             .gauge
         case .requestDuration, .gatewayDuration: .histogram
         }
@@ -90,6 +93,9 @@ package enum Metric: String, CaseIterable, Sendable {
             (["result"], "Spans that were exported, failed at the collector, or were dropped for want of room.")
         case .alerts: (["cause"], "Alerts that this replica raised.")
         case .webhooks: (["result"], "Alerts delivered to the webhook, or given up.")
+        case .signals: (["signal"], "Installs on which this replica raised the signal.")
+        case .findings: (["signal"], "Findings that are open in the fleet.")
+        case .blocks: ([], "Blocks in force.")
         case .reloads: (["result"], "Reloads of the policy.")
         case .reloadFailed: ([], "1 while the policy file on disk is not the one in force.")
         case .policyInfo: (["policy", "version"], "1, with the digest of the policy in force.")

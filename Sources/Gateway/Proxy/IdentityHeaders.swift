@@ -10,7 +10,7 @@ final class IdentityHeaders {
     ]
 
     /// A proxy's configuration need not overwrite these, so forward auth refuses a client that sends one.
-    static let callerNames: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject"]
+    static let callerNames: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject", "X-Attest-Signals"]
 
     /// The lines that are the same for many installs, which are quicker to copy than to write.
     private final class SharedLines {
@@ -56,6 +56,9 @@ final class IdentityHeaders {
             headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
             headers.add("X-Attest-Install", app.claims.id)
             if let token = app.upstreamToken { headers.add("X-Attest-Token", bytes: token[...]) }
+            if case let signals = app.claims.signals, !signals.isEmpty {
+                headers.add("X-Attest-Signals", signals.description)
+            }
             if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
     }

@@ -4,7 +4,7 @@ import Policy
 import Primitives
 import Store
 
-/// Acts on what an API tells the gateway in its response: `X-Attest-User` and `X-Attest-Step-Up`.
+/// Acts on what an API tells the gateway in its response: `X-Attest-User`, `X-Attest-Step-Up` and `X-Attest-Report`.
 package final class ResponseDirectives {
     private static let longestStepUp: TimeSpan = .days(30)
     /// How long a sign-in goes on trying a store that fails it.
@@ -14,15 +14,18 @@ package final class ResponseDirectives {
     private let retention: TimeSpan
     private let signIns: SignIns
     private let reports: UnavailableReports
+    private let abuse: any AbuseWatch
     private let loop: EventLoop
 
     package init(
-        store: any Store, retention: TimeSpan, signIns: SignIns, reports: UnavailableReports, on loop: EventLoop
+        store: any Store, retention: TimeSpan, signIns: SignIns, reports: UnavailableReports, abuse: any AbuseWatch,
+        on loop: EventLoop
     ) {
         self.store = store
         self.retention = retention
         self.signIns = signIns
         self.reports = reports
+        self.abuse = abuse
         self.loop = loop
     }
 
@@ -34,6 +37,9 @@ package final class ResponseDirectives {
     ) async -> Failure? {
         let users = headers.values("x-attest-user")
         let seconds = headers["x-attest-step-up"]?.decimal
+        if let label = headers.values("x-attest-report").first(where: { !$0.isEmpty }) {
+            report(request.provedApp, as: label.text, context, &record)
+        }
         headers.removeAll { $0.isUpstreamDirective }
         let isEnforced = Judge.withholdsReplies(
             after: request.decision, on: request.route, from: context.apparentClient, under: context.relaxation)
@@ -58,6 +64,16 @@ package final class ResponseDirectives {
         return Failure(.upstreamUnavailable, "store", "the reply's user could not be checked: \(failure.detail)")
     }
 
+    private func report(
+        _ app: AppPrincipal?, as label: String, _ context: RequestContext, _ record: inout RequestRecord
+    ) {
+        guard let app, app.isProvedByKey else {
+            record.note = "X-Attest-Report is ignored, since the request did not show an install's key"
+            return
+        }
+        abuse.report(app.claims, as: label, at: context.now)
+    }
+
     private func take(
         _ user: String, stepUp seconds: Int?, isEnforced: Bool, _ request: Authorized, _ context: RequestContext,
         _ record: inout RequestRecord
@@ -76,7 +92,7 @@ package final class ResponseDirectives {
             user: user, installID: app.claims.id, at: context.now, request: context.request.signInDigest,
             isEnforced: isEnforced,
             stepUp: mayStepUp ? seconds.map { .seconds(min($0, Self.longestStepUp.seconds)) } : nil,
-            isSanctioned: app.claims.sanction != nil)
+            isProved: request.provedApp?.isProvedByKey == true, isSanctioned: app.claims.sanction != nil)
         return await save(signIn, of: app.claims, request, &record)
     }
 

@@ -22,6 +22,13 @@ extension RequestContext {
         return walk { isTrusted($0) || $0.isPrivate }.address
     }
 
+    /// The client's network. Nil behind a load balancer that the policy does not list, whose own is nobody's.
+    package var clientNetwork: Network? {
+        let address = client
+        return request.headers["x-forwarded-for"] != nil && address.isPrivate && !address.isLoopback && isRelayed
+            ? nil : address.network
+    }
+
     /// Whether `client` says that it forwards the request for someone else.
     var isRelayed: Bool {
         guard isFromTrustedProxy else {

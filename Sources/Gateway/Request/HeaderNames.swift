@@ -27,7 +27,10 @@ extension Span where Element == UInt8 {
     }
 
     /// What an upstream tells the gateway, and no client may see.
-    var isUpstreamDirective: Bool { equalsIgnoringCase("x-attest-user") || equalsIgnoringCase("x-attest-step-up") }
+    var isUpstreamDirective: Bool {
+        equalsIgnoringCase("x-attest-user") || equalsIgnoringCase("x-attest-step-up")
+            || equalsIgnoringCase("x-attest-report")
+    }
 
     private func isLoosely(_ name: StaticString) -> Bool {
         count == name.utf8CodeUnitCount && startsLoosely(with: name)

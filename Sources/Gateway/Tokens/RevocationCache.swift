@@ -4,6 +4,11 @@ import Primitives
 import Store
 import Synchronization
 
+/// Whatever else must be as fresh as revocations before a token is taken on trust.
+package protocol StoreFollower: Sendable {
+    func follow(_ store: any Store) async throws
+}
+
 /// Follows the store's epoch and revocations, so that a `token` route needs no round trip.
 package final class RevocationCache: Sendable {
     package static let interval: TimeSpan = .milliseconds(500)
@@ -29,8 +34,13 @@ package final class RevocationCache: Sendable {
     private let log: Log
     private let counters: Counters
     private let clocks: Clocks
+    private let companion: (any StoreFollower)?
 
-    package init(log: Log, counters: Counters, clocks: Clocks) {
+    package init(
+        log: Log, counters: Counters, clocks: Clocks,
+        companion: (any StoreFollower)? = nil
+    ) {
+        self.companion = companion
         self.log = log
         self.counters = counters
         self.clocks = clocks
@@ -117,6 +127,7 @@ package final class RevocationCache: Sendable {
             let started = clocks.monotonic()
             do {
                 for _ in 0..<3 where try await follow(store) { break }
+                try await companion?.follow(store)
                 freshUntil.store(started + Self.freshness, ordering: .releasing)
                 if state.withLock({ $0.failure.take() }) != nil { log.event("store_recovered", [:]) }
             } catch {

@@ -34,6 +34,7 @@ final class Token {
             id: id, app: app, platform: platform, tier: tier,
             attestedAt: Timestamp(seconds: payload["attested_at"].int ?? 0), version: payload["app_version"].string,
             isWithoutVerdict: payload["play"].bool == false, statedAt: Timestamp(seconds: issued))
+        if let provenance = payload["from"].string.flatMap(Provenance.init(claim:)) { claims.provenance = provenance }
         keyThumbprint = thumbprint
         self.expires = Timestamp(seconds: expires)
         self.epoch = epoch
@@ -116,6 +117,7 @@ package struct TokenKeys: Sendable {
             "cnf": binding.map { JSON.of(["jkt": $0.keyThumbprint]) }, "platform": claims.platform.rawValue,
             "tier": claims.tier, "epoch": binding?.epoch, "attested_at": claims.attestedAt.seconds,
             "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil, "seal": sealSecretID,
+            "from": binding == nil ? nil : claims.provenance.claim,
         ])
         return JSON.of(["alg": "ES256", "typ": "JWT", "kid": keyID]).encoded.base64URL + "." + payload.encoded.base64URL
     }

@@ -17,6 +17,7 @@ extension Install {
 
     private static let unnamedUserName: String = "unnamed_user"
     private static let signInName: String = "sign_in"
+    private static let unprovedName: String = "unproved_users"
 
     /// The latest user, where their id has been erased or has aged out.
     package var unnamedUser: LatestUser? {
@@ -38,6 +39,25 @@ extension Install {
         set { facts[Self.signInName] = newValue.map { [$0] } }
     }
 
+    /// Its users, but for those that were named only in reply to a token, which could have been stolen.
+    package var provedUsers: [User] {
+        guard let unproved = facts[Self.unprovedName] else { return users }
+        return users.filter { !unproved.contains(StoreKey.digest($0.id, size: 6)) }
+    }
+
+    /// Makes this the latest user, and drops those who were last seen before `time`.
+    mutating func add(_ user: User, isProved: Bool, forgettingBefore time: Timestamp) {
+        let proved = provedUsers.map(\.id) + (isProved ? [user.id] : [])
+        let others = users.filter { $0.id != user.id && $0.lastSeen > time }
+        users = (others + [user]).suffix(UserHistory.maximumUsersPerInstall)
+        noteProved(proved)
+    }
+
+    private mutating func noteProved(_ ids: [String]) {
+        let unproved = users.filter { !ids.contains($0.id) }.map { StoreKey.digest($0.id, size: 6) }
+        facts[Self.unprovedName] = unproved.isEmpty ? nil : unproved
+    }
+
     package mutating func forgetUsers(before time: Timestamp) { forgetUsers { $0.lastSeen <= time } }
 
     /// The latest user's digest stays, so that no ban ends with it.
@@ -47,6 +67,7 @@ extension Install {
             stepUpUntil = nil
         }
         users.removeAll(where: isForgotten)
+        noteProved(provedUsers.map(\.id))
     }
 
     /// Takes in the users of another copy of the same install.

@@ -13,6 +13,8 @@ struct SignIn: Sendable {
     /// A banned user would not get the reply.
     var isEnforced: Bool
     var stepUp: TimeSpan?
+    /// The request showed the install's key.
+    let isProved: Bool
     /// This replica holds the install's user to be banned.
     let isSanctioned: Bool
     /// It waited for the store, and gives way to a later one.
@@ -56,15 +58,17 @@ package final class SignIns {
     let bans: UserBans
     private let store: any Store
     private let retention: Policy.Retention
+    private let abuse: any AbuseWatch
     private let clock: WallClock
 
     package init(
         store: any Store, retention: Policy.Retention, memory: SignInMemory, revocations: RevocationCache,
-        clock: @escaping WallClock
+        abuse: any AbuseWatch, clock: @escaping WallClock
     ) {
         self.store = store
         self.retention = retention
         self.memory = memory
+        self.abuse = abuse
         self.clock = clock
         bans = UserBans(store: store, revocations: revocations)
     }
@@ -125,14 +129,15 @@ package final class SignIns {
         let dropped = Array(Set(before).subtracting(history.installs.map(\.text)))
         try await UnlistedInstalls(ofUser: StoreKey.digest(user), in: store).add(
             dropped, for: retention.installs, at: now)
-        try await store.modifyInstall(id, startingFrom: stored) { install in
+        let linked = try await store.modifyInstall(id, startingFrom: stored) { install in
             let isChange = install.users.last?.id != user
             if signIn.stepUp != nil || isChange { install.stepUpUntil = signIn.stepUp.map { clock() + $0 } }
-            let others = install.users.filter { $0.id != user && now - $0.lastSeen < retention.history }
-            if isChange, !others.isEmpty { install.signInRequest = signIn.request }
-            install.users = (others + [Install.User(id: user, lastSeen: now)]).suffix(
-                UserHistory.maximumUsersPerInstall)
+            install.add(
+                Install.User(id: user, lastSeen: now), isProved: signIn.isProved,
+                forgettingBefore: now - retention.history)
+            if isChange, install.users.count > 1 { install.signInRequest = signIn.request }
             install.unnamedUser = nil
         }
+        if let linked, signIn.isProved { abuse.noteUsers(of: linked.install, at: now) }
     }
 }

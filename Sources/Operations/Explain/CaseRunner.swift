@@ -108,6 +108,7 @@ package struct CaseRunner {
             tier: try judge.tier(for: install.facts, on: install.platform),
             attestedAt: level == .attested ? now : now - install.attestationAge, version: install.facts.appVersion,
             isWithoutVerdict: false, statedAt: now)
+        claims.standing.signals = install.signals.intersection(policy.signals.enabled)
         let grant = GrantTerms(name: "case", uses: .max, issued: now, expires: now, installEnrolledAt: now)
         return AppPrincipal(claims, level: level, grant: install.bringsGrant ? grant : nil)
     }

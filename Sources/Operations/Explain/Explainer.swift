@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Policy
 import Primitives
@@ -10,13 +11,18 @@ package struct Explainer {
     private let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
+    private let abuse: AbuseMonitor
 
-    package init(_ policy: Policy, platforms: PlatformAdapters, installs: InstallRepository, classifier: Classifier) {
+    package init(
+        _ policy: Policy, platforms: PlatformAdapters, installs: InstallRepository, classifier: Classifier,
+        abuse: AbuseMonitor
+    ) {
         self.policy = policy
         judge = Judge(policy)
         self.platforms = platforms
         self.installs = installs
         self.classifier = classifier
+        self.abuse = abuse
     }
 
     /// What enforcing the route would refuse the install with, from its next renewal on. Nil if it passes.
@@ -68,6 +74,8 @@ package struct Explainer {
         let claims = try await classifier.classify(install, withoutVerdict: isWithoutVerdict, at: now, &unused)
         try platforms.adapter(for: install).checkCredential(of: install, at: now, note: &unused.note)
         if let app { try checkIdentity(of: install, on: claims.platform, in: app, at: now) }
+        try await fromStore { try await abuse.catchUp(at: now) }
+        abuse.review(claims, at: now)
         return .app(AppPrincipal(claims, level: level))
     }
 

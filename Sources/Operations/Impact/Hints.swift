@@ -7,6 +7,11 @@ extension RefusalCode {
         case .credentialsMissing:
             "Old app versions, unsupported devices, or clients that are not apps. Wait for updates, or list them as callers."
         case .tierInsufficient: Self.hintForTier(fact: reason)
+        case .abuseSuspected:
+            "Open the finding on the Abuse tab. If these phones are honest, dismiss it, or use `on_signal: step_up`."
+        case .blocked: "An operator chose this. Lift the block on the Abuse tab, or make it again with a later `since`."
+        case .stepUpRequired where Signal(rawValue: reason) != nil:
+            "These installs have a signal. A second factor lets them in, and so does dismissing the finding on the Abuse tab."
         case .stepUpRequired:
             "Have the API ask these users for a second factor, and answer with X-Attest-User and X-Attest-Step-Up."
         case .evidenceRequired where reason == "unavailable", .attestationStale where reason == "unavailable":

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Net
 import Platforms
@@ -12,16 +13,19 @@ package struct InstallService {
     package let store: any Store
     package let loop: EventLoop
     let clock: WallClock
+    package let abuse: AbuseMonitor
     let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
 
-    /// It reads none of the policy's files and calls no vendor.
+    /// It reads none of the policy's files and calls no vendor. Without a replica's `abuse`, it learns that from the store.
     package init(
-        store: any Store, policy: Policy, on loop: EventLoop, clock: @escaping WallClock
+        store: any Store, policy: Policy, on loop: EventLoop, abuse: AbuseMonitor? = nil, clock: @escaping WallClock
     ) {
         self.store = store
         self.policy = policy
+        self.abuse =
+            abuse ?? AbuseMonitor(policy, state: AbuseState(clock: clock), store: store, outlets: nil, on: loop)
         var files = FileLoader { _ in throw OperatorError("no file is read") }
         platforms = PlatformAdapters(
             PlatformAdapters.setups.map { $0.init(policy, files: &files) },
@@ -33,7 +37,7 @@ package struct InstallService {
     }
 
     package var explainer: Explainer {
-        Explainer(policy, platforms: platforms, installs: installs, classifier: classifier)
+        Explainer(policy, platforms: platforms, installs: installs, classifier: classifier, abuse: abuse)
     }
 
     /// Some installs, in no order, and the cursor for more.
@@ -51,7 +55,7 @@ package struct InstallService {
         return (records.map(withoutExpiredUsers), cursor)
     }
 
-    private func withoutExpiredUsers(_ record: InstallRecord) -> InstallRecord {
+    func withoutExpiredUsers(_ record: InstallRecord) -> InstallRecord {
         var install = record.install
         install.forgetUsers(before: clock() - policy.retention.history)
         return install == record.install ? record : record.replacing(install)
@@ -89,7 +93,8 @@ package struct InstallService {
             summary: summary, missedTiers: missed, unmetObserved: observed.map(\.description),
             stepUpUntil: record.install.stepUpUntil.flatMap { $0 > clock() ? $0 : nil },
             userBannedAt: bannedAt, deviceMark: try await DeviceRecord.load(id, from: store)?.mark,
-            platformMembers: (adapter as? any PlatformRecords)?.details(of: record, facts: summary.facts) ?? [])
+            platformMembers: ((adapter as? any PlatformRecords)?.details(of: record, facts: summary.facts) ?? [])
+                + (try await abuseMembers(of: record.install)))
     }
 
     /// Removes an install, what is kept beside it, and its place in its users' history. It may enrol again.
@@ -108,6 +113,7 @@ package struct InstallService {
             try await store.announce(.unbanned, of: id)
         }
         try await RefusalArchive(store: store, clock: clock).erase([id])
+        if let install { try await abuse.state.forget(install, in: store, index: index) }
         return try await store.deleteInstall(id)
     }
 

@@ -7,6 +7,7 @@ import Telemetry
 package struct AuditEntry: Sendable {
     package enum Action: String, Sendable {
         case revoked, unrevoked, allowed, deleted, banned, unbanned, imported, exported, reloaded
+        case blocked, unblocked, dismissed, reported
         case overrideStarted = "override_started"
         case overrideEnded = "override_ended"
     }

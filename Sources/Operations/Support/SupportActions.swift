@@ -22,12 +22,12 @@ package struct SupportActions {
     /// A larger bulk action is one entry in the audit log for each so many installs, so that it cannot push the others out.
     private static let mostEntries: Int = 1000
 
-    private let installs: InstallService
-    private let author: AuditEntry.Author
+    let installs: InstallService
+    let author: AuditEntry.Author
     private let log: Log
-    private var store: any Store { installs.store }
+    var store: any Store { installs.store }
     private var bans: UserBans { UserBans(store: store) }
-    private var now: Timestamp { installs.clock() }
+    var now: Timestamp { installs.clock() }
 
     package init(on installs: InstallService, by author: AuditEntry.Author, log: Log) {
         self.installs = installs

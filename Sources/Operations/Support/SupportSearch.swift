@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Net
 import Primitives
@@ -60,6 +61,8 @@ package struct SupportSearch {
         if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
             install = try await self.install(id)
         }
-        return .of(["user": user, "install": install, "refusals": found.refusals])
+        var link: JSON?
+        if let named = Link(shared: query) { link = try await FindingReports(in: installs).link(named) }
+        return .of(["user": user, "install": install, "link": link, "refusals": found.refusals])
     }
 }

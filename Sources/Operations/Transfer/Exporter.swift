@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Net
 import Platforms
@@ -17,7 +18,7 @@ package struct Exporter {
         loop = installs.loop
     }
 
-    /// Writes every install, receipt, user history, ban and mark as JSON lines. Gives the number of installs.
+    /// Writes every install, receipt, user history, ban, mark and block as JSON lines. Gives the number of installs.
     package func writeJSONLines(to write: (Bytes) throws -> Void) async throws -> Int {
         let count = try await installs.eachPage { records in
             let lines = try await loop.map(records) { record in
@@ -42,6 +43,11 @@ package struct Exporter {
                 $0.isLasting ? .of(["format": storeFormat, "key_id": id, "device": $0.json]) : nil
             }
         }
+        let rulings = try Rulings(decoding: await store.value(StoreKey.rulings))
+        try write(
+            rulings.blocks(at: installs.clock()).flatMap {
+                JSON.of(["format": storeFormat, "block": $0.document]).encoded + [10]
+            })
         return count
     }
 

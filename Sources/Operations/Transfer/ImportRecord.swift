@@ -27,7 +27,9 @@ package struct ImportRecord: Equatable {
         let json: JSON
         // Through a string, so that raw bytes in a column of no interest do not spoil the row.
         do { json = try JSON(parsing: text.text) } catch { return .failure(Malformed("\(error)")) }
-        if json["format"].int != nil, ["install", "history", "ban", "device"].contains(where: { json[$0] != .null }) {
+        if json["format"].int != nil,
+            ["install", "history", "ban", "device", "block"].contains(where: { json[$0] != .null })
+        {
             return .success(ImportRecord(cells: [], exported: json))
         }
         // DynamoDB's export wraps each row.

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Platforms
 import Policy
@@ -24,6 +25,7 @@ package struct ImportedRow {
         case history(UserHistory)
         case ban(userDigest: String, JSON)
         case device(installID: String, DeviceRecord)
+        case block(Block)
     }
 
     let content: Content
@@ -64,6 +66,7 @@ package struct ImportedRow {
             throw OperatorError(
                 "the export has format \(format) and this attestgate reads format \(storeFormat); upgrade attestgate")
         }
+        if let block = Block(document: row["block"]) { return .block(block) }
         if let history = UserHistory(json: row["history"]) { return .history(history) }
         if let digest = row["user_digest"].string?.base64Decoded, digest.count == 16, row["ban"].members != nil {
             return .ban(userDigest: digest.base64URL, row["ban"])

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Net
 import Platforms
@@ -36,6 +37,7 @@ package struct Importer {
     private let policy: Policy
     private let loop: EventLoop
     private let clock: WallClock
+    private let abuse: AbuseState
     private let defaults: ImportedRow.Defaults
     private var bans: UserBans { UserBans(store: store) }
 
@@ -44,6 +46,7 @@ package struct Importer {
         policy = installs.policy
         loop = installs.loop
         clock = installs.clock
+        abuse = installs.abuse.state
         self.defaults = defaults
     }
 
@@ -90,6 +93,15 @@ package struct Importer {
             return try await merge(history)
         case .ban(let digest, let ban):
             return try await bans.change(digest: digest, bannedAt: Timestamp(milliseconds: ban["at"].int ?? 0)).isChange
+        case .block(let block):
+            var (isNew, hasRoom) = (false, true)
+            try await abuse.rule(in: store) { rulings in
+                isNew =
+                    block.isInForce(at: clock()) && !rulings.blocks(at: clock()).contains { $0.number == block.number }
+                if isNew { hasRoom = rulings.add(block) }
+            }
+            guard hasRoom else { throw Malformed("there are \(Rulings.capacity) blocks already") }
+            return isNew
         case .device(let id, var device):
             var isNew = false
             device.failures = 0

@@ -183,7 +183,10 @@ struct ReceiptRefresher {
     private func adopt(_ receipt: VerifiedReceipt, for install: Install) async throws {
         dependencies.counters.count(.vendorCalls, "apple", "ok")
         if let metric = receipt.riskMetric, metric >= 0 {
-            try await store.modifyInstall(install.id) { $0.facts[Fact.fraudMetric.rawValue] = [String(metric)] }
+            let changed = try await store.modifyInstall(install.id) {
+                $0.facts[Fact.fraudMetric.rawValue] = [String(metric)]
+            }
+            if let changed { dependencies.abuse?.noteFacts(of: changed.install, at: now) }
             if case let limit = dependencies.policy.alerts.fraudMetric, metric > limit {
                 dependencies.alerts?.raise(
                     .fraudMetric, app: install.app, install: install.id,

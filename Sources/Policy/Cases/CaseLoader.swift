@@ -115,6 +115,7 @@ extension PolicyCase.Install {
         let version = section["app_version"]?.nonEmptyText
         let age = section["attestation_age"]?.durationOrZero
         let hasSteppedUp = section["step_up"]?.flag
+        let raised = (section["signals"]?.items(allowingNone: true) ?? []).compactMap { $0.choice() as Signal? }
         guard let app, let platform else { return nil }
         var facts = written?.section { Facts($0, on: platform) } ?? Facts()
         for fact in Fact.all(on: platform) where !facts[fact].isEmpty {
@@ -128,6 +129,7 @@ extension PolicyCase.Install {
         self.init(
             app: app.name, platform: platform, facts: facts, proof: proof.flatMap(ProofLevel.init),
             bringsGrant: proof == "grant", attestationAge: age ?? .zero, hasSteppedUp: hasSteppedUp ?? false)
+        signals = SignalSet(of: raised)
     }
 
     /// The key may be left out where there is only one to choose.

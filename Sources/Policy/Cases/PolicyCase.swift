@@ -11,6 +11,7 @@ package struct PolicyCase {
         package var bringsGrant: Bool = false
         package var attestationAge: TimeSpan = .zero
         package var hasSteppedUp: Bool = false
+        package var signals: SignalSet = []
     }
 
     package enum Client {

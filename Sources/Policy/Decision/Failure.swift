@@ -74,7 +74,7 @@ extension RefusalCode {
             .rejected
         case .evidenceRequired, .installRevoked, .tierInsufficient, .appNotAllowed, .attestationStale, .stepUpRequired,
             .grantNotAllowed, .originNotAllowed, .pathAmbiguous, .noRoute, .methodNotAllowed, .rateLimited,
-            .upgradeRequired, .attestationPaused, .userBanned, .deviceBanned:
+            .upgradeRequired, .attestationPaused, .userBanned, .deviceBanned, .blocked, .abuseSuspected:
             .denied
         case .requestTimeout, .headersTooLarge: .brokenRequest
         case .overloaded, .storeUnavailable, .vendorUnavailable: .overload

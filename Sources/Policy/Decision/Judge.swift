@@ -128,7 +128,10 @@ package final class Judge: Sendable {
             try checkProof(of: app, on: route)
             try checkMethod(of: app, input, on: route)
             try checkInstall(app.claims, at: input.now, on: route)
-            return try checkTier(of: app.claims, input, on: route)
+            // Signals first, so that nobody is asked for a second factor that would not get them in.
+            let afterSignal =
+                app.claims.standing.signals.isEmpty ? nil : try checkSignals(of: app.claims, input, on: route)
+            return try checkTier(of: app.claims, input, on: route) ?? afterSignal
         case .caller(let principal):
             guard !route.requirements.callers.contains(where: { $0 === principal.caller }) else { return nil }
             throw .refuse(

@@ -6,6 +6,8 @@ package enum Sanction: Equatable, Sendable {
     /// A shared install had another user before, who is not banned and may sign in again.
     case userBanned(at: Timestamp, isShared: Bool)
     case deviceMarked(install: String)
+    /// By the number of a block on the key or the network under which it enrolled.
+    case blocked(by: UInt64)
 
     package var isShared: Bool { if case .userBanned(_, true) = self { true } else { false } }
 }
@@ -18,6 +20,9 @@ extension Judge {
         case .userBanned(let time, _): .userBanned(at: time)
         case .deviceMarked(let id):
             Failure(.deviceBanned, "marked", "the device carries the mark; unrevoking \(id) lifts it")
+        case .blocked(let number):
+            Failure(
+                .blocked, "block", "the block \(Bytes(bigEndian: number, count: 6).hex) covers its key or its network")
         }
     }
 
@@ -29,7 +34,8 @@ extension Judge {
     /// Nil when no ban stands in the request's way. A shared install may only sign in.
     @inline(__always)
     func decideBan(_ input: borrowing Input, on route: Route) -> Step? {
-        guard let sanction = input.authentication.principal?.app?.claims.sanction else { return nil }
+        guard let claims = input.authentication.principal?.app?.claims, let sanction = claims.block ?? claims.sanction
+        else { return nil }
         if sanction.isShared {
             guard let answer = input.answer(to: .signIn) else { return .ask(.signIn) }
             if case .flag(true) = answer { return nil }

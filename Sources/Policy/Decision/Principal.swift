@@ -17,6 +17,8 @@ package final class InstallClaims {
     package var factsReadAt: Timestamp
     /// As last known. A token does not carry it either.
     package var sanction: Sanction?
+    package var provenance: Provenance = Provenance()
+    package var standing: Standing = Standing()
     /// The version as a metric may show it, once known.
     package var versionLabel: String?
 
@@ -42,6 +44,7 @@ package final class InstallClaims {
             isWithoutVerdict: isWithoutVerdict, statedAt: statedAt, facts: facts)
         copy.factsReadAt = factsReadAt
         copy.sanction = sanction
+        (copy.provenance, copy.standing) = (provenance, standing)
         return copy
     }
 }
@@ -86,6 +89,9 @@ package struct AppPrincipal {
     }
 
     package var proofName: String { grant != nil ? "grant" : isSealed ? "sealed" : level.rawValue }
+
+    /// More than a token or a grant, which could have been stolen.
+    package var isProvedByKey: Bool { level >= .dpop }
 
     /// A step-up outlasts the token, so only a request that the session key signed may start one.
     package var mayStartStepUp: Bool { level >= .dpop && !isSealed }

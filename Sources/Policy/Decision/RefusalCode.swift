@@ -27,6 +27,8 @@ package enum RefusalCode: String, CaseIterable, Sendable {
     case installRevoked = "install_revoked"
     case userBanned = "user_banned"
     case deviceBanned = "device_banned"
+    case blocked
+    case abuseSuspected = "abuse_suspected"
     case tierInsufficient = "tier_insufficient"
     case appNotAllowed = "app_not_allowed"
     case callerInvalid = "caller_invalid"
@@ -75,6 +77,8 @@ package enum RefusalCode: String, CaseIterable, Sendable {
         case .installRevoked: (403, .stop, "This install is revoked")
         case .userBanned: (403, .stop, "This user is banned")
         case .deviceBanned: (403, .stop, "This device is banned")
+        case .blocked: (403, .stop, "This install is blocked")
+        case .abuseSuspected: (403, .stop, "This install is suspected of abuse")
         case .tierInsufficient: (403, .stop, "This device or build is not trusted enough")
         case .appNotAllowed: (403, .stop, "This app may not use this route")
         case .callerInvalid: (403, .stop, "The caller's credentials are not valid")

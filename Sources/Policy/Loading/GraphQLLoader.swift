@@ -41,10 +41,14 @@ extension GraphQLRules {
         needs.rateLimits = rule["rate_limit"].flatMap { Route.Requirements.rates($0, tiers: tiers.names) } ?? [:]
         // The route itself charges it, once for each operation.
         needs.userRateLimit = nil
+        if let own = rule["on_signal"].map(SignalRules.init) {
+            needs.onSignal.denied.formUnion(own.denied)
+            needs.onSignal.needingStepUp.formUnion(own.needingStepUp)
+        }
         // A grant cannot bring fresh evidence.
         if needs.proof == .attested { needs.grants = nil }
 
-        if ["proof", "tier", "rate_limit"].allSatisfy({ rule[$0] == nil }) {
+        if ["proof", "tier", "rate_limit", "on_signal"].allSatisfy({ rule[$0] == nil }) {
             rule.whole.report("this rule asks for nothing", fix: "add `proof`, `tier` or `rate_limit`")
         } else if needs.proof == .none {
             rule.whole.report("a rule on a public route has no effect without a proof", fix: "give it a `proof`")

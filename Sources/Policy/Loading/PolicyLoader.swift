@@ -72,6 +72,7 @@ extension Policy {
             section.read("history", into: &retention.history, \.duration)
         }
         top["alerts"]?.section { alerts.read($0) }
+        top.read("signals", into: &signals, SignalSettings.init)
         top["telemetry"]?.section { telemetry.read($0) }
         top["vendors"]?.section { vendors.read($0) }
 

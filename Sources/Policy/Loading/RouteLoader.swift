@@ -100,6 +100,7 @@ extension Route.Requirements {
             $0.choice(of: policy.apps.map(\.name))
         }
         section.read("step_up", into: &allowsStepUp, \.flag)
+        section.read("on_signal", into: &onSignal, SignalRules.init)
         section.read("method_override", into: &allowsMethodOverride, \.flag)
         section.read("mode", into: &enforcedShare) { $0.parse("enforce, observe, or a share such as 25%", Self.share) }
         section.read("on_outage", into: &forwardsOnOutage) {
@@ -119,7 +120,8 @@ extension Route.Requirements {
 
         if proof == .none {
             // A GraphQL rule that asks for a proof takes these over from its route.
-            let forRules = section["graphql"] == nil ? ["apps", "callers", "step_up", "max_attestation_age"] : []
+            let forRules =
+                section["graphql"] == nil ? ["apps", "callers", "step_up", "on_signal", "max_attestation_age"] : []
             for key in ["tier", "rate_limit", "user_rate_limit", "grants"] + forRules {
                 section[key]?.report(
                     "`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")

@@ -72,6 +72,7 @@ package final class Demands: Sendable {
             needs.cors?.origins.sorted().joined(separator: " "),
         ]
         return [needs.proof.rawValue, "\(needs.allowsStepUp) \(needs.allowsMethodOverride)"]
+            + (needs.onSignal.all.isEmpty ? [] : ["\(needs.onSignal.denied); \(needs.onSignal.needingStepUp)"])
             + optional.map { $0 ?? "-" } + needs.rateLimits.map { "\($0.key) \($0.value)" }.sorted()
     }
 

@@ -101,6 +101,7 @@ package struct Policy: Sendable {
     package var drain: Drain = Drain()
     package var retention: Retention = Retention()
     package var alerts: Alerts = Alerts()
+    package var signals: SignalSettings = SignalSettings()
     package var telemetry: Telemetry = Telemetry()
     package var forwardAuth: [ForwardAuth] = []
     package var upstreams: [UpstreamPolicy] = []

@@ -40,6 +40,7 @@ package final class Route: Sendable {
         /// Admitted beside attested apps, the first that holds.
         package var callers: [Caller] = []
         package var allowsStepUp: Bool = false
+        package var onSignal: SignalRules = SignalRules()
         /// The share of client addresses that are held to the rule, in hundredths of a percent.
         package var enforcedShare: Int = 10000
         package var forwardsOnOutage: Bool = false
@@ -68,7 +69,7 @@ package final class Route: Sendable {
                 && callers.allSatisfy { caller in other.callers.contains { $0 === caller } }
                 && (other.allowsStepUp || !allowsStepUp) && (other.forwardsOnOutage || !forwardsOnOutage)
                 && grants == nil && other.rateLimits.isEmpty && other.userRateLimit == nil
-                && other.maxAttestationAge == nil
+                && other.maxAttestationAge == nil && onSignal.cover(other.onSignal)
             return !isLaxer
         }
 

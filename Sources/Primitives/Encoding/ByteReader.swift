@@ -9,6 +9,8 @@ package struct ByteReader {
         return byte
     }
 
+    package mutating func number(size: Int) throws -> UInt64 { try take(size).bigEndianValue }
+
     package mutating func take(_ count: some BinaryInteger) throws -> ByteSlice {
         guard count >= 0, count <= rest.count else { throw Malformed("the data ends early") }
         defer { rest = rest.dropFirst(Int(count)) }

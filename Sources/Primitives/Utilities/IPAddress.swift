@@ -5,6 +5,11 @@ package struct IPAddress: Hashable, Sendable, CustomStringConvertible {
     package let bytes: Bytes
     package let description: String
 
+    private init(bytes: Bytes, description: String) {
+        self.bytes = bytes
+        self.description = description
+    }
+
     package init?(bytes: Bytes) {
         guard bytes.count == 4 || bytes.count == 16 else { return nil }
         let isMapped = bytes.starts(with: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff])
@@ -18,7 +23,8 @@ package struct IPAddress: Hashable, Sendable, CustomStringConvertible {
         let isV6 = text.utf8.contains { $0.is(":") }
         var bytes = Bytes(repeating: 0, count: isV6 ? 16 : 4)
         guard !text.utf8.contains(0), inet_pton(isV6 ? AF_INET6 : AF_INET, text, &bytes) == 1 else { return nil }
-        self.init(bytes: bytes)
+        // Writing an address costs more than reading it, and IPv4 has only one spelling.
+        if isV6 { self.init(bytes: bytes) } else { self.init(bytes: bytes, description: text) }
     }
 
     package var isLoopback: Bool { bytes.count == 4 ? bytes[0] == 127 : description == "::1" }

@@ -12,6 +12,14 @@ package struct Network: Hashable, Sendable, CustomStringConvertible {
         id = prefix | (isV4 ? 1 << 24 : Self.ipv6Mark)
     }
 
+    /// Nil for a number that no network has.
+    package init?(id: UInt64) {
+        guard id >> 24 == 1 || id >> 48 == 1 else { return nil }
+        self.id = id
+    }
+
+    package var isIPv6: Bool { id >= Self.ipv6Mark }
+
     /// Reads an address, or a prefix that lies within one network.
     package init?(_ text: String) {
         let parts = text.cut(at: "/")
@@ -22,7 +30,7 @@ package struct Network: Hashable, Sendable, CustomStringConvertible {
     }
 
     package var description: String {
-        let (count, size) = id >= Self.ipv6Mark ? (6, 16) : (3, 4)
+        let (count, size) = isIPv6 ? (6, 16) : (3, 4)
         let bytes = (0..<size).map { $0 < count ? UInt8(truncatingIfNeeded: id >> (8 * (count - 1 - $0))) : 0 }
         return "\(IPAddress(bytes: bytes)?.description ?? "")/\(count * 8)"
     }

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import HTTP
 import Net
@@ -47,6 +48,10 @@ final class Overview {
         for relaxation in Relaxation.allCases {
             all.add(.override, [relaxation.rawValue], relaxation == relaxed ? 1 : 0)
         }
+        for (signal, count) in services.abuse.findings.counts(at: services.clock()) {
+            all.add(.findings, [signal.rawValue], count)
+        }
+        all.add(.blocks, [], services.abuse.blocks.count)
         all.add(.epochChanges, [], 0)
         all.add(.storeUp, [], services.revocations.isUp ? 1 : 0)
         all.add(.reloadFailed, [], services.lastReloadFailed.load(ordering: .relaxed) ? 1 : 0)

@@ -26,7 +26,10 @@ final class SupportRoutes {
             },
             .api("GET", "/api/search", .support) { [self] request in
                 guard let query = request.query("q")?.trimmed, !query.isEmpty else {
-                    throw AdminProblem(400, "`q` takes a user's, an install's or a request's id")
+                    throw AdminProblem(
+                        400,
+                        "`q` takes a user's, an install's or a request's id, an address, a prefix or an attestation key"
+                    )
                 }
                 return try await search().all(matching: query)
             },
@@ -90,7 +93,7 @@ final class SupportRoutes {
     }
 
     private func actions(_ request: AdminRequest) throws -> SupportActions {
-        SupportActions(on: installs, by: try request.author(), log: runtime.services.log)
+        try runtime.actions(request)
     }
 
     private func marksDevice(_ request: AdminRequest) throws -> Bool {
@@ -119,6 +122,12 @@ final class SupportRoutes {
 
 extension LoopRuntime {
     var installs: InstallService {
-        InstallService(store: state.store, policy: assembly.configuration.policy, on: state.loop, clock: services.clock)
+        InstallService(
+            store: state.store, policy: assembly.configuration.policy, on: state.loop, abuse: assembly.abuse,
+            clock: services.clock)
+    }
+
+    func actions(_ request: AdminRequest) throws -> SupportActions {
+        SupportActions(on: installs, by: try request.author(), log: services.log)
     }
 }

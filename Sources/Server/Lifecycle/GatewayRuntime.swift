@@ -80,7 +80,9 @@ package final class GatewayRuntime: Sendable {
             let runtime = loops[0].value
             let stats = DashboardRoutes(runtime, among: loops, overview: Overview(runtime, among: loops, main: main))
             let handler = AdminHandler(
-                runtime, routes: stats.all + SupportRoutes(runtime, among: loops).all + FleetRoutes(runtime).all)
+                runtime,
+                routes: stats.all + SupportRoutes(runtime, among: loops).all + FleetRoutes(runtime).all
+                    + AbuseRoutes(runtime).all)
             return LoopBound(handler, on: loops[0].loop)
         }
     }
@@ -184,7 +186,10 @@ package final class GatewayRuntime: Sendable {
         await flushSpans()
         for bound in loops { try? await bound.use { $0.stop() } }
         for bound in loops { try? await bound.use { await $0.publish() } }
-        if services.revocations.isUp { try? await loops[0].use { try await $0.services.fleet.leave($0.state.store) } }
+        if services.revocations.isUp {
+            try? await loops[0].use { try await $0.assembly.abuse.catchUp(at: $0.services.clock()) }
+            try? await loops[0].use { try await $0.services.fleet.leave($0.state.store) }
+        }
         for bound in loops { try? await bound.use { await $0.state.store.close() } }
     }
 }

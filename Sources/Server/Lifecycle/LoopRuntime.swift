@@ -36,7 +36,7 @@ final class LoopRuntime {
     /// What every loop does.
     func startOwnJobs() {
         every(.seconds(2)) { [self] in await publish() }
-        every(.milliseconds(250)) { [state] in state.streams.cutRevoked() }
+        every(.milliseconds(250)) { [self] in state.streams.cutRevoked(or: assembly.abuse, at: services.clock()) }
         every(.milliseconds(250)) { [store = state.store, services] in
             if let epoch = services.revocations.epoch, epoch != store.knownEpoch { _ = try await store.epoch() }
         }
@@ -49,6 +49,7 @@ final class LoopRuntime {
         every(.milliseconds(500)) { [self] in try await services.fleet.followOverride(in: state.store) }
         every(.milliseconds(500)) { [self] in try await services.fleet.report(to: state.store) }
         every(.milliseconds(100)) { [self] in try await assembly.signIns.recordWaiting() }
+        every(.milliseconds(500)) { [self] in try await assembly.abuse.runBackgroundWork(at: services.clock()) }
         every(.seconds(1)) { [self] in alertIfStoreMayLoseData() }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
         every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
@@ -83,6 +84,7 @@ final class LoopRuntime {
             try await services.fleet.followOverride(in: state.store)
             try await services.fleet.report(to: state.store)
             try await assembly.signIns.recordWaiting()
+            try await assembly.abuse.runBackgroundWork(at: services.clock())
             alertIfStoreMayLoseData()
             for platform in assembly.platforms.services { try await platform.runBackgroundWork() }
             try await assembly.deviceMarks.run()

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import HTTP
 import Net
@@ -20,6 +21,7 @@ final class Assembly {
     let deviceMarks: DeviceMarkWriter
     let signIns: SignIns
     let alerts: Alerts
+    let abuse: AbuseMonitor
     let singleSignOn: SingleSignOn?
     private let callers: [CallerAuthenticator]
     private let tokenCache: TokenCache
@@ -55,6 +57,7 @@ final class Assembly {
         deviceMarks = parts.deviceMarks
         signIns = parts.signIns
         alerts = parts.alerts
+        abuse = parts.abuse
         singleSignOn = SingleSignOn(policy, callers: parts.callers, contexts: contexts)
         let admission = AdmissionControl(
             policy, queue: state.admissionQueue, inFlight: services.requests, workload: state.workload,

@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import Platforms
 import Policy
@@ -14,6 +15,7 @@ struct Components {
     let sealSecrets: SealSecrets
     let signIns: SignIns
     let alerts: Alerts
+    let abuse: AbuseMonitor
     private let configuration: Configuration
     private let state: LoopState
     private let services: Services
@@ -52,12 +54,16 @@ struct Components {
             policy.alerts, store: store, silences: services.alertSilences, webhook: webhook, log: services.log,
             counters: state.counters, clock: services.clock, on: state.loop)
         self.alerts = alerts
+        abuse = AbuseMonitor(
+            policy, state: services.abuse, store: store,
+            outlets: AbuseMonitor.Outlets(alerts: alerts, log: services.log, counters: state.counters), on: state.loop)
         reports = UnavailableReports(
             policy, counts: services.unsupportedCounts, counters: state.counters, alerts: alerts)
         let traced: any VendorClient = configuration.tracing == nil ? vendors : TracedVendors(vendors)
         let dependencies = PlatformDependencies(
             policy: policy, store: store, loop: state.loop, clock: services.clock, vendors: traced,
-            state: services.platforms, log: services.log, counters: state.counters, alerts: alerts, isCurrent: isCurrent
+            state: services.platforms, log: services.log, counters: state.counters, alerts: alerts, abuse: abuse,
+            isCurrent: isCurrent
         )
         platforms = PlatformAdapters(configuration.platforms, dependencies)
         let fetcher = KeySetFetcher(
@@ -83,7 +89,7 @@ struct Components {
             store: store, retention: policy.retention, platforms: platforms, revocations: services.revocations)
         signIns = SignIns(
             store: store, retention: policy.retention, memory: services.signIns, revocations: services.revocations,
-            clock: services.clock)
+            abuse: abuse, clock: services.clock)
         devices = DeviceChecks(platforms: platforms, store: store)
         deviceMarks = DeviceMarkWriter(
             policy, platforms: platforms, store: store, clock: services.clock, log: services.log, isCurrent: isCurrent)
@@ -118,7 +124,7 @@ struct Components {
             judge: configuration.snapshot.judge, apps: apps, callers: callers,
             graphQL: GraphQLInspector(persisted: configuration.persistedOperations, bodies: bodies),
             overrides: OverrideInspector(configuration.policy, bodies: bodies),
-            resolver: LiveResolver(reads: reads, rates: rates, grants: grants))
+            resolver: LiveResolver(reads: reads, rates: rates, grants: grants), abuse: abuse)
     }
 
     func endpoints() -> [any PathEndpoint] {
@@ -126,7 +132,8 @@ struct Components {
             proofs: state.proofs, replays: replays, challenges: challenges, classifier: classifier, issuer: issuer,
             seals: SealIssuer(
                 methods: configuration.policy.session.sealedMethods, secrets: sealSecrets, store: state.store),
-            observations: TierObservations(log: services.log, counters: state.counters, versions: services.versions))
+            observations: TierObservations(log: services.log, counters: state.counters, versions: services.versions),
+            abuse: abuse)
         return [
             ChallengeEndpoint(bodies: bodies, challenges: challenges),
             EnrollEndpoint(
@@ -143,7 +150,8 @@ struct Components {
     func forwarder(to clients: [any UpstreamClient]) -> Forwarder {
         let policy = configuration.policy
         let directives = ResponseDirectives(
-            store: state.store, retention: policy.retention.history, signIns: signIns, reports: reports, on: state.loop)
+            store: state.store, retention: policy.retention.history, signIns: signIns, reports: reports, abuse: abuse,
+            on: state.loop)
         return Forwarder(
             policy, clients: clients, directives: directives, classifier: classifier, streams: state.streams,
             workload: state.workload,

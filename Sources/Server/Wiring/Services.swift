@@ -1,3 +1,4 @@
+import Abuse
 import Gateway
 import HTTP
 import Net
@@ -34,6 +35,7 @@ final class Services: Sendable {
     let spans: SpanExporter
     let revocations: RevocationCache
     let fleet: FleetLink
+    let abuse: AbuseState
     let signIns: SignInMemory = SignInMemory()
     let requests: InFlightRequests = InFlightRequests()
     let heldBodies: FairShare = FairShare()
@@ -47,7 +49,8 @@ final class Services: Sendable {
         spans = SpanExporter(vendors: environment.vendors, log: log, counters: counters)
         fleet = FleetLink(log: log, clock: environment.clocks.wall)
         platforms = PlatformState(clock: environment.clocks.wall)
-        revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks)
+        abuse = AbuseState(log: log, clock: environment.clocks.wall)
+        revocations = RevocationCache(log: log, counters: counters, clocks: environment.clocks, companion: abuse)
     }
 
     var clock: WallClock { environment.clocks.wall }

@@ -12,6 +12,10 @@ package final class SimulatedAndroid: SimulatedDevice {
 
     package var usesStrongBox: Bool = false
     package var isRemotelyProvisioned: Bool = false
+    /// The key that signs its attestations, where that is shared with other installs.
+    package var attestationKey: Issuer?
+    /// Between that key and a factory's intermediate, as the holder of a leaked key can arrange.
+    package var certificatesAbove: [Issuer] = []
     package var isLocked: Bool = true
     /// 0 verified, 1 self-signed, 2 unverified.
     package var bootState: UInt8 = 0
@@ -82,15 +86,14 @@ package final class SimulatedAndroid: SimulatedDevice {
             return [try root.issue(.init(name: "Impostor CA", isAuthority: true)), root]
         }
         guard isRemotelyProvisioned || defect == .expiredCertificate else {
-            return [
-                usesStrongBox ? simulation.strongBoxBatch : simulation.teeBatch, simulation.factoryIntermediate,
-                simulation.googleRoot,
+            let usual = usesStrongBox ? simulation.strongBoxBatch : simulation.teeBatch
+            return [attestationKey ?? usual] + certificatesAbove + [
+                simulation.factoryIntermediate, simulation.googleRoot,
             ]
         }
-        var batch = Issuer.Template(name: Bytes.random(16).hex, isAuthority: true)
-        batch.subject.append(("2.5.4.10", usesStrongBox ? "StrongBox" : "TEE"))
-        batch.notAfter = defect == .expiredCertificate ? clock() - .days(1) : clock() + .days(14)
-        return [try simulation.droidCA3.issue(batch), simulation.droidCA3, simulation.droidCA2, simulation.googleRoot]
+        let end = defect == .expiredCertificate ? clock() - .days(1) : clock() + .days(14)
+        let key = try attestationKey ?? simulation.remoteKey(inStrongBox: usesStrongBox, until: end)
+        return [key, simulation.droidCA3, simulation.droidCA2, simulation.googleRoot]
     }
 
     private func keyDescription(challenge: Bytes) -> Bytes {

@@ -5,7 +5,7 @@ import Primitives
 /// An API to stand behind the gateway. It answers with what it received.
 package enum SampleAPI {
     /// A request may ask for `X-Attest-User` and `X-Attest-Step-Up` in the answer, with `X-Sample-User` and
-    /// `X-Sample-Step-Up`, and for `Cache-Control` with `X-Sample-Cache`.
+    /// `X-Sample-Step-Up`, for `X-Attest-Report` with `X-Sample-Report`, and for `Cache-Control` with `X-Sample-Cache`.
     /// `observe` sees each request that arrived whole.
     package static func serve(
         on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort,
@@ -33,6 +33,7 @@ package enum SampleAPI {
         if let seconds = request.headers["x-sample-step-up"] {
             response.headers.add("X-Attest-Step-Up", bytes: seconds)
         }
+        if let label = request.headers["x-sample-report"] { response.headers.add("X-Attest-Report", bytes: label) }
         if let caching = request.headers["x-sample-cache"] { response.headers.add("Cache-Control", bytes: caching) }
         await exchange.send(response)
     }

@@ -144,6 +144,30 @@ struct RedisScript {
         return redis.call('LLEN', key)
         """)
 
+    /// The items follow the named arguments. Gives the id after which it read, and then each entry's id and item.
+    static let exchange: RedisScript = RedisScript(
+        taking: "time, count, capacity, lifetime",
+        """
+        local after = time .. '-' .. count
+        if #redis.call('XRANGE', key, after, '+', 'COUNT', 1) == 0 then
+          local last = redis.call('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
+          after = last and last[1] or '0-0'
+        end
+        if #ARGV > 4 then
+          redis.call('PERSIST', key)
+          local id
+          for index = 5, #ARGV do id = redis.call('XADD', key, 'MAXLEN', '~', capacity, '*', 'e', ARGV[index]) end
+          redis.call('XTRIM', key, 'MINID', string.format('%.0f', math.max(0, string.match(id, '%d+') - lifetime)))
+          redis.call('PEXPIRE', key, lifetime)
+        end
+        local page = {after}
+        for _, entry in ipairs(redis.call('XRANGE', key, '(' .. after, '+', 'COUNT', \(Feed.pageSize))) do
+          page[#page + 1] = entry[1]
+          page[#page + 1] = entry[2][2]
+        end
+        return page
+        """)
+
     static let replaceFirst: RedisScript = RedisScript(
         taking: "count, first_sha1, item",
         """

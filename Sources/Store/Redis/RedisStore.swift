@@ -178,11 +178,9 @@ package final class RedisStore: Store {
             "XRANGE", on: prefix + "revocations", cursor.map { "(" + $0 } ?? "-", "+", "COUNT", "1000")
         guard case .array = rows else { throw rows.unexpected }
         let entries = rows.items.map { row -> Revocation in
-            // An entry's id is Redis's time in milliseconds, and a count within that.
-            let (time, count) = row[0].text?.cut(at: "-") ?? ("", "")
-            return Revocation(
+            Revocation(
                 name: row[1][1].text ?? "", flag: row[1][5].int, at: Timestamp(milliseconds: row[1][3].int ?? 0),
-                position: (Int(time) ?? 0) << 16 | min(Int(count) ?? 0, 0xffff), isRepeat: row[1][7].int == 1)
+                position: row[0].streamPosition, isRepeat: row[1][7].int == 1)
         }
         return (entries, rows.items.last?[0].text ?? cursor)
     }

@@ -77,6 +77,7 @@ package final class SQLiteStore: Store, Sendable {
     package func sweep() async throws {
         try await perform(.write) { db, now in
             try db.sweep(at: now, limit: 2000)
+            try db.sweepFeeds(at: now)
             // Only the oldest are looked at, since `at` has no index and requests wait behind this.
             try db.change(
                 "DELETE FROM revocations WHERE sequence IN (SELECT sequence FROM revocations ORDER BY sequence LIMIT 2000) AND at < ?",

@@ -28,6 +28,9 @@ extension Database {
             sequence INTEGER PRIMARY KEY, name TEXT NOT NULL, expires INTEGER NOT NULL, item BLOB NOT NULL);
         CREATE INDEX IF NOT EXISTS lists_by_name ON lists (name);
         CREATE INDEX IF NOT EXISTS lists_by_expiry ON lists (expires);
+        CREATE TABLE IF NOT EXISTS feeds (
+            name TEXT NOT NULL, position INTEGER NOT NULL, expires INTEGER NOT NULL, item BLOB NOT NULL,
+            PRIMARY KEY (name, position)) WITHOUT ROWID;
         CREATE TABLE IF NOT EXISTS due_marks (install TEXT PRIMARY KEY, at INTEGER NOT NULL) WITHOUT ROWID;
         CREATE INDEX IF NOT EXISTS due_marks_by_time ON due_marks (at);
         CREATE TABLE IF NOT EXISTS witness (name TEXT NOT NULL, commits INTEGER NOT NULL, restored INTEGER NOT NULL);

@@ -5,7 +5,8 @@ import Primitives
 /// The commands that answer "what happened?".
 extension Command {
     static let search: Command = Command(
-        name: "search", operands: ["ID"], summary: "Find a user, an install or a request, with the recent refusals",
+        name: "search", operands: ["ID"],
+        summary: "Find a user, an install, a request, an address or an attestation key, with the recent refusals",
         options: [.policy, .json]
     ) { arguments in
         let query = arguments.operands[0].trimmed
@@ -61,6 +62,17 @@ extension Command {
             ("User", user.scalars.rows),
             ("The user's installs", headed(installs, "ID", "PLATFORM", "TIER", "VERSION", "LAST SEEN")),
             ("Install", found["install"].scalars.rows), ("The install's users", headed(users, "ID", "LAST SEEN")),
+            (
+                "Findings",
+                cells(
+                    ["id", "signal"], of: found["install"]["findings"].array ?? found["link"]["findings"].array ?? [])
+            ),
+            ("Key or network", found["link"].scalars.rows),
+            ("Its blocks", cells(["id", "since", "until"], of: found["link"]["blocks"].array ?? [])),
+            (
+                "Its newest installs",
+                cells(["id", "platform", "tier", "enrolled_at", "user"], of: found["link"]["installs"].array ?? [])
+            ),
             ("Why not a higher tier", cells(["tier", "why"], of: found["install"]["missed_tiers"].array ?? [])),
             ("Recent refusals", headed(refusals, "TIME", "REQUEST", "OUTCOME", "PATH", "CODE", "INSTALL", "DETAIL")),
         ]

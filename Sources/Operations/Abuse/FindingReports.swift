@@ -1,0 +1,221 @@
+import Abuse
+import Gateway
+import Net
+import Policy
+import Primitives
+import Store
+
+/// Says what is going on, and who belongs to it. Users and models come from the installs' records as they are now, so
+/// no finding keeps what has been erased.
+package struct FindingReports {
+    package static let largestPage: Int = 1000
+    /// How many records one answer reads to count users and models, for one finding and in all.
+    private static let sampleOfOne: Int = 2000
+    private static let sampleOfAll: Int = 6000
+    private static let memberPage: Int = 100
+
+    private let installs: InstallService
+    private let now: Timestamp
+    private var state: AbuseState { installs.abuse.state }
+
+    package init(in installs: InstallService) async throws {
+        self.installs = installs
+        now = installs.clock()
+        try await installs.abuse.catchUp(at: now)
+    }
+
+    private var open: [Finding] {
+        state.findings.open(at: now).filter { installs.policy.signals.enabled.has($0.signal) }
+    }
+
+    /// Largest first.
+    package func list(limit: Int, skipping skipped: Int) async throws -> JSON {
+        let all = open
+        var rows: [JSON] = []
+        var budget = Self.sampleOfAll
+        for finding in all.dropFirst(skipped).prefix(limit) {
+            let size = min(Self.sampleOfOne, max(20, budget / 2))
+            budget -= min(size, finding.members.count)
+            rows.append(summary(of: finding, sample: try await sample(of: finding, size: size)))
+        }
+        return .of(["findings": rows, "total": all.count])
+    }
+
+    /// With a page of its members, newest first. Nil if it has ended.
+    package func finding(_ id: String, after cursor: Int = 0) async throws -> JSON? {
+        guard let finding = state.findings.finding(id: id, at: now) else { return nil }
+        let sample = try await sample(of: finding, size: Self.sampleOfOne)
+        var json = summary(of: finding, sample: sample)
+        let page = finding.members.reversed().dropFirst(cursor).prefix(Self.memberPage)
+        json["members"] = try await rows(of: page.map { ($0.install, $0.at, $0.network) }).json
+        json["cursor"] = cursor + page.count < finding.members.count ? String(cursor + page.count).json : .null
+        json["networks"] = Self.mostCommon(finding.members.compactMap(\.network))
+        json["models"] = Self.mostCommon(sample.compactMap { Self.model(of: $0.install) })
+        json["top_users"] = Self.mostCommon(sample.flatMap { $0.install.users.map(\.id) })
+        json["timeline"] = try await timeline(of: finding).json
+        return json
+    }
+
+    private func summary(of finding: Finding, sample: [InstallRecord]) -> JSON {
+        .of([
+            "id": finding.id, "signal": finding.signal.rawValue, "link": finding.link.json,
+            "installs": finding.members.count, "users": Set(sample.flatMap { $0.install.users.map(\.id) }).count,
+            "requests": finding.requests, "first_seen": finding.firstSeen, "last_seen": finding.lastSeen,
+            "ends_at": finding.endsAt, "detail": finding.detail,
+            "label": finding.signal == .reported ? finding.detail : nil,
+            "sampled": sample.count < finding.members.count ? sample.count : nil,
+            "dropped": finding.dropped > 0 ? finding.dropped : nil,
+            "provisioning": finding.link.kind == "attestation_key"
+                ? sample.first.flatMap { Facts($0.install.facts)[.provisioning].first } : nil,
+            "blocks": state.blocks.filter { $0.link == finding.link }.map(\.id),
+        ])
+    }
+
+    /// Evenly spread over its members.
+    private func sample(of finding: Finding, size: Int) async throws -> [InstallRecord] {
+        let (all, count) = (finding.members, min(size, finding.members.count))
+        return try await installs.records(of: (0..<count).map { all[$0 * all.count / count].install })
+    }
+
+    private func rows(of members: [(install: InstallID, at: Timestamp, network: Network?)]) async throws -> [JSON] {
+        let known = Dictionary(members.map { ($0.install.description, $0) }) { first, _ in first }
+        return try await installs.summaries(of: installs.records(of: members.map(\.install))).map { summary in
+            let install = summary.record.install
+            var row = summary.json
+            let member = known[install.id]
+            let more = JSON.of([
+                "network": member?.network?.description, "model": Self.model(of: install),
+                "user": install.users.last?.id,
+                "signals": member.map { state.findings.signals(on: $0.install, at: now).names },
+            ])
+            for member in more.members ?? [] { row[member.name] = member.value }
+            return row
+        }
+    }
+
+    private static func model(of install: Install) -> String? {
+        let facts = Facts(install.facts).json
+        return facts["model"].string.map {
+            [facts["manufacturer"].string, $0].compactMap { $0 }.joined(separator: " ")
+        }
+    }
+
+    private static func mostCommon(_ values: [some Hashable & CustomStringConvertible]) -> JSON {
+        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted { $0.value > $1.value }.prefix(20)
+            .map { JSON.of(["value": $0.key.description, "installs": $0.value]) }.json
+    }
+
+    /// The link's enrolments from well before the finding until now, members apart from the others.
+    private func timeline(of finding: Finding) async throws -> [JSON] {
+        if case .install = finding.link { return [] }
+        let steps: [TimeSpan] = [.minutes(1), .minutes(5), .minutes(15), .hours(1), .hours(6), .days(1)]
+        let step = steps.first { $0.milliseconds * 24 >= (now - finding.firstSeen).milliseconds } ?? .days(1)
+        let start = (now.milliseconds / step.milliseconds - 47) * step.milliseconds
+        var counts = Array(repeating: (members: 0, others: 0), count: 48)
+        func slot(_ time: Timestamp) -> Int? {
+            time.milliseconds < start ? nil : min(47, (time.milliseconds - start) / step.milliseconds)
+        }
+        let members = Set(finding.members.map(\.install))
+        for member in finding.members { if let index = slot(member.at) { counts[index].members += 1 } }
+        for entry in try await installs.index.installs(of: finding.link, since: Timestamp(milliseconds: start)).entries
+        {
+            if let index = slot(entry.at), !members.contains(entry.install) { counts[index].others += 1 }
+        }
+        return counts.enumerated().map {
+            .of([
+                "start": Timestamp(milliseconds: start + $0 * step.milliseconds), "members": $1.members,
+                "others": $1.others,
+            ])
+        }
+    }
+
+    // MARK: Links
+
+    /// What is known of a key or a network: its newest installs, its findings and its blocks. Nil if nothing is.
+    package func link(_ link: Link) async throws -> JSON? {
+        let found = try await installs.index.installs(of: link)
+        let findings = open.filter { $0.link == link }
+        let blocks = state.blocks.filter { $0.link == link }
+        guard !found.entries.isEmpty || !findings.isEmpty || !blocks.isEmpty else { return nil }
+        let network: Network? = if case .network(let network) = link { network } else { nil }
+        let newest = found.entries.reversed().prefix(Self.memberPage).map { ($0.install, $0.at, network) }
+        return .of([
+            "kind": link.kind, "value": link.value, "count": found.entries.count, "counted_from": found.completeFrom,
+            "installs": try await rows(of: newest), "blocks": blocks.map(\.json),
+            "findings": findings.map {
+                JSON.of(["id": $0.id, "signal": $0.signal.rawValue, "installs": $0.members.count])
+            },
+        ])
+    }
+
+    /// The last day's enrolments, the keys and networks that most of them share, and what is being watched for.
+    package func overview() async throws -> JSON {
+        let hour = TimeSpan.hours(1).milliseconds
+        let starts = (-23...1).map { Timestamp(milliseconds: (now.milliseconds / hour + $0) * hour) }
+        var suspected = Array(repeating: Set<InstallID>(), count: 24)
+        for finding in open where finding.link.kind != "install" {
+            for member in finding.members where member.at >= starts[0] {
+                suspected[min(23, (member.at - starts[0]).milliseconds / hour)].insert(member.install)
+            }
+        }
+        let hours = state.enrolments.counts(between: starts).enumerated().map {
+            JSON.of(["start": starts[$0], "installs": max($1, suspected[$0].count), "suspected": suspected[$0].count])
+        }
+        var busiest: [JSON] = []
+        for busy in state.enrolments.busiest(10, at: now) {
+            let link =
+                busy.isNetwork
+                ? busy.latest.network.map(Link.network)
+                : try await installs.records(of: [busy.latest.install]).first?.install.attestationKey.map(
+                    Link.attestationKey)
+            guard let link else { continue }
+            busiest.append(
+                .of([
+                    "link": link.json, "platform": busy.platform.rawValue, "installs": busy.installs,
+                    "share": busy.share,
+                    "past_share": busy.pastShare,
+                ]))
+        }
+        let acting = installs.policy.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
+            .filter { !$0.requirements.onSignal.all.isEmpty }
+        return .of([
+            "signals": installs.policy.signals.enabled.names, "hours": hours, "busiest": busiest,
+            "surges_seen_from": Dictionary(
+                uniqueKeysWithValues: state.enrolments.surgesSeenFrom.map { ($0.rawValue, $1) }),
+            "routes": acting.map { route in
+                JSON.of([
+                    "route": route.name, "mode": route.requirements.mode,
+                    "deny": route.requirements.onSignal.denied.names,
+                    "step_up": route.requirements.onSignal.needingStepUp.names,
+                ])
+            },
+        ])
+    }
+}
+
+extension InstallService {
+    var index: EnrolmentIndex { EnrolmentIndex(in: store, retention: policy.retention.installs, on: loop, at: clock()) }
+
+    /// Those that still exist. A few at a time, so that requests are served in between.
+    fileprivate func records(of ids: [InstallID]) async throws -> [InstallRecord] {
+        var found: [InstallRecord] = []
+        for start in stride(from: 0, to: ids.count, by: 500) {
+            found += try await loop.map(Array(ids[start...].prefix(500))) { try await store.install($0.description) }
+                .compactMap { $0.map(withoutExpiredUsers) }
+        }
+        return found
+    }
+
+    /// What an install's details say of its abuse.
+    func abuseMembers(of install: Install) async throws -> [JSON.Member] {
+        let now = clock()
+        try await abuse.catchUp(at: now)
+        let findings = (InstallID(install.id).map { abuse.state.findings.findings(of: $0, at: now) } ?? [])
+            .filter { policy.signals.enabled.has($0.signal) }
+        return JSON.of([
+            "network": try await index.network(of: install)?.description, "signals": findings.map(\.signal.rawValue),
+            "findings": findings.map { JSON.of(["id": $0.id, "signal": $0.signal.rawValue, "detail": $0.detail]) },
+            "blocked_by": abuse.state.block(on: install.provenance, at: now)?.id,
+        ]).members ?? []
+    }
+}
