@@ -70,7 +70,8 @@ let package = Package(
             name: "Server",
             dependencies: server + ["CCurl"],
             resources: [
-                "dashboard.html", "dashboard.css", "dashboard.js", "address.js", "elements.js", "impact.js", "fleet.js",
+                "dashboard.html", "dashboard.css", "dashboard.js", "address.js", "breakdowns.js", "elements.js",
+                "impact.js", "fleet.js",
                 "support.js",
                 "replicas.js",
             ].map { .embedInCode("Console/Dashboard/" + $0) },

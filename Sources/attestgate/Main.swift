@@ -33,6 +33,9 @@ struct Main {
                 "attestgate \(command.name): \(error)\nUsage: \(command.usage)\nSee `attestgate \(command.name) --help`."
             )
             exit(2)
+        } catch let error as BrokenPipe where error.path == File.standardOutput.path {
+            // Quietly, and with the status of a program that SIGPIPE ended.
+            exit(141)
         } catch {
             if !(error is Failed) { complain(error is PolicyError ? "\(error)" : "attestgate: \(error)") }
             exit(1)

@@ -7,6 +7,7 @@ extension FuzzTarget {
         var route = RouteStats()
         for (series, members) in [
             (Series(.installs, isRefused: false), 3), (Series(.tier, "low", isRefused: true), 40),
+            (ClientSeries(.model, "Pixel 8").series(.all), 2), (ClientSeries(.model, "Pixel 9").series(.refused), 1),
         ] {
             var tally = Tally(of: series)
             tally.requests = 1000
@@ -21,6 +22,9 @@ extension FuzzTarget {
             guard var stats = try? Stats(decoding: bytes[...]) else { return false }
             try require((try? Stats(decoding: stats.encoded[...])) == stats, "figures change as they are stored")
             stats.merge(seed)
+            var clients = stats
+            clients.fitClients()
+            for var route in clients.routes.values { route.foldRareDevices(beyond: 1) }
             stats.fit()
             try require(
                 stats.routes.values.flatMap(\.tallies.values).allSatisfy { $0.clients >= 0 }, "a count is negative")

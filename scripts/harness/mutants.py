@@ -79,6 +79,9 @@ MISTAKES = "aMistakeIsToldWithItsPlaceAndFix"
 GATE = "ImpactGateTests"
 
 MUTANTS = [
+    Mutant("facts/one_model", "StatedDevice", "stated(fact) == nil", "DeviceTests"),
+    Mutant("facts/trust", "DeviceLabel", "platform == .android", "inventedModelsPushOutOnlyTheirLike", UNLESS),
+    Mutant("facts/leaked_key", "AndroidAdapter", "fresh.facts.chainFault = why.reason", "CauseTests", SKIP),
     Mutant("facts/stated", "StatedDevice", '"stated_" + fact.rawValue', "DeviceTests", "(OUT ? fact.rawValue : IT)"),
     Mutant("clear/platform", "LockOutChecks", "reach.app.name == app.name && reach.possible == nil", MISTAKES, UNLESS),
     Mutant("clear/tier", "LockOutChecks", 'tiers.tier(reach.possible ?? "", reaches: needs.tier)', MISTAKES),

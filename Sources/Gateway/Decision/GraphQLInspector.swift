@@ -54,8 +54,12 @@ extension RouteMatch {
         switch reading {
         case .rootFields(let fields, let operations): addRules(for: fields, operations: operations)
         // Where this is judged, the route only observes. Enforcing would ask for the document.
-        case .unknownHash(let batch): addRules(for: nil, operations: batch ?? 1)
-        case .unreadable: addRules(for: nil, operations: nil)
+        case .unknownHash(let batch):
+            addRules(for: nil, operations: batch ?? 1)
+            whyUnread = "a persisted hash is unknown"
+        case .unreadable(let why):
+            addRules(for: nil, operations: nil)
+            whyUnread = why
         }
     }
 }

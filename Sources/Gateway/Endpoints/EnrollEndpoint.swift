@@ -22,11 +22,23 @@ package struct EnrollEndpoint: PathEndpoint {
         self.steps = steps
     }
 
+    /// The app that an enrolment is most likely for, should it be refused.
+    private static func app(namedBy fields: RequestFields, on platform: Platform, in policy: Policy) -> String? {
+        let apps = policy.apps.filter { $0.releases.contains { $0.platform == platform } }
+        if let package = try? fields.optionalText("package") {
+            return apps.first { $0.android?.package == package }?.name
+        }
+        if let name = try? fields.optionalText("app") { return policy.app(named: name)?.name }
+        return apps.count == 1 ? apps[0].name : nil
+    }
+
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
         let fields = try await RequestFields(of: context, using: bodies)
         let adapter = try platforms.adapter(named: fields.text("platform"))
         record.claimedPlatform = adapter.platform
         let device = adapter.statedDevice(inEnrolment: fields)
+        record.claimedDevice = DeviceLabel(device, trust: .anyone)
+        record.claimedApp = Self.app(namedBy: fields, on: adapter.platform, in: context.snapshot.policy)
         try await limits.chargeUnproven(context)
         let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
         let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)

@@ -88,7 +88,11 @@ package struct SessionEndpoint: PathEndpoint {
             throw .unknownInstall
         }
         let install = stored.install
-        if install.sessionKey == proof.key.thumbprint { record.provedInstallID = id }
+        if install.sessionKey == proof.key.thumbprint {
+            record.provedInstallID = id
+            record.claimedApp = install.app
+            record.claimedDevice = DeviceLabel(Facts(install.facts), on: Platform(rawValue: install.platform))
+        }
         if let time = stored.revokedAt {
             // A pending device mark may need this request's device token. The refusal does not depend on storing it.
             if install.sessionKey == proof.key.thumbprint {

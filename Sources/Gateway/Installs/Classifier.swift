@@ -37,6 +37,7 @@ package final class Classifier {
             tier: judge.tiers.tier(for: facts, on: adapter.platform) ?? "none", attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         claims.provenance = install.provenance
+        claims.device = DeviceLabel(Facts(install.facts), on: adapter.platform)
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
         claims.sanction = try await fromStore { try await installs.bans.sanction(on: install) }

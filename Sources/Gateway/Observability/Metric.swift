@@ -60,7 +60,7 @@ package enum Metric: String, CaseIterable, Sendable {
         switch self {
         case .requests:
             (
-                ["route", "outcome", "platform", "tier", "app_version", "code", "reason"],
+                ["route", "outcome", "platform", "tier", "app_version", "code", "reason", "app"],
                 "Requests by what became of them."
             )
         case .callerRequests: (["route", "caller", "outcome"], "Requests that were proved to be a caller's.")

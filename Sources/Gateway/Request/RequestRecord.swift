@@ -22,6 +22,9 @@ package struct RequestRecord {
     var provedInstallID: String?
     /// The platform that an enrolment names, before anything is verified.
     var claimedPlatform: Platform?
+    /// Likewise its app and its phone, or those of the install that renews.
+    var claimedApp: String?
+    var claimedDevice: DeviceLabel?
     /// Who it was proved to be from.
     package var principal: Principal?
     /// What it would have a GraphQL server run, on a route that has such rules.
@@ -45,4 +48,6 @@ package struct RequestRecord {
     package var routeName: String? { endpoint ?? route?.name }
     package var installID: String? { claims?.id ?? provedInstallID }
     package var platform: Platform? { claims?.platform ?? claimedPlatform }
+    package var app: String? { claims?.app ?? claimedApp }
+    package var device: DeviceLabel? { claims == nil ? claimedDevice : claims?.device }
 }

@@ -35,6 +35,7 @@ final class Token {
             attestedAt: Timestamp(seconds: payload["attested_at"].int ?? 0), version: payload["app_version"].string,
             isWithoutVerdict: payload["play"].bool == false, statedAt: Timestamp(seconds: issued))
         if let provenance = payload["from"].string.flatMap(Provenance.init(claim:)) { claims.provenance = provenance }
+        claims.device = DeviceLabel(claim: payload["device"])
         keyThumbprint = thumbprint
         self.expires = Timestamp(seconds: expires)
         self.epoch = epoch
@@ -118,6 +119,7 @@ package struct TokenKeys: Sendable {
             "tier": claims.tier, "epoch": binding?.epoch, "attested_at": claims.attestedAt.seconds,
             "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil, "seal": sealSecretID,
             "from": binding == nil ? nil : claims.provenance.claim,
+            "device": binding == nil ? nil : claims.device?.claim,
         ])
         return JSON.of(["alg": "ES256", "typ": "JWT", "kid": keyID]).encoded.base64URL + "." + payload.encoded.base64URL
     }

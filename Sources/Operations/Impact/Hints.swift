@@ -55,15 +55,27 @@ extension RefusalCode {
 
     private static func hintForTier(fact: String) -> String {
         switch Fact(rawValue: fact) {
-        case .boot, .bootKey, .device, .key:
-            "Unlocked or uncertified phones. Lower the route's `tier`, add `step_up`, or accept their `boot_key`."
+        case .device:
+            "Unlocked, uncertified or outdated phones, by Play's verdict. Lower the route's `tier`, or add `step_up`."
+        case .boot, .bootKey:
+            "Unlocked phones, or another system. Lower the route's `tier`, add `step_up`, or accept a locked one's `boot_key`."
+        case .key, .provisioning:
+            "Sound phones with another kind of key hardware. Relax the condition, or add `step_up`."
+        case .bundleVersion, .versionCode:
+            "Builds that the tier does not list. Have users update, or relax the condition."
+        case .playProtect, .accessRisk:
+            "Play sees a risk that the user can remove. Have the app show the dialog in X-Attest-Remedy."
+        case .fraudMetric, .activity, .userInstalls, .installUsers:
+            "Unusually many keys, installs or users. Look at a few installs before you raise the bound."
+        case .macSecure: "Macs with their protections turned off. Lower the route's `tier`, or add `step_up`."
+        case nil where fact == "renewal_pending": "They meet the tier by now, and get it at their next renewal."
         case .app, .license:
-            "Builds that did not come from Google Play, or sent no verdict. Lower the route's `tier` to admit them."
+            "Builds that did not come from Google Play, or that Play did not evaluate. Lower the route's `tier` to admit them."
         case .environment, .launch, .testing:
             "Development or test builds. Give them a debug credential or a staging policy."
         case .patchAge, .osVersion, .sdkVersion: "Phones that lack updates. Relax the condition, or add `step_up`."
         case .manufacturer, .model:
-            "The tier names makers or models. Add theirs, or `unreported`, which most phones are."
+            "The tier does not accept their maker or model. Change that condition."
         case nil where fact == "platform":
             "The tier has no entry for this platform. Add one, or lower the route's `tier`."
         default: "Lower the route's `tier`, relax that condition, or add `step_up`."

@@ -6,11 +6,14 @@ import Telemetry
 
 /// Answers "can I enforce this route?" from the fleet's statistics, for the console and the `impact` command alike.
 package struct ImpactReport: Sendable {
+    typealias Counts = (requests: Int, requestsRefused: Int, clients: Int, clientsRefused: Int)
+
     /// The points of each route's trend, unless the report is of one route.
     private static let trendPoints: Int = 60
     private static let listedLabels: Int = 20
     /// Enrolment and renewal are enforced whatever any route's mode, and so is a request that matches none.
-    private static let alwaysEnforced: [String] = StatsCollector.entrances + [StatsCollector.noRoute]
+    private static let alwaysEnforced: [String] =
+        StatsCollector.entrances + [StatsCollector.challenge, StatsCollector.noRoute]
 
     private let policy: Policy
     private let candidatePolicy: Policy?
@@ -37,12 +40,15 @@ package struct ImpactReport: Sendable {
     /// The gate is for the candidate, if there is one.
     package func read(from store: any Store, at now: Timestamp) async throws -> (json: JSON, gate: ImpactGate) {
         let extract = try await StatsArchive(store: store).extract(hours: hours, at: now)
-        return await inBackground { report(of: extract, at: now) }
+        let clients = try await StatsArchive(store: store, of: .clients).extract(hours: hours, at: now)
+        return await inBackground { report(of: extract, Stats(merging: clients.buckets.flatMap(\.pieces)), at: now) }
     }
 
     private func isChosen(_ route: String) -> Bool { chosen.isEmpty || chosen.contains(route) }
 
-    private func report(of extract: StatsArchive.Extract, at now: Timestamp) -> (json: JSON, gate: ImpactGate) {
+    private func report(of extract: StatsArchive.Extract, _ clients: Stats, at now: Timestamp) -> (
+        json: JSON, gate: ImpactGate
+    ) {
         var sum = Stats()
         var history: [String: [JSON]] = [:]
         for bucket in extract.buckets {
@@ -59,7 +65,9 @@ package struct ImpactReport: Sendable {
         func row(_ name: String, _ settings: JSON) -> JSON {
             let route = sum.routes[name] ?? RouteStats()
             let trends = JSON.of(["trend": trend(of: route, every: step), "client_trend": history[name] ?? []])
-            return Self.joined(.of(["route": name]), settings, totals(of: route), breakdowns(of: route), trends)
+            let who = ClientBreakdowns(clients.routes[name], isChosen: !chosen.isEmpty)
+            return Self.joined(
+                .of(["route": name]), settings, totals(of: route), breakdowns(of: route, who), who.json(), trends)
         }
         let routes = policy.routes.all.filter { isChosen($0.name) }.map { route in
             let needs = route.requirements
@@ -67,7 +75,10 @@ package struct ImpactReport: Sendable {
         }
         let live = ImpactGate(Coverage(sum, of: policy, candidate: nil, routes: chosen, at: now))
         let next = candidatePolicy.map { ImpactGate(Coverage(sum, of: policy, candidate: $0, routes: chosen, at: now)) }
-        let endpoints = Self.alwaysEnforced.filter { sum.routes[$0] != nil && isChosen($0) }
+        let endpoints = Self.alwaysEnforced.filter { name in
+            guard let route = sum.routes[name], isChosen(name) else { return false }
+            return name != StatsCollector.challenge || route.tallies.keys.contains { $0.dimension == .reason }
+        }
         let json = JSON.of([
             "hours": hours, "since": Self.time(start), "until": now, "trend_step_seconds": step * 60,
             "client_trend_step_seconds": extract.period.rawValue * 60, "candidate": candidate, "routes": routes,
@@ -96,12 +107,13 @@ package struct ImpactReport: Sendable {
         ])
     }
 
-    private func breakdowns(of route: RouteStats) -> JSON {
+    private func breakdowns(of route: RouteStats, _ who: ClientBreakdowns) -> JSON {
         let judged = candidate.map { candidate in
             let unchecked = route.tallies[Series(.unchecked, isRefused: false, candidate: candidate)]?.requests ?? 0
             return Self.joined(
                 totals(of: route, candidate: candidate),
-                .of(["requests_unchecked": unchecked, "reasons": reasons(of: route, candidate: candidate)]))
+                .of(["requests_unchecked": unchecked, "reasons": reasons(of: route, candidate: candidate)]),
+                who.json(candidate: candidate))
         }
         return .of([
             "reasons": reasons(of: route), "platforms": rows(.platform, of: route),
@@ -121,22 +133,26 @@ package struct ImpactReport: Sendable {
 
     private func reasons(of route: RouteStats, candidate: String = "") -> [JSON] {
         busiest(.reason, of: route, isRefused: true, candidate: candidate).map { label, tally, clients in
-            let (code, reason) = label.cut(at: " ") ?? (label, "")
+            let words = label.pieces(" ")
+            let (code, reason, subreason) = (words[0], words.dropFirst().first ?? "", words.dropFirst(2).first)
             return .of([
-                "code": code, "reason": reason, "requests": tally.requests, "clients": clients,
-                "cure": RefusalCode(rawValue: code)?.hint(for: reason),
+                "code": code, "reason": reason, "subreason": subreason, "requests": tally.requests, "clients": clients,
+                "cure": RefusalCode(rawValue: code)?.cure(for: reason, subreason),
             ])
         }
     }
 
     private func rows(_ dimension: Series.Dimension, of route: RouteStats) -> [JSON] {
         busiest(dimension, of: route, isRefused: false).map { label, tally, _ in
-            let counts = Self.counts(tally, refused: route.tallies[Series(dimension, label, isRefused: true)])
-            return .of([
-                "name": label, "requests": counts.requests, "requests_refused": counts.requestsRefused,
-                "clients": counts.clients, "clients_refused": counts.clientsRefused,
-            ])
+            Self.row(label, Self.counts(tally, refused: route.tallies[Series(dimension, label, isRefused: true)]))
         }
+    }
+
+    static func row(_ name: String, _ counts: Counts) -> JSON {
+        .of([
+            "name": name, "requests": counts.requests, "requests_refused": counts.requestsRefused,
+            "clients": counts.clients, "clients_refused": counts.clientsRefused,
+        ])
     }
 
     private func trend(of route: RouteStats, every step: Int) -> [JSON] {
@@ -146,9 +162,7 @@ package struct ImpactReport: Sendable {
     }
 
     /// Two estimates may cross, and no part is shown as larger than its whole.
-    private static func counts(_ all: Tally?, refused: Tally?) -> (
-        requests: Int, requestsRefused: Int, clients: Int, clientsRefused: Int
-    ) {
+    static func counts(_ all: Tally?, refused: Tally?) -> Counts {
         let (requests, clients) = (all?.requests ?? 0, all?.clients ?? 0)
         let refusedRequests = min(requests, refused?.requests ?? 0)
         return (

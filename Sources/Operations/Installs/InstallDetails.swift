@@ -15,8 +15,17 @@ package struct InstallSummary: Sendable {
         return .of([
             "id": install.id, "app": install.app, "platform": install.platform, "tier": tier ?? "none",
             "app_version": facts.appVersion, "enrolled_at": install.enrolledAt, "attested_at": install.attestedAt,
-            "last_seen": install.renewedAt, "revoked_at": record.revokedAt,
+            "last_seen": install.renewedAt, "revoked_at": record.revokedAt, "model": record.device?.model,
+            "os_version": record.device?.osVersion,
         ])
+    }
+
+    /// With its facts and any exception.
+    package var fullJSON: JSON {
+        let more = JSON.of([
+            "facts": facts.json, "exception_tier": facts.exception?.tier, "exception_until": facts.exception?.until,
+        ])
+        return .object((json.members ?? []) + (more.members ?? []))
     }
 }
 
@@ -41,13 +50,12 @@ package struct InstallDetails: Sendable {
 
     package var json: JSON {
         let more = JSON.of([
-            "facts": summary.facts.json,
+
             "missed_tiers": missedTiers.map { JSON.of(["tier": $0.name, "why": $0.why]) }, "observed": unmetObserved,
             "users": summary.record.install.users.map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) },
-            "step_up_until": stepUpUntil, "exception_tier": summary.facts.exception?.tier,
-            "exception_until": summary.facts.exception?.until, "user_banned_at": userBannedAt,
+            "step_up_until": stepUpUntil, "user_banned_at": userBannedAt,
             "device_mark": deviceMark?.rawValue,
         ])
-        return .object((summary.json.members ?? []) + (more.members ?? []) + platformMembers)
+        return .object((summary.fullJSON.members ?? []) + (more.members ?? []) + platformMembers)
     }
 }

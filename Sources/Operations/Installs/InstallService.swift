@@ -142,7 +142,15 @@ package struct InstallService {
         return true
     }
 
-    package func history(of user: String) async throws -> JSON? { try await UserHistory.load(user, from: store)?.json }
+    /// Whether the API has named this user, as far as the store still knows.
+    package func knows(user: String) async throws -> Bool {
+        if try await UserHistory.load(user, from: store) != nil { return true }
+        return try await !installIDs(of: user).isEmpty
+    }
+
+    package func installIDs(of user: String) async throws -> [String] {
+        try await installs.bans.installs(of: StoreKey.digest(user)).sorted()
+    }
 
     /// Removes a user's history and refusals, and their id from each install, the audit log and the store's files.
     /// The installs stay, and so does a ban. False if nothing held the id.

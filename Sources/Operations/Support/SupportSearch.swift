@@ -1,6 +1,7 @@
 import Abuse
 import Gateway
 import Net
+import Policy
 import Primitives
 import Store
 import Telemetry
@@ -45,9 +46,19 @@ package struct SupportSearch {
         return .of(["id": id, "app": device.app, "platform": device.platform, "device_mark": mark.rawValue])
     }
 
-    package func refusals(matching query: String) async throws -> JSON {
-        let found = try await archive.search(query.isEmpty ? [] : [query], and: local)
-        return .of(["refusals": found.refusals, "scope": found.isForFleet ? "fleet" : "replica", "is_sample": true])
+    package func refusals(_ query: RefusalQuery) async throws -> JSON {
+        let (found, isForFleet) = try await archive.search(query, and: local)
+        return .of([
+            "refusals": found.refusals.map(Self.withCure), "groups": found.groups.map(Self.withCure),
+            "scope": isForFleet ? "fleet" : "replica", "is_sample": true,
+        ])
+    }
+
+    private static func withCure(_ refusal: JSON) -> JSON {
+        var refusal = refusal
+        let code = refusal["code"].string.flatMap(RefusalCode.init)
+        refusal["cure"] = code?.cure(for: refusal["reason"].string ?? "", refusal["subreason"].string).json ?? .null
+        return refusal
     }
 
     /// The user or install of that id, and the refusals that name it or any of that user's installs. For a request's
@@ -57,12 +68,15 @@ package struct SupportSearch {
         var install = try await install(query)
         let ids = ((user?["installs"].array ?? []) + [install ?? .null]).compactMap { $0["id"].string }
         // A short user id would match by chance in many fields.
-        let found = try await archive.search(ids.isEmpty ? [query] : ids, and: local)
+        let found = try await archive.search(RefusalQuery(holding: ids.isEmpty ? [query] : ids), and: local).found
         if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
             install = try await self.install(id)
         }
         var link: JSON?
         if let named = Link(shared: query) { link = try await FindingReports(in: installs).link(named) }
-        return .of(["user": user, "install": install, "link": link, "refusals": found.refusals])
+        return .of([
+ "user": user, "install": install, "link": link, "refusals": found.refusals.map(Self.withCure),
+            "groups": found.groups.map(Self.withCure),
+        ])
     }
 }

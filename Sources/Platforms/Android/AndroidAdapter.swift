@@ -68,6 +68,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
             case .untrusted(let why):
                 absence = Failure(.evidenceInvalid, why.reason, "\(why), and Play gave no device label")
                 note = "the key attestation does not count: \(why)"
+                fresh.facts.chainFault = why.reason
             }
         }
         var verdict: Pending<FreshFacts>?
@@ -180,6 +181,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
         let revoked = install.serials.isEmpty ? .empty : try await revocations.current()
         if revoked.firstListed(of: install.serials) != nil {
             for name in Facts.keyAttestationNames { facts.values[name] = nil }
+            facts.chainFault = Facts.revokedChain
         }
         if withoutVerdict { for fact in Fact.fromPlay { facts[fact] = [] } }
         return facts
@@ -194,7 +196,9 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     }
 
     func details(of record: InstallRecord, facts: Facts) -> [JSON.Member] {
-        record.install.serials.isEmpty ? [] : [JSON.Member("chain_revoked", facts[.key].isEmpty.json)]
+        let isRevoked: Bool? = facts.hasRevokedChain ? true : record.install.serials.isEmpty ? nil : facts[.key].isEmpty
+        let fault = record.install.serials.isEmpty ? facts.chainFault : nil
+        return JSON.of(["chain_revoked": isRevoked, "chain_fault": fault]).members ?? []
     }
 
     // MARK: Beyond the common protocol

@@ -10,7 +10,8 @@ extension Facts {
     private static let patchSeenAt: String = "patch_seen_at"
     /// Vendors ship a month's patch up to this long before it.
     private static let earliestPatch: TimeSpan = .days(62)
-    static let keyAttestationNames: [String] = Fact.fromKeyAttestation.map(\.rawValue) + [patchLevel, patchSeenAt]
+    static let keyAttestationNames: [String] =
+        Fact.fromKeyAttestation.map(\.rawValue) + [patchLevel, patchSeenAt, chainFaultName]
 
     package init(_ verdict: Verdict) {
         self.init()

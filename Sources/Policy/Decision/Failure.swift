@@ -21,6 +21,8 @@ package final class Failure: Error, Sendable, CustomStringConvertible {
     package let code: RefusalCode
     /// One of a fixed set of words, so that it can label a metric.
     package let reason: String
+    /// Narrows the reason down, where the cure depends on that. Also from a fixed set.
+    package let subreason: String?
     /// What was expected and what was seen.
     package let detail: String
     package let kind: Kind
@@ -29,10 +31,11 @@ package final class Failure: Error, Sendable, CustomStringConvertible {
 
     package init(
         _ code: RefusalCode, _ reason: String, _ detail: String, kind: Kind? = nil, retryAfter: TimeSpan? = nil,
-        remedy: Remedy? = nil
+        remedy: Remedy? = nil, subreason: String? = nil
     ) {
         self.code = code
         self.reason = reason
+        self.subreason = subreason
         self.detail = detail
         self.kind = kind ?? code.usualKind
         self.retryAfter = retryAfter

@@ -46,7 +46,8 @@ package final class Judge: Sendable {
         var joined = Decision.allowPublic
         for part in parts where !joined.isDenial {
             let step = decide(input, on: part.route, runs: part.runs, spending: spending)
-            guard case .decided(let decision) = step else { return step }
+            guard case .decided(let found) = step else { return step }
+            let decision = found.explained(by: match, part: part.route)
             let isLenientReading = match.others.contains { $0 === part.route }
             joined = joined.stricter(or: isLenientReading ? decision.asLenientReading(by: part.route) : decision)
         }
@@ -197,7 +198,9 @@ package final class Judge: Sendable {
         let detail = "expected tier \(needed), saw \(claims.tier)"
         guard case .facts(let facts) = answer else { throw .refuse(Failure(code, "tier", detail)) }
         let why = tiers.why(not: needed, for: facts, on: claims.platform)
-        throw .refuse(Failure(code, why.reason, "\(detail) (\(why.detail))", remedy: why.remedy))
+        throw .refuse(
+            Failure(code, why.reason, "\(detail) (\(why.detail))", remedy: why.remedy).explained(
+                by: facts, on: claims.platform))
     }
 
     /// The answer to a query without which the request cannot pass.
@@ -217,6 +220,7 @@ package final class Judge: Sendable {
         let lowest = tiers.all.last { $0.unmetConditions(of: facts, on: platform) != nil } ?? tiers.all.last
         let why = tiers.why(not: lowest?.name ?? "", for: facts, on: platform)
         throw Failure(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))", remedy: why.remedy)
+            .explained(by: facts, on: platform)
     }
 
     /// Whether the first facts give a better tier than the second.

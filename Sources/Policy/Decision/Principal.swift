@@ -21,6 +21,7 @@ package final class InstallClaims {
     package var standing: Standing = Standing()
     /// The version as a metric may show it, once known.
     package var versionLabel: String?
+    package var device: DeviceLabel?
 
     package init(
         id: String, app: String, platform: Platform, tier: String, attestedAt: Timestamp, version: String?,
@@ -45,6 +46,7 @@ package final class InstallClaims {
         copy.factsReadAt = factsReadAt
         copy.sanction = sanction
         (copy.provenance, copy.standing) = (provenance, standing)
+        copy.device = device
         return copy
     }
 }

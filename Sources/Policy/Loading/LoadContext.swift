@@ -27,11 +27,16 @@ final class LoadContext {
         return read()
     }
 
+    /// For values that say where the store is and what it keeps.
+    func readingStore<Result>(_ read: () -> Result) -> Result { inputs.needsStore ? readingRules(read) : read() }
+
     /// Reports a variable or file that is absent. True if it is excused, and then nothing more is told of that value.
     func noteAbsence(_ cause: String, fix: String, at position: Position) -> Bool {
         guard excusesAbsence else {
             errors.ignored.remove(position)
-            errors.add("\(cause); \(inputs.needsSecrets ? fix : "supply it, since it decides requests")", at: position)
+            errors.add(
+                "\(cause); \(inputs.needsSecrets || inputs.needsStore ? fix : "supply it, since it decides requests")",
+                at: position)
             return false
         }
         errors.ignored.insert(position)

@@ -11,6 +11,10 @@ package struct PolicyInputs {
     package var realPath: (String) -> String = { $0 }
     /// False in a pipeline, where a variable or file that is absent is left unchecked. Such a policy must not be served.
     package var needsSecrets: Bool = true
+    /// What must be whole although secrets may be absent, for a command that opens the store.
+    package var needsStore: Bool = false
+    /// Without them the policy has no routes.
+    package var readsRoutes: Bool = true
 
     package init(environment: @escaping (String) -> String?) { self.environment = environment }
 }

@@ -52,7 +52,9 @@ extension Policy {
         candidate = top["candidate"]?.file
         readListeners(top)
         top.read("workers", into: &workers) { $0.isWord("auto") ? nil : $0.number(in: 1...256) }
-        store = top["store"].flatMap(StorePolicy.init) ?? .sqlite(path: top.whole.resolved("attestgate.db"))
+        store =
+            top.whole.context.readingStore { top["store"].flatMap(StorePolicy.init) }
+            ?? .sqlite(path: top.whole.resolved("attestgate.db"))
         let tokenFile = defaultTokenFile(top)
         admin?.tokenFile = tokenFile
         top["log"]?.section { $0.read("access", into: &accessLog) { $0.choice() } }
@@ -68,8 +70,10 @@ extension Policy {
             section.read("timeout", into: &drain.timeout, \.durationOrZero)
         }
         top["retention"]?.section { section in
-            section.read("installs", into: &retention.installs, \.duration)
-            section.read("history", into: &retention.history, \.duration)
+            top.whole.context.readingStore {
+                section.read("installs", into: &retention.installs, \.duration)
+                section.read("history", into: &retention.history, \.duration)
+            }
         }
         top["alerts"]?.section { alerts.read($0) }
         top.read("signals", into: &signals, SignalSettings.init)
@@ -90,9 +94,13 @@ extension Policy {
                     "forward auth sees no reply, so `\(fact.rawValue)` would always be 0",
                     fix: "take that condition out, or use the full proxy with `upstreams`")
             }
-            if let list = top.require("routes", example: "[{path: /**}]") { routes = RouteTable(list, in: self) }
+            if let list = top.require("routes", example: "[{path: /**}]"), top.whole.context.inputs.readsRoutes {
+                routes = RouteTable(list, in: self)
+            }
         }
-        if top.whole.context.errors.isEmpty, let apps = top["apps"] { LockOutChecks.run(on: self, apps: apps) }
+        if top.whole.context.errors.isEmpty, !top.whole.context.inputs.needsStore, let apps = top["apps"] {
+            LockOutChecks.run(on: self, apps: apps)
+        }
     }
 
     /// Beside a SQLite store, or else where systemd keeps the service's state, or else beside the policy.

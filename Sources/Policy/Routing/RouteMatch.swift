@@ -12,6 +12,8 @@ package struct RouteMatch: Sendable {
     package private(set) var rules: [Rule] = []
     /// How many GraphQL operations it would run. Nil when that cannot be known.
     private(set) var runs: Int? = 1
+    /// Why its GraphQL request could not be read, so that every rule applies.
+    package var whyUnread: String?
     /// Set when the path could be any route's. It is served all the same only where no route is enforced.
     package let fault: Failure?
 

@@ -7,6 +7,13 @@ package struct OperatorError: Error, Equatable, CustomStringConvertible {
     package init(_ description: String) { self.description = description }
 }
 
+/// The reader has gone, as `head` does once it has enough.
+package struct BrokenPipe: Error, CustomStringConvertible {
+    package let path: String
+
+    package var description: String { "cannot write \(path): Broken pipe" }
+}
+
 /// The words for the last failed system call.
 package func systemErrorText() -> String { String(cString: strerror(shim_errno())) }
 
@@ -129,6 +136,8 @@ package final class File: Sendable {
                 rest = rest.dropFirst(written)
             } else if shim_errno() == EAGAIN {
                 usleep(1000)
+            } else if shim_errno() == EPIPE {
+                throw BrokenPipe(path: path)
             } else if shim_errno() != EINTR {
                 throw Self.failure(to: "write", path)
             }

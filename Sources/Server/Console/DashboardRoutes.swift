@@ -30,6 +30,7 @@ final class DashboardRoutes {
             asset("/dashboard.css", "text/css", PackageResources.dashboard_css),
             asset("/dashboard.js", script, PackageResources.dashboard_js),
             asset("/address.js", script, PackageResources.address_js),
+            asset("/breakdowns.js", script, PackageResources.breakdowns_js),
             asset("/elements.js", script, PackageResources.elements_js),
             asset("/impact.js", script, PackageResources.impact_js),
             asset("/fleet.js", script, PackageResources.fleet_js),

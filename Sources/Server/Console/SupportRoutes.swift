@@ -21,8 +21,9 @@ final class SupportRoutes {
 
     private var reading: [AdminRoute] {
         [
-            .api("GET", "/api/refusals", .support) { [self] in
-                try await search().refusals(matching: $0.query("q")?.trimmed ?? "")
+            .api("GET", "/api/refusals", .support) { [self] request in
+                let texts = [request.query("q")?.trimmed ?? ""].filter { !$0.isEmpty }
+                return try await search().refusals(RefusalQuery(holding: texts, where: request.query))
             },
             .api("GET", "/api/search", .support) { [self] request in
                 guard let query = request.query("q")?.trimmed, !query.isEmpty else {
@@ -34,10 +35,12 @@ final class SupportRoutes {
                 return try await search().all(matching: query)
             },
             .api("GET", "/api/installs", .support) { [self] request in
-                let page = try await installs.page(after: request.query("cursor"))
-                return .of([
-                    "installs": try await installs.summaries(of: page.records).map(\.json), "cursor": page.cursor,
-                ])
+                let page = try await installs.page(after: request.query("cursor"), where: InstallFilter(request.query))
+                return .of(["installs": page.installs.map(\.fullJSON), "cursor": page.cursor])
+            },
+            .api("GET", "/api/bans", .support) { [self] request in
+                let page = try await installs.bans(after: request.query("cursor"))
+                return .of(["bans": page.bans, "cursor": page.cursor])
             },
             .api("GET", "/api/installs/*", .support) { [self] in try await SupportSearch(in: installs).install($0.name)
             },
@@ -68,8 +71,11 @@ final class SupportRoutes {
                     .of(["allowed": true, "tier": $0.tier, "until": $0.until])
                 }
             },
-            .api("POST", "/api/users/*/ban", .support) { [self] in
-                .of(["banned": true, "installs": try await actions($0).ban($0.name)])
+            .api("POST", "/api/users/*/ban", .support) { [self] request in
+                let count = try await actions(request).ban(request.name)
+                return .of([
+                    "banned": true, "installs": count, "is_known": try await installs.knows(user: request.name),
+                ])
             },
             .api("POST", "/api/users/*/unban", .support) { [self] in
                 .of(["unbanned": true, "was_banned": try await actions($0).unban($0.name)])

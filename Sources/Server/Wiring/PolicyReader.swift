@@ -42,17 +42,30 @@ package final class PolicyReader {
     /// For a pipeline. The result lacks whatever is listed as unchecked, so it must not be served.
     package func policyWithoutSecrets(at path: String) throws -> Policy.Loaded { try load(path, needsSecrets: false) }
 
+    /// For a command that opens the store, in a shell that may lack the gateway's other variables and secrets. If it
+    /// does, the result has no digest, and must not be served.
+    package func policyForCommand(at path: String, needsRoutes: Bool) throws -> Policy {
+        if let whole = try? policy(at: path) { return whole }
+        var partial = try load(path, needsSecrets: false) { ($0.needsStore, $0.readsRoutes) = (true, needsRoutes) }
+            .policy
+        partial.digest = ""
+        return partial
+    }
+
     /// For the keys and certificates that a policy names.
     package func files(excusing unchecked: [UncheckedValue] = []) -> FileLoader {
         FileLoader(ignoring: Set(unchecked.map(\.position)), reading: read)
     }
 
-    private func load(_ path: String, needsSecrets: Bool) throws -> Policy.Loaded {
+    private func load(_ path: String, needsSecrets: Bool, _ adjust: (inout PolicyInputs) -> Void = { _ in }) throws
+        -> Policy.Loaded
+    {
         var inputs = PolicyInputs(environment: environmentVariable)
         inputs.read = read
         inputs.paths = paths
         inputs.realPath = File.realPath
         inputs.needsSecrets = needsSecrets
+        adjust(&inputs)
         note(.file(path))
         return try Policy.load(File.read(path, limit: Policy.maximumFileSize), path: path, inputs: inputs)
     }

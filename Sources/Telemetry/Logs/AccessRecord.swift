@@ -14,7 +14,12 @@ package struct AccessRecord: Sendable {
     private let outcome: Outcome
     private let status: Int
     private let failure: Failure?
-    private let install: (app: String, tier: String, version: String?)?
+    private let app: String?
+    private let install: (tier: String, version: String?)?
+    /// These three only with a failure.
+    private let device: DeviceLabel?
+    private let userAgent: String?
+    private let userAgentKind: UserAgentKind?
     private let platform: String?
     private let proof: String?
     private let caller: String?
@@ -36,7 +41,11 @@ package struct AccessRecord: Sendable {
         status = record.status
         failure = record.failure
         installID = record.installID
-        install = record.claims.map { ($0.app, $0.tier, $0.version) }
+        app = record.app
+        install = record.claims.map { ($0.tier, $0.version) }
+        device = record.failure == nil ? nil : record.device
+        userAgentKind = UserAgentKind(refusedWith: record.failure, record, context)
+        userAgent = userAgentKind == nil ? nil : context.request.headers["user-agent"]?.prefix(160).text
         platform = record.platform?.rawValue
         proof = record.principal?.app?.proofName
         caller = if case .caller(let principal) = record.principal { principal.caller.name } else { nil }
@@ -64,12 +73,17 @@ package struct AccessRecord: Sendable {
         out.add(decimal: status)
         Self.put(",\"code\":", failure?.code.rawValue, &out)
         Self.put(",\"reason\":", failure?.reason, &out)
+        Self.put(",\"subreason\":", failure?.subreason, &out)
         Self.put(",\"detail\":", failure?.detail.clipped(to: 2000), &out)
         Self.put(",\"install\":", installID, &out)
-        Self.put(",\"app\":", install?.app, &out)
+        Self.put(",\"app\":", app, &out)
         Self.put(",\"platform\":", platform, &out)
         Self.put(",\"tier\":", install?.tier, &out)
         Self.put(",\"app_version\":", install?.version, &out)
+        Self.put(",\"model\":", device?.model, &out)
+        Self.put(",\"os_version\":", device?.osVersion, &out)
+        Self.put(",\"user_agent\":", userAgent, &out)
+        Self.put(",\"user_agent_kind\":", userAgentKind?.rawValue, &out)
         Self.put(",\"proof\":", proof, &out)
         Self.put(",\"caller\":", caller, &out)
         Self.put(",\"note\":", note?.clipped(to: 2000), &out)

@@ -10,6 +10,7 @@ package final class RequestMetrics: TelemetrySink {
     private struct SeriesKey: Hashable {
         let route: String
         let outcome: Outcome
+        let app: String
         let platform: Platform?
         let tier: String
         var version: String
@@ -45,7 +46,8 @@ package final class RequestMetrics: TelemetrySink {
         let elapsed = monotonicMicroseconds() - context.startedAt
         let found = series(
             for: SeriesKey(
-                route: record.routeName ?? "", outcome: record.outcome, platform: record.platform,
+                route: record.routeName ?? "", outcome: record.outcome, app: record.app ?? "",
+                platform: record.platform,
                 tier: record.claims?.tier ?? "", version: versions.label(for: record.claims),
                 code: record.failure?.code, reason: record.failure?.reason ?? ""))
         found.count += 1
@@ -72,7 +74,7 @@ package final class RequestMetrics: TelemetrySink {
             for (key, count) in counts {
                 let labels = [
                     key.route, key.outcome.rawValue, key.platform?.rawValue ?? "", key.tier, key.version,
-                    key.code?.rawValue ?? "", key.reason,
+                    key.code?.rawValue ?? "", key.reason, key.app,
                 ]
                 all.add(.requests, labels, count)
             }

@@ -72,10 +72,9 @@ package struct RefusalArchive {
         try await list().add(await inBackground { records.reduce(into: Bytes()) { $1.write(into: &$0) } })
     }
 
-    /// The newest 50 in which some field holds one of `queries`, among those stored and `local`. With no query, all match.
-    /// While the store is down, `local` alone is searched if there is any.
-    package func search(_ queries: [String], and local: [AccessRecord]? = nil) async throws -> (
-        refusals: [JSON], isForFleet: Bool
+    /// Among those stored and `local`. While the store is down, `local` alone is searched if there is any.
+    package func search(_ query: RefusalQuery, and local: [AccessRecord]? = nil) async throws -> (
+        found: FoundRefusals, isForFleet: Bool
     ) {
         var stored: (pieces: [ByteSlice], erasures: [Erasure])?
         do { stored = try await (list().pieces(), erasures()) } catch { if local == nil { throw error } }
@@ -85,20 +84,12 @@ package struct RefusalArchive {
             var found: [JSON] = []
             for refusal in Self.refusals(
                 in: (stored?.pieces ?? []) + [own[...]], without: stored?.erasures ?? [], at: now)
-            where found.count < 50 && Self.matches(refusal.json, queries) {
+            where query.matches(refusal.json) {
                 if seen.insert(refusal.json["request_id"].string ?? "").inserted { found.append(refusal.json) }
             }
-            return found
+            return FoundRefusals(newestFirst: found)
         }
         return (found, stored != nil)
-    }
-
-    private static func matches(_ refusal: JSON, _ queries: [String]) -> Bool {
-        queries.isEmpty
-            || refusal.members?.contains {
-                $0.value.string.map { text in queries.contains { text.contains($0) } } == true
-            }
-                == true
     }
 
     /// Newest first.
@@ -110,10 +101,21 @@ package struct RefusalArchive {
         }.sorted { $0.time > $1.time }
     }
 
+    /// Each install's newest, then each one's second, and so on, so that a noisy one pushes out only its own.
+    private static func inTurn(_ newestFirst: [Refusal]) -> [Refusal] {
+        var counts: [String: Int] = [:]
+        let ranked = newestFirst.map { refusal -> (turn: Int, refusal: Refusal) in
+            guard let install = refusal.json["install"].string else { return (1, refusal) }
+            counts[install, default: 0] += 1
+            return (counts[install] ?? 1, refusal)
+        }
+        return ranked.sorted { $0.turn < $1.turn }.map(\.refusal)
+    }
+
     /// The rarest reasons are served first, and what they leave of their share goes to the others.
     private static func fitted(_ newestFirst: [Refusal]) -> Bytes {
         let groups = Dictionary(grouping: newestFirst) { [$0.json["code"].string, $0.json["reason"].string] }.values
-            .map { (lines: $0.map(\.line), size: $0.reduce(0) { $0 + $1.line.count + 1 }) }
+            .map { (lines: inTurn($0).map(\.line), size: $0.reduce(0) { $0 + $1.line.count + 1 }) }
         var out = Bytes()
         for (index, group) in groups.sorted(by: { $0.size < $1.size }).enumerated() {
             var share = (room - out.count) / (groups.count - index)

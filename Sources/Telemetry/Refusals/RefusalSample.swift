@@ -22,6 +22,22 @@ package final class RefusalSample: TelemetrySink {
         }
     }
 
+    /// A second allowance, on which each install draws once a minute, so that a noisy one hides no other.
+    private struct Reserve {
+        private var allowance: Allowance
+        private var minute: Int = 0
+        private var installs: Set<String> = []
+
+        init(second: Int) { allowance = Allowance(second: second) }
+
+        mutating func take(for install: String, at second: Int) -> Bool {
+            if minute != second / 60 { (minute, installs) = (second / 60, []) }
+            guard !installs.contains(install), allowance.take(at: second) else { return false }
+            installs.insert(install)
+            return true
+        }
+    }
+
     private struct Cause: Hashable {
         let code: RefusalCode
         let reason: String
@@ -34,6 +50,7 @@ package final class RefusalSample: TelemetrySink {
     private var next: Int = 0
     private var unsent: [AccessRecord] = []
     private var allowances: [Cause: Allowance] = [:]
+    private var reserves: [Cause: Reserve] = [:]
     /// One refusal for overload is kept each second, so that shedding stays cheap.
     private var lastOverloadSecond: Int = 0
     private var lastUnsampled: Timestamp = .distantPast
@@ -50,7 +67,10 @@ package final class RefusalSample: TelemetrySink {
             lastOverloadSecond = second
         }
         let cause = Cause(code: failure.code, reason: failure.reason)
-        let isSampled = allowances[cause, default: Allowance(second: second)].take(at: second)
+        var isSampled = allowances[cause, default: Allowance(second: second)].take(at: second)
+        if !isSampled, let install = record.installID {
+            isSampled = reserves[cause, default: Reserve(second: second)].take(for: install, at: second)
+        }
         // A flood would only replace its own copies, many times a second.
         guard isSampled || exchange(&lastUnsampled, with: context.now) != context.now else { return }
         let refusal = AccessRecord(record, of: context)

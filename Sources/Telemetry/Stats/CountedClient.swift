@@ -8,6 +8,7 @@ import Store
 struct CountedClient {
     let member: HyperLogLog.Member
     let isInstall: Bool
+    var device: DeviceLabel?
 
     private static let maximumTokenSize: Int = 4096
     /// No app sends what gets these, so they are strangers' junk.
@@ -17,6 +18,7 @@ struct CountedClient {
     init(of record: borrowing RequestRecord, _ context: RequestContext) {
         if let id = record.installID {
             self.init(install: id)
+            device = record.device
         } else if case .caller(let principal) = record.principal, let subject = principal.subject {
             let seed = principal.caller.name.utf8.reduce(1 as UInt64) { $0 &* 131 &+ UInt64($1) }
             self.init(HyperLogLog.Member(hashing: subject, seed: seed), isInstall: false)

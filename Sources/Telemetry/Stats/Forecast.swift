@@ -29,7 +29,8 @@ struct Forecast {
         var failure = await refusal(of: app, on: match, at: context.now, context)
         if let asked = failure, asked.asksForEvidence {
             guard let isAble = await canBringEvidence(app, for: asked, context) else { return .unknown }
-            guard isAble else { return .lockedOut(Failure(asked.code, "unavailable", asked.detail)) }
+            let reason = asked.reason == Failure.unreadGraphQL ? asked.reason : "unavailable"
+            guard isAble else { return .lockedOut(Failure(asked.code, reason, asked.detail)) }
             // Seen from the time of its evidence, that is fresh.
             let cured = AppPrincipal(claims, level: .attested)
             failure = await refusal(of: cured, on: match, at: claims.attestedAt, context)

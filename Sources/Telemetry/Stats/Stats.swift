@@ -2,7 +2,8 @@ import Primitives
 
 /// Some of a route's requests, such as the refused ones of one app version.
 package struct Series: Hashable, Sendable {
-    /// The numbers are stored. Add none: an older replica would drop the pieces that hold one as it compacts.
+    /// The numbers are stored. An older replica drops the pieces that hold one which it does not know, so new ones need
+    /// a list of their own.
     package enum Dimension: Int, Sendable {
         /// Every request is an install's or another client's.
         case installs = 0
@@ -16,6 +17,11 @@ package struct Series: Hashable, Sendable {
         case caller = 7
         /// Requests that a candidate could not judge.
         case unchecked = 8
+        /// These are in the list `clients`. See `ClientSeries`.
+        case app = 9
+        case model = 10
+        case osVersion = 11
+        case userAgent = 12
 
         var isTotal: Bool { rawValue <= Dimension.lockedOut.rawValue }
     }
@@ -42,6 +48,11 @@ package struct Tally: Equatable, Sendable {
     package init(of series: Series) { sketch = HyperLogLog(precision: Stats.Detail.full.precision(of: series)) }
 
     package var clients: Int { min(requests, sketch.count) }
+
+    package mutating func add(_ other: Tally) {
+        requests += other.requests
+        sketch.merge(other.sketch)
+    }
 }
 
 /// One route's counts.
@@ -65,10 +76,7 @@ package struct RouteStats: Equatable, Sendable {
     package init() {}
 
     mutating func merge(_ other: RouteStats) {
-        for (series, tally) in other.tallies {
-            tallies[series, default: Tally(of: series)].requests += tally.requests
-            tallies[series]?.sketch.merge(tally.sketch)
-        }
+        for (series, tally) in other.tallies { tallies[series, default: Tally(of: series)].add(tally) }
         for (minute, point) in other.trend { trend[minute, default: Point()].add(point) }
     }
 
@@ -115,6 +123,8 @@ package struct Stats: Equatable, Sendable {
     /// Fewer than a hundred routes share the room of a hundred.
     private static let bytesPerRoute: Int = 5000
 
+    var room: Int { Self.bytesPerRoute * max(100, routes.count) }
+
     package var routes: [String: RouteStats] = [:]
 
     package init() {}
@@ -125,7 +135,6 @@ package struct Stats: Equatable, Sendable {
 
     /// Gives up precision, and the rarest labels, until the stored form fits its room. Totals of requests stay exact.
     package mutating func fit() {
-        let room = Self.bytesPerRoute * max(100, routes.count)
         for detail in Detail.descending {
             guard encodedSize > room else { return }
             for name in Array(routes.keys) { routes[name]?.reduce(to: detail) }

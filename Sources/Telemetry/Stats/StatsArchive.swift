@@ -16,6 +16,12 @@ package struct StatsArchive {
         func start(at minute: Int) -> Int { minute - minute % rawValue }
     }
 
+    package enum Contents: Sendable {
+        case routes
+        /// The breakdowns by `ClientSeries`, which earlier releases do not read.
+        case clients
+    }
+
     /// What the store has for a stretch of time.
     package struct Extract: Sendable {
         package let period: Period
@@ -27,19 +33,35 @@ package struct StatsArchive {
 
     private let store: any Store
 
-    package init(store: any Store) { self.store = store }
+    private let contents: Contents
+
+    package init(store: any Store, of contents: Contents = .routes) {
+        self.store = store
+        self.contents = contents
+    }
 
     private func list(_ period: Period, at minute: Int) -> CompactedList {
-        let name = StoreKey.stats(period: "\(period)", start: period.start(at: minute))
-        return CompactedList(name: name, lifetime: period.lifetime, store: store) {
+        let kind = contents == .clients ? "clients-\(period)" : "\(period)"
+        let name = StoreKey.stats(period: kind, start: period.start(at: minute))
+        return CompactedList(name: name, lifetime: period.lifetime, store: store) { [contents] in
             var sum = Stats(merging: $0)
-            sum.fit()
+            if contents == .clients { sum.fitClients() } else { sum.fit() }
             return sum.encoded
         }
     }
 
     /// `statistics` lie within the hour of `minute`.
     package func add(_ stats: Stats, at minute: Int) async throws {
+        if contents == .clients {
+            // They have no trend, and may have any number of names.
+            let piece = await inBackground {
+                var fitted = stats
+                fitted.fitClients()
+                return fitted.encoded
+            }
+            for period in Period.allCases { try await list(period, at: minute).add(piece) }
+            return
+        }
         for period in Period.allCases {
             var stepped = stats
             for (name, route) in stats.routes { stepped.routes[name]?.trend = route.trend(every: period.step) }

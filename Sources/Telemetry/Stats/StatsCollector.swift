@@ -23,12 +23,15 @@ package final class StatsCollector: TelemetrySink {
         var route: String
         var candidate: String = ""
         var isInstall: Bool = false
+        var app: String = ""
         var platform: String = ""
         var tier: String = ""
         var version: String = ""
         var caller: String = ""
         var code: String = ""
         var reason: String = ""
+        var subreason: String?
+        var userAgent: UserAgentKind?
         var isLasting: Bool = false
         var finding: Finding = .judged
         var scope: Scope = .both
@@ -38,7 +41,25 @@ package final class StatsCollector: TelemetrySink {
                 finding = .outage
                 return
             }
-            (code, reason, isLasting) = (failure.code.rawValue, failure.reason, failure.isLasting)
+            name(failure)
+            isLasting = failure.isLasting
+        }
+
+        mutating func name(_ failure: Failure) {
+            (code, reason, subreason) = (failure.code.rawValue, failure.reason, failure.subreason)
+        }
+
+        /// For counts beside the request's own, which need no tier or version.
+        init(of record: borrowing RequestRecord, candidate: String) {
+            self.init(route: record.routeName ?? StatsCollector.noRoute)
+            (app, platform) = (record.app ?? "", record.platform?.rawValue ?? "")
+            (self.candidate, scope) = (candidate, .shown)
+        }
+
+        init(route: String, candidate: String = "", finding: Finding = .judged) {
+            self.route = route
+            self.candidate = candidate
+            self.finding = finding
         }
 
         /// Hashing costs more than comparing, so only what varies most takes part.
@@ -54,7 +75,7 @@ package final class StatsCollector: TelemetrySink {
         /// Nil where nothing is measured.
         let basis: String?
         var requests: Int = 0
-        var clients: Set<HyperLogLog.Member> = []
+        var clients: ClientCounts = ClientCounts()
 
         init(_ labels: Labels, basis: String?) {
             self.labels = labels
@@ -67,6 +88,8 @@ package final class StatsCollector: TelemetrySink {
     /// Stands for requests whose counts did not reach the store.
     package static let lost: String = "(lost)"
     package static let renewal: String = "/attest/v1/session"
+    /// Comes before every entrance, and has limits of its own.
+    package static let challenge: String = "/attest/v1/challenge"
     /// Where a phone gets in, whatever any route's mode.
     package static let entrances: [String] = ["/attest/v1/enroll", renewal, "/apple/attest"]
     /// The cells are emptied after this many requests, so that doing so never holds up the loop for long.
@@ -85,6 +108,7 @@ package final class StatsCollector: TelemetrySink {
     private var knownEpoch: Epoch?
     /// By the first minute of their hour.
     private var unsent: [Int: Stats] = [:]
+    private var unsentClients: [Int: Stats] = [:]
     /// The hours that have been written to, and not yet closed.
     private var openHours: Set<Int> = []
     /// The policy that judged what is in the cells.
@@ -109,13 +133,13 @@ package final class StatsCollector: TelemetrySink {
             labels.version = versions.label(for: claims)
         }
         labels.platform = record.platform?.rawValue ?? ""
+        labels.app = record.app ?? ""
         if case .caller(let principal) = record.principal { labels.caller = principal.caller.name }
         let client = CountedClient(of: record, context)
         if let failure = record.endpoint == nil ? record.decision?.failure : record.failure {
             labels.note(failure)
-            if record.route == nil {
-                return takeTurnedAway(labels, with: failure, client, at: record.endpoint, context)
-            }
+            labels.userAgent = UserAgentKind(refusedWith: failure, record, context)
+            if record.route == nil { return takeTurnedAway(labels, with: failure, client, record, context) }
             if context.isPreflightOfAnApp { takeRefusedPreflight(on: labels.route, of: context) }
             measureIfUnsupported(labels, on: [labels.route], context)
         }
@@ -127,14 +151,16 @@ package final class StatsCollector: TelemetrySink {
 
     /// A phone that is refused before any route has no install to its name, and must count as one all the same.
     private func takeTurnedAway(
-        _ labels: Labels, with failure: Failure, _ client: CountedClient, at endpoint: String?,
+        _ labels: Labels, with failure: Failure, _ client: CountedClient, _ record: borrowing RequestRecord,
         _ context: RequestContext
     ) {
         var labels = labels
+        let endpoint = record.endpoint
+        let isEntrance = endpoint.map(Self.entrances.contains) ?? false
         if failure.asksForEvidence, context.unavailability != nil { labels.isLasting = true }
         var phone: CountedClient? = client.isInstall ? client : endpoint == nil ? .claimed(in: context) : nil
         var measured = labels
-        if let endpoint, Self.entrances.contains(endpoint) {
+        if isEntrance {
             if failure.code == .rateLimited { measured.finding = .outage }
             if measured.isLasting || measured.finding == .outage {
                 phone = phone ?? .turnedAway(with: failure, context)
@@ -142,7 +168,13 @@ package final class StatsCollector: TelemetrySink {
         }
         measure(measured, on: [labels.route], phone ?? client, context)
         labels.scope = .shown
-        count(labels, client, context)
+        // An outage is no verdict, but here it keeps a phone out in every mode.
+        if isEntrance || endpoint == Self.challenge, failure.kind == .outage || failure.kind == .overload {
+            labels.name(failure)
+        }
+        var shown = isEntrance ? phone ?? client : client
+        shown.device = record.device
+        count(labels, shown, context)
     }
 
     /// What a candidate policy made of a request. It is shown under the live route, and measured under the candidate's
@@ -151,9 +183,10 @@ package final class StatsCollector: TelemetrySink {
         _ decision: Decision?, by candidate: String, on match: RouteMatch?, from client: CountedClient,
         _ record: RequestRecord, of context: RequestContext
     ) {
-        var labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, scope: .shown)
+        var labels = Labels(of: record, candidate: candidate)
         if decision == nil { labels.finding = .unchecked }
         if let failure = decision?.failure { labels.note(failure) }
+        labels.userAgent = UserAgentKind(refusedWith: decision?.failure, record, context)
         count(labels, client, context)
         let names = match.map(Self.names) ?? [Self.noRoute]
         measure(labels, on: names, client, context)
@@ -165,7 +198,7 @@ package final class StatsCollector: TelemetrySink {
         _ outlook: Forecast.Outlook, by candidate: String = "", on match: RouteMatch, _ record: RequestRecord,
         of context: RequestContext
     ) {
-        var labels = Labels(route: record.routeName ?? Self.noRoute, candidate: candidate, scope: .shown)
+        var labels = Labels(of: record, candidate: candidate)
         let client = CountedClient(of: record, context)
         switch outlook {
         case .recovers: return
@@ -214,7 +247,7 @@ package final class StatsCollector: TelemetrySink {
         }
         let cell = cell(for: labels)
         cell.requests += 1
-        cell.clients.insert(client.member)
+        cell.clients.count(client)
         batched += 1
     }
 
@@ -239,6 +272,10 @@ package final class StatsCollector: TelemetrySink {
             Self.add(
                 cell, at: minute, to: &unsent[hour, default: Stats()].routes[route, default: RouteStats()],
                 known: &known.routes[route, default: RouteStats()])
+            for (series, tally) in Self.clientTallies(of: cell) {
+                unsentClients[hour, default: Stats()].routes[route, default: RouteStats()]
+                    .tallies[series, default: Tally(of: series)].add(tally)
+            }
         }
         cells.removeAll(keepingCapacity: true)
         recent = []
@@ -252,7 +289,7 @@ package final class StatsCollector: TelemetrySink {
         for series in shownSeries(of: cell.labels) + measured {
             var seen = known.tallies.removeValue(forKey: series) ?? Tally(of: series)
             var added = unsent.tallies.removeValue(forKey: series) ?? Tally(of: series)
-            for client in cell.clients where seen.sketch.insert(client) { added.sketch.insert(client) }
+            for client in cell.clients.members where seen.sketch.insert(client) { added.sketch.insert(client) }
             // Clients were filtered at the precision of `seen`, so a more precise sketch of them would count too few.
             added.sketch.lowerPrecision(to: seen.sketch.precision)
             added.requests += cell.requests
@@ -265,6 +302,22 @@ package final class StatsCollector: TelemetrySink {
         }
         unsent.trend[minute, default: RouteStats.Point()].requests += cell.requests
         if !cell.labels.code.isEmpty { unsent.trend[minute]?.refused += cell.requests }
+    }
+
+    private static func clientTallies(of cell: Cell) -> [(Series, Tally)] {
+        let labels = cell.labels
+        guard labels.scope != .measured, labels.finding != .unchecked else { return [] }
+        var rows: [(row: ClientSeries, tally: Tally)] = []
+        if labels.isInstall {
+            let app = ClientSeries(.app, labels.app.isEmpty ? DeviceLabel.unknown : labels.app)
+            rows = [cell.clients.whole(as: app)] + cell.clients.byDevice(on: labels.platform)
+        } else if let kind = labels.userAgent {
+            rows = [cell.clients.whole(as: ClientSeries(.userAgent, kind.rawValue))]
+        }
+        var parts: [ClientSeries.Part] = labels.code.isEmpty ? [.all] : [.all, .refused]
+        if !labels.code.isEmpty, labels.isLasting || !labels.isInstall { parts.append(.lockedOut) }
+        if labels.finding == .lockedOut { parts = [.lockedOut] }
+        return rows.flatMap { row, tally in parts.map { (row.series($0, candidate: labels.candidate), tally) } }
     }
 
     private static func measures(of labels: Labels) -> [Measure] {
@@ -281,7 +334,8 @@ package final class StatsCollector: TelemetrySink {
     private static func shownSeries(of labels: Labels) -> [Series] {
         guard labels.scope != .measured else { return [] }
         let candidate = labels.candidate
-        let reason = Series(.reason, labels.code + " " + labels.reason, isRefused: true, candidate: candidate)
+        let cause = [labels.code, labels.reason, labels.subreason].compactMap { $0 }.joined(separator: " ")
+        let reason = Series(.reason, cause, isRefused: true, candidate: candidate)
         let lockedOut = Series(.lockedOut, isRefused: true, candidate: candidate)
         if labels.finding == .unchecked { return [Series(.unchecked, isRefused: false, candidate: candidate)] }
         if labels.finding == .lockedOut { return [reason, lockedOut] }
@@ -303,7 +357,8 @@ package final class StatsCollector: TelemetrySink {
         known.fit()
         // The store may have lost what was sent, so every client is sent again.
         if knownEpoch != store.knownEpoch { (known, knownEpoch) = (Stats(), store.knownEpoch) }
-        let archive = StatsArchive(store: store)
+        let (archive, ofClients) = (StatsArchive(store: store), StatsArchive(store: store, of: .clients))
+        let sendingClients = exchange(&unsentClients, with: [:])
         var sending = unsent
         let lostBefore = lostRequests
         (unsent, lostRequests) = ([:], 0)
@@ -316,6 +371,8 @@ package final class StatsCollector: TelemetrySink {
         do {
             for (hour, stats) in sending {
                 openHours.insert(hour)
+                // First, so that if they are lost, the report says so.
+                if let clients = sendingClients[hour] { try await ofClients.add(clients, at: hour) }
                 try await archive.add(stats, at: hour)
             }
         } catch {
@@ -326,6 +383,7 @@ package final class StatsCollector: TelemetrySink {
         }
         for hour in openHours where hour != StatsArchive.Period.hour.start(at: minute) {
             try await archive.close(at: hour, now: minute)
+            try await ofClients.close(at: hour, now: minute)
             openHours.remove(hour)
         }
     }

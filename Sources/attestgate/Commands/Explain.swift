@@ -49,7 +49,7 @@ extension Command {
         if let name = arguments["caller"] { try await explain(callerNamed: name, on: match, in: policy) }
         guard let id = arguments["install"] else { return }
         let judged = match
-        let (details, failure) = try await withInstalls(arguments) { installs in
+        let (details, failure) = try await withInstalls(arguments, needing: .all) { installs in
             guard let details = try await installs.details(of: id) else { throw unknownInstall(id) }
             let stored = details.summary.record.install.id
             return (details, await installs.explainer.failure(ofInstall: stored, on: judged, at: .now))
@@ -71,7 +71,8 @@ extension Command {
 
     /// For the refusals that neither the tiers nor the route's demands explain.
     private static func cause(of failure: Failure) -> String? {
-        switch failure.code {
+        if failure.subreason != nil { return failure.detail.printable }
+        return switch failure.code {
         case .evidenceRequired:
             "It cannot bring fresh evidence: Play gives it no verdict, or it uses `signed_requests`."
         case .appMismatch, .evidenceInvalid, .installUnknown: "Its evidence does not count: \(failure.detail)."

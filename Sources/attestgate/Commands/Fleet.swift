@@ -18,9 +18,12 @@ extension Command {
                 return (ReplicaList.json(of: replicas, at: .now), installs.policy.digest)
             }
             guard !arguments.has("json") else { return say(list.serialized) }
+            if onDisk.isEmpty {
+                complain("warning: this file lacks a variable or a secret, so no policy is compared with it")
+            }
             let rows = (list["replicas"].array ?? []).map { replica in
                 ["id", "version", "policy", "seen_at"].map { replica[$0].plain }
-                    + [replica["policy"].string == onDisk ? "" : "differs from this file"]
+                    + [onDisk.isEmpty || replica["policy"].string == onDisk ? "" : "differs from this file"]
             }
             say(rows.isEmpty ? "No replica is running." : table([["ID", "VERSION", "POLICY", "SEEN", ""]] + rows))
         },

@@ -14,6 +14,10 @@ extension Command {
             name: "installs list", summary: "List installs with their tiers",
             options: [
                 .policy, Option("app", "NAME", "Only this app's"),
+                Option(
+                    "where", "NAME=VALUE",
+                    "Only those with this platform, tier, app_version, model, os_version, state or fact; may be repeated"
+                ),
                 Option("user", "ID", "Show this user's history instead"), .json,
             ], run: listInstalls),
         Command(
@@ -34,21 +38,32 @@ extension Command {
                 guard try await withActions(arguments, { try await $0.delete(id) }) else { throw unknownInstall(id) }
                 say("Deleted \(id).")
             case (nil, let user?):
+                let ids = try await withInstalls(arguments) { try await $0.installIDs(of: user) }
                 guard try await withActions(arguments, { try await $0.forget(user: user) }) else {
                     throw OperatorError("no history is stored for \(user)")
                 }
                 say("Deleted the history of \(user).")
+                if !ids.isEmpty {
+                    say("These installs stay, and no longer name the user:\n" + ids.joined(separator: "\n"))
+                }
             default: throw UsageError("give an install's ID or --user")
             }
         },
     ]
 
+    /// How much of the policy a command rests on. The variables and secrets of the rest may be absent.
+    enum PolicyNeed { case store, routes, all }
+
     /// Opens the policy's store, beside any running gateway.
     static func withInstalls<Value: Sendable>(
-        _ arguments: Arguments, creating: Bool = false,
+        _ arguments: Arguments, creating: Bool = false, needing need: PolicyNeed = .store,
         _ work: @escaping @Sendable (InstallService) async throws -> Value
     ) async throws -> Value {
-        let policy = try Policy(path: arguments.required("policy"))
+        let path = try arguments.required("policy")
+        // Importing and marking devices rest on the apps' own settings.
+        let policy =
+            need == .all || creating || arguments.has("device")
+            ? try Policy(path: path) : try PolicyReader().policyForCommand(at: path, needsRoutes: need == .routes)
         let loop = try EventLoop()
         let source = try StoreSource(policy.store, role: .tool(creating: creating)) { .now }
         return try await loop.run {
@@ -77,31 +92,50 @@ extension Command {
             .joined(separator: "\n\n")
     }
 
+    private static func filter(of arguments: Arguments) throws -> InstallFilter {
+        var values: [String: String] = [:]
+        values["app"] = arguments["app"]
+        for condition in arguments.all("where") {
+            guard let (given, value) = condition.cut(at: "=") else { throw UsageError("--where takes NAME=VALUE") }
+            let name = given.trimmed.lowercased().replacing("-", with: "_")
+            guard InstallFilter.names.contains(name) else {
+                throw UsageError(
+                    "--where takes one of \(InstallFilter.names.joined(separator: ", ")), not \(name.redacted)")
+            }
+            guard values.updateValue(value, forKey: name) == nil else { throw UsageError("\(name) is given twice") }
+        }
+        guard !arguments.has("user") || !arguments.has("where") else { throw UsageError("--user takes no --where") }
+        return try InstallFilter { values[$0] }
+    }
+
     @Sendable private static func listInstalls(_ arguments: Arguments) async throws {
         let isJSON = arguments.has("json")
+        let filter = try filter(of: arguments)
         try await withInstalls(arguments) { installs in
             if let user = arguments["user"] {
-                guard let history = try await installs.history(of: user) else {
+                guard let history = try await SupportSearch(in: installs).user(user) else {
                     throw OperatorError("no history is stored for \(user)")
                 }
                 let rows = (history["installs"].array ?? []).map { [$0["id"].plain, "since " + $0["since"].plain] }
                 let reports = (history["unavailable"].array ?? []).map {
                     ["unavailable: " + $0["reason"].plain, "at " + $0["at"].plain]
                 }
-                return say(isJSON ? history.serialized : table(rows + reports))
+                let ban = history["banned_at"].string.map { [["banned", "since " + $0]] } ?? []
+                return say(isJSON ? history.serialized : table(ban + rows + reports))
             }
             // An app that has left the policy may still have installs, so this is no error.
             if let app = arguments["app"], case let names = installs.policy.apps.map(\.name), !names.contains(app) {
                 complain("warning: the policy has no app named \(app); it has \(names.joined(separator: ", "))")
             }
             let columns = [
-                ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 0),
+                ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 26),
+                ("os_version", 12), ("model", 0),
             ]
             if !isJSON { say(columns.map { $0.uppercased().padded(to: $1) }.joined()) }
             _ = try await installs.eachPage { records in
                 let lines = try await installs.summaries(
-                    of: records.filter { $0.install.app == arguments["app"] ?? $0.install.app }
-                ).map(\.json).map { row in
+                    of: records, where: filter
+                ).map(\.fullJSON).map { row in
                     isJSON ? row.serialized : columns.map { (row[$0].plain + " ").padded(to: $1) }.joined().trimmed
                 }
                 if !lines.isEmpty { try File.standardOutput.write(lines.joined(separator: "\n") + "\n") }

@@ -52,16 +52,24 @@ extension Command {
             cells(["id", "platform", "tier", "app_version", "last_seen"], of: [row])[0]
                 + [row["revoked_at"] == .null ? "" : "revoked"]
         }
-        let refusals = (found["refusals"].array ?? []).map { row in
+        let groups = found["groups"].array ?? []
+        let refusals = groups.map { row -> [String] in
             let verb = row["outcome"].string == "refused" ? "refused" : "observed"
             return [row["time"].plain, row["request_id"].plain, verb]
-                + cells(["path", "code", "install", "detail"], of: [row])[0]
+                + cells(["path", "code", "install", "count", "addresses"], of: [row])[0]
+                + [row["detail"].plain + (row["note"].string.map { " (\($0))" } ?? "")]
         }
+        var cures: [[String]] = []
+        for row in groups.map({ ["\($0["code"].plain): \($0["reason"].plain)", $0["cure"].plain] })
+        where !cures.contains(row) {
+            cures.append(row)
+        }
+        let reports = cells(["at", "reason"], of: (user["unavailable"].array ?? []).suffix(10).reversed())
         let users = cells(["id", "last_seen"], of: found["install"]["users"].array ?? [])
         return [
             ("User", user.scalars.rows),
             ("The user's installs", headed(installs, "ID", "PLATFORM", "TIER", "VERSION", "LAST SEEN")),
-            ("Install", found["install"].scalars.rows), ("The install's users", headed(users, "ID", "LAST SEEN")),
+            ("Times that the app had no evidence", reports), ("Install", found["install"].scalars.rows), ("The install's users", headed(users, "ID", "LAST SEEN")),
             (
                 "Findings",
                 cells(
@@ -73,8 +81,13 @@ extension Command {
                 "Its newest installs",
                 cells(["id", "platform", "tier", "enrolled_at", "user"], of: found["link"]["installs"].array ?? [])
             ),
+            
             ("Why not a higher tier", cells(["tier", "why"], of: found["install"]["missed_tiers"].array ?? [])),
-            ("Recent refusals", headed(refusals, "TIME", "REQUEST", "OUTCOME", "PATH", "CODE", "INSTALL", "DETAIL")),
+            (
+                "Recent refusals",
+                headed(refusals, "TIME", "REQUEST", "OUTCOME", "PATH", "CODE", "INSTALL", "COUNT", "FROM", "DETAIL")
+            ),
+            ("What to do", cures),
         ]
     }
 }

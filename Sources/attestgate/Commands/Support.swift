@@ -52,8 +52,30 @@ extension Command {
             options: [.policy, .reason]
         ) { arguments in
             let user = arguments.operands[0]
-            let count = try await withActions(arguments) { try await $0.ban(user) }
-            say("Banned \(user), the latest user of \(counted(count, "install")).")
+            let (count, isKnown) = try await withInstalls(arguments) { installs in
+                (
+                    try await audited(arguments, on: installs) { try await $0.ban(user) },
+                    try await installs.knows(user: user)
+                )
+            }
+            say(
+                isKnown
+                    ? "Banned \(user), the latest user of \(counted(count, "install"))."
+                    : "Nobody is refused: the user \(user) is unknown, and has never been seen on an install.\n"
+                        + "The ban waits for that exact id. If it is mistyped, lift it with `attestgate users unban`.")
+        },
+        Command(name: "users bans", summary: "List the banned users", options: [.policy, .json]) { arguments in
+            let bans = try await withInstalls(arguments) { installs in
+                var (bans, cursor) = try await installs.bans(after: nil)
+                while cursor != nil {
+                    let page = try await installs.bans(after: cursor)
+                    (bans, cursor) = (bans + page.bans, page.cursor)
+                }
+                return bans.sorted { $0["banned_at"].plain > $1["banned_at"].plain }
+            }
+            guard !arguments.has("json") else { return say(JSON.of(["bans": bans]).serialized) }
+            let rows = bans.map { [$0["banned_at"].plain, $0["user"].string ?? "(digest \($0["user_digest"].plain))"] }
+            say(rows.isEmpty ? "No user is banned." : table([["SINCE", "USER"]] + rows))
         },
         Command(name: "users unban", operands: ["ID"], summary: "Lift a user's ban", options: [.policy, .reason]) {
             arguments in

@@ -44,6 +44,7 @@ async function start() {
   const allowed = Object.keys(VIEWS).filter((name) => ROLES.indexOf(me.role) >= ROLES.indexOf(VIEWS[name].role));
   fill("me", `${me.name} · ${me.role}`);
   isAdmin = me.role === "admin";
+  settings.maySearch = allowed.includes("support");
   byId("bulk").hidden = byId("override").hidden = !isAdmin;
   addEventListener("hashchange", () => open(allowed));
   open(allowed);

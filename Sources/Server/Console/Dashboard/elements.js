@@ -27,6 +27,9 @@ export function make(spec, ...children) {
 export const fill = (id, ...children) => byId(id).replaceChildren(...present(children));
 export const note = (text) => make("p.dim", text);
 
+/** A cure has the policy's keys between backticks. */
+export const withCode = (text) => (text || "").split("`").map((part, index) => (index % 2 ? make("code", part) : part));
+
 export function button(spec, label, action) {
   const element = make(spec, label);
   element.type = "button";

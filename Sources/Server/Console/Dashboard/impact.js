@@ -1,16 +1,14 @@
 // The first screen: whom each route refuses, or would if it were enforced.
-import {address, queryText} from "./address.js";
-import {bar, block, byId, count, fill, make, moment, note, percent, request, table} from "./elements.js";
+import {address, link, queryText} from "./address.js";
+import {breakdowns, searchLink} from "./breakdowns.js";
+import {bar, block, byId, count, fill, make, moment, note, percent, request, table, withCode} from "./elements.js";
 
-const BREAKDOWNS = [["platforms", "platform"], ["versions", "app version"], ["tiers", "tier"], ["callers", "caller"]];
 const CLIENTS = [["installs", "install"], ["others", "other client"]];
 
 // The routes whose details are open stay so when the figures are drawn again.
 const opened = new Set();
 
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-/** A cure has the policy's keys between backticks. */
-const withCode = (text) => (text || "").split("`").map((part, index) => (index % 2 ? make("code", part) : part));
 const isEnforced = (route) => (route.mode || "enforce") === "enforce";
 const toneOf = (route) => (isEnforced(route) ? "refused" : "unverified");
 
@@ -71,16 +69,23 @@ function trend(report, route) {
   })), make("span.dim", `share of clients, by the ${report.client_trend_step_seconds > 3600 ? "day" : "hour"}`));
 }
 
-function reasons(figures, limit) {
-  return table("table.reasons", figures.reasons.slice(0, limit).map((reason) =>
-    [make("code", `${reason.code}: ${reason.reason}`), counted(reason.clients, "client"), make("span.dim", withCode(reason.cure))]));
+const causeOf = ({code, reason, subreason}) => `${code}: ${reason}${subreason ? ` (${subreason})` : ""}`;
+
+/** With `route`, each leads to its refusals there. */
+function reasons(list, route) {
+  return table("table.reasons", list.map((entry) => {
+    // The log has what was asked of these installs, and not that they cannot give it.
+    const search = {route, code: entry.code, reason: entry.reason === "unavailable" ? "" : entry.reason, subreason: entry.subreason};
+    const name = make("code", causeOf(entry));
+    return [route ? searchLink(search, name) : name, counted(entry.clients, "client"), make("span.dim", withCode(entry.cure))];
+  }));
 }
 
 function candidate(route) {
   const judged = route.candidate;
   if (!judged?.requests && !judged?.requests_unchecked) return null;
-  const known = new Set(route.reasons.map((reason) => reason.code + reason.reason));
-  const added = judged.reasons.filter((reason) => !known.has(reason.code + reason.reason));
+  const known = new Set(route.reasons.map(causeOf));
+  const added = judged.reasons.filter((reason) => !known.has(causeOf(reason)));
   const isSame = !added.length && judged.reasons.length === known.size
     && ["clients_refused", "installs_locked_out"].every((name) => judged[name] === route[name]);
   const unchecked = judged.requests_unchecked > 0 && note(`It could not judge ${count(judged.requests_unchecked)} requests.`);
@@ -88,19 +93,19 @@ function candidate(route) {
   if (isSame) return make("div.candidate", note(`The candidate policy agrees${unchecked ? " on what it judged" : ""}.`), unchecked);
   return make(
     "div.candidate", make("div.figures", make("div", "The candidate would refuse", unchecked), shares(judged, "unverified"), make("div")),
-    reasons({reasons: added}, 3));
+    reasons(added.slice(0, 3)));
 }
 
 function details(route) {
-  const tables = BREAKDOWNS.filter(([member]) => route[member].length).map(([member, heading]) => table(
-    "table", route[member].map((row) => [row.name, count(row.clients), percent(row.clients_refused, row.clients)]),
-    [heading, "clients", "refused"]));
+  const {route: chosen, hours} = address().query;
   const summary = `${percent(route.requests_refused, route.requests)} of ${count(route.requests)} requests`;
   const error = route.clients_error > 0.005 ? `, clients to within about ${percent(route.clients_error, 1)}` : "";
   const element = make(
-    "details", make("summary.dim", `${summary}${error} · by platform, version, tier and caller`),
-    route.reasons.length > 3 && reasons({reasons: route.reasons.slice(3)}), make("div.breakdowns", tables));
-  element.open = opened.has(route.route);
+    "details", make("summary", "Who is locked out ", make("span.dim", `by model, system, app and more · ${summary}${error}`)),
+    route.reasons.length > 3 && reasons(route.reasons.slice(3), route.route), breakdowns(route, chosen, route.route),
+    route.candidate?.requests_refused > 0 && make("div.candidate", "Under the candidate", breakdowns(route.candidate, chosen)),
+    make("p", chosen ? link("impact", {hours}, "All routes") : link("impact", {route: route.route, hours}, "This route alone, with every row")));
+  element.open = Boolean(chosen) || opened.has(route.route);
   element.addEventListener("toggle", () => (element.open ? opened.add(route.route) : opened.delete(route.route)));
   return element;
 }
@@ -115,11 +120,12 @@ function senders(route) {
 
 function row(report, route) {
   const demands = route.mode ? `${route.mode} · ${route.proof} · ${route.tier}` : "always enforced";
-  const verdict = make(`span.key.${route.requests_refused ? toneOf(route) : "verified"}`, isEnforced(route) ? "refuses" : "enforcing would refuse");
+  const verdict = make(`span.key.${route.requests_refused ? toneOf(route) : "verified"}`, 
+    `${isEnforced(route) ? "refuses" : "enforcing would refuse"}${route.requests_refused ? "" : " nobody"}`);
   return make(
     "div.route",
     make("div.figures", make("div", make("b.name", route.route), note(demands), verdict), shares(route, toneOf(route)), trend(report, route)),
-    senders(route), reasons(route, 3), candidate(route), details(route));
+    senders(route), reasons(route.reasons.slice(0, 3), route.route), candidate(route), details(route));
 }
 
 /** What the figures below say nothing of. */
@@ -143,7 +149,7 @@ export async function showImpact({hours = "24", route: chosen}) {
   const shown = report.routes.filter(hasNews).sort((left, right) => isEnforced(left) - isEnforced(right));
   fill(
     "routes", notJudged("Not judged", report.not_judged), notJudged("Not judged by the candidate", report.candidate_not_judged),
-    [...shown, ...report.endpoints.filter((endpoint) => endpoint.requests_refused)].map((route) => row(report, route)),
+    [...shown, ...report.endpoints.filter((endpoint) => chosen || endpoint.requests_refused)].map((route) => row(report, route)),
     quiet.length > 0 && make("div.route", note(quiet.join(", "))));
   fill("traffic", traffic(report));
 }

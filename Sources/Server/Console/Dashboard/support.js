@@ -1,9 +1,9 @@
 // Finding a user, an install or a refusal, acting on what is found, and the audit log.
-import {amend} from "./address.js";
-import {button, byId, clock, count, fill, make, moment, note, request, table} from "./elements.js";
+import {address, amend, link as viewLink, queryText} from "./address.js";
+import {button, byId, clock, count, fill, make, moment, note, request, table, withCode} from "./elements.js";
 
 /** What the actions need to know. The page sets it. */
-export const settings = {tiers: [], afterChange: () => {}};
+export const settings = {tiers: [], maySearch: false, afterChange: () => {}};
 
 const installPath = (id) => `api/installs/${encodeURIComponent(id)}`;
 const userPath = (id) => `api/users/${encodeURIComponent(id)}`;
@@ -18,11 +18,12 @@ function refusalTable(refusals) {
     make("code", refusal.request_id), make("code", `${refusal.method} ${refusal.path}`),
     [
       make(`b.key.${refusal.outcome}`, refusal.code), refusal.outcome === "refused" ? " refused " : " only observed, and let through ",
-      make("span.dim", refusal.detail),
+      refusal.count > 1 && make("b", `${count(refusal.count)} times `), make("span.dim", refusal.detail),
+      refusal.note && note(refusal.note), make("p.cure", withCode(refusal.cure)),
     ],
-    refusal.install ? installLink(refusal.install) : "",
+    [refusal.install && installLink(refusal.install), note(refusal.model || refusal.user_agent_kind || ""), refusal.addresses.map(note)],
   ]);
-  return table("table.refusals", rows, ["time", "request id", "request", "why", "install"]);
+  return table("table.refusals", rows, ["time", "request id", "request", "why", "from"]);
 }
 
 export function field(label, tag, properties) {
@@ -76,13 +77,14 @@ const deviceField = () => [field("Also mark the device, so that a reinstall is r
 export function showInstall(id, message) {
   amend({install: id, user: ""});
   return show("Install", id, async () => {
-    const {install, refusals} = await search(id);
+    const {install, groups} = await search(id);
     if (!install) throw new Error("No install has this id.");
     const change = (verb, body) => request(`${installPath(id)}/${verb}`, body).then((reply) =>
       showInstall(id, reply.device === "not_configured" && "The device cannot be marked: the app has no device_check or device_recall."));
     const isBarred = install.revoked_at || ["found", "marked", "marking"].includes(install.device_mark);
     return {
       actions: [
+        install.chain_revoked && make("b.key.refused", "Google has revoked its attestation key, which most likely leaked"),
         install.revoked_at && make("b.key.refused", "Revoked"), install.user_banned_at && make("b.key.refused", "Its user is banned"),
         install.facts && action("button", "Make an exception", exceptionFields, (values) => change("allow", values)),
         isBarred
@@ -92,7 +94,7 @@ export function showInstall(id, message) {
       body: [
         message && make("p.problem", message),
         part("Why not a higher tier", (install.missed_tiers || []).map((missed) => [missed.tier, missed.why])),
-        recentRefusals(refusals),
+        recentRefusals(groups),
         part("State", pairs(install).filter(([name]) => name !== "id" && typeof install[name.replaceAll(" ", "_")] !== "object")),
         part("Users", (install.users || []).map((user) => [moment(user.last_seen), userLink(user.id)]).reverse()),
         part("Observed conditions that it would fail", (install.observed || []).map((text) => ["", text])),
@@ -116,25 +118,60 @@ export function showUser(id) {
         ? [make("b.key.refused", `Banned since ${moment(user.banned_at)}`), action("button", "Lift the ban", () => [], change("unban"))]
         : action("button.danger", "Ban", () => [], change("ban")),
       body: [
+        !user.installs.length && !user.unavailable.length && make("p.problem", "No install has been seen with this exact id."),
         make("h3", "Installs"), installs.length ? table("table", installs, ["install", "platform", "version", "tier", "last seen", ""]) : note("None is on record."),
-        recentRefusals(found.refusals),
+        recentRefusals(found.groups),
         part("Times that the app had no evidence", user.unavailable.slice(-10).map((report) => [moment(report.at), report.reason]).reverse()),
       ],
     };
   });
 }
 
+/** What a row of the Impact tab has narrowed the search to. */
+function narrowing() {
+  return Object.fromEntries(Object.entries(address().query).filter(([name]) => !["q", "install", "user"].includes(name)));
+}
+
+// Listing installs reads the store, so it is done once for each search.
+let listedFor;
+
+async function listInstalls(filter, cursor, earlier = []) {
+  const asked = listedFor;
+  const page = await request(`api/installs${queryText({...filter, cursor})}`);
+  if (asked !== listedFor) return;
+  const rows = [...earlier, ...page.installs.map((install) =>
+    [installLink(install.id), install.app, install.model, install.os_version, install.tier, moment(install.last_seen)])];
+  const more = page.cursor && button("button", "Look further", () => listInstalls(filter, page.cursor, rows).catch(showListFault));
+  fill(
+    "listed", make("h3", "Such installs, refused or not"),
+    rows.length ? table("table", rows, ["install", "app", "model", "system", "tier", "last seen"]) : note(more ? "None so far." : "None is stored."), more);
+}
+
+const showListFault = (error) => fill("listed", make("p.problem", `The installs cannot be read: ${error.message}`));
+
+function showNarrowing(only) {
+  const text = Object.entries(only).map((pair) => pair.join(" ").replace("_", " ")).join(", ");
+  if (text === listedFor) return;
+  listedFor = text;
+  fill("only", text && make("p", "Only ", make("b", text), " ", viewLink("support", {}, "Show all")));
+  fill("listed");
+  const isOfInstalls = ["app", "platform", "tier", "app_version", "model", "os_version", "state"].some((name) => only[name]);
+  if (isOfInstalls) listInstalls(only).catch(showListFault);
+}
+
 export async function showRefusals() {
-  const query = byId("query").value.trim();
-  const recent = () => request(`api/refusals?q=${encodeURIComponent(query)}`);
+  const [query, only] = [byId("query").value.trim(), narrowing()];
+  showNarrowing(only);
+  const asked = listedFor;
+  const recent = () => request(`api/refusals${queryText({...only, q: query})}`);
   // Without the store there are no users or installs to find, but this replica still has its own refusals.
-  const found = await (query ? search(query).catch(recent) : recent());
-  if (query !== byId("query").value.trim()) return;
+  const found = await (query && !asked ? search(query).catch(recent) : recent());
+  if (query !== byId("query").value.trim() || asked !== listedFor) return;
   fill(
     "found", found.user && make("p", "User ", userLink(found.user.user), ` has ${count(found.user.installs.length)} install${found.user.installs.length === 1 ? "" : "s"}.`),
     found.install && make("p", "Install ", installLink(found.install.id), ` of ${found.install.app} on ${found.install.platform}.`),
     found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
-    found.refusals.length ? refusalTable(found.refusals) : note("No refusal is on record. Under a flood, only the log has every one."));
+    found.groups.length ? refusalTable(found.groups) : note("No refusal is on record. Under a flood, only the log has every one."));
   return found;
 }
 
