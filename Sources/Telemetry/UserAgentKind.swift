@@ -13,11 +13,12 @@ enum UserAgentKind: String, CaseIterable {
     case absent = "none"
 
     private static let maximumSize: Int = 256
-    /// In lower case. The first kind with a word in the text wins.
+    /// In lower case, with `_` for a space. The first kind with a word in the text wins.
     private static let words: [(kind: UserAgentKind, words: [Bytes])] = [
         (UserAgentKind.healthCheck, "kube-probe healthcheck health-check googlehc uptime pingdom blackbox"),
         (.bot, "bot/ bot; bot- crawler spider +http"), (.browser, "mozilla/"), (.flutterApp, "dart/"),
-        (.androidApp, "okhttp dalvik android cronet"), (.appleApp, "cfnetwork alamofire iphone ipad ios; ios/ ios_"),
+        (.androidApp, "okhttp dalvik android cronet"),
+        (.appleApp, "cfnetwork alamofire iphone ipad (ios _ios grpc-swift"),
         (.script, "curl wget python go-http java apache-http node undici axios ruby php guzzle postman httpie grpc-"),
     ].map { ($0.0, $0.1.pieces(" ").map { $0.replacing("_", with: " ").bytes }) }
 

@@ -75,7 +75,7 @@ package struct SupportSearch {
         var link: JSON?
         if let named = Link(shared: query) { link = try await FindingReports(in: installs).link(named) }
         return .of([
- "user": user, "install": install, "link": link, "refusals": found.refusals.map(Self.withCure),
+            "user": user, "install": install, "link": link, "refusals": found.refusals.map(Self.withCure),
             "groups": found.groups.map(Self.withCure),
         ])
     }

@@ -25,7 +25,9 @@ extension Command {
         // No limit can be known to hold for a policy that was read in part.
         let need: PolicyNeed = candidate == nil && maxInstalls == nil && maxOthers == nil ? .routes : .all
         let (report, gate) = try await withInstalls(arguments, needing: need) { installs in
-            guard installs.policy.admin != nil else {
+            if installs.policy.digest.isEmpty {
+                complain("warning: a variable or secret of the policy is absent, so more may be listed as not judged")
+            } else if installs.policy.admin == nil {
                 throw OperatorError("gateways keep figures only when the policy has `admin`; add it")
             }
             let report = ImpactReport(

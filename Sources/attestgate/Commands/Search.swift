@@ -69,7 +69,8 @@ extension Command {
         return [
             ("User", user.scalars.rows),
             ("The user's installs", headed(installs, "ID", "PLATFORM", "TIER", "VERSION", "LAST SEEN")),
-            ("Times that the app had no evidence", reports), ("Install", found["install"].scalars.rows), ("The install's users", headed(users, "ID", "LAST SEEN")),
+            ("Times that the app had no evidence", reports), ("Install", found["install"].scalars.rows),
+            ("The install's users", headed(users, "ID", "LAST SEEN")),
             (
                 "Findings",
                 cells(
@@ -81,7 +82,7 @@ extension Command {
                 "Its newest installs",
                 cells(["id", "platform", "tier", "enrolled_at", "user"], of: found["link"]["installs"].array ?? [])
             ),
-            
+
             ("Why not a higher tier", cells(["tier", "why"], of: found["install"]["missed_tiers"].array ?? [])),
             (
                 "Recent refusals",
