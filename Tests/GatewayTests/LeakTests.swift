@@ -78,7 +78,7 @@ struct LeakTests {
             let keys = try await fixture.client.send(get("/attest/v1/jwks.json")).json["keys"].array ?? []
             #expect(P256PublicKey(jwk: keys[0]).flatMap(P256Verifier.init).map(token.isSigned) == true)
             var expected = app.claims.members ?? []
-            expected.removeAll { ["cnf", "epoch", "device"].contains($0.name) }
+            expected.removeAll { ["cnf", "epoch", "from", "device"].contains($0.name) }
             #expect(try token.payload() == .object(expected))
             #expect(try await fixture.outcome(get("/token/a", ("X-Attest-Token", seen.first ?? ""))) == "token_invalid")
         }
