@@ -33,6 +33,19 @@ package enum GraphQLRequest {
     }
 }
 
+extension GraphQLRequest {
+    /// Reads an upload that is too large to hold from its start. The reading is true only if the whole body passes
+    /// the check. Nil for any other request.
+    package static func read(
+        _ head: RequestHead, startOfUpload start: Bytes, persisted: PersistedDocuments?, recent: RecentDocuments? = nil
+    ) -> (reading: GraphQLReading, check: UploadCheck)? {
+        guard let (parts, check) = UploadCheck.splitting(start, head: head) else { return nil }
+        var head = head
+        head.contentLength = nil
+        return (read(head, body: parts, persisted: persisted, recent: recent), check)
+    }
+}
+
 /// Adds up the root fields of a request's entries.
 private struct FieldCount {
     private(set) var rootFields: [String: Int] = [:]
@@ -70,8 +83,9 @@ private struct FieldCount {
             documents.append(named)
         }
         guard let first = documents.first else { throw Unreadable("the request has no document") }
-        // A server might keep the document under the id, and run it later for the id alone.
-        guard ids.isEmpty || documents.allSatisfy({ $0.digest == first.digest }) else {
+        // A server might keep the document under the id, and run it later for the id alone. Clients print a listed
+        // document in their own way, which does no harm while it has the same root fields.
+        guard ids.isEmpty || documents.allSatisfy({ $0.rootFields == first.rootFields }) else {
             throw Unreadable("a persisted id comes with another document than its own")
         }
         var most: [String: Int] = [:]

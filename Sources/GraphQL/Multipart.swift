@@ -3,7 +3,8 @@ import Primitives
 /// One part of a `multipart/form-data` body. Only the form that every server splits alike is read.
 struct Part {
     private static let malformed: Unreadable = Unreadable("servers could split the multipart body in different ways")
-    private static let maximumHead: Int = 2048
+    /// Room for the longest name of a file, percent-encoded and given twice.
+    static let maximumHead: Int = 8192
 
     let name: String
     private let content: ByteSlice
@@ -29,11 +30,17 @@ struct Part {
         return parts
     }
 
-    private init(_ bytes: ByteSlice) throws(Unreadable) {
+    /// Whether no server would take the part that starts with this head for a parameter of the request.
+    static func isFile(head: ByteSlice) -> Bool {
+        guard let name = (try? Part(head, isWhole: false))?.name, !Parameters.reads(name) else { return false }
+        return (try? Parameters([JSON.Member(name, .null)])) != nil
+    }
+
+    private init(_ bytes: ByteSlice, isWhole: Bool = true) throws(Unreadable) {
         var rest = bytes
         var headers: [String: ByteSlice] = [:]
         while !rest.starts(with: [13, 10]) {
-            let line = rest.prefix(Self.maximumHead).prefix { $0 >= 0x20 }
+            let line = rest.prefix(Self.maximumHead).prefix { $0 >= 0x20 || $0 == 9 }
             rest = rest.dropFirst(line.count)
             guard rest.starts(with: [13, 10]), bytes.count - rest.count < Self.maximumHead,
                 let colon = line.indexOf(UInt8(ascii: ":")),
@@ -43,13 +50,15 @@ struct Part {
         }
         content = rest.dropFirst(2)
         type = headers.removeValue(forKey: "content-type")
-        let disposition = try HeaderValue(
-            headers.removeValue(forKey: "content-disposition") ?? .nothing, allowing: ["name", "filename", "filename*"])
+        let disposition = try HeaderValue(disposition: headers.removeValue(forKey: "content-disposition") ?? .nothing)
         let length = headers.removeValue(forKey: "content-length")
         let encoding = headers.removeValue(forKey: "content-transfer-encoding")?.text.lowercased() ?? "binary"
+        // A saved web page has the type multipart/related, and no boundary.
+        let holdsParts =
+            type.map { $0.startsIgnoringCase(with: "multipart") && $0.contains(UInt8(ascii: "=")) } ?? false
         guard headers.isEmpty, disposition.kind == "form-data", let name = disposition.parameters["name"],
-            !name.contains("="), length == nil || length?.decimal == content.count,
-            ["binary", "8bit", "7bit"].contains(encoding), type?.startsIgnoringCase(with: "multipart") != true
+            !name.contains("="), length == nil || !isWhole || length?.decimal == content.count,
+            ["binary", "8bit", "7bit"].contains(encoding), !holdsParts
         else { throw Self.malformed }
         self.name = name
     }
@@ -70,7 +79,7 @@ extension ArraySlice where Element == UInt8 {
 
 extension Array where Element == UInt8 {
     /// Where `pattern` starts, overlaps included.
-    fileprivate func occurrences(of pattern: Bytes, atMost limit: Int) -> [Int] {
+    func occurrences(of pattern: Bytes, atMost limit: Int) -> [Int] {
         var found: [Int] = []
         while found.count < limit, let next = self[(found.last.map { $0 + 1 } ?? 0)...].position(of: pattern) {
             found.append(next)

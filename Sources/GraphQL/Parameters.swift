@@ -27,10 +27,10 @@ struct Parameters {
         var members: [JSON.Member] = []
         for field in FormField.all(in: form, limit: Limits.items) {
             // Some servers also end a parameter at a semicolon.
-            let pieces = field.text.split(
-                separator: UInt8(ascii: ";"), maxSplits: Limits.items, omittingEmptySubsequences: false)
-            guard pieces.count <= Limits.items,
-                !pieces.dropFirst().contains(where: { Self.isReserved(FormField($0).name) })
+            // Apple's URLs leave one that a user has typed as it is, but encode every `=`.
+            let others = field.text.split(separator: UInt8(ascii: ";"), omittingEmptySubsequences: false).dropFirst()
+                .filter { $0.contains(UInt8(ascii: "=")) }
+            guard others.count < Limits.items, !others.contains(where: { Self.isReserved(FormField($0).name) })
             else { throw Unreadable("servers differ on a semicolon between parameters") }
             let name = field.name
             let value = Self.names.contains(name) ? try field.strictValue() : ""
@@ -43,10 +43,15 @@ struct Parameters {
     static func reads(_ name: String) -> Bool { names.contains(name) }
 
     /// Servers ignore case, trim names, and read `query[]` or `extensions.id` as part of a structure.
-    private static func isReserved(_ name: String) -> Bool {
+    static func isReserved(_ name: String) -> Bool {
         let stem = name.utf8.drop { "[].".utf8.contains($0) }.prefix { !"[].\0".utf8.contains($0) }
         let foldedStem = Bytes(stem).text.folded
         return reserved.contains(name.folded) || (reserved.contains(foldedStem) && foldedStem != "variables")
+    }
+
+    /// A member of `persistedQuery`. A flag, such as urql's `miss`, cannot be an id.
+    private static func namesNoOtherDocument(_ member: JSON.Member) -> Bool {
+        member.name == "version" || member.name == "sha256Hash" || member.value.bool != nil && !isReserved(member.name)
     }
 
     private mutating func add(_ members: [JSON.Member], isNested: Bool) throws(Unreadable) {
@@ -80,12 +85,12 @@ struct Parameters {
             try add(members, isNested: true)
         case "persistedQuery":
             guard isNested, let hash = member.value["sha256Hash"].string,
-                member.value.members?.allSatisfy({ $0.name == "version" || $0.name == "sha256Hash" }) == true
+                member.value.members?.allSatisfy(Self.namesNoOtherDocument) == true
             else { throw Unreadable("a persisted query is not named by its sha256Hash alone") }
             ids.append(hash)
             self.hash = hash
         case let name where Self.idNames.contains(name):
-            guard let id = member.value.string ?? member.value.int?.description else { throw wrongType }
+            guard let id = member.value.persistedID else { throw wrongType }
             ids.append(id)
         default:
             break
@@ -96,7 +101,7 @@ struct Parameters {
 extension JSON {
     init(request text: some ByteSource) throws(Unreadable) {
         guard text.slice.count <= Limits.text else { throw Unreadable("the request's JSON is too large") }
-        guard let json = try? JSON(parsing: text) else {
+        guard let json = try? JSON(parsingTyped: text, maximumDepth: Limits.depth) else {
             throw Unreadable("the request's JSON is invalid, repeats a name or nests too deeply")
         }
         self = json

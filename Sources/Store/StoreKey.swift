@@ -44,6 +44,10 @@ package enum StoreKey {
     package static func networkKey(day: Int) -> String { "network-key:\(day)" }
     /// Counts of a platform's earlier enrolments, of at most 2 MiB, that name no network. It lasts for a year.
     package static func past(of platform: String) -> String { "past:" + platform }
+    /// One for each list of installs that an operator has revoked, by its digest. It lasts for ever.
+    package static func appliedList(_ digest: String) -> String { "list:" + digest }
+    /// The digests of up to 100 such lists, to which an install owes its revocation or its mark. It lasts as those do.
+    package static func listHolds(_ effect: String, of install: String) -> String { "listed:\(effect):\(install)" }
     /// One for each Apple install with `fraud_metric`. It lasts until the receipt expires.
     package static func receipt(of install: String) -> String { "receipt:" + install }
     /// It lasts for the route's `max_lifetime` at most. An install gets 1,000 a day. Only the secret's hash is stored.

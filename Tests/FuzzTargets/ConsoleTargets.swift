@@ -37,11 +37,15 @@ extension FuzzTarget {
         let seeds = [
             "Title\n\nid;user\n\(first.base64);ann\r\n\(second.hex);bo",
             "[\"\(first.base64URL)\", \"\(second.base64URL)\"]",
+            "install_id,ban,reported_by\n\(first.hex),yes,\"a\n\(second.hex)\"\n\nSpare:\n# a",
+            "{\"by\": \"\(first.hex)\", \"installs\": [{\"install\": {\"id\": \"\(second.hex)\"}}]}",
+            "- \(first.hex) # a",
         ]
         return FuzzTarget(name: "install-ids", seeds: seeds.map(\.bytes)) { bytes in
-            let list = InstallIDList(text: bytes)
-            try require(
-                InstallIDList(text: list.ids.joined(separator: "\n").bytes).ids == list.ids, "ids read otherwise again")
+            _ = try? InstallIDList(text: bytes, column: "2")
+            guard let list = try? InstallIDList(text: bytes) else { return false }
+            let again = try? InstallIDList(text: list.ids.joined(separator: "\n").bytes)
+            try require(again?.ids == list.ids, "ids read otherwise again")
             return !list.ids.isEmpty
         }
     }

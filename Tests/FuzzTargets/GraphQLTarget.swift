@@ -11,7 +11,10 @@ extension FuzzTarget {
                 mutation B { ...F ... on Mutation @skip(if: $a) { pay } } fragment F on Mutation { y: pay ...F }
                 """#
             let hash = #"{"persistedQuery": {"version": 1, "sha256Hash": "known"}}"#
-            let parts = [("operations", #"{"query": "{a}"}"#), ("map", #"{"0": ["variables.f"]}"#), ("0", "file")]
+            let parts = [
+                ("operations", #"{"query": "{a}"}"#), ("map", #"{"0": ["variables.f"]}"#),
+                ("0\"; filename=\"a; name=b", "file"),
+            ]
             let upload = parts.map { "--b\r\nContent-Disposition: form-data; name=\"\($0)\"\r\n\r\n\($1)\r\n" }
             let seeds = [
                 "\napplication/graphql\n\(document)", "query=%7Ba+b%7D&variables=[{},{}]\n\n",
@@ -28,6 +31,16 @@ extension FuzzTarget {
                 let lines = bytes.split(separator: 10, maxSplits: 2, omittingEmptySubsequences: false)
                 guard lines.count == 3 else { return false }
                 let reading = read(query: lines[0], type: lines[1].text, body: Bytes(lines[2]))
+                let head = RequestHead(
+                    method: "POST", target: "/".slice, headers: Headers([("Content-Type", lines[1].text)]))
+                if lines[0].isEmpty, case .rootFields = reading,
+                    var large = GraphQLRequest.read(
+                        head, startOfUpload: Bytes(lines[2].prefix(200)), persisted: persisted),
+                    case .rootFields = large.reading, lines[2].allSatisfy({ large.check.admits([$0]) }),
+                    large.check.isComplete
+                {
+                    try require(large.reading == reading, "an upload reads otherwise from its start")
+                }
                 guard case .rootFields(let fields, _) = reading else { return false }
                 try require(fields.values.allSatisfy { $0 > 0 }, "a field is listed that never runs")
                 if lines[0].isEmpty, lines[1].text == "application/graphql" {

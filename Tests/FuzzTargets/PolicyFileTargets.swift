@@ -57,13 +57,17 @@ extension FuzzTarget {
             paths:
               /a/{id}: &item {get: {operationId: a/get}, head: {}}
               /A/{id}.json: *item
+              /c/{*a}/{b?}/:c(.*)/<d>/{e=f/*}(/:g){/h}: {x-amazon-apigateway-any-method: {}}
+              /d/{n}: {get: {parameters: [{in: path, name: n, pattern: "a/[^/]+"}]}}
               /b;c/%41/{rest+}: {$ref: "#/paths/~1a~1%7Bid%7D"}
             """
         let json = #"{"swagger": "2.0", "basePath": "/v2", "paths": {"/a/": {"put": {}}, "/a?b": {"put": {}}}}"#
         return FuzzTarget(name: "openapi", seeds: [yaml.bytes, json.bytes]) { bytes in
             guard let routes = try? OpenAPIRoutes(path: "api.yaml", reading: { _ in bytes }) else { return false }
             let written = routes.entries.map { JSON.of(["name": $0.name, "methods": $0.method, "path": $0.path]) }
-            let text = base + "routes: " + (written + [JSON.of(["path": "/**"])]).json.serialized
+            let text =
+                base + "routes: "
+                + (written + (routes.takesEverything ? [] : [JSON.of(["path": "/**"])])).json.serialized
             do { _ = try Policy(yaml: text.bytes, path: "policy.yaml") { _ in nil } } catch {
                 try require(false, "the routes do not load: \(error)")
             }

@@ -83,6 +83,7 @@ extension FuzzTarget {
                 }
                 let account = try? ExternalAccount(JSON(parsing: bytes))
                 let documents = try? PersistedDocuments(json: bytes.text)
+                _ = PEM.mistake(in: bytes)
                 return tracing != nil || account != nil || documents != nil
             }
         }

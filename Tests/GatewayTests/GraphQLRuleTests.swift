@@ -103,4 +103,25 @@ struct GraphQLRuleTests {
             #expect(try await fixture.outcome(get("/graphql?query=%7Ba%7D")) == "200")
         }
     }
+
+    @Test func theSizeOfAnUploadDoesNotChangeItsRules() async throws {
+        try await withGateway {
+            $0.limits += ", max_signed_body: 1KiB"
+            $0.routes = "- {path: /**, proof: none, graphql: {rules: [{fields: [mutation.transfer], proof: dpop}]}}"
+        } test: { fixture async throws in
+            func upload(_ field: String, last: String) -> Request {
+                let parts = [
+                    ("operations", "{\"query\": \"mutation { \(field) }\"}"),
+                    ("0", String(repeating: "a", count: 600_000)),
+                    (last, "mutation { transfer }"),
+                ]
+                let body = parts.map { "--b\r\nContent-Disposition: form-data; name=\"\($0)\"\r\n\r\n\($1)\r\n" }
+                return Request("POST", "/graphql", body: (body.joined() + "--b--\r\n").bytes)
+                    .with("Content-Type", "multipart/form-data; boundary=b")
+            }
+            #expect(try await fixture.outcome(upload("attach", last: "1")) == "200")
+            #expect(try await fixture.outcome(upload("transfer", last: "1")) == "credentials_missing")
+            #expect(try await fixture.outcome(upload("attach", last: "query")) == "request_mismatch")
+        }
+    }
 }

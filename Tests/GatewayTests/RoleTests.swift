@@ -21,7 +21,10 @@ struct RoleTests {
                 ]
                     + ["revoke", "unrevoke", "allow"].map { "POST /api/installs/\(id)/\($0)" }
                     + ["POST /api/users/ann/ban", "POST /api/users/ann/unban"],
-                ["GET /api/audit", "POST /api/installs/revoke", "DELETE /api/users/ann", "DELETE /api/installs/\(id)"],
+                [
+                    "GET /api/audit", "POST /api/installs/revoke", "POST /api/installs/unrevoke",
+                    "DELETE /api/users/ann", "DELETE /api/installs/\(id)",
+                ],
             ]
             for (least, calls) in table.enumerated() {
                 for (method, path) in calls.compactMap({ $0.cut(at: " ") }) {

@@ -132,13 +132,14 @@ def test_support_commands_act_on_a_running_gateway_and_are_audited(stack, kind):
 
     listed = stack.path / "ids.csv"
     listed.write_text(f"Cheats\r\ninstall;note\r\n{ids[1]};a\r\n\r\n{'A' * 43};b\r\n", encoding="utf-16")
+    assert command(gateway, "installs", "revoke", "--from", listed, "--dry-run").stdout == f"Would revoke {ids[1]}.\n"
     revoked = command(gateway, "installs", "revoke", ids[2], "--from", listed)
     assert (
         revoked.returncode == 1 and revoked.stdout.count("Revoked") == 2 and "no install has the id" in revoked.stderr
     )
     for phone in phones[1:]:
         becomes(phone, "install_revoked")
-    command(gateway, "installs", "unrevoke", ids[1])
+    assert command(gateway, "installs", "unrevoke", "--from", listed).stdout == f"Unrevoked {ids[1]}.\n"
     becomes(phones[1], "200")
 
     entries = json.loads(command(gateway, "audit", "--json").stdout)["entries"]
@@ -243,6 +244,11 @@ def test_each_role_in_a_real_browser(stack):
         browser.find_element(By.NAME, "file").send_keys(str(listed))
         browser.find_element(By.NAME, "reason").send_keys("a farm\n")
         page.shows("#story", "Revoked 1.")
+        page.click("#story", "Undo a list")
+        browser.find_element(By.NAME, "file").send_keys(str(listed))
+        browser.find_element(By.NAME, "preview").click()
+        browser.find_element(By.NAME, "reason").send_keys("\n")
+        page.shows("#story", "Would unrevoke 1.")
         page.open(admin, "audit")
         page.shows(
             "#entries", "support-1", "unbanned", "appeal upheld", "tier strong for 30d", "old phone", "a farm", MARKUP

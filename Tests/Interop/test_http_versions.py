@@ -2,8 +2,10 @@
 
 import http.client
 import json
+import queue
 import random
 import socket
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +55,8 @@ class Case:
     body: bytes = b""
     is_streamed: bool = False
     trailers: list = field(default_factory=list)
+    # Chooses among the ways in which HTTP/2 can frame it.
+    framing_seed: int = 0
 
 
 def make_case(seed, phone):
@@ -64,6 +68,7 @@ def make_case(seed, phone):
         chance.choice(ODD_HOSTS) if oddity == "host" else "api.test",
         [("seed", str(seed)), *chance.sample(HEADERS, chance.randrange(6))],
     )
+    case.framing_seed = seed
     if oddity == "header":
         case.headers += chance.choice(ODD_HEADERS)
     framing = chance.choice([None, None, "sized", "streamed"])
@@ -77,6 +82,8 @@ def make_case(seed, phone):
     if chance.random() < 0.6:
         signed = phone.sign(case.method, case.target, case.body, covers_body=chance.random() < 0.7)
         case.headers += [(name.lower(), value) for name, value in signed.headers.items()]
+        # Trailers do not follow a signed body, so without bytes nothing would be left to frame.
+        case.trailers *= bool(case.body)
     return case
 
 
@@ -86,9 +93,12 @@ def over_http1(case, stream):
     def lines(fields):
         return "".join(f"{name}: {value}\r\n" for name, value in fields).encode("latin-1") + b"\r\n"
 
-    framing = [("transfer-encoding", "chunked")] if case.is_streamed else []
+    is_chunked = case.is_streamed and bool(case.body or case.trailers or ("expect", "100-continue") in case.headers)
+    framing = [("transfer-encoding", "chunked")] if is_chunked else []
+    if not is_chunked and case.method in ("POST", "PUT") and "content-length" not in dict(case.headers):
+        framing = [("content-length", "0")]
     body = case.body
-    if case.is_streamed:
+    if is_chunked:
         body = (b"%x\r\n%s\r\n" % (len(body), body) if body else b"") + b"0\r\n" + lines(case.trailers)
     first_line = f"{case.method} {case.target} HTTP/1.1\r\n".encode("latin-1")
     stream.write(first_line + lines([("host", case.host), *case.headers, *framing]) + body)
@@ -102,26 +112,50 @@ def over_http1(case, stream):
     return line.split()[1].decode(), headers, body, trailers
 
 
-def header_frames(fields, ends_stream):
+def padded(kind, flags, payload, chance):
+    if chance.random() < 0.7:
+        return http2.frame(kind, flags, 1, payload)
+    return http2.frame(kind, flags | http2.PADDED, 1, b"\3" + payload + bytes(3))
+
+
+def cut(content, chance):
+    """Into pieces that fit a frame, of which some may be empty."""
+    size = http2.FRAME_SIZE - 16
+    places = [
+        *range(0, len(content), size),
+        *(chance.randint(0, len(content)) for _ in range(chance.choice([0, 2, 12]))),
+    ]
+    places = sorted(places) or [0]
+    return [content[start:end] for start, end in zip([0, *places[1:]], [*places[1:], len(content)], strict=True)]
+
+
+def header_frames(fields, ends_stream, chance):
     block = b"".join(
         b"\0" + http2.string(name.encode("latin-1")) + http2.string(value.encode("latin-1")) for name, value in fields
     )
-    frames = b""
-    for start in range(0, len(block), http2.FRAME_SIZE):
-        flags = http2.END_HEADERS * (start + http2.FRAME_SIZE >= len(block))
-        kind, flags = (http2.CONTINUATION, flags) if start else (http2.HEADERS, flags | http2.END_STREAM * ends_stream)
-        frames += http2.frame(kind, flags, 1, block[start : start + http2.FRAME_SIZE])
-    return frames
+    first, *others = cut(block, chance)
+    flags = http2.END_STREAM * ends_stream | http2.END_HEADERS * (not others)
+    if chance.random() < 0.3:
+        flags, first = flags | http2.PRIORITY, bytes(5) + first
+    return padded(http2.HEADERS, flags, first, chance) + b"".join(
+        http2.frame(http2.CONTINUATION, http2.END_HEADERS * (number == len(others)), 1, piece)
+        for number, piece in enumerate(others, 1)
+    )
 
 
 def over_http2(case, stream):
+    chance = random.Random(case.framing_seed)
     pseudo = [(":method", case.method), (":scheme", "http"), (":authority", case.host), (":path", case.target)]
-    has_body = case.is_streamed or bool(case.body)
-    sent = http2.PREFACE + http2.OPEN_WINDOWS + header_frames(pseudo + case.headers, ends_stream=not has_body)
-    for start in range(0, len(case.body), http2.FRAME_SIZE):
-        sent += http2.frame(http2.DATA, 0, 1, case.body[start : start + http2.FRAME_SIZE])
-    if has_body:
-        sent += header_frames(case.trailers, True) or http2.frame(http2.DATA, http2.END_STREAM, 1)
+    # Without a body, either the head or an empty DATA frame ends the stream. One that waits to be asked has a body.
+    is_asked = ("expect", "100-continue") in case.headers
+    has_data = bool(case.body or case.trailers) or (case.is_streamed if is_asked else chance.random() < 0.5)
+    sent = http2.PREFACE + http2.OPEN_WINDOWS + header_frames(pseudo + case.headers, not has_data, chance)
+    if has_data:
+        pieces = cut(case.body, chance)
+        for number, piece in enumerate(pieces, 1):
+            sent += padded(http2.DATA, http2.END_STREAM * (number == len(pieces) and not case.trailers), piece, chance)
+    if case.trailers:
+        sent += header_frames(case.trailers, True, chance)
     stream.write(sent)
     stream.flush()
     decoder = hpack.Decoder()
@@ -213,6 +247,26 @@ def test_a_refused_head_is_named_in_the_log_but_only_a_whole_one_names_its_clien
     assert (seen_status, body) == (status, b"")
     wait_for("the log", lambda: '"event":"request"' in gateway.process.output)
     assert f'"method":"HEAD","path":"/public/a","client":"{client}"' in gateway.process.output
+
+
+@pytest.mark.parametrize("ending", ["head", "data", "late data"])
+def test_an_empty_body_reaches_the_api_as_an_http1_client_sends_it(stack, raw_server, ending):
+    received = queue.Queue()
+
+    def api(stream):
+        received.put({name.lower(): value for name, value in read_message(stream, ignored=set())[1]})
+        stream.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+        stream.flush()
+
+    gateway = stack.gateway(raw_server(api), workers=1)
+    for method, length in [("POST", "0"), ("PUT", "0"), ("PATCH", "0"), ("GET", None), ("DELETE", None)]:
+        head = http2.header_frames(1, http2.head(method, "/public/a"), http2.END_STREAM * (ending == "head"))
+        with socket.create_connection(("127.0.0.1", gateway.port), 10) as connection:
+            connection.sendall(http2.PREFACE + head)
+            time.sleep(0.05 * (ending == "late data"))
+            connection.sendall(b"" if ending == "head" else http2.frame(http2.DATA, http2.END_STREAM, 1))
+            seen = received.get(timeout=10)
+        assert (seen.get("content-length"), seen.get("transfer-encoding")) == (length, None), method
 
 
 @pytest.mark.slow

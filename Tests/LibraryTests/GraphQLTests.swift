@@ -159,20 +159,105 @@ struct GraphQLTests {
         expect(upload([good], end: ""), unreadable: "split")
     }
 
-    @Test func aManifestIsReadAndItsFaultsAreNamed() throws {
-        let manifest =
-            #"{"format": "apollo-persisted-query-manifest", "operations": [{"id": "x", "body": "mutation{pay}"}]}"#
-        let head = RequestHead(method: "GET", target: "/?id=x".slice)
-        #expect(GraphQLRequest.read(head, body: [], persisted: try PersistedDocuments(json: manifest)) == Self.paid)
-        let faults = [
-            "{": "not JSON", "[]": "neither", #"{"x": 1}"#: "\"x\" is not a string",
-            #"{"x": "{"}"#: "\"x\" cannot be read",
-            #"{"operations": [{"id": "x"}]}"#: "operation 1",
-            #"{"operations": [{"id": "x", "body": "{a}"}, {"id": "x", "body": "{b}"}]}"#: "twice",
-        ]
-        for (json, words) in faults {
-            let error = #expect(throws: OperatorError.self) { try PersistedDocuments(json: json) }
-            #expect(error?.description.contains(words) == true, "\(json)")
+    @Test func whatClientsWriteByThemselvesIsRead() {
+        let hash = Self.pay.sha256.hex
+        func retry(_ id: String, _ more: String, _ document: String = Self.pay) -> GraphQLReading {
+            read(#"{"query": "\#(document)", "extensions": {"persistedQuery": {"sha256Hash": "\#(id)", \#(more)}}}"#)
         }
+        #expect(retry(hash, #""version": 1, "miss": true"#) == Self.paid)
+        #expect(retry("7", #""miss": true"#, "mutation Pay { pay { __typename } }") == Self.paid)
+        for other in [#""md5Hash": "7""#, #""id": 7"#, #""SHA256Hash": true"#] {
+            expect(retry(hash, other), unreadable: "sha256Hash")
+        }
+    }
+
+    @Test func whatAUserTypesChangesNothing() {
+        let deep = String(repeating: "[", count: 50) + String(repeating: "]", count: 50)
+        for value in [#""cut \ud83d""#, #""\ude00 cut""#, deep] {
+            #expect(read(#"{"id": 7, "variables": {"a": \#(value)}}"#) == Self.paid)
+        }
+        expect(read(#"{"query": "{a(b: \"\ud83d\u0022)}"}"#), unreadable: "invalid")
+        #expect(read(url: "id=7&variables=%7B%22a%22:%22road;%20map%22%7D") == Self.paid)
+    }
+
+    @Test(arguments: [
+        "Scan; page 1.pdf", #"5\" disk.png"#, #"5" disk.png"#, "5%22 disk.png", #"C:\fakepath\a.png"#,
+        "username=bob.png",
+        "a\tb.png", "boundary=1.png", "query", "a.png\"; filename*=utf-8''a.png; size=\"1", "my name*.txt",
+        String(repeating: "%E6%97%A5", count: 255),
+        "a.mht\"\r\nContent-Type: multipart/related\r\nContent-Transfer-Encoding: binary",
+    ])
+    func whatAUserAttachesChangesNothing(name: String) {
+        let head = "name=\"0\"; filename=\"" + name + (name.hasSuffix("binary") ? "" : "\"")
+        #expect(upload([("name=operations", #"{"id": 7}"#), (head, "file")]) == Self.paid)
+    }
+
+    @Test(arguments: [
+        #"a"; name="operations"#, "a; NAME = Query", #"a\"; na\me=\"map"#, "a; name*0=que; name*1=ry", "a name=%71uery",
+        "a; filename=query", "a; name==?utf-8?q?query?=",
+    ])
+    func aFileCannotPassForAParameter(name: String) {
+        let parts = [("name=operations", #"{"id": 7}"#), ("name=\"0\"; filename=\"\(name)\"", "file")]
+        expect(upload(parts), unreadable: "Content-Disposition")
+    }
+
+    @Test(arguments: [
+        ("\r\n--b--\r\n", true), ("\r\n--b\r\nContent-Disposition: form-data; name=1\r\n\r\nmore\r\n--b--", true),
+        ("\r\n--b\r\nContent-Disposition: form-data; name=operations\r\n\r\n{}\r\n--b--", false),
+        ("--b\r\nContent-Disposition: form-data; name=query\r\n\r\n{b}\r\n--b--", false),
+        ("\r\n--b\r\nContent-Disposition: form-data; name=id\r\n\r\n8\r\n--b--", false),
+        ("\r\n--b\nContent-Disposition: form-data; name=query\n\n{b}\r\n--b--", false), ("\r\n--b--\r\nmore", false),
+        ("", false),
+    ])
+    func onlyFilesMayFollowTheStartOfALargeUpload(rest: String, passes: Bool) throws {
+        let part = "--b\r\nContent-Disposition: form-data; name="
+        let start = "\(part)operations\r\n\r\n{\"query\": \"\(Self.pay)\"}\r\n\(part)0\r\n\r\nfile".bytes
+        let headers = Headers([("Content-Type", "multipart/form-data; boundary=b")])
+        let head = RequestHead(method: "POST", target: "/".slice, headers: headers)
+        let found = try #require(GraphQLRequest.read(head, startOfUpload: start, persisted: nil))
+        #expect(found.reading == Self.paid)
+        let body = start + rest.bytes
+        for size in [1, 7, body.count] {
+            var check = found.check
+            let isAdmitted = stride(from: 0, to: body.count, by: size).allSatisfy {
+                check.admits(body[$0...].prefix(size))
+            }
+            #expect((isAdmitted && check.isComplete) == passes)
+        }
+    }
+
+    @Test(arguments: [
+        #"{"format": "apollo-persisted-query-manifest", "operations": [{"id": "ID", "name": "A", "body": "PAY"}]}"#,
+        #"{"version": 2, "operations": [{"signature": "ID", "document": "PAY", "metadata": {}}]}"#,
+        #"{"operations": [{"name": "A", "alias": "ID", "body": "PAY"}]}"#, #"[{"id": "ID", "text": "PAY"}]"#,
+        #"{"ID": "PAY"}"#, #"{"sha256:ID": "PAY"}"#, #"{"ID": {"name": "A", "source": "PAY", "type": "mutation"}}"#,
+        #"{"PAY": "ID"}"#,
+    ])
+    func eachGeneratorsManifestIsRead(manifest: String) throws {
+        let hash = "any".sha256.hex
+        let persisted = try PersistedDocuments(
+            json: manifest.replacing("ID", with: hash).replacing("PAY", with: Self.pay))
+        for id in [hash, "sha256:" + hash, "shop~1.0~" + hash, "shop/" + hash] {
+            let head = RequestHead(method: "GET", target: "/?documentId=\(id)".slice)
+            #expect(GraphQLRequest.read(head, body: [], persisted: persisted) == Self.paid)
+        }
+        expect(read(url: "id=shop/7"), unreadable: "unknown")
+    }
+
+    @Test(arguments: [
+        ("{\n  \"a1\": \"{a}\",\n  \"b2\": \"query B { b(c: \"d\") }\"\n}", "3:26: ", "put \\ before a quote"),
+        ("{\r\n\"é\": \"{a}\",}", "2:12: ", "last comma"), ("{\"a\": \"{a}\"\r\"b\": 1}", "2:1: ", "add the comma"),
+        ("{", "1:2: ", "cut short"), ("{'a': 1}", "1:2: ", "double quotes"), ("// a\n{}", "1:1: ", "comment"),
+        ("{\"a\": \"{\na}\"}", "1:9: ", "line break"), ("{\n<<<<<<< HEAD", "2:1: ", "merge conflict"),
+        ("{\"a\": \"{a}\",\n \"a\": \"{b}\"}", "2:2: ", "repeated"), (" 7", "1:2: ", "no list"),
+        (#"{"x": 1}"#, "1:7: ", "\"x\" has no one text"),
+        (#"{"x": {"body": "{a}", "query": "{b}"}}"#, "1:7: ", "no one"),
+        (#"{"x": {"name": "A", "source": "{"}}"#, "1:31: ", "\"x\" cannot be read"),
+        (#"{"v": 1, "operations": [{"body": "{a}"}]}"#, "1:25: ", "no id"),
+        (#"[{"id": "x", "body": "{a}"}, {"id": "x", "body": "{b}"}]"#, "1:30: ", "twice"),
+    ])
+    func aMistakeInAManifestHasItsPlaceAndAFix(json: String, place: String, words: String) {
+        let told = #expect(throws: FileMistake.self) { try PersistedDocuments(json: json) }?.description ?? ""
+        #expect(told.hasPrefix(place) && told.contains(words), "\(told)")
     }
 }

@@ -168,4 +168,18 @@ struct HTTP2ServerTests {
             }
         }
     }
+
+    @Test func aHeadMayHaveAsManyContinuationsAsTheLimitSays() async throws {
+        var frames = H2.head(isWhole: false)
+        for _ in 0..<63 { frames += H2.frame(9) }
+        // The last CONTINUATION, and a PING.
+        frames += [0, 0, 0, 9, 4, 0, 0, 0, 1]
+        frames += [0, 0, 8, 6, 0, 0, 0, 0, 0] + "answered".bytes
+        try await withServer { fixture in
+            let client = try await fixture.connect(
+                from: "127.0.0.2", sending: H2.preface + frames)
+            #expect(try await client.receives("answered"))
+            client.hangUp()
+        }
+    }
 }

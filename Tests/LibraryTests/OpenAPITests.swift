@@ -14,7 +14,9 @@ struct OpenAPITests {
     private func lines(_ routes: OpenAPIRoutes) throws -> [String] {
         let written = routes.entries.map { JSON.of(["name": $0.name, "methods": $0.method, "path": $0.path]) }
         _ = try load(smallestPolicy + "routes: " + written.json.serialized)
-        return routes.entries.map { (["\($0.method) \($0.path) \($0.name)"] + $0.alsoServes).joined(separator: " + ") }
+        return routes.entries.map {
+            (["\($0.method ?? "ANY") \($0.path) \($0.name)"] + $0.alsoServes).joined(separator: " + ")
+        }
     }
 
     @Test func literalPathsGoAheadOfTemplatedOnes() throws {
@@ -132,5 +134,53 @@ struct OpenAPITests {
         let found = try routes("openapi: 3.0.0\npaths:\n  /a: {get: {}}\n  /a: {put: {}}")
         #expect(
             found.entries.count == 1 && found.notes == ["api/main.yaml:4:3: `/a` is repeated from line 3; keep one"])
+    }
+
+    @Test(arguments: [
+        ("/a/{proxy+}", "/a/**"), ("/a/{*path}", "/a/**"), ("/a/{**path}", "/a/**"), ("/a/{*}", "/a/**"),
+        ("/a/{path...}", "/a/**"), ("/a/{+name}:go", "/a/**"), ("/a/{p:path}", "/a/**"), ("/a/{p: .+}/b", "/a/**/b"),
+        ("/a/{id:[^/]+}/b", "/a/*/b"), ("/a/{id:[0-9]{3}(-x)?}/b", "/a/*/b"), ("/a/{id:int}", "/a/*"),
+        ("/a/{name=shelves/*/books/*}:get", "/a/shelves/*/books/*"), ("/a/{name=b/**}", "/a/b/**"),
+        ("/a/{id?}", "/a /a/*"), ("/a/{id:int?}", "/a /a/*"), ("/a/{page=1}", "/a /a/*"), ("/a/:id?", "/a /a/*"),
+        ("/a/:id/b", "/a/*/b"), ("/a/:path+", "/a/**"), ("/a/:path(.*)", "/a/**"), ("/a/*path", "/a/**"),
+        ("/a/*", "/a/**"),
+        ("/a/*/b", "/a/*/b"), ("/a/*.json", "/a/*"), ("/a/<int:id>/<path:p>", "/a/*/**"),
+        ("/a(/:id)(.:format)", "/a /a/*"),
+        ("/a{/id}{?q,r}", "/a /a/*"), ("/a{/path*}", "/a/**"), ("/a{.format}", "/a"), ("/a/b(id={id})/c", "/a/*/c"),
+        ("/a/b:go", "/a/b:go"), ("/a/count()", "/a/count()"), ("/a/{id}?b=/c", "/a/*"), ("/$default", "/**"),
+    ])
+    func eachGeneratorsNotationGivesItsRoutes(template: String, paths: String) throws {
+        let found = try routes("openapi: 3.0.0\npaths: {\(template.json.serialized): {get: {}}}")
+        #expect(try lines(found).map { $0.pieces(" ")[1] } == paths.pieces(" ") && found.notes == [])
+    }
+
+    @Test(arguments: [
+        ("x-multi-segment: true", "/**"), ("x-ms-skip-url-encoding: true", "/**"), ("example: a/b.txt", "/**"),
+        ("schema: {pattern: '^shelves/[^/]+$'}", "/shelves/*"), ("schema: {pattern: '.+'}", "/*"), ("example: a", "/*"),
+    ])
+    func aParameterMaySayThatItHoldsSlashes(saying: String, path: String) throws {
+        let text = """
+            openapi: 3.0.0
+            paths: {"/{p}": {get: {parameters: [{$ref: "#/components/p"}]}}}
+            components: {p: {name: p, in: path, \(saying)}}
+            """
+        #expect(try routes(text).entries.map(\.path) == [path])
+    }
+
+    @Test func operationsUnderExtensionsGetRoutesAndWhatIsLeftOutANote() throws {
+        let found = try routes(
+            """
+            swagger: "2.0"
+            paths:
+              /pay/{proxy+}: {x-amazon-apigateway-any-method: {operationId: payAny}, options: {operationId: cors}}
+              /pay/{proxy+}/log: {additionalOperations: {COPY: {operationId: copy}}, x-other: {responses: {}}}
+              /empty: {}
+            x-ms-paths: {"/blob?comp=list": {get: {operationId: list}}}
+            """)
+        #expect(
+            try lines(found) == [
+                "GET /blob list", "COPY /pay/**/log copy", "OPTIONS /pay/** cors", "ANY /pay/** payAny",
+            ])
+        #expect(found.notes.count == 2 && found.notes[0].contains("x-other") && found.notes[1].hasPrefix("/empty"))
     }
 }

@@ -7,6 +7,8 @@ package struct FileLoader {
 
     package private(set) var errors: PolicyError
     private let readFile: (String) throws -> Bytes
+    /// Damage in the files that a library is about to open. It is told only if the library refuses them.
+    private var suspected: [(file: FileReference, mistake: FileMistake)] = []
 
     /// No failure is noted at the places in `ignored`.
     package init(ignoring ignored: Set<Position> = [], reading readFile: @escaping (String) throws -> Bytes) {
@@ -15,26 +17,41 @@ package struct FileLoader {
     }
 
     package mutating func attempt<Value>(at position: Position?, _ load: () throws -> Value) -> Value? {
+        defer { suspected = [] }
         do { return try load() } catch {
-            errors.add("\(error)", at: position ?? .nowhere)
+            if suspected.isEmpty { errors.add("\(error)", at: position ?? .nowhere) }
+            for (file, mistake) in suspected {
+                errors.add(mistake.text, at: Position(file: file.path, line: mistake.line, column: mistake.column))
+            }
             return nil
         }
     }
 
+    /// A `FileMistake` that `parse` throws is noted at its place in that file.
     package mutating func read<Value>(_ file: FileReference, fix: String, _ parse: (Bytes) throws -> Value?) -> Value? {
-        attempt(at: file.position) { [readFile] in
-            let bytes: Bytes
-            do { bytes = try readFile(file.path) } catch {
+        suspected = []
+        let bytes = attempt(at: file.position) { [readFile] in
+            do { return try readFile(file.path) } catch {
                 throw OperatorError(file.looksLikeSecret ? Self.keyInPlaceOfPath : "\(error); \(fix)")
             }
-            guard let value = try parse(bytes) else { throw OperatorError("\(file.path) holds something else; \(fix)") }
-            return value
         }
+        guard let bytes else { return nil }
+        var failure: any Error = OperatorError("\(file.path) holds something else; \(fix)")
+        do {
+            if let value = try parse(bytes) { return value }
+            failure = PEM.mistake(in: bytes) ?? failure
+        } catch { failure = error }
+        if let mistake = failure as? FileMistake { suspected = [(file, mistake)] }
+        return attempt(at: file.position) { () throws -> Value in throw failure }
     }
 
     /// For files that a library opens by their paths, and whose names its errors would repeat.
     package mutating func areReadable(_ files: [FileReference?]) -> Bool {
-        files.compactMap { $0 }.map { read($0, fix: "give a file in PEM") { _ in true } }.allSatisfy { $0 == true }
+        let named = files.compactMap { $0 }
+        let contents = named.compactMap { read($0, fix: "give a file in PEM") { $0 } }
+        guard contents.count == named.count else { return false }
+        suspected = zip(named, contents).compactMap { file, bytes in PEM.mistake(in: bytes).map { (file, $0) } }
+        return true
     }
 
     package mutating func p256Key(_ file: FileReference) -> PrivateKey? {

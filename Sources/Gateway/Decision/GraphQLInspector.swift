@@ -22,6 +22,9 @@ package struct PersistedOperations: Sendable {
 
 /// Finds the root fields that a request on a route with GraphQL rules would run.
 package final class GraphQLInspector {
+    /// So much of an upload that is too large to hold is read before it is judged.
+    private static let startOfUpload: Int = 64 << 10
+
     private let persisted: PersistedOperations
     private let bodies: BodyReader
     private let recent: RecentDocuments = RecentDocuments()
@@ -41,12 +44,49 @@ package final class GraphQLInspector {
                 let isRefused =
                     error.kind == .overload && route.requirements.enforcedShare(under: context.relaxation) > 0
                 guard error.kind != .brokenRequest, !isRefused else { throw error }
+                // Behind another proxy nothing streams through the gateway.
+                if error.code == .bodyTooLarge, context.source == .client, UploadCheck.applies(to: context.request),
+                    let reading = try await readLargeUpload(context, on: route, countingRuns: countingRuns)
+                {
+                    return reading
+                }
                 return .unreadable(error.detail)
             }
         }
         return GraphQLRequest.read(
             context.request, body: body, persisted: persisted.documents(of: route), recent: countingRuns ? recent : nil)
     }
+
+    /// Clients send the document first, so the size of a file need not change which rules apply.
+    private func readLargeUpload(_ context: RequestContext, on route: Route, countingRuns: Bool) async throws(Failure)
+        -> GraphQLReading?
+    {
+        let isEnforced = route.requirements.enforcedShare(under: context.relaxation) > 0
+        let start: Bytes
+        do { start = try await bodies.start(of: context, limit: Self.startOfUpload, isAwaited: true) } catch {
+            guard error.kind != .brokenRequest, !isEnforced else { throw error }
+            return nil
+        }
+        guard
+            let (reading, check) = GraphQLRequest.read(
+                context.request, startOfUpload: start, persisted: persisted.documents(of: route),
+                recent: countingRuns ? recent : nil)
+        else { return nil }
+        if case .rootFields = reading, isEnforced { context.body.require(LateParameterCheck(upload: check)) }
+        return reading
+    }
+}
+
+/// Ends an upload that could name another document after its start has been judged and forwarded.
+private struct LateParameterCheck: BodyCheck {
+    private static var failure: Failure {
+        Failure(.requestMismatch, "late_graphql_part", "expected only files after the start of a large GraphQL upload")
+    }
+
+    var upload: UploadCheck
+
+    mutating func add(_ bytes: ByteSlice) throws(Failure) { guard upload.admits(bytes) else { throw Self.failure } }
+    mutating func finish() throws(Failure) { guard upload.isComplete else { throw Self.failure } }
 }
 
 extension RouteMatch {

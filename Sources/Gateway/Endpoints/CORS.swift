@@ -76,6 +76,9 @@ extension Route.CORS {
         guard let origin = request.headers["origin"], allows(origin) else { return }
         headers.add("Access-Control-Allow-Origin", bytes: origin)
         if allowsCredentials { headers.add("Access-Control-Allow-Credentials", "true") }
-        headers.add("Access-Control-Expose-Headers", "X-Attest-Error, X-Attest-Action, X-Request-Id, Retry-After")
+        // gRPC-Web has its status in the headers when a call fails at once.
+        let ofCall = headers["grpc-status"] == nil ? "" : ", grpc-status, grpc-message, grpc-status-details-bin"
+        headers.add(
+            "Access-Control-Expose-Headers", "X-Attest-Error, X-Attest-Action, X-Request-Id, Retry-After" + ofCall)
     }
 }

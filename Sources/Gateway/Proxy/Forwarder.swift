@@ -50,8 +50,7 @@ package final class Forwarder: Responder {
     }
 
     package func response(for failure: Failure, _ context: RequestContext) -> Response {
-        let isGRPC = context.request.headers["content-type"]?.startsIgnoringCase(with: "application/grpc") == true
-        return failure.response(requestID: context.id, asGRPC: isGRPC)
+        failure.response(requestID: context.id, for: RPCProtocol(of: context.request))
     }
 
     package func complete(_ request: Authorized, _ context: RequestContext, _ record: inout RequestRecord)
@@ -117,14 +116,19 @@ package final class Forwarder: Responder {
     /// A short body is held where that lets the request be sent again, or its framing be checked before any of it leaves.
     private func upstreamBody(of context: RequestContext, head: inout RequestHead) async throws(Failure) -> Relay.Body {
         let body = context.body
+        let isChunked = context.request.headers["transfer-encoding"] != nil
         if !head.expectsContinue {
             let isShort = head.contentLength ?? .max <= Relay.shortBody
-            let isChunked = context.request.headers["transfer-encoding"] != nil
+            // Over HTTP/2, only the next frame tells whether there is a body at all.
+            if head.contentLength == nil, !isChunked, RPCProtocol(of: head)?.mayStream != true {
+                try await body.hold(upTo: 0, until: loop.now + .seconds(1))
+            }
             let wait: TimeSpan = isShort && head.isIdempotent ? .seconds(1) : isChunked ? .milliseconds(20) : .zero
             try await body.hold(upTo: Relay.shortBody, until: wait > .zero ? loop.now + wait : nil)
         }
         if body.hasSentContinue { head.headers.remove("expect") }
         guard let whole = try body.takeWhole() else { return .streamed(body) }
+        if whole.isEmpty, !isChunked { head.settleAsEmpty() }
         if head.hasBody, body.share != nil { head.contentLength = whole.count }
         return .held(whole)
     }

@@ -38,10 +38,11 @@ package final class BodyReader {
         return body.held
     }
 
-    /// The whole of a body of up to `limit` bytes, and of a longer one what arrives within a second.
-    func start(of context: RequestContext, limit: Int) async throws(Failure) -> Bytes {
+    /// The whole of a body of up to `limit` bytes, and of a longer one what arrives within a second, or with
+    /// `isAwaited` as many bytes.
+    func start(of context: RequestContext, limit: Int, isAwaited: Bool = false) async throws(Failure) -> Bytes {
         let isShort = context.exchange.request.contentLength ?? .max <= limit
-        let deadline = loop.now + (isShort ? limits.bodyTimeout : .seconds(1))
+        let deadline = loop.now + (isShort || isAwaited ? limits.bodyTimeout : .seconds(1))
         try await context.body.hold(upTo: limit, until: deadline) { count throws(Failure) in
             try reserve(count, for: context, identity: nil)
             return true

@@ -38,18 +38,12 @@ private final class RefusalTemplate: Sendable {
 
 /// A failure as the client sees it.
 extension Failure {
-    func response(requestID: String, asGRPC: Bool = false) -> Response {
+    func response(requestID: String, for call: RPCProtocol? = nil) -> Response {
         let template = RefusalTemplate.all[code] ?? RefusalTemplate(code)
         var response =
-            asGRPC
-            ? Response(type: "application/grpc", body: [])
-            : Response(
+            call?.refusal(code, status: template.status)
+            ?? Response(
                 status: template.status, type: "application/problem+json", body: template.problem(requestID: requestID))
-        if asGRPC {
-            let statuses = [400: 3, 403: 7, 404: 12, 405: 12, 408: 4, 413: 8, 429: 8, 431: 8, 502: 14, 503: 14, 504: 4]
-            response.headers.add("grpc-status", String(statuses[template.status] ?? 13))
-            response.headers.add("grpc-message", code.rawValue)
-        }
         response.headers.add(contentsOf: template.headers)
         if let remedy { response.headers.add("X-Attest-Remedy", remedy.rawValue) }
         response.headers.add("X-Request-Id", requestID)

@@ -306,6 +306,7 @@ private final class HTTP2ServerStream: HTTP2Stream, Exchange {
         guard !endsStream || request.contentLength ?? 0 == 0 else {
             throw .malformed("the body is shorter than Content-Length")
         }
+        if endsStream { request.settleAsEmpty() }
         announcedInput = request.contentLength
         if request.hasBody { owner.frames.widenWindow(of: id, forBodyOf: request.contentLength) }
     }

@@ -66,6 +66,10 @@ final class NGHTTP2 {
         // nghttp2 would reset a malformed request without an answer, so `HeaderBlock` and the streams check requests.
         nghttp2_option_set_no_http_messaging(option, isServer ? 1 : 0)
         nghttp2_option_set_no_rfc9113_leading_and_trailing_ws_validation(option, 1)
+        // `HTTP2Connection` has the limits on these, and nghttp2's own would be met first.
+        nghttp2_option_set_max_continuations(option, HTTP2Connection.maximumContinuations)
+        let resets = UInt64(HTTP2Connection.maximumResets)
+        nghttp2_option_set_stream_reset_rate_limit(option, resets * 3, resets)
         let make = isServer ? nghttp2_session_server_new3 : nghttp2_session_client_new3
         allocated.initialize(to: 0)
         var allocator = shim_counting_allocator(allocated)

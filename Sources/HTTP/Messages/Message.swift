@@ -38,6 +38,12 @@ package struct RequestHead: Sendable {
         }
     }
 
+    /// Frames it as an HTTP/1.1 client does when it has no body. Many servers answer 411 to a POST without a length.
+    package mutating func settleAsEmpty() {
+        hasBody = false
+        if method == "POST" || method == "PUT" || method == "PATCH" { contentLength = 0 }
+    }
+
     /// What follows the `?`, exactly as sent.
     package var queryString: ByteSlice { target.dropFirst(path.count + 1) }
 

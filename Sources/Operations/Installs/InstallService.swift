@@ -112,6 +112,7 @@ package struct InstallService {
         if let install, try await installs.bans.sanction(on: install) != nil {
             try await store.announce(.unbanned, of: id)
         }
+        try await ListHolds.clear(of: id, in: store)
         try await RefusalArchive(store: store, clock: clock).erase([id])
         if let install { try await abuse.state.forget(install, in: store, index: index) }
         return try await store.deleteInstall(id)

@@ -67,30 +67,46 @@ package struct SupportActions {
 
     // MARK: Installs
 
-    /// Gives a result for each id. If the store fails midway, what was done until then is recorded.
+    /// Gives a result for each id. Each revocation stands by itself, so undoing a list leaves it.
     package func revoke(_ ids: [String], markingDevices: Bool) async throws -> [Revoked] {
-        try await store.confirmed { try await revokeAll(ids, markingDevices: markingDevices) }
+        try await store.confirmed {
+            try await revokeAll(ids, markingDevices: markingDevices) { id in
+                try await ListHolds(.revoked, of: id, in: store).clear()
+                if markingDevices { try await ListHolds(.marked, of: id, in: store).clear() }
+            }
+        }
     }
 
-    private func revokeAll(_ ids: [String], markingDevices: Bool) async throws -> [Revoked] {
+    func revokeAll(_ ids: [String], markingDevices: Bool, first prepare: @escaping (String) async throws -> Void)
+        async throws -> [Revoked]
+    {
+        try await each(ids, unknown: .unknown, recording: .revoked, detail: markingDevices ? "with the device" : nil) {
+            id, note in
+            try await prepare(id)
+            guard try await store.revokeInstall(id) else { return .unknown }
+            note()
+            return markingDevices ? try await markDevice(of: id) : .revoked
+        }
+    }
+
+    /// Works on many installs at once. Those for which `work` calls `note` are recorded, even if the store fails midway.
+    func each<Outcome>(
+        _ ids: [String], unknown: Outcome, recording action: AuditEntry.Action?, detail: String? = nil,
+        _ work: @escaping (_ id: String, _ note: () -> Void) async throws -> Outcome
+    ) async throws -> [Outcome] {
         var done: [AuditEntry.Target] = []
-        var results: [Revoked] = []
+        var results: [Outcome] = []
         var fault: (any Error)?
         for start in stride(from: 0, to: ids.count, by: 500) where fault == nil {
-            results += try await installs.loop.map(Array(ids[start...].prefix(500))) { given -> Revoked in
-                do {
-                    guard let id = Install.canonicalID(given), try await store.revokeInstall(id) else {
-                        return .unknown
-                    }
-                    done.append(.install(id))
-                    return markingDevices ? try await markDevice(of: id) : .revoked
-                } catch {
+            results += try await installs.loop.map(Array(ids[start...].prefix(500))) { given -> Outcome in
+                guard let id = Install.canonicalID(given) else { return unknown }
+                do { return try await work(id) { done.append(.install(id)) } } catch {
                     fault = error
-                    return .unknown
+                    return unknown
                 }
             }
         }
-        try await record(.revoked, done, detail: markingDevices ? "with the device" : nil)
+        if let action { try await record(action, done, detail: detail) }
         if let fault { throw fault }
         return results
     }
@@ -105,13 +121,23 @@ package struct SupportActions {
     package func unrevoke(_ given: String) async throws -> Bool {
         guard let id = Install.canonicalID(given) else { return false }
         return try await store.confirmed {
-            let isStored = try await store.unrevokeInstall(id, ttl: installs.policy.retention.installs)
-            let hasMark = try await installs.liftMark(of: id, again: true)
-            if hasMark { try await store.announce(.unmarked, of: id) }
+            let isStored = try await liftRevocation(of: id)
+            let hasMark = try await liftMark(of: id)
+            try await ListHolds.clear(of: id, in: store)
             guard isStored || hasMark else { return false }
             try await record(.unrevoked, [.install(id)], detail: hasMark ? "with the device" : nil)
             return true
         }
+    }
+
+    func liftRevocation(of id: String) async throws -> Bool {
+        try await store.unrevokeInstall(id, ttl: installs.policy.retention.installs)
+    }
+
+    func liftMark(of id: String) async throws -> Bool {
+        guard try await installs.liftMark(of: id, again: true) else { return false }
+        try await store.announce(.unmarked, of: id)
+        return true
     }
 
     /// Gives the install at least `tier` for `span`. A span of zero ends an exception. Nil for an unknown install.

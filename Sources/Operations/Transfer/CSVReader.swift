@@ -1,66 +1,30 @@
-import Gateway
-import Platforms
 import Primitives
 
-/// Reads the lines below a header as CSV. A quoted cell may span lines, as PEM and wrapped base64 do.
+/// Reads the lines below an import's header as records.
 struct CSVReader {
-    /// Enough for a receipt in wrapped base64. It also bounds what is read twice after a stray quote.
-    static let maximumLinesInRow: Int = 500
-
-    private let delimiter: UInt8
     private let header: [String]
     private let columns: [ImportColumn]
-    private var scanner: CellScanner
-    /// The lines of the row being read.
-    private var unfinished: [LineSplitter.Line] = []
+    private var splitter: CSVRows
 
     /// Nil unless the line names a key and a counter.
     init?(header line: Bytes) {
-        for delimiter in ",;\t|".utf8 {
-            var scanner = CellScanner(delimiter: delimiter)
-            guard case .complete(let names) = scanner.add(line) else { continue }
+        for delimiter in CSVRows.delimiters {
+            guard let names = CSVRows.cells(of: line, delimiter: delimiter) else { continue }
             let columns = names.map(ImportColumn.init(name:))
             guard columns.contains(.publicKey), columns.contains(.counter) else { continue }
-            self.delimiter = delimiter
             self.columns = columns
-            self.header = names
-            self.scanner = CellScanner(delimiter: delimiter)
+            header = names
+            splitter = CSVRows(delimiter: delimiter)
             return
         }
         return nil
     }
 
     mutating func rows(adding lines: [LineSplitter.Line], isLast: Bool) -> [ImportReader.Row] {
-        var rows: [ImportReader.Row] = []
-        var stack = Array(lines.reversed())
-        while !stack.isEmpty || isLast && !unfinished.isEmpty {
-            let line = stack.popLast()
-            if let line { unfinished.append(line) }
-            let first = unfinished[0]
-            switch line?.text.map({ scanner.add($0) }) {
-            case .open where unfinished.count < Self.maximumLinesInRow && scanner.size <= ImportReader.maximumRow:
-                continue
-            case .complete(let cells):
-                if !isDecoration(cells) { rows.append(ImportReader.Row(line: first.number, content: record(cells))) }
-            default:
-                // A stray quote costs its own row, and not those that follow.
-                let fault = first.text == nil ? ImportReader.rowTooLong : Self.openQuote
-                rows.append(ImportReader.Row(line: first.number, content: .failure(fault)))
-                stack += unfinished.dropFirst().reversed()
-            }
-            unfinished.removeAll(keepingCapacity: true)
-            scanner = CellScanner(delimiter: delimiter)
+        let rows = splitter.rows(adding: lines, isLast: isLast)
+        return rows.filter { $0.cells != .success([]) && $0.cells != .success(header) }.map {
+            ImportReader.Row(line: $0.line, content: $0.cells.flatMap(record))
         }
-        return rows
-    }
-
-    private static let openQuote: Malformed = Malformed(
-        "a quote is never closed, or not within \(maximumLinesInRow) lines and 256 KiB")
-
-    /// An empty row, the header again, or the rules and the row count that SQL clients print.
-    private func isDecoration(_ cells: [String]) -> Bool {
-        if cells == header || cells.allSatisfy({ $0.utf8.allSatisfy("-+=:|` ".utf8.contains) }) { return true }
-        return cells.count == 1 && cells[0].wholeMatch(of: /\(\d+ rows?( affected)?\)/) != nil
     }
 
     private func record(_ cells: [String]) -> Result<ImportRecord, Malformed> {
@@ -69,64 +33,5 @@ struct CSVReader {
         }
         let named = zip(zip(header, columns), cells).map { ImportCell(name: $0.0, column: $0.1, text: $1) }
         return .success(ImportRecord(cells: named))
-    }
-}
-
-/// Cuts one row into cells by RFC 4180, and drops the blanks and apostrophes that tools put around them.
-private struct CellScanner {
-    enum Outcome {
-        case complete([String])
-        /// A quoted cell goes on in the next line.
-        case open
-        /// Text follows a quote that closed on a later line, so the opening quote was a stray one.
-        case broken
-    }
-
-    private enum State { case start, plain, quoted, afterQuote }
-
-    private let delimiter: UInt8
-    private(set) var size: Int = 0
-    private var state: State = .start
-    private var cells: [String] = []
-    private var cell: Bytes = []
-    private var cellSpansLines: Bool = false
-
-    init(delimiter: UInt8) { self.delimiter = delimiter }
-
-    mutating func add(_ line: Bytes) -> Outcome {
-        size += line.count + 1
-        for byte in line {
-            switch state {
-            case .quoted where byte.is("\""): state = .afterQuote
-            case .quoted: cell.append(byte)
-            case _ where byte == delimiter: finishCell()
-            case .start where byte.is("\""): state = .quoted
-            case .afterQuote where byte.is("\""):
-                cell.append(byte)
-                state = .quoted
-            case .start where byte.isBlank, .afterQuote where byte.isBlank: break
-            case .afterQuote where cellSpansLines: return .broken
-            default:
-                cell.append(byte)
-                state = .plain
-            }
-        }
-        guard state == .quoted else {
-            finishCell()
-            return .complete(cells)
-        }
-        cell.append(10)
-        cellSpansLines = true
-        return .open
-    }
-
-    private mutating func finishCell() {
-        var text = cell.slice.trimmed
-        // A spreadsheet puts an apostrophe before text, and SQL one at each end.
-        if text.first?.is("'") == true { text = text.dropFirst().dropLast(text.last?.is("'") == true ? 1 : 0) }
-        cells.append(text.text)
-        cell.removeAll(keepingCapacity: true)
-        cellSpansLines = false
-        state = .start
     }
 }

@@ -116,7 +116,10 @@ package struct Importer {
         case .install(let record, let receipt):
             let id = record.install.id
             let isNew = try await store.addInstall(record, ttl: policy.retention.installs)
-            if record.revokedAt != nil, !isNew { _ = try await store.revokeInstall(id) }
+            if record.revokedAt != nil, !isNew {
+                try await ListHolds(.revoked, of: id, in: store).clear()
+                _ = try await store.revokeInstall(id)
+            }
             if !isNew { try await mergeUsers(of: record.install) }
             if let receipt, try await StoredReceipt.load(id, from: store) == nil {
                 try await receipt.keep(for: id, due: clock() + TimeSpan.hours(24).jittered, in: store, at: clock())

@@ -2,6 +2,13 @@ import Primitives
 
 /// Cuts a JSON array, or indented objects that follow one another, into rows. It holds one row at a time.
 struct JSONObjectSplitter {
+    /// A row's text. After one that is no object or array, it ends with the comma or the bracket that follows.
+    struct Piece {
+        let line: Int
+        let text: Result<Bytes, Malformed>
+    }
+
+    private let maximumRow: Int
     private var line: Int
     private var previous: UInt8 = 0
     private var isInArray: Bool = false
@@ -13,10 +20,19 @@ struct JSONObjectSplitter {
     private var isInString: Bool = false
     private var isEscaped: Bool = false
 
-    init(line: Int) { self.line = line }
+    init(line: Int, maximumRow: Int = ImportReader.maximumRow) {
+        self.line = line
+        self.maximumRow = maximumRow
+    }
 
     mutating func rows(adding bytes: ByteSlice, isLast: Bool) -> [ImportReader.Row] {
-        var rows: [ImportReader.Row] = []
+        pieces(adding: bytes, isLast: isLast).map {
+            ImportReader.Row(line: $0.line, content: $0.text.flatMap(ImportRecord.parse))
+        }
+    }
+
+    mutating func pieces(adding bytes: ByteSlice, isLast: Bool) -> [Piece] {
+        var rows: [Piece] = []
         for byte in bytes {
             if firstLine == nil { skipOrStart(at: byte) }
             if firstLine != nil, isEndOfRow(byte), let row = finishRow() { rows.append(row) }
@@ -25,7 +41,7 @@ struct JSONObjectSplitter {
         }
         if isLast, firstLine != nil || isInArray {
             let fault = Malformed("a bracket is never closed, so nothing from here on was read; is the file cut short?")
-            rows.append(ImportReader.Row(line: firstLine ?? line, content: .failure(fault)))
+            rows.append(Piece(line: firstLine ?? line, text: .failure(fault)))
         }
         return rows
     }
@@ -41,7 +57,7 @@ struct JSONObjectSplitter {
     }
 
     private mutating func isEndOfRow(_ byte: UInt8) -> Bool {
-        if text.count <= ImportReader.maximumRow { text.append(byte) }
+        if text.count <= maximumRow { text.append(byte) }
         if isInString {
             // No string holds a line break, so a lost quote spoils no more than its line.
             isInString = byte != 10 && (isEscaped || !byte.is("\""))
@@ -56,13 +72,13 @@ struct JSONObjectSplitter {
         return depth <= 0 && (isClosing || byte.is(",") || byte == 10)
     }
 
-    private mutating func finishRow() -> ImportReader.Row? {
+    private mutating func finishRow() -> Piece? {
         defer {
             text.removeAll(keepingCapacity: true)
             depth = 0
         }
-        let content =
-            text.count > ImportReader.maximumRow ? .failure(ImportReader.rowTooLong) : ImportRecord.parse(json: text)
-        return firstLine.take().map { ImportReader.Row(line: $0, content: content) }
+        let content: Result<Bytes, Malformed> =
+            text.count > maximumRow ? .failure(ImportReader.rowTooLong) : .success(text)
+        return firstLine.take().map { Piece(line: $0, text: content) }
     }
 }

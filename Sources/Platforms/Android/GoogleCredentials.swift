@@ -12,7 +12,8 @@ final class GoogleCredentials: Sendable {
         case externalAccount(ExternalAccount)
 
         init(keyFile: Bytes) throws {
-            let json = (try? JSON(parsing: keyFile)) ?? .null
+            // A file that does not even begin as JSON is some other file.
+            let json = keyFile.first { $0 > 0x20 }?.is("{") == true ? try JSONFile(keyFile).json : .null
             if json["type"].string == "external_account" {
                 self = .externalAccount(try ExternalAccount(json))
                 return

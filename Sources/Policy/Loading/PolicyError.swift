@@ -4,6 +4,12 @@ package struct Position: Comparable, Hashable, Sendable, CustomStringConvertible
     package let line: Int
     package let column: Int
 
+    package init(file: String, line: Int, column: Int) {
+        self.file = file
+        self.line = line
+        self.column = column
+    }
+
     /// For a failure that no line of the file caused.
     package static let nowhere: Position = Position(file: "policy", line: 1, column: 1)
 

@@ -51,7 +51,7 @@ final class OpenAPIFiles {
                 "the description is larger than \(Self.limits.size >> 20) MiB or \(Self.maximumFiles) files")
         }
         // libyaml refuses some of JSON, such as an escaped emoji, but it says on which line a mistake is.
-        let json = try? JSON(parsing: bytes, maximumDepth: Self.limits.depth)
+        let json = try? JSON(parsingTyped: bytes, maximumDepth: Self.limits.depth)
         let node = try json.map(Node.init) ?? YAMLTree.read(bytes, file: path, limits: Self.limits, errors: &flaws)
         roots[path] = node
         return Located(node: node, file: path)

@@ -4,7 +4,8 @@ import Primitives
 package struct OpenAPIRoutes {
     package struct Entry {
         package let name: String
-        package let method: String
+        /// Nil for every method.
+        package let method: String?
         package let path: String
         /// The names of the operations that no route can tell from this one.
         package fileprivate(set) var alsoServes: [String] = []
@@ -17,17 +18,27 @@ package struct OpenAPIRoutes {
     /// What the operator should know of the result.
     package private(set) var notes: [String] = []
 
+    /// Whether no request is left for a route below these.
+    package var takesEverything: Bool { entries.contains { $0.method == nil && $0.path == "/**" } }
+
     /// `read` gives a file's text in UTF-8. `basePath` replaces that of the description's servers.
     package init(path: String, basePath: String? = nil, reading read: @escaping (String) throws -> Bytes) throws {
         let files = OpenAPIFiles(reading: read)
         var names = RouteNames()
         var drafts: [Draft] = []
         for operation in try OpenAPIOperation.all(in: path, files: files, basePath: basePath, notes: &notes) {
-            do { drafts.append(try Draft(operation, name: names.claim(for: operation))) } catch {
-                let why = (error as? Problem)?.text.cut(at: ";")?.before ?? "\(error)"
-                notes.append("\(operation.method) \(operation.template.clipped()) has no route: \(why)")
+            let base = operation.basePath.pieces("/").filter { !$0.isEmpty }.map { "/" + $0 }.joined()
+            let template = PathTemplate(operation.template, shapes: operation.shapes)
+            for path in template.paths {
+                do {
+                    drafts.append(try Draft(operation, base: base, path: path, name: names.claim(for: operation)))
+                } catch {
+                    let why = (error as? Problem)?.text.cut(at: ";")?.before ?? "\(error)"
+                    notes.append("\(operation.method) \(operation.template.clipped()) has no route: \(why)")
+                }
             }
         }
+        guard drafts.count < RouteTable.maximumRoutes else { throw OpenAPIOperation.tooMany(in: path) }
         keepReachable(drafts.sorted(by: Draft.goesAhead))
         if !files.flaws.isEmpty { notes += files.flaws.description.pieces("\n") }
         if case let shared = entries.reduce(0, { $0 + $1.alsoServes.count }), shared > 0 {
@@ -40,13 +51,13 @@ package struct OpenAPIRoutes {
             drafts.enumerated().map { index, draft in
                 Route(
                     name: draft.name, position: Position(file: "", line: index, column: 1), path: draft.pattern,
-                    methods: draft.method == "GET" ? ["GET", "HEAD"] : [draft.method], hosts: nil,
+                    methods: draft.method.map { $0 == "GET" ? ["GET", "HEAD"] : [$0] }, hosts: nil,
                     requirements: Route.Requirements(), forwarding: Route.Forwarding())
             })
         var entryOfDraft: [Int] = []
         for (index, draft) in drafts.enumerated() {
             // A GET route also takes HEAD, which is no reason to keep it.
-            if let earlier = table.shadow(of: index, for: [draft.method]) {
+            if let earlier = table.shadow(of: index, for: draft.method.map { [$0] }) {
                 entryOfDraft.append(entryOfDraft[earlier.position.line])
                 entries[entryOfDraft[index]].alsoServes.append(draft.name)
             } else {
@@ -59,28 +70,30 @@ package struct OpenAPIRoutes {
 
 private struct Draft {
     let name: String
-    let method: String
+    let method: String?
     let pattern: PathPattern
     /// Sorts literal paths ahead of templated ones, then by segment with a literal ahead of `*`, and `*` ahead of `**`.
     private let order: Bytes
 
-    init(_ operation: OpenAPIOperation, name: String) throws {
-        // Some descriptions tell operations apart by a query or a fragment, which takes no part in routing.
-        let template = operation.template.prefix { $0 != "?" && $0 != "#" }
-        let base = operation.basePath.pieces("/").filter { !$0.isEmpty }
-        let own = (template.hasPrefix("/") ? template.dropFirst() : template).pieces("/")
-        let written = base + (own == [""] && !base.isEmpty ? [] : own)
-        let segments = written.map(Self.segment)
+    init(_ operation: OpenAPIOperation, base: String, path: String, name: String) throws {
+        let own = (path.hasPrefix("/") ? path.dropFirst() : path[...]).pieces("/")
+        let written = base.pieces("/").dropFirst() + (own == [""] && !base.isEmpty ? [] : own)
+        var segments: [String] = []
+        for segment in written.map(Self.segment) where segment != "**" || segments.last != "**" {
+            segments.append(segment)
+        }
         self.name = name
-        method = operation.method
+        method = operation.method == OpenAPIOperation.anyMethod ? nil : operation.method
         pattern = try PathPattern("/" + segments.joined(separator: "/"))
 
-        let ranks: [String: Bytes] = ["*": [0xfe], "**": [0xff]]
-        let isWidened = zip(written, segments).contains { $1 == "*" && !($0.hasPrefix("{") && $0.hasSuffix("}")) }
+        let ranks: [String: Bytes] = ["*": [0xfd], "**": [0xfe]]
+        let isWidened = written.contains { $0.contains("*") && ranks[$0] == nil }
         var order: Bytes = [segments.contains { ranks[$0] != nil } ? 1 : 0]
         for segment in segments where !segment.isEmpty { order += (ranks[segment] ?? segment.lowercased().bytes) + [1] }
+        // With `**`, a pattern would take the requests of a longer one that starts alike.
+        order.append(segments.contains("**") ? 0xff : 0)
         // A GET route takes HEAD too. Of two that share a route, the plainer gives it its name.
-        order += [0, method == "HEAD" ? 0 : 1, isWidened ? 1 : 0]
+        order += [method == nil ? 2 : method == "HEAD" ? 0 : 1, isWidened ? 1 : 0]
         self.order = order
     }
 
@@ -88,9 +101,7 @@ private struct Draft {
 
     /// A pattern knows only whole segments, so `{id}.json` becomes `*` as well.
     private static func segment(_ text: String) -> String {
-        if text == "**" || text.hasPrefix("{") && ["+}", "*}", ":path}"].contains(where: text.hasSuffix) {
-            return "**"
-        }
+        if text.contains("**") { return "**" }
         if text.hasPrefix(":") || text.contains("{") || text.contains("*") { return "*" }
         return text.utf8.map { byte in
             byte > 0x20 && byte < 0x7f ? [byte].text : "%" + [byte].hex.uppercased()

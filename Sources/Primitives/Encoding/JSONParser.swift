@@ -4,20 +4,36 @@ extension JSON {
     /// Reads RFC 8259 strictly. A repeated member name is an error, since two readers could disagree on its value.
     package init(parsing bytes: some ByteSource, maximumDepth: Int = JSON.maximumDepth) throws {
         var parser = JSONParser(bytes: bytes.slice, maximumDepth: maximumDepth)
-        self = try parser.value(depth: 0)
-        guard parser.peek() == nil else { throw Malformed("text follows the JSON value") }
+        self = try parser.whole()
+    }
+
+    /// For JSON that holds what people have typed. JavaScript writes half an emoji as a lone surrogate, which is read as
+    /// the replacement character.
+    package init(parsingTyped bytes: some ByteSource, maximumDepth: Int) throws {
+        var parser = JSONParser(bytes: bytes.slice, maximumDepth: maximumDepth)
+        parser.allowsLoneSurrogates = true
+        self = try parser.whole()
     }
 }
 
-private struct JSONParser {
+struct JSONParser {
+    var allowsLoneSurrogates: Bool = false
+    var index: Int
+    /// Where the object begins that has repeated a name.
+    private(set) var repeatingObject: Int?
     private let bytes: ByteSlice
     private let maximumDepth: Int
-    private var index: Int
 
     init(bytes: ByteSlice, maximumDepth: Int) {
         self.maximumDepth = maximumDepth
         self.bytes = bytes
         index = bytes.startIndex
+    }
+
+    mutating func whole() throws -> JSON {
+        let json = try value(depth: 0)
+        guard peek() == nil else { throw Malformed("text follows the JSON value") }
+        return json
     }
 
     private var invalid: Malformed { Malformed("invalid JSON at byte \(index - bytes.startIndex)") }
@@ -57,6 +73,7 @@ private struct JSONParser {
     }
 
     private mutating func object(depth: Int) throws -> JSON {
+        let start = index - 1
         if token("}") { return .object([]) }
         var members: [JSON.Member] = []
         if depth == 0 { members.reserveCapacity(8) }
@@ -71,7 +88,10 @@ private struct JSONParser {
             members.count > 12
             ? Set(members.map(\.name)).count < members.count
             : members.indices.contains { last in (0..<last).contains { members[$0].isNamed(members[last].name) } }
-        guard !repeats else { throw Malformed("a JSON object repeats a name") }
+        guard !repeats else {
+            repeatingObject = start
+            throw Malformed("a JSON object repeats a name")
+        }
         return .object(members)
     }
 
@@ -140,6 +160,12 @@ private struct JSONParser {
     private mutating func escape() throws -> Unicode.Scalar {
         for (letter, meaning) in Self.escapes where accept(letter) { return meaning }
         var code = try codeUnit()
+        // Not before another code unit, which some readers would swallow.
+        if allowsLoneSurrogates, (0xd800..<0xe000).contains(code),
+            code >= 0xdc00 || !bytes[index...].starts(withText: "\\u")
+        {
+            return "\u{fffd}"
+        }
         if (0xd800..<0xdc00).contains(code) {
             guard accept("\\"), case let low = try codeUnit(), (0xdc00..<0xe000).contains(low) else { throw invalid }
             code = 0x10000 + (code - 0xd800) << 10 + (low - 0xdc00)

@@ -7,7 +7,6 @@ import Telemetry
 
 /// Looking up installs and users, changing them, and the audit log.
 final class SupportRoutes {
-    private static let maximumBulk: Int = 10000
 
     private let runtime: LoopRuntime
     private let loops: [LoopBound<LoopRuntime>]
@@ -81,6 +80,7 @@ final class SupportRoutes {
                 .of(["unbanned": true, "was_banned": try await actions($0).unban($0.name)])
             },
             .api("POST", "/api/installs/revoke", .admin) { [self] in try await revokeMany($0) },
+            .api("POST", "/api/installs/unrevoke", .admin) { [self] in try await unrevokeMany($0) },
             .api("DELETE", "/api/installs/*", .admin) { [self] in
                 try await actions($0).delete($0.name) ? .of(["deleted": true]) : nil
             },
@@ -107,22 +107,22 @@ final class SupportRoutes {
     }
 
     private func revokeMany(_ request: AdminRequest) async throws -> JSON {
-        let list = try request.member("text", "a file's text") { $0.string }.map { InstallIDList(text: $0.bytes) }
-        let ids =
-            try list?.ids
-            ?? request.required("ids", "a list of install ids") {
-                $0.array?.count == $0.strings.count ? $0.strings : nil
-            }
-        guard ids.count <= Self.maximumBulk else {
-            throw AdminProblem(400, "expected at most \(Self.maximumBulk) ids; `attestgate installs revoke` takes more")
-        }
-        let results = try await actions(request).revoke(ids, markingDevices: marksDevice(request))
-        return .of([
-            "revoked": results.count { $0 != .unknown },
-            "unknown": zip(ids, results).filter { $1 == .unknown }.map { $0.0.clipped(to: 64) },
-            "cannot_mark": results.count { $0 == .cannotMark },
-            "bad_lines": (list?.faults ?? []).prefix(100).map { JSON.of(["line": $0.line, "problem": $0.problem]) },
-        ])
+        let list = try ListRequest(request)
+        let results = try await actions(request).revoke(
+            list: list.ids, markingDevices: marksDevice(request), isDryRun: list.isDryRun)
+        var reply = list.reply(unknown: results.map { $0 == .unknown })
+        reply["revoked"] = results.count { $0 != .unknown }.json
+        reply["cannot_mark"] = results.count { $0 == .cannotMark }.json
+        return reply
+    }
+
+    private func unrevokeMany(_ request: AdminRequest) async throws -> JSON {
+        let list = try ListRequest(request)
+        let results = try await actions(request).unrevoke(list: list.ids, isDryRun: list.isDryRun)
+        var reply = list.reply(unknown: results.map { $0 == .unknown })
+        reply["unrevoked"] = results.count { $0 == .unrevoked }.json
+        reply["kept"] = zip(list.ids, results).filter { $1 == .kept }.map(\.0).json
+        return reply
     }
 }
 

@@ -21,7 +21,7 @@ extension Command {
         guard path == "-" || !File.exists(path) else {
             throw OperatorError("\(path) exists; remove it, or name another file with --policy")
         }
-        let operationRoutes = try operationRoutes(arguments)
+        let operations = try operations(arguments)
         let asks = File.standardInput.isTerminal && !arguments.has("apple-app-id") && !arguments.has("android-package")
         func answers(_ option: String, _ question: String) -> [String] {
             guard asks, !arguments.has(option) else { return arguments.all(option) }
@@ -63,13 +63,12 @@ extension Command {
               \(quoted([arguments["app"] ?? "app"])):
             \(platforms.map { "    " + $0 }.joined(separator: "\n"))
 
-            routes:\(operationRoutes)
+            routes:\(operations.map(lines(of:)) ?? "")
               # Health checks, webhooks and web pages cannot attest. Give each a route like this before you enforce:
               # - {path: /health, proof: none}
               # No request is refused for its proof, and the console shows which ones enforcing would refuse.
               # When that figure is small enough, go to `mode: 10%`, and then to `mode: enforce`.
-              - path: /**
-                mode: observe
+            \(operations?.takesEverything == true ? "" : "  - path: /**\n    mode: observe")
 
             """
         do { _ = try Policy(yaml: text.bytes, path: path, environment: environmentVariable) } catch {
@@ -80,19 +79,26 @@ extension Command {
         say("Wrote \(path). Start with `attestgate serve --policy \(path)`, and open the link that it shows.")
     }
 
-    /// The lines for `--openapi`, each after a line break.
-    private static func operationRoutes(_ arguments: Arguments) throws -> String {
+    private static func operations(_ arguments: Arguments) throws -> OpenAPIRoutes? {
         guard let path = arguments["openapi"] else {
             guard !arguments.has("base-path") else { throw UsageError("--base-path needs --openapi") }
-            return ""
+            return nil
+
         }
         let basePath = try arguments.parsed("base-path", "a path such as /v1") { $0.hasPrefix("/") ? $0 : nil }
         let routes = try OpenAPIRoutes(path: path, basePath: basePath) {
             try File.readDecoded($0, limit: OpenAPIRoutes.maximumSize)
         }
-        for note in routes.notes { complain("note: \(note)") }
+        for note in routes.notes { complain("note: \(note.printable)") }
+        return routes
+    }
+
+    /// The lines for `--openapi`, each after a line break.
+    private static func lines(of routes: OpenAPIRoutes) -> String {
         let lines = routes.entries.map { entry in
-            "  - {name: \(entry.name.json.serialized), methods: [\(entry.method)], path: \(entry.path.json.serialized), mode: observe}"
+            let methods = entry.method.map { " methods: [\($0)]," } ?? ""
+            return
+                "  - {name: \(entry.name.json.serialized),\(methods) path: \(entry.path.json.serialized), mode: observe}"
                 + (entry.alsoServes.isEmpty ? "" : "   # also " + entry.alsoServes.joined(separator: ", "))
         }
         return

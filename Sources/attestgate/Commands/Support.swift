@@ -10,41 +10,29 @@ extension Command.Option {
 
 /// The commands that change one install or user.
 extension Command {
-    static let installActions: [Command] = [
-        Command(
-            name: "installs revoke", operands: ["[ID...]"], summary: "Refuse installs on every replica",
-            options: [
-                .policy, Option("from", "FILE", "Take the ids from a file, or with - from standard input"),
-                Option("device", nil, "Also mark each device at its vendor, so that a reinstall is refused"), .reason,
-            ], run: revoke),
-        Command(
-            name: "installs unrevoke", operands: ["ID"], summary: "Lift a revocation, and its device's mark",
-            options: [.policy, .reason]
-        ) { arguments in
-            let id = arguments.operands[0]
-            guard try await withActions(arguments, { try await $0.unrevoke(id) }) else { throw unknownInstall(id) }
-            say("Unrevoked \(id).")
-        },
-        Command(
-            name: "installs allow", operands: ["ID"], summary: "Give an install at least some tier, for a time",
-            options: [
-                .policy, Option("tier", "NAME", "The least tier"),
-                Option("for", "TIME", "How long, such as 30d. 0s ends an exception"), .reason,
-            ]
-        ) { arguments in
-            let (id, tier) = (arguments.operands[0], try arguments.required("tier"))
-            guard let span = try arguments.parsed("for", "a time such as 30d", { TimeSpan($0) }) else {
-                throw UsageError("--for is required")
+    static let installActions: [Command] =
+        revocations + [
+            Command(
+                name: "installs allow", operands: ["ID"], summary: "Give an install at least some tier, for a time",
+                options: [
+                    .policy, Option("tier", "NAME", "The least tier"),
+                    Option("for", "TIME", "How long, such as 30d. 0s ends an exception"), .reason,
+                ]
+            ) { arguments in
+                let (id, tier) = (arguments.operands[0], try arguments.required("tier"))
+                guard let span = try arguments.parsed("for", "a time such as 30d", { TimeSpan($0) }) else {
+                    throw UsageError("--for is required")
+                }
+                guard let made = try await withActions(arguments, { try await $0.allow(id, tier: tier, for: span) })
+                else {
+                    throw unknownInstall(id)
+                }
+                say(
+                    span == .zero
+                        ? "From its next renewal, \(id) has no exception."
+                        : "From its next renewal until \(made.until), \(id) has at least the tier \(made.tier).")
             }
-            guard let made = try await withActions(arguments, { try await $0.allow(id, tier: tier, for: span) }) else {
-                throw unknownInstall(id)
-            }
-            say(
-                span == .zero
-                    ? "From its next renewal, \(id) has no exception."
-                    : "From its next renewal until \(made.until), \(id) has at least the tier \(made.tier).")
-        },
-    ]
+        ]
 
     static let userActions: [Command] = [
         Command(
@@ -106,30 +94,5 @@ extension Command {
         }
         await log.flush(on: installs.loop)
         return try result.get()
-    }
-
-    @Sendable private static func revoke(_ arguments: Arguments) async throws {
-        let list = try arguments["from"].map {
-            InstallIDList(text: try File.readDecoded($0 == "-" ? "/dev/stdin" : $0, limit: 64 << 20))
-        }
-        guard list != nil || !arguments.operands.isEmpty else { throw UsageError("ID is missing") }
-        for fault in list?.faults ?? [] { complain("line \(fault.line): \(fault.problem)") }
-        let ids = arguments.operands + (list?.ids ?? [])
-        guard !ids.isEmpty else { throw OperatorError("the file holds no install id") }
-        let results = try await withActions(arguments) {
-            try await $0.revoke(ids, markingDevices: arguments.has("device"))
-        }
-        for (id, result) in zip(ids, results) {
-            switch result {
-            case .unknown: complain("attestgate: \(unknownInstall(id))")
-            case .revoked: say("Revoked \(id).")
-            case .marking: say("Revoked \(id). A running gateway will mark its device.")
-            case .awaitingContact: say("Revoked \(id). Its device will be marked at its next contact.")
-            case .cannotMark: say("Revoked \(id). Its device cannot be marked: set `device_check` or `device_recall`.")
-            }
-        }
-        if results.contains(.unknown) || results.contains(.cannotMark) || list?.faults.isEmpty == false {
-            throw Failed()
-        }
     }
 }

@@ -208,12 +208,26 @@ function readText(file) {
 }
 
 export function offerBulkRevocation() {
-  const fields = () => [field("A file of install ids", "input", {name: "file", type: "file", required: true}), deviceField()];
-  const revoke = action("button.danger", "Revoke them all", fields, async ({file, reason, device}) => {
-    const reply = await request("api/installs/revoke", {text: await readText(file), reason, device: Boolean(device)});
+  const listFields = () => [
+    field("A file of install ids", "input", {name: "file", type: "file", required: true}),
+    field("Its column, if several hold ids", "input", {name: "column"}),
+    field("Change nothing, and show what would be done", "input", {name: "preview", type: "checkbox"})];
+  const send = async (verb, {file, column, preview, reason, device}) =>
+    request(`api/installs/${verb}`, {text: await readText(file), column: column || undefined, dry_run: Boolean(preview), reason, device: Boolean(device)});
+  const labelled = (label, ids = []) => ids.slice(0, 100).map((id) => [label, id]);
+  const leftOut = (reply) => [...labelled("unknown", reply.unknown), ...reply.bad_lines.map((bad) => [`line ${bad.line}`, bad.problem])];
+  const revoke = action("button.danger", "Revoke them all", () => [...listFields(), deviceField()], async (values) => {
+    const reply = await send("revoke", values);
     fill(
-      "pending", make("p", `Revoked ${count(reply.revoked)}.`), reply.cannot_mark > 0 && make("p.problem", `${count(reply.cannot_mark)} devices cannot be marked.`),
-      part("Not revoked", [...reply.unknown.slice(0, 100).map((id) => ["unknown", id]), ...reply.bad_lines.map((bad) => [`line ${bad.line}`, bad.problem])]));
+      "pending", make("p", `${reply.dry_run ? "Would revoke" : "Revoked"} ${count(reply.revoked)}.`),
+      reply.cannot_mark > 0 && make("p.problem", `${count(reply.cannot_mark)} devices cannot be marked.`),
+      part("On the list", labelled("install", reply.ids)), part("Not revoked", leftOut(reply)));
   });
-  return show("Revoke from a file", "", () => ({actions: [], body: null})).then(() => revoke.click());
+  const undo = action("button", "Undo a list", listFields, async (values) => {
+    const reply = await send("unrevoke", values);
+    fill(
+      "pending", make("p", `${reply.dry_run ? "Would unrevoke" : "Unrevoked"} ${count(reply.unrevoked)}.`),
+      part("Not unrevoked", [...labelled("also revoked apart from this list", reply.kept), ...leftOut(reply)]));
+  });
+  return show("Revoke from a file", "", () => ({actions: [undo], body: null})).then(() => revoke.click());
 }
