@@ -248,7 +248,9 @@ package final class AbuseMonitor: AbuseWatch {
 
     /// What need not be as fresh as a block.
     package func runBackgroundWork(at now: Timestamp) async throws {
-        try await state.networkKeys.prefetch(from: store, at: now)
+        // Each may be on a shard that is down, which must not hold up the rest.
+        try? await state.recheckRulings(in: store)
+        try? await state.networkKeys.prefetch(from: store, at: now)
         try await followActivity(at: now)
         try await state.enrolments.follow(store, at: now)
         // After the enrolments have aged, which must still see who was in a surge.

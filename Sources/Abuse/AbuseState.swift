@@ -10,13 +10,12 @@ package final class AbuseState: StoreFollower {
     private struct Ruled {
         var rulings: Rulings = Rulings()
         var blocks: BlockSet = BlockSet([])
-        /// Nil until they have been read, and again once they are known to have changed.
         var readAt: Timestamp?
         var readIn: Epoch?
-        var wasEverRead: Bool = false
+        /// They are known to have changed since.
+        var isOutdated: Bool = false
     }
 
-    /// In case word of a change was lost.
     private static let rereadInterval: TimeSpan = .minutes(1)
 
     package let findings: FindingBook
@@ -62,23 +61,27 @@ package final class AbuseState: StoreFollower {
     /// Sends this replica's signals, and learns of the fleet's and of its blocks.
     package func follow(_ store: any Store) async throws {
         // First, so that what has been dismissed is not taken in again.
-        if !ruled.withLock(\.wasEverRead) { try await readRulings(from: store) }
-        var isChanged = false
-        defer { if isChanged { ruled.withLock { $0.readAt = nil } } }
+        if ruled.withLock(\.readAt) == nil { try await readRulings(from: store) }
         try await signals.follow(store) { events in
             for event in events {
                 switch event {
                 case .raised(let raised): _ = findings.raise(raised)
                 case .deleted(let install): findings.delete(install)
-                case .ruled: isChanged = true
+                case .ruled: ruled.withLock { $0.isOutdated = true }
                 }
             }
         }
-        let isCurrent = ruled.withLock { ruled in
-            ruled.readIn == store.knownEpoch && ruled.readAt.map { clock() - $0 < Self.rereadInterval } == true
+        guard ruled.withLock({ exchange(&$0.isOutdated, with: false) }) else { return }
+        do { try await readRulings(from: store) } catch {
+            ruled.withLock { $0.isOutdated = true }
+            throw error
         }
-        if isChanged || !isCurrent { try await readRulings(from: store) }
-        isChanged = false
+    }
+
+    /// Writes back what the store has lost, and finds a change whose word was lost.
+    func recheckRulings(in store: any Store) async throws {
+        let (readAt, readIn) = ruled.withLock { ($0.readAt ?? .distantPast, $0.readIn) }
+        if readIn != store.knownEpoch || clock() - readAt >= Self.rereadInterval { try await readRulings(from: store) }
     }
 
     func followActivity(in store: any Store, onSighting: (Sighting) -> Void) async throws {
@@ -97,7 +100,7 @@ package final class AbuseState: StoreFollower {
     private func readRulings(from store: any Store) async throws {
         let (own, epoch, now) = (ruled.withLock(\.rulings), store.knownEpoch, clock())
         adopt(try await Rulings.modify(in: store, at: now) { $0.merge(own, at: now) })
-        ruled.withLock { ($0.readAt, $0.readIn, $0.wasEverRead) = (now, epoch, true) }
+        ruled.withLock { ($0.readAt, $0.readIn) = (now, epoch) }
     }
 
     private func adopt(_ stored: Rulings) {
@@ -107,7 +110,7 @@ package final class AbuseState: StoreFollower {
             ruled.rulings.merge(stored, at: now)
             guard ruled.rulings != old else { return nil }
             ruled.blocks = BlockSet(ruled.rulings.blocks.values)
-            return (ruled.wasEverRead ? old : nil, ruled.rulings)
+            return (ruled.readAt == nil ? nil : old, ruled.rulings)
         }
         guard let (old, new) = change else { return }
         findings.adopt(Array(new.dismissals.values))

@@ -14,7 +14,14 @@ package enum Feed: String, CaseIterable, Sendable {
         }
     }
 
-    package var lifetime: TimeSpan { self == .activity ? .days(1) : .days(7) }
+    /// An item lasts at least half of this, unless the feed fills.
+    package var lifetime: TimeSpan {
+        switch self {
+        case .enrolments: .days(29)
+        case .signals: .days(7)
+        case .activity: .days(2)
+        }
+    }
 }
 
 package struct FeedPage: Sendable {

@@ -11,7 +11,7 @@ import Primitives
 /// | Spent proofs | `p:DIGEST` | `entries` | The token's, and 30 s | `limits.proofs_per_install` |
 /// | Challenges | `c:PURPOSE:TEXT` | `entries` | `session.challenge_ttl` | `limits.per_address` |
 /// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions, and banned users' sign-ins and renewals |
-/// | Feeds | `f:NAME` | `feeds` | See `Feed` | See `Feed` |
+/// | Feeds | `f:{TAG}NAME` | `feeds` | See `Feed` | See `Feed` |
 /// | Receipts that are due | `due` | `due` | Until done | One for each receipt |
 /// | Device marks that are due | `due_marks` | `due_marks` | Until done | One for each marked install |
 /// | The epoch | `witness:{TAG}` | `epoch` | For ever | One for each primary |

@@ -31,12 +31,15 @@ extension FuzzTarget {
                 try require(read(write(value)) == value, "\(Value.self) reads differently the second time")
                 return true
             }
-            _ = Provenance(claim: bytes.text)?.claim
+
             return try [
                 again(EnrolmentEvent.init(decoding:), \.bytes),
                 again(SignalEvent.init(decoding:), \.bytes), again(ActivityEvent.init(decoding:), \.bytes),
                 again({ try? PastShares(decoding: $0) }, \.bytes), again({ try? Rulings(decoding: $0) }, \.bytes),
                 again({ Link(shared: $0.text) }, \.value.bytes),
+                again(
+                    { Provenance(claim: $0.text)?.networkTag },
+                    { _ in Provenance(claim: bytes.text)?.claim.bytes ?? [] }),
             ].contains(true)
         }
     }

@@ -183,6 +183,63 @@ struct BlockTests {
         }
     }
 
+    @Test func theCommandsFindBlockAndUndoAndAnExportKeepsTheBlock() async throws {
+        try await withSignals(top: "signals: {shared_key: 2/1h}") { fixture in
+            let (key, policy) = (try fixture.remoteKey(), try fixture.writePolicy())
+            var apps: [SimulatedApp] = []
+            for _ in 0..<3 {
+                apps.append(
+                    try await fixture.android(under: key, isRemote: true, at: "12.0.0.1").enroll().signIn(as: "ann"))
+            }
+            try await fixture.settle()
+            let list = try JSON(parsing: await attestgate("findings", "--json", "--policy", policy).output)["findings"]
+                .array
+            #expect(list?.map { $0.numbers("installs", "users") } == [[3, 1]])
+            let shown = try await attestgate("findings", list?.first?["id"].string ?? "", "--policy", policy).output
+            #expect([key.digest, apps[0].installID, "12.0.0.0/24", "ann"].allSatisfy(shown.contains))
+            #expect(try await attestgate("search", "12.0.0.200", "--policy", policy).output.contains(apps[0].installID))
+            #expect(
+                try await attestgate("block", key.digest, "--dry-run", "--policy", policy).output.hasPrefix(
+                    "It would refuse 3 installs"))
+            #expect(try await attestgate("blocks", "--policy", policy).output == "No block is in force.\n")
+
+            let made = try JSON(
+                parsing: await attestgate("block", "network", "12.0.0.0/24", "--json", "--policy", policy).output)
+            try await fixture.settle()
+            #expect(try await apps[0].call(get("/a")).outcome == "blocked")
+            let export = try fixture.scratch.write(
+                "export.jsonl", await attestgate("installs", "export", "--policy", policy).output)
+            #expect(try await attestgate("unblock", made["id"].string ?? "", "--policy", policy).status == 0)
+            try await fixture.settle()
+            #expect(try await apps[0].call(get("/a")).outcome == "200")
+
+            let other = try fixture.scratch.write(
+                "other.yaml", fixture.policyText(fixture.setup).replacing("store.db", with: "other.db"))
+            #expect(try await attestgate("installs", "import", export, "--policy", other).status == 0)
+            let details = try JSON(
+                parsing: await attestgate("installs", "show", apps[0].installID, "--json", "--policy", other).output)
+            #expect(details["blocked_by"] == made["id"])
+        }
+    }
+
+    @Test func aBlockCutsAnOpenStream() async throws {
+        try await withGateway { fixture in
+            let api = try await fixture.serve { exchange in
+                exchange.begin(ResponseHead(status: 200))
+                exchange.write("data".slice)
+                try await exchange.flush()
+                await Loops.peers.sleep(.seconds(5))
+                exchange.end(trailers: nil)
+            }
+            try await fixture.reload { $0.upstream = "\"http://\(api.endpoint)\"" }
+            let (request, client) = (try await fixture.iPhone().enroll().sign(get("/a")), fixture.client)
+            let stream = Task { try await client.send(request).status }
+            try await eventually("the request") { try await fixture.series(.inFlight).first?["value"].int == 1 }
+            _ = try await block(fixture, "network", "127.0.0.1")
+            #expect((try? await stream.value) == nil)
+        }
+    }
+
     @Test func anOrderThatCouldBeMeantOtherwiseIsRefused() async throws {
         try await withSignals { fixture in
             let orders: [JSON] = [

@@ -53,6 +53,7 @@ struct FraudMetricTests {
             for app in apps.prefix(4) { try await app.renew() }
             #expect(apps.prefix(4).map(\.tier) == ["casual", "casual", "casual", "ranked"])
             #expect(fixture.alerts(.fraudMetric).count == 1)
+            #expect(try await [apps[0].signals(), apps[3].signals()] == ["many_keys", nil])
         }
     }
 

@@ -109,7 +109,8 @@ struct SignalTests {
             for _ in 0..<70 { try await fixture.android(under: popular, at: "12.0.0.1").enroll() }
             fixture.clock.advance(.days(3))
             try await fixture.settle()
-            _ = try await fixture.redis?.cli("DEL", "attestgate:f:enrolments")
+            let deleted = try await fixture.redis?.cli("DEL", "attestgate:f:{attestgate:revocations}enrolments")
+            #expect(deleted?.trimmed == "1")
             try await fixture.addGateway()
             for _ in 0..<16 { try await fixture.android(under: leaked, at: "12.0.0.1", replica: 1).enroll() }
             #expect(try await fixture.findings(replica: 1).map { $0["link"]["value"].string } == [leaked.digest])
@@ -285,6 +286,21 @@ struct SignalTests {
             fixture.clock.advance(.seconds(1))
             #expect(try await apps[0].call(get("/deny/a")).outcome == "200")
             #expect(try await fixture.findings() == [])
+        }
+    }
+
+    @Test func aCaseMayNameSignals() async throws {
+        try await withSignals { fixture in
+            let cases = """
+                - {request: GET /mixed/a, install: &phone {platform: apple, facts: {environment: production}}, expect: verified}
+                - {request: GET /mixed/a, install: {<<: *phone, signals: [reported]}, expect: abuse_suspected}
+                - {request: GET /mixed/a, install: {<<: *phone, signals: [many_users]}, expect: step_up_required}
+                - {request: GET /mixed/a, install: {<<: *phone, signals: [many_users], step_up: true}, expect: verified}
+                - {request: GET /mixed/a, install: {<<: *phone, signals: [shared_key]}, expect: verified}
+                """
+            let result = try await attestgate(
+                "test", fixture.scratch.write("cases.yaml", cases), "--policy", fixture.writePolicy())
+            #expect(result.status == 0 && result.output.contains("5 passed"), "\(result)")
         }
     }
 

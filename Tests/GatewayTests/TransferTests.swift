@@ -123,7 +123,10 @@ struct TransferTests {
             } test: { new in
                 #expect(try await attestgate("installs", "import", file, "--policy", new.writePolicy()).status == 0)
                 for app in apps {
-                    #expect(try await new.details(of: app) == old.details(of: app))
+                    // Networks stay behind, since nothing could end them in a file.
+                    var expected = try await old.details(of: app)
+                    expected["network"] = .null
+                    #expect(try await new.details(of: app) == expected)
                     app.client = new.client
                     app.origin = new.client.url.origin
                 }

@@ -73,7 +73,7 @@ struct StoreContractTests {
             let contract = Contract(one: one, two: two, clock: clock)
             for clause in [
                 contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
-                contract.rates, contract.queue, contract.lists, contract.liftedRevocations,
+                contract.rates, contract.queue, contract.lists, contract.liftedRevocations, contract.feeds,
             ] {
                 // One that throws must not hide the others.
                 do { try await clause() } catch { Issue.record(error) }
@@ -212,6 +212,20 @@ private struct Contract {
             ] == [
                 nil, .seconds(20),
             ])
+    }
+
+    func feeds() async throws {
+        let first = try await one.exchange([[1], [2]], with: .signals, after: 0)
+        #expect(first.items.map(\.bytes) == [[1], [2]] && first.isLast)
+        let end = first.items[1].position
+        let many = (0..<Feed.pageSize).map { Bytes(bigEndian: UInt64($0), count: 2) }
+        #expect(try await two.exchange(many, with: .signals, after: end).items.map(\.bytes) == many)
+        let page = try await one.exchange([], with: .signals, after: first.items[0].position)
+        #expect(page.items.map(\.bytes) == [[2]] + many.dropLast() && !page.isLast)
+        #expect(try await one.exchange([], with: .activity, after: 0).items.isEmpty)
+        // A reader who is past the end, as after a loss, goes on from the end.
+        let lost = try await two.exchange([[3]], with: .signals, after: end << 1)
+        #expect(lost.items.map(\.bytes) == [[3]] && lost.start > end && lost.start < lost.items[0].position)
     }
 
     func lists() async throws {

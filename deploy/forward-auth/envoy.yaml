@@ -16,7 +16,7 @@ static_resources:
                   virtual_hosts:
                     - name: api
                       domains: ["*"]
-                      response_headers_to_remove: [x-attest-user, x-attest-step-up]
+                      response_headers_to_remove: [x-attest-user, x-attest-step-up, x-attest-report]
                       routes:
                         - match: {prefix: /attest/v1/}
                           route: {cluster: attestgate}

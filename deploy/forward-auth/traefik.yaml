@@ -31,13 +31,14 @@ http:
           - X-Attest-Reason
           - X-Attest-Caller
           - X-Attest-Subject
+          - X-Attest-Signals
     attestgate-without-body:
       forwardAuth: {address: "http://127.0.0.1:8082", trustForwardHeader: false, authResponseHeaders: *identity}
     hide-directives:
       headers:
         # A cache in front must not hand a protected reply to a stranger. Traefik can only replace the API's word, so
         # give paths that may be cached a router without this middleware.
-        customResponseHeaders: {X-Attest-User: "", X-Attest-Step-Up: "", Cache-Control: "private, no-store"}
+        customResponseHeaders: {X-Attest-User: "", X-Attest-Step-Up: "", X-Attest-Report: "", Cache-Control: "private, no-store"}
   services:
     attestgate:
       loadBalancer: {servers: [{url: "http://127.0.0.1:8080"}]}

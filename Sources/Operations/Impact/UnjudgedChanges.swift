@@ -31,6 +31,8 @@ enum UnjudgedChanges {
             ("forward_auth", live.forwardAuth.map(\.bringsBody) != next.forwardAuth.map(\.bringsBody)),
             ("session.challenge_ttl", next.session.challengeTTL < live.session.challengeTTL),
             ("graphql.persisted", hasOtherDocuments),
+            ("signals", next.signals.raiseMore(than: live.signals)),
+            ("alerts.fraud_metric", next.alerts.fraudMetric < live.alerts.fraudMetric),
             ("vendors", urls(of: live.vendors) != urls(of: next.vendors)),
             ("vendors' roots", !areAlike(roots(of: live.vendors), roots(of: next.vendors))),
         ]
@@ -103,6 +105,14 @@ enum UnjudgedChanges {
             guard let bytes = try? File.read(one.path, limit: 16 << 20) else { return false }
             return bytes == (try? File.read(other.path, limit: 16 << 20))
         }
+    }
+}
+
+extension SignalSettings {
+    fileprivate func raiseMore(than other: SignalSettings) -> Bool {
+        let limits = zip([sharedKey, manyNetworks, manyUsers], [other.sharedKey, other.manyNetworks, other.manyUsers])
+        return !other.enabled.isSuperset(of: enabled)
+            || limits.contains { $0.count < $1.count || $0.period > $1.period }
     }
 }
 

@@ -2,8 +2,11 @@ import Primitives
 
 extension RedisStore {
     package func exchange(_ items: [Bytes], with feed: Feed, after position: Int) async throws -> FeedPage {
-        let key = prefix + "f:" + feed.rawValue
-        let terms = ["\(position >> 16)", "\(position & 0xffff)", "\(feed.capacity)", feed.lifetime.argument]
+        // On the shard of the revocations, which every request needs already.
+        let key = "\(prefix)f:{\(prefix)revocations}\(feed.rawValue)"
+        // Only a write trims it, and then it lasts as long again.
+        let half = TimeSpan.milliseconds(feed.lifetime.milliseconds / 2)
+        let terms = ["\(position >> 16)", "\(position & 0xffff)", "\(feed.capacity)", half.argument]
         let reply = try await client.run(on: key, resending: true) {
             RedisScript.exchange.command(key, terms.map(\.bytes) + items, loading: $1)
         }.reply
