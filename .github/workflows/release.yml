@@ -15,7 +15,7 @@ jobs:
     container: swift:6.3-bookworm
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - name: Build the packages
         env: {ATTESTGATE_STRICT: "1"}
@@ -30,7 +30,7 @@ jobs:
           test "$(.build/release/attestgate --version)" = "attestgate $version"
           grep -Fx "version: $version" deploy/helm/attestgate/Chart.yaml
           grep -Fx "appVersion: $version" deploy/helm/attestgate/Chart.yaml
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with: {name: packages, path: dist, if-no-files-found: error}
 
   install:
@@ -43,9 +43,9 @@ jobs:
     container: ${{ matrix.system }}
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with: {name: packages, path: dist}
       - run: scripts/check-install dist
 
@@ -63,11 +63,11 @@ jobs:
       # The image's name without a tag, starting with its registry's host.
       IMAGE: ${{ vars.IMAGE }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with: {name: packages, path: dist}
-      - uses: azure/setup-helm@v4
+      - uses: azure/setup-helm@v5
       - name: Build the image, and run its demo as the chart would run it
         run: |
           docker build --tag "${IMAGE:?set the repository variable IMAGE}:${GITHUB_REF_NAME#v}" .
@@ -88,11 +88,11 @@ jobs:
           docker push "$IMAGE:${GITHUB_REF_NAME#v}"
           pushed=$(docker inspect --format '{{index .RepoDigests 0}}' "$IMAGE:${GITHUB_REF_NAME#v}")
           echo "digest=${pushed#*@}" >>"$GITHUB_OUTPUT"
-      - uses: actions/attest-build-provenance@v2
+      - uses: actions/attest-build-provenance@v4
         with:
           subject-name: ${{ env.IMAGE }}
           subject-digest: ${{ steps.image.outputs.digest }}
-      - uses: actions/attest-build-provenance@v2
+      - uses: actions/attest-build-provenance@v4
         with: {subject-path: dist/attestgate*}
       - name: Publish the release
         env:

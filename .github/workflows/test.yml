@@ -22,10 +22,10 @@ jobs:
       options: --init
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
         with: {persist-credentials: false}
       # scripts/setup takes from it the programs that Debian lacks.
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with: {init-shell: none, micromamba-binary-path: /usr/local/bin/micromamba}
       - name: Let git read a checkout that another user owns
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"

@@ -2,8 +2,12 @@
 public enum AppAttestRejection: Error, Equatable, Sendable, CustomStringConvertible {
     /// The evidence does not follow its format, or is too large.
     case malformed(String)
-    /// The certificates do not lead to a trusted root, or are out of date.
+    /// The certificates do not sign each other, or are out of date.
     case untrustedChain(String)
+    /// No trusted root signed the intermediate certificate, whose SHA-256 digest this is.
+    case unknownRoot(intermediate: Bytes)
+    /// A signature or key is of an algorithm that this version cannot check.
+    case unknownAlgorithm(String)
     /// The evidence is genuine, but was made for other client data.
     case nonceMismatch
     /// The credential in the authenticator data is not the key that Apple certified.
@@ -30,6 +34,8 @@ public enum AppAttestRejection: Error, Equatable, Sendable, CustomStringConverti
         switch self {
         case .malformed: "malformed"
         case .untrustedChain: "untrusted_chain"
+        case .unknownRoot: "unknown_root"
+        case .unknownAlgorithm: "unknown_algorithm"
         case .nonceMismatch: "nonce_mismatch"
         case .keyMismatch: "key_mismatch"
         case .wrongApp: "wrong_app"
@@ -47,6 +53,8 @@ public enum AppAttestRejection: Error, Equatable, Sendable, CustomStringConverti
     public var description: String {
         switch self {
         case .malformed(let why), .untrustedChain(let why): why
+        case .unknownRoot: "the chain does not end at a trusted root"
+        case .unknownAlgorithm(let name): "the evidence uses the unknown algorithm \(name)"
         case .nonceMismatch: "expected a nonce over this client data hash, saw one over other data"
         case .keyMismatch: "expected the credential to be the certified key, saw another"
         case .wrongApp(let expected, let claimed):

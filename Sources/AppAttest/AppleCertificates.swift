@@ -7,10 +7,13 @@ struct AppleChain: Sendable {
 
     /// Asks for no key purpose and no key identifiers: Apple's leaves fail both.
     func check(leaf: Certificate, intermediate: Certificate, at now: Timestamp, leafRecurs: Bool) throws {
+        if let name = intermediate.unknownAlgorithm ?? leaf.unknownAlgorithm {
+            throw AppAttestRejection.unknownAlgorithm(name)
+        }
         let root = roots.first {
             $0.subject.encoded == intermediate.issuer.encoded && links.isSigned(intermediate, by: $0, remember: true)
         }
-        guard let root else { throw Malformed("the chain does not end at a trusted root") }
+        guard let root else { throw AppAttestRejection.unknownRoot(intermediate: intermediate.der.sha256) }
         guard intermediate.isAuthority, !leaf.isAuthority else {
             throw Malformed("a certificate has the wrong CA flag")
         }

@@ -62,6 +62,7 @@ public struct AttestationVerifier: Sendable {
         try AppAttestRejection.reading(as: AppAttestRejection.untrustedChain) {
             try chain.check(leaf: object.leaf, intermediate: object.intermediate, at: now, leafRecurs: false)
         }
+        guard object.leaf.p256Key != nil else { throw .unknownAlgorithm("of the attested key") }
         let data = object.data
         let apple = object.extensions
         guard apple.nonce == (object.signed + clientDataHash).sha256 else { throw .nonceMismatch }

@@ -61,6 +61,9 @@ public struct ReceiptVerifier: Sendable {
         guard let issuer = message.certificates.first(where: { $0.subject.encoded == message.signer.issuer.encoded })
         else { throw Malformed("its signer's issuer is missing") }
         try chain.check(leaf: message.signer, intermediate: issuer, at: now, leafRecurs: true)
+        guard message.signer.p256Key != nil else {
+            throw AppAttestRejection.unknownAlgorithm("of the receipt's signer")
+        }
         guard message.isSigned else { throw Malformed("its signature is wrong") }
         return message.payload
     }

@@ -16,12 +16,14 @@ struct SignedData {
         let signers = try parts[parts.count - 1].children(atLeast: 1)
         let info = try signers[0].children(atLeast: 5)
         let name = try info[1].children(atLeast: 2)
-        guard signers.count == 1, try info[2].inner().objectIdentifier() == "2.16.840.1.101.3.4.2.1",
+        let digest = try info[2].inner().objectIdentifier()
+        guard digest == "2.16.840.1.101.3.4.2.1" else { throw AppAttestRejection.unknownAlgorithm(digest.dotted) }
+        guard signers.count == 1,
             let signer = certificates.first(where: {
                 $0.issuer.encoded == name[0].encoded && $0.serial == name[1].content
             }),
             let signature = info.last(where: { $0.is(.octetString) })
-        else { throw Malformed("expected one known signer that uses SHA-256") }
+        else { throw Malformed("expected one known signer") }
         self.signer = signer
         self.signature = try signature.octets()
         signedBytes = info[3].contextTag == 0 ? try Self.signedAttributes(info[3], covering: payload) : payload

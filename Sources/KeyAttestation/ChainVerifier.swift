@@ -86,11 +86,15 @@ public struct ChainVerifier: Sendable {
     /// Real chains have three to six certificates.
     public static let maximumLength: Int = 8
 
+    private let roots: [Certificate]
     private let pinnedKeys: Set<Bytes>
     private let links: LinkChecker = LinkChecker()
 
     /// Trusts the keys of Google's roots, unless a test gives others.
-    public init(roots: [Certificate] = GoogleRoots.all) { pinnedKeys = Set(roots.map(\.publicKeyInfo)) }
+    public init(roots: [Certificate] = GoogleRoots.all) {
+        self.roots = roots
+        pinnedKeys = Set(roots.map(\.publicKeyInfo))
+    }
 
     /// Verifies DER certificates, leaf first, and nothing of the key. `verifyKey` adds `hardware()` and `check`.
     public func verify(
@@ -100,9 +104,11 @@ public struct ChainVerifier: Sendable {
             throw .unreadable("the chain has more than \(Self.maximumLength) certificates")
         }
         let chain: [Certificate]
-        do { chain = try der.map(Certificate.init(der:)) } catch { throw .unreadable("\(error)") }
+        do { chain = withRoot(try der.map(Certificate.init(der:))) } catch { throw .unreadable("\(error)") }
         guard chain.count >= 3 else { throw .incompleteChain }
-        guard pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo) else { throw .unknownRoot }
+        guard pinnedKeys.contains(chain[chain.count - 1].publicKeyInfo) else {
+            throw chain[chain.count - 1].unknownAlgorithm.map(KeyAttestationRejection.unknownAlgorithm) ?? .unknownRoot
+        }
         // A root that signs itself could stand twice, and be taken for the certificate that tells the chain's kind.
         guard !chain.dropLast().contains(where: { pinnedKeys.contains($0.publicKeyInfo) }) else {
             throw .malformed("a root stands inside the chain")
@@ -110,7 +116,8 @@ public struct ChainVerifier: Sendable {
         // From the root down, so that no key is used before it is trusted.
         for index in chain.indices.dropLast().reversed()
         where !links.isSigned(chain[index], by: chain[index + 1], remember: index > 0) {
-            throw .badSignature(index: index)
+            throw chain[index].unknownAlgorithm.map(KeyAttestationRejection.unknownAlgorithm)
+                ?? .badSignature(index: index)
         }
         // Any attested key can sign one more certificate with invented claims; this is what stops it.
         guard chain.dropFirst().allSatisfy({ $0.extensionValue(KeyDescription.extensionID) == nil }) else {
@@ -123,6 +130,15 @@ public struct ChainVerifier: Sendable {
         try Self.checkDates(chain, mayExpire: provisioning == .factory, at: now)
         if let serial = revoked.firstListed(of: chain.map(\.serialNumber)) { throw .revoked(serial: serial) }
         return VerifiedChain(certificates: chain, key: try KeyDescription(of: chain[0]), provisioning: provisioning)
+    }
+
+    /// A chain may stop below its root. Roots are public, so adding the one that signed it gives a sender nothing.
+    private func withRoot(_ chain: [Certificate]) -> [Certificate] {
+        guard chain.count > 1, let last = chain.last, !pinnedKeys.contains(last.publicKeyInfo) else { return chain }
+        let root = roots.first {
+            $0.subject.encoded == last.issuer.encoded && links.isSigned(last, by: $0, remember: true)
+        }
+        return root.map { chain + [$0] } ?? chain
     }
 
     /// Leaf dates are arbitrary, the root is pinned by key, and factory keys cannot be replaced when they expire.

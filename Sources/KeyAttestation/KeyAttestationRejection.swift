@@ -8,6 +8,8 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
     case incompleteChain
     /// The chain does not end at a trusted key.
     case unknownRoot
+    /// A certificate is signed with an algorithm, given by its identifier, that this version cannot check.
+    case unknownAlgorithm(String)
     /// `index` counts from the leaf.
     case badSignature(index: Int)
     /// The attestation extension is missing from the leaf, or stands in another certificate too.
@@ -38,6 +40,7 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
         case .malformed: "malformed"
         case .incompleteChain: "incomplete_chain"
         case .unknownRoot: "unknown_root"
+        case .unknownAlgorithm: "unknown_algorithm"
         case .badSignature: "bad_signature"
         case .extensionNotOnlyInLeaf: "extension_not_only_in_leaf"
         case .issuerNameMismatch: "issuer_name_mismatch"
@@ -58,6 +61,7 @@ public enum KeyAttestationRejection: Error, Equatable, Sendable, CustomStringCon
         case .unreadable(let why), .malformed(let why), .notHardwareBacked(let why): why
         case .incompleteChain: "expected a chain of at least three certificates"
         case .unknownRoot: "the chain does not end at a trusted key"
+        case .unknownAlgorithm(let name): "a certificate is signed with the unknown algorithm \(name)"
         case .badSignature(let index): "certificate \(index) is not signed by the next"
         case .extensionNotOnlyInLeaf: "expected the attestation extension in the leaf and nowhere else"
         case .issuerNameMismatch(let index): "certificate \(index) does not name the next as its issuer"

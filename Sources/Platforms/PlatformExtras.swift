@@ -10,7 +10,7 @@ package protocol PlatformService {
     func gauges(isStoreUp: Bool) async -> MetricsRegistry
     /// For the console.
     var overviewMembers: [JSON.Member] { get }
-    /// For `check --connect`. None may spend any quota.
+    /// For `check --connect`. None may change anything at the vendor.
     var probes: [Probe] { get }
 }
 

@@ -29,16 +29,26 @@ public struct ClassicTokenOpener: Sendable {
         let segments = token.slice.split(separator: UInt8(ascii: "."), omittingEmptySubsequences: false)
         let parts = segments.compactMap(\.strictBase64URLDecoded)
         let header = try PlayIntegrityRejection.reading { try JWS.object(in: segments[0]) }
-        guard parts.count == 5, header["alg"].string == "A256KW", header["enc"].string == "A256GCM",
-            header["zip"] == .null, header["crit"] == .null
+        try Self.require("A256KW", in: header["alg"])
+        try Self.require("A256GCM", in: header["enc"])
+        guard parts.count == 5, header["zip"] == .null, header["crit"] == .null
         else { throw .malformed("the token is not A256KW with A256GCM") }
         guard let key = AES256.unwrap(parts[1], key: decryptionKey),
             let inner = AES256.open(parts[3], tag: parts[4], key: key, iv: parts[2], header: Bytes(segments[0]))
         else { throw .undecryptable }
 
         let signed = try PlayIntegrityRejection.reading { try JWS(inner) }
-        _ = try PlayIntegrityRejection.reading { try signed.header() }
+        try Self.require("ES256", in: PlayIntegrityRejection.reading { try signed.uncheckedHeader() }["alg"])
         guard P256Verifier(verificationKey).map(signed.isSigned) == true else { throw .badSignature }
         return try Verdict(PlayIntegrityRejection.reading { try signed.payload() })
+    }
+
+    /// Only what looks like an algorithm's name is repeated to the operator.
+    private static func require(_ algorithm: String, in named: JSON) throws(PlayIntegrityRejection) {
+        guard named.string != algorithm else { return }
+        guard let name = named.string, (1...24).contains(name.utf8.count), name != name.lowercased(),
+            name.utf8.allSatisfy({ $0.isLetter || $0.isDigit || "+-".utf8.contains($0) })
+        else { throw .malformed("the token is not in \(algorithm)") }
+        throw .unknownAlgorithm(name)
     }
 }

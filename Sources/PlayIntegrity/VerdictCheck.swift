@@ -2,6 +2,8 @@
 public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConvertible {
     /// The token, the verdict or a key does not follow its format.
     case malformed(String)
+    /// The token is encrypted or signed with an algorithm that this version cannot check.
+    case unknownAlgorithm(String)
     /// The token does not open with the app's decryption key.
     case undecryptable
     /// The verdict is not signed by the app's verification key.
@@ -19,6 +21,7 @@ public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConv
     public var reason: String {
         switch self {
         case .malformed: "malformed"
+        case .unknownAlgorithm: "unknown_algorithm"
         case .undecryptable: "undecryptable"
         case .badSignature: "bad_signature"
         case .bindingMismatch: "binding_mismatch"
@@ -32,6 +35,7 @@ public enum PlayIntegrityRejection: Error, Equatable, Sendable, CustomStringConv
     public var description: String {
         switch self {
         case .malformed(let why): why
+        case .unknownAlgorithm(let name): "the token uses the unknown algorithm \(name)"
         case .undecryptable: "the token does not open with this app's decryption key"
         case .badSignature: "the verdict is not signed by this app's verification key"
         case .bindingMismatch: "expected a nonce or request hash over this request, saw another or none"

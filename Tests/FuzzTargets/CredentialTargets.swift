@@ -9,8 +9,9 @@ extension FuzzTarget {
                 upstreams: {api: "http://127.0.0.1:9"}
                 callers:
                   site: {jwt: {keys: [a.pem], issuer: login, audience: web, claims: {scope: [orders]}}}
+                  nested: {jwt: {keys: [a.pem], issuer: login, claims: {azp: web, a.b.c: [d]}}}
                   old: {firebase: {project_number: 1}}
-                routes: [{path: /a, callers: [site, old]}]
+                routes: [{path: /a, callers: [site, nested, old]}]
                 """.bytes, path: "policy.yaml"
         ) { _ in nil }
         let rules = policy.callers.flatMap(\.conditions).compactMap {
@@ -22,6 +23,9 @@ extension FuzzTarget {
             #"{"keys": [\#(key.jwk.serialized), {"kty": "RSA", "kid": "a", "alg": "PS256", "n": "\#(modulus)", "e": "AQAB"}]}"#,
             #"{"keys": [{"kty": "OKP", "crv": "Ed25519", "use": "sig", "key_ops": ["verify"], "x": "\#("x".sha256.base64URL)"}]}"#,
             PEM.block("PUBLIC KEY", key.der),
+            JSON.of(["a": PEM.block("PUBLIC KEY", key.der)]).serialized,
+            #"{"keys": [{"kty": "EC", "x5c": ["\#(simulation.googleRoot.certificate.der.base64)"]}]}"#,
+            #"{"iss": "login", "azp": "web", "a.b": [{"c": {"d": {"e": 1}}}], "exp": 1790000000}"#,
             #"{"iss": "login", "aud": "web", "sub": "ann", "scope": "a orders", "nbf": 1.7e9, "exp": 1790000000}"#,
             #"{"iss": "https://firebaseappcheck.googleapis.com/1", "aud": ["projects/1"], "sub": "a", "exp": 1790000000}"#,
             #"{"manufacturer": "Google", "model": "Pixel 9", "os_version": 16}"#,
@@ -48,7 +52,7 @@ extension FuzzTarget {
     }
 
     private static func readsAsKeys(_ bytes: Bytes) throws -> Bool {
-        guard let keys = (try? VerificationKey.all(inJWKS: bytes)) ?? (try? VerificationKey.all(inPEM: bytes.text))
+        guard let keys = ((try? KeySet(json: bytes)) ?? (try? KeySet(pem: bytes.text)))?.keys
         else { return false }
         for algorithm in ["none", "HS256", "ES256"] {
             let forged = try JWS(jwt(claims: "{}".bytes, algorithm: algorithm))
@@ -58,11 +62,14 @@ extension FuzzTarget {
     }
 
     private static func readsAsCallerClaims(_ bytes: Bytes, under rules: [JWTRule]) throws -> Bool {
+        if let padded = try? JWS(padded: bytes.slice) {
+            try require(bytes.starts(with: padded.signingInput), "a padded JWT is checked over other bytes")
+        }
         guard let token = try? UncheckedJWT(jwt(claims: bytes, algorithm: "RS256")) else { return false }
         for rule in rules {
             guard let expires = try? token.checkClaims(by: rule, at: now) else { continue }
             try require(now < expires, "an expired JWT holds")
-            try require(try JSON(parsing: bytes)["iss"].string == rule.issuer, "another issuer's JWT holds")
+            try require(try JSON(parsing: bytes)["iss"].string == rule.issuers[0], "another issuer's JWT holds")
             return true
         }
         return false

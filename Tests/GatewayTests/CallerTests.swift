@@ -186,6 +186,61 @@ struct CallerTests {
         }
     }
 
+    /// Why the claims do not hold under a caller's one condition.
+    private func fault(of token: String, under condition: String) throws -> String? {
+        let text =
+            "{upstreams: {api: 'http://127.0.0.1:9'}, routes: [{path: /**, callers: a}], callers: {a: {\(condition)}}}"
+        let policy = try Policy(yaml: text.bytes, path: "p.yaml") { _ in nil }
+        guard case .jwt(let rule) = policy.callers[0].conditions[0] else { return "no rule" }
+        do {
+            _ = try UncheckedJWT(token.slice, isFromLoadBalancer: rule.loadBalancers != nil).checkClaims(
+                by: rule, at: .now)
+            return nil
+        } catch JWTFault.invalid(let reason, _) { return reason }
+    }
+
+    @Test func aClientIsOneName() throws {
+        let faults = try ["web", "other web"].map {
+            try fault(
+                of: provider.token(claims: .of(["iss": "login", "client_id": $0, "exp": 1 << 40])),
+                under: "jwt: {keys: a.pem, issuer: login, claims: {client_id: web}}")
+        }
+        #expect(faults == [nil, "claim"])
+    }
+
+    @Test func onlyYourOwnLoadBalancerSignsIn() throws {
+        let arn = "arn:aws:elasticloadbalancing:eu-west-1:1:loadbalancer/app/a/1"
+        let faults = try [arn, arn + "2"].map {
+            try fault(
+                of: provider.token(
+                    claims: .object([]), header: .of(["iss": "login", "client": "a", "exp": 1 << 40, "signer": $0])),
+                under: "aws_alb: {arn: '\(arn)', issuer: login, client_id: a}")
+        }
+        #expect(faults == [nil, "signer"])
+    }
+
+    @Test func aRoleInAnObjectMustBeGranted() throws {
+        let claims = try JSON(
+            parsing: #"{"roles": {"a": {"1": "x"}, "b": false, "c": {}}, "a.b": "whole", "a": {"b": "path"}}"#)
+        #expect(claims.claim(at: "roles").claimValues == ["a"] && claims.claim(at: "a.b").string == "whole")
+    }
+
+    @Test func checkDoubtsWhatAWellKnownServiceNeverWrites() throws {
+        let text = """
+            upstreams: {api: "http://127.0.0.1:9"}
+            routes: [{path: /**, callers: [a, b, c]}]
+            callers:
+              a: {jwt: {keys: a.pem, issuer: ["https://t.auth0.com", "https://u.auth0.com/"], audience: web}}
+              b: {jwt: {keys: a.pem, issuer: "https://accounts.google.com/", audience: web, claims: {email: "*@a.b"}}}
+              c: {firebase: {project_number: 1, app_ids: com.example.shop}}
+            """
+        let found = try Policy(yaml: text.bytes, path: "p.yaml") { _ in nil }.warnings(at: .now).filter {
+            $0.hasPrefix("the caller")
+        }
+        let expected = ["with a final slash", "without a final slash", "no wildcard", "1:1:"]
+        #expect(found.count == 4 && zip(found, expected).allSatisfy { $0.contains($1) }, "\(found)")
+    }
+
     @Test func aCallersRateIsForAllItsRoutesAndTheCandidateTriesItsOwnCallers() async throws {
         try await withCallers { fixture in
             var candidate = fixture.setup

@@ -29,7 +29,7 @@ struct EnrolmentTests {
     }
 
     @Test(arguments: [
-        (Defect.untrustedRoot, "evidence_invalid untrusted_chain"), (.badSignature, "evidence_invalid untrusted_chain"),
+        (Defect.untrustedRoot, "evidence_invalid unknown_root"), (.badSignature, "evidence_invalid untrusted_chain"),
         (.expiredCertificate, "evidence_invalid untrusted_chain"), (.wrongBinding, "binding_mismatch nonce_mismatch"),
         (.wrongApp, "app_mismatch wrong_app"),
         (.resigned, "app_mismatch wrong_app"), (.wrongKey, "evidence_invalid key_mismatch"),

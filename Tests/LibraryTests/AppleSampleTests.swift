@@ -88,7 +88,7 @@ struct AppleSampleTests {
         #expect(
             reason(.init(receipts: .init(maximumAge: .hours(1))), hash: hash, appID: appID, at: at + .minutes(6))
                 == appID)
-        #expect(reason(.init(roots: AppleRoots.receipt), hash: hash, appID: appID, at: at) == "untrusted_chain")
+        #expect(reason(.init(roots: AppleRoots.receipt), hash: hash, appID: appID, at: at) == "unknown_root")
         #expect(
             reason(.init(receipts: .init(roots: AppleRoots.attestation)), hash: hash, appID: appID, at: at)
                 == "receipt_invalid")

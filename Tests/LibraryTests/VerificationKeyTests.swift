@@ -2,7 +2,7 @@ import Primitives
 import Simulator
 import Testing
 
-/// PS256 and EdDSA are checked against PyJWT's tokens, in Tests/Interop/test_callers.py.
+/// The other algorithms are checked against PyJWT's tokens, in Tests/Interop/test_login_services.py.
 struct VerificationKeyTests {
     private let provider: MockIdentityProvider
     private let jwk: JSON
@@ -13,7 +13,7 @@ struct VerificationKeyTests {
     }
 
     private func keys(_ jwks: [JSON]) throws -> [VerificationKey] {
-        try VerificationKey.all(inJWKS: JSON.of(["keys": jwks]).encoded)
+        try KeySet(json: JSON.of(["keys": jwks]).encoded).keys
     }
 
     private func changed(_ name: String, to value: JSON) -> JSON {
@@ -53,13 +53,27 @@ struct VerificationKeyTests {
         let key = try PrivateKey()
         let token = try JWS(JWS.sign(header: .of(["alg": "ES256"]), payload: .object([]), with: key))
         #expect(
-            try VerificationKey.all(inPEM: PEM.block("PUBLIC KEY", key.publicDER))[0].verifies(
+            try KeySet(pem: PEM.block("PUBLIC KEY", key.publicDER)).keys[0].verifies(
                 token, algorithm: "ES256"))
         #expect(throws: Malformed("there is no PEM public key or certificate")) {
-            try VerificationKey.all(inPEM: key.pem)
+            try KeySet(pem: key.pem)
         }
         let other = try PEM.block("PUBLIC KEY", PrivateKey(generating: .p384).publicDER)
-        #expect(throws: Malformed.self) { try VerificationKey.all(inPEM: other) }
+        #expect(try KeySet(pem: other).keys.map(\.algorithms) == [[.es384]])
+    }
+
+    @Test func aCoordinateIsANumberOfAnyLength() throws {
+        var key = try PrivateKey()
+        while key.p256?.x[0] != 0 { key = try PrivateKey() }
+        let point = try #require(key.p256)
+        let token = try JWS(JWS.sign(header: .of(["alg": "ES256"]), payload: .object([]), with: key))
+        var written = point.jwk
+        for x in [Bytes(point.x.dropFirst()), [0] + point.x] {
+            written["x"] = x.base64URL.json
+            #expect(try keys([written])[0].verifies(token, algorithm: "ES256"))
+        }
+        written["x"] = ([1] + point.x).base64URL.json
+        #expect(throws: Malformed.self) { try keys([written]) }
     }
 
     @Test func aCriticalExtensionIsRefusedWhateverTheAlgorithm() throws {

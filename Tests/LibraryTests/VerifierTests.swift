@@ -32,7 +32,7 @@ struct VerifierTests {
         let error = #expect(throws: AppAttestRejection.self) {
             try AttestationVerifier().verify(attestation, clientDataHash: hash, appIDs: [Simulation.appID], at: .now)
         }
-        #expect(error?.reason == "untrusted_chain")
+        #expect(error?.reason == "unknown_root")
         let chain = try SimulatedAndroid(simulation).chain(challenge: hash).map(\.der)
         #expect(throws: KeyAttestationRejection.unknownRoot) {
             try ChainVerifier().verify(chain, revoked: .empty, at: .now)

@@ -6,7 +6,9 @@ policy: |
   # Google keeps an idle connection for 600 seconds, and must be the one to close it.
   limits: {idle_timeout: 620s}
   store:
-    url: rediss://redis.example.com:6378
+    # Memorystore's certificate is for its address, under an authority of the instance's own. Add that to `files`.
+    url: rediss://10.0.0.3:6378
+    tls: {ca: redis-ca.pem}
     password: ${file:redis-password}
   upstreams: {api: "http://api:9000"}
   apps:

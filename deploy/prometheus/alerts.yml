@@ -29,6 +29,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The store keeps restarting, failing over or evicting, and each time every token ends
+      - alert: AttestgateUnknownEvidence
+        # A share, since a few forged chains always come.
+        expr: |
+          sum by (platform) (rate(attestgate_unknown_evidence_total[1h]))
+            / sum by (platform) (rate(attestgate_requests_total{route="/attest/v1/enroll"}[1h])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of {{ $labels.platform }} enrolments have an unknown root, algorithm or signing certificate"
       - alert: AttestgateVendorDown
         expr: attestgate_vendor_up == 0
         for: 5m

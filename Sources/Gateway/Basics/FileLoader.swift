@@ -69,4 +69,23 @@ package struct FileLoader {
             } ?? []
         }
     }
+
+    /// For `extra_roots`. A certificate from further down a chain would make every chain that holds it fail.
+    package mutating func extraRoots(_ files: [FileReference]) -> [Certificate] {
+        files.flatMap { file in
+            let found = roots([file]) ?? []
+            let checked = attempt(at: file.position) {
+                for root in found {
+                    guard root.subject.encoded == root.issuer.encoded else {
+                        throw OperatorError("\(file.path) holds a certificate that is no root; keep the roots alone")
+                    }
+                    guard PublicKey.decode(root.publicKeyInfo) != nil else {
+                        throw OperatorError("\(file.path) holds a kind of key that this version cannot check; upgrade")
+                    }
+                }
+                return found
+            }
+            return checked ?? []
+        }
+    }
 }

@@ -51,20 +51,29 @@ package struct VendorReply: Sendable {
     /// How much longer its headers let it be kept: `usual` if they do not say, and always within `range`.
     package func lifetime(usual: TimeSpan, within range: ClosedRange<TimeSpan>) -> TimeSpan {
         let directives = cacheControl.lowercased().pieces(",").map(\.trimmed)
-        guard !directives.contains("no-store"), !directives.contains("no-cache") else { return range.lowerBound }
-        let stated = directives.compactMap { $0.cut(at: "=") }.first { $0.before == "max-age" }?.after.slice.decimal
-        let left = (stated ?? usual.seconds) - age
+        let isForbidden = directives.contains("no-store") || directives.contains("no-cache")
+        let maxAge = directives.compactMap { $0.cut(at: "=") }.first { $0.before == "max-age" }?.after.slice.decimal
+        let stated = isForbidden ? 0 : maxAge
+        // A copy that may not be kept, or that a cache hands out stale, would otherwise be fetched without pause.
+        let left = stated.map { $0 == 0 ? 60 : max($0 - age, min($0, 60)) } ?? usual.seconds
         return .seconds(min(max(left, range.lowerBound.seconds), range.upperBound.seconds))
     }
 }
 
 /// One thing that `check --connect` tries.
 package struct Probe {
-    package let subject: String
-    /// Throws if it fails; otherwise gives any warnings.
-    package let run: () async throws -> [String]
+    package enum Finding {
+        /// What was shown to work.
+        case proved(String, warnings: [String] = [])
+        /// Why the answer shows neither that it works nor that it does not.
+        case unproved(String)
+    }
 
-    package init(_ subject: String, run: @escaping () async throws -> [String]) {
+    package let subject: String
+    /// Throws if it fails.
+    package let run: () async throws -> Finding
+
+    package init(_ subject: String, run: @escaping () async throws -> Finding) {
         self.subject = subject
         self.run = run
     }

@@ -14,11 +14,17 @@ package enum AlertCause: String, CaseIterable, Sendable {
     case unexpectedFact = "unexpected_fact"
     case decodeBudget = "decode_budget"
     case storeMayLoseData = "store_may_lose_data"
+    case unknownRoot = "unknown_root"
+    case unknownAlgorithm = "unknown_algorithm"
+    case unknownCertificate = "unknown_certificate"
+    case unknownPlayCertificate = "unknown_play_certificate"
 }
 
 /// Until when this replica need not ask the store about an alert. Its keys are causes and the policy's apps.
 package final class AlertSilences: Sendable {
     let until: Mutex<[String: Timestamp]> = Mutex([:])
+    /// When this replica last told of a subject.
+    let told: Mutex<BoundedCache<String, Timestamp>> = Mutex(BoundedCache(capacity: 1024))
 
     package init() {}
 }
@@ -49,10 +55,15 @@ package final class Alerts {
         self.loop = loop
     }
 
-    package func raise(_ cause: AlertCause, app: String, install: String? = nil, user: String? = nil, _ detail: String)
-    {
+    /// A replica tells of a `subject` once a day, so that one which is always there neither nags nor hides a new one.
+    package func raise(
+        _ cause: AlertCause, app: String, install: String? = nil, user: String? = nil, subject: String? = nil,
+        _ detail: String
+    ) {
         let name = StoreKey.alert(cause: cause.rawValue, app: app)
         let now = clock()
+        let topic = subject.map { name + " " + $0 }
+        if let topic, let last = silences.told.withLock({ $0.value(for: topic) }), now - last < .days(1) { return }
         let isDue = silences.until.withLock { until in
             guard until[name] ?? .distantPast <= now else { return false }
             until[name] = now + .seconds(10)
@@ -61,6 +72,7 @@ package final class Alerts {
         guard isDue else { return }
         loop.spawn { [self] in
             guard await claim(name, at: now) else { return }
+            if let topic { silences.told.withLock { $0.insert(now, for: topic) } }
             await send(cause.rawValue, app: app, install: install, user: user, finding: nil, detail, at: now)
         }
     }

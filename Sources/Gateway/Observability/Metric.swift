@@ -9,6 +9,7 @@ package enum Metric: String, CaseIterable, Sendable {
     case candidateRequests = "attestgate_candidate_requests_total"
     case candidateDifferences = "attestgate_candidate_differences_total"
     case candidateSkipped = "attestgate_candidate_skipped_total"
+    case unknownEvidence = "attestgate_unknown_evidence_total"
     case vendorCalls = "attestgate_vendor_calls_total"
     case vendorUp = "attestgate_vendor_up"
     case revocationListAge = "attestgate_revocation_list_age_seconds"
@@ -46,7 +47,7 @@ package enum Metric: String, CaseIterable, Sendable {
         case .requests, .callerRequests, .unavailableReports, .tierObservations, .candidateRequests,
             .candidateDifferences,
             .candidateSkipped, .vendorCalls, .epochChanges, .alerts, .webhooks, .reloads, .droppedLogLines,
-            .shedRequests, .refusedConnections, .spans, .signals:
+            .shedRequests, .refusedConnections, .spans, .signals, .unknownEvidence:
             .counter
         case .vendorUp, .revocationListAge, .certificateExpiry, .decodesSpent, .decodesBudget, .turnstileChecksSpent,
             .turnstileChecksBudget, .storeUp, .upstreamsUp, .reloadFailed, .policyInfo, .override,
@@ -76,6 +77,8 @@ package enum Metric: String, CaseIterable, Sendable {
                 "Requests that the two policies judge differently."
             )
         case .candidateSkipped: ([], "Requests that the candidate policy had no time for.")
+        case .unknownEvidence:
+            (["platform", "reason"], "Evidence with a root, algorithm or signing certificate that is not known.")
         case .vendorCalls: (["vendor", "result"], "Calls to vendors and key servers.")
         case .vendorUp:
             (["vendor"], "0 while the vendor's circuit breaker is open, or the session key's device is down.")

@@ -35,11 +35,8 @@ package final class SingleSignOn {
         guard let subject = claims["sub"].string ?? email, !subject.isEmpty else {
             return .refused(Failure(.callerInvalid, "malformed", "expected a JWT with a sub, for the audit log"))
         }
-        // A name with dots may be one claim, or a path such as realm_access.roles.
-        let whole = claims[settings.claim]
-        let claim = whole == .null ? settings.claim.pieces(".").reduce(claims) { $0[$1] } : whole
         // Text is one group, even with spaces: "platform interns" is not "platform".
         return .signedIn(
-            subject: subject, email: email, role: settings.role(for: claim.string.map { [$0] } ?? claim.strings))
+            subject: subject, email: email, role: settings.role(for: claims.claim(at: settings.claim).claimValues))
     }
 }

@@ -35,6 +35,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     private let revocations: KeyRevocations
     private let verdicts: Verdicts
     private let recall: DeviceRecall
+    private let unknown: UnknownEvidence
 
     init(_ setup: AndroidSetup, _ dependencies: PlatformDependencies) {
         chains = setup.chains
@@ -43,6 +44,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
         revocations = KeyRevocations(url: setup.revocationListURL, dependencies)
         verdicts = Verdicts(setup.play, dependencies)
         recall = DeviceRecall(setup.play, dependencies)
+        unknown = dependencies.unknownEvidence
     }
 
     // MARK: Evidence
@@ -114,6 +116,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
             facts.patchSeenAt = now
             return .trusted(FreshFacts(facts: facts, replaced: Facts.keyAttestationNames), serials: key.chain.serials)
         } catch {
+            unknown.note(error, in: chain, package: android.package)
             switch error {
             case .untrusted(let why): return .untrusted(why)
             case .unreadable(let why), .mismatch(let why): throw Failure(why)

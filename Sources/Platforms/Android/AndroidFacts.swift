@@ -81,7 +81,7 @@ extension Failure {
             switch rejection {
             case .bindingMismatch: .bindingMismatch
             case .wrongPackage, .wrongCertificate: .appMismatch
-            case .malformed, .undecryptable, .badSignature, .stale: .evidenceInvalid
+            case .malformed, .unknownAlgorithm, .undecryptable, .badSignature, .stale: .evidenceInvalid
             }
         self.init(code, rejection.reason, rejection.description)
     }
@@ -92,7 +92,8 @@ extension Failure {
             case .challengeMismatch: .bindingMismatch
             case .wrongPackage, .wrongCertificate: .appMismatch
             case .unidentifiedApp: .appUnidentified
-            case .unreadable, .malformed, .incompleteChain, .unknownRoot, .badSignature, .extensionNotOnlyInLeaf,
+            case .unreadable, .malformed, .incompleteChain, .unknownRoot, .unknownAlgorithm, .badSignature,
+                .extensionNotOnlyInLeaf,
                 .issuerNameMismatch, .notYetValid, .expired, .revoked, .notHardwareBacked:
                 .evidenceInvalid
             }

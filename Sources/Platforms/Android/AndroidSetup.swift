@@ -18,7 +18,8 @@ package struct AndroidSetup: PlatformSetup {
     private(set) var play: [String: PlayAccess] = [:]
 
     package init(_ policy: Policy, files: inout FileLoader) {
-        let roots = files.roots(policy.vendors.googleRoots) ?? GoogleRoots.all
+        let roots =
+            (files.roots(policy.vendors.googleRoots) ?? GoogleRoots.all) + files.extraRoots(policy.extraRoots.google)
         chains = ChainVerifier(roots: roots)
         // Google's list says nothing about chains under other roots.
         let trustsGoogle = roots.contains { GoogleRoots.all.map(\.publicKeyInfo).contains($0.publicKeyInfo) }

@@ -92,7 +92,8 @@ struct KeyRevocations {
         guard let url, let vendors = dependencies.vendors else { return [] }
         return [
             Probe("Google's revocation list") {
-                try await Self.fetch(url, using: vendors).list.serials.isEmpty ? ["it is empty"] : []
+                let count = try await Self.fetch(url, using: vendors).list.serials.count
+                return .proved("it lists \(count) certificates", warnings: count == 0 ? ["it is empty"] : [])
             }
         ]
     }

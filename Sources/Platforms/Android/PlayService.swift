@@ -35,6 +35,20 @@ struct PlayService {
         if reply.status != 200 { _ = try Self.verdict(in: reply) }
     }
 
+    /// Google checks the account, its scope and its right to the package before it finds that a token is made up.
+    func probe(package: String, _ source: GoogleCredentials.Source) async throws(Failure) -> Probe.Finding {
+        let reply = try await post(
+            .of(["integrityToken": "probe"]), to: origin + "/v1/\(package):decodeIntegrityToken", source)
+        if reply.status != 400 { _ = try Self.verdict(in: reply) }
+        if reply.body.text.lowercased().contains("not found") {
+            return .unproved(
+                "Google takes the account, but Play does not know \(package); check the name, and that the project is linked to the app"
+            )
+        }
+        guard reply.json.members != nil else { return .unproved("a 400 that is not Google's says nothing about them") }
+        return .proved("Play lets them decode tokens of \(package)")
+    }
+
     /// An access token that Google refuses is replaced once.
     private func post(_ body: JSON, to url: String, _ source: GoogleCredentials.Source) async throws(Failure)
         -> VendorReply
@@ -78,6 +92,10 @@ struct PlayService {
             "Google answered \(reply.status) " + words.compactMap(\.string).joined(separator: " ").clipped(to: 500)
         switch reply.status {
         case 400: throw Failure(.evidenceInvalid, "google_400", "\(said): it cannot decode the token")
+        case 403 where said.lowercased().contains("scope"):
+            throw Failure(
+                .vendorUnavailable, "google_403",
+                "\(said): give the VM or node pool the scope https://www.googleapis.com/auth/playintegrity")
         case 403 where reasons.contains(.string("SERVICE_DISABLED")):
             throw Failure(.vendorUnavailable, "google_403", "\(said): turn on the Play Integrity API in the project")
         case 403:

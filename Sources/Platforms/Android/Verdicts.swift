@@ -22,7 +22,10 @@ struct Verdicts {
         let source = access[app]?.credentials
         if let opener = access[app]?.opener, source == nil || ClassicTokenOpener.looksClassic(token) {
             let verdict: Verdict
-            do { verdict = try opener.open(token) } catch { throw Failure(error) }
+            do { verdict = try opener.open(token) } catch {
+                dependencies.unknownEvidence.note(error, package: android.package)
+                throw Failure(error)
+            }
             return Pending(known: try facts(of: verdict, android, binding: binding, at: now))
         }
         guard let source else {
@@ -52,7 +55,13 @@ struct Verdicts {
         let verifier = VerdictVerifier(
             package: android.package, certificates: android.certificates, maximumAge: android.verdictMaxAge)
         let verified: VerifiedVerdict
-        do { verified = try verifier.verify(verdict, binding: binding.hash, at: now) } catch { throw Failure(error) }
+        do { verified = try verifier.verify(verdict, binding: binding.hash, at: now) } catch {
+            // Any other verdict is of a build that Play did not sign.
+            if verdict.appRecognition == "PLAY_RECOGNIZED" {
+                dependencies.unknownEvidence.note(error, package: android.package)
+            }
+            throw Failure(error)
+        }
         let bit = android.recallBit.flatMap(App.Android.RecallBit.allCases.firstIndex)
         return FreshFacts(
             facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue),
@@ -77,12 +86,8 @@ struct Verdicts {
 
     var probes: [Probe] {
         dependencies.policy.apps.compactMap { app in
-            access[app.name]?.credentials.map { source in
-                Probe("Google credentials of \(app.name)") {
-                    _ = try await service.accessToken(from: source)
-                    return []
-                }
-            }
+            guard let source = access[app.name]?.credentials, let package = app.android?.package else { return nil }
+            return Probe("Google credentials of \(app.name)") { try await service.probe(package: package, source) }
         }
     }
 }

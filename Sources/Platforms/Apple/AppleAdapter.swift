@@ -15,6 +15,7 @@ final class AppleAdapter: PlatformAdapter, PlatformService, PlatformRecords, Pla
     private let alerts: Alerts?
     private let receipts: ReceiptRefresher
     private let deviceCheck: DeviceCheck
+    private let unknown: UnknownEvidence
 
     init(_ setup: AppleSetup, _ dependencies: PlatformDependencies) {
         attestations = setup.attestations
@@ -23,6 +24,7 @@ final class AppleAdapter: PlatformAdapter, PlatformService, PlatformRecords, Pla
         alerts = dependencies.alerts
         receipts = ReceiptRefresher(setup, dependencies)
         deviceCheck = DeviceCheck(setup, dependencies)
+        unknown = dependencies.unknownEvidence
     }
 
     // MARK: Evidence
@@ -45,7 +47,10 @@ final class AppleAdapter: PlatformAdapter, PlatformService, PlatformRecords, Pla
             }
             verified = try attestations.verify(
                 bytes, clientDataHash: clientDataHash, appIDs: apps.flatMap { $0.apple?.appIDs ?? [] }, at: now)
-        } catch { throw Failure(error) }
+        } catch {
+            unknown.note(error)
+            throw Failure(error)
+        }
         guard let app = apps.first(where: { $0.apple?.appIDs.contains(verified.appID) == true }), let apple = app.apple,
             now - verified.receipt.created <= apple.receiptMaxAge
         else { throw Failure(.receiptStale(created: verified.receipt.created, now: now)) }

@@ -32,3 +32,10 @@ final class AppleCredentials: Sendable {
     /// For when Apple has refused it.
     func forgetToken() { kept.withLock { $0 = nil } }
 }
+
+extension VendorReply {
+    /// Apple answers 400 to much, and tells the causes apart only in words.
+    func isBadRequest(about words: String...) -> Bool {
+        status == 400 && words.contains(where: body.text.lowercased().contains)
+    }
+}

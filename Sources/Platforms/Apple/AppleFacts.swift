@@ -28,7 +28,8 @@ extension Failure {
             case .nonceMismatch: .bindingMismatch
             case .wrongApp: .appMismatch
             case .counterNotIncreasing: .counterStale
-            case .malformed, .untrustedChain, .keyMismatch, .counterNotZero, .unknownEnvironment, .badSignature,
+            case .malformed, .untrustedChain, .unknownRoot, .unknownAlgorithm, .keyMismatch, .counterNotZero,
+                .unknownEnvironment, .badSignature,
                 .receiptInvalid, .receiptMismatch, .receiptStale:
                 .evidenceInvalid
             }

@@ -11,10 +11,12 @@ package struct AppleSetup: PlatformSetup {
 
     package init(_ policy: Policy, files: inout FileLoader) {
         let oldestReceipt = policy.apps.compactMap(\.apple?.receiptMaxAge).max() ?? .minutes(5)
+        let roots = files.roots(policy.vendors.appleAttestationRoots) ?? AppleRoots.attestation
+        let receiptRoots = files.roots(policy.vendors.appleReceiptRoots) ?? AppleRoots.receipt
         attestations = AttestationVerifier(
-            roots: files.roots(policy.vendors.appleAttestationRoots) ?? AppleRoots.attestation,
+            roots: roots + files.extraRoots(policy.extraRoots.apple),
             receipts: ReceiptVerifier(
-                roots: files.roots(policy.vendors.appleReceiptRoots) ?? AppleRoots.receipt, maximumAge: oldestReceipt))
+                roots: receiptRoots + files.extraRoots(policy.extraRoots.appleReceipts), maximumAge: oldestReceipt))
         for app in policy.apps {
             credentials[app.name] = app.apple?.fraudMetric.flatMap { AppleCredentials($0.key, files: &files) }
             deviceCheckCredentials[app.name] = app.apple?.deviceCheck.flatMap {

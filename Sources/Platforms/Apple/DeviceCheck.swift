@@ -45,13 +45,17 @@ struct DeviceCheck: DeviceMemory {
         try await call("update_two_bits", about: device, adding: bits, timeout: .seconds(10)) { _ throws(Failure) in }
     }
 
-    /// With no device token to send, a 400 shows that Apple took the key.
+    /// With no device token to send, a complaint about that shows that Apple took the key.
     var probes: [Probe] {
         credentials.keys.sorted().map { app in
             Probe("DeviceCheck key of \(app)") {
                 let reply = try await send("validate_device_token", [], app: app, isDevelopment: false)
-                guard reply.status != 401 else { throw Self.failure(of: reply) }
-                return reply.status == 400 ? [] : ["Apple answered \(reply.status), which says nothing about the key"]
+                guard reply.status == 400 || reply.status == 200, !reply.isBadRequest(about: "authorization", "time")
+                else { throw Self.failure(of: reply) }
+                guard reply.isBadRequest(about: "device token", "payload") else {
+                    return .unproved("Apple answered \(reply.status), which says nothing about the key")
+                }
+                return .proved("Apple takes it")
             }
         }
     }
@@ -64,6 +68,14 @@ struct DeviceCheck: DeviceMemory {
             let members = [JSON.Member("device_token", (device.token ?? "").json)] + bits
             let reply = try await send(
                 method, members, app: device.app, isDevelopment: device.isDevelopment, timeout: timeout)
+            // Some report these words for a bad device token too, and no phone may start an outage. So ask without one.
+            if reply.isBadRequest(about: "authorization") {
+                let bare = try await send(
+                    method, [], app: device.app, isDevelopment: device.isDevelopment, timeout: timeout)
+                guard bare.isBadRequest(about: "authorization") else {
+                    throw Failure(.evidenceInvalid, "400", "DeviceCheck takes the key, but not with this device token")
+                }
+            }
             guard reply.status == 200 else { throw Self.failure(of: reply) }
             return try read(reply)
         }
@@ -85,7 +97,7 @@ struct DeviceCheck: DeviceMemory {
                 url: (dependencies.policy.vendors.appleDeviceCheckURL?.origin ?? usual) + "/v1/" + method,
                 headers: [("Authorization", "Bearer " + token), ("Content-Type", "application/json")],
                 body: body.encoded, timeout: timeout))
-        if reply.status == 401 { key.forgetToken() }
+        if reply.status == 401 || reply.isBadRequest(about: "authorization") { key.forgetToken() }
         return reply
     }
 
@@ -94,10 +106,12 @@ struct DeviceCheck: DeviceMemory {
         [4, 2, 2, 2, 6].map { Bytes.random($0).hex }.joined(separator: "-")
     }
 
-    /// A client can bring about a 400 or a 429, so neither is an outage.
+    /// A client can bring about a 429 and most kinds of 400, so those are no outage.
     private static func failure(of reply: VendorReply) -> Failure {
         let said = "DeviceCheck answered \(reply.status) \(reply.body.text.clipped(to: 80))"
         return switch reply.status {
+        case 400 where reply.isBadRequest(about: "authorization", "time"):
+            .vendorOutage("400_gateway", "\(said); check team_id, key_id, the key and this host's clock")
         case 400: Failure(.evidenceInvalid, "400", said)
         case 401, 403: .vendorOutage("401", "\(said); check team_id, key_id and that the key has DeviceCheck")
         case 429: Failure(.vendorUnavailable, "429", said)

@@ -20,6 +20,7 @@ struct ReceiptRefresher {
         init(_ reply: VendorReply) {
             switch reply.status {
             case 304: self = .tooEarly
+            case 400 where reply.isBadRequest(about: "authorization"): self = .unauthorized
             case 400: self = .badRequest(reply.body.text.clipped(to: 60))
             case 401: self = .unauthorized
             case 404: self = .noData
@@ -74,9 +75,13 @@ struct ReceiptRefresher {
         guard let vendors = dependencies.vendors else { return [] }
         return setup.credentials.sorted { $0.key < $1.key }.map { app, credentials in
             Probe("Apple key of \(app)") {
-                let status = try await send([], isProduction: true, credentials, vendors).status
-                guard status != 401 else { throw OperatorError(RefreshError.unauthorized.description.detail) }
-                return status == 400 ? [] : ["Apple answered \(status), which says nothing about the key"]
+                let answer = try await RefreshError(send([], isProduction: true, credentials, vendors))
+                switch answer {
+                case .badRequest: return .proved("Apple takes it")
+                case .tooEarly, .noData, .status(200):
+                    return .unproved("\(answer.description.detail), which says nothing about the key")
+                default: throw OperatorError(answer.description.detail)
+                }
             }
         }
     }
@@ -141,7 +146,10 @@ struct ReceiptRefresher {
         let receipt: VerifiedReceipt
         do {
             receipt = try setup.attestations.receipts.verify(bytes, appID: install.appID ?? "", publicKey: key, at: now)
-        } catch { throw .badReply("\(error)") }
+        } catch {
+            dependencies.unknownEvidence.note(error)
+            throw .badReply("\(error)")
+        }
         guard receipt.kind == "RECEIPT" else { throw .badReply("the reply is not a refreshed receipt") }
         return receipt
     }

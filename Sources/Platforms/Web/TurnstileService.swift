@@ -12,6 +12,10 @@ package struct TurnstileService {
     }
 
     static let maximumTokenSize: Int = 2048
+    /// Cloudflare's secrets for tests. Their answers never hold the `cData` that ties a token to a key.
+    static let testSecrets: [String] = ["1", "2", "3"].map { $0 + "x0000000000000000000000000000000AA" }
+    static let testSecretFault: String =
+        "one of Turnstile's test secrets, with which no browser can enrol; use a real widget, or the mock of `attestgate simulate`"
     private static let usualURL: String = "https://challenges.cloudflare.com/turnstile/v0/siteverify"
     private static let tokenFaults: [String] = [
         "missing-input-response", "invalid-input-response", "timeout-or-duplicate",
@@ -37,9 +41,14 @@ package struct TurnstileService {
 
     /// A made-up token is refused for its own sake only if the secret is right.
     func checkSecret(_ secret: String) async throws(Failure) {
+        guard !Self.testSecrets.contains(secret) else {
+            throw Failure(.vendorUnavailable, "turnstile_secret", "it is " + Self.testSecretFault)
+        }
         do { _ = try await ask(about: "probe", secret: secret) } catch {
             guard error.code == .evidenceInvalid else { throw error }
+            return
         }
+        throw Failure(.vendorUnavailable, "turnstile_secret", "a made-up token passes, so it checks no visitor")
     }
 
     private func ask(about token: String, secret: String) async throws(Failure) -> Verdict {

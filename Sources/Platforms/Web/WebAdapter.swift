@@ -116,7 +116,7 @@ final class WebAdapter: PlatformAdapter, PlatformService {
         sites.map { [turnstile] site in
             Probe("Turnstile secret of \(site.app)") {
                 try await turnstile.checkSecret(site.web.turnstileSecret)
-                return []
+                return .proved("Cloudflare knows it")
             }
         }
     }

@@ -47,7 +47,7 @@ extension Policy.Admin.Account {
 extension Policy.Admin.SingleSignOn {
     fileprivate init?(_ section: Section) {
         let named = section.require("caller", example: "staff")
-        let claim = section.require("claim", example: "groups")?.nonEmptyText
+        let claim = section.require("claim", example: "groups")?.claimName
         var groups: [Policy.Admin.Role: [String]] = [:]
         for role in Policy.Admin.Role.allCases {
             groups[role] = section[role.rawValue]?.items(allowingNone: true).compactMap(\.nonEmptyText)

@@ -2,7 +2,10 @@ import Primitives
 
 extension ClientTLS {
     fileprivate init(_ section: Section) {
-        self.init(authority: section["ca"]?.file, serverName: section["server_name"]?.text)
+        let name = section["server_name"]?.parse("a host name, with no scheme or port") {
+            IPAddress($0) != nil || !$0.contains(":") && HostPort($0, defaultPort: 0) != nil ? $0 : nil
+        }
+        self.init(authority: section["ca"]?.file, serverName: name)
         if [section["certificate"], section["key"]].contains(where: { $0 != nil }) {
             identity = CertificateFiles(section)
         }
@@ -112,6 +115,7 @@ extension RedisTarget {
         sentinelPassword = section["sentinel_password"]?.text
         username = section["username"]?.text ?? username
         password = section["password"]?.text ?? password
+        if section["password"] != nil { unescapedPassword = nil }
         passwordFile = section["password_file"]?.file?.path
         if password != nil { section["password_file"]?.report("the store has two passwords", fix: "keep one") }
         sentinelUsername = section["sentinel_username"]?.text
@@ -132,16 +136,18 @@ extension RedisTarget {
         tls = settings.section(ClientTLS.init)
     }
 
-    /// Takes in `redis[s]://[[user]:password@]host[:port][/database]`; nil if it is not that.
+    /// Takes in `redis[s]://[[user]:password@]host[:port][/database]`, also as `valkey[s]://`; nil if it is not that.
     fileprivate mutating func add(url: String, tls: inout ClientTLS?) -> Void? {
-        guard let (scheme, slashed) = url.cut(at: ":"), ["redis", "rediss"].contains(scheme.lowercased()),
+        guard let (scheme, slashed) = url.cut(at: ":"),
+            ["redis", "rediss", "valkey", "valkeys"].contains(scheme.lowercased()),
             slashed.hasPrefix("//")
         else { return nil }
         var rest = slashed.dropFirst(2)
         if let at = rest.lastIndex(of: "@") {
             let (user, secret) = rest[..<at].cut(at: ":") ?? ("", String(rest[..<at]))
             username = user.isEmpty ? nil : user.percentDecoded.text
-            password = secret.percentDecoded.text
+            password = secret.isEmpty ? nil : secret.percentDecoded.text
+            unescapedPassword = password == secret || password == nil ? nil : secret
             rest = rest[rest.index(after: at)...]
         }
         let (authority, number) = rest.cut(at: "/") ?? (String(rest), "")
@@ -150,7 +156,7 @@ extension RedisTarget {
         else { return nil }
         seeds = seeds + [endpoint]
         database = index
-        if scheme.lowercased() == "rediss" { tls = ClientTLS() }
+        if ["rediss", "valkeys"].contains(scheme.lowercased()) { tls = ClientTLS() }
         return ()
     }
 }

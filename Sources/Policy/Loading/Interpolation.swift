@@ -15,7 +15,8 @@ extension Value {
     /// Whether this, or an item of it, has been read and lacked a secret.
     var isUnchecked: Bool { items(allowingNone: true).contains { context.unchecked[$0.node.position] != nil } }
 
-    /// `$${` gives a plain `${`. A file's path may itself hold variables.
+    /// `$${` gives a plain `${`. A file's path may itself hold variables. What is filled in loses the blanks and line
+    /// breaks around it, as a whole value does.
     func interpolated(_ raw: String, allowingFiles: Bool = true) -> String? {
         guard raw.utf8.contains(UInt8(ascii: "$")) else { return raw }
         var rest = raw[...]
@@ -51,7 +52,7 @@ extension Value {
     }
 
     private func variable(_ name: String) -> String? {
-        if let found = context.inputs.environment(name), !found.isEmpty { return found }
+        if let found = context.inputs.environment(name)?.trimmed, !found.isEmpty { return found }
         return absent(
             "the environment variable \(name.redacted.clipped()) is not set", fix: "set it, or write the value here")
     }
@@ -68,13 +69,12 @@ extension Value {
             return absent("\(error)", fix: "put the secret in that file, and let the gateway's user read it")
         }
         guard bytes.count <= Self.maximumSecretSize, !bytes.contains(0),
-            var text = String(validating: bytes, as: UTF8.self)
+            let text = String(validating: bytes, as: UTF8.self)?.trimmed
         else {
             report("\(path.redacted) is not text of at most 64 KiB", fix: "name a file with the secret alone, in UTF-8")
             return nil
         }
-        if text.last?.isNewline == true { text.removeLast() }
-        guard !text.trimmed.isEmpty else { return absent("\(path.redacted) is empty", fix: "put the secret in it") }
+        guard !text.isEmpty else { return absent("\(path.redacted) is empty", fix: "put the secret in it") }
         context.secretFiles[path] = text
         return text
     }

@@ -79,6 +79,11 @@ extension Policy {
         top.read("signals", into: &signals, SignalSettings.init)
         top["telemetry"]?.section { telemetry.read($0) }
         top["vendors"]?.section { vendors.read($0) }
+        top["extra_roots"]?.section { section in
+            section.read("apple", into: &extraRoots.apple, \.files)
+            section.read("apple_receipts", into: &extraRoots.appleReceipts, \.files)
+            section.read("google", into: &extraRoots.google, \.files)
+        }
 
         let upstreamList =
             forwardAuth.isEmpty ? top.require("upstreams", example: "{api: http://127.0.0.1:9000}") : top["upstreams"]

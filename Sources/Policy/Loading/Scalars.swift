@@ -120,10 +120,14 @@ extension Value {
 
     /// A SHA-256 value.
     var digest: Bytes? {
-        parse("32 bytes as hex, hex with colons, or base64") { text in
-            [Bytes(hex: text.filter { $0 != ":" }), text.wrappedBase64Decoded].compactMap { $0 }.first {
-                $0.count == 32
+        parse("32 bytes as hex, hex with colons, or base64") { written in
+            // keytool, Gradle and Docker put the algorithm's name in front.
+            let labelled = written.cut(at: ":").flatMap {
+                ["sha256", "sha-256"].contains($0.before.lowercased()) ? $0.after : nil
             }
+            let text = labelled ?? written
+            return [Bytes(hex: text.filter { $0 != ":" && $0 != " " }), text.wrappedBase64Decoded].compactMap { $0 }
+                .first { $0.count == 32 }
         }
     }
 

@@ -37,7 +37,13 @@ package final class Caller: Sendable {
     }
 
     /// A browser meets all its conditions by itself, whichever page makes the request.
-    package var isAmbient: Bool { conditions.allSatisfy { $0.header == nil || $0.header == "Cookie" } }
+    package var isAmbient: Bool {
+        conditions.allSatisfy { condition in
+            // A load balancer turns its cookie into the header.
+            if case .jwt(let rule) = condition, rule.loadBalancers != nil { return true }
+            return condition.header == nil || condition.header == "Cookie"
+        }
+    }
 
     package var needsClientCertificate: Bool {
         conditions.contains { if case .clientCertificate = $0 { true } else { false } }
@@ -49,6 +55,8 @@ package struct JWTRule: Sendable {
     package enum Keys: Sendable {
         case url(HTTPURL)
         case files([FileReference])
+        /// One key in PEM for each `kid`, under this address.
+        case byID(HTTPURL)
     }
 
     package enum Location: Sendable {
@@ -56,12 +64,19 @@ package struct JWTRule: Sendable {
         case cookie(String)
     }
 
+    /// Claims that name the client for which a token was issued, and so can stand in for an audience.
+    package static let clientClaims: [String] = ["client_id", "azp", "cid", "appid", "aud"]
+
     package let keys: Keys
     package let location: Location
-    package let issuer: String
-    package let audiences: [String]
+
+    package let issuers: [String]
+    /// Nil only where `claims` has one of `clientClaims`.
+    package let audiences: [String]?
     /// Each claim must have one of its values.
     package var claims: [(name: String, values: [String])] = []
     /// A Firebase App Check token: RS256, of type JWT, with a list of audiences and a subject.
     package var isAppCheck: Bool = false
+    /// For the JWT of an AWS load balancer, the ARNs of those that may have signed it.
+    package var loadBalancers: [String]?
 }

@@ -82,7 +82,9 @@ package final class Demands: Sendable {
             case .addresses(let ranges): ranges.map { "\($0)" }
             case .apiKey(let header, let digests): [header] + digests.map(\.hex)
             case .clientCertificate(_, let names): ["certificate"] + (names ?? [])
-            case .jwt(let rule): [rule.issuer] + rule.audiences + rule.claims.flatMap { [$0.name] + $0.values }
+            case .jwt(let rule):
+                rule.issuers + (rule.audiences ?? []) + (rule.loadBalancers ?? [])
+                    + rule.claims.flatMap { [$0.name] + $0.values }
             }
         }
         return digest([caller.name, caller.rateLimit?.description ?? ""] + conditions)

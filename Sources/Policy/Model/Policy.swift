@@ -80,6 +80,13 @@ package struct Policy: Sendable {
         package var turnstileURL: HTTPURL?
     }
 
+    /// Roots that are trusted beside the built-in ones.
+    package struct ExtraRoots: Sendable {
+        package var apple: [FileReference] = []
+        package var appleReceipts: [FileReference] = []
+        package var google: [FileReference] = []
+    }
+
     /// Changes whenever the text of the policy, or of a file that it includes, does.
     package var revision: String = ""
     /// The same on replicas that judge alike. See `PolicyDigest`.
@@ -110,6 +117,7 @@ package struct Policy: Sendable {
     package var tiers: Tiers = Tiers([])
     package var routes: RouteTable = RouteTable([])
     package var vendors: Vendors = Vendors()
+    package var extraRoots: ExtraRoots = ExtraRoots()
 
     package func app(named name: String) -> App? { apps.first { $0.name == name } }
 

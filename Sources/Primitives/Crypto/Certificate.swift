@@ -89,6 +89,9 @@ public struct Certificate: Sendable {
         "1.2.840.10045.4.3.3": (false, .sha384), "1.2.840.10045.4.3.4": (false, .sha512),
     ]
 
+    /// The identifier of the algorithm that it is signed with, if that is none of those above.
+    package var unknownAlgorithm: String? { Self.algorithms[algorithm] == nil ? algorithm.dotted : nil }
+
     fileprivate func isSigned(by key: PublicKey) -> Bool {
         guard let scheme = Self.algorithms[algorithm], scheme.isRSA == key.isRSA else { return false }
         return key.verifies(signature, over: signed, hash: scheme.hash)

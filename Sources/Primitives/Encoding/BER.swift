@@ -131,6 +131,19 @@ package struct ObjectID: Hashable, Sendable, ExpressibleByStringLiteral {
         encoded = ([arcs[0] * 40 + arcs[1]] + arcs.dropFirst(2)).flatMap(Self.base128)
     }
 
+    /// With dots, and no more than 32 bytes of it.
+    package var dotted: String {
+        var arcs: [Int] = []
+        var arc = 0
+        for byte in encoded.prefix(32) {
+            arc = (arc & 0xffff_ffff) << 7 | Int(byte & 0x7f)
+            guard byte < 0x80 else { continue }
+            arcs += arcs.isEmpty ? [min(arc / 40, 2), arc - min(arc / 40, 2) * 40] : [arc]
+            arc = 0
+        }
+        return arcs.map { String($0) }.joined(separator: ".")
+    }
+
     package static func base128(_ value: Int) -> Bytes {
         (value < 0x80 ? [] : base128(value >> 7).map { $0 | 0x80 }) + [UInt8(value & 0x7f)]
     }

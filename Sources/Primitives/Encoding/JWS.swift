@@ -16,6 +16,15 @@ package struct JWS: Sendable {
         self.signature = signature
     }
 
+    /// For a signer that pads each segment with `=`, and signs them so.
+    package init(padded compact: ByteSlice) throws {
+        let bare = try JWS(compact.filter { !$0.is("=") })
+        headerSegment = bare.headerSegment
+        payloadSegment = bare.payloadSegment
+        signingInput = compact[..<(compact.lastIndex { $0.is(".") } ?? compact.startIndex)]
+        signature = bare.signature
+    }
+
     /// The header, which must name `algorithm` and ask for no extension.
     package func header(algorithm: String = "ES256") throws -> JSON {
         let header = try uncheckedHeader()

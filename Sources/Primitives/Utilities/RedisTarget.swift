@@ -7,6 +7,8 @@ package struct RedisTarget: Equatable, Sendable {
     package var sentinelPassword: String?
     package var username: String?
     package var password: String?
+    /// A URL's password with its `%XX` left alone, since a variable there may hold the password just as it is.
+    package var unescapedPassword: String?
     /// Holds a password that changes while the gateway runs.
     package var passwordFile: String?
     package var database: Int = 0

@@ -37,7 +37,7 @@ extension Policy {
             guard case .device(let uri, let position) = key else { return nil }
             return Probe("session key at \(position)") {
                 _ = try DeviceSigner(opening: uri)
-                return []
+                return .proved("it signs")
             }
         }
     }

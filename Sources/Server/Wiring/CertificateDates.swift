@@ -31,6 +31,8 @@ package struct CertificateDates: Sendable {
         for file in vendors.appleAttestationRoots + vendors.appleReceiptRoots + vendors.googleRoots {
             named.append(("vendors", file, false))
         }
+        let extra = policy.extraRoots
+        for file in extra.apple + extra.appleReceipts + extra.google { named.append(("extra_roots", file, false)) }
         var files = files
         return named.compactMap { use, file, isChain in
             guard let text = files.read(file, fix: "", { $0.text }) else { return nil }

@@ -1,5 +1,4 @@
 import Gateway
-import HTTP
 import Net
 import Platforms
 import Policy
@@ -16,7 +15,7 @@ package struct ProbeResult: Sendable {
 }
 
 extension Configuration {
-    /// Tries the store, every upstream address, the vendor credentials and keys on a device. It spends no quota.
+    /// Tries the store, every upstream address, the vendor credentials and keys on a device. Only what was shown to work is `ok`.
     package func probe(on loop: EventLoop) async throws -> [ProbeResult] {
         try await loop.run { [self] in
             let absent = absentStore
@@ -26,9 +25,13 @@ extension Configuration {
                 + policy.deviceProbes
             {
                 do {
-                    let warnings = try await probe.run()
-                    results.append(ProbeResult(subject: probe.subject, status: .ok, detail: ""))
-                    results += warnings.map { ProbeResult(subject: probe.subject, status: .warning, detail: $0) }
+                    switch try await probe.run() {
+                    case .proved(let what, let warnings):
+                        results.append(ProbeResult(subject: probe.subject, status: .ok, detail: what))
+                        results += warnings.map { ProbeResult(subject: probe.subject, status: .warning, detail: $0) }
+                    case .unproved(let why):
+                        results.append(ProbeResult(subject: probe.subject, status: .warning, detail: why))
+                    }
                 } catch {
                     results.append(ProbeResult(subject: probe.subject, status: .failed, detail: "\(error)"))
                 }
@@ -51,15 +54,28 @@ extension Configuration {
         let decodes = policy.apps.filter { $0.android?.classicKeys != nil }.map {
             ("Play keys of \($0.name)", "only a phone's token shows that they are the app's")
         }
+        let recalls = policy.apps.filter { $0.android?.recallBit != nil }.map {
+            ("device recall of \($0.name)", "only a phone's token shows that Google has turned it on")
+        }
+        let balancers = policy.callers.filter { caller in
+            caller.conditions.contains { if case .jwt(let rule) = $0 { rule.loadBalancers != nil } else { false } }
+        }.map { ("keys of the caller \($0.name)", "only a sign-in names a key to fetch") }
         let webhook = policy.alerts.webhook == nil ? [] : [("alert webhook", "a test would raise an alert")]
         let collector = tracing == nil ? [] : [("trace collector", "no span is sent")]
-        return (decodes + webhook + collector).map { ProbeResult(subject: $0.0, status: .skipped, detail: $0.1) }
+        return (decodes + recalls + balancers + webhook + collector).map {
+            ProbeResult(subject: $0.0, status: .skipped, detail: $0.1)
+        }
     }
 
     private func storeProbe(on loop: EventLoop) -> Probe {
         Probe("store") { [self] in
             let source = try StoreSource(policy.store, role: .tool(creating: false)) { .now }
-            return try await source.withStore(on: loop) { try await $0.warnings() }
+            return try await source.withStore(on: loop) { store in
+                let name = Bytes.random(16).base64URL
+                try await store.addChallenge(name, ttl: .minutes(1))
+                guard try await store.consumeChallenge(name) else { throw OperatorError("it did not keep a write") }
+                return .proved("it keeps a write", warnings: try await store.warnings())
+            }
         }
     }
 
@@ -67,10 +83,7 @@ extension Configuration {
         zip(policy.upstreams, upstreams).flatMap { upstream, settings in
             settings.addresses.map { url in
                 Probe("upstream \(upstream.name) at \(url.origin)") {
-                    let tls = url.isSecure ? settings.tls : nil
-                    let deadline = loop.now + settings.connectTimeout
-                    try await Connection.open(url.endpoint, tls: tls, on: loop, until: deadline).close()
-                    return []
+                    try await UpstreamProbe(url: url, settings: settings, loop: loop).run()
                 }
             }
         }

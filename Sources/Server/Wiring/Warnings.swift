@@ -40,9 +40,49 @@ extension Policy {
         }
         for caller in callers {
             for case .jwt(let rule) in caller.conditions {
-                guard case .url(let url) = rule.keys, !url.isSecure, !url.endpoint.isLoopback else { continue }
+                found += rule.doubts.map { "the caller \(caller.name) \($0)" }
+                let url: HTTPURL? =
+                    switch rule.keys {
+                    case .url(let url), .byID(let url): url
+                    case .files: nil
+                    }
+                guard let url, !url.isSecure, !url.endpoint.isLoopback else { continue }
                 found.append(
                     "the keys of the caller \(caller.name) come over http, so anyone on the way could replace them")
+            }
+        }
+        return found
+    }
+}
+
+extension JWTRule {
+    /// Values that no token of a well-known service has.
+    fileprivate var doubts: [String] {
+        var found: [String] = []
+        for issuer in issuers {
+            guard let url = HTTPURL(issuer), case let host = url.endpoint.host,
+                case let hasSlash = issuer.hasSuffix("/")
+            else { continue }
+            let slashless = [
+                ".amazonaws.com", ".google.com", ".okta.com", ".apple.com", ".supabase.co", ".cloudflareaccess.com",
+            ]
+            if hasSlash
+                ? slashless.contains(where: host.hasSuffix)
+                : [".auth0.com", "sts.windows.net"].contains(where: host.hasSuffix)
+            {
+                found.append(
+                    "has the issuer \(issuer), which that service writes \(hasSlash ? "without" : "with") a final slash"
+                )
+            }
+        }
+        for (name, values) in claims where ["sub", "email"].contains(name) {
+            if values.contains(where: { $0.contains("*") }) {
+                found.append("has a * in `\(name)`, which is no wildcard")
+            }
+            let project = audiences?.first?.cut(at: "/")?.after ?? ""
+            if isAppCheck, !values.allSatisfy({ $0.hasPrefix("1:\(project):") }) {
+                found.append(
+                    "has an app ID that does not start with 1:\(project):, as those of that Firebase project do")
             }
         }
         return found

@@ -14,6 +14,8 @@ package final class MockVendors: Sendable {
     package enum Fault: Sendable {
         case status(Int)
         case empty, garbage
+        /// A status with these words.
+        case words(Int, String)
         /// Says nothing for half a minute.
         case silence
     }
@@ -67,6 +69,8 @@ package final class MockVendors: Sendable {
         }
         switch fault {
         case .status(let status): await exchange.send(Self.error(status))
+        case .words(let status, let text):
+            await exchange.send(Response(status: status, type: "text/plain", body: text.bytes))
         case .empty: await exchange.send(Response(status: 200))
         case .garbage: await exchange.send(Response(type: "text/html", body: "<html>QUJD</html>".bytes))
         case .silence: await loop.sleep(.seconds(30))

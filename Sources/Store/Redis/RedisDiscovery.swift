@@ -21,7 +21,7 @@ final class RedisDiscovery {
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop) {
         self.settings = settings
-        dialer = RedisDialer(tls: tls, on: loop)
+        dialer = RedisDialer(tls: tls, seeds: settings.seeds, on: loop)
         login = RedisLogin(settings, on: loop)
         sentinels = SentinelPoll(on: loop)
         self.loop = loop

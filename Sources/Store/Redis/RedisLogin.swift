@@ -21,7 +21,11 @@ final class RedisLogin {
     func logIn(_ link: RedisLink, isSentinel: Bool) async throws {
         guard !isSentinel, let path = settings.passwordFile else {
             guard let password = isSentinel ? settings.sentinelPassword : settings.password else { return }
-            return try await send(password, as: isSentinel ? settings.sentinelUsername : settings.username, on: link)
+            let user = isSentinel ? settings.sentinelUsername : settings.username
+            do { return try await send(password, as: user, on: link) } catch {
+                guard !isSentinel, let other = settings.unescapedPassword else { throw error }
+                return try await send(other, as: user, on: link)
+            }
         }
         let password = try await Self.password(in: path)
         try await send(password, as: settings.username, on: link)

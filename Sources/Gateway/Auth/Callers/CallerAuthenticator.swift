@@ -19,7 +19,7 @@ package final class CallerAuthenticator {
         self.loop = loop
         for caller in callers {
             let made = caller.conditions.compactMap { condition in
-                keys.check(for: condition, of: caller) { url in
+                keys.check(for: condition, of: caller, fetcher: fetcher) { url in
                     keySets.append((caller.name, RemoteKeys(url, fetcher)))
                     return keySets[keySets.count - 1].keys
                 }

@@ -16,8 +16,10 @@ package struct CallerKeys: Sendable {
             case .jwt(let rule):
                 guard case .files(let named) = rule.keys else { continue }
                 for file in named {
-                    publicKeys[file.path] = files.read(file, fix: "give RSA, P-256 or Ed25519 public keys in PEM") {
-                        try? VerificationKey.all(inPEM: $0.text)
+                    publicKeys[file.path] = files.read(
+                        file, fix: "give public keys in PEM or a key set, of \(VerificationKey.kinds)"
+                    ) {
+                        ((try? KeySet(pem: $0.text)) ?? (try? KeySet(json: $0)))?.keys
                     }
                 }
             case .addresses, .apiKey: continue
@@ -26,7 +28,9 @@ package struct CallerKeys: Sendable {
     }
 
     /// A new kind of condition adds its line here.
-    func check(for condition: Caller.Condition, of caller: Caller, remoteKeys: (HTTPURL) -> RemoteKeys) -> (
+    func check(
+        for condition: Caller.Condition, of caller: Caller, fetcher: KeySetFetcher, remoteKeys: (HTTPURL) -> RemoteKeys
+    ) -> (
         any CallerCheck
     )? {
         switch condition {
@@ -37,6 +41,7 @@ package struct CallerKeys: Sendable {
         case .jwt(let rule):
             switch rule.keys {
             case .url(let url): JWTCheck(rule, keys: remoteKeys(url))
+            case .byID(let url): JWTCheck(rule, keys: KeysByID(url, fetcher))
             case .files(let files): JWTCheck(rule, keys: FixedKeys(all: files.flatMap { publicKeys[$0.path] ?? [] }))
             }
         }

@@ -61,27 +61,38 @@ final class JWTCheck: CallerCheck {
 
     /// The claims of a login's JWT that has just held. Nil for an App Check token.
     func loginClaims(in request: borrowing RequestHead) -> JSON? {
-        rule.isAppCheck ? nil : tokens(in: request).first.flatMap { try? JWS($0).payload() }
+        rule.isAppCheck ? nil : tokens(in: request).first.flatMap { try? read($0).claims }
     }
 
     private func tokens(in request: borrowing RequestHead) -> [ByteSlice] {
         let values = header.values(in: request)
         guard let cookie else { return values.count == 1 ? [values[0].withoutBearer] : values }
         return values.flatMap { $0.split(separator: UInt8(ascii: ";")) }.map(\.trimmed)
-            .filter { $0.starts(with: cookie) }.map { $0.dropFirst(cookie.count) }
+            .filter { $0.starts(with: cookie) }.map { Self.token(inCookie: $0.dropFirst(cookie.count)) }
+    }
+
+    /// Frameworks quote or escape a cookie, and sites store the whole of `Bearer …` in one. A JWT has no such character.
+    private static func token(inCookie value: ByteSlice) -> ByteSlice {
+        let isEscaped = value.contains { $0.is("%") || $0.is("+") }
+        let text = isEscaped ? value.map { $0.is("+") ? UInt8(ascii: " ") : $0 }.percentDecoded.slice : value
+        let isQuoted = text.count > 1 && text.first?.is("\"") == true && text.last?.is("\"") == true
+        return (isQuoted ? text.dropFirst().dropLast() : text).withoutBearer
+    }
+
+    private func read(_ compact: ByteSlice) throws(JWTFault) -> UncheckedJWT {
+        try UncheckedJWT(compact, isFromLoadBalancer: rule.loadBalancers != nil)
     }
 
     private func verify(_ compact: ByteSlice, at now: Timestamp) async throws(JWTFault) -> Remembered {
-        let token = try UncheckedJWT(compact)
+        let token = try read(compact)
         // The claims first: they cost nothing, and another issuer's token must not make the gateway fetch keys.
         let expires = try token.checkClaims(by: rule, at: now)
-        let found: (keys: [VerificationKey], generation: Int)
-        do { found = try await keys.keys(withID: token.keyID) } catch { throw .noKeys(error) }
-        guard !found.keys.isEmpty else {
-            throw .invalid("unknown_key", "expected a known kid, saw \(token.keyID?.clipped(to: 64) ?? "none")")
-        }
+        let found = try await keys.keys(withID: token.keyID)
         guard found.keys.contains(where: { $0.verifies(token.jws, algorithm: token.algorithm) }) else {
-            throw .invalid("bad_signature", "expected a signature by one of the issuer's keys, in that key's algorithm")
+            let algorithms = found.keys[0].algorithms.map(\.rawValue).joined(separator: " or ")
+            throw .invalid(
+                "bad_signature",
+                "expected a signature by one of the issuer's keys, in \(algorithms), saw another in \(token.algorithm)")
         }
         // An App Check token's subject is the whole app. The signature is left out, since it can be respelled.
         let client = rule.isAppCheck || token.subject == nil ? token.jws.signingInput.sha256.prefix(16).base64URL : nil

@@ -9,33 +9,48 @@ protocol KeySource {
     /// Changes whenever the keys do.
     var generation: Int { get }
 
-    /// The keys that may have signed a token with this `kid`. Throws when no keys are known at all.
-    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int)
+    /// The keys that may have signed a token with this `kid`. Never none.
+    func keys(withID id: String?) async throws(JWTFault) -> (keys: [VerificationKey], generation: Int)
 }
 
-/// Keys from files, which have no ids.
+extension JWTFault {
+    static func unknownKey(_ id: String?, _ more: String = "") -> JWTFault {
+        .invalid("unknown_key", "expected a known kid, saw \(id?.clipped(to: 64) ?? "none")" + more)
+    }
+}
+
+extension VerificationKey {
+    fileprivate func mayHave(id wanted: String?) -> Bool { wanted == nil || id == nil || id == wanted }
+}
+
+/// Keys from files.
 struct FixedKeys: KeySource {
     let all: [VerificationKey]
     let generation: Int = 0
 
-    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int) { (all, 0) }
+    func keys(withID id: String?) async throws(JWTFault) -> (keys: [VerificationKey], generation: Int) {
+        let keys = all.filter { $0.mayHave(id: id) }
+        guard !keys.isEmpty else { throw .unknownKey(id) }
+        return (keys, 0)
+    }
 }
 
 /// The key sets that a replica has fetched, by URL. They outlast reloads.
 package final class KeySetCache: Sendable {
     fileprivate let copies: Registry<RemoteKeys.Copy> = Registry()
+    let singleKeys: Registry<KeysByID.Copy> = Registry()
 
     package init() {}
 }
 
 /// What it takes to fetch and keep key sets.
 package struct KeySetFetcher {
-    fileprivate let cache: KeySetCache
+    let cache: KeySetCache
     fileprivate let store: any Store
-    fileprivate let vendors: any VendorClient
-    fileprivate let clock: WallClock
+    let vendors: any VendorClient
+    let clock: WallClock
     fileprivate let log: Log?
-    fileprivate let counters: Counters
+    let counters: Counters
 
     package init(
         cache: KeySetCache, store: any Store, vendors: any VendorClient, clock: @escaping WallClock, log: Log?,
@@ -55,12 +70,13 @@ struct RemoteKeys: KeySource {
     /// What all loops share.
     fileprivate final class Copy: Sendable {
         struct State {
-            var keys: [VerificationKey] = []
+            var set: KeySet = KeySet()
             var document: Bytes = []
             var dueAt: Timestamp = .distantPast
             /// Until when an unknown `kid` causes no fetch.
             var quietUntil: Timestamp = .distantPast
             var failures: Int = 0
+            var lastError: String = "no answer yet"
         }
 
         let state: Mutex<State> = Mutex(State())
@@ -72,8 +88,8 @@ struct RemoteKeys: KeySource {
         var isFetching: Bool { fetchers.load(ordering: .relaxed) > 0 }
     }
 
-    /// Firebase asks that its keys be kept no longer than six hours.
-    private static let lifetimes: ClosedRange<TimeSpan> = .seconds(1)...TimeSpan.hours(6)
+    /// Some issuers allow no caching at all, and Firebase asks that its keys be kept no longer than six hours.
+    private static let lifetimes: ClosedRange<TimeSpan> = .minutes(1)...TimeSpan.hours(6)
     private static let refetchInterval: TimeSpan = .seconds(10)
     /// A token with no `kid` is tried against no more keys than this.
     private static let maximumTries: Int = 8
@@ -91,17 +107,21 @@ struct RemoteKeys: KeySource {
 
     var generation: Int { copy.generation.load(ordering: .acquiring) }
 
-    func keys(withID id: String?) async throws(Failure) -> (keys: [VerificationKey], generation: Int) {
+    func keys(withID id: String?) async throws(JWTFault) -> (keys: [VerificationKey], generation: Int) {
         if known(withID: id).keys.isEmpty, mayFetchForRequest() { await refresh() }
-        guard copy.state.withLock({ !$0.keys.isEmpty }) else {
-            throw .vendorOutage("jwks", "the keys at \(url.origin) have never been fetched")
+        let found = known(withID: id)
+        guard found.keys.isEmpty else { return found }
+        let (set, lastError) = copy.state.withLock { ($0.set, $0.lastError) }
+        guard !set.keys.isEmpty else {
+            throw .noKeys(.vendorOutage("jwks", "the keys at \(url.origin) have never been fetched: \(lastError)"))
         }
-        return known(withID: id)
+        guard let skipped = set.skipped.first(where: { $0.id == id }) else { throw .unknownKey(id) }
+        throw .invalid("unusable_key", skipped.description)
     }
 
     private func known(withID id: String?) -> (keys: [VerificationKey], generation: Int) {
         copy.state.withLock { state in
-            let keys = state.keys.filter { id == nil || $0.id == nil || $0.id == id }
+            let keys = state.set.keys.filter { $0.mayHave(id: id) }
             return (Array(keys.prefix(Self.maximumTries)), generation)
         }
     }
@@ -132,6 +152,7 @@ struct RemoteKeys: KeySource {
                 copy.state.withLock { state in
                     state.dueAt = now + TimeSpan.seconds(1).backedOff(failures: state.failures, limit: .minutes(1))
                     state.failures += 1
+                    state.lastError = "\(error)"
                 }
                 fetcher.counters.count(.vendorCalls, "jwks", "failed")
                 fetcher.log?.warn("key_set", "cannot fetch the keys at \(url.origin): \(error)")
@@ -156,7 +177,7 @@ struct RemoteKeys: KeySource {
 
     /// For a replica that starts during an outage.
     private func adoptSavedCopy() async {
-        guard copy.state.withLock(\.keys.isEmpty), let saved = try? await fetcher.store.value(storedName) else {
+        guard copy.state.withLock(\.set.keys.isEmpty), let saved = try? await fetcher.store.value(storedName) else {
             return
         }
         _ = try? adopt(saved)
@@ -165,9 +186,12 @@ struct RemoteKeys: KeySource {
     /// False if the keys are the same as before.
     private func adopt(_ document: Bytes) throws -> Bool {
         guard copy.state.withLock(\.document) != document else { return false }
-        let keys = try VerificationKey.all(inJWKS: document)
+        let set = try KeySet(json: document)
+        for skipped in set.skipped where !skipped.isForEncryption {
+            fetcher.log?.warn("key_set", "at \(url.origin), \(skipped)")
+        }
         copy.state.withLock { state in
-            state.keys = keys
+            state.set = set
             state.document = document
             copy.generation.add(1, ordering: .releasing)
         }
@@ -182,8 +206,12 @@ struct RemoteKeys: KeySource {
 
     func probe(of caller: String) -> Probe {
         Probe("keys of the caller \(caller)") {
-            _ = try await VerificationKey.all(inJWKS: fetch().body)
-            return []
+            let set = try await KeySet(json: fetch().body)
+            let found = "\(set.keys.count) usable; only a token can show that the issuer and audience are right"
+            let expected = set.skipped.filter(\.isForEncryption).map(\.description)
+            return .proved(
+                ([found] + expected).joined(separator: "; "),
+                warnings: set.skipped.filter { !$0.isForEncryption }.map(\.description))
         }
     }
 }
