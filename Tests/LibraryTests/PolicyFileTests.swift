@@ -84,7 +84,7 @@ struct IncludeTests {
         ])
         guard case .jwt(let rule) = try directory.policy().callers[0].conditions[0], case .files(let keys) = rule.keys
         else { throw Malformed("no keys") }
-        #expect(rule.issuer == "the team's" && keys[0].path == directory.path("teams/site.pem"))
+        #expect(rule.issuers[0] == "the team's" && keys[0].path == directory.path("teams/site.pem"))
     }
 
     @Test(arguments: [
