@@ -80,6 +80,12 @@ struct VendorChangeTests {
             }
             #expect(try await fixture.why(upgraded.enrolment()) == "app_mismatch wrong_certificate")
             #expect(try await alert(.unknownPlayCertificate, fixture).contains(digest.hex))
+
+            // After a key upgrade the chain and the verdict name different certificates.
+            try await fixture.reload {
+                $0.edit = { $0.replacing("certificates: [", with: "certificates: ['SHA256: \(digest.hex)', ") }
+            }
+            #expect(try await upgraded.enroll().tier == "strong")
         }
     }
 

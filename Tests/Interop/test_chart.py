@@ -227,6 +227,7 @@ def test_an_alert_can_be_left_out():
 def test_behind_googles_balancer_the_client_is_the_phone(stack):
     policy = yaml.safe_load(policy_of(render("--values", CHART.parent / "gke.yaml")))
     assert int(policy["limits"]["idle_timeout"].removesuffix("s")) > 600
+    assert policy["store"]["tls"]["ca"], "Memorystore has an authority of its own"
     # Loopback stands in for Google's proxy.
     gateway = stack.gateway(stack.sample_api(), trusted_proxies=[*policy["trusted_proxies"], "127.0.0.1"])
     Request("GET", "/public/a", {"X-Forwarded-For": "192.0.2.1,198.51.100.7,203.0.113.10"}).send(gateway.port)

@@ -329,3 +329,10 @@ def test_an_aws_load_balancer_signs_staff_in_to_the_console(stack, raw_server):
     assert asked == ["1-a"]
     assert {me(from_balancer(kid=str(n))).status for n in range(100)} == {401}
     assert len(asked) <= 64 and me(from_balancer()).status == 200
+
+
+def test_a_route_that_forwards_in_an_outage_takes_no_jwt_unchecked(stack, raw_server):
+    site = Service(*PLAIN, keys={"keys": []})
+    changes = settings(raw_server, {"site": site})
+    changes["routes"][0]["on_outage"] = "forward"
+    assert site.outcome(stack.gateway(stack.sample_api(), **changes), "site", site.token()) == "vendor_unavailable"

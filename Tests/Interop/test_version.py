@@ -1,5 +1,6 @@
 """The gateway, the chart, the OpenAPI file and every client have the number in VERSION."""
 
+import re
 import shutil
 import subprocess
 
@@ -51,3 +52,11 @@ def test_a_new_version_reaches_every_manifest(copy):
 def test_anything_but_three_numbers_is_refused(copy, given):
     assert subprocess.run([copy / "scripts/set-version", given], capture_output=True).returncode == 2
     assert changed(copy) == []
+
+
+def test_no_workflow_uses_an_action_for_node_20():
+    least = {"checkout": 5, "upload-artifact": 6, "download-artifact": 7, "attest-build-provenance": 3}
+    least |= {"setup-helm": 5, "setup-micromamba": 3}
+    text = "".join(path.read_text() for path in (ROOT / ".github/workflows").glob("*.yml"))
+    used = re.findall(r"uses: [\w-]+/([\w-]+)@v(\d+)", text)
+    assert used and [name for name, version in used if int(version) < least[name]] == []

@@ -91,6 +91,6 @@ struct AppleSampleTests {
         #expect(reason(.init(roots: AppleRoots.receipt), hash: hash, appID: appID, at: at) == "unknown_root")
         #expect(
             reason(.init(receipts: .init(roots: AppleRoots.attestation)), hash: hash, appID: appID, at: at)
-                == "receipt_invalid")
+                == "unknown_root")
     }
 }
