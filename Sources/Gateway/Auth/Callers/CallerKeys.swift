@@ -16,10 +16,12 @@ package struct CallerKeys: Sendable {
             case .jwt(let rule):
                 guard case .files(let named) = rule.keys else { continue }
                 for file in named {
-                    publicKeys[file.path] = files.read(
-                        file, fix: "give public keys in PEM or a key set, of \(VerificationKey.kinds)"
-                    ) {
-                        ((try? KeySet(pem: $0.text)) ?? (try? KeySet(json: $0)))?.keys
+                    let fix = "give public keys in PEM, or a JSON Web Key Set"
+                    publicKeys[file.path] = files.read(file, fix: fix) { bytes in
+                        do {
+                            return try
+                                (bytes.text.trimmed.hasPrefix("{") ? KeySet(json: bytes) : KeySet(pem: bytes.text)).keys
+                        } catch { throw OperatorError("\(file.path): \(error); \(fix)") }
                     }
                 }
             case .addresses, .apiKey: continue
