@@ -98,6 +98,8 @@ extension Command {
         let kinds = [("apps", "app"), ("models", "model"), ("os_versions", "system"), ("user_agents", "no token")]
         let rows = kinds.flatMap { member, title -> [[String]] in
             let refused = (route[member].array ?? []).filter { $0["clients_refused"].int ?? 0 > 0 }
+            // As for browsers, which have no model.
+            guard route[member].array?.map({ $0["name"].string }) != [DeviceLabel.unknown] else { return [] }
             let named = refused.prefix(names).map { row -> [String] in
                 let lockedOut = row["clients_locked_out"]
                 return [
