@@ -122,7 +122,7 @@ extension String {
 extension FormField {
 
     /// A stray `%` is refused, because some servers read `%u0022` as a quote.
-    fileprivate func strictValue() throws(Unreadable) -> String {
+    func strictValue() throws(Unreadable) -> String {
         let (sent, decoded) = (encodedValue ?? [], value ?? [])
         guard decoded.count == sent.count - 2 * sent.count(where: { $0.is("%") }),
             let text = String(validating: decoded, as: UTF8.self)

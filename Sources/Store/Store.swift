@@ -53,7 +53,7 @@ package enum WorkQueue: String, Sendable {
 }
 
 /// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
-package protocol Store: ListStore, FeedStore {
+package protocol Store: ListStore, FeedStore, RateStore {
     /// The epoch as last seen, without asking.
     var knownEpoch: Epoch? { get }
     /// Asks the store which epoch it is in.
@@ -99,10 +99,6 @@ package protocol Store: ListStore, FeedStore {
     func compareAndSwap(_ name: String, from old: Bytes?, to new: Bytes?, ttl: TimeSpan) async throws -> Bool
     /// Adds one and gives the sum, or nil if the count had reached `limit`. `ttl` runs from the first.
     func increment(_ name: String, limit: Int, ttl: TimeSpan) async throws -> Int?
-    /// Admits `count` at once, and then `count` per `period`, evenly. Nil admits; otherwise how long to wait.
-    func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan?
-    /// Gives back one admission of `rateLimit`, as far as the allowance has room for it.
-    func refundRate(_ name: String, count: Int, period: TimeSpan) async throws
 
     /// Puts an install in a queue, or with nil takes it out.
     func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws

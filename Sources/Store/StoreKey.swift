@@ -32,6 +32,8 @@ package enum StoreKey {
     package static let devicePrefix: String = "device:"
     /// The latest override, or its end. It lasts for a day.
     package static let override: String = "override"
+    /// The key of the digests in rate limits, wrapped for each of the latest 16 session keys. It lasts for ever.
+    package static let rateSecret: String = "rate-secret"
     /// Google's revocation list, of at most 16 MiB. It lasts for ten years.
     package static let googleRevocations: String = "google-revocations"
 
@@ -71,6 +73,8 @@ package enum StoreKey {
 
     /// The latest 100,000 actions of operators, each on at most 1,000 installs. It lasts for ten years.
     package static let audit: String = "audit"
+    /// Up to 10,000 log lines of commands, until a replica has written them. It lasts for seven days.
+    package static let commandLog: String = "command-log"
     /// The latest 2,000 lines in which replicas have named their policy. It lasts for a minute.
     package static let replicas: String = "replicas"
     /// A sample of refusals, compacted to 2 MiB. It lasts for seven days.
@@ -105,6 +109,8 @@ package enum StoreKey {
         /// One for each limited route, and each install, user or client of a caller that has called it lately.
         case route(String, client: String)
         case user(String, route: String)
+        /// One of the 1,024 parts of an entry's table of values, networks or attestation keys. Each holds 125 members.
+        case table(entry: String, part: Int)
 
         package var name: String {
             switch self {
@@ -120,6 +126,7 @@ package enum StoreKey {
             case .signIn(let install): "sign-in:" + install
             case .route(let route, let client): "route:\(digest(route, size: 9)):\(client)"
             case .user(let user, let route): "user:\(digest(route, size: 9)):\(digest(user))"
+            case .table(let entry, let part): "table:\(digest(entry, size: 9)):\(part)"
             }
         }
     }

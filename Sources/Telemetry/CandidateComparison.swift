@@ -138,11 +138,11 @@ package final class CandidateComparison: TelemetrySink {
     /// Nil when it cannot be known.
     private func decide(on match: RouteMatch, _ record: RequestRecord, _ context: RequestContext) async -> Decision? {
         guard match.graphQLRoute == nil || record.operation != nil else { return nil }
-        guard !match.strictest.isPublic else { return .allowPublic }
+        guard !match.checksNothing else { return .allowPublic }
         guard let authentication = await authentication(on: match.strictest, record, context) else { return nil }
         var input = Judge.Input(authentication, at: context.now)
         return await judge.decide(&input, on: match) { query in
-            if let known = record.input?.answer(to: query) ?? context.answer(to: query) { return known }
+            if let known = record.input?.answer(to: query) ?? context.knownAnswer(to: query) { return known }
             return await read(query, about: authentication.principal, at: context.now)
         }
     }
@@ -158,6 +158,7 @@ package final class CandidateComparison: TelemetrySink {
     private func authentication(on route: Route, _ record: RequestRecord, _ context: RequestContext) async
         -> Authentication?
     {
+        guard !route.isPublic else { return .unexamined }
         guard apps.presented(in: context) != nil else {
             return await callers.authenticate(context, among: route.requirements.callers, cors: route.requirements.cors)
         }

@@ -22,7 +22,7 @@ package struct FuzzTarget {
             .request(evidence), .response, .chunked, .cbor(evidence), .ber(evidence), .json(evidence),
             try .jose(evidence), try .attestation(evidence), .keyDescription(evidence), try .path,
             .includedFile, try .cases, .openAPI,
-            .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL, .methodFields,
+            .policy(simulation), try .importFile(evidence), .text(evidence), try .graphQL, .methodFields, .countedValue,
             .stats, .installIDs, .traceParent, .pkcs11URI, try .credentials(simulation), .vendorReplies,
             try .settings, .provisioningRecord, .abuse,
         ]

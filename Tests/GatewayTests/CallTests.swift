@@ -187,16 +187,22 @@ struct CallTests {
             }
             let open = try await fixture.client.send(request("/public/a"))
             let verified = try await app.call(request("/a"))
-            let forwarded = [
-                "authorization": "a", "host": "\(fixture.gateway.endpoint)", "x-forwarded-for": "127.0.0.1",
-                "x-forwarded-proto": "http", "x-forwarded-host": "\(fixture.gateway.endpoint)",
-            ]
-            #expect(open.json["headers"] == forwarded.merging(["x-attest-status": "public"]) { $1 }.json)
+            func forwarded(_ response: Response) -> [String: String] {
+                [
+                    "x-request-id": response.seen("x-attest-request-id") ?? "",
+                    "x-attest-request-id": response.seen("x-request-id") ?? "",
+                    "authorization": "a", "host": "\(fixture.gateway.endpoint)", "x-forwarded-for": "127.0.0.1",
+                    "x-forwarded-proto": "http", "x-forwarded-host": "\(fixture.gateway.endpoint)",
+                ]
+            }
+            #expect(open.json["headers"] == forwarded(open).merging(["x-attest-status": "public"]) { $1 }.json)
             let identity = [
                 "status": "verified", "install": app.installID, "app": "shop", "platform": "android", "tier": "strong",
                 "proof": "signed", "token": try await app.call(get("/a")).seen("x-attest-token") ?? "",
             ]
-            #expect(verified.json["headers"] == forwarded.merging(identity.map { ("x-attest-" + $0, $1) }) { $1 }.json)
+            #expect(
+                verified.json["headers"]
+                    == forwarded(verified).merging(identity.map { ("x-attest-" + $0, $1) }) { $1 }.json)
 
             let signed = try await app.sign(get("/a"))
             let own = try await fixture.client.send(

@@ -36,7 +36,9 @@ struct ErasureTests {
             #expect(entries.map { $0["target"].string } == [digest, digest])
             #expect(entries.map { $0["reason"].string } == [digest, digest + " cheats"])
             try await eventually("the log") { fixture.log.count { $0["target"].string == digest } == 2 }
-            #expect(!fixture.logText.contains(user))
+            #expect(
+                fixture.log.filter { $0.encoded.text.contains(user) }.allSatisfy { $0["event"].string == "user_linked" }
+            )
         }
     }
 

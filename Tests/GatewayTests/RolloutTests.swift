@@ -42,7 +42,7 @@ struct RolloutTests {
             let observed = try await walk()
             #expect(
                 observed.allSatisfy {
-                    $0.status == 200 && ($0.seen("x-attest-reason") == nil) == ($0.seen("x-attest-install") != nil)
+                    $0.status == 200 && ($0.seen("x-attest-reason") == nil) == ($0.seen("x-attest-token") != nil)
                 })
             try await fixture.reload { $0.routes = routes("enforce") }
             #expect(try await walk().map(\.outcome) == observed.map { $0.seen("x-attest-reason") ?? "200" })

@@ -9,13 +9,15 @@ import pytest
 from harness.phone import Request
 
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
-DOCUMENTED = {"x-forwarded-for", "x-forwarded-proto", "x-forwarded-host", "x-attest-status"}
+DOCUMENTED = {"x-forwarded-for", "x-forwarded-proto", "x-forwarded-host", "x-attest-status", "x-attest-request-id"}
 
 
 def read_message(stream, is_bodiless=False, ignored=HOP_BY_HOP | DOCUMENTED):
     """The first line, the end-to-end headers in order, the body and the trailers."""
     line = stream.readline()
     headers = http.client.parse_headers(stream)
+    if headers["X-Request-Id"] == headers["X-Attest-Request-Id"]:
+        del headers["X-Request-Id"]
     body, trailers = b"", []
     if is_bodiless or line[9:12] in (b"204", b"304"):
         pass

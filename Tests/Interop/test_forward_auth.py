@@ -70,6 +70,7 @@ def test_a_proxy_with_its_shipped_configuration(stack, need, dialect, program, f
     assert not seen.get("x-attest-step-up-user") and "X-Attest-User" not in reply.headers
     assert "private" in ",".join(reply.headers.get_all("Cache-Control"))
     assert seen["x-attest-token"] not in ("", phone.token)
+    assert len(seen["x-attest-request-id"]) == 15
     reply = Request("GET", "/public/a", spoofed).send(front)
     assert dialect == "traefik" or "Cache-Control" not in reply.headers
     seen = reply.json["headers"]

@@ -10,7 +10,7 @@ import pytest
 from harness.processes import ROOT, SEARCH_PATH, is_listening
 
 GUIDES = ROOT / "docs/guides"
-PORTS = [6390, 8080, 8081, 9000, 9100, 9901, 9902]
+PORTS = [5514, 6390, 8080, 8081, 9000, 9100, 9901, 9902]
 END_OF_STEP = "--- end of step ---"
 STEP = re.compile(r"```sh\n(?P<commands>.*?)```\n(?:\n```text\n(?P<output>.*?)```)?", re.DOTALL)
 

@@ -40,7 +40,7 @@ ODD_HEADERS = [
     [("content-type", "application/grpc")], [("x-attest-unavailable", "unsupported")],
 ]  # fmt: skip
 # What differs between any two requests.
-UNIQUE = {"time", "request_id", "duration_ms", "upstream_ms", "x-request-id", "date"}
+UNIQUE = {"time", "request_id", "duration_ms", "upstream_ms", "x-request-id", "x-attest-request-id", "date"}
 FRAMING = {"connection", "transfer-encoding"}
 
 

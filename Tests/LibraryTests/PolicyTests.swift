@@ -37,7 +37,9 @@ struct PolicyTests {
         #expect(policy.tiers.names == ["strong", "standard", "low", "debug"])
     }
 
-    @Test(arguments: ["minimal", "bank", "leaderboard", "exam", "grapheneos", "firebase-migration", "third-party-key"])
+    @Test(arguments: [
+        "minimal", "bank", "leaderboard", "exam", "grapheneos", "firebase-migration", "third-party-key", "accounts",
+    ])
     func theExamplesLoad(name: String) throws {
         let path = "\(projectRoot)/policies/\(name).yaml"
         #expect(

@@ -73,7 +73,8 @@ struct StoreContractTests {
             let contract = Contract(one: one, two: two, clock: clock)
             for clause in [
                 contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
-                contract.rates, contract.queue, contract.lists, contract.liftedRevocations, contract.feeds,
+                contract.rates, contract.severalRates, contract.tablesOfRates, contract.queue, contract.lists,
+                contract.liftedRevocations, contract.feeds,
             ] {
                 // One that throws must not hide the others.
                 do { try await clause() } catch { Issue.record(error) }
@@ -226,6 +227,37 @@ private struct Contract {
         // A reader who is past the end, as after a loss, goes on from the end.
         let lost = try await two.exchange([[3]], with: .signals, after: end << 1)
         #expect(lost.items.map(\.bytes) == [[3]] && lost.start > end && lost.start < lost.items[0].position)
+    }
+
+    func severalRates() async throws {
+        let narrow = RateDraw("narrow", count: 2, period: .hours(1))
+        let wide = RateDraw("wide", member: "m", count: 4, period: .hours(1))
+        let admitted = try await race { store, _ in try await store.draw([wide, narrow]) }.count { $0 == nil }
+        // On a Cluster, draws that race may all give way.
+        #expect(admitted <= 2)
+        for _ in admitted..<2 { #expect(try await one.draw([wide, narrow]) == nil) }
+        #expect(try await two.draw([wide, narrow]) == [.zero, .minutes(30)])
+        let rest = RateDraw("wide", member: "m", count: 4, period: .hours(1), times: 2)
+        #expect(try await [one.draw([rest]), one.draw([wide])] == [nil, [.minutes(15)]])
+        try await two.refund([wide, narrow])
+        #expect(try await [one.draw([wide, narrow]), one.draw([narrow])] == [nil, [.minutes(30)]])
+        #expect(try await one.rateLimit("narrow", count: 2, period: .hours(1)) == .minutes(30))
+    }
+
+    func tablesOfRates() async throws {
+        func draw(_ member: String, times: Int = 1) async throws -> Bool {
+            try await one.draw([RateDraw("table", member: member, count: 3, period: day, times: times)]) == nil
+        }
+        #expect(try await draw("victim", times: 3))
+        for number in 0..<RateDraw.maximumMembers + 20 {
+            clock.advance(.milliseconds(1))
+            #expect(try await draw("invented\(number)"))
+        }
+        // The flood has reset nobody who outweighs it, and has made room by forgetting its own oldest.
+        #expect(
+            try await [draw("victim"), draw("invented21", times: 3), draw("invented20", times: 3)] == [
+                false, false, true,
+            ])
     }
 
     func lists() async throws {

@@ -47,6 +47,7 @@ package typealias Answerer = @Sendable (any Exchange) async throws -> Void
 final class MemoryUpstream: UpstreamClient {
     private final class Call: UpstreamCall {
         var timeout = TimeSpan.zero
+        let hasBegun = true
         var filterTrailers: ((inout Headers) -> Void)?
         private let answer: Answerer
         private var reply = Bytes()

@@ -32,6 +32,8 @@ http:
           - X-Attest-Caller
           - X-Attest-Subject
           - X-Attest-Signals
+          - X-Attest-Request-Id
+          - X-Attest-Facts
     attestgate-without-body:
       forwardAuth: {address: "http://127.0.0.1:8082", trustForwardHeader: false, authResponseHeaders: *identity}
     hide-directives:

@@ -14,6 +14,8 @@ package struct Authorized {
     let status: Status
     /// The reply may be meant for proven clients alone.
     let isProtected: Bool
+    /// The install that an outage let through. Its token holds, and the rest may be a replay.
+    fileprivate(set) var unconfirmed: AppPrincipal?
 
     fileprivate init(_ decision: Decision, proved: Principal?, on route: Route) throws(Failure) {
         self.route = route
@@ -38,6 +40,9 @@ package struct Authorized {
         case .unverified(_, let proved): proved?.app
         }
     }
+
+    /// The install that the API is told of. The status says whether that was enough for the route.
+    var identifiedApp: AppPrincipal? { provedApp ?? unconfirmed }
 
     var decision: Decision {
         switch status {
@@ -110,10 +115,12 @@ package final class Authorizer {
     {
         let route = match.route
         let strictest = match.strictest
-        guard !strictest.isPublic else { return try conclude(.allowPublic, on: route, &record) }
+        guard !match.checksNothing else { return try conclude(.allowPublic, on: route, &record) }
         let authentication: Authentication
-        // A request with the gateway's own credentials is judged as an app, and never falls back to a caller.
-        if let presented = apps.presented(in: context) {
+        if strictest.isPublic {
+            authentication = .unexamined
+        } else if let presented = apps.presented(in: context) {
+            // A request with the gateway's own credentials is judged as an app, and never falls back to a caller.
             let needs = CredentialNeeds(proof: strictest.requirements.proof, route: strictest)
             authentication = await presented.authenticate(context, for: needs, &record)
             switch authentication {
@@ -161,10 +168,13 @@ package final class Authorizer {
         } else if case .deny(let waived) = record.decision, !decision.isDenial {
             record.note = "the override lets it through despite \(waived.code.rawValue): \(waived.detail)"
         }
-        record.input = input
+        record.input = input?.authentication.isUnexamined == true ? nil : input
         record.principal = proved
         record.failure = decision.failure
-        let request = try Authorized(decision, proved: proved, on: route)
+        var request = try Authorized(decision, proved: proved, on: route)
+        if decision.failure != nil, case .unconfirmed(.app(let app), _) = record.input?.authentication {
+            request.unconfirmed = AppPrincipal(app.claims, level: .token)
+        }
         record.outcome = request.outcome
         return request
     }

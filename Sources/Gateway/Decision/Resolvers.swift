@@ -28,10 +28,10 @@ package final class ReadOnlyResolver {
 /// Answers the judge's queries for live traffic. It alone charges rates and grants.
 package final class LiveResolver {
     private let reads: ReadOnlyResolver
-    private let rates: RateLimiter
+    private let rates: RateResolver
     private let grants: Grants
 
-    package init(reads: ReadOnlyResolver, rates: RateLimiter, grants: Grants) {
+    package init(reads: ReadOnlyResolver, rates: RateResolver, grants: Grants) {
         self.reads = reads
         self.rates = rates
         self.grants = grants
@@ -41,9 +41,7 @@ package final class LiveResolver {
     func answer(_ query: Judge.Query, about principal: Principal?, _ context: RequestContext) async -> Judge.Answer {
         do throws(Failure) {
             switch (query, principal) {
-            case (.rateLimit(let scope, let rate, _), let principal?):
-                try await rates.charge(bucket(of: principal, in: scope), at: rate, reason: scope.reason)
-                return .charged
+            case (.rateLimit(let charges), _): return try await rates.draw(charges, of: principal, context)
             case (.signIn, .app(let app)):
                 // Only the gateway's own proxy sees whom the reply names.
                 guard context.source == .client else { return .flag(false) }
@@ -53,47 +51,22 @@ package final class LiveResolver {
                 try await grants.use(grant, at: context.now)
                 return .charged
             default:
-                if let answer = await reads.answer(query, about: principal, at: context.now) { return answer }
+                guard let answer = await reads.answer(query, about: principal, at: context.now) else { break }
+                if case .stepUpUser(let user?) = answer { context.user = user }
+                return answer
             }
             throw Failure(.internalError, "internal", "nothing answers the query \(query)")
         } catch { return .failed(error) }
     }
 
-    private func bucket(of principal: Principal, in scope: Judge.RateScope) async throws(Failure) -> StoreKey.RateBucket
-    {
-        switch scope {
-        case .caller(let name): return .caller(name, client: principal.caller?.client ?? "")
-        case .route(let route): return .route(route, client: principal.rateKey)
-        case .user(let route):
-            // Whoever has no user yet is held to a user's rate alone.
-            if let app = principal.app, let user = try await reads.installs.latestUser(of: app.claims.id) {
-                return .user(user, route: route)
-            }
-            return .route(route, client: "unnamed:" + principal.rateKey)
-        }
-    }
-}
-
-extension Principal {
-    fileprivate var rateKey: String {
-        switch self {
-        case .app(let app): app.claims.id
-        case .caller(let principal): principal.caller.name + ":" + StoreKey.digest(principal.client)
-        }
-    }
-}
-
-extension Judge.RateScope {
-    fileprivate var reason: String {
-        switch self {
-        case .route: "route"
-        case .user: "user"
-        case .caller: "caller"
-        }
-    }
 }
 
 extension RequestContext {
+    /// What the rates that it was charged say of these, for another policy. Nil if that does not decide it.
+    package func knownAnswer(to query: Judge.Query) -> Judge.Answer? {
+        if case .rateLimit(let charges) = query { rates?.answer(to: charges) } else { answer(to: query) }
+    }
+
     /// For the queries that the request itself answers.
     package func answer(to query: Judge.Query) -> Judge.Answer? {
         switch query {

@@ -38,8 +38,6 @@ package final class InstallRepository {
         return install.users.last?.id
     }
 
-    func latestUser(of id: String) async throws(Failure) -> String? { try await install(id)?.install.users.last?.id }
-
     /// Whether users sign in on the install by this request. It is so twenty times an hour, since each reaches the API.
     func takesSignIn(_ request: RequestHead, on id: String) async throws(Failure) -> Bool {
         guard try await install(id)?.install.signInRequest == request.signInDigest else { return false }

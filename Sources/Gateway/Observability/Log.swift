@@ -32,8 +32,14 @@ package final class Log: Sendable {
     }
 
     package func event(_ name: String, level: String = "info", _ members: KeyValuePairs<String, (any JSONValue)?>) {
-        let head = JSON.of(["time": clock(), "level": level, "event": name]).members ?? []
-        write(JSON.object(head + (JSON.of(members).members ?? [])).encoded + [10])
+        write(Self.line(name, level: level, at: clock(), members))
+    }
+
+    package static func line(
+        _ name: String, level: String = "info", at time: Timestamp, _ members: KeyValuePairs<String, (any JSONValue)?>
+    ) -> Bytes {
+        let head = JSON.of(["time": time, "level": level, "event": name]).members ?? []
+        return JSON.object(head + (JSON.of(members).members ?? [])).encoded + [10]
     }
 
     package func warn(_ name: String, _ message: String) { event(name, level: "warning", ["message": message]) }

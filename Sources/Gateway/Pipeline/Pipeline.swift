@@ -62,6 +62,7 @@ package final class Pipeline: HTTPHandler {
                 try await responder.complete(request, context, &record)
             }
         } catch {
+            await context.rates?.settle(status: nil)
             // To the stages, a request that has been cut off looks like one whose client has gone.
             let isCutOff = context.isEvicted && error.kind == .brokenRequest
             await responder.refuse(with: isCutOff ? .evicted : error, context, &record)

@@ -1,5 +1,6 @@
 import HTTP
 import Policy
+import Primitives
 
 /// Answers another proxy's question with 200 and the identity headers, or with a refusal in its dialect.
 package final class ForwardAuthResponder: Responder {
@@ -7,15 +8,25 @@ package final class ForwardAuthResponder: Responder {
     private let identity: IdentityHeaders = IdentityHeaders()
     private let dialect: Policy.ForwardAuth.Dialect
 
-    package init(dialect: Policy.ForwardAuth.Dialect) { self.dialect = dialect }
+    /// Nil unless the facts are sent.
+    private let classifier: Classifier?
+
+    package init(_ settings: Policy.ForwardAuth, classifier: Classifier) {
+        dialect = settings.dialect
+        self.classifier = settings.sendsFacts ? classifier : nil
+    }
 
     package func complete(_ request: Authorized, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure)
     {
         var response = Response(status: 200)
         identity.add(of: request, to: &response.headers)
+        response.headers.add("X-Attest-Request-Id", context.id)
+        if let facts = await classifier?.facts(of: request, at: context.now, &record) {
+            response.headers.add("X-Attest-Facts", facts.json.serializedAsASCII)
+        }
         // The proxy overwrites only the headers that it is given, so a client's own copy of any other would survive.
-        for name in IdentityHeaders.names + IdentityHeaders.callerNames where response.headers[name] == nil {
+        for name in IdentityHeaders.names + IdentityHeaders.optionalNames where response.headers[name] == nil {
             response.headers.add(name, "")
         }
         await context.exchange.send(replies.finish(response, context, &record))

@@ -62,7 +62,8 @@ package final class Forwarder: Responder {
         }
         let target = targets[index]
         try target.headers.checkKeepsSecrets(from: context.request)
-        let facts = target.sendsFacts ? await facts(of: request, at: context.now, &record) : nil
+        let sendsFacts = target.sendsFacts && (!target.isThirdParty || request.outcome == .verified)
+        let facts = sendsFacts ? await classifier.facts(of: request, at: context.now, &record) : nil
         var head = target.headers.upstreamHead(for: request, context, facts: facts)
         // A grant may name the hash of a body, and then an empty one must meet it too.
         let isBodiless = !head.hasBody && request.provedApp?.grant == nil
@@ -74,11 +75,13 @@ package final class Forwarder: Responder {
         record.forwardedAt = sentAt
         var response: ResponseHead
         do { response = try await call.send(head, body: body, for: context.exchange) } catch {
+            if call.hasBegun { context.rates?.keepAll() }
             await call.finish(for: context.exchange)
             throw .ofTransfer(error)
         }
         record.status = response.status
         record.upstreamMicroseconds = monotonicMicroseconds() - sentAt
+        await context.rates?.settle(status: response.status)
         if target.isThirdParty { ThirdParty.distrust(&response.headers) }
         if response.headers.contains(named: { $0.isUpstreamDirective }) || request.provedApp?.claims.sanction != nil,
             let refusal = await directives.apply(
@@ -102,15 +105,6 @@ package final class Forwarder: Responder {
         }
         if isOpenEnded { streams.remove(call) }
         if !call.finishSoon(for: context.exchange) { await call.finish(for: context.exchange) }
-    }
-
-    /// The request has passed, so it goes on without its facts if they cannot be read.
-    private func facts(of request: Authorized, at now: Timestamp, _ record: inout RequestRecord) async -> Facts? {
-        guard case .verified(.app(let app), _) = request.status else { return nil }
-        do { return try await classifier.facts(of: app.claims, at: now) } catch {
-            record.note = "the facts could not be read: \(error)"
-            return nil
-        }
     }
 
     /// A short body is held where that lets the request be sent again, or its framing be checked before any of it leaves.

@@ -35,7 +35,7 @@ final class HeaderRules {
         let isTrusted = context.isFromTrustedProxy
         let tokenSize = head.headers["x-attest-token"]?.count
         let ownsDPoP = !request.route.isPublic && tokenSize != nil && head.headers["x-attest-dpop"] == nil
-        head.headers.reserve(bytes: tokenSize.map { $0 + 384 } ?? 192, fields: tokenSize == nil ? 5 : 10)
+        head.headers.reserve(bytes: tokenSize.map { $0 + 464 } ?? 272, fields: tokenSize == nil ? 7 : 12)
         // First what `Connection` names, so that a client cannot name our own headers away.
         head.headers.removeHopByHop(keeping: "authorization")
         let earlierHops = isTrusted ? head.headers.joined("x-forwarded-for") : nil
@@ -58,12 +58,20 @@ final class HeaderRules {
             head.headers.remove("host")
             head.headers.add("Host", host)
         }
-        identity.add(of: request, to: &head.headers)
+        if thirdParty == nil { addID(of: context, to: &head.headers) }
+        if thirdParty == nil || request.outcome != .unverified { identity.add(of: request, to: &head.headers) }
         if let facts { head.headers.add("X-Attest-Facts", facts.json.serializedAsASCII) }
         context.trace?.propagate(in: &head.headers)
         if hasOwnRules { applyOwnRules(to: &head.headers, for: request) }
         request.route.forwarding.rewrite(&head.target)
         return consume head
+    }
+
+    /// Frameworks log `X-Request-Id` by themselves. One that came with the request stays, so only the other can be trusted.
+    private func addID(of context: RequestContext, to headers: inout Headers) {
+        let id = context.id
+        headers.add("X-Attest-Request-Id", id)
+        if headers["x-request-id"] == nil { headers.add("X-Request-Id", id) }
     }
 
     /// A proxy passes on the headers that it does not set itself.

@@ -10,7 +10,9 @@ final class IdentityHeaders {
     ]
 
     /// A proxy's configuration need not overwrite these, so forward auth refuses a client that sends one.
-    static let callerNames: [StaticString] = ["X-Attest-Caller", "X-Attest-Subject", "X-Attest-Signals"]
+    static let optionalNames: [StaticString] = [
+        "X-Attest-Caller", "X-Attest-Subject", "X-Attest-Signals", "X-Attest-Request-Id", "X-Attest-Facts",
+    ]
 
     /// The lines that are the same for many installs, which are quicker to copy than to write.
     private final class SharedLines {
@@ -47,6 +49,11 @@ final class IdentityHeaders {
         case .unverified(let failure, _):
             headers.add("X-Attest-Status", "unverified")
             headers.add("X-Attest-Reason", failure.code.rawValue)
+            // No token, which an API may take as proof that the request passed.
+            guard let app = request.identifiedApp else { return }
+            let lines = sharedLines(for: app.claims, proof: app.proofName).headers
+            headers.add(contentsOf: Headers(lines.pairs.filter { $0.name != "X-Attest-Status" }))
+            add(app.claims, to: &headers)
         case .verified(.caller(let principal), _):
             headers.add("X-Attest-Status", "caller")
             headers.add("X-Attest-Caller", principal.caller.name)
@@ -54,13 +61,17 @@ final class IdentityHeaders {
         case .verified(.app(let app), let stepUpUser):
 
             headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
-            headers.add("X-Attest-Install", app.claims.id)
+            add(app.claims, to: &headers)
             if let token = app.upstreamToken { headers.add("X-Attest-Token", bytes: token[...]) }
-            if case let signals = app.claims.signals, !signals.isEmpty {
-                headers.add("X-Attest-Signals", signals.description)
-            }
+
             if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
+    }
+
+    @inline(__always)
+    private func add(_ claims: InstallClaims, to headers: inout Headers) {
+        headers.add("X-Attest-Install", claims.id)
+        if case let signals = claims.signals, !signals.isEmpty { headers.add("X-Attest-Signals", signals.description) }
     }
 
     private func sharedLines(for claims: InstallClaims, proof: String) -> SharedLines {
@@ -68,5 +79,16 @@ final class IdentityHeaders {
         let lines = SharedLines(claims, proof: proof)
         recent = [lines] + recent.prefix(Self.maximumRecent - 1)
         return lines
+    }
+}
+
+extension Classifier {
+    /// For `X-Attest-Facts`. The request is let through, so it goes on without its facts if they cannot be read.
+    func facts(of request: Authorized, at now: Timestamp, _ record: inout RequestRecord) async -> Facts? {
+        guard let app = request.identifiedApp, request.decision.failure?.code != .storeUnavailable else { return nil }
+        do { return try await facts(of: app.claims, at: now) } catch {
+            record.note = "the facts could not be read: \(error)"
+            return nil
+        }
     }
 }

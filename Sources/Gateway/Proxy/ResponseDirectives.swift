@@ -47,7 +47,9 @@ package final class ResponseDirectives {
         if users.count == 1, (1...UserHistory.maximumIDSize).contains(users[0].count),
             let user = String(validating: users[0], as: UTF8.self)
         {
-            finding = await take(user, stepUp: seconds, isEnforced: isEnforced, request, context, &record)
+            context.user = user
+            finding = await take(
+                user, status: status, stepUp: seconds, isEnforced: isEnforced, request, context, &record)
             await noteReport(of: user, context, &record)
         } else {
             if !users.isEmpty || seconds != nil {
@@ -75,7 +77,8 @@ package final class ResponseDirectives {
     }
 
     private func take(
-        _ user: String, stepUp seconds: Int?, isEnforced: Bool, _ request: Authorized, _ context: RequestContext,
+        _ user: String, status: Int, stepUp seconds: Int?, isEnforced: Bool, _ request: Authorized,
+        _ context: RequestContext,
         _ record: inout RequestRecord
     ) async -> Judge.ReplyFinding {
         var app = request.provedApp
@@ -92,7 +95,8 @@ package final class ResponseDirectives {
             user: user, installID: app.claims.id, at: context.now, request: context.request.signInDigest,
             isEnforced: isEnforced,
             stepUp: mayStepUp ? seconds.map { .seconds(min($0, Self.longestStepUp.seconds)) } : nil,
-            isProved: request.provedApp?.isProvedByKey == true, isSanctioned: app.claims.sanction != nil)
+            isProved: request.provedApp?.isProvedByKey == true, isSanctioned: app.claims.sanction != nil,
+            values: (200..<300).contains(status) ? context.rates?.signInValues ?? [] : [])
         return await save(signIn, of: app.claims, request, &record)
     }
 

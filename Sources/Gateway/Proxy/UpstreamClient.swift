@@ -15,6 +15,8 @@ package protocol UpstreamClient: AnyObject {
 package protocol UpstreamCall: AnyObject {
     var timeout: TimeSpan { get set }
     var filterTrailers: ((inout Headers) -> Void)? { get set }
+    /// Some of the request may have reached the API.
+    var hasBegun: Bool { get }
 
     func send(_ head: RequestHead, body: Relay.Body, for client: (any Exchange)?) async throws -> ResponseHead
     func deliver(_ head: ResponseHead, to client: any Exchange) async throws

@@ -23,6 +23,6 @@ package final class RateLimiter {
 
     /// A refund that fails costs only the allowance that it would have restored.
     func refund(_ bucket: StoreKey.RateBucket, at rate: Rate) async {
-        try? await store.refundRate(bucket.name, count: rate.count, period: rate.period)
+        try? await store.refund([RateDraw(bucket.name, count: rate.count, period: rate.period)])
     }
 }

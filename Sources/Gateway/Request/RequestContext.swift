@@ -29,6 +29,11 @@ package final class RequestContext {
     /// Nil until it is admitted.
     var work: Workload.Place?
 
+    /// Nil unless it has met a rate limit.
+    var rates: RateLedger?
+    /// Its user, where something has learnt that on the way. For the log.
+    package internal(set) var user: String?
+
     private var openedBody: RequestBody?
     private let serial: UInt64
 

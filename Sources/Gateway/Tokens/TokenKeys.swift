@@ -54,7 +54,7 @@ package struct TokenKeys: Sendable {
     private let ids: [String]
     private let upstreamSigner: (signer: LocalSigner, id: String)
     /// For each session key, a secret that the store does not hold.
-    let derivedSecrets: [String]
+    package let derivedSecrets: [String]
     private let published: [P256PublicKey]
 
     /// `upstream` are published, and the first of them signs for upstreams. They open nothing at the gateway.

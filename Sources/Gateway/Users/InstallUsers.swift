@@ -68,6 +68,7 @@ extension Install {
         }
         users.removeAll(where: isForgotten)
         noteProved(provedUsers.map(\.id))
+        dropValuesOfForgottenUsers()
     }
 
     /// Takes in the users of another copy of the same install.

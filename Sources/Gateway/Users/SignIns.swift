@@ -17,6 +17,8 @@ struct SignIn: Sendable {
     let isProved: Bool
     /// This replica holds the install's user to be banned.
     let isSanctioned: Bool
+    /// What the request gave for the rate limits that go by a value.
+    var values: [String] = []
     /// It waited for the store, and gives way to a later one.
     var isLate: Bool = false
 }
@@ -60,11 +62,13 @@ package final class SignIns {
     private let retention: Policy.Retention
     private let abuse: any AbuseWatch
     private let clock: WallClock
+    private let log: Log
 
     package init(
         store: any Store, retention: Policy.Retention, memory: SignInMemory, revocations: RevocationCache,
-        abuse: any AbuseWatch, clock: @escaping WallClock
+        abuse: any AbuseWatch, clock: @escaping WallClock, log: Log
     ) {
+        self.log = log
         self.store = store
         self.retention = retention
         self.memory = memory
@@ -93,7 +97,8 @@ package final class SignIns {
         let install = stored.install
         // Most responses name the same user again, and cost this one read.
         if let latest = install.users.last, latest.id == signIn.user, signIn.at - latest.lastSeen < .hours(1),
-            install.unnamedUser == nil, signIn.stepUp == nil, !signIn.isSanctioned, !isRetry
+            install.unnamedUser == nil, signIn.stepUp == nil, !signIn.isSanctioned, !isRetry,
+            install.knows(signIn.values, of: signIn.user)
         {
             memory.noteRecorded(signIn)
             return nil
@@ -137,7 +142,15 @@ package final class SignIns {
                 forgettingBefore: now - retention.history)
             if isChange, install.users.count > 1 { install.signInRequest = signIn.request }
             install.unnamedUser = nil
+            install.remember(signIn.values, of: user)
         }
         if let linked, signIn.isProved { abuse.noteUsers(of: linked.install, at: now) }
+        guard stored.install.users.last?.id != user else { return }
+        log.event(
+            "user_linked",
+            [
+                "install": id, "app": stored.install.app, "platform": stored.install.platform, "user": user,
+                "user_digest": StoreKey.digest(user), "is_new": !stored.install.users.contains { $0.id == user },
+            ])
     }
 }

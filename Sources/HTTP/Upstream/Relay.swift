@@ -17,6 +17,7 @@ package final class Relay {
     /// Removes from trailers, in both directions, what may not pass.
     package var filterTrailers: ((inout Headers) -> Void)?
     var mayResend: Bool = true
+    package private(set) var hasBegun: Bool = false
 
     private let upstream: Upstream
     private unowned(unsafe) let loop: EventLoop
@@ -113,6 +114,7 @@ package final class Relay {
         _ head: RequestHead, body: Body, authority: @autoclosure () -> String, for client: (any Exchange)?
     ) async throws -> ResponseHead {
         guard let call, !isCancelled else { throw SocketError.closed }
+        hasBegun = true
         if !head.hasHost {
             var named = head
             named.headers.remove("host")

@@ -61,7 +61,7 @@ package struct CaseRunner {
             return Result(decision: .deny(error), tier: tier)
         }
         let authentication = authentication(of: test, on: match.strictest)
-        var resolver = CaseResolver(test)
+        var resolver = CaseResolver(test, as: request)
         var decision: Decision?
         for _ in 0..<test.repeats {
             var input = Judge.Input(authentication, at: now)
@@ -135,9 +135,13 @@ package struct CaseRunner {
 private struct CaseResolver {
     private let address: IPAddress?
     private var install: PolicyCase.Install?
-    private var charges: [String: Int] = [:]
+    private let request: RequestHead
+    private let body: Bytes
+    private var taken: [String: Int] = [:]
 
-    init(_ test: PolicyCase) {
+    init(_ test: PolicyCase, as request: RequestHead) {
+        self.request = request
+        body = test.body
         address = test.address
         if case .install(let install) = test.client { self.install = install }
     }
@@ -146,17 +150,23 @@ private struct CaseResolver {
         switch query {
         case .stepUp: .stepUpUser(install?.hasSteppedUp == true ? "case" : nil)
         case .facts: .facts(install?.facts ?? Facts())
-        case .rateLimit(let scope, let rate, _): charge("\(scope)", at: rate)
+        case .rateLimit(let charges): draw(charges)
         case .grantUse: .charged
         case .clientAddress: address.map(Judge.Answer.address)
         case .methodOverride, .signIn: .flag(false)
         }
     }
 
-    private mutating func charge(_ name: String, at rate: Rate) -> Judge.Answer {
-        charges[name, default: 0] += 1
-        return charges[name, default: 0] <= rate.count
-            ? .charged : .failed(Failure(.rateLimited, "case", "expected at most \(rate)"))
+    /// The repeats are sent at once, so each is still in flight and counts.
+    private mutating func draw(_ charges: [RateCharge]) -> Judge.Answer {
+        for wanted in charges.compactMap(\.key.value) {
+            do { _ = try CountedValue(wanted, in: request, body: body) } catch { return .failed(error) }
+        }
+        func name(_ charge: RateCharge) -> String { "\(charge.key) \(charge.owner)\(charge.label)" }
+        let spent = charges.filter { taken[name($0), default: 0] + $0.runs > $0.rate.count }
+        guard spent.isEmpty else { return .exceeded(spent.map { ($0, $0.rate.period) }) }
+        for charge in charges { taken[name(charge), default: 0] += charge.runs }
+        return .charged
     }
 }
 

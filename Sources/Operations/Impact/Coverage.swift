@@ -36,7 +36,7 @@ struct Coverage: Sendable {
     /// The routes and GraphQL rules that check something, in the policy that is in question.
     var guarded: [Route] {
         (candidate ?? live).routes.all.filter { chosen.isEmpty || chosen.contains($0.name) }
-            .flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }.filter { !$0.isPublic }
+            .flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }.filter { !$0.checksNothing }
     }
 
     func basis(of route: String) -> String { candidate?.revision ?? demands.basis(of: route) ?? "" }
@@ -64,7 +64,7 @@ struct Coverage: Sendable {
             return changes + [Gap(text: "no request was judged by \(subject) in this time, public routes aside")]
         }
         let isOpen = openQuestions()
-        let forApps = seen.filter { $0.route.requirements.apps != [] && !live.apps.isEmpty }
+        let forApps = seen.filter { !$0.route.isPublic && $0.route.requirements.apps != [] && !live.apps.isEmpty }
         let hasInstalls = forApps.contains { $0.installs > 0 }
         let idle = seen.filter { $0.installs + $0.others == 0 && isOpen($0.route) }.map(\.route.name) + idleAndRemoved()
         let withoutInstalls = forApps.filter {

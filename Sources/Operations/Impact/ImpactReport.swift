@@ -71,7 +71,12 @@ package struct ImpactReport: Sendable {
         }
         let routes = policy.routes.all.filter { isChosen($0.name) }.map { route in
             let needs = route.requirements
-            return row(route.name, .of(["mode": needs.mode, "proof": needs.proof.rawValue, "tier": needs.tier]))
+            return row(
+                route.name,
+                .of([
+                    "mode": needs.mode, "proof": needs.proof.rawValue, "tier": needs.tier,
+                    "is_limited": needs.rateLimits.isEmpty ? nil : true,
+                ]))
         }
         let live = ImpactGate(Coverage(sum, of: policy, candidate: nil, routes: chosen, at: now))
         let next = candidatePolicy.map { ImpactGate(Coverage(sum, of: policy, candidate: $0, routes: chosen, at: now)) }

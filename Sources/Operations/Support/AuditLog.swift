@@ -42,6 +42,8 @@ package struct AuditEntry: Sendable {
         let name: String
         let email: String?
         fileprivate(set) var reason: String
+        /// It has no log of its own, and leaves its lines for a gateway.
+        package var isCommand: Bool = false
 
         package init(name: String, email: String? = nil, reason: String?) throws(InvalidAction) {
             guard reason?.utf8.count ?? 0 <= Self.maximumReasonSize else {
@@ -82,12 +84,14 @@ package struct AuditEntry: Sendable {
             time: time, author: author, action: action, target: .userDigest(StoreKey.digest(id)), detail: detail)
     }
 
+    package func write(to log: Log) { log.write(logLine) }
+
     /// Nothing can be erased from a log, so a user's id stays out of it.
-    package func write(to log: Log) {
-        if case .user = target { return withoutUserID.write(to: log) }
+    fileprivate var logLine: Bytes {
+        if case .user = target { return withoutUserID.logLine }
         let install: String? = if case .install(let id) = target { id } else { nil }
-        log.event(
-            "admin",
+        return Log.line(
+            "admin", at: time,
             [
                 "action": action.rawValue, "install": install, "actor": author.name, "email": author.email,
                 "target": named.text, "kind": named.kind, "reason": author.reason, "detail": detail,
@@ -118,6 +122,8 @@ package struct AuditLog {
                 _ = try await store.append(
                     entries[start...].prefix(100).map(\.json.encoded), to: StoreKey.audit,
                     ListOptions(ttl: .days(3650), capacity: Self.capacity, isDurable: true))
+                try await CommandLog(store: store).leave(
+                    entries[start...].prefix(100).filter(\.author.isCommand).map(\.logLine))
             }
         } catch { throw OperatorError("the change was made and logged, but the audit log lacks it: \(error)") }
     }

@@ -36,7 +36,7 @@ package struct PolicyCase {
     package let method: String
     package let host: String
     package let target: String
-    /// JSON, for a route with GraphQL rules.
+    /// JSON, for GraphQL rules and for rate limits that go by a value.
     package var body: Bytes = []
     package var address: IPAddress?
     /// The request is sent this often at once, and the last one counts.

@@ -48,6 +48,7 @@ package final class Failure: Error, Sendable, CustomStringConvertible {
 extension Failure {
     package static let noCredentials: Failure = Failure(
         .credentialsMissing, "no_token", "expected X-Attest-Token, saw none")
+    static let notExamined: Failure = Failure(.credentialsMissing, "not_examined", "no credentials were looked at")
     package static let unknownInstall: Failure = Failure(
         .installUnknown, "not_stored", "expected an install that the store knows")
     package static let routeTakesNoGrants: Failure = Failure(

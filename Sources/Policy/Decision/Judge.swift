@@ -32,7 +32,7 @@ package final class Judge: Sendable {
 
     package func decide(_ input: borrowing Input, on match: RouteMatch) -> Step {
         if let fault = match.fault { return applyMode(to: fault, input, on: match.route) }
-        guard !match.isOneRoute else { return decide(input, on: match.route, runs: 1, spending: .ratesAndGrant) }
+        guard !match.isOneRoute else { return decide(input, on: match.route, in: match, spending: .ratesAndGrant) }
         var step = Step.decided(.allowPublic)
         for spending in Spending.allCases {
             step = decide(input, onEachOf: match, spending: spending)
@@ -42,10 +42,9 @@ package final class Judge: Sendable {
     }
 
     private func decide(_ input: borrowing Input, onEachOf match: RouteMatch, spending: Spending) -> Step {
-        let parts = match.routes.map { RouteMatch.Rule(route: $0, runs: match.runs) } + match.rules
         var joined = Decision.allowPublic
-        for part in parts where !joined.isDenial {
-            let step = decide(input, on: part.route, runs: part.runs, spending: spending)
+        for part in match.parts where !joined.isDenial {
+            let step = decide(input, on: part.route, in: match, spending: spending)
             guard case .decided(let found) = step else { return step }
             let decision = found.explained(by: match, part: part.route)
             let isLenientReading = match.others.contains { $0 === part.route }
@@ -54,12 +53,13 @@ package final class Judge: Sendable {
         return .decided(joined)
     }
 
-    /// `runs` is how often the route's rates are charged, and nil when that cannot be known.
-    private func decide(_ input: borrowing Input, on route: Route, runs: Int?, spending: Spending) -> Step {
-        guard !route.isPublic else { return .decided(.allowPublic) }
+    private func decide(_ input: borrowing Input, on route: Route, in match: RouteMatch, spending: Spending) -> Step {
+        guard !route.isPublic else {
+            return spending == .nothing ? .decided(.allowPublic) : decideRates(input, onPublic: route, in: match)
+        }
         if let step = decideBan(input, on: route) { return step }
         do {
-            return .decided(try enforce(input, on: route, runs: spending == .nothing ? 0 : runs, spending: spending))
+            return .decided(try enforce(input, on: route, in: match, spending: spending))
         } catch {
             switch error {
             case .ask(let query): return .ask(query)
@@ -91,7 +91,8 @@ package final class Judge: Sendable {
         return .decided(isEnforced ? .deny(failure) : .allowUnverified(failure))
     }
 
-    private func enforce(_ input: borrowing Input, on route: Route, runs: Int?, spending: Spending) throws(Stop)
+    private func enforce(_ input: borrowing Input, on route: Route, in match: RouteMatch, spending: Spending)
+        throws(Stop)
         -> Decision
     {
         switch input.authentication {
@@ -100,7 +101,7 @@ package final class Judge: Sendable {
         case .proved(let principal):
             let stepUpUser = try check(principal, input, on: route)
             do {
-                try chargeRates(of: principal, input, on: route, runs: runs)
+                if spending != .nothing { try chargeRates(of: principal, input, on: route, in: match) }
                 // Last, because a frozen request that is told to retry cannot get another grant.
                 if spending == .ratesAndGrant, principal.app?.grant != nil { _ = try require(.grantUse, in: input) }
             } catch {
@@ -112,7 +113,9 @@ package final class Judge: Sendable {
         case .unconfirmed(let principal, let outage):
             do {
                 _ = try check(principal, input, on: route)
-                if OutageRule.leavesRateLimits(outage) { try chargeRates(of: principal, input, on: route, runs: runs) }
+                if spending != .nothing, OutageRule.leavesRateLimits(outage) {
+                    try chargeRates(of: principal, input, on: route, in: match)
+                }
             } catch {
                 guard case .refuse(let other) = error else { throw error }
                 throw .refuse(OutageRule.failure(other, during: outage, for: principal))

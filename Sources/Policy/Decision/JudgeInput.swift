@@ -9,8 +9,8 @@ extension Judge {
         case signIn
         /// The facts behind the install's tier, to say why it falls short.
         case facts
-        /// Takes one from a rate. A GraphQL request is charged for each of its runs.
-        case rateLimit(RateScope, Rate, run: Int)
+        /// Takes from all of these rates, or from none.
+        case rateLimit([RateCharge])
         /// Takes one use from the request's grant.
         case grantUse
         case clientAddress
@@ -21,20 +21,12 @@ extension Judge {
     /// How much of a request its credentials cover, least first. None covers a header that names a method.
     package enum Coverage: Comparable { case method, target, body }
 
-    /// Which requests share a rate.
-    package enum RateScope: Equatable {
-        /// One install's, or one subject's of a caller, on the route of this name.
-        case route(String)
-        /// Those of all the installs that have the same latest user, on the route of this name.
-        case user(route: String)
-        /// One subject's of the caller with this name, on every route.
-        case caller(String)
-    }
-
     package enum Answer {
         case stepUpUser(String?)
         case facts(Facts)
         case charged
+        /// Nothing was taken, since these have too little left. Each says how long until it has enough.
+        case exceeded([(charge: RateCharge, wait: TimeSpan)])
         case address(IPAddress)
         case flag(Bool)
         case failed(Failure)

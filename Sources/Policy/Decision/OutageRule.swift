@@ -1,8 +1,8 @@
 /// What follows from an outage: it excuses only the checks that it prevents, and is never a verdict.
 enum OutageRule {
     /// Whether the request goes on unverified. A grant never does, since its uses would go uncounted.
-    static func failsOpen(_ failure: Failure, for principal: Principal, on route: Route) -> Bool {
-        failure.kind == .outage && route.requirements.forwardsOnOutage && principal.app?.grant == nil
+    static func failsOpen(_ failure: Failure, for principal: Principal?, on route: Route) -> Bool {
+        failure.kind == .outage && route.requirements.forwardsOnOutage && principal?.app?.grant == nil
     }
 
     /// Rates are counted in the store, so a vendor's outage does not lift them.

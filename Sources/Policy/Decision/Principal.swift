@@ -136,6 +136,13 @@ package enum Authentication {
     case unconfirmed(Principal, outage: Failure)
     case failed(Failure)
 
+    /// For a request whose routes ask for no proof.
+    package static var unexamined: Authentication { .failed(.notExamined) }
+
+    package var isUnexamined: Bool {
+        if case .failed(let failure) = self { failure === Failure.notExamined } else { false }
+    }
+
     package var principal: Principal? {
         switch self {
         case .proved(let principal), .unconfirmed(let principal, _): principal

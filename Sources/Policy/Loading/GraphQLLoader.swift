@@ -3,7 +3,7 @@ import Primitives
 extension GraphQLRules {
     /// `makeRoute` gives the route with other requirements, under a name of the rule's own.
     init(
-        _ section: Section, over base: Route.Requirements, tiers: Tiers,
+        _ section: Section, over base: Route.Requirements, in policy: Policy,
         makeRoute: (_ suffix: String, Route.Requirements) -> Route
     ) {
         persisted = section["persisted"]?.file
@@ -14,7 +14,7 @@ extension GraphQLRules {
                     rule.require("fields", example: "[mutation.transfer]")?.items().compactMap(Self.field) ?? []
                 return Rule(
                     fields: fields,
-                    route: makeRoute(" rule \(index + 1)", Self.requirements(rule, over: base, tiers: tiers)))
+                    route: makeRoute(" rule \(index + 1)", Self.requirements(rule, over: base, in: policy)))
             }
         }
     }
@@ -29,8 +29,10 @@ extension GraphQLRules {
         }
     }
 
-    private static func requirements(_ rule: Section, over base: Route.Requirements, tiers: Tiers) -> Route.Requirements
+    private static func requirements(_ rule: Section, over base: Route.Requirements, in policy: Policy)
+        -> Route.Requirements
     {
+        let tiers = policy.tiers
         var needs = base
         needs.proof = max(base.proof, rule["proof"]?.choice() ?? .none)
         if let tier = rule["tier"]?.choice(of: tiers.names),
@@ -38,9 +40,8 @@ extension GraphQLRules {
         {
             needs.tier = tier
         }
-        needs.rateLimits = rule["rate_limit"].flatMap { Route.Requirements.rates($0, tiers: tiers.names) } ?? [:]
-        // The route itself charges it, once for each operation.
-        needs.userRateLimit = nil
+        // The route itself charges its own, once for each operation.
+        needs.rateLimits = RateLimit.all(rule["rate_limit"], proof: max(needs.proof, .token), in: policy)
         if let own = rule["on_signal"].map(SignalRules.init) {
             needs.onSignal.denied.formUnion(own.denied)
             needs.onSignal.needingStepUp.formUnion(own.needingStepUp)

@@ -161,11 +161,12 @@ extension Policy.ForwardAuth {
         let address = section.require("listen", example: "127.0.0.1:8081")?.listenAddress
         let dialect: Dialect? = section.require("dialect", example: "nginx")?.choice()
         let bringsBody = section["body"]?.flag ?? false
+        let sendsFacts = section["send_facts"]?.flag ?? false
         if bringsBody, dialect == .nginx || dialect == .caddy {
             section["body"]?.report("nginx and Caddy send no body to a decision service", fix: "take `body` out")
         }
         guard let address, let dialect else { return nil }
-        self.init(listen: address, dialect: dialect, bringsBody: bringsBody)
+        self.init(listen: address, dialect: dialect, bringsBody: bringsBody, sendsFacts: sendsFacts)
     }
 }
 

@@ -74,7 +74,7 @@ extension Route {
         let unique = isNew ? name : "\(name) #\(takenNames.count)"
         let position = section.whole.node.position
         let graphQL = graphQLSection?.section {
-            GraphQLRules($0, over: requirements, tiers: policy.tiers) { suffix, needs in
+            GraphQLRules($0, over: requirements, in: policy) { suffix, needs in
                 Route(
                     name: unique + suffix, position: position, path: path, methods: nil, hosts: nil,
                     requirements: needs, forwarding: forwarding, isRule: true)
@@ -106,23 +106,18 @@ extension Route.Requirements {
         section.read("on_outage", into: &forwardsOnOutage) {
             $0.choice(of: ["deny", "forward"]).map { $0 == "forward" }
         }
-        section.read("rate_limit", into: &rateLimits) { Self.rates($0, tiers: tiers) }
-        userRateLimit = section["user_rate_limit"]?.rate
+        rateLimits = RateLimit.all(
+            section["rate_limit"], forUsers: section["user_rate_limit"], proof: proof, in: policy)
         maxAttestationAge = section["max_attestation_age"]?.duration
         grants = section["grants"].flatMap(Route.Grants.init)
         cors = section["cors"]?.section(Route.CORS.init)
         section.read("shared_cache", into: &allowsSharedCache, \.flag)
-        if policy.upstreams.isEmpty {
-            section["user_rate_limit"]?.report(
-                "forward auth sees no reply, so it learns no user",
-                fix: "use `rate_limit`, or the full proxy with `upstreams`")
-        }
 
         if proof == .none {
             // A GraphQL rule that asks for a proof takes these over from its route.
             let forRules =
                 section["graphql"] == nil ? ["apps", "callers", "step_up", "on_signal", "max_attestation_age"] : []
-            for key in ["tier", "rate_limit", "user_rate_limit", "grants"] + forRules {
+            for key in ["tier", "grants"] + forRules {
                 section[key]?.report(
                     "`\(key)` has no effect with `proof: none`", fix: "take it out, or ask for a proof")
             }
@@ -144,24 +139,6 @@ extension Route.Requirements {
         return Int((percent * 100).rounded())
     }
 
-    static func rates(_ value: Value, tiers: [String]) -> [String: Rate]? {
-        guard value.isMap else {
-            return value.rate.map { rate in Dictionary(tiers.map { ($0, rate) }) { first, _ in first } }
-        }
-        var written: [String: Rate?] = [:]
-        for (key, rate) in value.entries {
-            guard let tier = key.choice(of: tiers) else { continue }
-            written.updateValue(rate.isWord("unlimited") ? nil : rate.rate, forKey: tier)
-        }
-        // A worse tier must not get more than a better one by being left out.
-        var rates: [String: Rate] = [:]
-        var nearestBetter: Rate?
-        for tier in tiers {
-            if let own = written[tier] { nearestBetter = own }
-            rates[tier] = nearestBetter
-        }
-        return rates
-    }
 }
 
 extension Route.Grants {

@@ -35,7 +35,7 @@ package final class Demands: Sendable {
             let rules = route.graphQL?.rules ?? []
             let ofRules = rules.map { Self.digest(parts(of: $0.route) + $0.fields) }
             for (rule, digest) in zip(rules, ofRules) { byRoute[rule.route.name] = digest }
-            byRoute[route.name] = route.isPublic && rules.isEmpty ? "" : Self.digest(parts(of: route) + ofRules)
+            byRoute[route.name] = route.checksNothing && rules.isEmpty ? "" : Self.digest(parts(of: route) + ofRules)
         }
         self.byRoute = byRoute
     }
@@ -67,13 +67,13 @@ package final class Demands: Sendable {
 
     private static func settings(of needs: Route.Requirements) -> [String] {
         let optional: [String?] = [
-            needs.apps?.sorted().joined(separator: " "), needs.userRateLimit?.description,
+            needs.apps?.sorted().joined(separator: " "),
             needs.maxAttestationAge?.description, needs.grants.map { "\($0.maxUses) \($0.maxLifetime)" },
             needs.cors?.origins.sorted().joined(separator: " "),
         ]
         return [needs.proof.rawValue, "\(needs.allowsStepUp) \(needs.allowsMethodOverride)"]
             + (needs.onSignal.all.isEmpty ? [] : ["\(needs.onSignal.denied); \(needs.onSignal.needingStepUp)"])
-            + optional.map { $0 ?? "-" } + needs.rateLimits.map { "\($0.key) \($0.value)" }.sorted()
+            + optional.map { $0 ?? "-" } + needs.rateLimits.map(\.description).sorted()
     }
 
     private static func digest(of caller: Caller) -> String {

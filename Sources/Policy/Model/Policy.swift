@@ -63,6 +63,7 @@ package struct Policy: Sendable {
         package var dialect: Dialect
         /// The proxy is set up to send the whole body.
         package var bringsBody: Bool
+        package var sendsFacts: Bool
     }
 
     /// Replacements for the built-in roots and addresses.

@@ -46,9 +46,7 @@ package final class Route: Sendable {
         package var forwardsOnOutage: Bool = false
         /// A part of the request that the proof does not cover may name another method.
         package var allowsMethodOverride: Bool = false
-        package var rateLimits: [String: Rate] = [:]
-        /// For all the installs whose latest user is the same.
-        package var userRateLimit: Rate?
+        package var rateLimits: [RateLimit] = []
         package var maxAttestationAge: TimeSpan?
         package var grants: Grants?
         package var cors: CORS?
@@ -62,18 +60,18 @@ package final class Route: Sendable {
 
         /// Whether a request that meets these could fail `other`.
         package func mayFail(_ other: Requirements, tiers: Tiers) -> Bool {
-            guard other.proof != .none else { return false }
+            guard other.proof != .none else { return !other.rateLimits.isEmpty }
             let isLaxer =
                 other.proof <= proof && tiers.tier(tier, reaches: other.tier) && other.enforcedShare <= enforcedShare
                 && (other.apps.map { allowed in apps?.allSatisfy(allowed.contains) == true } ?? true)
                 && callers.allSatisfy { caller in other.callers.contains { $0 === caller } }
                 && (other.allowsStepUp || !allowsStepUp) && (other.forwardsOnOutage || !forwardsOnOutage)
-                && grants == nil && other.rateLimits.isEmpty && other.userRateLimit == nil
+                && grants == nil && other.rateLimits.isEmpty
                 && other.maxAttestationAge == nil && onSignal.cover(other.onSignal)
             return !isLaxer
         }
 
-        var hasRate: Bool { !rateLimits.isEmpty || userRateLimit != nil || callers.contains { $0.rateLimit != nil } }
+        var hasRate: Bool { !rateLimits.isEmpty || callers.contains { $0.rateLimit != nil } }
 
         package var isPartlyEnforced: Bool { enforcedShare > 0 && enforcedShare < 10000 }
 
@@ -127,8 +125,10 @@ package final class Route: Sendable {
         self.forwarding = forwarding
     }
 
-    /// Nothing is checked.
+    /// No credentials are checked.
     package var isPublic: Bool { requirements.proof == .none }
+    /// Nor is there a rate.
+    package var checksNothing: Bool { isPublic && requirements.rateLimits.isEmpty }
 
     /// A nil method or host stands for one that no route names.
     func applies(toMethod method: String?, host: String?) -> Bool {

@@ -27,6 +27,11 @@ package struct RouteMatch: Sendable {
 
     package var routes: [Route] { [route] + others }
 
+    /// Each route and rule, with how often the request would run it.
+    var parts: [Rule] { routes.map { Rule(route: $0, runs: runs) } + rules }
+
+    package var checksNothing: Bool { route.checksNothing && rules.isEmpty && others.allSatisfy { $0.checksNothing } }
+
     /// The one that asks for the highest proof.
     package var strictest: Route {
         guard !isOneRoute else { return route }

@@ -46,7 +46,7 @@ package final class RouteTable: Sendable {
         index = RouteIndex(routes)
         func isObserving(under relaxation: Relaxation?) -> Bool {
             routes.allSatisfy {
-                ($0.isPublic && $0.graphQL == nil || $0.requirements.enforcedShare(under: relaxation) == 0)
+                ($0.checksNothing && $0.graphQL == nil || $0.requirements.enforcedShare(under: relaxation) == 0)
                     && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
             }
         }

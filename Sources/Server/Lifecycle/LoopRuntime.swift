@@ -51,10 +51,12 @@ final class LoopRuntime {
         every(.milliseconds(100)) { [self] in try await assembly.signIns.recordWaiting() }
         every(.milliseconds(500)) { [self] in try await assembly.abuse.runBackgroundWork(at: services.clock()) }
         every(.seconds(1)) { [self] in alertIfStoreMayLoseData() }
+        every(.milliseconds(500)) { [self] in try await CommandLog(store: state.store).collect(into: services.log) }
         every(.seconds(1)) { [state] in try await state.store.sweep() }
         every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
         every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
         every(.milliseconds(500)) { [self] in try await assembly.deviceMarks.run() }
+        every(.milliseconds(500)) { [self] in try await assembly.rateSecret.prefetch() }
         for index in assembly.platforms.services.indices {
             every(.milliseconds(500)) { [self] in try await assembly.platforms.services[index].runBackgroundWork() }
         }
@@ -86,9 +88,11 @@ final class LoopRuntime {
             try await assembly.signIns.recordWaiting()
             try await assembly.abuse.runBackgroundWork(at: services.clock())
             alertIfStoreMayLoseData()
+            try await CommandLog(store: state.store).collect(into: services.log)
             for platform in assembly.platforms.services { try await platform.runBackgroundWork() }
             try await assembly.deviceMarks.run()
             await assembly.refreshCallerKeys()
+            try await assembly.rateSecret.prefetch()
             try await assembly.sealSecrets.prefetch(at: services.clock())
         }
     }

@@ -17,6 +17,7 @@ final class Assembly {
     let forwardAuth: [ForwardAuthHandler]
     let platforms: PlatformAdapters
     let sealSecrets: SealSecrets
+    let rateSecret: RateSecret
     let upstreams: [(name: String, client: any UpstreamClient)]
     let deviceMarks: DeviceMarkWriter
     let signIns: SignIns
@@ -50,6 +51,7 @@ final class Assembly {
         }
         platforms = parts.platforms
         sealSecrets = parts.sealSecrets
+        rateSecret = parts.rateSecret
         callers = [parts.callers, parts.candidateCallers].compactMap { $0 }
         let sampler = configuration.tracing.map { Sampler(share: $0.share, followsParent: $0.followsParent) }
         let contexts = ContextFactory(
@@ -71,7 +73,7 @@ final class Assembly {
         }
         self.pipeline = pipeline(endpoints: parts.endpoints(), responder: parts.forwarder(to: upstreams.map(\.client)))
         forwardAuth = policy.forwardAuth.map { settings in
-            let responder = ForwardAuthResponder(dialect: settings.dialect)
+            let responder = ForwardAuthResponder(settings, classifier: parts.classifier)
             return ForwardAuthHandler(
                 settings, contexts: contexts, pipeline: pipeline(endpoints: [], responder: responder))
         }

@@ -14,6 +14,8 @@ struct Components {
     let deviceMarks: DeviceMarkWriter
     let sealSecrets: SealSecrets
     let signIns: SignIns
+    let classifier: Classifier
+    let rateSecret: RateSecret
     let alerts: Alerts
     let abuse: AbuseMonitor
     private let configuration: Configuration
@@ -28,7 +30,7 @@ struct Components {
     private let issuer: TokenIssuer
     private let installs: InstallRepository
     private let devices: DeviceChecks
-    private let classifier: Classifier
+
     private let reads: ReadOnlyResolver
     private let reports: UnavailableReports
     private let tokens: TokenAuthenticator
@@ -76,6 +78,7 @@ struct Components {
 
         bodies = BodyReader(policy.limits, heldBytes: services.heldBodies, on: state.loop)
         rates = RateLimiter(store: store)
+        rateSecret = RateSecret(policy, derivedFrom: configuration.tokenKeys.derivedSecrets, store: store)
         limits = EndpointLimits(policy, rates: rates, revocations: services.revocations, use: services.challengeUse)
         challenges = Challenges(store: store, limits: limits, lifetime: policy.session.challengeTTL)
         replays = ReplayGuard(
@@ -89,7 +92,7 @@ struct Components {
             store: store, retention: policy.retention, platforms: platforms, revocations: services.revocations)
         signIns = SignIns(
             store: store, retention: policy.retention, memory: services.signIns, revocations: services.revocations,
-            abuse: abuse, clock: services.clock)
+            abuse: abuse, clock: services.clock, log: services.log)
         devices = DeviceChecks(platforms: platforms, store: store)
         deviceMarks = DeviceMarkWriter(
             policy, platforms: platforms, store: store, clock: services.clock, log: services.log, isCurrent: isCurrent)
@@ -124,7 +127,10 @@ struct Components {
             judge: configuration.snapshot.judge, apps: apps, callers: callers,
             graphQL: GraphQLInspector(persisted: configuration.persistedOperations, bodies: bodies),
             overrides: OverrideInspector(configuration.policy, bodies: bodies),
-            resolver: LiveResolver(reads: reads, rates: rates, grants: grants), abuse: abuse)
+            resolver: LiveResolver(
+                reads: reads,
+                rates: RateResolver(store: state.store, secrets: rateSecret, installs: installs, bodies: bodies),
+                grants: grants), abuse: abuse)
     }
 
     func endpoints() -> [any PathEndpoint] {

@@ -25,7 +25,7 @@ package final class Configuration: Sendable {
     package var consoleToken: LocalToken? { try? localToken.get() }
     package var policy: Policy { snapshot.policy }
     var needsUserHistory: Bool {
-        policy.upstreams.contains(where: \.sendsFacts)
+        policy.upstreams.contains(where: \.sendsFacts) || policy.forwardAuth.contains(where: \.sendsFacts)
             || [policy, candidate?.policy].contains { $0?.tiers.mention(.userInstalls) == true }
     }
 

@@ -24,7 +24,29 @@ extension Policy {
             guard !route.requirements.onSignal.all.isEmpty else { continue }
             found.append("`on_signal` has no effect on the route \(route.name), since `signals` turns those off")
         }
-        return found + callerWarnings + loadBalancerWarnings + tracing.warnings
+        return found + rateWarnings + callerWarnings + loadBalancerWarnings + tracing.warnings
+    }
+
+    private var rateWarnings: [String] {
+        var found: [String] = []
+        for route in routes.all {
+            let limits = ([route] + (route.graphQL?.rules.map(\.route) ?? [])).flatMap(\.requirements.rateLimits)
+            let readsBody = limits.contains { $0.key.value?.place == .body }
+            if !forwardAuth.isEmpty, limits.contains(where: { $0.statuses != nil }) {
+                found.append(
+                    "forward auth sees no reply, so there every request to \(route.name) counts, despite `count`")
+            }
+            if readsBody, forwardAuth.contains(where: { !$0.bringsBody }) {
+                found.append(
+                    "forward auth without `body` refuses the route \(route.name), whose rate limit reads the body")
+            }
+            if readsBody, route.graphQL != nil {
+                found.append(
+                    "a rate limit of \(route.name) reads the body, and a GraphQL client can write that value into its document instead"
+                )
+            }
+        }
+        return found
     }
 
     private var callerWarnings: [String] {

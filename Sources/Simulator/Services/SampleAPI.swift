@@ -6,6 +6,7 @@ import Primitives
 package enum SampleAPI {
     /// A request may ask for `X-Attest-User` and `X-Attest-Step-Up` in the answer, with `X-Sample-User` and
     /// `X-Sample-Step-Up`, for `X-Attest-Report` with `X-Sample-Report`, and for `Cache-Control` with `X-Sample-Cache`.
+    /// `X-Sample-Status` chooses the status.
     /// `observe` sees each request that arrived whole.
     package static func serve(
         on loop: EventLoop, at endpoint: HostPort = .anyLoopbackPort,
@@ -35,6 +36,9 @@ package enum SampleAPI {
         }
         if let label = request.headers["x-sample-report"] { response.headers.add("X-Attest-Report", bytes: label) }
         if let caching = request.headers["x-sample-cache"] { response.headers.add("Cache-Control", bytes: caching) }
+        if let status = request.headers["x-sample-status"]?.decimal, (200...599).contains(status) {
+            response.status = status
+        }
         await exchange.send(response)
     }
 }

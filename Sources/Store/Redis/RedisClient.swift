@@ -17,6 +17,9 @@ final class RedisClient {
         }
     }
 
+    /// The keys of one command lie in different slots, and it did not run.
+    struct CrossSlot: Error {}
+
     let loop: EventLoop
     let discovery: RedisDiscovery
     let settings: RedisTarget
@@ -24,6 +27,12 @@ final class RedisClient {
     private let clock: ClockWatch
     /// When the Sentinels were first and last seen to disagree.
     private var disagreement: (since: Deadline, until: Deadline) = (.longAgo, .longAgo)
+
+    /// A Cluster of one shard, or one behind a proxy, shows itself only by refusing a command.
+    private var hasRefusedCrossSlot: Bool = false
+
+    /// Whether a command may name only one key.
+    var hasSlots: Bool { hasRefusedCrossSlot || watch.view?.shards.count != 1 }
 
     init(_ settings: RedisTarget, tls: TLSClient?, on loop: EventLoop, clock: ClockWatch) {
         self.loop = loop
@@ -93,6 +102,9 @@ final class RedisClient {
             let words = message.pieces(" ")
             switch words[0] {
             case "NOSCRIPT": isLoading = true
+            case "CROSSSLOT":
+                hasRefusedCrossSlot = true
+                throw CrossSlot()
             // The next node's marker would not show that the one that redirects has lost keys.
             case "ASK" where !epochChecked || isMarkerIntact:
                 askedNode = view.shards.map(\.link.endpoint).first { "\($0.host):\($0.port)" == words.last }

@@ -1,6 +1,6 @@
 import Primitives
 
-/// A Lua script on one key, so that it is atomic and needs one Cluster slot.
+/// A Lua script, which is atomic. All but `drawRates` take one key, and so need one Cluster slot.
 ///
 /// A full Redis refuses a script only at its first write, and only if that one can take memory. So what must work on a
 /// full Redis begins with `PERSIST` or `HDEL`.
@@ -20,7 +20,12 @@ struct RedisScript {
 
     /// With `loading`, the text is sent, which also leaves the script on the node for next time.
     func command(_ key: String, _ arguments: [Bytes], loading: Bool) -> RedisCommand {
-        var command = loading ? RedisCommand("EVAL", source, "1", key) : RedisCommand("EVALSHA", digest, "1", key)
+        command(keys: [key], arguments, loading: loading)
+    }
+
+    func command(keys: [String], _ arguments: [Bytes], loading: Bool) -> RedisCommand {
+        var command = RedisCommand(loading ? "EVAL" : "EVALSHA", loading ? source : digest, String(keys.count))
+        for key in keys { command.add(key) }
         for argument in arguments { command.add(argument) }
         return command
     }
@@ -212,25 +217,58 @@ struct RedisScript {
         return count
         """)
 
-    /// GCRA, with all times in microseconds. The value is the time at which the allowance is full again; one from a
-    /// clock that was far ahead is dropped. Gives the wait.
-    static let rateLimit: RedisScript = RedisScript(
-        taking: "now, period, interval, skew",
+    /// GCRA, with all times in microseconds. A value is the time at which its allowance is full again; one from a clock
+    /// that was far ahead is dropped. Each key's member, period and cost follow the named arguments. Gives the waits.
+    static let drawRates: RedisScript = RedisScript(
+        taking: "now, skew, is_trial",
         """
-        now, period = tonumber(now), tonumber(period)
-        local stored = tonumber(redis.call('GET', key) or '0')
-        if stored - now > period + tonumber(skew) then stored = 0 end
-        local full_at = math.max(stored, now) + tonumber(interval)
-        if full_at - period > now then return full_at - period - now end
-        redis.call('SET', key, string.format('%.0f', full_at), 'PX', string.format('%.0f', (full_at - now) / 1000 + 1000))
-        return 0
+        now = tonumber(now)
+        local stored, full_at, waits, is_taken = {}, {}, {}, is_trial == '0'
+        for i, name in ipairs(KEYS) do
+          local member, period = ARGV[3 * i + 1], tonumber(ARGV[3 * i + 2])
+          if member == '' then stored[i] = redis.call('GET', name) else stored[i] = redis.call('HGET', name, member) end
+          local time = tonumber(stored[i] or '0')
+          if time - now > period + tonumber(skew) then time = 0 end
+          full_at[i] = math.max(time, now) + tonumber(ARGV[3 * i + 3])
+          waits[i] = math.max(0, full_at[i] - period - now)
+          if waits[i] > 0 then is_taken = false end
+        end
+        if not is_taken then return waits end
+        local function make_room(name, newcomer)
+          local all, kept, least = redis.call('HGETALL', name), 1, nil
+          for j = 1, #all, 2 do
+            all[j + 1] = tonumber(all[j + 1])
+            if all[j + 1] <= now then redis.call('HDEL', name, all[j])
+            elseif all[j] ~= newcomer then
+              kept = kept + 1
+              if not least or all[j + 1] < all[least + 1] then least = j end
+            end
+          end
+          if kept > \(RateDraw.maximumMembers) then redis.call('HDEL', name, all[least]) end
+        end
+        for i, name in ipairs(KEYS) do
+          local member, time = ARGV[3 * i + 1], string.format('%.0f', full_at[i])
+          if member == '' then
+            redis.call('SET', name, time, 'PX', string.format('%.0f', (full_at[i] - now) / 1000 + 1000))
+          else
+            redis.call('HSET', name, member, time)
+            redis.call('PEXPIRE', name, string.format('%.0f', ARGV[3 * i + 2] / 1000 + 1000))
+            if not stored[i] then make_room(name, member) end
+          end
+        end
+        return waits
         """)
 
     static let refundRate: RedisScript = RedisScript(
-        taking: "interval",
+        taking: "now, member, cost",
         """
-        local full_at = redis.call('GET', key)
-        if full_at then redis.call('SET', key, string.format('%.0f', full_at - interval), 'KEEPTTL') end
+        local full_at
+        if member == '' then full_at = redis.call('GET', key) else full_at = redis.call('HGET', key, member) end
+        if not full_at then return 0 end
+        local earlier = string.format('%.0f', full_at - cost)
+        if member == '' then redis.call('SET', key, earlier, 'KEEPTTL')
+        elseif full_at - cost > tonumber(now) then redis.call('HSET', key, member, earlier)
+        else redis.call('HDEL', key, member) end
         return 0
         """)
 

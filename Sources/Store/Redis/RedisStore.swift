@@ -3,13 +3,11 @@ import Primitives
 
 /// The store that replicas share, on Redis or Valkey: alone, behind Sentinel or as a Cluster. One for each loop.
 package final class RedisStore: Store {
-    /// How far the replicas' clocks may differ before a shared rate limit starts afresh.
-    private static let replicaSkew: TimeSpan = .seconds(30)
 
     let client: RedisClient
     let prefix: String
     private let proofPrefix: String
-    private let clock: WallClock
+    let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
         client = RedisClient(settings, tls: tls, on: loop, clock: ClockWatch(clock))
@@ -207,21 +205,6 @@ package final class RedisStore: Store {
             RedisScript.increment.command(key, arguments, loading: $1)
         }.reply
         return sum == .null ? nil : try sum.number(in: 1...max(1, limit))
-    }
-
-    package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
-        let span = period.milliseconds * 1000
-        let outcome = try await client.run(
-            resending: .rateLimit, on: prefix + "r:" + name, String(clock().milliseconds * 1000), String(span),
-            String(span / count), String(RedisStore.replicaSkew.milliseconds * 1000)
-        )
-        let wait = try outcome.reply.number(in: 0...1 << 53)
-        if wait > 0 { try outcome.requireSentOnce() }
-        return wait == 0 ? nil : .milliseconds((wait + 999) / 1000)
-    }
-
-    package func refundRate(_ name: String, count: Int, period: TimeSpan) async throws {
-        _ = try await client.run(.refundRate, on: prefix + "r:" + name, String(period.milliseconds * 1000 / count))
     }
 
     package func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws {

@@ -251,29 +251,6 @@ package final class SQLiteStore: Store, Sendable {
         }
     }
 
-    package func rateLimit(_ name: String, count: Int, period: TimeSpan) async throws -> TimeSpan? {
-        try await perform(.write) { db, now in
-            // In microseconds: the time at which the allowance will be whole again.
-            let present = now.milliseconds * 1000
-            let span = period.milliseconds * 1000
-            let stored = try db.entry("r:" + name, at: now)?.value.slice.decimal ?? 0
-            // Only a clock that has gone back leaves a time so far ahead, and it would refuse everyone until then.
-            let isStale = stored - present > span + ClockWatch.tolerance.milliseconds * 1000
-            let whole = max(isStale ? 0 : stored, present) + span / count
-            guard whole - span <= present else { return .milliseconds((whole - span - present + 999) / 1000) }
-            try db.put("r:" + name, String(whole).bytes, until: now + period + .seconds(1))
-            return nil
-        }
-    }
-
-    package func refundRate(_ name: String, count: Int, period: TimeSpan) async throws {
-        try await perform(.write) { db, now in
-            guard let whole = try db.entry("r:" + name, at: now)?.value.slice.decimal else { return }
-            let earlier = whole - period.milliseconds * 1000 / count
-            try db.put("r:" + name, String(earlier).bytes, until: now + period + .seconds(1))
-        }
-    }
-
     package func schedule(_ id: String, at time: Timestamp?, in queue: WorkQueue) async throws {
         _ = try await perform(.durableWrite) { db, _ in
             try time.map { try db.change("REPLACE INTO \(queue.rawValue) VALUES (?, ?)", id, $0) }
@@ -316,7 +293,7 @@ package final class SQLiteStore: Store, Sendable {
 private let liveInstall: String = "id = ?1 AND (expires > ?2 OR revoked NOTNULL)"
 
 extension Database {
-    fileprivate func entry(_ name: String, at now: Timestamp) throws -> (value: Bytes, expires: Timestamp)? {
+    func entry(_ name: String, at now: Timestamp) throws -> (value: Bytes, expires: Timestamp)? {
         try query("SELECT value, expires FROM entries WHERE name = ? AND expires > ?", name, now) {
             ($0.bytes(0), Timestamp(milliseconds: $0.int(1) ?? 0))
         }.first
@@ -327,7 +304,7 @@ extension Database {
         try change("INSERT INTO revocations VALUES (NULL, ?, ?, ?)", name, now, flag)
     }
 
-    fileprivate func put(_ name: String, _ value: Bytes, until expiry: Timestamp) throws {
+    func put(_ name: String, _ value: Bytes, until expiry: Timestamp) throws {
         try change("REPLACE INTO entries VALUES (?, ?, ?)", name, value, expiry)
     }
 }

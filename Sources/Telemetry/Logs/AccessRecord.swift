@@ -6,6 +6,7 @@ import Primitives
 package struct AccessRecord: Sendable {
     package let time: Timestamp
     private let id: String
+    private let clientsID: String?
     private let method: String
     let path: String
     let installID: String?
@@ -33,6 +34,7 @@ package struct AccessRecord: Sendable {
     init(_ record: borrowing RequestRecord, of context: RequestContext) {
         time = context.now
         id = context.id
+        clientsID = context.request.headers["x-request-id"]?.prefix(128).text
         method = context.request.target.isEmpty ? "" : context.request.method
         path = context.request.path.prefix(512).text
         client = context.client.description
@@ -57,13 +59,14 @@ package struct AccessRecord: Sendable {
         upstreamMicroseconds = record.upstreamMicroseconds
     }
 
-    /// `timeText` is for a caller that has written `time` out already.
-    func write(into out: inout Bytes, timeText: String? = nil) {
+    /// `timeText` is for a caller that has written `time` out already. `user` is for the log, and stays out of the store.
+    func write(into out: inout Bytes, timeText: String? = nil, user: String? = nil) {
         out.add("{\"time\":\"")
         out.add(text: timeText ?? time.description)
         out.add("\"")
         out.add(",\"event\":\"request\"")
         Self.put(",\"request_id\":", id, &out)
+        Self.put(",\"client_request_id\":", clientsID, &out)
         Self.put(",\"method\":", method, &out)
         Self.put(",\"path\":", path, &out)
         Self.put(",\"client\":", client, &out)
@@ -76,6 +79,7 @@ package struct AccessRecord: Sendable {
         Self.put(",\"subreason\":", failure?.subreason, &out)
         Self.put(",\"detail\":", failure?.detail.clipped(to: 2000), &out)
         Self.put(",\"install\":", installID, &out)
+        Self.put(",\"user\":", user, &out)
         Self.put(",\"app\":", app, &out)
         Self.put(",\"platform\":", platform, &out)
         Self.put(",\"tier\":", install?.tier, &out)

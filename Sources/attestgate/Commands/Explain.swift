@@ -149,9 +149,9 @@ extension Command {
                 ?? "\n\(name) passes this route.")
     }
 
-    private static func summary(of rule: GraphQLRules.Rule, tiers: Tiers) -> String {
+    private static func summary(of rule: GraphQLRules.Rule) -> String {
         let needs = rule.route.requirements
-        let limits = tiers.names.compactMap { tier in needs.rateLimits[tier].map { "\(tier) \($0)" } }
+        let limits = needs.rateLimits.map(\.description)
         let parts = ["proof \(needs.proof)", "tier \(needs.tier)"] + limits
         return rule.fields.joined(separator: ", ") + ": " + parts.joined(separator: ", ")
     }
@@ -159,11 +159,12 @@ extension Command {
     private static func requirements(of route: Route, in policy: Policy) -> [[String]] {
         let requirements = route.requirements
         let carries: [ProofLevel: String] = [
-            .none: "nothing is checked", .token: "the token alone", .dpop: "the token and a single-use proof",
+            .none: route.checksNothing ? "nothing is checked" : "no credentials are checked", .token: "the token alone",
+            .dpop: "the token and a single-use proof",
             .signed: "the token and a single-use proof over the target, Authorization and body",
             .attested: "a signed request with fresh evidence from Apple or Google",
         ]
-        let limits = policy.tiers.names.compactMap { tier in requirements.rateLimits[tier].map { "\(tier) \($0)" } }
+
         let checked: [(String, String?)] = [
             (
                 "tier",
@@ -173,23 +174,25 @@ extension Command {
             ("apps", requirements.apps.map { $0.isEmpty ? "none" : $0.joined(separator: ", ") }),
             ("callers", requirements.callers.isEmpty ? nil : requirements.callers.map(\.name).joined(separator: ", ")),
             ("on_outage", requirements.forwardsOnOutage ? "forward" : "deny"),
-            ("rate_limit", limits.isEmpty ? nil : limits.joined(separator: ", ")),
-            ("user_rate_limit", requirements.userRateLimit?.description),
+
             ("max_attestation_age", requirements.maxAttestationAge?.description),
             ("grants", requirements.grants.map { "up to \($0.maxUses) uses within \($0.maxLifetime)" }),
         ]
+        let forRates = route.checksNothing ? [] : ["mode", "on_outage"]
+        let shown = checked.filter { !route.isPublic || forRates.contains($0.0) }
+        let limits: [(String, String?)] = requirements.rateLimits.map { ("rate_limit", $0.description) }
         let rows: [(String, String?)] =
             [
                 ("route", "\(route.name) (\(route.position))"),
                 ("proof", "\(requirements.proof): \(carries[requirements.proof] ?? "")"),
             ]
-            + (requirements.proof == .none ? [] : checked)
+            + shown + limits
             + [
                 ("cors", requirements.cors?.origins.joined(separator: ", ")),
                 ("upstream", route.forwarding.upstream.map { policy.upstreams[$0].name }),
             ]
         let forAppsAlone = requirements.apps?.isEmpty == true ? ["proof", "tier"] : []
-        let rules = (route.graphQL?.rules ?? []).map { ["graphql", summary(of: $0, tiers: policy.tiers)] }
+        let rules = (route.graphQL?.rules ?? []).map { ["graphql", summary(of: $0)] }
         return rows.filter { !forAppsAlone.contains($0.0) }.compactMap { name, value in value.map { [name, $0] } }
             + rules
     }

@@ -59,7 +59,7 @@ extension Command {
     private static func text(ofImpact report: JSON, names: Int) -> String {
         let rows = (report["routes"].array ?? []) + (report["endpoints"].array ?? [])
         let blocks = rows.map { row -> String in
-            let isPublic = row["proof"].string == "none"
+            let isPublic = row["proof"].string == "none" && row["is_limited"] == .null
             let mode = isPublic ? "public" : row["mode"].string ?? "always enforced"
             guard row["requests"].int ?? 0 > 0 else { return "\(row["route"].plain) (\(mode)): no traffic" }
             let verb = row["mode"].string ?? "enforce" == "enforce" || isPublic ? "refuses" : "would refuse"

@@ -85,8 +85,9 @@ extension Command {
         _ arguments: Arguments, on installs: InstallService, _ work: (SupportActions) async throws -> Value
     ) async throws -> Value {
         let named = ["ATTESTGATE_ACTOR", "SUDO_USER", "USER"].compactMap(environmentVariable).first { !$0.isEmpty }
-        let author = try AuditEntry.Author(
+        var author = try AuditEntry.Author(
             name: "\((named ?? systemUserName())?.clipped() ?? "unknown") (command)", reason: arguments["reason"])
+        author.isCommand = true
         let log = try Log { try? File.standardError.write($0) }
         let result: Result<Value, any Error>
         do { result = .success(try await work(SupportActions(on: installs, by: author, log: log))) } catch {

@@ -143,8 +143,9 @@ export async function showImpact({hours = "24", route: chosen}) {
   });
   if (hours !== (address().query.hours ?? "24") || chosen !== address().query.route) return;
   const inDoubt = (judged) => (judged ? judged.requests_refused + judged.requests_unchecked : 0);
-  const hasNews = (route) => (route.proof === "none" ? route.requests_refused + inDoubt(route.candidate) : route.requests) > 0;
-  const quiet = report.routes.filter((route) => !hasNews(route)).map((route) => `${route.route} (${route.proof === "none" ? "public" : "no traffic"})`);
+  const isPublic = (route) => route.proof === "none" && !route.is_limited;
+  const hasNews = (route) => (isPublic(route) ? route.requests_refused + inDoubt(route.candidate) : route.requests) > 0;
+  const quiet = report.routes.filter((route) => !hasNews(route)).map((route) => `${route.route} (${isPublic(route) ? "public" : "no traffic"})`);
   // The routes that are not enforced yet are the ones in question.
   const shown = report.routes.filter(hasNews).sort((left, right) => isEnforced(left) - isEnforced(right));
   fill(
