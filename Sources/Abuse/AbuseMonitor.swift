@@ -27,6 +27,8 @@ package final class AbuseMonitor: AbuseWatch {
     private let settings: SignalSettings
     private let fraudThreshold: Int
     private let retention: TimeSpan
+    /// Nil unless the policy gives it an address that a browser can open.
+    private let console: HostPort?
     private let store: any Store
     private let outlets: Outlets?
     private let loop: EventLoop
@@ -36,6 +38,7 @@ package final class AbuseMonitor: AbuseWatch {
         settings = policy.signals
         fraudThreshold = policy.alerts.fraudMetric
         retention = policy.retention.installs
+        console = (policy.admin?.listen).flatMap { $0.port == 0 || ["0.0.0.0", "::"].contains($0.host) ? nil : $0 }
         self.state = state
         self.store = store
         self.outlets = outlets
@@ -227,7 +230,8 @@ package final class AbuseMonitor: AbuseWatch {
         guard change == .opened else { return }
         outlets.alerts.raise(
             raised.signal, finding: finding, app: app, install: install,
-            "\(raised.link.kind) \(raised.link.value): \(raised.detail). See `attestgate findings \(finding)`")
+            "\(raised.link.kind) \(raised.link.value): \(raised.detail). See `attestgate findings \(finding)`"
+                + (console.map { " or http://\($0)/#/abuse?finding=\(finding)" } ?? ""))
     }
 
     // MARK: Following the fleet

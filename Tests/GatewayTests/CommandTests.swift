@@ -6,7 +6,7 @@ struct CommandTests {
 
     @Test func theDemoMeetsEveryOutcome() async throws {
         let result = try await attestgate("demo")
-        #expect(result.status == 0 && result.output.pieces("\n").count { $0.hasPrefix("  ok") } == 8)
+        #expect(result.status == 0 && result.output.pieces("\n").count { $0.hasPrefix("  ok") } == 10)
     }
 
     @Test func helpAndMistakesOnTheCommandLine() async throws {

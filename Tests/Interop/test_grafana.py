@@ -1,4 +1,4 @@
-"""The Grafana dashboard's queries, put to a real Prometheus that scrapes the demo."""
+"""The demo, left running: Grafana's queries, put to a real Prometheus that scrapes it, and attacks on it."""
 
 import json
 import math
@@ -8,11 +8,12 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from test_abuse import reached
 
 from harness.phone import Request
-from harness.processes import BINARY, ROOT, Workspace, free_port, wait_for
+from harness.processes import BINARY, ROOT, Workspace, free_port, run, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("demo")]
 
 DASHBOARD = json.loads((ROOT / "deploy/grafana/attestgate.json").read_text())
 VARIABLES = [variable for variable in DASHBOARD["templating"]["list"] if variable["type"] == "query"]
@@ -23,9 +24,15 @@ TARGETS = {
 }
 
 
-def prometheus_on_the_demo(workspace):
-    demo = workspace.start(BINARY, "demo", "--keep", env={"TMPDIR": str(workspace.path)})
-    wait_for("the demo", lambda: "Ctrl-C" in demo.output)
+@pytest.fixture(scope="module")
+def demo():
+    with Workspace() as workspace:
+        kept = workspace.start(BINARY, "demo", "--keep", env={"TMPDIR": str(workspace.path)})
+        wait_for("the demo", lambda: "Ctrl-C" in kept.output, seconds=120)
+        yield kept
+
+
+def prometheus_on_the_demo(workspace, demo):
     target = {"targets": re.findall(r"Dashboard: http://\S+@([\d.:]+)", demo.output), "labels": {"namespace": "edge"}}
     settings = {"scrape_configs": [{"job_name": "attestgate", "scrape_interval": "500ms", "static_configs": [target]}]}
     port, file = free_port(), workspace.write("prometheus.yml", yaml.safe_dump(settings))
@@ -59,10 +66,10 @@ def without_data(port, chosen):
     return empty
 
 
-def test_every_query_returns_data():
+def test_every_query_returns_data(demo):
     everything = {variable["name"]: variable["allValue"] for variable in VARIABLES}
     with Workspace() as workspace:
-        port = prometheus_on_the_demo(workspace)
+        port = prometheus_on_the_demo(workspace, demo)
         # The demo's traffic is random, so its rarer outcomes take a few seconds to appear.
         deadline = time.monotonic() + 90
         while (empty := without_data(port, everything)) and time.monotonic() < deadline:
@@ -72,3 +79,12 @@ def test_every_query_returns_data():
         # No query gets its data from a constant, or from a deployment that was not chosen.
         for name in ["namespace", "job"]:
             assert set(TARGETS) <= set(without_data(port, everything | {name: "another"}))
+
+
+def test_the_demo_keeps_an_attack_to_look_at_and_a_past_to_see_surges_by(demo):
+    simulation, url = re.search(r"simulate phone (\S+) --url (\S+)", demo.output).groups()
+    listed = json.loads(run(BINARY, "findings", "--json", "--policy", f"{simulation}/policy.yaml"))["findings"]
+    keys = {row["provisioning"]: len(row["blocks"]) for row in listed if row["signal"] == "shared_key"}
+    assert keys == {"factory": 0, "remote": 1}
+    for name in ["leaked-key", "crowded-network", "guessing"]:
+        assert reached(simulation, url, name) > 0

@@ -86,6 +86,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "An override relaxes {{ $labels.relax }}"
+      # The API knows already of what it has reported.
+      - alert: AttestgateAbuseFound
+        expr: max by (namespace, job, signal) (attestgate_findings{signal!="reported"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Open findings of {{ $labels.signal }}: {{ $value }}. See the console's Abuse tab"
       - alert: AttestgateSheddingLoad
         expr: sum(rate(attestgate_requests_total{code="overloaded"}[5m])) > 0
         for: 5m

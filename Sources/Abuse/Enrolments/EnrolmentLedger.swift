@@ -174,6 +174,9 @@ package final class EnrolmentLedger: Sendable {
         return zip(before.dropFirst(), before).map(-)
     }
 
+    /// How many of the last day's came through a load balancer that the policy does not list.
+    package var withoutNetwork: Int { pools.withLock { $0.values.reduce(0) { $0 + $1.recent.withoutNetwork } } }
+
     /// For each platform that has enrolled, from when its surges can be seen.
     package var surgesSeenFrom: [Platform: Timestamp] {
         pools.withLock {

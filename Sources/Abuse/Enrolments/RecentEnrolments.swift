@@ -34,6 +34,7 @@ struct RecentEnrolments {
     private var deleted: Set<UInt64> = []
     private var first: Int = 0
     private(set) var next: Int = 0
+    private(set) var withoutNetwork: Int = 0
 
     var count: Int { next - first }
     var oldest: Enrolled? { count > 0 ? self[first].entry : nil }
@@ -53,6 +54,7 @@ struct RecentEnrolments {
         if next % Self.chunkSize == 0 { chunks.append([]) }
         chunks[chunks.count - 1].append(record)
         next += 1
+        if record.network == 0 { withoutNetwork += 1 }
     }
 
     private mutating func extend(_ link: UInt64) -> UInt32 {
@@ -69,6 +71,7 @@ struct RecentEnrolments {
             if chains[link]?.count == 0 { chains[link] = nil }
         }
         deleted.remove(record.install.short)
+        if record.network == 0 { withoutNetwork -= 1 }
         first += 1
         if first % Self.chunkSize == 0 { chunks.removeFirst() }
     }

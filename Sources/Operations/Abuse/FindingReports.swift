@@ -29,8 +29,8 @@ package struct FindingReports {
     }
 
     /// Largest first.
-    package func list(limit: Int, skipping skipped: Int) async throws -> JSON {
-        let all = open
+    package func list(limit: Int, skipping skipped: Int, of signal: Signal? = nil) async throws -> JSON {
+        let all = open.filter { $0.signal == signal ?? $0.signal }
         var rows: [JSON] = []
         var budget = Self.sampleOfAll
         for finding in all.dropFirst(skipped).prefix(limit) {
@@ -43,14 +43,16 @@ package struct FindingReports {
 
     /// With a page of its members, newest first. Nil if it has ended.
     package func finding(_ id: String, after cursor: Int = 0) async throws -> JSON? {
-        guard let finding = state.findings.finding(id: id, at: now) else { return nil }
+        guard let finding = state.findings.finding(id: id, at: now), installs.policy.signals.enabled.has(finding.signal)
+        else { return nil }
         let sample = try await sample(of: finding, size: Self.sampleOfOne)
         var json = summary(of: finding, sample: sample)
         let page = finding.members.reversed().dropFirst(cursor).prefix(Self.memberPage)
         json["members"] = try await rows(of: page.map { ($0.install, $0.at, $0.network) }).json
         json["cursor"] = cursor + page.count < finding.members.count ? String(cursor + page.count).json : .null
         json["networks"] = Self.mostCommon(finding.members.compactMap(\.network))
-        json["models"] = Self.mostCommon(sample.compactMap { Self.model(of: $0.install) })
+        json["network_count"] = Set(finding.members.compactMap(\.network)).count.json
+        json["models"] = Self.mostCommon(sample.compactMap { $0.device?.model })
         json["top_users"] = Self.mostCommon(sample.flatMap { $0.install.users.map(\.id) })
         json["timeline"] = try await timeline(of: finding).json
         return json
@@ -84,7 +86,7 @@ package struct FindingReports {
             var row = summary.json
             let member = known[install.id]
             let more = JSON.of([
-                "network": member?.network?.description, "model": Self.model(of: install),
+                "network": member?.network?.description,
                 "user": install.users.last?.id,
                 "signals": member.map { state.findings.signals(on: $0.install, at: now).names },
             ])
@@ -93,15 +95,10 @@ package struct FindingReports {
         }
     }
 
-    private static func model(of install: Install) -> String? {
-        let facts = Facts(install.facts).json
-        return facts["model"].string.map {
-            [facts["manufacturer"].string, $0].compactMap { $0 }.joined(separator: " ")
-        }
-    }
-
     private static func mostCommon(_ values: [some Hashable & CustomStringConvertible]) -> JSON {
-        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted { $0.value > $1.value }.prefix(20)
+        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted {
+            ($1.value, $0.key.description) < ($0.value, $1.key.description)
+        }.prefix(20)
             .map { JSON.of(["value": $0.key.description, "installs": $0.value]) }.json
     }
 
@@ -149,7 +146,8 @@ package struct FindingReports {
     }
 
     /// The last day's enrolments, the keys and networks that most of them share, and what is being watched for.
-    package func overview() async throws -> JSON {
+    package func overview(under relaxation: Relaxation?) async throws -> JSON {
+        let open = open
         let hour = TimeSpan.hours(1).milliseconds
         let starts = (-23...1).map { Timestamp(milliseconds: (now.milliseconds / hour + $0) * hour) }
         var suspected = Array(repeating: Set<InstallID>(), count: 24)
@@ -176,15 +174,20 @@ package struct FindingReports {
                     "past_share": busy.pastShare,
                 ]))
         }
-        let acting = installs.policy.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
-            .filter { !$0.requirements.onSignal.all.isEmpty }
+        let routes = installs.policy.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
+        let acting = routes.filter { !$0.requirements.onSignal.all.isEmpty }
+        func isEnforced(_ route: Route) -> Bool { route.requirements.enforcedShare(under: relaxation) == 10000 }
         return .of([
             "signals": installs.policy.signals.enabled.names, "hours": hours, "busiest": busiest,
+            "open": Dictionary(open.map { ($0.signal.rawValue, 1) }, uniquingKeysWith: +),
+            "without_network": state.enrolments.withoutNetwork,
+            "unenforced_routes": routes.filter { $0.requirements.proof != ProofLevel.none && !isEnforced($0) }.map(
+                \.name),
             "surges_seen_from": Dictionary(
                 uniqueKeysWithValues: state.enrolments.surgesSeenFrom.map { ($0.rawValue, $1) }),
             "routes": acting.map { route in
                 JSON.of([
-                    "route": route.name, "mode": route.requirements.mode,
+                    "route": route.name, "mode": route.requirements.mode, "is_enforced": isEnforced(route),
                     "deny": route.requirements.onSignal.denied.names,
                     "step_up": route.requirements.onSignal.needingStepUp.names,
                 ])

@@ -67,13 +67,17 @@ package struct SupportSearch {
         let user = try await user(query)
         var install = try await install(query)
         let ids = ((user?["installs"].array ?? []) + [install ?? .null]).compactMap { $0["id"].string }
+        var link: JSON?
+        if let named = Link(shared: query) { link = try await FindingReports(in: installs).link(named) }
+        // A refusal names no key or network, so those of its newest installs stand for it.
+        let sharers = (link?["installs"].array ?? []).prefix(20).compactMap { $0["id"].string }
         // A short user id would match by chance in many fields.
-        let found = try await archive.search(RefusalQuery(holding: ids.isEmpty ? [query] : ids), and: local).found
+        let found = try await archive.search(RefusalQuery(holding: ids.isEmpty ? [query] + sharers : ids), and: local)
+            .found
         if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
             install = try await self.install(id)
         }
-        var link: JSON?
-        if let named = Link(shared: query) { link = try await FindingReports(in: installs).link(named) }
+
         return .of([
             "user": user, "install": install, "link": link, "refusals": found.refusals.map(Self.withCure),
             "groups": found.groups.map(Self.withCure),

@@ -11,11 +11,17 @@ final class AbuseRoutes {
 
     var all: [AdminRoute] {
         [
-            .api("GET", "/api/abuse", .support) { [self] _ in try await reports().overview() },
+            .api("GET", "/api/abuse", .support) { [self] _ in
+                try await reports().overview(under: runtime.services.fleet.override?.relaxation)
+            },
             .api("GET", "/api/findings", .support) { [self] request in
-                try await reports().list(
+                let signal = request.query("signal").flatMap(Signal.init(rawValue:))
+                guard signal != nil || request.query("signal") == nil else {
+                    throw AdminProblem(400, "`signal` takes one of \(SignalSet.all)")
+                }
+                return try await reports().list(
                     limit: request.number("limit", in: 1...FindingReports.largestPage) ?? 100,
-                    skipping: request.number("skip", in: 0...1_000_000) ?? 0)
+                    skipping: request.number("skip", in: 0...1_000_000) ?? 0, of: signal)
             },
             .api("GET", "/api/findings/*", .support) { [self] in
                 try await reports().finding($0.name, after: $0.number("cursor", in: 0...1_000_000) ?? 0)

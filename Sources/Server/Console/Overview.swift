@@ -49,7 +49,7 @@ final class Overview {
             all.add(.override, [relaxation.rawValue], relaxation == relaxed ? 1 : 0)
         }
         for (signal, count) in services.abuse.findings.counts(at: services.clock()) {
-            all.add(.findings, [signal.rawValue], count)
+            all.add(.findings, [signal.rawValue], assembly.configuration.policy.signals.enabled.has(signal) ? count : 0)
         }
         all.add(.blocks, [], services.abuse.blocks.count)
         all.add(.epochChanges, [], 0)

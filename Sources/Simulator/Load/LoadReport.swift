@@ -2,6 +2,19 @@ import Primitives
 
 /// What a load run saw.
 package struct LoadReport: Sendable {
+    /// What became of an attack's attempts.
+    package struct Tally: Sendable {
+        package var stopped: Int = 0
+        package var reachedAPI: Int = 0
+
+        func adding(_ result: Attack.Result) -> Tally {
+            Tally(
+                stopped: stopped + (result == .stopped ? 1 : 0),
+                reachedAPI: reachedAPI + (result == .reachedAPI ? 1 : 0))
+        }
+    }
+
+    package internal(set) var attack: Tally?
     package private(set) var outcomes: [String: Int] = [:]
     package private(set) var unexpected: [String: Int] = [:]
     package private(set) var completed: Int = 0
@@ -44,7 +57,8 @@ package struct LoadReport: Sendable {
             "operations": completed, "seconds": seconds, "per_second": throughput,
             "latency_ms": JSON.object(percentiles.map { JSON.Member($0.name, $0.milliseconds.json) }),
             "outcomes": outcomes,
-            "unexpected": unexpected, "generator_limit": generatorLimit,
+            "unexpected": unexpected, "generator_limit": generatorLimit, "stopped": attack?.stopped,
+            "reached_api": attack?.reachedAPI,
         ])
     }
 }

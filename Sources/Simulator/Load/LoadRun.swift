@@ -6,6 +6,8 @@ import Primitives
 package final class LoadRun {
     package struct Plan: Sendable {
         package var scenario: LoadScenario = .signed
+        /// Takes the place of the scenario.
+        package var attack: Attack?
         package var request: Request = Request("GET", "/")
         /// Operations a second; 0 sends each as soon as a connection is free.
         package var rate: Int = 1000
@@ -45,12 +47,21 @@ package final class LoadRun {
         fleets = try await loop.map(Array(0..<plan.connections)) { [self] lane in
             var apps: [SimulatedApp] = []
             for number in stride(from: lane, to: count, by: plan.connections) {
-                let app = SimulatedApp(try makeDevice(number), client, origin: plan.origin)
-                while try await !attempt(until: deadline, { try await plan.scenario.prepare(app) }) {}
+                let app = try newApp(number)
+                while try await !attempt(until: deadline, { try await prepare(app) }) {}
                 apps.append(app)
             }
             return apps
         }
+    }
+
+    private func newApp(_ number: Int) throws -> SimulatedApp {
+        try plan.attack?.install(number, through: client, origin: plan.origin)
+            ?? SimulatedApp(makeDevice(number), client, origin: plan.origin)
+    }
+
+    private func prepare(_ app: SimulatedApp) async throws {
+        if plan.attack?.kind.enrolsForEachAttempt != true { try await plan.scenario.prepare(app) }
     }
 
     /// False after waiting out a `rate_limited`.
@@ -121,12 +132,22 @@ package final class LoadRun {
 
     private func perform(_ number: Int, as app: SimulatedApp) async -> (String, Bool) {
         do {
-            let app = plan.scenario == .enroll ? SimulatedApp(try makeDevice(number), client, origin: plan.origin) : app
-            let result = try await plan.scenario.perform(number, as: app, request: plan.request)
+            let isNew = plan.attack?.kind.enrolsForEachAttempt ?? (plan.scenario == .enroll)
+            let app = isNew ? try newApp(number) : app
+            let result = try await performOnce(number, as: app)
             // A long run outlives its tokens, as real apps do.
             guard result.outcome == "token_expired" else { return result }
             try await app.renew()
-            return try await plan.scenario.perform(number, as: app, request: plan.request)
+            return try await performOnce(number, as: app)
         } catch { return ("\(error)", false) }
+    }
+
+    private func performOnce(_ number: Int, as app: SimulatedApp) async throws -> (outcome: String, isExpected: Bool) {
+        guard let attack = plan.attack else {
+            return try await plan.scenario.perform(number, as: app, request: plan.request)
+        }
+        let (outcome, result) = try await attack.attempt(number, as: app, request: plan.request)
+        report.attack = (report.attack ?? LoadReport.Tally()).adding(result)
+        return (outcome, result != .failed)
     }
 }

@@ -1,13 +1,20 @@
 import Gateway
 import HTTP
 import Net
+import Policy
 import Primitives
 import Simulator
 
-/// Honest clients and five attacks, each held against the outcome that it should meet.
+/// Honest clients and six attacks, each held against the outcome that it should meet.
 struct DemoStory {
+    private static let signUps: Int = 50
+    /// How many installs a phone's key may enrol in a day with no signal.
+    private static let unsuspected: Int = SignalSettings().sharedKey.count
+
     let simulation: Simulation
     let client: HTTPClient
+    /// Speaks to the admin API as an admin.
+    let admin: HTTPClient
     /// Counts the requests that reach the API.
     let arrivals: ConcurrencyLimit
 
@@ -17,6 +24,7 @@ struct DemoStory {
         let android = SimulatedApp(try SimulatedAndroid(simulation), client)
         var captured = order
         var results: [Bool] = []
+        let before = arrivals.used
 
         results.append(
             await step("An iPhone enrols and places an order", expecting: "200") {
@@ -60,11 +68,37 @@ struct DemoStory {
                 rooted.root()
                 return try await SimulatedApp(rooted, client).enroll().call(order)
             })
-        let isRight = !results.contains(false) && arrivals.used == 3
+        results += try await abuse(ordering: order)
+        // The honest clients', and the fake sign-ups before the signal.
+        let isRight = !results.contains(false) && arrivals.used - before == 3 + Self.unsuspected
         say(
-            "\n\(arrivals.used) of \(results.count) requests reached the API. "
+            "\nThe API got 3 honest requests, and \(arrivals.used - before - 3) of \(Self.signUps) fake sign-ups. "
                 + (isRight ? "Every outcome is right." : "AN OUTCOME IS WRONG."))
         return isRight
+    }
+
+    /// An attack whose evidence is genuine is found, and its key blocked.
+    private func abuse(ordering order: Request) async throws -> [Bool] {
+        let attack = try Attack(.remoteKey, in: simulation)
+        let installs = try (0..<Self.signUps).map { try attack.install($0, through: client) }
+        let signUp = Request("POST", "/signup")
+        let isFound = await step(
+            "One genuine phone signs up from \(Self.signUps) installs", expecting: "abuse_suspected"
+        ) {
+            for (number, app) in installs.dropLast().enumerated() {
+                _ = try await attack.attempt(number, as: app, request: signUp)
+            }
+            return try await installs[Self.signUps - 1].enroll().call(signUp)
+        }
+        let isStopped = await step("Its finding's key is blocked; its first install orders", expecting: "blocked") {
+            let path = "/api/installs/" + installs[0].installID
+            let id = try await admin.send(Request("GET", path)).json["findings"].array?.first?["id"].string ?? ""
+            var block = try await admin.send(Request("GET", "/api/findings/" + id)).json["link"]
+            block["reason"] = "fake sign-ups".json
+            _ = try await admin.send(Request(post: "/api/blocks", block))
+            return try await installs[0].call(order)
+        }
+        return [isFound, isStopped]
     }
 
     private func step(_ title: String, expecting expected: String, _ act: () async throws -> Response) async -> Bool {
@@ -83,64 +117,5 @@ struct DemoStory {
             "  \(outcome == expected ? "ok   " : "WRONG") \(title.padded(to: 56))\(shown)"
                 + (outcome == expected ? "" : " (expected \(expected))"))
         return outcome == expected
-    }
-}
-
-/// A mixed fleet that gives the console something to show.
-struct DemoTraffic {
-    private let simulation: Simulation
-    private let client: HTTPClient
-    private let mock: MockVendors
-    private let loop: EventLoop
-
-    init(_ simulation: Simulation, client: HTTPClient, mock: MockVendors, on loop: EventLoop) {
-        self.simulation = simulation
-        self.client = client
-        self.mock = mock
-        self.loop = loop
-    }
-
-    func run(for duration: TimeSpan) async throws {
-        var apps: [SimulatedApp] = []
-        for number in 0..<120 { apps.append(try await SimulatedApp(device(number), client).enroll()) }
-        for _ in 0..<12 { apps.append(try await SimulatedApp(SimulatedBrowser(simulation), client.onPage()).enroll()) }
-        let end = loop.now + duration
-        while loop.now < end, let app = apps.randomElement() {
-            let path =
-                ["/feed/today", "/feed/today", "/feed/friends", "/search", "/search", "/items", "/catalog", "/health"]
-                .randomElement() ?? "/"
-            let request = Request(
-                "GET", path, headers: [("X-Sample-User", "user-" + app.installID.sha256.prefix(2).hex)])
-            switch Int.random(in: 0..<100) {
-            case 0..<3: _ = try await client.send(Request("GET", path).with("X-Attest-Unavailable", "unsupported"))
-            case 3..<5: _ = try await client.send(Request("GET", path).with("X-Attest-Token", "junk"))
-            case 5..<8 where app.device is SimulatedIPhone:
-                _ = try await app.call(Request("POST", "/payments"), .attested)
-            default:
-                if try await app.call(request).outcome == "token_expired" {
-                    try? await app.renew(withEvidence: app.device is SimulatedBrowser)
-                }
-            }
-            await loop.sleep(TimeSpan.milliseconds(40).jittered)
-        }
-    }
-
-    private func device(_ number: Int) throws -> any SimulatedDevice {
-        let version = [118, 119, 120, 120, 120][number % 5]
-        guard number.isMultiple(of: 2) else {
-            let android = try SimulatedAndroid(simulation)
-            android.versionCode = version
-            if number % 3 == 0 { android.labels.removeLast() }
-            if number % 17 == 0 { android.root() }
-            if number % 19 == 0 { android.recognition = "UNRECOGNIZED_VERSION" }
-            return android
-        }
-        let iPhone = try SimulatedIPhone(simulation)
-        iPhone.bundleVersion = String(version)
-        iPhone.category = number % 26 == 0 ? 5 : number % 14 == 0 ? 2 : 4
-        mock.with { [keyID = iPhone.keyID] in
-            $0.riskMetrics[keyID] = number == 2 ? 37 : [1, 1, 1, 2, 1, 3, 2, 1, 1, 5, 1][number % 11]
-        }
-        return iPhone
     }
 }

@@ -4,21 +4,27 @@ import Primitives
 import Simulator
 
 extension Command {
+    private static let scenarioNames: String =
+        (LoadScenario.allCases.map(\.rawValue) + Attack.Kind.allCases.map(\.rawValue)).joined(separator: ", ")
+
     static let load: Command = Command(
         name: "load", summary: "Load a gateway of your own with simulated phones",
         options: [
             Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
             Option("simulation", "DIRECTORY", "From `simulate init`; without it, ATTESTGATE_DEBUG_CREDENTIAL is used"),
+            Option("scenario", "NAME", scenarioNames + " (default signed)"),
             Option(
-                "scenario", "NAME", LoadScenario.allCases.map(\.rawValue).joined(separator: ", ") + " (default signed)"),
-            Option("rate", "N", "Operations a second (default 1000); 0 for as many as the connections allow"),
+                "rate", "N",
+                "Operations a second (default 1000, or 50 in an attack); 0 for as many as the connections allow"),
             Option("duration", "TIME", "How long (default 10s; at most 24h)"),
             Option("warm-up", "TIME", "Send for this long first, without counting"),
-            Option("installs", "N", "Simulated installs (default 200)"),
-            Option("connections", "N", "Operations in flight at most (default 64)"),
+            Option("installs", "N", "Simulated installs (default 200, or 4 in an attack)"),
+            Option("connections", "N", "Operations in flight at most (default 64, or 4 in an attack)"),
             Option("platform", "NAME", "apple, android, or both (default)"),
-            Option("method", "METHOD", "The calls' method (default GET)"),
-            Option("path", "PATH", "The calls' target (default as in the policy of `simulate init`)"),
+            Option("method", "METHOD", "The calls' method (default GET, or POST in an attack)"),
+            Option(
+                "path", "PATH",
+                "The calls' target (default as in the policy of `simulate init`; in an attack, /signup or /login)"),
             Option("body-size", "BYTES", "Random bytes in each call's body"),
             Option("public-url", "URL", "What proofs name, if not --url"),
             Option("ca", "FILE", "The authority of an https gateway"), Option("http2", nil, "Use HTTP/2"), .json,
@@ -41,7 +47,9 @@ extension Command {
                         + "need `apps` and `vendors` as they stand in the simulation's policy.yaml")
             }
             try await run.warmUp()
-            complain("Sending \(plan.scenario.rawValue) to \(url.origin) for \(plan.duration).")
+            complain(
+                "Sending \(plan.attack?.kind.rawValue ?? plan.scenario.rawValue) to \(url.origin) for \(plan.duration)."
+            )
             var progress = Progress()
             let ticker = PeriodicTask(on: loop) {
                 progress.show(
@@ -54,13 +62,21 @@ extension Command {
             progress.clear()
             return run.report
         }
-        say(arguments.has("json") ? report.json.serialized : told(report))
+        say(arguments.has("json") ? report.json.serialized : told(report, of: plan.attack))
         if !report.unexpected.isEmpty || report.completed == 0 { throw Failed() }
     }
 
     private static func plan(from arguments: Arguments, url: HTTPURL) throws -> LoadRun.Plan {
         var plan = LoadRun.Plan()
-        plan.scenario = try arguments.choice("scenario") ?? plan.scenario
+        if let kind = arguments["scenario"].flatMap(Attack.Kind.init(rawValue:)) {
+            guard let directory = arguments["simulation"] else { throw UsageError("an attack needs --simulation") }
+            plan.attack = try Attack(kind, in: Simulation(from: directory))
+            (plan.rate, plan.installs, plan.connections) = (50, 4, 4)
+        } else {
+            plan.scenario =
+                try arguments.parsed("scenario", "one of " + scenarioNames, LoadScenario.init(rawValue:))
+                ?? plan.scenario
+        }
         plan.rate = try arguments.number("rate", in: 0...1_000_000) ?? plan.rate
         func span(_ name: String) throws -> TimeSpan? {
             try arguments.parsed(name, "a time up to 24h, such as 30s") {
@@ -74,7 +90,8 @@ extension Command {
         plan.origin = try arguments.url("public-url")?.description ?? url.origin
         let body = Bytes.random(try arguments.number("body-size", in: 0...16 << 20) ?? 0)
         plan.request = Request(
-            arguments["method"] ?? (body.isEmpty ? "GET" : "POST"), arguments["path"] ?? plan.scenario.defaultPath,
+            arguments["method"] ?? (body.isEmpty && plan.attack == nil ? "GET" : "POST"),
+            arguments["path"] ?? plan.attack?.kind.defaultPath ?? plan.scenario.defaultPath,
             body: body)
         guard plan.request.head.target.isOriginForm else { throw UsageError("--path must start with /") }
         return plan
@@ -105,9 +122,17 @@ extension Command {
         }
     }
 
-    private static func told(_ report: LoadReport) -> String {
+    private static func told(_ report: LoadReport, of attack: Attack?) -> String {
+        let verdict = report.attack.map { tally in
+            "The gateway stopped \(tally.stopped) of \(report.completed) attempts (\(100 * tally.stopped / max(1, report.completed))%), "
+                + "and \(tally.reachedAPI) reached the API."
+                + (tally.stopped == 0 ? "\nTo stop them it needs \(attack?.kind.needs ?? "")." : "")
+        }
         let outcomes = report.outcomes.sorted { $0.value > $1.value }.map { outcome, count in
-            [outcome, String(count), report.unexpected[outcome].map { "\($0) UNEXPECTED" } ?? "as expected"]
+            [
+                outcome, String(count),
+                report.unexpected[outcome].map { "\($0)  UNEXPECTED" } ?? (attack == nil ? "as expected" : ""),
+            ]
         }
         return [
             "\(report.completed) operations, \(report.throughput) a second",
@@ -115,7 +140,7 @@ extension Command {
                 ["latency"] + report.percentiles.map(\.name),
                 ["ms"] + report.percentiles.map { String($0.milliseconds) },
             ]),
-            table([["outcome", "count"]] + outcomes), report.generatorLimit.map { "Note: \($0)." },
+            table([["outcome", "count"]] + outcomes), report.generatorLimit.map { "Note: \($0)." }, verdict,
         ].compactMap { $0 }.joined(separator: "\n\n")
     }
 }

@@ -15,6 +15,11 @@ export function queryText(query) {
 
 export const link = (view, query, ...children) => Object.assign(make("a", children), {href: `#/${view}${queryText(query)}`});
 
+/** What the address holds of a dialog, which may be open over any view. */
+export const NO_DIALOG = {install: "", user: "", block: "", since: "", for: "", unblock: "", dismiss: ""};
+
+export const dialogLink = (query, ...children) => Object.assign(make("a", children), {href: changed({...NO_DIALOG, ...query})});
+
 function changed(changes) {
   const {view, query} = address();
   return `#/${view || "impact"}${queryText({...query, ...changes})}`;

@@ -2,6 +2,7 @@
 
 export const byId = (id) => document.getElementById(id);
 export const count = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 export const moment = (time) =>
   new Date(time).toLocaleString("en-GB", {day: "numeric", month: "short", hour: "2-digit", minute: "2-digit"});
@@ -55,10 +56,11 @@ export function bar(parts, whole) {
 
 /** Calls the admin API: by `method` with a body, and otherwise by GET. Throws what it says is wrong. */
 export async function request(path, body, method = "POST") {
-  const sending = body && {method, headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)};
+  // A reading that never ends would leave earlier figures on the page.
+  const sending = body ? {method, headers: {"Content-Type": "application/json"}, body: JSON.stringify(body)} : {signal: AbortSignal.timeout(60000)};
   // Built from the origin, since a page opened with a password in its address may not fetch relative to that.
   const response = await fetch(new URL(path, location.origin + location.pathname), sending);
   const reply = await response.json();
-  if (!response.ok) throw new Error(reply.error);
+  if (!response.ok) throw Object.assign(new Error(reply.error), {status: response.status});
   return reply;
 }

@@ -1,5 +1,7 @@
 // The panels on health, tiers, the fraud metric and vendors' budgets.
-import {bar, block, clock, count, fill, make, moment, note, percent, request} from "./elements.js";
+import {link} from "./address.js";
+import {bar, block, clock, count, counted, fill, make, moment, note, percent, request} from "./elements.js";
+import {settings} from "./support.js";
 
 const TONES = ["verified", "public", "unverified", "answered"];
 
@@ -9,7 +11,9 @@ function health(metric) {
   const lamp = (isGood, text) => make(`span.key.${isGood ? "verified" : "refused"}`, text);
   const isStoreUp = sum(metric("store_up")) > 0;
   const daysLeft = (row) => (row.value - Date.now() / 1000) / 86400;
+  const findings = sum(metric("findings")) > 0 && counted(sum(metric("findings")), "open finding");
   return [
+    findings && lamp(false, settings.maySearch ? link("abuse", {}, findings) : findings),
     lamp(isStoreUp, isStoreUp ? "store up" : "store down"),
     ...metric("upstream_addresses_up").map((row) => lamp(row.value > 0, `upstream ${row.upstream} ${row.value ? "up" : "down"}`)),
     ...metric("vendor_up").filter((row) => !row.value).map((row) => lamp(false, `${row.vendor} down`)),

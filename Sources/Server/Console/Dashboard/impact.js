@@ -1,14 +1,13 @@
 // The first screen: whom each route refuses, or would if it were enforced.
 import {address, link, queryText} from "./address.js";
 import {breakdowns, searchLink} from "./breakdowns.js";
-import {bar, block, byId, count, fill, make, moment, note, percent, request, table, withCode} from "./elements.js";
+import {bar, block, byId, count, counted, fill, make, moment, note, percent, request, table, withCode} from "./elements.js";
 
 const CLIENTS = [["installs", "install"], ["others", "other client"]];
 
 // The routes whose details are open stay so when the figures are drawn again.
 const opened = new Set();
 
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const isEnforced = (route) => (route.mode || "enforce") === "enforce";
 const toneOf = (route) => (isEnforced(route) ? "refused" : "unverified");
 

@@ -1,5 +1,6 @@
 // Finding a user, an install or a refusal, acting on what is found, and the audit log.
-import {address, amend, link as viewLink, queryText} from "./address.js";
+import {abuseRows, linkPanel} from "./abuse-links.js";
+import {NO_DIALOG, address, amend, link as viewLink, queryText} from "./address.js";
 import {button, byId, clock, count, fill, make, moment, note, request, table, withCode} from "./elements.js";
 
 /** What the actions need to know. The page sets it. */
@@ -31,18 +32,24 @@ export function field(label, tag, properties) {
 }
 
 /**
- * A button that asks for a reason before it acts.
- * @param {() => HTMLElement[]} fields What else to ask for.
+ * A form that asks for a reason before it acts.
+ * @param {HTMLElement[]} fields What else to ask for.
  * @param {(values: Object) => Promise<void>} act Is given the answers by name.
  */
+export function actionForm(spec, label, fields, act) {
+  const problem = make("p.problem");
+  const form = make("form.action", fields, field("Reason, for the audit log", "input", {name: "reason", maxLength: 250}), make(spec, label), problem);
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    act(Object.fromEntries(new FormData(form))).then(settings.afterChange, (error) => problem.replaceChildren(error.message));
+  });
+  return form;
+}
+
+/** A button that opens such a form, whose `fields` it makes each time. */
 export function action(spec, label, fields, act) {
   return button(spec, label, () => {
-    const problem = make("p.problem");
-    const form = make("form.action", fields(), field("Reason, for the audit log", "input", {name: "reason", maxLength: 250}), make(spec, label), problem);
-    form.addEventListener("submit", (event) => {
-      event.preventDefault();
-      act(Object.fromEntries(new FormData(form))).then(settings.afterChange, (error) => problem.replaceChildren(error.message));
-    });
+    const form = actionForm(spec, label, fields(), act);
     fill("pending", form);
     form.elements.reason.focus();
   });
@@ -85,7 +92,7 @@ export function showInstall(id, message) {
     return {
       actions: [
         install.chain_revoked && make("b.key.refused", "Google has revoked its attestation key, which most likely leaked"),
-        install.revoked_at && make("b.key.refused", "Revoked"), install.user_banned_at && make("b.key.refused", "Its user is banned"),
+        install.blocked_by && make("b.key.refused", "Blocked"), install.revoked_at && make("b.key.refused", "Revoked"), install.user_banned_at && make("b.key.refused", "Its user is banned"),
         install.facts && action("button", "Make an exception", exceptionFields, (values) => change("allow", values)),
         isBarred
           ? action("button", install.revoked_at ? "Unrevoke" : "Lift the device's mark", () => [], (values) => change("unrevoke", values))
@@ -93,9 +100,10 @@ export function showInstall(id, message) {
       ],
       body: [
         message && make("p.problem", message),
+        part("Signals, blocks and what it shares", abuseRows(install)),
         part("Why not a higher tier", (install.missed_tiers || []).map((missed) => [missed.tier, missed.why])),
         recentRefusals(groups),
-        part("State", pairs(install).filter(([name]) => name !== "id" && typeof install[name.replaceAll(" ", "_")] !== "object")),
+        part("State", pairs(install).filter(([name]) => !["id", "network", "blocked by"].includes(name) && typeof install[name.replaceAll(" ", "_")] !== "object")),
         part("Users", (install.users || []).map((user) => [moment(user.last_seen), userLink(user.id)]).reverse()),
         part("Observed conditions that it would fail", (install.observed || []).map((text) => ["", text])),
         part("Facts", pairs(install.facts || {})),
@@ -129,7 +137,7 @@ export function showUser(id) {
 
 /** What a row of the Impact tab has narrowed the search to. */
 function narrowing() {
-  return Object.fromEntries(Object.entries(address().query).filter(([name]) => !["q", "install", "user"].includes(name)));
+  return Object.fromEntries(Object.entries(address().query).filter(([name]) => name !== "q" && !(name in NO_DIALOG)));
 }
 
 // Listing installs reads the store, so it is done once for each search.
@@ -170,7 +178,7 @@ export async function showRefusals() {
   fill(
     "found", found.user && make("p", "User ", userLink(found.user.user), ` has ${count(found.user.installs.length)} install${found.user.installs.length === 1 ? "" : "s"}.`),
     found.install && make("p", "Install ", installLink(found.install.id), ` of ${found.install.app} on ${found.install.platform}.`),
-    found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
+    linkPanel(found.link), found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
     found.groups.length ? refusalTable(found.groups) : note("No refusal is on record. Under a flood, only the log has every one."));
   return found;
 }
