@@ -24,7 +24,7 @@ paths:
           description: The challenge
           content:
             application/json:
-              schema: {type: object, properties: {challenge: {type: string}, expires_in: {type: integer}}}
+              schema: {type: object, properties: {challenge: {type: string}, expires_in: {type: integer}, unattested: {type: string, description: The app that may enrol without evidence}}}
         default: {$ref: "#/components/responses/Refusal"}
   /attest/v1/enroll:
     post:
@@ -37,7 +37,7 @@ paths:
               type: object
               required: [platform]
               properties:
-                platform: {enum: [apple, android, web, debug]}
+                platform: {enum: [apple, android, web, debug, unattested]}
                 attestation: {type: string, description: Apple; base64}
                 package: {type: string, description: Android}
                 integrity_token: {type: string, description: Android}
@@ -48,6 +48,7 @@ paths:
                   type: object
                   description: What the client says of its phone. It counts for no tier, and each text is cut at 64 bytes
                   properties: {manufacturer: {type: string}, model: {type: string}, os_version: {type: string}}
+                app: {type: string, description: Unattested}
       responses: &token
         "200": {$ref: "#/components/responses/Token"}
         default: {$ref: "#/components/responses/Refusal"}
@@ -136,6 +137,7 @@ components:
               token_type: {const: DPoP}
               expires_in: {type: integer}
               tier: {type: string}
+              verdict_pending: {const: true}
               seal:
                 type: object
                 description: Only if the proof had the claim epk, and the policy has sealed_methods

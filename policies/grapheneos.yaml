@@ -10,24 +10,11 @@ apps:
       certificates: ["00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"]
       service_account: google.json
 
-# For Android alone. Beside an Apple app or a site, give the tiers `apple` and `web` entries too.
-tiers:
-  - name: standard
-    android:
-      - app: [PLAY_RECOGNIZED]
-        device: [MEETS_DEVICE_INTEGRITY, MEETS_STRONG_INTEGRITY]
-        key: [tee, strongbox]
-        boot: [verified]
-        testing: [false]
-      # Never accept `self_signed` without `boot_key`: anyone can lock a phone to a system of their own.
-      - key: [tee, strongbox]
-        boot: [self_signed]
-        boot_key:
-          # A stand-in, which no phone has. There is one key for each model. List the present ones, from
-          # `verifiedBootKeys` in https://grapheneos.org/attestation.json, and again when a model is added.
-          - "ffeeddccbbaa99887766554433221100ffeeddccbbaa99887766554433221100"
-  - name: low
-    android: any
+# Never accept `self_signed` without `boot_key`: anyone can lock a phone to a system of their own. The key below is a
+# stand-in, which no phone has. There is one for each model. List the present ones, from `verifiedBootKeys` in
+# https://grapheneos.org/attestation.json, and again when a model is added.
+extend_tiers:
+  - {tier: standard, admit: {android: {boot: self_signed, boot_key: ["ffeeddccbbaa99887766554433221100ffeeddccbbaa99887766554433221100"]}}}
 
 routes:
   - {path: /**}

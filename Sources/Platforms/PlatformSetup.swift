@@ -56,7 +56,7 @@ package struct PlatformDependencies {
 extension PlatformAdapters {
     /// Every platform. A new one adds its line here.
     package static let setups: [any PlatformSetup.Type] = [
-        AppleSetup.self, AndroidSetup.self, WebSetup.self, DebugSetup.self,
+        AppleSetup.self, AndroidSetup.self, WebSetup.self, DebugSetup.self, UnattestedSetup.self,
     ]
 
     package convenience init(_ setups: [any PlatformSetup], _ dependencies: PlatformDependencies) {

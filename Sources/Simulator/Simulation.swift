@@ -114,7 +114,7 @@ package final class Simulation: Sendable {
     /// So does `web`, without which the app has no site.
     package func policy(
         vendors: String, apple: [String] = [], android: [String] = [], web: [String]? = nil,
-        webOrigin: String = SimulatedBrowser.origin
+        webOrigin: String = SimulatedBrowser.origin, unattested: Bool = false
     ) -> String {
         let more = { (lines: [String]) in lines.map { "\n      " + $0 }.joined() }
         let webKeys = ["origins: [\"\(webOrigin)\"]", "turnstile: {secret: \(MockTurnstile.secret)}"]
@@ -131,7 +131,7 @@ package final class Simulation: Sendable {
                   certificates: ["\(Self.signingDigest.hex)"]
                   service_account: google.json
                   decryption_key: "\(playDecryptionKey.base64)"
-                  verification_key: "\(playSigningKey.publicDER.base64)"\(more(android))\(site)
+                  verification_key: "\(playSigningKey.publicDER.base64)"\(more(android))\(site)\(unattested ? "\n    unattested: true" : "")
                 debug:
                   - {name: simulator, sha256: "\(debugCredential.sha256.hex)", expires: 2049-01-01}
             vendors:

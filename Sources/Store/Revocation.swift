@@ -21,6 +21,10 @@ package struct Revocation: Equatable, Sendable {
         case userBanned = "user_banned"
         case userUnbanned = "user_unbanned"
         case erased
+        /// The detail is as for `allowed`.
+        case userAllowed = "user_allowed"
+        /// The exception of the install's latest user may have changed, so its tokens are held against the store.
+        case review
 
         package var topic: Topic {
             switch self {
@@ -30,12 +34,16 @@ package struct Revocation: Equatable, Sendable {
             case .marked, .unmarked: .mark
             case .userBanned, .userUnbanned: .userBan
             case .erased: .history
+            case .userAllowed: .userException
+            case .review: .review
             }
         }
     }
 
     /// An entry overrides the earlier ones of its topic and subject. Each topic may rest on those before it.
-    package enum Topic: Int, CaseIterable, Sendable { case userBan, install, installBan, exception, mark, history }
+    package enum Topic: Int, CaseIterable, Sendable {
+        case userBan, install, installBan, exception, mark, history, userException, review
+    }
 
     /// Longer than any token lives.
     package static let lifetime: TimeSpan = .hours(25)

@@ -8,6 +8,7 @@ import Primitives
 /// | What | Redis | SQLite | Lifetime | Bound |
 /// |---|---|---|---|---|
 /// | Installs | `i:ID` | `installs` | `retention.installs`; revoked ones for ever | `limits.enrollments` |
+/// | Those without evidence, a user or an exception | The same | The same | Three days | `limits.unattested` |
 /// | Spent proofs | `p:DIGEST` | `entries` | The token's, and 30 s | `limits.proofs_per_install` |
 /// | Challenges | `c:PURPOSE:TEXT` | `entries` | `session.challenge_ttl` | `limits.per_address` |
 /// | The log of revocations | `revocations` | `revocations` | 25 hours | Operators' actions, and banned users' sign-ins and renewals |
@@ -24,6 +25,8 @@ package enum StoreKey {
     package static let userPrefix: String = "user:"
     /// A user's ban, by the user's `digest`. It lasts until it is lifted, and only operators make one.
     package static let banPrefix: String = "ban:"
+    /// A user's exception, by the user's `digest`. It lasts a year at most, and only operators make one.
+    package static let exceptionPrefix: String = "exception:"
     /// The ids of up to 1,000 installs that a user's history no longer lists, by the user's `digest`, so that a ban
     /// finds them. It lasts for `retention.installs`.
     package static let unlistedPrefix: String = "unlisted:"
@@ -63,8 +66,8 @@ package enum StoreKey {
     /// One for each cause and app. It lasts for `alerts.period`.
     package static func alert(cause: String, app: String) -> String { "alert:\(cause):\(app)" }
 
-    /// A count of a day's calls to a vendor, which outlasts the day by an hour. `share` is the whole, or an install's
-    /// or a network's part, so the rates of enrolment and renewal bound their number.
+    /// A count of a day's calls to a vendor, which outlasts the day by an hour. `share` is the whole, or an install's,
+    /// a key's or a network's part, so the rates of enrolment and renewal bound their number.
     package static func budget(of vendor: String, app: String, day: Int, share: String) -> String {
         "\(vendor):\(app):\(day):\(share)"
     }
@@ -95,11 +98,13 @@ package enum StoreKey {
     package enum RateBucket {
         /// One each for the fleet.
         case enrollments, renewals, deviceMarks
+        /// For all installs without evidence. `kind` is `new`, `pace` or `renewals`.
+        case unattested(kind: String)
         /// One for each app of the policy.
         case receipts(app: String)
         /// One for each client of a caller that has called lately.
         case caller(String, client: String)
-        /// One for each address that has called lately. `kind` is `challenge`, `request` or `call`.
+        /// One for each address that has called lately. `kind` is `challenge`, `request`, `call` or `unattested`.
         case address(String, kind: String)
         /// One for each install that has called lately.
         case renewal(install: String)
@@ -117,6 +122,7 @@ package enum StoreKey {
             case .enrollments: "enrollments"
             case .renewals: "renewals"
             case .deviceMarks: "device-marks"
+            case .unattested(let kind): "all-unattested:" + kind
             case .receipts(let app): "receipts:" + app
             case .caller(let name, let client): "caller:" + name + (client.isEmpty ? "" : ":" + digest(client))
             case .address(let address, let kind): kind + ":" + address

@@ -52,7 +52,7 @@ final class CandidateIdentities {
     /// The store keeps no Android certificate.
     private func identity(of claims: InstallClaims, _ context: RequestContext) async -> String? {
         switch claims.platform {
-        case .android: return nil
+        case .android, .unattested: return nil
         case .web: return context.request.headers["origin"]?.text.lowercased()
         case .apple, .debug:
             let install = try? await installs.activeInstall(claims.id).install

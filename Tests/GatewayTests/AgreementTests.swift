@@ -8,10 +8,11 @@ struct AgreementTests {
             let proof = ["none", "token", "dpop", "signed", "attested"].randomElement(using: &random)!
             var keys = ["path: /r\(number)", "proof: \(proof)"]
             guard proof != "none" else { return "- {\(keys.joined(separator: ", "))}" }
-            keys.append("tier: " + ["strong", "standard", "low", "debug"].randomElement(using: &random)!)
+            keys.append("tier: " + ["strong", "standard", "low", "debug", "unproven"].randomElement(using: &random)!)
             keys.append("mode: " + ["enforce", "observe", "50%"].randomElement(using: &random)!)
             let optional = [
-                "step_up: true", "apps: [other]", "max_attestation_age: 1h", "on_outage: forward", "rate_limit: 3/m",
+                Bool.random(using: &random) ? "step_up: true" : "step_up: any", "apps: [other]",
+                "max_attestation_age: 1h", "on_outage: forward", "rate_limit: 3/m",
             ]
             keys += optional.filter { _ in Int.random(in: 0..<4, using: &random) == 0 }
             return "- {\(keys.joined(separator: ", "))}"
@@ -32,12 +33,14 @@ struct AgreementTests {
         let other = "apps:\n  other: {apple: {app_ids: [\(Simulation.appID).other]}}\n"
         try await withPipeline {
             $0.routes = randomRoutes(&random)
+            $0.unattested = true
             $0.edit = { $0.replacing("apps:\n", with: other) }
         } test: { fixture in
             let fleet = try [
                 fixture.iPhone(), fixture.iPhone { $0.category = 2 }, fixture.iPhone { $0.isProduction = false },
                 fixture.iPhone { $0.appID = Simulation.appID + ".other" }, fixture.android(),
                 fixture.android { $0.root() }, fixture.android { $0.tokens = .none }, fixture.debug(),
+                fixture.unattested(),
             ]
             for app in fleet { try await app.enroll() }
             fixture.clock.advance(.hours(Int.random(in: 0...2, using: &random)))
@@ -60,7 +63,10 @@ struct AgreementTests {
             var seen: Set<String> = []
             for path in (0..<6).map({ "/r\($0)" }) {
                 // Evidence would give the phone with a chain alone a verdict, which no stored install foretells.
-                for app in fleet where app !== fleet[6] || !fixture.setup.routes.contains("\(path), proof: attested") {
+                for app in fleet
+                where app.device.evidenceMember != nil || app === fleet[7]
+                    || !fixture.setup.routes.contains("\(path), proof: attested")
+                {
                     let explained = try await fixture.explanation(of: app, at: path)
                     #expect(try await live(app, at: path, fixture) == explained, "\(path)\n\(fixture.setup.routes)")
                     seen.insert(explained)

@@ -97,7 +97,8 @@ struct ExternalAccountTests {
         try await withGateway { fixture in
             if let content { try fixture.scratch.write("subject", content) }
             try await Federation(fixture: fixture).adopt { _ in .of(["file": fixture.scratch.path + "/subject"]) }
-            let line = try await fixture.logLine(of: fixture.client.send(fixture.android().enrolment()))
+            let line = try await fixture.logLine(
+                of: fixture.client.send(fixture.android { $0.sendsChain = false }.enrolment()))
             #expect([line["code"].string, line["reason"].string] == ["vendor_unavailable", "oauth"])
             #expect(line["detail"].string?.contains(told) == true && !fixture.logText.contains("hunter2"), "\(line)")
             try fixture.scratch.write("subject", "good")

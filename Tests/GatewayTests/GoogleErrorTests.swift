@@ -12,7 +12,8 @@ struct GoogleErrorTests {
             try await fixture.reload {
                 $0.edit = { $0.replacing(/decode_url: "[^"]*"/, with: "decode_url: \"http://\(google.endpoint)\"") }
             }
-            let line = try await fixture.logLine(of: fixture.client.send(fixture.android().enrolment()))
+            let line = try await fixture.logLine(
+                of: fixture.client.send(fixture.android { $0.sendsChain = false }.enrolment()))
             let detail = line["detail"].string ?? ""
             #expect(detail.hasPrefix("Google answered 403 PERMISSION_DENIED \(reason) In project 12"))
             #expect(detail.contains(advice) && detail.count < 700 && line["reason"].string == "google_403")

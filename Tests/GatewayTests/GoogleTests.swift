@@ -18,7 +18,7 @@ struct GoogleTests {
             let app = try await fixture.android().enroll()
             let before = try await fixture.details(of: app)
             fixture.mock.with { $0.outages[.decode] = fault }
-            #expect(try await fixture.outcome(fixture.android().enrolment()) == code)
+            #expect(try await fixture.outcome(fixture.android { $0.sendsChain = false }.enrolment()) == code)
             let call = try await app.call(get("/pay"), .attested)
             #expect(isOutage ? call.seen("x-attest-reason") == code : call.outcome == code)
             #expect(try await fixture.details(of: app) == before)
@@ -35,7 +35,7 @@ struct GoogleTests {
         try await withGateway { fixture in
             fixture.mock.with { $0.outages[.decode] = .silence }
             var requests: [Request] = []
-            for _ in 0..<5 { requests.append(try await fixture.android().enrolment()) }
+            for _ in 0..<5 { requests.append(try await fixture.android { $0.sendsChain = false }.enrolment()) }
             let client = fixture.client
             let answered = Collected<String>()
             for request in requests { Task { answered.add(try await client.send(request).outcome) } }
@@ -44,7 +44,8 @@ struct GoogleTests {
             try await eventually("the calls to time out") {
                 answered.items == Array(repeating: "vendor_unavailable", count: 5)
             }
-            #expect(try await fixture.why(fixture.android().enrolment()) == "vendor_unavailable breaker_open")
+            let another = try await fixture.android { $0.sendsChain = false }.enrolment()
+            #expect(try await fixture.why(another) == "vendor_unavailable breaker_open")
             #expect(fixture.mock.with { [$0.calls[.decode], $0.calls[.token]] } == [5, 1])
             fixture.mock.with { $0.outages = [:] }
             fixture.clock.advance(.seconds(30))
@@ -122,7 +123,9 @@ struct GoogleTests {
             $0.android = ["daily_decodes: 40"]
             $0.top = "trusted_proxies: [127.0.0.1]"
         } test: { fixture in
-            let apps = [try await fixture.android().enroll(), try await fixture.android().enroll()]
+            let apps = [
+                try await fixture.android().enroll(), try await fixture.android { $0.usesStrongBox = true }.enroll(),
+            ]
             var outcomes: [String: Int] = [:]
             for number in 0..<60 {
                 let junk = try await fixture.android {
@@ -134,7 +137,7 @@ struct GoogleTests {
             }
             #expect(outcomes == ["evidence_invalid": 14, "vendor_unavailable": 26, "rate_limited": 20])
             for _ in 0..<12 { try await fixture.android().enroll() }
-            #expect(try await fixture.why(fixture.android().enrolment()) == "vendor_unavailable decode_budget")
+            #expect(try await fixture.android { $0.usesStrongBox = true }.enroll().tier == "low")
             func renew(_ index: Int, times: Int) async throws -> [String] {
                 var found: [String] = []
                 for _ in 0..<times {

@@ -34,7 +34,7 @@ struct PolicyTests {
         #expect(
             policy.session.ttl == .minutes(10) && policy.limits.maxSignedBody == 1 << 20
                 && policy.limits.enrollments.description == "80/s")
-        #expect(policy.tiers.names == ["strong", "standard", "low", "debug"])
+        #expect(policy.tiers.names == ["strong", "standard", "low", "debug", "unproven"])
     }
 
     @Test(arguments: [
@@ -82,7 +82,7 @@ struct PolicyTests {
             ("---\n" + clean + "...\n").bytes, utf16(true), utf16(false),
         ] {
             let routes = try load(saved).routes.all.map {
-                "\($0.name) \($0.requirements.proof) \($0.requirements.mode) \($0.requirements.allowsStepUp)"
+                "\($0.name) \($0.requirements.proof) \($0.requirements.mode) \($0.requirements.stepUp != .nobody)"
             }
             #expect(routes == ["/a none enforce false", "/b none enforce false", "/** signed observe true"])
         }

@@ -36,3 +36,40 @@ extension SimulatedApp {
 extension JSON {
     package func numbers(_ names: String...) -> [Int?] { names.map { self[$0].int } }
 }
+
+extension SimulatedApp {
+    /// Signs in, and has the sample API say that the user has passed a second factor.
+    @discardableResult
+    package func stepUp(as user: String) async throws -> SimulatedApp {
+        let response = try await call(get("/login", ("X-Sample-User", user), ("X-Sample-Step-Up", "86400")))
+        guard response.status == 200 else { throw OperatorError("stepping up gave \(response.outcome)") }
+        return self
+    }
+
+    /// The outcome of a signed request to each path.
+    package func outcomes(_ paths: String...) async throws -> [String] {
+        var found: [String] = []
+        for path in paths { found.append(try await call(get(path)).outcome) }
+        return found
+    }
+}
+
+extension GatewayFixture.Setup {
+    /// Takes installs without evidence, and has a route for each way in.
+    package mutating func openWaysIn() {
+        unattested = true
+        routes = """
+            - {path: /login, tier: unproven}
+            - {path: /low/login, tier: unproven}
+            - {path: /pay, proof: attested, step_up: any}
+            - {path: /step, step_up: true}
+            - {path: /step/attested, proof: attested, step_up: true}
+            - {path: /any, step_up: any}
+            - {path: /fresh, tier: unproven, max_attestation_age: 1h}
+            - {path: /fresh/any, tier: unproven, max_attestation_age: 1h, step_up: any}
+            - {path: /forward, on_outage: forward}
+            - {path: /forward/attested, proof: attested, tier: low, on_outage: forward}
+
+            """ + Self.routes
+    }
+}

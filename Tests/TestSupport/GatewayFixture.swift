@@ -30,6 +30,7 @@ package final class GatewayFixture: @unchecked Sendable {
         package var android: [String] = []
         /// Nil for an app with no site.
         package var web: [String]?
+        package var unattested = false
         /// By default the sample API.
         package var upstream: String?
         package var store = StoreKind.sqlite
@@ -103,7 +104,7 @@ package final class GatewayFixture: @unchecked Sendable {
             routes:
             \(setup.routes)
             \(setup.top)
-            \(simulation.policy(vendors: vendors, apple: setup.apple, android: setup.android, web: setup.web))
+            \(simulation.policy(vendors: vendors, apple: setup.apple, android: setup.android, web: setup.web, unattested: setup.unattested))
             """)
     }
 
@@ -217,6 +218,10 @@ package final class GatewayFixture: @unchecked Sendable {
 
     package func debug() throws -> SimulatedApp {
         SimulatedApp(try DebugDevice(credential: simulation.debugCredential), client)
+    }
+
+    package func unattested(key: PrivateKey? = nil) throws -> SimulatedApp {
+        SimulatedApp(try UnattestedDevice(sessionKey: key), client)
     }
 
     // MARK: Looking

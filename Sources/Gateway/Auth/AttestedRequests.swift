@@ -42,6 +42,7 @@ package final class AttestedRequests {
         try await replays.spend(proof.replayName, under: token)
         try await challenges.consume(challenge, byInstallAt: context)
         let fresh = try await pending.confirm()
+        record.note = fresh.note ?? record.note
         if fresh.isDeviceMarked == true {
             try await devices.refuseUnlessLifted(stored.install, at: context.now, &record)
         }
@@ -51,6 +52,8 @@ package final class AttestedRequests {
         let replacement =
             try claims.tier == token.claims.tier
             ? issuer.upstreamToken(inPlaceOf: token) : issuer.upstreamToken(for: claims, at: context.now)
-        return AppPrincipal(claims, level: .attested, upstreamToken: replacement)
+        var app = AppPrincipal(claims, level: fresh.isUnread ? .signed : .attested, upstreamToken: replacement)
+        app.hasUnreadEvidence = fresh.isUnread
+        return app
     }
 }

@@ -104,7 +104,7 @@ package final class TokenAuthenticator: Authenticator {
     package func confirm(_ claim: Verified, _ context: RequestContext, _ record: inout RequestRecord)
         async throws(Failure) -> Principal
     {
-        try await tokens.confirm(claim.token)
+        if try await tokens.confirm(claim.token) { record.claims = claim.token.claims }
         if let checked = claim.proof {
             if let (evidence, proof) = checked.attestation {
                 return .app(try await attestedRequests.confirm(evidence, proof, claim.token, context, &record))
@@ -127,7 +127,7 @@ package final class TokenAuthenticator: Authenticator {
     ) async throws(Failure) -> Fingerprint? {
         guard let claimed, context.bringsBody || needs.proof >= .signed else { return nil }
         let isEmpty = context.bringsBody && !context.exchange.hasRequestBody
-        let body = isEmpty ? [] : try await bodies.wholeBody(of: context, identity: token.claims.id)
+        let body = isEmpty ? [] : try await bodies.wholeBody(of: context, identity: token.claims.holder)
         let hash = Proof.requestHash(of: context.request, body: body)
         guard hash.isSpelled(inBase64: claimed) else {
             throw Failure(

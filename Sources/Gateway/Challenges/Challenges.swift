@@ -27,6 +27,13 @@ package final class Challenges {
         await limits.refundChallenge(for: challenge.purpose, context)
     }
 
+    /// For an enrolment without evidence, which is moved from the limits of attested phones to its own.
+    func consume(withoutEvidence challenge: Challenge, _ context: RequestContext) async throws(Failure) {
+        try await consume(challenge)
+        await limits.refundEnrolment(context)
+        try await limits.chargeUnattested(context)
+    }
+
     package func consume(_ challenge: Challenge) async throws(Failure) {
         let wasLive = try await fromStore { try await store.consumeChallenge(challenge.name) }
         guard wasLive else {

@@ -82,8 +82,42 @@ package final class EndpointLimits {
         await rates.refund(.address(context.client.subscriber, kind: Self.bucket(for: purpose)), at: limits.perAddress)
     }
 
+    /// Undoes all that an `enroll` challenge was charged.
+    func refundEnrolment(_ context: RequestContext) async {
+        await refundChallenge(for: .enroll, context)
+        await rates.refund(.enrollments, at: limits.enrollments)
+        use.update(context.client.subscriber, at: context.now) { $0.issued = max(0, $0.issued - 1) }
+    }
+
     private static func bucket(for purpose: Challenge.Purpose) -> String {
         purpose == .request ? "request" : "challenge"
+    }
+
+    // MARK: Installs without evidence
+
+    /// The narrowest share first, so that one site cannot use up the fleet's. A refused one gives back what it took.
+    func chargeUnattested(_ context: RequestContext) async throws(Failure) {
+        let site = context.client.bytes.prefix(6).hex
+        let shares: [(bucket: StoreKey.RateBucket, rate: Rate)] = [
+            (.address(site, kind: "unattested"), limits.unattested.share(oneIn: 20, atLeast: 10)),
+            (.unattested(kind: "pace"), limits.enrollments.share(oneIn: 2, atLeast: 1)),
+            (.unattested(kind: "new"), limits.unattested),
+        ]
+        for (index, share) in shares.enumerated() {
+            do {
+                try await rates.charge(share.bucket, at: share.rate, reason: "unattested", spread: .seconds(10))
+            } catch {
+                for taken in shares[..<index] { await rates.refund(taken.bucket, at: taken.rate) }
+                throw error
+            }
+        }
+    }
+
+    /// Each renewal has a proof stored and a token signed, and anyone can have thousands of these installs.
+    func chargeUnattestedRenewal() async throws(Failure) {
+        try await rates.charge(
+            .unattested(kind: "renewals"), at: limits.renewals.share(oneIn: 5, atLeast: 1), reason: "unattested",
+            spread: .seconds(10))
     }
 
     // MARK: Calls
@@ -111,6 +145,10 @@ package final class EndpointLimits {
 }
 
 extension Rate {
+    fileprivate func share(oneIn parts: Int, atLeast least: Int) -> Rate {
+        Rate(count: max(count / parts, min(least, count)), period: period)
+    }
+
     /// The same pace, with room for half as many at once.
     fileprivate var withHalfTheBurst: Rate {
         let half = (count + 1) / 2

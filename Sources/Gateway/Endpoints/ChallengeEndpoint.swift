@@ -22,7 +22,10 @@ package struct ChallengeEndpoint: PathEndpoint {
         }
         try checkRollout(fields, under: context.snapshot.policy)
         let challenge = try await challenges.issue(for: purpose, to: context)
-        return reply(.of(["challenge": challenge.text, "expires_in": challenges.lifetime.seconds]))
+        var offer: String?
+        if purpose == .enroll { offer = context.snapshot.policy.unattestedApp(for: try? fields.optionalText("app")) }
+        return reply(
+            .of(["challenge": challenge.text, "expires_in": challenges.lifetime.seconds, "unattested": offer]))
     }
 
     /// A client that names no bucket would not know the action `pause`, so it is never paused.

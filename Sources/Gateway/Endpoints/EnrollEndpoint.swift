@@ -39,15 +39,21 @@ package struct EnrollEndpoint: PathEndpoint {
         let device = adapter.statedDevice(inEnrolment: fields)
         record.claimedDevice = DeviceLabel(device, trust: .anyone)
         record.claimedApp = Self.app(namedBy: fields, on: adapter.platform, in: context.snapshot.policy)
-        try await limits.chargeUnproven(context)
+        let isUnattested = adapter.platform == .unattested
+        if !isUnattested { try await limits.chargeUnproven(context) }
         let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
         let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
-        try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
+        if isUnattested {
+            try await steps.spend(withoutEvidence: binding.challenge, context)
+        } else {
+            try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
+        }
 
         var enrolment = try await pending.confirm()
+        record.note = enrolment.fresh.note ?? record.note
         try await devices.check(&enrolment, fields, proof, at: context.now, &record)
         try await steps.count(&enrolment, context)
-        limits.noteEnrolled(context)
+        if !isUnattested { limits.noteEnrolled(context) }
         enrolment.install.sessionKey = proof.key.thumbprint
         enrolment.install.noteVersion(statedAs: proof.appVersion, beside: enrolment.fresh)
         enrolment.install.note(device, beside: enrolment.fresh)

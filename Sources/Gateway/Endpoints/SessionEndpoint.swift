@@ -53,6 +53,7 @@ package struct SessionEndpoint: PathEndpoint {
             guard error.kind == .outage, request.adapter.isInGrace(install, at: context.now) else { throw error }
             record.note = "the last verdict stands: \(error.detail)"
         }
+        record.note = fresh?.note ?? record.note
         let key = fresh == nil ? nil : request.proof.key.thumbprint
         let stored = try await devices.check(
             renewalOf: request.stored, with: fresh, fields, request.proof, at: context.now, &record)
@@ -60,7 +61,7 @@ package struct SessionEndpoint: PathEndpoint {
             stored, with: fresh, sessionKey: key, statedVersion: request.proof.appVersion, device: fields.device,
             at: context.now)
         // Do not ask a phone to enrol again while it cannot get a verdict, since its new install would rank lower.
-        let couldEnrol = renewal == .asStored && (fresh != nil || request.evidence == nil)
+        let couldEnrol = renewal == .asStored && (fresh?.isUnread == false || request.evidence == nil)
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }
         let token = try await steps.issueToken(
             to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
@@ -70,6 +71,7 @@ package struct SessionEndpoint: PathEndpoint {
     private func spend(_ request: Verified, _ context: RequestContext) async throws(Failure) {
         let id = request.stored.install.id
         try await limits.chargeRenewal(of: id)
+        if request.adapter.platform == .unattested { try await limits.chargeUnattestedRenewal() }
         do { try await steps.spend(request.proof, and: request.challenge, isEnrolled: true, context) } catch {
             if error.code == .proofReplayed {
                 await limits.refundRenewal(of: id)

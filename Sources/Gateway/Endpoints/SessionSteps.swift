@@ -57,6 +57,12 @@ package final class SessionSteps {
         try Judge.screen(try await abuse.count(enrolmentOf: &enrolment.install, context))
     }
 
+    /// The challenge alone keeps the proof from passing twice, so a flood that is refused leaves nothing in the store.
+    func spend(withoutEvidence challenge: Challenge, _ context: RequestContext) async throws(Failure) {
+        try issuer.requireSigner()
+        try await challenges.consume(withoutEvidence: challenge, context)
+    }
+
     /// Throws when enrolling again could give the install a better tier than renewing can.
     func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
         try await classifier.checkEvidenceIsCurrent(of: install, at: now)

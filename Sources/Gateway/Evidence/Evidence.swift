@@ -19,6 +19,12 @@ package struct FreshFacts {
     package var replaced: [String]
     /// Whether the device carries the mark, where the evidence says.
     package var isDeviceMarked: Bool?
+    /// Why the vendor could not read the evidence. The facts then only say that its verdict is pending.
+    package var unreadBecause: String?
+
+    var isUnread: Bool { unreadBecause != nil }
+    /// For the operator's log.
+    var note: String? { unreadBecause.map { "the verdict is pending: " + $0 } }
 
     package init(facts: Facts = Facts(), replaced: [String] = [], isDeviceMarked: Bool? = nil) {
         self.facts = facts
@@ -66,6 +72,11 @@ package struct Enrolment {
 package enum Renewal { case asStored, withoutVerdict }
 
 extension Install {
+    /// Anyone can make one, and neither the API nor support has spoken for it, so it is not kept for long.
+    var isProvisional: Bool {
+        platform == Platform.unattested.rawValue && latestUser == nil && Facts(facts).exception == nil
+    }
+
     /// Notes what the client says of its version. One that a vendor signed in the same request wins over it.
     mutating func noteVersion(statedAs version: String?, beside fresh: FreshFacts?) {
         guard let version, fresh?.facts.signedVersion == nil else { return }

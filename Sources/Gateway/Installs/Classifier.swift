@@ -34,7 +34,8 @@ package final class Classifier {
         let (counting, facts) = try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now)
         let claims = InstallClaims(
             id: install.id, app: install.app, platform: adapter.platform,
-            tier: judge.tiers.tier(for: facts, on: adapter.platform) ?? "none", attestedAt: install.attestedAt,
+            tier: (try? judge.tier(for: facts, on: adapter.platform, of: install.app)) ?? "none",
+            attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         claims.provenance = install.provenance
         claims.device = DeviceLabel(Facts(install.facts), on: adapter.platform)
@@ -42,8 +43,17 @@ package final class Classifier {
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
         claims.sanction = try await fromStore { try await installs.bans.sanction(on: install) }
         try Judge.screen(claims.sanction)
-        if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform) }
+        if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform, of: install.app) }
         return claims
+    }
+
+    /// A token's claims, with the tier that its install has after a change of exceptions.
+    package func review(_ claims: InstallClaims, at now: Timestamp) async throws(Failure) -> InstallClaims {
+        let install = try await installs.activeInstall(claims.id).install
+        let facts = try await currentFacts(of: install, withoutVerdict: claims.isWithoutVerdict, at: now)
+        let reviewed = claims.with(tier: try judge.tier(for: facts, on: claims.platform, of: claims.app))
+        (reviewed.facts, reviewed.factsReadAt, reviewed.hasException) = (facts, now, facts.exception != nil)
+        return reviewed
     }
 
     /// Before a token goes to a shared install: the log may have dropped the entry that keeps it to signing in.
@@ -89,9 +99,15 @@ package final class Classifier {
     {
         var history: UserHistory?
         if readsUserHistory, let user = install.users.last { history = try await installs.history(of: user.id) }
+        var ofUser: TierException?
+        if install.mayHaveUserException {
+            ofUser = try await fromStore { try await installs.exceptions.exception(on: install) }
+        }
         func withHistory(_ evidence: Facts) -> Facts {
             var facts = evidence
-            if let exception = facts.exception, exception.until <= now { facts.exception = nil }
+            if facts.exception != nil || ofUser != nil {
+                facts.exception = judge.tiers.best(of: [facts.exception, ofUser], at: now)
+            }
             facts.set(.installUsers, install.users.count { now - $0.lastSeen < historyLifetime })
             facts.set(.userInstalls, history?.newInstalls(at: now) ?? 0)
             facts.set(.installAge, max(0, (now - install.enrolledAt).milliseconds / 86_400_000))

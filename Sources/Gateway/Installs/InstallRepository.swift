@@ -5,15 +5,20 @@ import Store
 
 /// Reads and writes the install behind a request.
 package final class InstallRepository {
+    /// From its enrolment, whatever it does meanwhile. Then it enrols again.
+    private static let provisionalLifetime: TimeSpan = .days(3)
+
     private let store: any Store
     private let retention: Policy.Retention
     private let platforms: PlatformAdapters
     package let bans: UserBans
+    package let exceptions: UserExceptions
 
     package init(
         store: any Store, retention: Policy.Retention, platforms: PlatformAdapters, revocations: RevocationCache? = nil
     ) {
         bans = UserBans(store: store, revocations: revocations)
+        exceptions = UserExceptions(store: store, revocations: revocations)
         self.store = store
         self.retention = retention
         self.platforms = platforms
@@ -53,7 +58,8 @@ package final class InstallRepository {
     package func add(_ enrolment: Enrolment, at now: Timestamp) async throws(Failure) -> Install {
         let adapter = try platforms.adapter(for: enrolment.install)
         var install = enrolment.install
-        if try await !fromStore({ try await store.addInstall(InstallRecord(install), ttl: retention.installs) }) {
+        let lifetime = install.isProvisional ? min(Self.provisionalLifetime, retention.installs) : retention.installs
+        if try await !fromStore({ try await store.addInstall(InstallRecord(install), ttl: lifetime) }) {
             let known = try await activeInstall(install.id)
             guard known.install.platform == install.platform, known.install.app == install.app else {
                 throw Failure(
@@ -82,7 +88,7 @@ package final class InstallRepository {
             if let device { install.note(device, beside: fresh) }
             install.sessionKey = sessionKey ?? install.sessionKey
             install.renewedAt = now
-            if fresh != nil { install.attestedAt = now }
+            if fresh?.isUnread == false { install.attestedAt = now }
             install.forgetUsers(before: now - retention.history)
         }
         var install = record.install
@@ -104,8 +110,9 @@ package final class InstallRepository {
     }
 
     private func update(_ record: InstallRecord, _ change: (inout Install) -> Void) async throws(Failure) -> Install {
+        let lifetime = record.install.isProvisional ? nil : retention.installs
         let updated = try await fromStore {
-            try await store.modifyInstall(record.install.id, startingFrom: record, ttl: retention.installs, change)
+            try await store.modifyInstall(record.install.id, startingFrom: record, ttl: lifetime, change)
         }
         guard let updated else { throw .unknownInstall }
         return updated.install

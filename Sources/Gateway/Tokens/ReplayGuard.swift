@@ -7,15 +7,20 @@ package final class ReplayGuard {
     /// A `jti` outlives its token by this much, for replicas whose clocks differ.
     private static let clockAllowance: TimeSpan = .seconds(30)
 
+    /// Stands for all installs without evidence, which together may store as many proofs as a hundred others.
+    private static let unattested: String = "unattested"
+
     private let store: any Store
     private let allowance: ProofAllowance
     private let ratePerInstall: Rate
+    private let rateOfUnattested: Rate
     private let clocks: Clocks
 
     package init(store: any Store, allowance: ProofAllowance, ratePerInstall: Rate, clocks: Clocks) {
         self.store = store
         self.allowance = allowance
         self.ratePerInstall = ratePerInstall
+        rateOfUnattested = Rate(count: ratePerInstall.count * 100, period: ratePerInstall.period)
         self.clocks = clocks
     }
 
@@ -25,8 +30,11 @@ package final class ReplayGuard {
         let now = clocks.wall()
         try requireRemembered(under: token, at: now)
         try allowance.charge(token.claims.id, at: ratePerInstall, now: clocks.monotonic())
+        let isUnattested = token.claims.holder == nil
+        if isUnattested { try allowance.charge(Self.unattested, at: rateOfUnattested, now: clocks.monotonic()) }
         do { try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance) } catch {
             if error.code == .proofReplayed { allowance.refund(token.claims.id, at: ratePerInstall) }
+            if error.code == .proofReplayed, isUnattested { allowance.refund(Self.unattested, at: rateOfUnattested) }
             throw error
         }
         try requireRemembered(under: token, at: clocks.wall())

@@ -55,10 +55,12 @@ package final class RevocationCache: Sendable {
         state.withLock { now - $0.epochChangedAt < span || seen != nil && seen != $0.epoch }
     }
 
-    enum Standing {
+    enum Standing: Equatable {
         case clear
         /// It may have enrolled again since.
         case deleted
+        /// An exception has begun or ended since the token was last held against the store. The number names the changes.
+        case changed(Int)
     }
 
     /// Notes on the token's claims what stands against its install, and throws if the judge leaves it no request.
@@ -68,9 +70,20 @@ package final class RevocationCache: Sendable {
         let (sanction, deletedAt) = known(of: token.claims.id)
         token.claims.sanction = sanction
         try Judge.screen(sanction)
+        if let changes = exceptionChanges(of: token.claims.id) {
+            guard let review = token.review, review.changes == changes, review.until.map({ clocks.wall() < $0 }) ?? true
+            else { return .changed(changes) }
+        }
         if deletedAt != nil { return .deleted }
-        token.clearedGeneration = current
+        // An exception that came after the token may end before it.
+        if token.review?.until == nil { token.clearedGeneration = current }
         return .clear
+    }
+
+    /// Differs after each change of the install's exception or its user's. Nil if the log has none.
+    private func exceptionChanges(of id: String) -> Int? {
+        let (own, ofUser) = state.withLock { ($0.log[.exception, id]?.position, $0.log[.review, id]?.position) }
+        return own == nil && ofUser == nil ? nil : (own ?? 0) &+ (ofUser ?? 0)
     }
 
     /// For a gateway whose own start has ended the tokens of an existing fleet.

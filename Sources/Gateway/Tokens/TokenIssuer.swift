@@ -12,7 +12,7 @@ struct TokenReply {
     var json: JSON {
         .of([
             "install_id": claims.id, "access_token": token, "token_type": "DPoP", "expires_in": lifetime.seconds,
-            "tier": claims.tier, "seal": seal,
+            "tier": claims.tier, "seal": seal, "verdict_pending": claims.isVerdictPending ? true : nil,
         ])
     }
 }
@@ -37,6 +37,8 @@ package final class UpstreamTokenCache {
 
 /// Makes tokens, for clients and for the upstream.
 package final class TokenIssuer {
+    /// Each renewal is a chance for a pending verdict to be read.
+    private static let pendingLifetime: TimeSpan = .minutes(2)
 
     private let keys: TokenKeys
     private let issuer: String
@@ -70,6 +72,7 @@ package final class TokenIssuer {
             revocations.hasEpochChanged(within: lifetime, of: now, seeing: store.knownEpoch)
             ? lifetime.jittered : lifetime
         if let exception = claims.facts?.exception { span = min(span, exception.until - now) }
+        if claims.isVerdictPending { span = min(span, Self.pendingLifetime) }
         let token = try await keys.mint(
             claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch),
             sealSecretID: sealSecretID)

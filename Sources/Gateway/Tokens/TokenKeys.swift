@@ -3,7 +3,8 @@ import Primitives
 
 /// A token whose signature holds.
 final class Token {
-    let claims: InstallClaims
+    /// As signed, but for what a change of exceptions has made of the tier.
+    private(set) var claims: InstallClaims
     /// The thumbprint of the session key.
     let keyThumbprint: String
     let expires: Timestamp
@@ -12,6 +13,8 @@ final class Token {
     let hash: String
     /// The state of the revocation cache against which it last passed.
     var clearedGeneration: Int = -1
+    /// The changes of exceptions that its claims have been held against, and when the exception found then ends.
+    private(set) var review: (changes: Int, until: Timestamp?)?
     /// Which secret its seal key is derived from; nil if it came without one.
     let sealSecretID: String?
     /// The keys of its proofs, each kept from its first use.
@@ -36,11 +39,19 @@ final class Token {
             isWithoutVerdict: payload["play"].bool == false, statedAt: Timestamp(seconds: issued))
         if let provenance = payload["from"].string.flatMap(Provenance.init(claim:)) { claims.provenance = provenance }
         claims.device = DeviceLabel(claim: payload["device"])
+        claims.hasException = payload["exception"].bool == true
+        claims.isVerdictPending = payload["verdict_pending"].bool == true
         keyThumbprint = thumbprint
         self.expires = Timestamp(seconds: expires)
         self.epoch = epoch
         sealSecretID = payload["seal"].string
         self.hash = hash
+    }
+
+    func adopt(_ reviewed: InstallClaims, after changes: Int) {
+        claims = reviewed
+        review = (changes, reviewed.facts?.exception?.until)
+        (upstreamToken, upstreamSignature, clearedGeneration) = (nil, nil, -1)
     }
 }
 
@@ -120,6 +131,8 @@ package struct TokenKeys: Sendable {
             "app_version": claims.version, "play": claims.isWithoutVerdict ? false : nil, "seal": sealSecretID,
             "from": binding == nil ? nil : claims.provenance.claim,
             "device": binding == nil ? nil : claims.device?.claim,
+            "exception": binding != nil && claims.hasException ? true : nil,
+            "verdict_pending": binding != nil && claims.isVerdictPending ? true : nil,
         ])
         return JSON.of(["alg": "ES256", "typ": "JWT", "kid": keyID]).encoded.base64URL + "." + payload.encoded.base64URL
     }

@@ -13,9 +13,9 @@ package final class TokenCache {
 
     package init() {}
 
-    /// The install behind a token that has been verified before and is still good.
+    /// The install behind a token that has been verified before and is still good, unless anyone could have made it.
     func installID(of compact: ByteSlice, at now: Timestamp) -> String? {
-        tokens.value(for: Fingerprint(of: compact)).flatMap { now < $0.expires ? $0.claims.id : nil }
+        tokens.value(for: Fingerprint(of: compact)).flatMap { now < $0.expires ? $0.claims.holder : nil }
     }
 }
 
@@ -26,8 +26,14 @@ package final class TokenVerifier {
     private let cache: TokenCache
     private let revocations: RevocationCache
     private let store: any Store
+    private let review: (InstallClaims) async throws(Failure) -> InstallClaims
 
-    package init(keys: TokenKeys, judge: Judge, cache: TokenCache, revocations: RevocationCache, store: any Store) {
+    /// `review` gives a token's claims as the store would have them after a change of exceptions.
+    package init(
+        keys: TokenKeys, judge: Judge, cache: TokenCache, revocations: RevocationCache, store: any Store,
+        review: @escaping (InstallClaims) async throws(Failure) -> InstallClaims
+    ) {
+        self.review = review
         self.keys = keys
         self.judge = judge
         self.cache = cache
@@ -53,11 +59,25 @@ package final class TokenVerifier {
     }
 
     /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
-    /// It asks the store only where that is not known.
-    @inline(__always)
-    func confirm(_ token: Token) async throws(Failure) {
+    /// It asks the store only where that is not known. True if that has changed the token's claims.
+    @inline(__always) @discardableResult
+    func confirm(_ token: Token) async throws(Failure) -> Bool {
         if !revocations.isFresh || token.epoch != store.knownEpoch?.id { try await catchUp(for: token) }
-        if try revocations.check(token) == .deleted { try await confirmEnrolledAgain(token.claims) }
+        let standing = try revocations.check(token)
+        guard standing != .clear else { return false }
+        try await settle(standing, of: token)
+        return standing != .deleted
+    }
+
+    /// A change of exceptions costs each token one reading of its install.
+    private func settle(_ standing: RevocationCache.Standing, of token: Token)
+        async throws(Failure)
+    {
+        if case .changed(let changes) = standing {
+            token.adopt(try await review(token.claims), after: changes)
+            return try await settle(revocations.check(token), of: token)
+        }
+        if standing == .deleted { try await confirmEnrolledAgain(token.claims) }
     }
 
     private func catchUp(for token: Token) async throws(Failure) {

@@ -58,6 +58,7 @@ package final class SignInMemory: Sendable {
 package final class SignIns {
     let memory: SignInMemory
     let bans: UserBans
+    private let exceptions: UserExceptions
     private let store: any Store
     private let retention: Policy.Retention
     private let abuse: any AbuseWatch
@@ -75,6 +76,7 @@ package final class SignIns {
         self.abuse = abuse
         self.clock = clock
         bans = UserBans(store: store, revocations: revocations)
+        exceptions = UserExceptions(store: store, revocations: revocations)
     }
 
     /// Records those that the store could not take.
@@ -115,6 +117,7 @@ package final class SignIns {
         if let ofUser, signIn.isEnforced, install.latestUser != nil { return ofUser }
 
         try await link(signIn, to: stored)
+        try await exceptions.note(signIn.user, on: install, isRetry: isRetry || signIn.isLate)
         // Read again, for a ban that has come meanwhile and has not found this install.
         let found = try await sanction(of: signIn.user)
         if found != nil || ofInstall != nil || signIn.isSanctioned { try await bans.publish(on: install.id) }
@@ -134,7 +137,9 @@ package final class SignIns {
         let dropped = Array(Set(before).subtracting(history.installs.map(\.text)))
         try await UnlistedInstalls(ofUser: StoreKey.digest(user), in: store).add(
             dropped, for: retention.installs, at: now)
-        let linked = try await store.modifyInstall(id, startingFrom: stored) { install in
+
+        let lifetime = stored.install.isProvisional ? retention.installs : nil
+        let linked = try await store.modifyInstall(id, startingFrom: stored, ttl: lifetime) { install in
             let isChange = install.users.last?.id != user
             if signIn.stepUp != nil || isChange { install.stepUpUntil = signIn.stepUp.map { clock() + $0 } }
             install.add(

@@ -50,7 +50,7 @@ package struct CaseRunner {
     private func run(_ test: PolicyCase) async -> Result? {
         var tier: String?
         if case .install(let install) = test.client {
-            tier = judge.tiers.tier(for: install.facts, on: install.platform)
+            tier = try? judge.tier(for: install.facts, on: install.platform, of: install.app)
         }
         let request = Self.request(of: test)
         if test.preflight != nil, let (route, refusal) = policy.routes.preflight(request) {
@@ -105,12 +105,14 @@ package struct CaseRunner {
         let level = install.bringsGrant ? .token : min(best, install.proof ?? max(route.requirements.proof, .token))
         let claims = InstallClaims(
             id: "case", app: install.app, platform: install.platform,
-            tier: try judge.tier(for: install.facts, on: install.platform),
+            tier: try judge.tier(for: install.facts, on: install.platform, of: install.app),
             attestedAt: level == .attested ? now : now - install.attestationAge, version: install.facts.appVersion,
-            isWithoutVerdict: false, statedAt: now)
+            isWithoutVerdict: false, statedAt: now, facts: install.facts)
         claims.standing.signals = install.signals.intersection(policy.signals.enabled)
         let grant = GrantTerms(name: "case", uses: .max, issued: now, expires: now, installEnrolledAt: now)
-        return AppPrincipal(claims, level: level, grant: install.bringsGrant ? grant : nil)
+        var app = AppPrincipal(claims, level: level, grant: install.bringsGrant ? grant : nil)
+        app.hasUnreadEvidence = claims.isVerdictPending
+        return app
     }
 
     /// What `CallerAuthenticator` finds when the credentials are good for this caller, and for no other.

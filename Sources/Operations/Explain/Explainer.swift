@@ -59,7 +59,7 @@ package struct Explainer {
         let app = policy.app(named: install.app)
         // A phone that has renewed since its verdict fell due did so without one.
         let isWithoutVerdict =
-            install.platform == Platform.android.rawValue
+            install.platform == Platform.android.rawValue && Facts(install.facts).canRenewEvidence(on: .android)
             && app?.android.map { install.renewedAt - install.attestedAt > $0.reattestAfter } == true
         var level = route.requirements.proof
         if level == .attested {
@@ -84,6 +84,7 @@ package struct Explainer {
         case .android: app?.android?.readsVerdicts == true && Facts(install.facts).canRenewEvidence(on: .android)
         // An app that signs every request with App Attest has no way to answer a challenge.
         case .apple: install.sessionKey != nil || app?.apple?.signedRequests == .off
+        case .unattested: false
         default: true
         }
     }

@@ -5,7 +5,8 @@ extension RefusalCode {
     func hint(for reason: String) -> String {
         switch self {
         case .credentialsMissing:
-            "Old app versions, unsupported devices, or clients that are not apps. Wait for updates, or list them as callers."
+            "Old app versions, unsupported devices, or clients that are not apps. Wait for updates, or list them as callers. "
+                + "`unattested: true` lets unsupported devices enrol."
         case .tierInsufficient: Self.hintForTier(fact: reason)
         case .abuseSuspected:
             "Open the finding on the Abuse tab. If these phones are honest, dismiss it, or use `on_signal: step_up`."
@@ -15,7 +16,8 @@ extension RefusalCode {
         case .stepUpRequired:
             "Have the API ask these users for a second factor, and answer with X-Attest-User and X-Attest-Step-Up."
         case .evidenceRequired where reason == "unavailable", .attestationStale where reason == "unavailable":
-            "These installs cannot bring fresh evidence, as without Play. Ask for `proof: signed` and no `max_attestation_age`."
+            "These installs cannot bring fresh evidence, as without Play. Add `step_up: any`, or ask for `proof: signed` and no "
+                + "`max_attestation_age`. One that has had a verdict must be reinstalled for that step-up."
         case .tokenExpired, .attestationStale, .evidenceRequired, .challengeInvalid, .timestampStale, .installUnknown:
             "The client library recovers by itself. An install that cannot is also listed under the cause."
         case .tokenInvalid: "Forged tokens, or replicas with different signing keys. Compare `session.keys`."
@@ -76,6 +78,8 @@ extension RefusalCode {
         case .patchAge, .osVersion, .sdkVersion: "Phones that lack updates. Relax the condition, or add `step_up`."
         case .manufacturer, .model:
             "The tier does not accept their maker or model. Change that condition."
+        case nil where fact == "unattested":
+            "Devices without evidence, or scripts. Add `step_up: any`, or make an exception for a user whom you trust."
         case nil where fact == "platform":
             "The tier has no entry for this platform. Add one, or lower the route's `tier`."
         default: "Lower the route's `tier`, relax that condition, or add `step_up`."

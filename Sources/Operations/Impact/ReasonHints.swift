@@ -8,8 +8,23 @@ extension RefusalCode {
                 "The GraphQL request could not be read, so every rule applies, whatever the phone. A refusal's detail "
                 + "says why. Add its id to the `persisted` manifest, or change what the client sends."
         }
-        return subreason.flatMap(MissingEvidence.init)?.hint(for: reason) ?? narrowHint(for: reason)
-            ?? hint(for: reason)
+        let hint =
+            subreason.flatMap(MissingEvidence.init)?.hint(for: reason) ?? narrowHint(for: reason) ?? hint(for: reason)
+        return wayIn(for: reason, subreason).map { hint + " " + $0 } ?? hint
+    }
+
+    /// What lets the user of an honest phone in, where the phone itself will never do better.
+    private func wayIn(for reason: String, _ subreason: String?) -> String? {
+        switch (self, reason) {
+        case (.evidenceInvalid, "no_evidence"), (.evidenceInvalid, "unknown_root"),
+            (.evidenceInvalid, "untrusted_chain"),
+            (.evidenceInvalid, "not_hardware_backed"), (.evidenceInvalid, "incomplete_chain"):
+            "With `unattested: true` they enrol, and pass by `step_up: any` or an exception."
+        case (.tierInsufficient, _)
+        where Fact(rawValue: reason) != nil && subreason != MissingEvidence.chainRevoked.rawValue:
+            "An exception lets one user in. A phone in no tier first needs `unattested: true`."
+        default: nil
+        }
     }
 
     /// For the reasons that the code's own hint would be wrong about.
@@ -52,6 +67,10 @@ extension RefusalCode {
             "They try again by themselves. If it lasts and they are honest, raise `limits.\(reason)`."
         case (.rateLimited, "decode_share"), (.vendorUnavailable, "decode_budget"):
             "The day's vendor calls, or their share of them, are spent. Raise the vendor's quota and the app's daily budget."
+        case (.rateLimited, "unattested"):
+            "Installs without evidence have used their share, as in a flood. If they are honest, raise `limits.unattested`."
+        case (.vendorUnavailable, "verdict_pending"):
+            "Google has not read their first verdict, and a refusal's detail says why. They rise once it has. `step_up` lets them in meanwhile."
         case (.vendorUnavailable, "google_429"):
             "Google's quota is spent. Ask Google for more, and match `daily_decodes` to it."
         case (.vendorUnavailable, "google_401"), (.vendorUnavailable, "google_403"), (.vendorUnavailable, "oauth"),
@@ -77,6 +96,8 @@ extension RefusalCode {
     private static func hintForEvidence(_ reason: String) -> String? {
         switch reason {
         case "credential_unknown": "The debug credential is not in the policy. Add it under the app's `debug`."
+        case "unattested_off":
+            "The app does not take installs without evidence. Give it `unattested: true` if it should."
         case "credential_expired": "The debug credential has ended. Make another with `attestgate debug-credential`."
         case "no_evidence":
             "The phone gave no key attestation, and Play no device label: emulators, or phones without Google's services."

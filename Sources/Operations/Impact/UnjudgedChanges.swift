@@ -43,6 +43,7 @@ enum UnjudgedChanges {
             ("limits.max_signed_body", next.maxSignedBody < live.maxSignedBody),
             ("limits.max_header_size", next.maxHeaderSize < live.maxHeaderSize),
             ("limits.enrollments", next.enrollments.isStricter(than: live.enrollments)),
+            ("limits.unattested", next.unattested.isStricter(than: live.unattested)),
             ("limits.per_address", next.perAddress.isStricter(than: live.perAddress)),
             ("limits.proofs_per_install", next.proofsPerInstall.isStricter(than: live.proofsPerInstall)),
         ]

@@ -54,7 +54,7 @@ package struct InstallDetails: Sendable {
             "missed_tiers": missedTiers.map { JSON.of(["tier": $0.name, "why": $0.why]) }, "observed": unmetObserved,
             "users": summary.record.install.users.map { JSON.of(["id": $0.id, "last_seen": $0.lastSeen]) },
             "step_up_until": stepUpUntil, "user_banned_at": userBannedAt,
-            "device_mark": deviceMark?.rawValue,
+            "device_mark": deviceMark?.rawValue, "verdict_pending_at": summary.facts.verdictPendingAt,
         ])
         return .object((summary.fullJSON.members ?? []) + (more.members ?? []) + platformMembers)
     }

@@ -35,6 +35,8 @@ package struct InstallFilter: Sendable {
             case "model": values = [record.device?.model, stored[.model].first, stored.stated(.model)]
             case "os_version": values = [record.device?.osVersion]
             case "state":
+                // Only the summary knows a user's exception.
+                if summary == nil, value == "excepted", record.install.mayHaveUserException { return true }
                 let exception = (summary?.facts ?? stored).exception
                 values = [record.revokedAt.map { _ in "revoked" }, exception.map { _ in "excepted" }]
             default:

@@ -17,6 +17,7 @@ package struct InstallService {
     let platforms: PlatformAdapters
     private let installs: InstallRepository
     private let classifier: Classifier
+    private let judge: Judge
 
     /// It reads none of the policy's files and calls no vendor. Without a replica's `abuse`, it learns that from the store.
     package init(
@@ -31,10 +32,13 @@ package struct InstallService {
             PlatformAdapters.setups.map { $0.init(policy, files: &files) },
             PlatformDependencies(policy: policy, store: store, loop: loop, clock: clock))
         self.loop = loop
+        judge = Judge(policy)
         self.clock = clock
         installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)
         classifier = Classifier(policy, platforms: platforms, installs: installs, readsUserHistory: true)
     }
+
+    var exceptions: UserExceptions { installs.exceptions }
 
     package var explainer: Explainer {
         Explainer(policy, platforms: platforms, installs: installs, classifier: classifier, abuse: abuse)
@@ -71,7 +75,8 @@ package struct InstallService {
             return InstallSummary(record: record, facts: Facts(record.install.facts), tier: nil)
         }
         let facts = try await classifier.currentFacts(of: record.install, at: clock())
-        return InstallSummary(record: record, facts: facts, tier: policy.tiers.tier(for: facts, on: platform))
+        return InstallSummary(
+            record: record, facts: facts, tier: try? judge.tier(for: facts, on: platform, of: record.install.app))
     }
 
     package func details(of id: String) async throws -> InstallDetails? {
@@ -154,11 +159,14 @@ package struct InstallService {
     }
 
     /// Removes a user's history and refusals, and their id from each install, the audit log and the store's files.
-    /// The installs stay, and so does a ban. False if nothing held the id.
+    /// Their exception ends. The installs stay, and so does a ban. False if nothing held the id.
     func forget(user: String) async throws -> Bool {
         let digest = StoreKey.digest(user)
         let ids = try await Array(installs.bans.installs(of: digest))
         var wasHeld = try await store.value(UserHistory.name(of: user)) != nil
+        if try await exceptions.exception(of: digest) != nil {
+            wasHeld = try await exceptions.change(to: nil, of: digest, at: clock()).isChange || wasHeld
+        }
         try await RefusalArchive(store: store, clock: clock).erase([user] + ids)
         try await UnlistedInstalls(ofUser: digest, in: store).add(ids, for: policy.retention.installs, at: clock())
         for id in ids {

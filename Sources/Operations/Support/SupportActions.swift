@@ -140,8 +140,7 @@ package struct SupportActions {
         return true
     }
 
-    /// Gives the install at least `tier` for `span`. A span of zero ends an exception. Nil for an unknown install.
-    package func allow(_ given: String, tier named: String, for span: TimeSpan) async throws -> TierException? {
+    private func exception(tier named: String, for span: TimeSpan) throws -> TierException {
         let names = installs.policy.tiers.all.map(\.name)
         guard
             let tier = names.first(where: { $0 == named })
@@ -153,10 +152,18 @@ package struct SupportActions {
         guard span <= TierException.longest else {
             throw InvalidAction("an exception lasts at most \(TierException.longest)")
         }
+        return TierException(tier: tier, until: now + span)
+    }
+
+    /// Gives the install at least `tier` for `span`. A span of zero ends an exception. Nil for an unknown install.
+    package func allow(_ given: String, tier named: String, for span: TimeSpan) async throws -> TierException? {
+        let exception = try exception(tier: named, for: span)
+        let tier = exception.tier
         guard let id = Install.canonicalID(given) else { return nil }
-        let exception = TierException(tier: tier, until: now + span)
         return try await store.confirmed { () -> TierException? in
-            let changed = try await store.modifyInstall(id) { install in
+            // An install without evidence may have been about to expire.
+            let lifetime = span > .zero ? installs.policy.retention.installs : nil
+            let changed = try await store.modifyInstall(id, ttl: lifetime) { install in
                 var facts = Facts(install.facts)
                 facts.exception = span > .zero ? exception : nil
                 install.facts = facts.values
@@ -181,11 +188,29 @@ package struct SupportActions {
 
     // MARK: Users
 
-    /// Gives the number of installs that it refuses now. The user need not have been seen yet.
-    package func ban(_ user: String) async throws -> Int {
+    private func checkID(of user: String) throws {
         guard (1...UserHistory.maximumIDSize).contains(user.utf8.count) else {
             throw InvalidAction("a user's id has from 1 to \(UserHistory.maximumIDSize) bytes")
         }
+    }
+
+    /// As `allow`, for every install whose latest user this is or will be. Also gives how many there are now.
+    package func allow(user: String, tier: String, for span: TimeSpan) async throws -> (
+        exception: TierException, installs: Int
+    ) {
+        try checkID(of: user)
+        let exception = try exception(tier: tier, for: span)
+        return try await store.confirmed {
+            let count = try await installs.exceptions
+                .change(to: span > .zero ? exception : nil, of: StoreKey.digest(user), at: now).installs
+            try await record(.allowed, [.user(user)], detail: "tier \(exception.tier) for \(span)")
+            return (exception, count)
+        }
+    }
+
+    /// Gives the number of installs that it refuses now. The user need not have been seen yet.
+    package func ban(_ user: String) async throws -> Int {
+        try checkID(of: user)
         return try await store.confirmed {
             let count = try await bans.change(digest: StoreKey.digest(user), bannedAt: now).installs
             try await record(.banned, [.user(user)])

@@ -23,7 +23,8 @@ package struct SupportSearch {
     package func user(_ id: String) async throws -> JSON? {
         let history = try await UserHistory.load(id, from: installs.store)
         let bannedAt = try await UserBans(store: installs.store).bannedAt(id)
-        guard history != nil || bannedAt != nil else { return nil }
+        let exception = try await installs.exceptions.exception(of: StoreKey.digest(id))
+        guard history != nil || bannedAt != nil || exception != nil else { return nil }
         var story = (history ?? UserHistory(user: id)).json
         story["installs"] = try await installs.loop.map(story["installs"].array ?? []) { entry in
             guard let record = try await installs.store.install(entry["id"].string ?? ""),
@@ -34,6 +35,8 @@ package struct SupportSearch {
             return row
         }.json
         story["banned_at"] = bannedAt?.json ?? .null
+        story["exception_tier"] = exception?.tier.json ?? .null
+        story["exception_until"] = exception?.until.json ?? .null
         return story
     }
 

@@ -52,11 +52,11 @@ package struct WriteBack {
                 case .revoked, .marked: .revoked
                 case .restored, .unmarked: .unrevoked
                 case .deleted, .erased: .deleted
-                case .allowed: .allowed
+                case .allowed, .userAllowed, .review: .allowed
                 case .userBanned, .banned, .held, .shared: .banned
                 case .userUnbanned, .unbanned: .unbanned
                 }
-            let isOfUser = kind.topic == .userBan || kind.topic == .history
+            let isOfUser = [.userBan, .history, .userException].contains(kind.topic)
             try await actions.record(
                 action, entries.map { isOfUser ? .userDigest($0.subject) : .install($0.subject) },
                 detail: kind.topic == .mark ? "with the device" : nil)
@@ -71,6 +71,9 @@ package struct WriteBack {
         case .installBan: return try await restoreBan(on: entry, isLogged: change.isLogged)
         case .userBan: wasLost = try await restoreUserBan(entry)
         case .exception: wasLost = try await restoreException(entry)
+        case .userException: wasLost = try await restoreUserException(entry)
+        // The loss has ended every token that it was meant for.
+        case .review: return false
         case .mark: wasLost = try await restoreMark(entry)
         case .history: wasLost = try await restoreErasure(entry)
         case .install:
@@ -135,9 +138,8 @@ package struct WriteBack {
     }
 
     private func restoreException(_ entry: Revocation) async throws -> Bool {
-        guard let (end, tier) = entry.detail?.cut(at: ":"), let until = Int(end).map(Timestamp.init(milliseconds:))
-        else { return false }
-        let exception = until > entry.at ? TierException(tier: tier, until: until) : nil
+        guard let given = entry.detail.flatMap(TierException.init(stored:)) else { return false }
+        let exception = given.until > entry.at ? given : nil
         var wasLost = false
         try await store.modifyInstall(entry.subject) { install in
             var facts = Facts(install.facts)
@@ -146,6 +148,16 @@ package struct WriteBack {
             if wasLost { facts.exception = exception }
             install.facts = facts.values
         }
+        // Tokens have been made since the loss.
+        if wasLost { try await store.announce(.review, of: entry.subject) }
+        return wasLost
+    }
+
+    private func restoreUserException(_ entry: Revocation) async throws -> Bool {
+        let exception = entry.detail.flatMap(TierException.init(stored:))
+        let wasLost = try await installs.exceptions.set(exception, of: entry.subject, at: installs.clock())
+        // Its installs may have lost their flags, which were written after it.
+        if wasLost || exception != nil { try await installs.exceptions.publish(onInstallsOf: entry.subject) }
         return wasLost
     }
 

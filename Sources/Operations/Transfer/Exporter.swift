@@ -18,7 +18,8 @@ package struct Exporter {
         loop = installs.loop
     }
 
-    /// Writes every install, receipt, user history, ban, mark and block as JSON lines. Gives the number of installs.
+    /// Writes every install, receipt, user history, ban, exception, mark and block as JSON lines. Gives the number of
+    /// installs.
     package func writeJSONLines(to write: (Bytes) throws -> Void) async throws -> Int {
         let count = try await installs.eachPage { records in
             let lines = try await loop.map(records) { record in
@@ -37,6 +38,11 @@ package struct Exporter {
         }
         try await writeValues(StoreKey.banPrefix, to: write) { digest, value in
             .of(["format": storeFormat, "user_digest": digest, "ban": (try? JSON(parsing: value)) ?? .object([])])
+        }
+        try await writeValues(StoreKey.exceptionPrefix, to: write) { digest, value in
+            TierException(stored: value.text).map {
+                .of(["format": storeFormat, "user_digest": digest, "exception": $0.json])
+            }
         }
         try await writeValues(StoreKey.devicePrefix, to: write) { id, value in
             DeviceRecord(value).flatMap {

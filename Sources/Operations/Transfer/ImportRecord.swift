@@ -28,7 +28,7 @@ package struct ImportRecord: Equatable {
         // Through a string, so that raw bytes in a column of no interest do not spoil the row.
         do { json = try JSON(parsing: text.text) } catch { return .failure(Malformed("\(error)")) }
         if json["format"].int != nil,
-            ["install", "history", "ban", "device", "block"].contains(where: { json[$0] != .null })
+            ["install", "history", "ban", "device", "block", "exception"].contains(where: { json[$0] != .null })
         {
             return .success(ImportRecord(cells: [], exported: json))
         }

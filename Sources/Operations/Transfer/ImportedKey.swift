@@ -13,7 +13,7 @@ struct ImportedKey {
         "development": .development, "dev": .development, "sandbox": .development,
         "appattestdevelop": .development, "appattestsandbox": .development,
     ]
-    private static let otherPlatforms: [String] = ["android", "google", "web", "debug"]
+    private static let otherPlatforms: [String] = ["android", "google", "web", "debug", "unattested"]
 
     init(_ row: ImportRecord, _ defaults: ImportedRow.Defaults, policy: Policy) throws(Malformed) {
         // Another platform's key would gain the trust of one that Apple attested.

@@ -24,6 +24,7 @@ package struct ImportedRow {
         case install(InstallRecord, receipt: StoredReceipt?)
         case history(UserHistory)
         case ban(userDigest: String, JSON)
+        case exception(userDigest: String, TierException)
         case device(installID: String, DeviceRecord)
         case block(Block)
     }
@@ -68,8 +69,12 @@ package struct ImportedRow {
         }
         if let block = Block(document: row["block"]) { return .block(block) }
         if let history = UserHistory(json: row["history"]) { return .history(history) }
-        if let digest = row["user_digest"].string?.base64Decoded, digest.count == 16, row["ban"].members != nil {
-            return .ban(userDigest: digest.base64URL, row["ban"])
+        if let digest = row["user_digest"].string?.base64Decoded, digest.count == 16 {
+            if row["ban"].members != nil { return .ban(userDigest: digest.base64URL, row["ban"]) }
+            guard let tier = row["exception"]["tier"].string, (1...64).contains(tier.utf8.count),
+                let until = row["exception"]["until"].string.flatMap(Timestamp.init(rfc3339:))
+            else { throw Malformed("the exported ban or exception is damaged") }
+            return .exception(userDigest: digest.base64URL, TierException(tier: tier, until: until))
         }
         if let id = row["key_id"].string.flatMap(Install.canonicalID), let device = DeviceRecord(json: row["device"]) {
             return .device(installID: id, device)

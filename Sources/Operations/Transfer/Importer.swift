@@ -40,6 +40,7 @@ package struct Importer {
     private let abuse: AbuseState
     private let defaults: ImportedRow.Defaults
     private var bans: UserBans { UserBans(store: store) }
+    private var exceptions: UserExceptions { UserExceptions(store: store) }
 
     package init(into installs: InstallService, defaults: ImportedRow.Defaults) {
         store = installs.store
@@ -102,6 +103,10 @@ package struct Importer {
             }
             guard hasRoom else { throw Malformed("there are \(Rulings.capacity) blocks already") }
             return isNew
+        case .exception(let digest, let exception):
+            // One that support has made since stands.
+            guard try await exceptions.exception(of: digest) == nil, clock() < exception.until else { return false }
+            return try await exceptions.change(to: exception, of: digest, at: clock()).isChange
         case .device(let id, var device):
             var isNew = false
             device.failures = 0
@@ -163,6 +168,9 @@ package struct Importer {
         }
         if try await bans.bannedAt(history.user) != nil {
             try await bans.publish(onInstallsOf: StoreKey.digest(history.user))
+        }
+        if try await exceptions.exception(of: StoreKey.digest(history.user)) != nil {
+            try await exceptions.publish(onInstallsOf: StoreKey.digest(history.user))
         }
         return isNew
     }

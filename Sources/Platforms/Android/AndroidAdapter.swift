@@ -27,6 +27,10 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     /// How often a phone whose patch is too old is asked whether it has been updated.
     private static let patchRecheck: TimeSpan = .days(14)
 
+    /// How long a verdict counts as pending after Google last failed to give it, and how soon the phone is asked again.
+    private static let pendingLifetime: TimeSpan = .hours(24)
+    private static let pendingRecheck: TimeSpan = .minutes(1)
+
     let platform: Platform = .android
     let evidenceMember: String? = "integrity_token"
     private let chains: ChainVerifier
@@ -76,10 +80,15 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
         var verdict: Pending<FreshFacts>?
         if let token = request.integrityToken, android.credentials != nil || android.classicKeys != nil {
             let spender: DecodeBudget.Spender = install.serials.isEmpty ? .unproven : .attestedKey
-            verdict = try verdicts.verify(token, app: app.name, android, from: spender, binding: binding, context)
+            verdict = try verdicts.verify(
+                token, app: app.name, android, from: spender, under: .init(in: fresh.facts), binding: binding, context)
         } else if request.integrityToken != nil {
             note = "the integrity token does not count: the app has no key to decode it"
+        } else if context.unavailability ?? "unsupported" != "unsupported", verdicts.hasJustFailed(for: android) {
+            // When Google is down, phones get no token from it either.
+            fresh.facts.noteVerdictPending(at: context.now, reason: "no_token")
         }
+        if !install.serials.isEmpty { verdict = verdict?.orPending(at: context.now) }
         guard verdict != nil || !install.serials.isEmpty else { throw absence }
         return Pending { [install, fresh, absence, verdict] () async throws(Failure) in
             var all = fresh
@@ -87,6 +96,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
                 all.facts.values.merge(play.facts.values) { $1 }
                 all.replaced += play.replaced
                 all.isDeviceMarked = play.isDeviceMarked
+                all.unreadBecause = play.unreadBecause
             }
             guard !install.serials.isEmpty || all.facts.hasDeviceLabel else { throw absence }
             return Enrolment(install, fresh: all)
@@ -132,15 +142,27 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     {
         let android = try settings(\.android, of: install, in: policy)
         // A chain alone costs no decode, so only an install that has had a verdict draws on the reserve.
-        let spender: DecodeBudget.Spender = Facts(install.facts).hasVerdict ? .install(install.id) : .attestedKey
-        return try verdicts.verify(evidence, app: install.app, android, from: spender, binding: binding, context)
+        let facts = Facts(install.facts)
+        let spender: DecodeBudget.Spender = facts.hasVerdict ? .install(install.id) : .attestedKey
+        let verdict = try verdicts.verify(
+            evidence, app: install.app, android, from: spender, under: .init(in: facts), binding: binding, context)
+        return facts.hasVerdict ? verdict : verdict.orPending(at: context.now)
     }
 
     func renewalWithoutEvidence(of install: Install, _ context: RequestContext, note: inout String?) throws(Failure)
         -> Renewal
     {
         let android = try settings(\.android, of: install, in: policy)
-        guard Facts(install.facts).hasVerdict else { return .asStored }
+        guard Facts(install.facts).hasVerdict else {
+            // A client that takes its token for accepted would not send another for a day.
+            if let asked = storedFacts(of: install, at: context.now).verdictPendingAt, context.unavailability == nil,
+                context.now - asked >= Self.pendingRecheck, !verdicts.hasJustFailed(for: android)
+            {
+                throw Failure(
+                    .attestationStale, "verdict_pending", "expected an integrity token, as none has been read")
+            }
+            return .asStored
+        }
         // When Google is down, phones get no token from it either.
         if verdicts.hasJustFailed(for: android), isInGrace(install, at: context.now) { return .asStored }
         // With no chain the verdict is all that it has ever shown, so it cannot do without one for ever.
@@ -164,6 +186,9 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     func storedFacts(of install: Install, at now: Timestamp) -> Facts {
         var facts = Facts(install.facts)
         facts.age(at: now)
+        if let asked = facts.verdictPendingAt, facts.hasVerdict || now - asked >= Self.pendingLifetime {
+            facts.values[Facts.verdictPendingName] = nil
+        }
         return facts
     }
 
@@ -172,7 +197,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
     func factsAfterEnrolling(_ install: Install, facts: Facts, at now: Timestamp) -> Facts? {
         guard let age = facts[.patchAge].first.flatMap({ Int($0) }) else { return nil }
         let sinceSeen = now - (Facts(install.facts).patchSeenAt ?? install.enrolledAt)
-        guard sinceSeen >= .days(1) else { return nil }
+        guard sinceSeen >= .days(1), facts.verdictPendingAt == nil else { return nil }
         if let android = policy.app(named: install.app)?.android, verdicts.hasJustFailed(for: android) { return nil }
         var expected = facts
         expected.set(.patchAge, sinceSeen >= Self.patchRecheck ? 0 : max(0, age - sinceSeen.milliseconds / 86_400_000))

@@ -15,7 +15,8 @@ struct Verdicts {
     }
 
     func verify(
-        _ token: String, app: String, _ android: App.Android, from spender: DecodeBudget.Spender, binding: Binding,
+        _ token: String, app: String, _ android: App.Android, from spender: DecodeBudget.Spender,
+        under key: DecodeBudget.Key?, binding: Binding,
         _ context: RequestContext
     ) throws(Failure) -> Pending<FreshFacts> {
         let now = context.now
@@ -39,7 +40,8 @@ struct Verdicts {
             let budget = DecodeBudget(app: app, daily: android.dailyDecodes, of: .google, at: now)
             let verdict = try await service.decode(token, package: android.package, source) {
                 () async throws(Failure) in
-                try await budget.charge(spender, at: address, in: dependencies.store, alerts: dependencies.alerts)
+                try await budget.charge(
+                    spender, under: key, at: address, in: dependencies.store, alerts: dependencies.alerts)
             }
             let fresh = try facts(of: verdict, android, binding: binding, at: now)
             if spender == .unproven, fresh.facts.hasDeviceLabel {
@@ -64,7 +66,7 @@ struct Verdicts {
         }
         let bit = android.recallBit.flatMap(App.Android.RecallBit.allCases.firstIndex)
         return FreshFacts(
-            facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue),
+            facts: Facts(verified.verdict), replaced: Fact.fromPlay.map(\.rawValue) + [Facts.verdictPendingName],
             isDeviceMarked: bit.flatMap { verified.verdict.deviceRecall?.bits[$0] })
     }
 
@@ -88,6 +90,22 @@ struct Verdicts {
         dependencies.policy.apps.compactMap { app in
             guard let source = access[app.name]?.credentials, let package = app.android?.package else { return nil }
             return Probe("Google credentials of \(app.name)") { try await service.probe(package: package, source) }
+        }
+    }
+}
+
+extension Pending<FreshFacts> {
+    /// For the first verdict of a phone with a trusted chain, which could have sent no token and got as far. Where Google
+    /// or the quota stands in the way, it is noted as pending.
+    func orPending(at now: Timestamp) -> Pending<FreshFacts> {
+        Pending { () async throws(Failure) in
+            do throws(Failure) { return try await confirm() } catch {
+                guard error.code == .vendorUnavailable || error.code == .rateLimited else { throw error }
+                var fresh = FreshFacts()
+                fresh.facts.noteVerdictPending(at: now, reason: error.reason)
+                fresh.unreadBecause = error.detail
+                return fresh
+            }
         }
     }
 }

@@ -106,8 +106,11 @@ extension PolicyCase.Expectation {
 extension PolicyCase.Install {
     fileprivate init?(_ section: Section, in policy: Policy) {
         let app = Self.choice("app", of: policy.apps.map(\.name), in: section).flatMap(policy.app(named:))
-        let platforms =
-            app.map { $0.releases.map(\.platform) + ($0.debug.isEmpty ? [] : [.debug]) } ?? Platform.allCases
+        let platforms: [Platform] =
+            app.map {
+                $0.releases.map(\.platform) + ($0.debug.isEmpty ? [] : [.debug])
+                    + ($0.takesUnattested ? [.unattested] : [])
+            } ?? Platform.allCases
         let platform = Self.choice("platform", of: platforms.map(\.rawValue), in: section).flatMap(Platform.init)
         let proofs = ProofLevel.allCases.filter { $0 != .none }.map(\.rawValue) + ["grant"]
         let proof = section["proof"]?.choice(of: proofs)
@@ -116,6 +119,8 @@ extension PolicyCase.Install {
         let age = section["attestation_age"]?.durationOrZero
         let hasSteppedUp = section["step_up"]?.flag
         let raised = (section["signals"]?.items(allowingNone: true) ?? []).compactMap { $0.choice() as Signal? }
+        let exception = section["exception"]?.choice(of: policy.tiers.all.map(\.name))
+        let isVerdictPending = section["verdict_pending"]?.flag == true
         guard let app, let platform else { return nil }
         var facts = written?.section { Facts($0, on: platform) } ?? Facts()
         for fact in Fact.all(on: platform) where !facts[fact].isEmpty {
@@ -125,6 +130,14 @@ extension PolicyCase.Install {
         }
         // The gateway itself counts these, so they are never unreported.
         for fact in [Fact.userInstalls, .installUsers, .installAge] where facts[fact].isEmpty { facts.set(fact, 0) }
+        facts.exception = exception.map { TierException(tier: $0, until: Timestamp(milliseconds: .max)) }
+        if isVerdictPending {
+            facts.noteVerdictPending(at: .distantPast, reason: "case")
+            if platform != .android || facts.canRenewEvidence(on: .android) {
+                section["verdict_pending"]?.report(
+                    "only an Android install with no fact from Play awaits a verdict", fix: "take one of the two out")
+            }
+        }
         if facts.signedVersion == nil { facts.statedVersion = version }
         self.init(
             app: app.name, platform: platform, facts: facts, proof: proof.flatMap(ProofLevel.init),

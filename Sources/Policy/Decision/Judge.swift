@@ -19,10 +19,12 @@ package final class Judge: Sendable {
     package let tiers: Tiers
     private let minVersions: [(app: String, platform: Platform, version: Version)]
     private let appNames: [String]
+    private let unattestedApps: [String]
 
     package init(_ policy: Policy) {
         tiers = policy.tiers
         appNames = policy.apps.map(\.name)
+        unattestedApps = policy.apps.filter(\.takesUnattested).map(\.name)
         minVersions = policy.apps.flatMap { app in
             app.releases.compactMap { entry in entry.release.minVersion.map { (app.name, entry.platform, $0) } }
         }
@@ -129,27 +131,21 @@ package final class Judge: Sendable {
     private func check(_ principal: Principal, _ input: borrowing Input, on route: Route) throws(Stop) -> String? {
         switch principal {
         case .app(let app):
-            try checkProof(of: app, on: route)
+            let forProof = try checkProof(of: app, input, on: route)
             try checkMethod(of: app, input, on: route)
-            try checkInstall(app.claims, at: input.now, on: route)
+            try checkInstall(app.claims, on: route)
+            let forAge = try checkEvidenceAge(of: app.claims, input, on: route)
             // Signals first, so that nobody is asked for a second factor that would not get them in.
             let afterSignal =
                 app.claims.standing.signals.isEmpty ? nil : try checkSignals(of: app.claims, input, on: route)
-            return try checkTier(of: app.claims, input, on: route) ?? afterSignal
+            let afterTier = try checkTier(of: app.claims, input, on: route)
+            guard let owed = forProof ?? forAge else { return afterTier ?? afterSignal }
+            guard case .stepUpUser(let passed?) = try require(.stepUp, in: input) else { throw .refuse(owed) }
+            return passed
         case .caller(let principal):
             guard !route.requirements.callers.contains(where: { $0 === principal.caller }) else { return nil }
             throw .refuse(
                 Failure(.callerInvalid, "route", "the route does not list the caller \(principal.caller.name)"))
-        }
-    }
-
-    private func checkProof(of app: AppPrincipal, on route: Route) throws(Stop) {
-        let needed = route.requirements.proof
-        if app.grant != nil {
-            guard route.requirements.grants != nil else { throw .refuse(.routeTakesNoGrants) }
-        } else if app.level < needed {
-            let code: RefusalCode = app.level == .signed ? .evidenceRequired : .proofMissing
-            throw .refuse(Failure(code, "proof_level", "expected proof \(needed), saw \(app.level)"))
         }
     }
 
@@ -165,7 +161,7 @@ package final class Judge: Sendable {
         )
     }
 
-    private func checkInstall(_ claims: InstallClaims, at now: Timestamp, on route: Route) throws(Stop) {
+    private func checkInstall(_ claims: InstallClaims, on route: Route) throws(Stop) {
         if let apps = route.requirements.apps, !apps.contains(claims.app) {
             let expected = apps.isEmpty ? "a caller" : "app " + apps.joined(separator: " or ")
             let reason = apps.isEmpty ? "callers_only" : "app"
@@ -179,31 +175,7 @@ package final class Judge: Sendable {
             throw .refuse(
                 Failure(.upgradeRequired, "min_version", "expected version \(least.version) or later, saw \(version)"))
         }
-        if let limit = route.requirements.maxAttestationAge, claims.platform.hasTiers, now - claims.attestedAt > limit {
-            throw .refuse(
-                Failure(
-                    .attestationStale, "max_attestation_age",
-                    "expected evidence from the last \(limit), saw some from \(claims.attestedAt)"))
-        }
-    }
 
-    private func checkTier(of claims: InstallClaims, _ input: borrowing Input, on route: Route) throws(Stop) -> String?
-    {
-        let needed = route.requirements.tier
-        if tiers.tier(claims.tier, reaches: needed) { return nil }
-        if route.requirements.excuses(claims.tier, under: input.relaxation) { return nil }
-        let mayStepUp = route.requirements.allowsStepUp && tiers[claims.tier] != nil
-        if mayStepUp, case .stepUpUser(let user?) = try require(.stepUp, in: input) { return user }
-
-        // The facts only explain the refusal, so it stands without them.
-        guard let answer = input.answer(to: .facts) else { throw .ask(.facts) }
-        let code: RefusalCode = mayStepUp ? .stepUpRequired : .tierInsufficient
-        let detail = "expected tier \(needed), saw \(claims.tier)"
-        guard case .facts(let facts) = answer else { throw .refuse(Failure(code, "tier", detail)) }
-        let why = tiers.why(not: needed, for: facts, on: claims.platform)
-        throw .refuse(
-            Failure(code, why.reason, "\(detail) (\(why.detail))", remedy: why.remedy).explained(
-                by: facts, on: claims.platform))
     }
 
     /// The answer to a query without which the request cannot pass.
@@ -218,8 +190,11 @@ package final class Judge: Sendable {
     package func hasApp(_ name: String) -> Bool { appNames.contains(name) }
 
     /// The best tier whose conditions the facts meet.
-    package func tier(for facts: Facts, on platform: Platform) throws(Failure) -> String {
+    package func tier(for facts: Facts, on platform: Platform, of app: String) throws(Failure) -> String {
         if let tier = tiers.tier(for: facts, on: platform) { return tier }
+        // Weak evidence must not fare worse than none.
+        if unattestedApps.contains(app) { return Tiers.unproven }
+        if tiers.lacksOnlyVerdict(facts, for: Tiers.unproven) { throw .verdictPending(facts) }
         let lowest = tiers.all.last { $0.unmetConditions(of: facts, on: platform) != nil } ?? tiers.all.last
         let why = tiers.why(not: lowest?.name ?? "", for: facts, on: platform)
         throw Failure(.tierInsufficient, why.reason, "expected some tier, saw none (\(why.detail))", remedy: why.remedy)
@@ -236,6 +211,9 @@ package final class Judge: Sendable {
     package func checkKnown(_ claims: InstallClaims) throws(Failure) {
         guard hasApp(claims.app) else {
             throw Failure(.tokenInvalid, "app_removed", "the policy no longer has the app \(claims.app)")
+        }
+        guard claims.platform != .unattested || unattestedApps.contains(claims.app) else {
+            throw Failure(.tokenInvalid, "app_removed", "\(claims.app) no longer takes installs without evidence")
         }
         guard tiers.names.contains(claims.tier) else {
             throw Failure(.tokenExpired, "tier_removed", "the policy no longer has the tier \(claims.tier)")

@@ -22,6 +22,10 @@ package final class InstallClaims {
     /// The version as a metric may show it, once known.
     package var versionLabel: String?
     package var device: DeviceLabel?
+    /// Support has made an exception for it or its user. `facts.exception` says which, and this needs no store.
+    package var hasException: Bool
+    /// Google has yet to give its first verdict.
+    package var isVerdictPending: Bool
 
     package init(
         id: String, app: String, platform: Platform, tier: String, attestedAt: Timestamp, version: String?,
@@ -31,13 +35,19 @@ package final class InstallClaims {
         self.app = app
         self.platform = platform
         self.tier = tier
-        self.attestedAt = attestedAt
+        // Making a key is no evidence, however lately it was done.
+        self.attestedAt = platform == .unattested ? Timestamp(seconds: 0) : attestedAt
         self.version = version
         self.isWithoutVerdict = isWithoutVerdict
         self.statedAt = statedAt
         self.facts = facts
         factsReadAt = statedAt
+        hasException = facts?.exception != nil
+        isVerdictPending = facts?.verdictPendingAt != nil
     }
+
+    /// Whom its requests count against in a fair share. Nil, and so the address, where installs cost nothing.
+    package var holder: String? { platform == .unattested && !hasException ? nil : id }
 
     package func with(tier: String) -> InstallClaims {
         let copy = InstallClaims(
@@ -47,6 +57,7 @@ package final class InstallClaims {
         copy.sanction = sanction
         (copy.provenance, copy.standing) = (provenance, standing)
         copy.device = device
+        (copy.hasException, copy.isVerdictPending) = (hasException, isVerdictPending)
         return copy
     }
 }
@@ -79,6 +90,8 @@ package struct AppPrincipal {
     package let level: ProofLevel
     /// The proof was made with the token's seal key, and not with the session key.
     package var isSealed: Bool = false
+    /// It also brought evidence, which its vendor could not read.
+    package var hasUnreadEvidence: Bool = false
     package let grant: GrantTerms?
     /// What the upstream can check against the JWKS. The gateway itself refuses it.
     package var upstreamToken: Bytes?

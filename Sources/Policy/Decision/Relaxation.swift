@@ -1,6 +1,6 @@
 /// What an operator's override stops enforcing.
 package enum Relaxation: String, CaseIterable, Sendable {
-    /// Every install but a debug one counts as meeting each route's tier.
+    /// Every install but a debug or unproven one counts as meeting each route's tier.
     case tiers
     /// Every route is observed, but those for callers alone.
     case all
@@ -13,5 +13,7 @@ extension Route.Requirements {
     }
 
     /// Whether an install of this tier is excused from the route's.
-    func excuses(_ tier: String, under relaxation: Relaxation?) -> Bool { relaxation == .tiers && tier != Tiers.debug }
+    func excuses(_ tier: String, under relaxation: Relaxation?) -> Bool {
+        relaxation == .tiers && tier != Tiers.debug && tier != Tiers.unproven
+    }
 }

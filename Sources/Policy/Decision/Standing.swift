@@ -43,7 +43,7 @@ package struct Standing: Sendable {
 
 extension InstallClaims {
     /// An exception by support lifts them.
-    package var signals: SignalSet { standing.signals.isEmpty || facts?.exception != nil ? [] : standing.signals }
+    package var signals: SignalSet { standing.signals.isEmpty || hasException ? [] : standing.signals }
 
     package var block: Sanction? { standing.block == 0 ? nil : .blocked(by: standing.block) }
 }

@@ -12,6 +12,7 @@ extension App {
                 app.debug = (section["debug"]?.items(allowingNone: true) ?? []).compactMap {
                     $0.section { DebugCredential($0, identities) }
                 }
+                section.read("unattested", into: &app.takesUnattested, \.flag)
                 if value.entries.isEmpty {
                     value.report("`\(name)` has no platform", fix: "add `apple`, `android`, `web` or `debug`")
                 }

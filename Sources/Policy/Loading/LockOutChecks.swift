@@ -42,7 +42,7 @@ struct LockOutChecks {
         for (app, entry) in zip(policy.apps, apps.entries) { checks.checkPlatforms(of: app, written: entry.value) }
         guard apps.context.errors.isEmpty else { return }
         for route in policy.routes.all.flatMap({ [$0] + ($0.graphQL?.rules.map(\.route) ?? []) })
-        where !route.isPublic && route.requirements.enforcedShare > 0 {
+        where !route.isPublic && route.requirements.enforcedShare > 0 && route.requirements.stepUp != .anyInstall {
             checks.check(route)
         }
     }
@@ -75,7 +75,7 @@ struct LockOutChecks {
         let tiers = policy.tiers
         let listed = reaches.filter { needs.apps?.contains($0.app.name) ?? true }
         let meant = listed.filter { tiers.tier($0.written ?? "", reaches: needs.tier) }
-        if meant.isEmpty, let first = listed.first, needs.callers.isEmpty, !needs.allowsStepUp {
+        if meant.isEmpty, let first = listed.first, needs.callers.isEmpty, needs.stepUp == .nobody {
             tell(
                 "the route `\(route.name)` enforces the tier `\(needs.tier)`, which has no entry for any platform of its apps",
                 fix:
@@ -97,7 +97,8 @@ struct LockOutChecks {
             {
                 tell(
                     "the route `\(route.name)` asks for fresh evidence, which no \(reach.installs) can bring without Play",
-                    fix: "give the app `service_account`, " + otherwise, once: reach.installs + "service_account",
+                    fix: "give the app `service_account` or the route `step_up: any`, " + otherwise,
+                    once: reach.installs + "service_account",
                     at: route)
             }
         }

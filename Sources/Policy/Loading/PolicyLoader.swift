@@ -94,8 +94,9 @@ extension Policy {
         apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
         top.whole.context.readingRules {
             tiers = top["tiers"].map(Tiers.init) ?? .standard
+            if let list = top["extend_tiers"] { tiers = tiers.extended(by: list) }
             if upstreams.isEmpty, let fact = [Fact.userInstalls, .installUsers].first(where: tiers.mention) {
-                top["tiers"]?.report(
+                (top["extend_tiers"] ?? top["tiers"])?.report(
                     "forward auth sees no reply, so `\(fact.rawValue)` would always be 0",
                     fix: "take that condition out, or use the full proxy with `upstreams`")
             }
@@ -195,6 +196,7 @@ extension Policy.Limits {
         section.read("max_signed_body", into: &maxSignedBody) { $0.size(in: 0...1 << 30) }
         section.read("enrollments", into: &enrollments, \.rate)
         section.read("per_address", into: &perAddress, \.rate)
+        section.read("unattested", into: &unattested, \.rate)
         section.read("renewals", into: &renewals, \.rate)
         section.read("proofs_per_install", into: &proofsPerInstall, \.rate)
         section.read("buffered_bytes", into: &bufferedBytes) { $0.size(in: 1 << 20...1 << 40) }

@@ -99,8 +99,13 @@ extension Route.Requirements {
         apps = section["apps"]?.items(allowingNone: section["callers"] != nil).compactMap {
             $0.choice(of: policy.apps.map(\.name))
         }
-        section.read("step_up", into: &allowsStepUp, \.flag)
+
         section.read("on_signal", into: &onSignal, SignalRules.init)
+        section.read("step_up", into: &stepUp) { value in
+            value.parse("true, false or any") { text -> Route.StepUp? in
+                text.lowercased() == "any" ? .anyInstall : Value.flag(text).map { $0 ? .lowerTiers : .nobody }
+            }
+        }
         section.read("method_override", into: &allowsMethodOverride, \.flag)
         section.read("mode", into: &enforcedShare) { $0.parse("enforce, observe, or a share such as 25%", Self.share) }
         section.read("on_outage", into: &forwardsOnOutage) {

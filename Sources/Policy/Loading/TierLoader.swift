@@ -29,10 +29,10 @@ extension Tiers {
         var tiers: [Tier] = []
         for item in list.items() {
             guard let tier = item.section(Tier.init) else { continue }
-            if tier.name == Self.debug || tiers.contains(where: { $0.name == tier.name }) {
+            if [Self.debug, Self.unproven].contains(tier.name) || tiers.contains(where: { $0.name == tier.name }) {
                 item.report(
                     "the tier name `\(tier.name)` is taken",
-                    fix: "choose another; `debug` always exists, below the rest")
+                    fix: "choose another; `debug` and `unproven` always exist, below the rest")
             }
             let takers = tier.entries.keys.map { platform in
                 tiers.first { $0.entries[platform]?.contains(where: \.isEmpty) == true }
@@ -69,9 +69,9 @@ extension Tier {
         self.init(name: name, entries: entries, observed: observed)
     }
 
-    private static func entries(_ section: Section) -> Entries {
+    static func entries(_ section: Section) -> Entries {
         var entries = Entries()
-        for platform in Platform.allCases.filter(\.hasTiers) {
+        for platform in Platform.allCases where platform.fixedTier == nil {
             entries[platform] = section[platform.rawValue]?.items().map { Condition.all($0, on: platform) }
         }
         return entries

@@ -1,10 +1,10 @@
 import Primitives
 
 package enum Platform: String, CaseIterable, Sendable {
-    case apple, android, web, debug
+    case apple, android, web, debug, unattested
 
-    /// False where an install brings no evidence, and so has the tier `debug` whatever the policy says.
-    var hasTiers: Bool { self != .debug }
+    /// The tier of installs that bring no evidence, whatever the policy says. Nil where facts decide.
+    var fixedTier: String? { self == .debug ? Tiers.debug : self == .unattested ? Tiers.unproven : nil }
 }
 
 /// One product, on each platform that it ships on.
@@ -88,4 +88,6 @@ package struct App: Sendable {
     package var android: Android?
     package var web: Web?
     package var debug: [DebugCredential] = []
+    /// Anyone may enrol with a key and no evidence.
+    package var takesUnattested: Bool = false
 }

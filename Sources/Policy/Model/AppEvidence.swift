@@ -9,6 +9,7 @@ extension App {
         case .android: Set(android.map { android in android.certificates.map { android.package + " " + $0.hex } } ?? [])
         case .web: Set(web?.origins ?? [])
         case .debug: Set(debug.filter { now < $0.expires }.map(\.sha256.base64URL))
+        case .unattested: takesUnattested ? [name] : []
         }
     }
 
@@ -31,6 +32,6 @@ extension App.Android {
 extension Facts {
     /// Whether the install can attest again once it has enrolled. On Android only Play can do that.
     package func canRenewEvidence(on platform: Platform) -> Bool {
-        platform != .android || Fact.fromPlay.contains { !self[$0].isEmpty }
+        platform == .android ? Fact.fromPlay.contains { !self[$0].isEmpty } : platform != .unattested
     }
 }

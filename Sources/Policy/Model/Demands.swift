@@ -15,7 +15,8 @@ package final class Demands: Sendable {
                 return Self.digest([app.name, release.minVersion?.description ?? ""] + identities)
             }
         }
-        common = Self.digest(apps + policy.routes.all.map(Self.selector))
+        let unattested = policy.apps.filter(\.takesUnattested).map { "unattested " + $0.name }
+        common = Self.digest(apps + unattested + policy.routes.all.map(Self.selector))
         var callers: [String: String] = [:]
         for caller in policy.callers { callers[caller.name] = Self.digest(of: caller) }
         // A tier is met by any that is better, too.
@@ -71,7 +72,7 @@ package final class Demands: Sendable {
             needs.maxAttestationAge?.description, needs.grants.map { "\($0.maxUses) \($0.maxLifetime)" },
             needs.cors?.origins.sorted().joined(separator: " "),
         ]
-        return [needs.proof.rawValue, "\(needs.allowsStepUp) \(needs.allowsMethodOverride)"]
+        return [needs.proof.rawValue, "\(needs.stepUp.word) \(needs.allowsMethodOverride)"]
             + (needs.onSignal.all.isEmpty ? [] : ["\(needs.onSignal.denied); \(needs.onSignal.needingStepUp)"])
             + optional.map { $0 ?? "-" } + needs.rateLimits.map(\.description).sorted()
     }

@@ -51,7 +51,7 @@ package enum Fact: String, CaseIterable, Sendable {
             case .apple: fromApple + [.deviceChecked]
             case .android: fromPlay + fromKeyAttestation + [.deviceChecked]
             case .web: [.hostname]
-            case .debug: []
+            case .debug, .unattested: []
             }
         return fromEvidence + [.userInstalls, .installUsers, .installAge]
     }
@@ -118,6 +118,21 @@ package struct Facts: Equatable, Sendable {
     package var statedVersion: String? {
         get { values[Self.statedVersionName]?.first }
         set { values[Self.statedVersionName] = newValue.map { [$0] } }
+    }
+
+    /// Stored beside the facts.
+    package static let verdictPendingName: String = "verdict_pending"
+
+    /// When Google last failed to give the first verdict of a phone with a trusted chain.
+    package var verdictPendingAt: Timestamp? {
+        values[Self.verdictPendingName]?.first.flatMap { Int($0) }.map(Timestamp.init(milliseconds:))
+    }
+
+    /// Why it did, as a refusal's reason.
+    package var verdictPendingReason: String? { values[Self.verdictPendingName]?.dropFirst().first }
+
+    package mutating func noteVerdictPending(at now: Timestamp, reason: String) {
+        values[Self.verdictPendingName] = [String(now.milliseconds), reason]
     }
 
     package var appVersion: String? { statedVersion ?? signedVersion }

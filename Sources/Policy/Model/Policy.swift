@@ -20,6 +20,8 @@ package struct Policy: Sendable {
         package var maxSignedBody: Int = 1 << 20
         package var enrollments: Rate = Rate(count: 80, period: .seconds(1))
         package var perAddress: Rate = Rate(count: 600, period: .minutes(1))
+        /// Of new installs without evidence, which use up neither of those.
+        package var unattested: Rate = Rate(count: 50000, period: .days(1))
         /// Applies only just after the epoch has changed, when every token ends at once.
         package var renewals: Rate = Rate(count: 5000, period: .seconds(1))
         /// On each replica.

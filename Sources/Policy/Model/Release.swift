@@ -26,4 +26,13 @@ extension Policy {
         }
         return possible.map(\.release.rollout).max() ?? 100
     }
+
+    /// The name under which the app that a client names may enrol without evidence. A client need not name the only one.
+    package func unattestedApp(for identifier: String?) -> String? {
+        apps.first { app in
+            guard app.takesUnattested else { return false }
+            guard let identifier else { return apps.count == 1 }
+            return app.name == identifier || app.releases.contains { $0.identifiers.contains(identifier) }
+        }?.name
+    }
 }

@@ -33,13 +33,25 @@ package final class Route: Sendable {
         package var maxAge: TimeSpan = .minutes(10)
     }
 
+    /// Whom a second factor lets in, fewest first.
+    package enum StepUp: Comparable, Sendable {
+        case nobody
+        /// Installs of any of the policy's own tiers.
+        case lowerTiers
+        /// Also `unproven` ones, and those that have never had the fresh evidence that the route asks for.
+        case anyInstall
+
+        /// As the policy has it.
+        var word: String { self == .anyInstall ? "any" : String(self == .lowerTiers) }
+    }
+
     package struct Requirements: Sendable {
         package var proof: ProofLevel = .signed
         package var tier: String = "standard"
         package var apps: [String]?
         /// Admitted beside attested apps, the first that holds.
         package var callers: [Caller] = []
-        package var allowsStepUp: Bool = false
+        package var stepUp: StepUp = .nobody
         package var onSignal: SignalRules = SignalRules()
         /// The share of client addresses that are held to the rule, in hundredths of a percent.
         package var enforcedShare: Int = 10000
@@ -65,7 +77,7 @@ package final class Route: Sendable {
                 other.proof <= proof && tiers.tier(tier, reaches: other.tier) && other.enforcedShare <= enforcedShare
                 && (other.apps.map { allowed in apps?.allSatisfy(allowed.contains) == true } ?? true)
                 && callers.allSatisfy { caller in other.callers.contains { $0 === caller } }
-                && (other.allowsStepUp || !allowsStepUp) && (other.forwardsOnOutage || !forwardsOnOutage)
+                && other.stepUp >= stepUp && (other.forwardsOnOutage || !forwardsOnOutage)
                 && grants == nil && other.rateLimits.isEmpty
                 && other.maxAttestationAge == nil && onSignal.cover(other.onSignal)
             return !isLaxer

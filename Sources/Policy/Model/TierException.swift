@@ -1,6 +1,6 @@
 import Primitives
 
-/// An operator's word that one install has at least some tier, whatever its facts.
+/// An operator's word that an install, or each of a user's, has at least some tier, whatever its facts.
 package struct TierException: Equatable, Sendable {
     package static let longest: TimeSpan = .days(365)
 
@@ -11,6 +11,16 @@ package struct TierException: Equatable, Sendable {
         self.tier = tier
         self.until = until
     }
+
+    /// As the log of revocations and a user's entry have it: its end in milliseconds, a colon, and its tier.
+    package var stored: String { "\(until.milliseconds):\(tier)" }
+
+    package init?(stored: String) {
+        guard let (end, tier) = stored.cut(at: ":"), let until = Int(end) else { return nil }
+        self.init(tier: tier, until: Timestamp(milliseconds: until))
+    }
+
+    package var json: JSON { .of(["tier": tier, "until": until]) }
 }
 
 extension Facts {

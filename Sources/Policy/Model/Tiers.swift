@@ -68,8 +68,8 @@ package struct Tier: Equatable, Sendable {
     typealias Entries = [Platform: [[Condition]]]
 
     package let name: String
-    let entries: Entries
-    let observed: Entries
+    var entries: Entries
+    var observed: Entries
 
     /// What keeps an install out, by the alternative that it misses least. Nil if the tier is closed to its platform.
     package func unmetConditions(of facts: Facts, on platform: Platform) -> [UnmetCondition]? {
@@ -86,25 +86,40 @@ package struct Tier: Equatable, Sendable {
     }
 }
 
-/// The tiers, best first. `debug` lies below them all.
+/// The tiers, best first. `debug` lies below them all, and `unproven` below that.
 package struct Tiers: Equatable, Sendable {
     package static let debug: String = "debug"
+    package static let unproven: String = "unproven"
 
     package let all: [Tier]
     package let names: [String]
 
     init(_ all: [Tier]) {
         self.all = all
-        names = all.map(\.name) + [Self.debug]
+        names = all.map(\.name) + [Self.debug, Self.unproven]
     }
 
     /// The first tier whose conditions hold, if any, or that of the install's exception if it is better.
     package func tier(for facts: Facts, on platform: Platform) -> String? {
         let excepted = facts.exception?.tier
-        let found = all.first {
-            $0.name == excepted || platform.hasTiers && $0.unmetConditions(of: facts, on: platform)?.isEmpty == true
-        }
-        return found?.name ?? (platform.hasTiers ? nil : Self.debug)
+        let found = all.first { $0.name == excepted || $0.unmetConditions(of: facts, on: platform)?.isEmpty == true }
+        return found?.name ?? platform.fixedTier
+    }
+
+    /// Whether a verdict is pending, and nothing that it would not tell keeps the install below `needed`.
+    func lacksOnlyVerdict(_ facts: Facts, for needed: String) -> Bool {
+        facts.verdictPendingAt != nil
+            && all.filter { tier($0.name, reaches: needed) }.flatMap { $0.entries[.android] ?? [] }.contains {
+                $0.allSatisfy {
+                    $0.unmet(in: facts) == nil || $0.fact == .deviceChecked || Fact.fromPlay.contains($0.fact)
+                }
+            }
+    }
+
+    /// Of those that last, the one with the best tier, and then the latest end.
+    package func best(of exceptions: [TierException?], at now: Timestamp) -> TierException? {
+        let lasting = exceptions.compactMap { $0 }.filter { exception in now < exception.until }
+        return all.lazy.compactMap { tier in lasting.filter { $0.tier == tier.name }.max { $0.until < $1.until } }.first
     }
 
     /// Whether any condition looks at this fact.
@@ -127,7 +142,9 @@ package struct Tiers: Equatable, Sendable {
         reason: String, detail: String, remedy: Remedy?
     ) {
         guard let missed = self[name]?.unmetConditions(of: facts, on: platform) else {
-            return ("platform", "\(name) is closed to \(platform.rawValue)", nil)
+            return (
+                platform == .unattested ? "unattested" : "platform", "\(name) is closed to \(platform.rawValue)", nil
+            )
         }
         guard let first = missed.first else {
             return ("renewal_pending", "the facts have changed since the token was made", nil)

@@ -64,8 +64,7 @@ final class SupportRoutes {
                 try await actions($0).unrevoke($0.name) ? .of(["unrevoked": true]) : nil
             },
             .api("POST", "/api/installs/*/allow", .support) { [self] request in
-                let tier = try request.required("tier", "a tier's name") { $0.string }
-                let span = try request.required("for", "a time such as \"30d\"") { $0.string.flatMap { TimeSpan($0) } }
+                let (tier, span) = try exceptionTerms(request)
                 return try await actions(request).allow(request.name, tier: tier, for: span).map {
                     .of(["allowed": true, "tier": $0.tier, "until": $0.until])
                 }
@@ -75,6 +74,12 @@ final class SupportRoutes {
                 return .of([
                     "banned": true, "installs": count, "is_known": try await installs.knows(user: request.name),
                 ])
+            },
+            .api("POST", "/api/users/*/allow", .support) { [self] request in
+                let (tier, span) = try exceptionTerms(request)
+                let (made, count) = try await actions(request).allow(user: request.name, tier: tier, for: span)
+                return .of(["allowed": true, "tier": made.tier, "until": made.until, "installs": count])
+
             },
             .api("POST", "/api/users/*/unban", .support) { [self] in
                 .of(["unbanned": true, "was_banned": try await actions($0).unban($0.name)])
@@ -100,6 +105,13 @@ final class SupportRoutes {
 
     private func actions(_ request: AdminRequest) throws -> SupportActions {
         try runtime.actions(request)
+    }
+
+    private func exceptionTerms(_ request: AdminRequest) throws -> (tier: String, span: TimeSpan) {
+        (
+            try request.required("tier", "a tier's name") { $0.string },
+            try request.required("for", "a time such as \"30d\"") { $0.string.flatMap { TimeSpan($0) } }
+        )
     }
 
     private func marksDevice(_ request: AdminRequest) throws -> Bool {

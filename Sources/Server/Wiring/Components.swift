@@ -107,7 +107,10 @@ struct Components {
             policy.session, keys: configuration.tokenKeys, store: store, cache: services.sealSecrets)
         let verifier = TokenVerifier(
             keys: configuration.tokenKeys, judge: snapshot.judge, cache: tokenCache, revocations: services.revocations,
-            store: store)
+            store: store
+        ) { [classifier, clock = services.clock] claims async throws(Failure) in
+            try await classifier.review(claims, at: clock())
+        }
         tokens = TokenAuthenticator(
             tokens: verifier, proofs: state.proofs,
             seals: SealVerifier(methods: policy.session.sealedMethods, secrets: sealSecrets, tokens: verifier),

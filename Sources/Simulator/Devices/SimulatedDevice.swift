@@ -78,3 +78,22 @@ package final class DebugDevice: SimulatedDevice {
     }
     package func evidence(over binding: Bytes) throws -> String { defect == nil ? credential : credential + "x" }
 }
+
+/// A device that can give no evidence, such as a Fire tablet or an old Mac. A script is no different.
+package final class UnattestedDevice: SimulatedDevice {
+    package let sessionKey: PrivateKey
+    package var defect: Defect?
+    package var evidenceMember: String? { nil }
+    private let app: String
+
+    package init(app: String = "shop", sessionKey: PrivateKey? = nil) throws {
+        self.app = app
+        self.sessionKey = try sessionKey ?? PrivateKey(generating: .p256)
+    }
+
+    package func enrolment(challenge: String) throws -> JSON {
+        .of(["platform": "unattested", "app": defect == .wrongApp ? app + ".other" : app])
+    }
+
+    package func evidence(over binding: Bytes) throws -> String { "none" }
+}

@@ -53,11 +53,11 @@ struct Forecast {
         // An app that signs every request with App Attest has no way to answer a challenge.
         let holdsNoToken = context.request.headers["x-key-id"] != nil && asked.code == .evidenceRequired
         guard context.unavailability == nil, !app.claims.isWithoutVerdict, !holdsNoToken else { return false }
-        guard app.claims.platform == .android else { return true }
+        guard app.claims.platform == .android else { return app.claims.platform != .unattested }
         guard case .facts(let facts)? = await reads.answer(.facts, about: .app(app), at: context.now) else {
             return nil
         }
-        return facts.canRenewEvidence(on: .android)
+        return facts.canRenewEvidence(on: .android) || facts.verdictPendingAt != nil
     }
 }
 

@@ -58,8 +58,10 @@ extension Command {
         let kind = "app \(install.app), platform \(install.platform)"
         say("\nInstall \(install.id) (\(kind)) has tier \(details.summary.tier ?? "none").")
         for missed in details.missedTiers { say("  Not \(missed.name): \(missed.why.printable)") }
-        let ages = ([match.route] + match.others).compactMap(\.requirements.maxAttestationAge)
-        if failure == nil, let age = ages.min(), let platform = Platform(rawValue: install.platform),
+        let ages = ([match.route] + match.others).filter { $0.requirements.stepUp != .anyInstall }.compactMap(
+            \.requirements.maxAttestationAge)
+        if failure == nil, details.summary.facts.exception == nil, let age = ages.min(),
+            let platform = Platform(rawValue: install.platform),
             !details.summary.facts.canRenewEvidence(on: platform)
         {
             return say(
@@ -74,7 +76,8 @@ extension Command {
         if failure.subreason != nil { return failure.detail.printable }
         return switch failure.code {
         case .evidenceRequired:
-            "It cannot bring fresh evidence: Play gives it no verdict, or it uses `signed_requests`."
+            "It cannot bring fresh evidence: it has no verdict from Play, or uses `signed_requests`. `step_up: any` admits one that never had any."
+        case .vendorUnavailable: "Its tier is not settled: \(failure.detail)."
         case .appMismatch, .evidenceInvalid, .installUnknown: "Its evidence does not count: \(failure.detail)."
         default: nil
         }
@@ -164,11 +167,14 @@ extension Command {
             .signed: "the token and a single-use proof over the target, Authorization and body",
             .attested: "a signed request with fresh evidence from Apple or Google",
         ]
-
+        let afterStepUp: [Route.StepUp: String] = [
+            .lowerTiers: ", or a lower one after step-up",
+            .anyInstall: ", or after step-up a lower one, also without evidence",
+        ]
         let checked: [(String, String?)] = [
             (
                 "tier",
-                "\(requirements.tier) or better" + (requirements.allowsStepUp ? ", or a lower one after step-up" : "")
+                "\(requirements.tier) or better" + (afterStepUp[requirements.stepUp] ?? "")
             ),
             ("mode", requirements.mode),
             ("apps", requirements.apps.map { $0.isEmpty ? "none" : $0.joined(separator: ", ") }),

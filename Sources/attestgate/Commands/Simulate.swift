@@ -4,7 +4,7 @@ import Primitives
 import Simulator
 
 extension Command {
-    private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, browser, debug }
+    private enum DeviceKind: String, CaseIterable { case apple, android, classic, rooted, browser, debug, unattested }
     private enum ProofKind: String, CaseIterable { case none, token, dpop, signed, attested, sealed }
 
     private static let listen: Option = Option("listen", "ADDRESS", "Where to listen")
@@ -46,11 +46,12 @@ extension Command {
             summary: "Enrol one simulated phone, renew, and call the API",
             options: [
                 Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
-                Option("device", "KIND", "apple (default), android, classic, rooted, browser or debug"),
+                Option("device", "KIND", "apple (default), android, classic, rooted, browser, debug or unattested"),
+                Option("app", "NAME", "The app of a device without evidence (default shop)"),
                 Option("web-origin", "URL", "The browser's page (default \(SimulatedBrowser.origin))"),
                 Option("user", "ID", "Have the sample API name this user, as after a sign-in"),
                 Option("step-up", "SECONDS", "With --user, have the sample API say that they passed a second factor"),
-                Option("key", "FILE", "Keep an Android phone's key here, so that each run is the same install"),
+                Option("key", "FILE", "Keep the phone's key here, so that each run is the same install"),
                 Option("defect", "NAME", "One thing to get wrong, such as resigned or untrusted-root"),
                 Option("proof", "LEVEL", "none, token, dpop, signed (default), attested or sealed"),
                 Option("method", "METHOD", "The call's method (default GET)"),
@@ -138,8 +139,8 @@ extension Command {
     @Sendable private static func runPhone(_ arguments: Arguments) async throws {
         let simulation = try Simulation(from: arguments.operands[0])
         let kind = try arguments.choice("device") ?? DeviceKind.apple
-        guard !arguments.has("key") || [.android, .classic, .rooted].contains(kind) else {
-            throw UsageError("--key needs --device android, classic or rooted")
+        guard !arguments.has("key") || [.android, .classic, .rooted, .unattested].contains(kind) else {
+            throw UsageError("--key needs --device android, classic, rooted or unattested")
         }
         let android = try SimulatedAndroid(simulation, sessionKey: arguments["key"].map(keptKey))
         if kind == .classic { android.tokens = .classic }
@@ -159,6 +160,7 @@ extension Command {
             case .apple: iPhone
             case .debug: try DebugDevice(credential: simulation.debugCredential)
             case .browser: browser
+            case .unattested: try UnattestedDevice(app: arguments["app"] ?? "shop", sessionKey: android.sessionKey)
             case .android, .classic, .rooted: android
             }
         device.defect = try arguments.choice("defect")

@@ -14,27 +14,50 @@ extension Command {
         revocations + [
             Command(
                 name: "installs allow", operands: ["ID"], summary: "Give an install at least some tier, for a time",
-                options: [
-                    .policy, Option("tier", "NAME", "The least tier"),
-                    Option("for", "TIME", "How long, such as 30d. 0s ends an exception"), .reason,
-                ]
+                options: exceptionOptions
             ) { arguments in
-                let (id, tier) = (arguments.operands[0], try arguments.required("tier"))
-                guard let span = try arguments.parsed("for", "a time such as 30d", { TimeSpan($0) }) else {
-                    throw UsageError("--for is required")
-                }
+                let id = arguments.operands[0]
+                let (tier, span) = try exceptionTerms(arguments)
                 guard let made = try await withActions(arguments, { try await $0.allow(id, tier: tier, for: span) })
                 else {
                     throw unknownInstall(id)
                 }
                 say(
                     span == .zero
-                        ? "From its next renewal, \(id) has no exception."
-                        : "From its next renewal until \(made.until), \(id) has at least the tier \(made.tier).")
+                        ? "\(id) has no exception of its own."
+                        : "Until \(made.until), \(id) has at least the tier \(made.tier).")
             }
         ]
 
+    private static let exceptionOptions: [Option] = [
+        .policy, Option("tier", "NAME", "The least tier"),
+        Option("for", "TIME", "How long, such as 30d. 0s ends an exception"), .reason,
+    ]
+
+    private static func exceptionTerms(_ arguments: Arguments) throws -> (tier: String, span: TimeSpan) {
+        let tier = try arguments.required("tier")
+        guard let span = try arguments.parsed("for", "a time such as 30d", { TimeSpan($0) }) else {
+            throw UsageError("--for is required")
+        }
+        return (tier, span)
+    }
+
     static let userActions: [Command] = [
+        Command(
+            name: "users allow", operands: ["ID"],
+            summary: "Give a user's installs, also later ones, at least some tier",
+            options: exceptionOptions
+        ) { arguments in
+            let user = arguments.operands[0]
+            let (tier, span) = try exceptionTerms(arguments)
+            let (made, count) = try await withActions(arguments) {
+                try await $0.allow(user: user, tier: tier, for: span)
+            }
+            let who = "\(user), the latest user of \(counted(count, "install")),"
+            say(
+                span == .zero
+                    ? "\(who) has no exception." : "Until \(made.until), \(who) has at least the tier \(made.tier).")
+        },
         Command(
             name: "users ban", operands: ["ID"], summary: "Refuse a user's installs, and any that they use later",
             options: [.policy, .reason]

@@ -71,5 +71,5 @@ export async function showFleet() {
   fill("quota", quota(overview, metric));
   const scope = overview.fleet && !overview.fleet.is_complete ? `a sample of ${count(overview.fleet.installs)} installs` : "";
   for (const label of document.querySelectorAll(".sample")) label.textContent = scope;
-  return overview.tiers.filter((name) => name !== "debug");
+  return overview.tiers.filter((name) => name !== "debug" && name !== "unproven");
 }

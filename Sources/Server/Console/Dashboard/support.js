@@ -124,7 +124,11 @@ export function showUser(id) {
     return {
       actions: user.banned_at
         ? [make("b.key.refused", `Banned since ${moment(user.banned_at)}`), action("button", "Lift the ban", () => [], change("unban"))]
-        : action("button.danger", "Ban", () => [], change("ban")),
+        : [
+          user.exception_tier && make("b", `At least ${user.exception_tier} until ${moment(user.exception_until)}`),
+          user.exception_tier && action("button", "End the exception", () => [], ({reason}) => change("allow")({reason, tier: settings.tiers[0], for: "0s"})),
+          action("button", "Make an exception", exceptionFields, change("allow")), action("button.danger", "Ban", () => [], change("ban")),
+        ],
       body: [
         !user.installs.length && !user.unavailable.length && make("p.problem", "No install has been seen with this exact id."),
         make("h3", "Installs"), installs.length ? table("table", installs, ["install", "platform", "version", "tier", "last seen", ""]) : note("None is on record."),
