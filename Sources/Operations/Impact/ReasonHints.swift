@@ -52,12 +52,14 @@ extension RefusalCode {
         case (.evidenceInvalid, _): Self.hintForEvidence(reason)
         case (.appMismatch, "key_in_use"): "The key is enrolled for another app or platform. Give each app its own key."
         case (.appMismatch, "wrong_certificate"):
-            "Signed with a key that is not in `certificates`. List Play's app signing key, unless the app was repackaged."
+            "Signed with a key that is not in `certificates`. List every app signing key from Play, unless the app was repackaged."
         case (.appNotAllowed, "signed_requests"):
             "The app signs every request with App Attest. Give it `signed_requests`."
         case (.callerInvalid, "route"): "Add the caller to the route's `callers`."
         case (.callerInvalid, "cross_site"):
             "Another site's page sends this caller's cookie. If it is yours, list it in `cors`."
+        case (.callerInvalid, "algorithm"), (.callerInvalid, "unusable_key"):
+            "The issuer signs in a way that the gateway cannot check. Read one detail, and change the issuer's key."
         case (.callerInvalid, "not_yet_valid"):
             "The JWT starts in the future. Compare the issuer's clock with the gateway's."
         case (.rateLimited, "per_address"):
@@ -74,7 +76,7 @@ extension RefusalCode {
         case (.vendorUnavailable, "google_429"):
             "Google's quota is spent. Ask Google for more, and match `daily_decodes` to it."
         case (.vendorUnavailable, "google_401"), (.vendorUnavailable, "google_403"), (.vendorUnavailable, "oauth"),
-            (.vendorUnavailable, "401"), (.vendorUnavailable, "turnstile_secret"),
+            (.vendorUnavailable, "401"), (.vendorUnavailable, "400_gateway"), (.vendorUnavailable, "turnstile_secret"),
             (.vendorUnavailable, "not_configured"):
             "The gateway's credentials for the vendor are missing or refused. Run `attestgate check --connect`."
         case (.grantInvalid, "scope"), (.grantInvalid, "malformed"):
@@ -101,8 +103,11 @@ extension RefusalCode {
         case "credential_expired": "The debug credential has ended. Make another with `attestgate debug-credential`."
         case "no_evidence":
             "The phone gave no key attestation, and Play no device label: emulators, or phones without Google's services."
-        case "unknown_root", "untrusted_chain":
-            "Its chain ends at no known root: a phone without Google's keys, a vendor's new root, or a forgery. Read one detail."
+        case "unknown_root":
+            "Its chain ends at no known root: a phone without Google's keys, or a forgery. A vendor's new root goes in `extra_roots`."
+        case "unknown_algorithm": "A forgery, or a vendor's new algorithm. If many phones send it, upgrade attestgate."
+        case "untrusted_chain":
+            "Its certificates are forged or out of date. If many phones get it, check the gateway's clock."
         case "not_hardware_backed", "incomplete_chain":
             "Emulators, or phones whose keystore cannot attest in hardware, and to which Play gave no device label."
         case "revoked": MissingEvidence.chainRevoked.hint(for: reason)

@@ -18,10 +18,15 @@ package struct CallerKeys: Sendable {
                 for file in named {
                     let fix = "give public keys in PEM, or a JSON Web Key Set"
                     publicKeys[file.path] = files.read(file, fix: fix) { bytes in
-                        do {
-                            return try
-                                (bytes.text.trimmed.hasPrefix("{") ? KeySet(json: bytes) : KeySet(pem: bytes.text)).keys
-                        } catch { throw OperatorError("\(file.path): \(error); \(fix)") }
+                        let isJSON = bytes.text.trimmed.hasPrefix("{")
+                        if isJSON {
+                            _ = try JSONFile(bytes)
+                        } else if let mistake = PEM.mistake(in: bytes) {
+                            throw mistake
+                        }
+                        do { return try (isJSON ? KeySet(json: bytes) : KeySet(pem: bytes.text)).keys } catch {
+                            throw OperatorError("\(file.path): \(error); \(fix)")
+                        }
                     }
                 }
             case .addresses, .apiKey: continue
