@@ -13,9 +13,11 @@ apps:
       service_account: google.json
 
 routes:
+  # Nobody can step up before they have an account. So watch the findings first: a surge falls on honest phones too.
   - path: /signup
     methods: [POST]
     tier: low
+    on_signal: deny
     rate_limit:
       - {by: install, rate: 3/h}
       # A carrier has many phones in one network, and a factory key covers many too. Raise these for a large app.
@@ -36,6 +38,7 @@ routes:
   - path: /otp/send
     methods: [POST]
     tier: low
+    on_signal: {many_networks: deny, reported: deny}
     rate_limit:
       - {by: install, rate: 3/h}
       - {by: body.phone, rate: 5/h}
@@ -58,4 +61,5 @@ routes:
     rate_limit:
       - {by: network, rate: 30/h}
 
-  - {path: /**, tier: low}
+  # Logins and codes stay open, so that an honest phone with a signal can give its second factor.
+  - {path: /**, tier: low, on_signal: step_up}

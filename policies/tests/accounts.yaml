@@ -9,6 +9,18 @@
   install: {platform: android}
   repeat: 4
   expect: rate_limited
+- name: an install of a leaked key cannot sign up
+  request: POST /signup
+  install: {platform: android, signals: [shared_key]}
+  expect: abuse_suspected
+- name: an honest owner of that key is asked for a second factor
+  request: GET /orders
+  install: {platform: android, signals: [shared_key]}
+  expect: step_up_required
+- name: and then passes
+  request: GET /orders
+  install: {platform: android, signals: [shared_key], step_up: true}
+  expect: verified
 - name: a script cannot log in
   request: POST /login
   body: '{"username": "ann", "password": "a guess"}'
