@@ -7,6 +7,8 @@ struct Part {
     static let maximumHead: Int = 8192
 
     let name: String
+    /// The name of its file holds what a careless server could take for the name of a part.
+    let mayHaveOtherName: Bool
     private let content: ByteSlice
     private let type: ByteSlice?
 
@@ -50,7 +52,10 @@ struct Part {
         }
         content = rest.dropFirst(2)
         type = headers.removeValue(forKey: "content-type")
-        let disposition = try HeaderValue(disposition: headers.removeValue(forKey: "content-disposition") ?? .nothing)
+        let written = headers.removeValue(forKey: "content-disposition") ?? .nothing
+        let disposition = try HeaderValue(disposition: written)
+        let bare = Bytes(written.filter { !$0.isBlank && !$0.is("\\") }.map(\.lowercased))
+        mayHaveOtherName = [";name=", ";name*"].flatMap { bare.occurrences(of: $0.bytes, atMost: 2) }.count > 1
         let length = headers.removeValue(forKey: "content-length")
         let encoding = headers.removeValue(forKey: "content-transfer-encoding")?.text.lowercased() ?? "binary"
         // A saved web page has the type multipart/related, and no boundary.

@@ -16,14 +16,18 @@ package struct NamedValue {
     private static let wrongType: Unreadable = Unreadable("it is neither a text nor a whole number")
 
     private let path: [String]
+    private let isInBody: Bool
 
-    package init(_ name: String) { path = name.pieces(".") }
+    package init(_ name: String, isInBody: Bool) {
+        path = name.pieces(".")
+        self.isInBody = isInBody
+    }
 
     /// Whether servers read fields from a body with these headers.
     package static func mayHaveFields(_ headers: Headers) -> Bool { MethodScanner(for: headers) != nil }
 
     /// Nil if the request lacks it.
-    package func value(isInBody: Bool, of head: RequestHead, body: Bytes) throws(Ambiguous) -> String? {
+    package func value(of head: RequestHead, body: Bytes) throws(Ambiguous) -> String? {
         do throws(Unreadable) {
             let inQuery = try values(inForm: head.queryString)
             let inBody = try values(inBody: body, under: head.headers)
@@ -55,15 +59,15 @@ package struct NamedValue {
         switch (type.kind, type.parameters["boundary"]) {
         case ("multipart/form-data", let boundary?):
             var found: [String] = []
-            for part in try Part.all(in: body, boundary: boundary)
-            where try isName(part.name, inForm: true, of: path[...]) {
-                found.append(try part.text())
+            for part in try Part.all(in: body, boundary: boundary) {
+                guard !part.mayHaveOtherName else { throw Self.lookalike }
+                if try isName(part.name, inForm: true, of: path[...]) { found.append(try part.text()) }
             }
             return found
         case (let kind, nil)
         where kind.slice.split(separator: UInt8(ascii: "/")).map(\.isToken) == [true, true]
             && kind.hasPrefix("application/") && (kind.hasSuffix("/json") || kind.hasSuffix("+json")):
-            return try values(in: JSON(request: body), at: path[...])
+            return try values(inJSON: body)
         case ("application/x-www-form-urlencoded", nil), ("text/plain", nil), ("", nil):
             // Some servers read JSON whatever the type says, and some of those skip comments or guess at UTF-16.
             let startsAsForm = body[0].isLetter || body[0].isDigit || "_%".utf8.contains(body[0])
@@ -73,10 +77,17 @@ package struct NamedValue {
             for field in asForm where field.encodedValue != nil {
                 guard try !isName(field.name, inForm: true, of: path[...]) else { throw Self.repeated }
             }
-            return try values(in: JSON(request: body), at: path[...])
+            return try values(inJSON: body)
         default:
             throw Unreadable("the body is neither JSON nor a form")
         }
+    }
+
+    private func values(inJSON body: Bytes) throws(Unreadable) -> [String] {
+        let json = try JSON(request: body)
+        // Only an object is merged with the query.
+        guard isInBody || json.members != nil else { return [] }
+        return try values(in: json, at: path[...])
     }
 
     private func values(inForm form: ByteSlice) throws(Unreadable) -> [String] {

@@ -49,7 +49,8 @@ struct CountedValueTests {
             read("username=kiss", as: Self.form + "; charset=ISO-8859-1"), multipart("password", "username"),
             read(#"{"user": {"email": "kiss"}}"#, by: "body.user.email"),
             read("user[email]=kiss&user[password]=a", as: Self.form, by: "body.user.email"),
-            read("", by: "query.to", target: "/?to=Kiss"), read("", by: "header.x-to", headers: [("X_To", "Kiss")]),
+            read("[1]", by: "query.to", target: "/?to=Kiss"), read(#"{"username": "ki\ud800ss"}"#),
+            read("", by: "header.x-to", headers: [("X_To", "Kiss")]),
         ]
         #expect(found == Array(repeating: "kiss", count: found.count))
         for body in ["", "{}", #"{"username": null}"#, #"{"username": " "}"#] { #expect(read(body) == "none") }
@@ -85,7 +86,7 @@ struct CountedValueTests {
             read("username=%C3%A9", as: Self.form + "; charset=iso-8859-1"),
             read(plain, headers: [("Content-Encoding", "gzip")]), read(plain, headers: [("Content_Type", Self.form)]),
             read(plain, headers: [("Connection", "content-type")]), multipart("username", "username"),
-            multipart("username[]"),
+            multipart("username[]"), multipart(#"a"; filename="b; name=username"#),
             read(plain, by: "query.username", target: "/?username=b"),
             read(#"{"user.email": "a"}"#, by: "body.user.email"),
             read("user=a", as: Self.form, by: "body.user.email"),

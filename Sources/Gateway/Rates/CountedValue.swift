@@ -29,7 +29,7 @@ package struct CountedValue {
             text = values.first?.text
             guard text?.slice == values.first else { throw refusal("it is not UTF-8") }
         } else {
-            do { text = try NamedValue(wanted.name).value(isInBody: wanted.place == .body, of: head, body: body) } catch
+            do { text = try NamedValue(wanted.name, isInBody: wanted.place == .body).value(of: head, body: body) } catch
             {
                 throw refusal(error.reason)
             }
@@ -62,7 +62,7 @@ extension Unicode.Scalar {
         // Servers differ on whether a URL's `+` is a blank.
         guard !isASCII else { return self == "+" ? " " : String(self) }
         let traits = properties
-        if traits.isDefaultIgnorableCodePoint || (0x300...0x36f).contains(value) { return "" }
+        if traits.isDefaultIgnorableCodePoint || value == 0xfffd || (0x300...0x36f).contains(value) { return "" }
         if traits.isWhitespace { return " " }
         if (0xff01...0xff5e).contains(value) { return Unicode.Scalar(UInt8(value - 0xfee0)).skeleton }
         if traits.numericType == .decimal || traits.numericType == .digit, let digit = traits.numericValue {

@@ -39,7 +39,11 @@ extension RefusalCode {
         case .upgradeRequired: "These users must update the app. Or lower `min_version`."
         case .installRevoked, .deviceBanned: "An operator chose this. Unrevoking the install lifts it."
         case .userBanned: "An operator chose this. Unbanning the user lifts it."
+        case .rateLimited where reason == "value":
+            "Many requests name the same account or number, as in guessing. Raise the limit only if they are honest."
         case .rateLimited: "Raise the limit if these clients are honest."
+        case .requestMalformed where reason == "ambiguous_value":
+            "Servers could read the value that a rate limit goes by in two ways. Have the app send it once, as text."
         case .grantInvalid: "Give the route's `grants` a longer `max_lifetime` or more `max_uses`."
         case .grantNotAllowed: "Add `grants` to the route."
         case .originNotAllowed: "Add the site to `origins`."

@@ -40,7 +40,7 @@ extension RateLimit {
         if proof == .none {
             section["tier"]?.report("with `proof: none` no request has a tier", fix: "take it out, or ask for a proof")
         }
-        if policy.upstreams.isEmpty {
+        if policy.hasOnlyForwardAuth {
             section["count"]?.report(
                 "forward auth sees no reply, so it learns no status",
                 fix: "take `count` out, or use the full proxy with `upstreams`")
@@ -56,7 +56,7 @@ extension RateLimit {
                 "a limit by \(key) has no effect with `proof: none`",
                 fix: "ask for a proof, or write `rate_limit: [{by: network, rate: 60/m}]`")
         }
-        guard policy.upstreams.isEmpty else { return }
+        guard policy.hasOnlyForwardAuth else { return }
         if key == .user {
             place.report(
                 "forward auth sees no reply, so it learns no user",
@@ -122,4 +122,8 @@ extension Value {
     fileprivate func isEntry(beside tiers: [String]) -> Bool {
         isMap && entries.contains { ["by", "rate"].contains($0.value.name) && !tiers.contains($0.value.name) }
     }
+}
+
+extension Policy {
+    fileprivate var hasOnlyForwardAuth: Bool { upstreams.isEmpty && !forwardAuth.isEmpty }
 }
