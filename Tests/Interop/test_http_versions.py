@@ -187,7 +187,7 @@ def test_the_reply_the_log_and_what_the_api_receives_are_the_same(stack, raw_ser
 
     def api(stream):
         while stream.peek(1):
-            message = read_message(stream, ignored=set())
+            message = read_message(stream, ignored={"x-attest-request-id"})
             received.append(message)
             reply = make_reply(int(dict(message[1])["seed"]), message[0].split()[0].decode())
             stream.write(reply)
@@ -254,7 +254,7 @@ def test_an_empty_body_reaches_the_api_as_an_http1_client_sends_it(stack, raw_se
     received = queue.Queue()
 
     def api(stream):
-        received.put({name.lower(): value for name, value in read_message(stream, ignored=set())[1]})
+        received.put({name.lower(): value for name, value in read_message(stream, ignored={"x-attest-request-id"})[1]})
         stream.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
         stream.flush()
 
