@@ -25,6 +25,7 @@ SLOW = {
     "LibraryTests.StoreTroubleTests",
     # They take half a minute each.
     "ClientTests.RandomFaultTests/tenThousandLaunchesKeepEveryPromise",
+    "GatewayTests.FleetSimulationTests",
     "GatewayTests.FraudMetricTests/twoReplicasRefreshAThousandReceiptsOnceEach",
 }
 

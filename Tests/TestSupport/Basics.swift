@@ -55,6 +55,7 @@ package final class Collected<Item: Sendable>: Sendable {
     package var items: [Item] { stored.withLock { $0 } }
 
     package func add(_ item: Item) { stored.withLock { $0.append(item) } }
+    package func removeAll() { stored.withLock { $0 = [] } }
 }
 
 package final class Scratch: Sendable {

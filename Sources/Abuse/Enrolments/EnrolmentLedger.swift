@@ -50,7 +50,7 @@ package final class EnrolmentLedger: Sendable {
         apply([], at: now)
     }
 
-    private func apply(_ events: [EnrolmentEvent], at now: Timestamp) {
+    func apply(_ events: [EnrolmentEvent], at now: Timestamp) {
         seen.add(events.count, ordering: .relaxed)
         pools.withLock { pools in
             for event in events {

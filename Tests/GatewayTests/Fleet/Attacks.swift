@@ -18,9 +18,10 @@ extension Fleet {
     private var attackSize: Int { shape.isBrief ? 220 : 300 }
 
     mutating func addAttacks() {
-        // The second most popular key leaks first. A rarer one hides among the crowds of the launch.
+        // One of the two most popular keys leaks first. A rarer one hides among the crowds of the launch.
         let leaked = [
-            1, max(2, shape.factoryKeys / 50), max(4, shape.factoryKeys / 25), max(6, shape.factoryKeys / 10),
+            number(in: 0..<2), max(2, shape.factoryKeys / 50), max(4, shape.factoryKeys / 25),
+            max(6, shape.factoryKeys / 10),
         ]
         let turn = number(in: 0..<4)
         for (place, form) in Self.forms.enumerated() {
@@ -61,7 +62,11 @@ extension Fleet {
         let network = chance(0.5) ? fresh() : 20 + attacks.count
         let (role, times) = begin("farm", .crowdedNetwork, form, count: attackSize, network: network)
         let hasIPhones = chance(0.3)
-        for time in times { add(hasIPhones ? .iPhone : remotePhone(), role, at: time, from: network) }
+        let keys = Weighted(zipf: shape.factoryKeys)
+        for time in times {
+            let device = hasIPhones ? .iPhone : chance(0.3) ? remotePhone() : Device.factory(key: keys.draw(&random))
+            add(device, role, at: time, from: network)
+        }
         addBystanders(of: attacks[attacks.count - 1])
     }
 
@@ -110,7 +115,7 @@ extension Fleet {
         for hours in [1, 4] { newcomer("later owner", at: attack.end + .hours(hours)) }
         let earlier = installs.indices.filter { number in
             let install = installs[number]
-            guard case .honest = install.role, install.enrolledAt < attack.start else { return false }
+            guard install.role.isHonest, install.enrolledAt < attack.start else { return false }
             return install.device == attack.device || install.network == attack.network
         }
         for owner in earlier.suffix(5) { add(.call, by: owner, at: attack.end) }

@@ -31,6 +31,9 @@ struct Fleet {
         case attacker(Int)
         /// An enrolment that costs nothing, made to hide an attack or to frame a carrier.
         case noise
+
+        var isHonest: Bool { if case .honest = self { true } else { false } }
+        var isAttacker: Bool { if case .attacker = self { true } else { false } }
     }
 
     struct Install {
@@ -138,5 +141,11 @@ struct Weighted {
             if sums[middle] <= point { low = middle + 1 } else { high = middle }
         }
         return low
+    }
+}
+
+extension TimeSpan {
+    static func - (left: TimeSpan, right: TimeSpan) -> TimeSpan {
+        .milliseconds(left.milliseconds - right.milliseconds)
     }
 }
