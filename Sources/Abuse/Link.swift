@@ -5,7 +5,7 @@ package struct InstallID: Hashable, Sendable, CustomStringConvertible {
     static let size: Int = 32
 
     /// Ids are digests, so this tells them apart.
-    let short: UInt64
+    package let short: UInt64
     private let second: UInt64
     private let third: UInt64
     private let fourth: UInt64

@@ -85,8 +85,8 @@ package enum StoreKey {
     /// Digests of the latest 1,000 deleted users and installs. It lasts for ten minutes.
     package static let erasures: String = "erasures"
 
-    /// The installs that enrolled on one day, in 64 parts. Each takes 42 bytes for 30 days by its network, and 40 for
-    /// `retention.installs` by its attestation key.
+    /// The installs that enrolled on one day, in 64 parts. Each takes 19 bytes for 30 days by its network. It also takes
+    /// 40 for `retention.installs` by its attestation key, or without one 36 for 30 days by its id.
     package static func enrolled(by kind: String, day: Int, part: Int) -> String { "by-\(kind):\(day):\(part)" }
 
     /// An hour's statistics last for 25 hours, and a day's for 31 days. Each is compacted to 5 KB a route, or 500 KB.

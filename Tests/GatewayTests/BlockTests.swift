@@ -240,6 +240,26 @@ struct BlockTests {
         }
     }
 
+    @Test(arguments: StoreKind.allCases) func aNetworksFiledInstallsAreFoundWithAKeyOrWithout(store: StoreKind)
+        async throws
+    {
+        try await withSignals(store: store) { fixture in
+            var ids: [String] = []
+            for _ in 0..<3 {
+                let android = try await fixture.android(under: simulation.factoryKey(), at: "12.0.0.1")
+                for app in [android, try await fixture.move(fixture.iPhone(), to: "12.0.0.2")] {
+                    ids.append(try await app.enroll().installID.canonical)
+                }
+            }
+            fixture.clock.advance(.days(2))
+            try await fixture.settle()
+            for id in ids.prefix(2) { #expect(try await fixture.admin("DELETE", "/api/installs/" + id).status == 200) }
+            let link = try await fixture.admin("GET", "/api/search?q=12.0.0.9").json["link"]
+            let found = (link["installs"].array ?? []).compactMap { $0["id"].string?.canonical }
+            #expect(link["count"].int == 4 && found == ids.dropFirst(2).reversed())
+        }
+    }
+
     @Test func anOrderThatCouldBeMeantOtherwiseIsRefused() async throws {
         try await withSignals { fixture in
             let orders: [JSON] = [

@@ -62,8 +62,8 @@ extension SupportActions {
         var block = Block(order.link, since: order.since, until: order.span.map { now + $0 }, by: author.name, at: now)
         try await installs.abuse.catchUp(at: now)
         let (all, completeFrom) = try await installs.index.installs(of: order.link)
-        let samples = try await installs.loop.map(all.suffix(20) + all.prefix(20)) {
-            try await store.install($0.install.description)?.install
+        let samples = try await installs.loop.map((Array(all.suffix(20)) + all.prefix(20)).compactMap(\.install)) {
+            try await store.install($0.description)?.install
         }
         try await abuse.complete(&block, samples: samples.compactMap { $0 }, in: store)
         let answer = cost(of: block, among: all, completeFrom: completeFrom, isPreview: isPreview)
@@ -82,10 +82,10 @@ extension SupportActions {
         -> JSON
     {
         let covered = all.filter { block.covers(enrolmentAt: $0.at) }
-        let suspects = Set(abuse.findings.open(at: now).flatMap { $0.members.lazy.map(\.install) })
-        let suspected = covered.count { suspects.contains($0.install) }
+        let suspects = Set(abuse.findings.open(at: now).flatMap { $0.members.lazy.map(\.install.short) })
+        let suspected = covered.count { suspects.contains($0.short) }
         let week = max(completeFrom, now - .days(7))
-        let usual = all.count { $0.at >= week && !suspects.contains($0.install) }
+        let usual = all.count { $0.at >= week && !suspects.contains($0.short) }
         var uncounted: [String] = []
         if block.link.kind == "attestation_key", block.covers(enrolmentAt: completeFrom - .milliseconds(1)) {
             uncounted.append(

@@ -112,11 +112,11 @@ package struct FindingReports {
         func slot(_ time: Timestamp) -> Int? {
             time.milliseconds < start ? nil : min(47, (time.milliseconds - start) / step.milliseconds)
         }
-        let members = Set(finding.members.map(\.install))
+        let members = Set(finding.members.map(\.install.short))
         for member in finding.members { if let index = slot(member.at) { counts[index].members += 1 } }
         for entry in try await installs.index.installs(of: finding.link, since: Timestamp(milliseconds: start)).entries
         {
-            if let index = slot(entry.at), !members.contains(entry.install) { counts[index].others += 1 }
+            if let index = slot(entry.at), !members.contains(entry.short) { counts[index].others += 1 }
         }
         return counts.enumerated().map {
             .of([
@@ -135,7 +135,9 @@ package struct FindingReports {
         let blocks = state.blocks.filter { $0.link == link }
         guard !found.entries.isEmpty || !findings.isEmpty || !blocks.isEmpty else { return nil }
         let network: Network? = if case .network(let network) = link { network } else { nil }
-        let newest = found.entries.reversed().prefix(Self.memberPage).map { ($0.install, $0.at, network) }
+        let page = Array(found.entries.suffix(Self.memberPage))
+        let ids = try await installs.index.ids(of: page)
+        let newest = page.reversed().compactMap { entry in ids[entry.short].map { ($0, entry.at, network) } }
         return .of([
             "kind": link.kind, "value": link.value, "count": found.entries.count, "counted_from": found.completeFrom,
             "installs": try await rows(of: newest), "blocks": blocks.map(\.json),
