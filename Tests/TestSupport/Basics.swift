@@ -109,7 +109,7 @@ package func freePort() throws -> Int {
 }
 
 /// The same numbers on every run.
-package struct Seeded: RandomNumberGenerator {
+package struct Seeded: RandomNumberGenerator, Sendable {
     private var state: UInt64
 
     package init(_ seed: UInt64) { state = seed }

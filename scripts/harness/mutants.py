@@ -103,6 +103,7 @@ MUTANTS = [
     Mutant("signal/surge_is_no_past", "EnrolmentLedger",
            "!findings.has(.sharedKey, on: entry.install), !findings.has(.crowdedNetwork, on: entry.install)",
            "aSurgeNeedsAPast", "OUT || !findings.has(.sharedKey, on: entry.install)"),
+    Mutant("signal/hidden_surge", "EnrolmentLedger", "latest.count > 1", "onTheLedger", UNLESS),
     Mutant("signal/quiet", "FindingBook", "raised.at > quiet[number] ?? .distantPast",
            "anExceptionADismissalOrADeletion"),
     Mutant("signal/deletion", "AbuseState", "case .deleted(let install): findings.delete(install)",

@@ -123,14 +123,39 @@ package final class EnrolmentLedger: Sendable {
             return (pools[platform]?.recent.latest(Surge.longestRun, of: link.number) ?? [], share)
         }
         guard let pastShare, !latest.isEmpty else { return nil }
-        // Who is on a network changes more from day to day than which phones people have.
-        let surge = Surge(in: latest, pastShare: pastShare, factor: signal == .crowdedNetwork ? 4 : 3)
-        let marked = findings.firstIndex(with: signal, on: link, in: latest.lazy.map(\.entry.install), at: now)
-        guard case let count = surge.count(markedAt: marked), count > 0 else { return nil }
-        let detail =
-            "\(count) of \(surge.everyone(besideLatest: count)) new \(platform.rawValue) installs, "
-            + "where its share was at most \(Double(Int((pastShare * 10000).rounded(.up))) / 100)%"
-        return Cause(entries: latest.prefix(count).map(\.entry), detail: marked == nil ? detail : "")
+        func cause(in latest: [RecentEnrolments.Numbered]) -> Cause? {
+            // Who is on a network changes more from day to day than which phones people have.
+            let surge = Surge(in: latest, pastShare: pastShare, factor: signal == .crowdedNetwork ? 4 : 3)
+            let marked = findings.firstIndex(with: signal, on: link, in: latest.lazy.map(\.entry.install), at: now)
+            guard case let count = surge.count(markedAt: marked), count > 0 else { return nil }
+            let detail =
+                "\(count) of \(surge.everyone(besideLatest: count)) new \(platform.rawValue) installs, "
+                + "where its share was at most \(Double(Int((pastShare * 10000).rounded(.up))) / 100)%"
+            return Cause(entries: latest.prefix(count).map(\.entry), detail: marked == nil ? detail : "")
+        }
+        return cause(in: latest)
+            ?? withoutOtherSurges(latest, than: signal, at: link, on: platform, at: now).flatMap(cause)
+    }
+
+    /// The link's latest enrolments, numbered as if those in other links' surges had not come, so that one attack does
+    /// not hide another. Nil if that changes nothing.
+    private func withoutOtherSurges(
+        _ latest: [RecentEnrolments.Numbered], than signal: Signal, at link: Link, on platform: Platform,
+        at now: Timestamp
+    ) -> [RecentEnrolments.Numbered]? {
+        guard latest.count > 1, now - findings.lastSurge < .minutes(15) else { return nil }
+        let everyone = pools.withLock { $0[platform]?.recent.latestInstalls(Surge.longestRun) } ?? []
+        let isElsewhere = findings.areInSurges(everyone.map(\.install), otherThan: signal, on: link)
+        var (own, kept, skipped) = (latest[...], [RecentEnrolments.Numbered](), 0)
+        for ((ordinal, _), isElsewhere) in zip(everyone, isElsewhere) {
+            let next = own.first?.ordinal == ordinal ? own.popFirst() : nil
+            if isElsewhere {
+                skipped += 1
+            } else if let next {
+                kept.append(RecentEnrolments.Numbered(ordinal: ordinal + skipped, entry: next.entry))
+            }
+        }
+        return skipped > 0 && kept.first?.entry == latest[0].entry ? kept : nil
     }
 
     // MARK: For the console

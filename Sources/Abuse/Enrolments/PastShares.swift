@@ -42,7 +42,10 @@ package struct PastShares: Equatable, Sendable {
         let sum = own.reduce(0, +)
         // What was counted may have fallen short by chance.
         let overall = (sum + 2 * sum.squareRoot() + 3) / max(1, all.reduce(0, +))
-        return min(1, zip(own, all).map { $0 >= 5 ? $0 / max(1, $1) : 0 }.reduce(overall, max))
+        // A handful at a quiet hour may be one phone whose data was cleared, and must not excuse any share.
+        let bySlot = zip(own, all).map { own, all in own < 5 ? 0 : own / max(1, own < 10 ? all + 20 : all)
+        }
+        return min(1, bySlot.reduce(overall, max))
     }
 
     package var bytes: Bytes {

@@ -98,6 +98,11 @@ struct RecentEnrolments {
         return found
     }
 
+    /// Of every link, newest first.
+    func latestInstalls(_ limit: Int) -> [(ordinal: Int, install: InstallID)] {
+        (max(first, next - limit)..<next).reversed().map { ($0, self[$0].install) }
+    }
+
     /// The links with two enrolments or more, and how many each has.
     var sharedLinks: [(link: UInt64, count: Int)] { chains.compactMap { $1.count > 1 ? ($0, Int($1.count)) : nil } }
 

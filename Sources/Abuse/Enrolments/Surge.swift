@@ -15,19 +15,30 @@ struct Surge {
     private static let shortestRepeat: Int = 4
     /// A surge goes on while this many of the latest are still too many.
     private static let tail: Int = 12
+    /// A surge always goes on after the one, and ends after the other unless it is slow anyway.
+    private static let briefPause: TimeSpan = .minutes(1)
+    private static let longestPause: TimeSpan = .minutes(15)
     /// As a natural logarithm: chance at the tolerated share gives such a run once in a million.
     private static let leastSurprise: Double = 14
+    /// How much more a run must show where it is held against the past itself.
+    private static let driftSurprise: Double = 4
     /// A link below this share is never a surge, however rare it was.
     private static let leastShare: Double = 0.001
 
     /// The link's enrolments, newest first.
     private let latest: [RecentEnrolments.Numbered]
+    private let past: Double
     private let tolerated: Double
+    /// A run with this share is too far from the past for any drift, so it need only be shown not to be chance.
+    private let overwhelming: Double
 
     /// The link's odds may rise to `factor` times its past.
     init(in latest: [RecentEnrolments.Numbered], pastShare: Double, factor: Double) {
         self.latest = latest
-        tolerated = max(Self.leastShare, factor * pastShare / (1 - pastShare + factor * pastShare))
+        func share(atOdds factor: Double) -> Double {
+            max(Self.leastShare, factor * pastShare / (1 - pastShare + factor * pastShare))
+        }
+        (past, tolerated, overwhelming) = (share(atOdds: 1), share(atOdds: factor), share(atOdds: 5 * factor))
     }
 
     /// How many of the latest are to be marked, where the one at `marked` and some before it are already.
@@ -48,10 +59,17 @@ struct Surge {
     private func goesOn(from marked: Int) -> Bool {
         guard marked > 0, marked < Self.tail else { return false }
         let count = min(Self.tail, latest.count)
-        let pause = max(
-            TimeSpan.minutes(15).milliseconds, 8 * meanGap(in: marked..<min(marked + Self.tail, latest.count)))
-        return Double(count) >= tolerated * Double(everyone(besideLatest: count))
-            && (1...marked).allSatisfy { gap(before: $0) <= pause }
+        let usual = 8 * meanGap(in: marked..<min(marked + Self.tail, latest.count))
+        let pause = (1...marked).map(gap).max() ?? 0
+        guard isAboveTolerated(latest: count), pause <= max(Self.longestPause.milliseconds, usual) else { return false }
+        if pause <= max(Self.briefPause.milliseconds, usual) { return true }
+        // After a pause that is new to it, the surge may be over, and the next one or two honest.
+        return (marked..<min(Self.longestRun / 2, latest.count)).dropFirst().contains { 2 * gap(before: $0) >= pause }
+            || marked >= 3 && isAboveTolerated(latest: marked)
+    }
+
+    private func isAboveTolerated(latest count: Int) -> Bool {
+        Double(count) >= tolerated * Double(everyone(besideLatest: count))
     }
 
     /// The log-likelihood ratio of the run's own share to the tolerated one.
@@ -59,8 +77,12 @@ struct Surge {
         let all = Double(everyone(besideLatest: count))
         let share = Double(count) / all
         guard share > tolerated else { return 0 }
-        let ofOthers = share < 1 ? (1 - share) * log((1 - share) / (1 - tolerated)) : 0
-        return all * (share * log(share / tolerated) + ofOthers)
+        func ratio(to expected: Double) -> Double {
+            let ofOthers = share < 1 ? (1 - share) * log((1 - share) / (1 - expected)) : 0
+            return all * (share * log(share / expected) + ofOthers)
+        }
+        // A popular link has little room above its tolerated share, and would need a long run to show it.
+        return max(ratio(to: tolerated), share >= overwhelming ? ratio(to: past) - Self.driftSurprise : 0)
     }
 
     /// In milliseconds, between the latest `count` and the one before them.

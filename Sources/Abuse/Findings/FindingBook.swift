@@ -9,6 +9,8 @@ package final class FindingBook: Sendable {
     /// A cause that goes on is told to the fleet again after this long.
     private static let repeatInterval: TimeSpan = .minutes(30)
 
+    private static let surges: [Signal] = [.sharedKey, .crowdedNetwork]
+
     /// What a raise has changed.
     enum Change { case nothing, renewed, joined, opened }
 
@@ -19,6 +21,8 @@ package final class FindingBook: Sendable {
         /// Until when each dismissed finding is not raised.
         var quiet: [UInt64: Timestamp] = [:]
         var lastDismissal: Timestamp = .distantPast
+        /// When an install last joined a finding about enrolments.
+        var lastSurge: Timestamp = .distantPast
         /// Those with `ownRequests`.
         var busy: Set<UInt64> = []
 
@@ -46,6 +50,7 @@ package final class FindingBook: Sendable {
             if change != .nothing {
                 finding.members.append(raised.member)
                 marks[mark] = number
+                if surges.contains(raised.signal) { lastSurge = max(lastSurge, raised.at) }
             } else if isNewLabel || raised.at - finding.lastSeen >= repeatInterval {
                 change = .renewed
             }
@@ -188,6 +193,16 @@ package final class FindingBook: Sendable {
         }
     }
 
+    /// For each, whether it enrolled in a surge that is not that finding.
+    func areInSurges(_ installs: [InstallID], otherThan signal: Signal, on link: Link) -> [Bool] {
+        let number = Finding.number(of: signal, on: link)
+        return state.withLock { state in
+            installs.map { install in Self.surges.contains { state.marks[State.mark($0, install)] ?? number != number }
+            }
+        }
+    }
+
+    var lastSurge: Timestamp { state.withLock(\.lastSurge) }
     var lastDismissal: Timestamp { state.withLock(\.lastDismissal) }
 
     package func counts(at now: Timestamp) -> [(signal: Signal, count: Int)] {

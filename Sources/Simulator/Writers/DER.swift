@@ -9,8 +9,8 @@ package enum DER {
     }
 
     package static func sequence(_ parts: Bytes...) -> Bytes { sequence(parts) }
-    package static func sequence(_ parts: [Bytes]) -> Bytes { element([0x30], Bytes(parts.joined())) }
-    package static func set(_ parts: [Bytes]) -> Bytes { element([0x31], Bytes(parts.joined())) }
+    package static func sequence(_ parts: [Bytes]) -> Bytes { element([0x30], joining(parts)) }
+    package static func set(_ parts: [Bytes]) -> Bytes { element([0x31], joining(parts)) }
     package static func octets(_ bytes: some ByteSource) -> Bytes { element([4], Bytes(bytes.slice)) }
     package static func boolean(_ value: Bool) -> Bytes { [1, 1, value ? 0xff : 0] }
     package static func enumerated(_ value: UInt8) -> Bytes { [10, 1, value] }
@@ -27,8 +27,11 @@ package enum DER {
 
     /// A constructed element of indefinite length, as in Apple's receipts.
     package static func indefinite(_ identifier: UInt8, _ parts: Bytes...) -> Bytes {
-        [identifier, 0x80] + parts.joined() + [0, 0]
+        [identifier, 0x80] + joining(parts) + [0, 0]
     }
+
+    /// `joined()` goes byte by byte, which is most of a simulated phone's work in a debug build.
+    private static func joining(_ parts: [Bytes]) -> Bytes { parts.reduce(into: []) { $0 += $1 } }
 
     static func time(_ time: Timestamp) -> Bytes {
         let digits = Timestamp(seconds: time.seconds).description.utf8.filter(\.isDigit) + "Z".utf8

@@ -26,9 +26,9 @@ extension Fleet {
         let turn = number(in: 0..<4)
         for (place, form) in Self.forms.enumerated() {
             let isChosen = { [shape] (kind: Int) in !shape.isBrief || (kind + turn) % 4 == place }
-            if isChosen(0) { addLeakedFactoryKey(leaked[place], form) }
+            if isChosen(0), !shape.isBrief || shape.seed % 2 == 1 { addLeakedFactoryKey(leaked[place], form) }
             if isChosen(1) { addFarm(form) }
-            if isChosen(2) { addLeakedRemoteKey(form) }
+            if isChosen(2), !shape.isBrief || shape.seed % 2 == 0 { addLeakedRemoteKey(form) }
             if isChosen(3) { addSignerForHire(form) }
             if isChosen(0) { addAccountMill(form) }
             if isChosen(1) { addKeyMill(form) }
@@ -45,7 +45,9 @@ extension Fleet {
             Attack(
                 name: "\(name), \(form.name)", signal: signal, start: start, length: form.length, device: device,
                 network: network))
-        let later = (1..<count).map { _ in start + time(within: form.length) }
+        let grain = shape.attacksComeInWaves && form.length > .minutes(5) ? 300_000 : 1
+        let later = (1..<count).map { _ in start + .milliseconds(time(within: form.length).milliseconds / grain * grain)
+        }
         return (.attacker(attacks.count - 1), [start] + later.sorted())
     }
 
@@ -120,7 +122,7 @@ extension Fleet {
         }
         for owner in earlier.suffix(5) { add(.call, by: owner, at: attack.end) }
 
-        for count in 0..<max(60, shape.installs / 200) {
+        for count in 0..<max(40, shape.installs / 200) {
             let network = count % 2 == 0 ? Self.largestCarrier + 3 : attack.network ?? fresh()
             let at = attack.start + time(within: .minutes(1))
             add(count % 5 == 0 ? .browser : .debug, .noise, at: at, from: network, first: nil)

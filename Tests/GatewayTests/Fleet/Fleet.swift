@@ -10,8 +10,10 @@ struct Fleet {
         var factoryKeys: Int
         /// Honest installs come in ten minutes of each day, so that nobody enrols beside the attacks.
         var comesInBursts = false
-        /// Each attack comes in one of its forms, and not in all.
-        var isBrief = false
+        /// Slow attacks come all at once every five minutes.
+        var attacksComeInWaves = false
+        /// A small fleet has only one attack for each signal. The seed chooses its kind and its form.
+        var isBrief: Bool { installs < 1000 }
 
         init(installs: Int, seed: UInt64) {
             (self.installs, self.seed) = (installs, seed)

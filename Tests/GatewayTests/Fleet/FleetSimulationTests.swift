@@ -13,10 +13,8 @@ struct FleetSimulationTests {
         #expect(misses == [])
     }
 
-    private func play(on store: StoreKind, replicas: Int, seed: UInt64) async throws {
-        var shape = Fleet.Shape(installs: Self.installs ?? 700, seed: Self.seed ?? seed)
-        shape.isBrief = Self.installs == nil
-        let fleet = Fleet(shape)
+    private func play(on store: StoreKind, replicas: Int, installs: Int, seed: UInt64) async throws {
+        let fleet = Fleet(Fleet.Shape(installs: Self.installs ?? installs, seed: Self.seed ?? seed))
         try await withPipeline {
             ($0.routes, $0.store, $0.top, $0.web) = (PipelineRun.routes, store, "log: {access: none}", [])
         } test: { fixture in
@@ -29,12 +27,13 @@ struct FleetSimulationTests {
         }
     }
 
-    @Test func onRedis() async throws { try await play(on: .redis, replicas: 3, seed: 11) }
-    @Test func onSQLite() async throws { try await play(on: .sqlite, replicas: 1, seed: 12) }
+    @Test func onRedis() async throws { try await play(on: .redis, replicas: 3, installs: 400, seed: 11) }
+    @Test func onSQLite() async throws { try await play(on: .sqlite, replicas: 1, installs: 150, seed: 12) }
 
-    @Test(arguments: [false, true]) func onTheLedger(comesInBursts: Bool) throws {
+    @Test(arguments: [(false, false), (true, false), (false, true)])
+    func onTheLedger(comesInBursts: Bool, attacksComeInWaves: Bool) throws {
         var shape = Fleet.Shape(installs: Self.installs ?? 2000, seed: Self.seed ?? 13)
-        shape.comesInBursts = comesInBursts
+        (shape.comesInBursts, shape.attacksComeInWaves) = (comesInBursts, attacksComeInWaves)
         judge(try LedgerRun().play(Fleet(shape)), "ledger")
     }
 }

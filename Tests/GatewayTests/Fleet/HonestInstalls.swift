@@ -45,7 +45,7 @@ extension Fleet {
     mutating func addHonestInstalls() {
         let keys = Weighted(zipf: shape.factoryKeys)
         for crowd in Self.crowds {
-            let (hours, networks) = (hours(of: crowd), Weighted(zipf: crowd.networks.count))
+            let (hours, networks) = (self.hours(of: crowd), Weighted(zipf: crowd.networks.count))
             for _ in 0..<Int(crowd.share * Double(shape.installs)) {
                 let hour = TimeSpan.hours(hours.draw(&random))
                 let at = hour + time(within: .minutes(shape.comesInBursts ? 10 : 60))

@@ -45,7 +45,7 @@ final class PipelineRun {
         for (place, step) in fleet.steps.enumerated() {
             while let tick = ticks.first, tick <= step.at { try await catchUp(at: ticks.removeFirst()) }
             let isAttack = fleet.installs[step.install].role.isAttacker
-            if ticks.isEmpty, step.at - caughtUpAt >= .minutes(isAttack ? 2 : 60) { try await catchUp(at: step.at) }
+            if ticks.isEmpty, step.at - caughtUpAt >= .minutes(isAttack ? 5 : 60) { try await catchUp(at: step.at) }
             setClock(to: step.at)
             if try await perform(step) {
                 let next = ticks.first ?? step.at + Self.tick
@@ -74,7 +74,7 @@ final class PipelineRun {
     /// True if the other replicas may have something to learn of it.
     private func perform(_ step: Fleet.Step) async throws -> Bool {
         let install = fleet.installs[step.install]
-        var phone = try phones[step.install] ?? Phone(app: app(on: install.device), tokenAt: step.at)
+        var phone = try phones[step.install] ?? Phone(app: makeApp(on: install.device), tokenAt: step.at)
         let (app, replica) = (phone.app, (step.install + phone.steps) % handlers.count)
         let client = HTTPClient(
             fixture.clients[replica].url, calling: handlers[replica],
@@ -112,7 +112,7 @@ final class PipelineRun {
         card.steppedUp += 1
     }
 
-    private func app(on device: Fleet.Device) throws -> SimulatedApp {
+    private func makeApp(on device: Fleet.Device) throws -> SimulatedApp {
         func android(isRemote: Bool, _ makeKey: () throws -> Issuer) throws -> SimulatedApp {
             let key = try keys[device] ?? makeKey()
             keys[device] = key
