@@ -136,6 +136,7 @@ public actor AttestGate {
         guard isEnabled else { throw Failure.unavailable("disabled") }
         let now = platform.time.elapsed
         if let session, now < session.expiresAt {
+            moveUpIfDue()
             if now >= session.renewAt { begin() }
             return session
         }
@@ -150,6 +151,15 @@ public actor AttestGate {
         }
         begin(.replacement(of: failed.install.installID))
         return try await outcome(within: limit, waitsForRetries: waitsForRetries)
+    }
+
+    /// Whether an install with evidence has taken the place of `refused`. Other requests go on meanwhile.
+    func movesUp(from refused: Session, within limit: TimeInterval) async -> Bool {
+        if let session, !session.isUnattested { return true }
+        if let times = session?.moveUp ?? refused.moveUp, platform.time.elapsed >= times.earliestAt {
+            begin(.betterTier)
+        }
+        return (try? await outcome(within: limit, waitsForRetries: true))?.isUnattested == false
     }
 
     /// Drops a session that has failed. Of many requests that report the same one, only the first counts.
@@ -217,6 +227,10 @@ public actor AttestGate {
 
     private var store: InstallStore { InstallStore(configuration, platform, user: user) }
 
+    private func moveUpIfDue() {
+        if let dueAt = session?.moveUp?.dueAt, platform.time.elapsed >= dueAt { begin(.betterTier) }
+    }
+
     private func begin(_ overriding: Need? = nil) {
         let now = platform.time.elapsed
         guard isEnabled, attempt == nil, now >= cooldown?.until ?? -.infinity else { return }
@@ -257,13 +271,14 @@ public actor AttestGate {
             state = .ready(tier: fresh.tier)
             configuration.onEvent?(AttestGateEvent(kind: .tokenObtained, detail: fresh.tier, duration: duration))
         case .failure(let failure):
-            if failure.isPause { session = nil }
+            if failure.isPause || failure.isBan && session?.isUnattested == true { session = nil }
             // The fault that called for evidence may be over. If it is not, the gateway asks again.
             if need == .evidence { need = .renewal }
             coolDown(after: failure)
             configuration.onEvent?(AttestGateEvent(kind: .tokenFailed, detail: failure.reason, duration: duration))
         }
         resumeWaiters(with: result.map { session ?? $0 }.mapError { $0 }) { _ in true }
+        if case .success = result { moveUpIfDue() }
     }
 
     /// The back-off stays under a minute, so that recovery is noticed soon. After a persistent failure it grows to an

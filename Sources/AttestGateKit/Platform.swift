@@ -31,7 +31,7 @@ public enum AppAttestError: Int, Error, Sendable {
     var mayMeanDeadKey: Bool { self != .featureUnsupported && self != .serverUnavailable }
 }
 
-/// P-256 keys that stay in hardware. A key is named by an opaque handle that is safe to store.
+/// P-256 keys, as a rule in hardware. A key is named by an opaque handle that is safe to store.
 public protocol AttestGateKeys: Sendable {
     /// Makes a key, and gives its handle.
     func makeKey() throws -> Data
@@ -102,6 +102,23 @@ extension AttestGateClock {
     public func jitter(in range: ClosedRange<Double>) -> Double { .random(in: range) }
 }
 
+/// What kind of device this is, for the gateway's figures. It counts for no tier, and must not single out a device.
+public struct AttestGateDevice: Sendable {
+    /// Such as `Apple`.
+    public var manufacturer: String
+    /// Such as `iPhone15,2`.
+    public var model: String
+    /// Such as `18.2`.
+    public var osVersion: String
+
+    /// A device of this kind.
+    public init(manufacturer: String, model: String, osVersion: String) {
+        self.manufacturer = manufacturer
+        self.model = model
+        self.osVersion = osVersion
+    }
+}
+
 /// Everything that the client needs from the device.
 public struct AttestGatePlatform: Sendable {
     /// The source of evidence.
@@ -116,6 +133,10 @@ public struct AttestGatePlatform: Sendable {
     public var time: any AttestGateClock
     /// What sealed proofs are made with. Without it, every request is signed.
     public var sealing: (any AttestGateSealing)?
+    /// Used only by an install without evidence, when `keys` fail.
+    public var softwareKeys: (any AttestGateKeys)?
+    /// What the gateway is told of the device.
+    public var statedDevice: AttestGateDevice?
 
     /// A platform of these parts.
     public init(

@@ -8,7 +8,7 @@ public enum AttestGateState: Equatable, Sendable {
     case renewing
     /// It will try again after this long.
     case waiting(seconds: TimeInterval)
-    /// The tier is nil when every request is signed with App Attest.
+    /// The tier is `unproven` for an install without evidence, and nil when every request is signed with App Attest.
     case ready(tier: String?)
     /// The last attempt to get a token failed.
     case failed(AttestGateError)

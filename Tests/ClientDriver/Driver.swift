@@ -43,9 +43,7 @@ typealias Fields = [String: String]
         case "phone":
             for app in apps { await app.setEnabled(false) }
             phone = SimulatedPhone(simulation)
-        case "device":
-            phone.with { $0.isSupported = command["kind"] != "unsupported" }
-            phone.with { $0.isWeak = command["kind"] == "weak" }
+        case "device": phone.with { $0.kind = command["kind"]! }
         case "fail": phone.with { $0.faults[call] = .init(error: command["error"]!, times: Int(command["times"]!)!) }
         case "heal": phone.with { $0.faults = [:] }
         case "clock":
@@ -66,6 +64,8 @@ typealias Fields = [String: String]
             var platform = AttestGatePlatform(
                 appAttest: phone, keys: phone, storage: phone, http: FaultyNetwork(phone: phone), time: phone)
             platform.sealing = SimulatedSealing()
+            platform.softwareKeys = SimulatedSoftwareKeys(phone: phone)
+            platform.statedDevice = AttestGateDevice(manufacturer: "Simulated", model: "Phone 1", osVersion: "16")
             apps.append(AttestGate(configuration(command), platform: platform))
             return ["app": String(apps.count - 1)]
         case "send":
@@ -91,7 +91,10 @@ typealias Fields = [String: String]
             Task { [phone] in
                 for await state in states { phone.with { $0.events.append("state:\(Self.name(of: state))") } }
             }
-        case "state": return ["state": Self.name(of: await gate.state)]
+        case "state":
+            let state = await gate.state
+            guard case .ready(let tier?) = state else { return ["state": Self.name(of: state)] }
+            return ["state": "ready", "tier": tier]
         default: throw Malformed("unknown command \(command)")
         }
         return [:]

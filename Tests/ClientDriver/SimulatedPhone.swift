@@ -10,11 +10,11 @@ final class SimulatedPhone: AppAttesting, AttestGateKeys, AttestGateStorage, Att
     }
 
     struct Inside {
-        var isSupported = true
-        var isWeak = false
+        var kind = "usual"
         var attestKeys: [String: SimulatedIPhone] = [:]
         var attested: Set<String> = []
         var sessionKeys: [Data: PrivateKey] = [:]
+        var softwareKeys: [Data: PrivateKey] = [:]
         var stored: [String: Data] = [:]
         var faults: [String: Fault] = [:]
         var skipped: TimeInterval = 0
@@ -64,13 +64,14 @@ final class SimulatedPhone: AppAttesting, AttestGateKeys, AttestGateStorage, Att
 
     private func useDevice(_ call: String) throws { if let error = note(call) { throw Malformed(error) } }
 
-    var isSupported: Bool { with { $0.isSupported } }
+    var isSupported: Bool { with { $0.kind != "unsupported" } }
 
     func generateKey() async throws -> String {
         try await askApple("key")
         return try with { inside in
             let phone = try SimulatedIPhone(simulation)
-            phone.category = inside.isWeak ? 3 : 4
+            phone.category = inside.kind == "weak" ? 3 : 4
+            if inside.kind == "untrusted" { phone.defect = .untrustedRoot }
             // As before iOS 27, so that the app's own word on its version counts.
             phone.bundleVersion = nil
             inside.attestKeys[phone.keyID.base64] = phone
@@ -103,13 +104,16 @@ final class SimulatedPhone: AppAttesting, AttestGateKeys, AttestGateStorage, Att
 
     func makeKey() throws -> Data {
         try useDevice("session_key")
+        guard with({ $0.kind != "broken" }) else { throw Malformed("broken") }
         let handle = Data(Bytes.random(8))
         try with { $0.sessionKeys[handle] = try PrivateKey(generating: .p256) }
         return handle
     }
 
     private func key(_ handle: Data) throws -> PrivateKey {
-        guard let key = with({ $0.sessionKeys[handle] }) else { throw Malformed("no such key") }
+        guard let key = with({ $0.kind == "broken" ? nil : $0.sessionKeys[handle] }) else {
+            throw Malformed("no such key")
+        }
         return key
     }
 
@@ -139,6 +143,25 @@ final class SimulatedPhone: AppAttesting, AttestGateKeys, AttestGateStorage, Att
         with { $0.skipped += seconds }
         try await Task.sleep(for: .milliseconds(1))
     }
+}
+
+/// Keys that work whatever becomes of the Secure Enclave.
+struct SimulatedSoftwareKeys: AttestGateKeys {
+    let phone: SimulatedPhone
+
+    func makeKey() throws -> Data {
+        let handle = Data(Bytes.random(8))
+        try phone.with { $0.softwareKeys[handle] = try PrivateKey(generating: .p256) }
+        return handle
+    }
+
+    private func key(_ handle: Data) -> PrivateKey { phone.with { $0.softwareKeys[handle]! } }
+
+    func publicKey(of handle: Data) -> Data { Data(key(handle).p256!.point) }
+    func sign(_ message: Data, with handle: Data) throws -> Data {
+        Data(try ECDSASignature.raw(fromDER: key(handle).sign(Bytes(message))))
+    }
+    func sha256(_ message: Data) -> Data { phone.sha256(message) }
 }
 
 /// The real network through the app's own session, with the phone's faults in front of it.

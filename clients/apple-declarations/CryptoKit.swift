@@ -16,6 +16,15 @@ public enum P256 {
     public enum Signing {
         public struct PublicKey { public let x963Representation: Data }
         public struct ECDSASignature { public let rawRepresentation: Data }
+
+        public struct PrivateKey {
+            public let publicKey: PublicKey
+            public let rawRepresentation: Data
+
+            public init(compactRepresentable: Bool = true) { fatalError() }
+            public init(rawRepresentation: some ContiguousBytes) throws { fatalError() }
+            public func signature(for data: some DataProtocol) throws -> ECDSASignature { fatalError() }
+        }
     }
 }
 

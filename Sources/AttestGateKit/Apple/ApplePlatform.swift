@@ -1,6 +1,5 @@
 // This folder holds the only code that needs Apple's SDK.
 #if canImport(DeviceCheck)
-    import CryptoKit
     import DeviceCheck
     import Network
     import Security
@@ -51,8 +50,15 @@
         public static func device(accessGroup: String? = nil) -> AttestGatePlatform {
             var service: any AppAttesting = NoAppAttest()
             if #available(iOS 14, macOS 11, tvOS 15, watchOS 9, *) { service = DeviceCheckService() }
+            #if targetEnvironment(simulator)
+                let keys = SoftwareKeys()
+            #else
+                let keys = EnclaveKeys()
+            #endif
             var platform = AttestGatePlatform(
-                appAttest: service, keys: EnclaveKeys(), storage: Keychain(accessGroup: accessGroup))
+                appAttest: service, keys: keys, storage: Keychain(accessGroup: accessGroup))
+            platform.softwareKeys = SoftwareKeys()
+            platform.statedDevice = .current
             platform.sealing = CryptoKitSealing()
             return platform
         }
@@ -97,34 +103,6 @@
             do { return try await call() } catch let error as DCError {
                 throw AppAttestError(rawValue: error.code.rawValue) ?? .unknownSystemFailure
             }
-        }
-    }
-
-    /// A simulator has no Secure Enclave, so there, and only there, the key is in software.
-    private struct EnclaveKeys: AttestGateKeys {
-        #if targetEnvironment(simulator)
-            func makeKey() -> Data { P256.Signing.PrivateKey().rawRepresentation }
-
-            private func key(_ handle: Data) throws -> P256.Signing.PrivateKey { try .init(rawRepresentation: handle) }
-        #else
-            /// By default the key works from the first unlock on, and on this device only.
-            func makeKey() throws -> Data { try SecureEnclave.P256.Signing.PrivateKey().dataRepresentation }
-
-            private func key(_ handle: Data) throws -> SecureEnclave.P256.Signing.PrivateKey {
-                try .init(dataRepresentation: handle)
-            }
-        #endif
-
-        func publicKey(of handle: Data) throws -> Data { try key(handle).publicKey.x963Representation }
-        func sign(_ message: Data, with handle: Data) throws -> Data {
-            try key(handle).signature(for: message).rawRepresentation
-        }
-        func sha256(_ message: Data) -> Data { Data(SHA256.hash(data: message)) }
-
-        func sha256(parts next: () throws -> Data?) throws -> Data {
-            var hash = SHA256()
-            while let part = try next() { hash.update(data: part) }
-            return Data(hash.finalize())
         }
     }
 

@@ -47,7 +47,8 @@ struct RequestSigning: Sendable {
                 let failure = Failure(error)
                 if failure.isPause { await gate.pause(failure) }
                 // The token and the proof are still worth sending: the route may need no more.
-                guard session.token != nil, !failure.isPause, !wait.mustSign, !(error is CancellationError) else {
+                let mayGo = !wait.mustSign || session.isUnattested
+                guard session.token != nil, !failure.isPause, mayGo, !(error is CancellationError) else {
                     throw error
                 }
                 prepared.failure = failure
@@ -109,6 +110,7 @@ struct RequestSigning: Sendable {
 
     /// With `keepsOrder` the lock is still held when this returns.
     private func orderedEvidence(by session: Session) async throws -> Evidence {
+        guard !session.isUnattested else { throw Failure.unavailable("unsupported") }
         guard wait.secondsLeft > 0 else { throw AttestGateError.timedOut }
         if keepsOrder { try await gate.assertions.lock(within: wait.secondsLeft, on: platform.time) }
         do {

@@ -6,6 +6,10 @@ extension AttestGate {
         "challenge_invalid", "counter_stale", "proof_replayed", "timestamp_stale",
     ]
 
+    private static let curedByEvidence: Set<String> = ["tier_insufficient", "step_up_required", "evidence_required"]
+    /// How long such a refusal is held back, while an install without evidence tries to move up.
+    private static let moveUpWait: TimeInterval = 10
+
     /// Recovers from the refusal, as by renewing the token or backing off, and says what to do with the request.
     @concurrent public nonisolated func resolve(_ refusal: AttestGateRefusal, for prepared: AttestGatePreparedRequest)
         async -> AttestGateResolution
@@ -28,7 +32,10 @@ extension AttestGate {
     {
         let request = prepared.request
         var next = prepared.history
-        if let failure = prepared.failure, ["credentials_missing", "evidence_required"].contains(refusal.code) {
+        let isUnattested = prepared.session?.isUnattested == true
+        if let failure = prepared.failure, !isUnattested,
+            ["credentials_missing", "evidence_required"].contains(refusal.code)
+        {
             // The route requires what is missing, so wait the full timeout for it, and report why if it fails.
             await retryIfOffline()
             guard request.canBeResent else { throw failure }
@@ -37,7 +44,13 @@ extension AttestGate {
             return next
         }
         if let time = refusal.gatewayTime { await syncClock(time) }
+        let hasMovedUp = await movesUp(after: refusal, of: prepared)
         switch (refusal.action, prepared.session) {
+        case _ where hasMovedUp: break
+        case ("attest_request", _) where isUnattested:
+            // A step-up can stand in for evidence, but only beside a signature.
+            guard prepared.isSealed else { throw Failure.unavailable("unsupported") }
+            next.maySeal = false
         case ("refresh", let session?): await discard(session, for: .renewal)
         case ("reattest", let session?): await discard(session, for: .evidence)
         case ("enroll", let session?): await discard(session, for: .enrolment(forgetting: session.install.installID))
@@ -59,6 +72,16 @@ extension AttestGate {
         // Only an enforced route refuses credentials, so an unsigned resend would fail too.
         if !refusal.asksForRetry { next.mustSign = true }
         return next
+    }
+
+    private nonisolated func movesUp(after refusal: AttestGateRefusal, of prepared: AttestGatePreparedRequest) async
+        -> Bool
+    {
+        guard let session = prepared.session, session.isUnattested, Self.curedByEvidence.contains(refusal.code) else {
+            return false
+        }
+        return await movesUp(
+            from: session, within: min(configuration.timeout - prepared.history.waited, Self.moveUpWait))
     }
 
     private nonisolated func backOff(after refusal: AttestGateRefusal, _ history: AttestGateResend) async throws {

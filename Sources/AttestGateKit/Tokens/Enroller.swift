@@ -5,6 +5,10 @@ struct Enroller: Sendable {
         var needsEvidence: Bool = false
         var offersEvidence: Bool = true
         var replacesInstall: Bool = false
+        /// The gateway has just ended a pause.
+        var wasPaused: Bool = false
+        /// Whether the gateway takes an install without evidence. Nil until it has given a challenge to enrol.
+        var isOffered: Bool?
     }
 
     private static let steps: Int = 6
@@ -14,7 +18,7 @@ struct Enroller: Sendable {
     let store: InstallStore
     let assertions: AsyncMutex
     /// Whether to wait and try again after a transient fault. Later attempts do not, to spare a gateway that is down.
-    let retries: Bool
+    var retries: Bool
     /// Told each state, and the failure behind a wait.
     let report: @Sendable (AttestGateState, Failure?) async -> Void
 
@@ -23,16 +27,17 @@ struct Enroller: Sendable {
         let pause = store.pauseLeft
         if let pause, pause > 0 { throw Failure.unavailable("paused", retryAfter: pause) }
         let api = GatewayAPI(configuration: configuration, platform: platform, bucket: try store.bucket())
-        var plan = Plan()
+        var plan = Plan(wasPaused: pause != nil)
         switch need {
         case .token: if let stored = try storedSession(otherThan: lastToken, api) { return stored }
         case .renewal: store.forgetToken()
         case .evidence: plan.needsEvidence = true
+        case .betterTier: break
         case .enrolment(let id): if try store.load().install?.installID == id { try forgetInstall() }
         case .replacement(let id): plan.replacesInstall = try store.load().install?.installID == id
         }
         do {
-            let session = try await run(&plan, api, wasPaused: pause != nil)
+            let session = try await bestSession(for: need, &plan, api)
             if pause != nil { store.endPause() }
             return session
         } catch let refusal as AttestGateRefusal where refusal.action == "pause" {
@@ -41,21 +46,25 @@ struct Enroller: Sendable {
         }
     }
 
-    private func run(_ plan: inout Plan, _ api: GatewayAPI, wasPaused: Bool) async throws -> Session {
+    func attestedSession(_ plan: inout Plan, _ api: GatewayAPI) async throws -> Session {
+        try await retrying {
+            let record = try store.load()
+            if let install = record.install, !plan.replacesInstall {
+                await report(.renewing, nil)
+                return try await renew(install, evidenceAt: record.evidenceAt, &plan, api)
+            }
+            guard !configuration.isExtension else { throw AttestGateError.needsApp }
+            await report(.enrolling, nil)
+            return try await enroll(record, &plan, api)
+        }
+    }
+
+    func retrying<Value>(_ work: () async throws -> Value) async throws -> Value {
         // If the steps run out, a failure that caused a back-off is reported before one that was retried at once.
         var failure: (any Error)?
         for step in 0..<Self.steps {
             try Task.checkCancellation()
-            let record = try store.load()
-            do {
-                if let install = record.install, !plan.replacesInstall {
-                    await report(.renewing, nil)
-                    return try await renew(install, evidenceAt: record.evidenceAt, &plan, api)
-                }
-                guard !configuration.isExtension else { throw AttestGateError.needsApp }
-                await report(.enrolling, nil)
-                return try await enroll(record, &plan, api, wasPaused: wasPaused)
-            } catch let retry as RetryAtOnce {
+            do { return try await work() } catch let retry as RetryAtOnce {
                 failure = failure ?? retry.cause
             } catch {
                 guard step < Self.steps - 1, let seconds = wait(after: error, step: step) else { throw error }
@@ -95,12 +104,19 @@ struct Enroller: Sendable {
     private func storedSession(otherThan lastToken: String?, _ api: GatewayAPI) throws -> Session? {
         guard configuration.scheme == .session, let token = store.token, token.text != lastToken,
             token.appVersion == configuration.appVersion,
-            case let age = platform.time.age(of: token.askedAt), age < token.life * 0.97,
-            let install = try store.load().install,
+            case let age = platform.time.age(of: token.askedAt), age < token.life * 0.97
+        else { return nil }
+        let askedAt = platform.time.elapsed - age
+        if let install = try store.load().install,
             let signer = try? Signer(install.sessionKey ?? Data(), keys: platform.keys),
             signer.thumbprint == token.keyThumbprint
+        {
+            return session(with: token, askedAt: askedAt, install, signer, api)
+        }
+        guard let install = try store.unattested(), let signer = try? install.signer(on: platform),
+            signer.thumbprint == token.keyThumbprint
         else { return nil }
-        return session(with: token, askedAt: platform.time.elapsed - age, install, signer, api)
+        return session(with: token, askedAt: askedAt, install, signer, api)
     }
 
     /// Asks `endpoint` for a token, and stores the install as the one to use from now on.
@@ -123,7 +139,7 @@ struct Enroller: Sendable {
         return session
     }
 
-    private func session(
+    func session(
         with token: Token, askedAt: TimeInterval, _ install: Install, _ signer: Signer, _ api: GatewayAPI
     ) -> Session {
         Session(

@@ -2,7 +2,7 @@
 extension Enroller {
     private typealias Candidate = InstallStore.Candidate
 
-    func enroll(_ record: InstallStore.Record, _ plan: inout Plan, _ api: GatewayAPI, wasPaused: Bool) async throws
+    func enroll(_ record: InstallStore.Record, _ plan: inout Plan, _ api: GatewayAPI) async throws
         -> Session
     {
         var candidate = record.keysToEnroll
@@ -14,7 +14,9 @@ extension Enroller {
         }
         let isDebug = configuration.credential != nil
         // After a pause, App Attest is not touched until the gateway has given a challenge.
-        guard isDebug || wasPaused || platform.appAttest.isSupported else { throw AppAttestError.featureUnsupported }
+        guard isDebug || plan.wasPaused || platform.appAttest.isSupported else {
+            throw AppAttestError.featureUnsupported
+        }
         guard try isDebug || candidate.attestKeyID != nil || store.mayMakeKey() else {
             throw Failure.unavailable("key_limit")
         }
@@ -24,7 +26,8 @@ extension Enroller {
         }
 
         // The challenge comes first, so that a paced or paused gateway costs no key.
-        let challenge = try await api.challenge(for: "enroll")
+        let (challenge, offer) = try await api.challengeAndOffer(for: "enroll")
+        plan.isOffered = offer != nil
         guard isDebug || platform.appAttest.isSupported else { throw AppAttestError.featureUnsupported }
         let signer = try Signer.working(candidate.sessionKey, keys: platform.keys)
         candidate.sessionKey = signer.handle
@@ -43,7 +46,8 @@ extension Enroller {
         {
             if !isDebug { try store.recordKeyFailure() }
             try store.update { $0.candidate = Candidate() }
-            throw refusal
+            guard refusal.code == "evidence_invalid" else { throw refusal }
+            throw Failure(refusal).showingNoEvidence(after: 0)
         }
     }
 
@@ -127,7 +131,9 @@ extension Enroller {
                     try store.recordKeyFailure()
                     try store.update { [candidate] in $0.candidate = candidate }
                 }
-                guard try store.mayMakeKey() else { throw Failure.unavailable("key_limit") }
+                guard try store.mayMakeKey() else {
+                    throw Failure.unavailable("key_limit").showingNoEvidence(after: Failure.devicePatience)
+                }
                 // A new key has failed too, so another would be wasted.
                 if isKeyNew { throw failure }
             }

@@ -13,17 +13,19 @@ struct GatewayAPI: Sendable {
         return request.adding(["Content-Type": "application/json"])
     }
 
-    func challenge(for purpose: String) async throws -> String {
+    func challenge(for purpose: String) async throws -> String { try await challengeAndOffer(for: purpose).challenge }
+
+    /// The offer is the name by which the app may enrol without evidence.
+    func challengeAndOffer(for purpose: String) async throws -> (challenge: String, offer: String?) {
         var body: [String: Any] = ["purpose": purpose]
         if let bucket {
             body["app"] = configuration.bundleID
             body["platform"] = "apple"
             body["bucket"] = bucket
         }
-        guard let challenge = try await post("attest/v1/challenge", body)["challenge"] as? String else {
-            throw URLError(.badServerResponse)
-        }
-        return challenge
+        let answer = try await post("attest/v1/challenge", body)
+        guard let challenge = answer["challenge"] as? String else { throw URLError(.badServerResponse) }
+        return (challenge, answer["unattested"] as? String)
     }
 
     /// Asks `enroll` or `session` for a token.
@@ -39,7 +41,11 @@ struct GatewayAPI: Sendable {
         let askedAt = platform.time.now
         let proof = try signer.proof(
             method: "POST", url: configuration.gateway.appendingPathComponent(path), claims: claims, at: askedAt.date)
-        let answer = try await post(path, body, headers: ["X-Attest-DPoP": proof])
+        var members: [String: Any] = body
+        members["device"] = platform.statedDevice.map {
+            ["manufacturer": $0.manufacturer, "model": $0.model, "os_version": $0.osVersion]
+        }
+        let answer = try await post(path, members, headers: ["X-Attest-DPoP": proof])
         guard let text = answer["access_token"] as? String, let life = answer["expires_in"] as? Int, life > 0 else {
             throw URLError(.badServerResponse)
         }

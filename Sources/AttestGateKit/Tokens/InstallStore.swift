@@ -73,6 +73,7 @@ struct InstallStore: Sendable {
 
     func forget() throws {
         try delete("install.\(slot)")
+        try forgetUnattested()
         forgetToken()
     }
 
@@ -82,6 +83,26 @@ struct InstallStore: Sendable {
     func keep(_ token: Token) { if configuration.storesToken { try? write(token, to: "token.\(slot)") } }
 
     func forgetToken() { if configuration.storesToken { try? delete("token.\(slot)") } }
+
+    // MARK: Without evidence
+
+    func unattested() throws -> UnattestedInstall? { try read("unattested.\(slot)") }
+
+    func keep(_ install: UnattestedInstall) throws { try write(install, to: "unattested.\(slot)") }
+
+    /// Gives the time since when the device has failed to give evidence.
+    func noteFailing() throws -> Timestamp {
+        if let since: Timestamp = try read("failing.\(slot)") { return since }
+        let now = platform.time.now
+        try write(now, to: "failing.\(slot)")
+        return now
+    }
+
+    /// Most devices have neither item, so they are spared the writes.
+    func forgetUnattested() throws {
+        if try unattested() != nil { try delete("unattested.\(slot)") }
+        if try read("failing.\(slot)") as Timestamp? != nil { try delete("failing.\(slot)") }
+    }
 
     // MARK: Rollout
 

@@ -1,5 +1,12 @@
 /// What lets requests be signed.
 struct Session: Sendable {
+    /// When an install without evidence tries for one with it.
+    struct MoveUp: Sendable {
+        let dueAt: TimeInterval
+        /// For a request that was refused.
+        let earliestAt: TimeInterval
+    }
+
     let install: Install
     /// Nil when every request is signed with App Attest.
     let token: (text: String, signer: Signer)?
@@ -10,6 +17,10 @@ struct Session: Sendable {
     let id: UUID = UUID()
     /// Nil unless the gateway gave one to this process, with the token.
     var seal: Seal?
+    /// Nil unless the install is without evidence.
+    var moveUp: MoveUp?
+
+    var isUnattested: Bool { moveUp != nil }
 }
 
 /// The keys that the gateway knows a copy of the app by.
@@ -45,6 +56,8 @@ enum Need: Equatable, Sendable {
     /// The last token was refused.
     case renewal
     case evidence
+    /// The install is without evidence, and it is time to try for one with it.
+    case betterTier
     /// The gateway does not know this install.
     case enrolment(forgetting: String)
     /// This install's App Attest key fails. It stays in use until another has enrolled.

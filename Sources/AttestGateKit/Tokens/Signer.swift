@@ -17,6 +17,8 @@ struct Signer: Sendable {
         header = try Data(json: ["typ": "dpop+jwt", "alg": "ES256", "jwk": jwk]).base64URL
     }
 
+    var works: Bool { (try? keys.sign(Data([0]), with: handle)) != nil }
+
     /// A signer that has just been seen to work: for `handle` if that still does, and otherwise for a new key.
     static func working(_ handle: Data?, keys: any AttestGateKeys) throws -> Signer {
         if let handle, (try? keys.sign(Data([0]), with: handle)) != nil { return try Signer(handle, keys: keys) }

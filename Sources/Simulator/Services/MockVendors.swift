@@ -125,6 +125,10 @@ package final class MockVendors: Sendable {
             return response
         case .device:
             let phone = try SimulatedAndroid(simulation, clock: clock)
+            if request.query("kind") == "untrusted" { phone.defect = .untrustedRoot }
+            if request.query("kind") == "graphene" {
+                (phone.bootState, phone.bootKey, phone.labels) = (1, "GrapheneOS".sha256, [])
+            }
             let hash = request.query("hash")?.base64Decoded ?? []
             let chain = try request.query("key")?.base64Decoded.map { try phone.chain(challenge: hash, publicKey: $0) }
             return Response(

@@ -12,6 +12,7 @@ final class FaultyPhone: @unchecked Sendable {
 
     let gateway = ModelGateway()
     var random: Seeded
+    var hasAppAttest = true
     var sessionKeys: Set<Data> = []
     /// Whether each has been attested.
     var attestKeys: [String: Bool] = [:]
@@ -108,7 +109,7 @@ final class FaultyProcess: AppAttesting, AttestGateKeys, AttestGateStorage, Atte
         if isKilled { throw Broken() }
     }
 
-    var isSupported: Bool { true }
+    var isSupported: Bool { phone.hasAppAttest }
 
     func generateKey() async throws -> String {
         try await askApple()
@@ -172,4 +173,14 @@ final class FaultyProcess: AppAttesting, AttestGateKeys, AttestGateStorage, Atte
     func sleep(_ seconds: TimeInterval) async throws { try await SimulatedTime.shared.sleep(seconds) }
     func waitOutLimit(_ seconds: TimeInterval) async throws { try await sleep(seconds) }
     func jitter(in range: ClosedRange<Double>) -> Double { phone.number(range) }
+}
+
+/// Keys that never fail.
+struct SoundKeys: AttestGateKeys, @unchecked Sendable {
+    let phone: FaultyPhone
+
+    func makeKey() -> Data { Data("\(phone.random.next())\(String(repeating: "-", count: 32))".utf8.prefix(32)) }
+    func publicKey(of handle: Data) -> Data { Data([4]) + handle + handle }
+    func sign(_ message: Data, with handle: Data) -> Data { handle }
+    func sha256(_ message: Data) -> Data { modelDigest(message) }
 }

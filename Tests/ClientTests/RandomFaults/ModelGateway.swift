@@ -34,10 +34,15 @@ final class ModelGateway {
     private struct Install {
         var key: String
         var attestedAt: TimeInterval
+        var isUnattested = false
     }
 
     /// What reached the API, by path: the method and the body.
     var arrivals: [String: [String]] = [:]
+    var offersUnattested = false
+    /// Whether the routes that need no evidence take an install without any.
+    var admitsUnattested = false
+    var unattestedEnrolments = 0
     private var challenges: [String: TimeInterval] = [:]
     private var installs: [String: Install] = [:]
     private var tokens: [String: (install: String, key: String, expiresAt: TimeInterval)] = [:]
@@ -56,7 +61,8 @@ final class ModelGateway {
         count += 1
         if path == "/attest/v1/challenge" {
             challenges["c\(count)"] = now
-            return Reply(body: #"{"challenge":"c\#(count)"}"#)
+            let offer = offersUnattested ? #","unattested":"shop""# : ""
+            return Reply(body: #"{"challenge":"c\#(count)"\#(offer)}"#)
         }
         let parts = request.value(forHTTPHeaderField: "X-Attest-DPoP")?.utf8.split(separator: UInt8(ascii: "."))
         let proof = parts?.prefix(2).map { Self.decoded(String($0)!) } ?? [Data(), Data()]
@@ -80,12 +86,19 @@ final class ModelGateway {
         var install = Install(key: key, attestedAt: now)
         if let attestation = body.field("attestation") {
             id = try signer(of: attestation, over: "enroll.\(challenge).\(key)")
+        } else if body.field("platform") == "unattested" {
+            try require(offersUnattested, "it enrolled without evidence and without an offer")
+            unattestedEnrolments += 1
+            id = key
+            install.isUnattested = true
         } else if let known = installs[id] {
             if let assertion = body.field("assertion") {
                 try require(signer(of: assertion, over: "session.\(challenge).\(key)") == id, "another key asserted")
             } else {
                 guard known.key == key else { return .refusal("proof_invalid", "stop") }
-                guard now - known.attestedAt < 86400 else { return .refusal("attestation_stale", "reattest") }
+                guard known.isUnattested || now - known.attestedAt < 86400 else {
+                    return .refusal("attestation_stale", "reattest")
+                }
                 install = known
             }
         } else {
@@ -108,8 +121,10 @@ final class ModelGateway {
         }
         guard let token = tokens[text], now < token.expiresAt else { return .refusal("token_expired", "refresh") }
         try require(token.key == key && claims.field("ath") == Self.hash(text), "a token came with another's proof")
-        guard installs[token.install] != nil else { return .refusal("install_unknown", "enroll") }
-        guard isAttested else { return nil }
+        guard let install = installs[token.install] else { return .refusal("install_unknown", "enroll") }
+        guard isAttested else {
+            return install.isUnattested && !admitsUnattested ? .refusal("tier_insufficient", "stop") : nil
+        }
         guard let evidence = request.value(forHTTPHeaderField: "X-Attest-Evidence") else {
             return .refusal("evidence_required", "attest_request")
         }

@@ -23,9 +23,14 @@ private func launchPhones(_ count: Int, times: Int) async throws -> String {
     var injected: [FaultyPhone.Fault] = []
     var slowest: TimeInterval = 0
     var launches = 0
+    var fallbacks = 0
     for seed in 0..<count {
         let phone = FaultyPhone(seed: UInt64(seed))
+        // Half of the gateways offer installs without evidence, and half of their phones get App Attest only later.
+        phone.gateway.offersUnattested = seed % 4 < 2
         for number in 0..<times {
+            phone.hasAppAttest = seed % 4 != 0 || number >= times / 2
+            phone.gateway.admitsUnattested = !phone.hasAppAttest
             do { slowest = max(slowest, try await Launch(phone, number: number).run()) } catch {
                 throw Violation(
                     description: "phone \(seed), launch \(number), \(phone.faults) at \(phone.likelihood): \(error)")
@@ -33,7 +38,13 @@ private func launchPhones(_ count: Int, times: Int) async throws -> String {
             launches += 1
         }
         injected += phone.injected
+        guard seed % 4 != 0, phone.gateway.unattestedEnrolments > 0 else { continue }
+        fallbacks += 1
+        try require(
+            phone.injected.contains { [.enclaveFails, .appAttestFails].contains($0) },
+            "phone \(seed) did without evidence, though its keys never failed")
     }
+    try require(fallbacks > 0, "no phone with failing keys did without evidence")
     try require(Set(injected).count == FaultyPhone.Fault.allCases.count, "a kind of fault was never injected")
     return "\(launches) launches, \(injected.count) faults, slowest recovery \(Int(slowest)) s"
 }
@@ -52,9 +63,10 @@ private final class Launch {
         self.phone = phone
         self.number = number
         process = FaultyProcess(phone)
-        gate = AttestGate(
-            Self.configuration,
-            platform: .init(appAttest: process, keys: process, storage: process, http: process, time: process))
+        var platform = AttestGatePlatform(
+            appAttest: process, keys: process, storage: process, http: process, time: process)
+        platform.softwareKeys = SoundKeys(phone: phone)
+        gate = AttestGate(Self.configuration, platform: platform)
     }
 
     /// Gives how long after its last fault the phone was verified again, leaving out waits that the gateway asked for.

@@ -162,11 +162,12 @@ class Gateway:
         # The app's `web` settings, if it has any.
         self.site = None
 
-    def changes(self, app=None, apple=None, android=None, web=None, **changes):
+    def changes(self, app=None, apple=None, android=None, web=None, unattested=False, **changes):
         policy = yaml.safe_load((self.stack.simulation / "policy.yaml").read_text())
         apps = policy["apps"]
         apps["shop"]["apple"] |= {"signed_requests": True} | (app or {}) | (apple or {})
         apps["shop"]["android"] |= (app or {}) | (android or {})
+        apps["shop"]["unattested"] = unattested
         if self.site:
             apps["shop"]["web"] = self.site | (app or {}) | (web or {})
             turnstile = {"verify_url": f"http://127.0.0.1:{self.stack.vendors}/siteverify"}

@@ -19,7 +19,7 @@ def trips_of_a_launch(phone, **settings):
 def test_a_hundred_requests_share_one_enrolment(phone):
     app = phone.launch()
     assert [app.many(100), phone.count("key"), phone.round_trips] == [{"signed"}, 1, 2]
-    assert app.do("state") == {"state": "ready"}
+    assert app.do("state")["state"] == "ready"
 
 
 def test_extra_round_trips(phone):

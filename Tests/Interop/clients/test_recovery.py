@@ -206,22 +206,6 @@ def test_kotlin_play_is_asked_again_soon_and_the_app_learns_its_code(phone):
     wait_for("the verdict", lambda: app.call("/any/a", seeing="tier") == "strong")
 
 
-def test_kotlin_googles_outage_is_no_verdict(phone, simulation):
-    google = simulation.processes[0]
-    google.kill()
-    try:
-        app = phone.launch()
-        assert [app.call("/open/a"), app.call()] == ["unverified", "refused vendor_unavailable"]
-    finally:
-        google.start()
-
-    def is_verified():
-        phone.wait(25)
-        return app.call(seeing="tier") == "strong"
-
-    wait_for("the gateway to ask Google again", is_verified, pause=0.3)
-
-
 def test_kotlin_processes_share_one_install(phone):
     apps = [phone.launch() for _ in range(3)]
     installs = {sending.outcome("install") for sending in [app.begin() for app in apps]}

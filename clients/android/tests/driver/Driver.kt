@@ -3,7 +3,9 @@ package attestgate.driver
 
 import attestgate.AttestGate
 import attestgate.Configuration
+import attestgate.Device
 import attestgate.Platform
+import attestgate.State
 import attestgate.attestGate
 import java.io.File
 import java.net.URLDecoder
@@ -78,7 +80,11 @@ class Driver(private val simulator: String) {
             "enable" -> app!!.gate.setEnabled(command["on"] == "1")
             "retry_now" -> app!!.gate.retryNow()
             "reattest" -> app!!.gate.reattest()
-            "state" -> return mapOf("state" to app!!.gate.state.value.javaClass.simpleName.lowercase())
+            "state" -> {
+                val state = app!!.gate.state.value
+                val tier = if (state is State.Ready) mapOf("tier" to state.tier) else emptyMap()
+                return tier + ("state" to state.javaClass.simpleName.lowercase())
+            }
             else -> error("unknown command $command")
         }
         return emptyMap()
@@ -108,6 +114,7 @@ class Driver(private val simulator: String) {
             Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = options["debuggable"] != "0") {
                 options["version"]?.toLong()
             }
+        platform.statedDevice = Device("Simulated", "Phone 1", "16")
         val gate = AttestGate(builder.build(), platform, plain.newBuilder().addInterceptor(phone).build())
         val http = OkHttpClient.Builder().attestGate(gate).addInterceptor(phone).eventListener(ConnectionLog(phone))
         options["late_authorization"]?.let { value ->

@@ -66,10 +66,12 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
 
     override fun generate(alias: String, challenge: ByteArray): List<ByteArray> {
         enter("key")
+        check(kind != "broken")
         val pair = KeyPairGenerator.getInstance("EC").apply { initialize(256) }.generateKeyPair()
         pairs[alias] = pair
-        if (enter("attest") != null || kind != "usual") return emptyList<ByteArray>().also { unattested += alias }
-        return ask("chain?key=${pair.public.encoded.encoded()}&hash=${challenge.encoded()}")
+        if (enter("attest") != null || kind in setOf("weak", "unsupported"))
+            return emptyList<ByteArray>().also { unattested += alias }
+        return ask("chain?kind=$kind&key=${pair.public.encoded.encoded()}&hash=${challenge.encoded()}")
             .lines()
             .map(Base64.getDecoder()::decode)
     }
@@ -79,6 +81,7 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
     override fun publicKey(alias: String) = pairs[alias]?.public as ECPublicKey?
 
     override fun sign(alias: String, message: ByteArray): ByteArray? {
+        check(kind != "broken")
         val pair = pairs[alias].takeIf { enter("sign") == null } ?: return null
         return Signature.getInstance("SHA256withECDSA")
             .apply { initSign(pair.private) }
@@ -91,20 +94,20 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
         pairs.remove(alias)
     }
 
-    override fun encrypt(plain: ByteArray) = plain.reversedArray()
+    override fun encrypt(plain: ByteArray) = plain.reversedArray().also { check(kind != "broken") }
 
     override fun decrypt(encrypted: ByteArray) = encrypted.reversedArray()
 
     override val isClassic = false
 
     override suspend fun token(binding: String): String {
-        when (val error = note("evidence") ?: "-6".takeIf { kind == "unsupported" }) {
+        when (val error = note("evidence") ?: "-6".takeIf { kind in setOf("unsupported", "untrusted") }) {
             null -> Unit
             "stall" -> while (faults.containsKey("evidence")) delay(5)
             "crash" -> throw NoClassDefFoundError("simulated")
             else -> throw IntegrityException(error.toIntOrNull() ?: -12)
         }
-        return ask("verdict?hash=$binding")
+        return ask("verdict?kind=$kind&hash=$binding")
     }
 
     override fun invalidate() {

@@ -33,7 +33,7 @@ private fun String.field(name: String): String? =
 
 /** The gateway's rules for one phone, without cryptography: evidence is the very hash that it covers. */
 internal class ModelGateway(private val now: () -> Long) {
-    private class Install(val isKeyAttested: Boolean, var verdictAt: Long?)
+    private class Install(val isKeyAttested: Boolean, var verdictAt: Long?, var isPending: Boolean = false)
 
     private class Token(val key: String, val expiresAt: Long, val tier: String)
 
@@ -89,8 +89,13 @@ internal class ModelGateway(private val now: () -> Long) {
         if (verdict == null && !lacksPlay && install.verdictAt?.let { now() - it > 86_400_000 } == true)
             return request.refuse("attestation_stale", "reattest")
         if (!consume(challenge)) return request.refuse("challenge_invalid", "retry")
-        if (verdict != null && isGoogleDown) return request.refuse("vendor_unavailable", "retry")
-        if (verdict != null) install.verdictAt = now()
+        if (verdict != null) {
+            // A trusted chain does without its first verdict while Google is down.
+            if (isGoogleDown && (install.verdictAt != null || !install.isKeyAttested))
+                return request.refuse("vendor_unavailable", "retry")
+            install.isPending = isGoogleDown
+            if (!isGoogleDown) install.verdictAt = now()
+        }
         installs[key] = install
         val tier = if (install.isKeyAttested && install.verdictAt != null && !lacksPlay) "standard" else "low"
         val text =
@@ -99,7 +104,8 @@ internal class ModelGateway(private val now: () -> Long) {
                     .toByteArray()
                     .base64Url()
         tokens[text] = Token(key, now() + 600_000, tier)
-        return request.reply(200, """{"access_token":"$text","expires_in":600,"tier":"$tier"}""")
+        val pending = if (install.isPending) ""","verdict_pending":true""" else ""
+        return request.reply(200, """{"access_token":"$text","expires_in":600,"tier":"$tier"$pending}""")
     }
 
     private fun judge(request: Request, body: String, key: String, claims: String): Response? {
@@ -111,6 +117,7 @@ internal class ModelGateway(private val now: () -> Long) {
         val token = tokens[text]?.takeIf { now() < it.expiresAt } ?: return request.refuse("token_expired", "refresh")
         check(token.key == key) { "a token came with another key" }
         if (key !in installs) return request.refuse("install_unknown", "enroll")
+        if (installs.getValue(key).isPending) return request.refuse("vendor_unavailable", "retry", 60)
         if (token.tier != "standard") return request.refuse("tier_insufficient", "stop")
         if (!request.url().encodedPath().startsWith("/attested")) return null
         val evidence =

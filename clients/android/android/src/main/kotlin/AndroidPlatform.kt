@@ -6,6 +6,7 @@ import android.os.Build
 import android.os.SystemClock
 import attestgate.AttestGate
 import attestgate.Configuration
+import attestgate.Device
 import attestgate.FileStorage
 import attestgate.Platform
 import attestgate.Timekeeper
@@ -41,6 +42,7 @@ public fun startAttestGate(
         ) {
             app.versionCode
         }
+    platform.statedDevice = Device(Build.MANUFACTURER, Build.MODEL, Build.VERSION.RELEASE)
     return AttestGate(configuration, platform, http).also { retryOnChanges(app, it) }.start()
 }
 

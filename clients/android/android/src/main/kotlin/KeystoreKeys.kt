@@ -52,7 +52,16 @@ internal class KeystoreKeys(private val usesStrongBox: Boolean) : SessionKeys {
         challenge: ByteArray,
         more: KeyGenParameterSpec.Builder.() -> Unit,
     ): List<ByteArray> {
-        create(alias) { setAttestationChallenge(challenge).more() }
+        // These name the maker and the model, and no single device. Many phones cannot attest them.
+        val hasProperties =
+            Build.VERSION.SDK_INT >= Build.VERSION_CODES.S &&
+                runCatching {
+                        create(alias) {
+                            setAttestationChallenge(challenge).setDevicePropertiesAttestationIncluded(true).more()
+                        }
+                    }
+                    .isSuccess
+        if (!hasProperties) create(alias) { setAttestationChallenge(challenge).more() }
         return store.getCertificateChain(alias).orEmpty().map { it.encoded }
     }
 

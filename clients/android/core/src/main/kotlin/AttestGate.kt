@@ -203,6 +203,7 @@ internal constructor(
                 if (!isEnabled) throw Failure.unavailable("disabled")
                 val now = platform.time.elapsed()
                 val usable = session?.takeIf { now < it.expiresAt }
+                if (usable != null) moveUpIfDue()
                 if (usable == null || now >= usable.renewAt) begin()
                 if (usable != null) return usable
                 attempt ?: throw checkNotNull(cooldown).failure
@@ -219,7 +220,10 @@ internal constructor(
             synchronized(lock) {
                 session?.let { if (it !== degraded) return it }
                 val now = platform.time.elapsed()
-                if (attempt == null && betterTierAskedAt?.let { now - it < 25_000 } != true) {
+                val mayAsk =
+                    degraded.moveUp?.let { now >= it.earliestAt }
+                        ?: (betterTierAskedAt?.let { now - it < 25_000 } != true)
+                if (attempt == null && mayAsk) {
                     begin(Need.BetterTier)
                     if (attempt != null) betterTierAskedAt = now
                 }
@@ -286,6 +290,10 @@ internal constructor(
         }
     }
 
+    private fun moveUpIfDue() {
+        if (session?.moveUp?.let { platform.time.elapsed() >= it.dueAt } == true) begin(Need.BetterTier)
+    }
+
     private fun begin(overriding: Need? = null) {
         val now = platform.time.elapsed()
         if (!isEnabled || attempt != null || cooldown?.let { now < it.until } == true) return
@@ -335,8 +343,9 @@ internal constructor(
                 cooldown = null
                 need = Need.AnyToken
                 current.value = State.Ready(fresh.token.tier)
+                moveUpIfDue()
             } else if (failure != null) {
-                if (failure.isPause) session = null
+                if (failure.isPause || failure.isBan && session?.isUnattested == true) session = null
                 coolDown(failure)
             }
         }

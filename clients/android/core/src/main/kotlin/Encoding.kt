@@ -7,6 +7,7 @@ import okhttp3.HttpUrl
 import okio.ByteString
 
 internal const val HOUR: Long = 3_600_000
+internal const val DAY: Long = 24 * HOUR
 
 internal fun ByteArray.base64Url(): String = ByteString.of(*this).base64Url().trimEnd('=')
 
@@ -30,6 +31,14 @@ internal val HttpUrl.target: String
 internal fun isIdempotent(method: String): Boolean = method in setOf("GET", "HEAD", "PUT", "DELETE", "OPTIONS")
 
 private val NEEDS_ESCAPE = Regex("[\"\\\\\\x00-\\x1f]")
+
+/** A text as it stood in one of the gateway's answers, which [json] writes back unchanged. */
+internal class QuotedText(private val quoted: String) {
+    override fun toString(): String = quoted
+}
+
+internal fun String.quotedMember(name: String): QuotedText? =
+    Regex(""""$name"\s*:\s*("(?:[^"\\]|\\.)*")""").find(this)?.let { QuotedText(it.groupValues[1]) }
 
 /** Writes texts, numbers, lists and maps. A null member is left out. */
 internal fun json(value: Any?): String =

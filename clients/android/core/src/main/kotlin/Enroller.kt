@@ -1,13 +1,12 @@
 package attestgate
 
 import java.io.IOException
-import java.util.UUID
 import kotlinx.coroutines.currentCoroutineContext
 import kotlinx.coroutines.ensureActive
 
 /** One attempt to get a session: from storage, by renewing an install, or by enrolling, and recovering on the way. */
 internal class Enroller(
-    gate: AttestGate,
+    private val gate: AttestGate,
     private val store: InstallStore,
     private val need: Need,
     /** The token that this process last had. A stored token is used only if it differs. */
@@ -17,7 +16,7 @@ internal class Enroller(
      */
     private val retries: Boolean,
     /** Told each state, and the failure behind a wait. */
-    private val report: (State, Failure?) -> Unit,
+    val report: (State, Failure?) -> Unit,
 ) {
     private val configuration = gate.configuration
     private val platform = gate.platform
@@ -25,10 +24,15 @@ internal class Enroller(
     private val api = gate.api
     private val verdicts = gate.verdicts
 
-    private var bucket = 0
+    var bucket: Int = 0
+        private set
+
+    /** Whether the gateway takes an install without evidence. Null until it has given a challenge to enrol. */
+    var isOffered: Boolean? = null
+        private set
+
     private var needsEvidence = need == Need.Evidence
     private var offersEvidence = true
-    private var isGoogleDown = false
 
     /** A key that stays stored until another has enrolled. */
     private var replaced: String? = (need as? Need.Enrolment)?.unknown
@@ -47,25 +51,37 @@ internal class Enroller(
             return it
         }
         if (need == Need.Renewal) store.token = null
+        return if (store.credential == null) Fallback(gate, store, need, this).bestSession()
+        else attestedSession(waits = true)
+    }
+
+    /** Another process may have got a token while it held the lock. Only an attempt that [waits] can use it. */
+    suspend fun attestedSession(waits: Boolean): Session =
+        retrying(waits) { (if (waits) storedSession() else null) ?: step() }
+
+    /** Does [work] under the install's lock, until it succeeds or is not worth repeating. */
+    suspend fun <Value> retrying(waits: Boolean = true, work: suspend () -> Value): Value {
         var failures = 0
         // If the steps run out, a failure that caused a back-off is reported before one that was retried at once.
         var waitedFor: Failure? = null
         while (true) {
             try {
-                // Another process may have got a token while it held the lock.
-                return store.locked { storedSession() ?: step() }
+                return store.locked(work)
             } catch (retry: RetryAtOnce) {
                 if (++failures >= STEPS) throw waitedFor ?: retry.failure
             } catch (error: IOException) {
                 val failure = Failure.of(error)
                 if (failure.isPause) store.recordPause(failure.retryAfter ?: 0)
-                if (++failures >= STEPS || !isWorthWaiting(failure)) throw failure
-                val wait = scheduler.backOff(failures - 1, failure.retryAfter, limit = 8_000)
+                if (++failures >= STEPS || !waits || !isWorthWaiting(failure)) throw failure
                 waitedFor = failure
-                report(State.Waiting(wait), failure)
-                platform.time.sleep(wait)
+                pause(scheduler.backOff(failures - 1, failure.retryAfter, limit = 8_000), failure)
             }
         }
+    }
+
+    suspend fun pause(milliseconds: Long, failure: Failure) {
+        report(State.Waiting(milliseconds), failure)
+        platform.time.sleep(milliseconds)
     }
 
     private fun isWorthWaiting(failure: Failure): Boolean {
@@ -102,21 +118,19 @@ internal class Enroller(
         val isDue =
             if (retry != null) need == Need.BetterTier || retry.waitLeft(now, HOUR) <= 0
             else store.evidenceAt?.let { now - it > configuration.reattestAfterMillis * 0.8 } == true
-        // An install that enrolled during an outage gets no token without a verdict, since its tier would be the
-        // outage's.
-        val awaitsGoogle = retry?.at == AWAITING_GOOGLE
         val asks = store.credential == null && (needsEvidence || isDue && offersEvidence)
 
         val challenge = api.challenge("session", bucket)
         val signer = Signer(platform, alias)
         val binding = "session.$challenge.${signer.thumbprint}"
         var verdict: String? = null
+        var playFailure: UnavailableException? = null
         try {
             if (asks)
                 verdict =
-                    if (needsEvidence || awaitsGoogle) verdicts.tokenWithRetries(binding)
-                    else verdicts.token(binding, limit = 10_000)
+                    if (needsEvidence) verdicts.tokenWithRetries(binding) else verdicts.token(binding, limit = 10_000)
         } catch (failure: UnavailableException) {
+            playFailure = failure
             // The failure of an optional, early verdict is not recorded.
             if (needsEvidence || retry != null) recordPlayFailure(failure.playErrorCode)
         }
@@ -133,10 +147,12 @@ internal class Enroller(
             return keep(token, signer, hasVerdict = verdict != null)
         } catch (refusal: RefusedException) {
             val isVerdictUnusable =
-                refusal.code in setOf("evidence_invalid", "app_mismatch") ||
-                    !awaitsGoogle && refusal.code in setOf("vendor_unavailable", "rate_limited")
+                refusal.code in setOf("evidence_invalid", "app_mismatch", "vendor_unavailable", "rate_limited")
             when {
                 refusal.action == "reattest" && !needsEvidence -> needsEvidence = true
+                // It has no chain to renew by, and Play has left it.
+                refusal.action == "reattest" && playFailure != null ->
+                    throw Failure.of(refusal).showingNoEvidence(verdicts.patience(playFailure.playErrorCode))
                 // This verdict was optional, so renew with the key alone.
                 verdict != null && !needsEvidence && isVerdictUnusable -> {
                     offersEvidence = false
@@ -158,7 +174,7 @@ internal class Enroller(
     private suspend fun withAttestedKey(session: Session): Session? {
         if (!session.token.isDegraded || isAttested(session.signer.alias)) return null
         val retry = store.keyRetry
-        if (need != Need.BetterTier && retry != null && retry.waitLeft(platform.time.date(), 24 * HOUR) > 0) return null
+        if (need != Need.BetterTier && retry != null && retry.waitLeft(platform.time.date(), DAY) > 0) return null
         store.keyRetry = InstallStore.RetryState(platform.time.date(), (retry?.count ?: 0) + 1, null)
         // A trial key first, so that a phone that can never attest does not use up the gateway's enrolment limit.
         val trial = newAlias()
@@ -173,7 +189,8 @@ internal class Enroller(
 
     private suspend fun enroll(): Session {
         // The challenge comes first, so that a paced or paused gateway costs no key.
-        val challenge = api.challenge("enroll", bucket)
+        val (challenge, offer) = api.challengeAndOffer("enroll", bucket)
+        isOffered = offer != null
         store.dropCandidate()
         val alias = newAlias()
         store.candidate = alias
@@ -191,14 +208,14 @@ internal class Enroller(
         unanswered = enrolment
         val token =
             try {
-                api.token("enroll", enrolment.body, enrolment.challenge, enrolment.signer)
+                // If Google is down for the gateway too, it then knows that a verdict is pending.
+                val unavailable = enrolment.playFailure?.takeIf { verdicts.isTransient(it.playErrorCode) }?.reason
+                api.token("enroll", enrolment.body, enrolment.challenge, enrolment.signer, unavailable)
             } catch (refusal: RefusedException) {
                 unanswered = null
                 throw enrolmentRefused(refusal, enrolment)
             }
-        if (!enrolment.awaitsGoogle) return keep(token, enrolment.signer, enrolment.hasVerdict)
-        store.adopt(enrolment.signer.alias)
-        throw RetryAtOnce(RefusedException("vendor_unavailable", "retry"))
+        return keep(token, enrolment.signer, hasVerdict = enrolment.playFailure == null)
     }
 
     private class Enrolment(
@@ -206,17 +223,21 @@ internal class Enroller(
         val challenge: String,
         val body: Map<String, Any?>,
         val playFailure: UnavailableException? = null,
-        val awaitsGoogle: Boolean = false,
-    ) {
-        val hasVerdict: Boolean = playFailure == null && !awaitsGoogle
-    }
+    )
 
     private suspend fun prepareEnrolment(alias: String, challenge: String): Enrolment {
-        val chain = guarded("keystore") { platform.keys.generate(alias, "enroll.$challenge".sha256()) }
-        val signer = Signer(platform, alias).apply { sign(ByteArray(1)) }
+        val chain =
+            guarded("keystore") {
+                try {
+                    platform.keys.generate(alias, "enroll.$challenge".sha256())
+                } catch (passing: IOException) {
+                    throw Failure("keystore", passing, patience = DAY)
+                }
+            }
+        val signer = Signer.working(platform, alias)
         // A busy Keystore looks like a dead key. Now that it works, the old key gets a last chance.
         val former = replaced
-        if (isReplacedKeyDead && former != null && orNull { Signer(platform, former).sign(ByteArray(1)) } != null) {
+        if (isReplacedKeyDead && former != null && orNull { Signer.working(platform, former) } != null) {
             replaced = null
             throw RetryAtOnce(DeadKeyException())
         }
@@ -231,12 +252,6 @@ internal class Enroller(
                 "key_attestation" to chain.map { it.base64Url() },
             )
         if (chain.isEmpty()) store.keyRetry = InstallStore.RetryState(platform.time.date(), 1, null)
-        // An enrolment cannot be retried with the same key, but a renewal can. So while Google is down, the key
-        // enrols without a verdict and brings one when it renews.
-        if (isGoogleDown && chain.isNotEmpty()) {
-            store.playRetry = InstallStore.RetryState(AWAITING_GOOGLE, 0, null)
-            return Enrolment(signer, challenge, body, awaitsGoogle = true)
-        }
         return try {
             Enrolment(
                 signer,
@@ -244,27 +259,28 @@ internal class Enroller(
                 body + ("integrity_token" to verdicts.tokenWithRetries("enroll.$challenge.${signer.thumbprint}")),
             )
         } catch (failure: UnavailableException) {
-            if (chain.isEmpty()) throw unsupported(failure)
+            // The Keystore may attest the next key.
+            if (chain.isEmpty()) throw unsupported(failure, leastPatience = Failure.DEVICE_PATIENCE)
             recordPlayFailure(failure.playErrorCode)
             Enrolment(signer, challenge, body, failure)
         }
     }
 
     private fun enrolmentRefused(refusal: RefusedException, enrolment: Enrolment): IOException {
-        if (refusal.code == "vendor_unavailable") isGoogleDown = true
         if (refusal.asksForRetry) return refusal
         store.dropCandidate()
+        if (refusal.code != "evidence_invalid") return refusal
         // With no verdict and no valid key attestation, this is a phone that Google does not certify.
-        if (enrolment.playFailure != null && refusal.code == "evidence_invalid")
-            return unsupported(enrolment.playFailure, refusal.remedy)
-        return refusal
+        return enrolment.playFailure?.let { unsupported(it, refusal.remedy) }
+            ?: Failure.of(refusal).showingNoEvidence(0)
     }
 
-    private fun unsupported(play: UnavailableException, remedy: Remedy? = null): Failure =
+    private fun unsupported(play: UnavailableException, remedy: Remedy? = null, leastPatience: Long = 0): Failure =
         Failure(
             "unsupported",
             UnavailableException("unsupported", play.playErrorCode, remedy ?: play.remedy),
             isPersistent = !verdicts.isTransient(play.playErrorCode),
+            patience = maxOf(verdicts.patience(play.playErrorCode), leastPatience),
         )
 
     /** A token is of no use after an update, since the gateway must hear of the new version. */
@@ -274,8 +290,16 @@ internal class Enroller(
             store.token?.takeIf { it.text != lastToken && it.appVersion == platform.appVersion.orEmpty() }
                 ?: return null
         val age = token.askedAt.age(platform.time)
-        if (age >= token.life * 97 / 100 || token.alias != store.alias) return null
-        return session(token, platform.time.elapsed() - age, orNull { Signer(platform, token.alias) } ?: return null)
+        if (age >= token.life * 97 / 100) return null
+        val pace =
+            if (token.alias == store.alias) null
+            else store.unattested?.takeIf { it.alias == token.alias }?.pace ?: return null
+        return session(
+            token,
+            orNull { Signer(platform, token.alias) } ?: return null,
+            pace,
+            platform.time.elapsed() - age,
+        )
     }
 
     /** Stores the key as the one to use from now on. */
@@ -284,39 +308,42 @@ internal class Enroller(
         // The token is valid even if this write fails, and the next attempt repeats it.
         orNull {
             store.adopt(signer.alias)
-            if (hasVerdict) store.playRetry = null
+            if (hasVerdict || fresh.isVerdictPending && store.playRetry == null)
+                store.playRetry = InstallStore.RetryState(AWAITING_GOOGLE, 0, null).takeIf { fresh.isVerdictPending }
             store.evidenceAt = fresh.evidenceAt
         }
-        val lacksVerdict = !hasVerdict && orNull { store.playRetry == null } != true
+        val lacksVerdict = fresh.isVerdictPending || !hasVerdict && orNull { store.playRetry == null } != true
         val token = fresh.copy(isDegraded = store.credential == null && (lacksVerdict || !isAttested(signer.alias)))
         store.token = token
-        return session(token, token.askedAt.elapsed, signer)
+        return session(token, signer, pace = null)
     }
 
-    /** A token without a verdict is renewed as soon as Play may be asked again. */
-    private fun session(token: Token, askedAt: Long, signer: Signer): Session {
-        val retry = if (token.isDegraded) orNull { store.playRetry } else null
+    /** A token without a verdict is renewed as soon as Play may be asked again. [pace] is for one without evidence. */
+    fun session(token: Token, signer: Signer, pace: Pace?, askedAt: Long = token.askedAt.elapsed): Session {
+        val (now, date) = platform.time.run { elapsed() to date() }
+        val retry = if (token.isDegraded) orNull { store.playRetry }?.takeIf { it.at != AWAITING_GOOGLE } else null
         val usual = askedAt + (token.life * scheduler.random.nextDouble(0.7, 0.85)).toLong()
-        val sooner = retry?.let { platform.time.elapsed() + maxOf(it.waitLeft(platform.time.date(), HOUR), 5_000) }
+        val sooner = retry?.let { now + maxOf(it.waitLeft(date, HOUR), 5_000) }
         return Session(
             token,
             signer,
             minOf(usual, sooner ?: usual),
             askedAt + token.life * 97 / 100,
             bucket,
-            retry?.code,
+            retry?.code ?: pace?.playErrorCode,
+            pace?.let {
+                Session.MoveUp(now + it.waitLeft(date, isUrgent = false), now + it.waitLeft(date, isUrgent = true))
+            },
         )
     }
 
     private fun isAttested(alias: String): Boolean =
         orNull { guarded("keystore") { platform.keys.isAttested(alias) } } ?: true
 
-    private fun newAlias(): String = "attestgate-${UUID.randomUUID()}"
-
     private companion object {
         const val STEPS = 8
 
-        /** In place of the time of Play's failure. */
+        /** In place of the time of Play's failure, while Google cannot read verdicts. Each renewal then brings one. */
         const val AWAITING_GOOGLE = 0L
     }
 }

@@ -14,11 +14,20 @@ internal class Failure(
     val retryAfter: Long? = null,
     /** The device or the app was rejected, so a retry will not help soon. */
     val isPersistent: Boolean = false,
+    /** How long it must last to show that the device can give no evidence. Null if it says nothing of the device. */
+    val patience: Long? = DEVICE_PATIENCE.takeIf { reason == "keystore" },
 ) : IOException(error) {
     val isOffline: Boolean = reason == "offline"
     val isPause: Boolean = reason == "paused"
+    val isBan: Boolean = reason in BANS
+
+    fun showingNoEvidence(after: Long): Failure = Failure(reason, error, retryAfter, isPersistent, after)
 
     companion object {
+        /** How long the device must keep failing to count as broken. */
+        const val DEVICE_PATIENCE: Long = 10_000
+        private val BANS = setOf("install_revoked", "user_banned", "device_banned", "blocked", "abuse_suspected")
+
         fun timedOut(): Failure = Failure("timeout", InterruptedIOException("attestation timed out"))
 
         fun unavailable(reason: String, retryAfter: Long? = null): Failure =

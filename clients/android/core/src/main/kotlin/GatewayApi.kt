@@ -34,10 +34,14 @@ internal class GatewayApi(
             }
             .build()
 
-    suspend fun challenge(purpose: String, bucket: Int): String {
+    suspend fun challenge(purpose: String, bucket: Int): String = challengeAndOffer(purpose, bucket).first
+
+    /** The offer is the name by which the app may enrol without evidence. */
+    suspend fun challengeAndOffer(purpose: String, bucket: Int): Pair<String, QuotedText?> {
         val body =
             mapOf("purpose" to purpose, "app" to platform.packageName, "platform" to "android", "bucket" to bucket)
-        return call(post(configuration.gateway, "challenge", json(body))).member("challenge")
+        val answer = call(post(configuration.gateway, "challenge", json(body)))
+        return answer.member("challenge") to answer.quotedMember("unattested")
     }
 
     /** Asks `enroll` or `session` for a token. */
@@ -48,7 +52,11 @@ internal class GatewayApi(
         signer: Signer,
         unavailable: String? = null,
     ): Token {
-        val bare = post(configuration.gateway, endpoint, json(body))
+        val device =
+            platform.statedDevice?.run {
+                mapOf("manufacturer" to manufacturer, "model" to model, "os_version" to osVersion)
+            }
+        val bare = post(configuration.gateway, endpoint, json(body + ("device" to device)))
         val sealRequest = scheduler.newSealRequest()
         val proof =
             signer.proof(
@@ -72,6 +80,7 @@ internal class GatewayApi(
             signer.alias,
             platform.appVersion.orEmpty(),
             seal = sealRequest?.open(answer),
+            isVerdictPending = orNull { answer.member("verdict_pending") } == "true",
         )
     }
 

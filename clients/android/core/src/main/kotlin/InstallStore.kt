@@ -45,6 +45,24 @@ internal class InstallStore(private val configuration: Configuration, private va
         get() = readRetryState("attest-$slot")
         set(value) = writeRetryState("attest-$slot", value)
 
+    var unattested: UnattestedInstall?
+        get() = read("unattested-$slot")?.let(UnattestedInstall::decode)
+        set(value) = write("unattested-$slot", value?.encode())
+
+    /** Gives the time since when the device has failed to give evidence. */
+    fun noteFailing(): Timestamp =
+        read("failing-$slot")?.let(Timestamp::decode)
+            ?: Timestamp(platform.time).also { write("failing-$slot", it.encode()) }
+
+    /** Most devices have neither item, so they are spared the writes. */
+    fun forgetUnattested() {
+        unattested?.let {
+            unattested = null
+            deleteKey(it.alias)
+        }
+        if (read("failing-$slot") != null) write("failing-$slot", null)
+    }
+
     /** A token can always be asked for again, so storage errors are ignored. */
     var token: Token?
         get() = orNull {
@@ -96,6 +114,7 @@ internal class InstallStore(private val configuration: Configuration, private va
     }
 
     fun forget() {
+        forgetUnattested()
         dropCandidate()
         alias?.let(::deleteKey)
         for (name in listOf("key", "token", "evidence", "play", "attest")) write("$name-$slot", null)
@@ -103,7 +122,7 @@ internal class InstallStore(private val configuration: Configuration, private va
 
     /** A key that cannot be deleted is no longer used either way. */
     fun deleteKey(alias: String) {
-        orNull { guarded("keystore") { platform.keys.delete(alias) } }
+        orNull { guarded("keystore") { platform.keysOf(alias).delete(alias) } }
     }
 
     /** The random number from 0 to 99 that `rollout` is compared with. It is drawn once. */

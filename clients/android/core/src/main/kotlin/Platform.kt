@@ -5,7 +5,10 @@ import java.security.interfaces.ECPublicKey
 
 /** P-256 keys that stay in hardware. */
 public interface SessionKeys {
-    /** Makes a key under [alias], and gives its attestation chain, leaf first; empty if the device has none. */
+    /**
+     * Makes a key under [alias], and gives its attestation chain, leaf first; empty if the device has none. An
+     * IOException means a fault that will pass.
+     */
     public fun generate(alias: String, challenge: ByteArray): List<ByteArray>
 
     /** Null when the key is gone. */
@@ -66,6 +69,16 @@ public interface Timekeeper {
     public suspend fun sleep(milliseconds: Long)
 }
 
+/** What kind of device this is, for the gateway's figures. It counts for no tier, and must not single out a device. */
+public class Device(
+    /** Such as `Google`. */
+    public val manufacturer: String?,
+    /** Such as `Pixel 9`. */
+    public val model: String?,
+    /** Such as `16`. */
+    public val osVersion: String?,
+)
+
 /** Everything that the client needs from the device. */
 public class Platform(
     /** The app's package. */
@@ -83,6 +96,9 @@ public class Platform(
     /** The app's version, if it is known. */
     versionCode: () -> Long? = { null },
 ) {
+    /** What the gateway is told of the device. Set it before the client starts. */
+    public var statedDevice: Device? = null
+
     /** Asked for late, since it is a call to another process. */
     internal val appVersion: String? by lazy { runCatching(versionCode).getOrNull()?.toString() }
 }

@@ -11,6 +11,7 @@ internal class RefusalHandling(
     private val configuration = gate.configuration
     private val request = prepared.request
     private val history = prepared.history
+    private var latest = prepared.session
 
     /** Only an enforced route refuses credentials, so an unsigned resend would fail too. */
     private val enforced = history.copy(mustSign = true)
@@ -32,20 +33,24 @@ internal class RefusalHandling(
 
     /** Throws when the request should not be sent again. */
     private suspend fun recover(): Resend {
-        if (prepared.failure != null && refusal.code in setOf("credentials_missing", "evidence_required")) {
+        val isRaised = isTierRaised()
+        if (
+            !isRaised && prepared.failure != null && refusal.code in setOf("credentials_missing", "evidence_required")
+        ) {
             // The route requires what is missing, so wait the full timeout for it, and report why if it fails.
             gate.retryIfOffline()
             if (!request.canBeResent) throw prepared.failure
             wait.session()
-            return enforced
+            // A request that had its token lacked only evidence.
+            return enforced.copy(needsEvidence = history.needsEvidence || prepared.session != null)
         }
-        val next = applyAction().copy(attempts = history.attempts + 1)
+        val next = (if (isRaised) enforced else applyAction()).copy(attempts = history.attempts + 1)
         if (!request.canBeResent || next.attempts >= MAXIMUM_ATTEMPTS) throw refusal
-        if (refusal.asksForRetry || refusal.retryAfterMillis != null) backOff()
+        if (!isRaised && (refusal.asksForRetry || refusal.retryAfterMillis != null)) backOff()
         return next
     }
 
-    private suspend fun applyAction(): Resend {
+    private fun applyAction(): Resend {
         if (refusal.action == "retry" || refusal.action == "retry_if_safe" && request.isSafeToRepeat) return history
         val session = prepared.session ?: throw refusal
         val isSealRefused = prepared.isSealed && refusal.code == "proof_invalid"
@@ -56,28 +61,34 @@ internal class RefusalHandling(
             refusal.action == "refresh" -> gate.discard(session, Need.Renewal)
             refusal.action == "reattest" -> gate.discard(session, Need.Evidence)
             refusal.action == "enroll" -> gate.discard(session, Need.Enrolment(session.signer.alias))
+            // A step-up can stand in for evidence, but only beside a signature.
+            refusal.action == "attest_request" && prepared.isSealed && session.lacksEvidence ->
+                return enforced.copy(maySeal = false)
             refusal.action == "attest_request" && prepared.hash != null -> return enforced.copy(needsEvidence = true)
-            refusal.code in setOf("tier_insufficient", "step_up_required") && session.token.isDegraded ->
-                raiseTier(session)
+            refusal.code == "tier_insufficient" && session.lacksEvidence -> throw withPlayError()
             else -> throw refusal
         }
         return enforced
     }
 
-    /** A transient fault may have lowered the tier. If a new token has the same tier, the app gets Play's error. */
-    private suspend fun raiseTier(degraded: Session) {
-        val latest = gate.betterSession(degraded, wait.left) ?: degraded
-        if (latest.token.tier != degraded.token.tier) return
-        if (refusal is StepUpRequiredException) throw refusal
-        throw refusal.run {
-            RefusedException(
-                code,
-                action,
-                requestId,
-                retryAfterMillis,
-                remedy ?: remedyFor(latest.playErrorCode),
-                latest.playErrorCode,
-            )
+    /** A transient fault may have lowered the tier, so what failed is tried again. True if that has helped. */
+    private suspend fun isTierRaised(): Boolean {
+        val refused = prepared.session?.takeIf { it.lacksEvidence } ?: return false
+        val mayHelp = refusal.code in CURED_BY_EVIDENCE || refused.isUnattested && refusal.code == "evidence_required"
+        if (!mayHelp) return false
+        val better =
+            gate.betterSession(refused, if (refused.isUnattested) minOf(wait.left, MOVE_UP_WAIT) else wait.left)
+                ?: return false
+        latest = better
+        return better.token.tier != refused.token.tier ||
+            refused.isUnattested && !better.isUnattested ||
+            !better.lacksEvidence
+    }
+
+    private fun withPlayError(): RefusedException {
+        val error = latest?.playErrorCode
+        return refusal.run {
+            RefusedException(code, action, requestId, retryAfterMillis, remedy ?: remedyFor(error), error)
         }
     }
 
@@ -90,6 +101,10 @@ internal class RefusalHandling(
 
     private companion object {
         const val MAXIMUM_ATTEMPTS = 4
+
+        /** How long a refusal is held back, while an install without evidence tries to move up. */
+        const val MOVE_UP_WAIT = 10_000L
+        val CURED_BY_EVIDENCE = setOf("tier_insufficient", "step_up_required", "vendor_unavailable")
 
         /** These refusals are not caused by load, so their retries do not use the budget. */
         val UNBUDGETED_RETRIES = setOf("challenge_invalid", "proof_replayed")

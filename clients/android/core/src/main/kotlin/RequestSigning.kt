@@ -93,8 +93,9 @@ internal class RequestSigning(
         } catch (error: IOException) {
             failure = Failure.of(error)
             if (failure.isPause) gate.pause(failure)
-            // The token and the proof are still worth sending: the route may need no more.
-            if (failure.isPause || wait.mustSign) throw failure
+            // The token and the proof are still worth sending: the route may need no more, or take a step-up.
+            val mayGo = !wait.mustSign || session.lacksEvidence && !history.needsEvidence
+            if (failure.isPause || !mayGo) throw failure
         }
         val claims =
             mapOf("ath" to session.token.text.sha256().base64Url(), "rh" to hash, "nonce" to evidence?.challenge)
@@ -134,6 +135,7 @@ internal class RequestSigning(
     }
 
     private suspend fun evidence(session: Session, hash: String): Evidence {
+        if (session.isUnattested) throw UnavailableException("unsupported", session.playErrorCode)
         val challenge = challenge(session)
         configuration.debugCredential?.let { if (gate.platform.isDebuggable) return Evidence(challenge, it) }
         // A user is waiting, so the waits are shorter than those that Google advises for work in the background.

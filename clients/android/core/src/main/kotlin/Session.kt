@@ -10,7 +10,17 @@ internal class Session(
     val expiresAt: Long,
     val bucket: Int,
     val playErrorCode: Int?,
-)
+    /** Null unless the install is without evidence. */
+    val moveUp: MoveUp? = null,
+) {
+    /** When it tries for an install with evidence: by itself, and for a request that was refused. */
+    class MoveUp(val dueAt: Long, val earliestAt: Long)
+
+    val isUnattested: Boolean = moveUp != null
+
+    /** It may never have had a verdict, and then a route can take a step-up for one. */
+    val lacksEvidence: Boolean = isUnattested || token.isDegraded
+}
 
 /** A time that can be stored, read from both clocks. */
 internal class Timestamp(val date: Long, val elapsed: Long) {
@@ -43,6 +53,8 @@ internal data class Token(
     val isDegraded: Boolean = false,
     /** Not encoded, so a stored token has none. */
     val seal: Seal? = null,
+    /** The gateway could not read a verdict yet. Not encoded either. */
+    val isVerdictPending: Boolean = false,
 ) {
     /** When the install last gave evidence, on the user's clock. */
     val evidenceAt: Long?
@@ -81,7 +93,7 @@ internal sealed interface Need {
 
     data object Evidence : Need
 
-    /** A degraded token's tier was too low, so what failed is tried again without waiting for its turn. */
+    /** What failed is tried again now: a degraded token's tier was too low, or an install without evidence is due. */
     data object BetterTier : Need
 
     /** The gateway does not know this key. */

@@ -8,7 +8,7 @@ import okhttp3.HttpUrl
 /** Makes proofs with one session key. */
 internal class Signer(private val platform: Platform, val alias: String) {
     private val jwk: Map<String, String> =
-        guarded("keystore") { (platform.keys.publicKey(alias) ?: throw DeadKeyException()).jwk() }
+        guarded("keystore") { (platform.keysOf(alias).publicKey(alias) ?: throw DeadKeyException()).jwk() }
     private val header: String =
         json(mapOf("typ" to "dpop+jwt", "alg" to "ES256", "jwk" to jwk)).toByteArray().base64Url()
     val thumbprint: String = json(jwk).sha256().base64Url()
@@ -33,11 +33,16 @@ internal class Signer(private val platform: Platform, val alias: String) {
     /** As 64 raw bytes. */
     fun sign(message: ByteArray): ByteArray =
         guarded("keystore") {
-            val der = platform.keys.sign(alias, message) ?: throw DeadKeyException()
+            val der = platform.keysOf(alias).sign(alias, message) ?: throw DeadKeyException()
             // SEQUENCE { INTEGER r, INTEGER s }, each with a one-byte length.
             val split = 4 + der[3]
             fixed(BigInteger(1, der.copyOfRange(4, split))) + fixed(BigInteger(1, der.copyOfRange(split + 2, der.size)))
         }
+
+    companion object {
+        /** One that has just been seen to work. */
+        fun working(platform: Platform, alias: String): Signer = Signer(platform, alias).apply { sign(ByteArray(1)) }
+    }
 }
 
 internal fun ECPublicKey.jwk(): Map<String, String> =

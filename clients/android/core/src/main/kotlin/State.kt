@@ -16,7 +16,7 @@ public sealed interface State {
     /** It will try again after [milliseconds]. */
     public data class Waiting(val milliseconds: Long) : State
 
-    /** It has a token of this [tier]. */
+    /** It has a token of this [tier], which is `unproven` for an install without evidence. */
     public data class Ready(val tier: String) : State
 
     /** The last attempt to get a token failed with [error]. */

@@ -28,6 +28,14 @@ internal class Verdicts(
     /** Whether the error can end without the user's help. */
     fun isTransient(code: Int?): Boolean = code == CANNOT_BIND || code == PROVIDER_INVALID || isWorthRetrying(code)
 
+    /** How long the error must last to show that the device has no Play. An outage is over within a day. */
+    fun patience(code: Int?): Long =
+        when {
+            code == CANNOT_BIND -> Failure.DEVICE_PATIENCE
+            isTransient(code) -> DAY
+            else -> 0
+        }
+
     private fun isWorthRetrying(code: Int?): Boolean =
         code in setOf(-3, -8, -12, INTERNAL_ERROR, if (platform.integrity?.isClassic == true) -17 else -18)
 

@@ -2,6 +2,7 @@
 package android.os;
 
 public class Build {
-    public static class VERSION { public static int SDK_INT; }
-    public static class VERSION_CODES { public static final int N = 24, P = 28, TIRAMISU = 33; }
+    public static String MANUFACTURER, MODEL;
+    public static class VERSION { public static int SDK_INT; public static String RELEASE; }
+    public static class VERSION_CODES { public static final int N = 24, P = 28, S = 31, TIRAMISU = 33; }
 }

@@ -12,6 +12,7 @@ public final class KeyGenParameterSpec implements AlgorithmParameterSpec {
         public native Builder setEncryptionPaddings(String... paddings);
         public native Builder setAttestationChallenge(byte[] attestationChallenge);
         public native Builder setIsStrongBoxBacked(boolean isStrongBoxBacked);
+        public native Builder setDevicePropertiesAttestationIncluded(boolean devicePropertiesAttestationIncluded);
         public native KeyGenParameterSpec build();
     }
 }
