@@ -15,15 +15,23 @@ from harness.processes import BINARY, free_port, run, wait_for
 pytestmark = pytest.mark.slow
 
 
-def attack(simulation, url, scenario, *flags):
-    """One attempt after another, slowly enough for a busy machine."""
-    duration = "1500ms" if scenario in ["remote-key", "leaked-key", "crowded-network"] else "600ms"
-    pace = ["--rate", 20, "--duration", duration, "--installs", 1, "--connections", 1]
-    return run(BINARY, "load", "--simulation", simulation, "--url", url, "--scenario", scenario, *pace, *flags)
+def load(simulation, url, scenario, *flags):
+    one_by_one = ["--rate", 20, "--installs", 1, "--connections", 1]
+    return run(BINARY, "load", "--simulation", simulation, "--url", url, "--scenario", scenario, *one_by_one, *flags)
+
+
+def attack(simulation, url, scenario):
+    """Makes enough attempts for a signal. A busy machine needs a longer run, which is a new attacker."""
+    least = 21 if scenario in ["remote-key", "leaked-key", "crowded-network"] else 9
+    for milliseconds in [70 * least, 250 * least, 1000 * least]:
+        report = json.loads(load(simulation, url, scenario, "--duration", f"{milliseconds}ms", "--json"))
+        if report["operations"] >= least:
+            return report
+    raise AssertionError(report)
 
 
 def reached(*arguments):
-    report = json.loads(attack(*arguments, "--json"))
+    report = attack(*arguments)
     assert report["stopped"] > 0 and report["stopped"] + report["reached_api"] == report["operations"]
     return report["reached_api"]
 
@@ -35,7 +43,7 @@ def test_load_says_how_much_of_each_attack_was_stopped(stack):
     # The sixth user is named in a reply, so that request has passed.
     expected = {"remote-key": 20, "hired-signer": 8, "many-users": 6, "guessing": 3}
     assert {name: reached(stack.simulation, gateway.url, name) for name in expected} == expected
-    told = attack(stack.simulation, gateway.url, "leaked-key", "--duration", "200ms")
+    told = load(stack.simulation, gateway.url, "leaked-key", "--duration", "200ms")
     assert "stopped 0 of" in told and "two days of other enrolments" in told
     refused = subprocess.run([BINARY, "load", "--scenario", "guessing"], capture_output=True, text=True)
     assert refused.returncode == 2 and "--simulation" in refused.stderr
