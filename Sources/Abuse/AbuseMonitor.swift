@@ -47,37 +47,48 @@ package final class AbuseMonitor: AbuseWatch {
 
     // MARK: Enrolments
 
-    package func count(enrolmentOf install: inout Install, _ context: RequestContext) async throws(Failure) -> Sanction?
-    {
-        let now = context.now
-        guard let id = InstallID(install.id), let platform = Platform(rawValue: install.platform) else { return nil }
-        let (network, key) = (context.client.network, install.attestationKey.map(Link.attestationKey))
-        if let key, let block = state.block(onEnrolmentAt: key, at: now) {
+    package func block(onEnrolmentOf install: Install?, _ context: RequestContext) -> Sanction? {
+        if let install, let key = install.attestationKey.map(Link.attestationKey),
+            let block = state.block(onEnrolmentAt: key, at: context.now)
+        {
             learnCertificate(of: install, under: key)
             return .blocked(by: block.number)
         }
-        if let block = state.block(onEnrolmentAt: .network(network), at: now) { return .blocked(by: block.number) }
+        return state.block(onEnrolmentAt: .network(context.client.network), at: context.now).map {
+            .blocked(by: $0.number)
+        }
+    }
 
-        let entry = Enrolled(install: id, at: now, network: context.clientNetwork, key: key?.number ?? 0)
+    package func block(on provenance: Provenance, at now: Timestamp) -> Sanction? {
+        state.block(on: provenance, at: now).map { .blocked(by: $0.number) }
+    }
+
+    package func count(enrolmentOf install: inout Install, _ context: RequestContext) async throws(Failure) {
+        guard let id = InstallID(install.id), let platform = Platform(rawValue: install.platform) else { return }
+        let (network, key, now) = (context.client.network, install.attestationKey.map(Link.attestationKey), context.now)
+        let entry = Enrolled(install: id, at: now, network: network, key: key?.number ?? 0)
         let secret = try await fromStore { try await state.networkKeys.key(at: now, in: store) }
         // A replica that is behind leaves the look to the link's next enrolment, which takes this one in.
         if try await fromStore({ try await state.enrolments.add(entry, on: platform, through: store) }) {
-            lookForSurges(after: entry, of: install, on: platform)
+            lookForSurges(after: entry, of: install, on: platform, isNetworkKnown: context.clientNetwork != nil)
         }
         noteFacts(of: install, at: now)
         install.provenance.networkTag = NetworkKeys.tag(of: network, under: secret)
-        install.provenance.stamp = Stamp(for: id, under: secret).naming(state.findings.signals(on: id, at: now))
-        return nil
+        if case let signals = state.findings.signals(on: id, at: now), !signals.isEmpty {
+            install.provenance.stamp = Stamp(for: id, under: secret).naming(signals)
+        }
     }
 
-    private func lookForSurges(after entry: Enrolled, of install: Install, on platform: Platform) {
+    private func lookForSurges(after entry: Enrolled, of install: Install, on platform: Platform, isNetworkKnown: Bool)
+    {
         func raise(_ cause: EnrolmentLedger.Cause?, as signal: Signal, on link: Link) {
             // Oldest first, and only one of them need say why.
             for (index, entry) in (cause?.entries ?? []).reversed().enumerated() {
                 let member = Member(install: entry.install, at: entry.at, network: entry.network)
                 self.raise(
                     Raised(
-                        signal: signal, link: link, member: member, at: install.enrolledAt,
+                        signal: signal, link: link, isOfFreeInstalls: !platform.isAttested, member: member,
+                        at: install.enrolledAt,
                         detail: index == 0 ? cause?.detail ?? "" : ""),
                     app: install.app)
             }
@@ -89,7 +100,7 @@ package final class AbuseMonitor: AbuseWatch {
                 : state.enrolments.surge(.sharedKey, at: key, on: platform, at: entry.at)
             raise(cause, as: .sharedKey, on: key)
         }
-        if settings.enabled.has(.crowdedNetwork), let network = entry.network.map(Link.network) {
+        if settings.enabled.has(.crowdedNetwork), isNetworkKnown, let network = entry.network.map(Link.network) {
             raise(
                 state.enrolments.surge(.crowdedNetwork, at: network, on: platform, at: entry.at), as: .crowdedNetwork,
                 on: network)
@@ -150,18 +161,23 @@ package final class AbuseMonitor: AbuseWatch {
         claims.standing.reviewed = mark
         claims.standing.block = state.block(on: claims.provenance, at: now)?.number ?? 0
         claims.standing.signals = state.findings.signals(on: id, at: now).union(
-            stamped(claims.provenance, of: id, at: now)
+            stamped(&claims.provenance, of: id, at: now)
         )
         .intersection(settings.enabled)
     }
 
     /// An install's first request may reach another replica before word of its signals does.
-    private func stamped(_ provenance: Provenance, of id: InstallID, at now: Timestamp) -> SignalSet {
-        guard provenance.stamp != 0, now - provenance.enrolledAt < Stamp.lifetime,
-            provenance.enrolledAt > state.findings.lastDismissal,
+    private func stamped(_ provenance: inout Provenance, of id: InstallID, at now: Timestamp) -> SignalSet {
+        guard now - provenance.enrolledAt < Stamp.lifetime,
             let secret = state.networkKeys.known(ofDay: provenance.enrolledAt.day)
-        else { return [] }
-        return Stamp(for: id, under: secret).signals(namedBy: provenance.stamp)
+        else {
+            provenance.stamp = 0
+            return []
+        }
+        // Every new install's tokens have one, so that none shows whether it is suspected.
+        let stamp = Stamp(for: id, under: secret)
+        if provenance.stamp == 0 { provenance.stamp = stamp.naming([]) }
+        return provenance.enrolledAt > state.findings.lastDismissal ? stamp.signals(namedBy: provenance.stamp) : []
     }
 
     // MARK: What vendors and the API say
@@ -193,10 +209,6 @@ package final class AbuseMonitor: AbuseWatch {
             let id = InstallID(install.id)
         else { return }
         raise(.manyUsers, on: id, app: install.app, at: now, "more than \(limit.count) users in \(limit.period)")
-    }
-
-    package func report(_ claims: InstallClaims, as label: String, at now: Timestamp) {
-        report(claims.id, of: claims.app, as: label, at: now)
     }
 
     package func report(_ install: String, of app: String, as label: String, at now: Timestamp) {

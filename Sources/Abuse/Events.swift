@@ -65,12 +65,14 @@ package struct Raised: Equatable, Sendable {
 
     let signal: Signal
     let link: Link
+    /// Anyone can enrol these, so they have a finding of their own and prolong no attested phone's signal.
+    var isOfFreeInstalls: Bool = false
     let member: Member
     let at: Timestamp
     /// What was counted, or the API's label. Empty where it says nothing new.
     let detail: String
 
-    var findingNumber: UInt64 { Finding.number(of: signal, on: link) }
+    var findingNumber: UInt64 { Finding.number(of: signal, on: link) | (isOfFreeInstalls ? 1 : 0) }
 }
 
 package enum SignalEvent: FeedEvent, Equatable {
@@ -83,12 +85,12 @@ package enum SignalEvent: FeedEvent, Equatable {
         switch try reader.byte() {
         case 0:
             let number = try reader.byte()
-            guard let signal = Signal.allCases.first(where: { $0.number == number }) else {
+            guard let signal = Signal.allCases.first(where: { $0.number == number & 0x7f }) else {
                 throw Malformed("an unknown signal")
             }
             self = try .raised(
                 Raised(
-                    signal: signal, link: Link(from: &reader),
+                    signal: signal, link: Link(from: &reader), isOfFreeInstalls: number >= 0x80,
                     member: Member(install: InstallID(from: &reader), at: reader.time(), network: reader.network()),
                     at: reader.time(), detail: reader.text()))
         case 1: self = .deleted(try InstallID(from: &reader))
@@ -101,7 +103,8 @@ package enum SignalEvent: FeedEvent, Equatable {
         switch self {
         case .raised(let raised):
             Bytes(
-                joining: [0, raised.signal.number], raised.link.bytes, raised.member.install.bytes,
+                joining: [0, raised.signal.number | (raised.isOfFreeInstalls ? 0x80 : 0)], raised.link.bytes,
+                raised.member.install.bytes,
                 Bytes(raised.member.at), Bytes(raised.member.network), Bytes(raised.at), Bytes(text: raised.detail))
         case .deleted(let install): [1] + install.bytes
         case .ruled: [2]

@@ -1,3 +1,4 @@
+import Policy
 import Primitives
 
 /// An install's id in the room that it needs, since millions are kept.
@@ -90,4 +91,9 @@ package enum Link: Hashable, Sendable {
         default: throw Malformed("an unknown kind of link")
         }
     }
+}
+
+extension Platform {
+    /// Its installs each take a phone, or a key that has leaked from one.
+    var isAttested: Bool { self == .apple || self == .android }
 }

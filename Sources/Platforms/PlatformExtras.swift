@@ -36,10 +36,11 @@ package struct InstallParts {
     let installs: InstallRepository
     let classifier: Classifier
     let issuer: TokenIssuer
+    let abuse: any AbuseWatch
 
     package init(
         bodies: BodyReader, limits: EndpointLimits, challenges: Challenges, installs: InstallRepository,
-        classifier: Classifier, issuer: TokenIssuer
+        classifier: Classifier, issuer: TokenIssuer, abuse: any AbuseWatch
     ) {
         self.bodies = bodies
         self.limits = limits
@@ -47,6 +48,7 @@ package struct InstallParts {
         self.installs = installs
         self.classifier = classifier
         self.issuer = issuer
+        self.abuse = abuse
     }
 }
 

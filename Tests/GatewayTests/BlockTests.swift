@@ -147,6 +147,43 @@ struct BlockTests {
         }
     }
 
+    @Test func aBlockSpendsNoDecodeAndReachesGrantsAndAppsThatSignEveryRequest() async throws {
+        try await withPipeline {
+            ($0.routes, $0.apple) = (GatewayFixture.signalRoutes, ["signed_requests: true"])
+        } test: { fixture in
+            let (android, signing) = (try await fixture.android().enroll(), try fixture.iPhone())
+            try await signing.enrollForSignedRequests()
+            let made = try await block(fixture, "network", "127.0.0.1")
+            #expect(made["installs"].int == 2)
+            let decodes = fixture.mock.with { $0.calls[.decode] }
+            let grant = Request(post: "/attest/v1/grant", .of(["method": "GET", "target": "/deny/a"]))
+            for request in try await [
+                android.sign(grant), android.sign(get("/attested/a"), .attested), android.renewal(withEvidence: true),
+                fixture.android().enrolment(), signing.assert(get("/a"), at: fixture.clock.now),
+            ] {
+                #expect(try await fixture.outcome(request) == "blocked")
+            }
+            #expect(fixture.mock.with { $0.calls[.decode] } == decodes)
+            await #expect(throws: SimulatedApp.Refused.self) { try await fixture.iPhone().enrollForSignedRequests() }
+            _ = try await fixture.admin("DELETE", "/api/blocks/" + (made["id"].string ?? ""))
+            #expect(try await android.call(grant).outcome == "200")
+        }
+    }
+
+    @Test func aSparedOwnerIsNotToldToEnrolAgain() async throws {
+        try await withSignals { fixture in
+            let key = try simulation.factoryKey()
+            let owner = try await fixture.android(under: key, at: "12.0.0.1")
+            owner.android.patchLevel = 202_001
+            try await owner.enroll()
+            fixture.clock.advance(.days(15))
+            #expect(
+                try await fixture.outcome(owner.renewal(withEvidence: true), via: owner.client) == "install_unknown")
+            _ = try await block(fixture, "attestation_key", key.digest, .of(["since": "1h"]))
+            #expect(try await fixture.outcome(owner.renewal(withEvidence: true), via: owner.client) == "200")
+        }
+    }
+
     @Test func aLostBlockIsWrittenBackAndALiftedOneIsNot() async throws {
         try await withSignals(store: .redis, replicas: 2) { fixture in
             let ids = try await [block(fixture, "network", "12.0.0.9"), block(fixture, "network", "13.0.0.0/24")].map {

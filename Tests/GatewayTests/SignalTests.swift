@@ -34,7 +34,11 @@ struct SignalTests {
                 apps.append(app)
             }
             #expect(outcomes == Array(repeating: "200", count: 20) + Array(repeating: "abuse_suspected", count: 4))
-            #expect(Set(apps.map { $0.claims["from"].string?.count }).count == 1)
+            for app in [apps[0], apps[23]] {
+                let before = app.claims["from"]
+                try await app.renew()
+                #expect(before != .null && app.claims["from"] == before)
+            }
 
             try await fixture.settle()
             fixture.clock.advance(.seconds(5))
@@ -100,6 +104,22 @@ struct SignalTests {
             #expect(try await fixture.findings() == [])
             for _ in 0..<16 { try await fixture.android(under: leaked, at: "12.0.0.1").enroll() }
             #expect(try await fixture.findings().map { $0["link"]["value"].string } == [leaked.digest])
+        }
+    }
+
+    @Test func freeInstallsHaveAFindingOfTheirOwn() async throws {
+        try await withSignals { fixture in
+            func enrol(_ count: Int, at address: String) async throws {
+                for _ in 0..<count {
+                    for app in [try fixture.iPhone(), try fixture.debug()] {
+                        try await fixture.move(app, to: address).enroll()
+                    }
+                }
+            }
+            try await enrol(70, at: "12.0.0.1")
+            fixture.clock.advance(.days(3))
+            try await enrol(17, at: "13.0.0.1")
+            #expect(try await fixture.findings().map { $0["installs"].int } == [17, 17])
         }
     }
 
@@ -172,6 +192,8 @@ struct SignalTests {
             for number in 0..<8 { _ = try await app.call(get("/token/a", ("X-Sample-User", "thief\(number)")), .token) }
             for number in 0..<10 { try await app.signIn(as: "user\(number % 5)") }
             #expect(try await app.signals() == nil)
+            // A token alone, sent first, does not hide the sixth.
+            _ = try await app.call(get("/token/a", ("X-Sample-User", "sixth")), .token)
             try await app.signIn(as: "sixth")
             #expect(try await app.signals() == "many_users")
             #expect(try await fixture.findings().first?["users"].int == 14)

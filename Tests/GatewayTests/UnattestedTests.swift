@@ -80,7 +80,14 @@ struct UnattestedTests {
                 return enrolled
             }
             #expect(
-                try await [flood(from: "127.0.0.1"), flood(from: "192.0.2.1"), flood(from: "192.0.2.2")] == [10, 10, 5])
+                try await [
+                    flood(from: "127.0.0.1"), flood(from: "192.0.2.1"), flood(from: "192.0.2.2"),
+                    flood(from: "192.0.3.1"),
+                ] == [10, 10, 0, 5])
+            let junk = Request(post: "/attest/v1/enroll", .of(["platform": "unattested", "app": "shop"]))
+            var outcomes: [String] = []
+            for _ in 0..<6 { outcomes.append(try await fixture.client(at: "192.0.4.1").send(junk).outcome) }
+            #expect(outcomes.suffix(2) == ["proof_missing", "rate_limited"])
             for _ in 0..<5 { #expect(try await fixture.iPhone().enroll().tier == "strong") }
         }
     }

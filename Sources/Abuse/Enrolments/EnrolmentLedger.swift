@@ -32,7 +32,7 @@ package final class EnrolmentLedger: Sendable {
     init(findings: FindingBook) { self.findings = findings }
 
     private static func capacity(of platform: Platform) -> Int {
-        platform == .apple || platform == .android ? 200_000 : 25000
+        platform.isAttested ? 200_000 : 25000
     }
 
     // MARK: Following the fleet

@@ -3,6 +3,7 @@ import Primitives
 
 /// One signal on one link, with the installs that have it.
 package struct Finding: Sendable {
+    let number: UInt64
     package let signal: Signal
     package let link: Link
     /// In the order in which they were marked.
@@ -19,16 +20,16 @@ package struct Finding: Sendable {
     var ownRequests: Int = 0
 
     init(_ raised: Raised) {
-        (signal, link) = (raised.signal, raised.link)
+        (number, signal, link) = (raised.findingNumber, raised.signal, raised.link)
         (firstSeen, lastSeen, openedAt) = (raised.member.at, raised.at, raised.at)
     }
 
-    /// The same whenever that signal is raised on that link.
+    /// The same whenever that signal is raised on that link. The lowest bit is left to mark free installs.
     static func number(of signal: Signal, on link: Link) -> UInt64 {
-        ([signal.number] + link.bytes).sha256.prefix(6).bigEndianValue
+        ([signal.number] + link.bytes).sha256.prefix(6).bigEndianValue & ~1
     }
 
-    package var id: String { Self.number(of: signal, on: link).asID }
+    package var id: String { number.asID }
     package var requests: Int { sharedRequests + ownRequests }
     package var endsAt: Timestamp { lastSeen + Signal.lifetime }
 }

@@ -188,8 +188,11 @@ package final class FindingBook: Sendable {
     {
         let number = Finding.number(of: signal, on: link)
         return state.withLock { state in
-            guard state.findings[number]?.endsAt ?? now > now else { return nil }
-            return installs.enumerated().first { state.marks[State.mark(signal, $0.element)] == number }?.offset
+            let open = [number, number | 1].filter { state.findings[$0]?.endsAt ?? now > now }
+            guard !open.isEmpty else { return nil }
+            return installs.enumerated().first {
+                state.marks[State.mark(signal, $0.element)].map(open.contains) == true
+            }?.offset
         }
     }
 

@@ -12,11 +12,8 @@ struct Stamp {
         mask = UInt32(install.bytes.hmacSHA256(key: secret).prefix(4).bigEndianValue)
     }
 
-    /// Zero for none, in whose place a token has a random number.
-    func naming(_ signals: SignalSet) -> UInt32 { signals.isEmpty ? 0 : mask ^ UInt32(signals.rawValue) }
+    func naming(_ signals: SignalSet) -> UInt32 { mask ^ UInt32(signals.rawValue) }
 
-    /// Enrolment raises only the first three, so a random number names any once in 600 million.
-    func signals(namedBy stamp: UInt32) -> SignalSet {
-        stamp ^ mask < 8 ? SignalSet(rawValue: UInt8(stamp ^ mask)) : []
-    }
+    /// One that was made under another key names none.
+    func signals(namedBy stamp: UInt32) -> SignalSet { SignalSet(rawValue: UInt8(exactly: stamp ^ mask) ?? 0) }
 }

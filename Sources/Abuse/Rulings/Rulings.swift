@@ -61,8 +61,7 @@ package struct Rulings: Equatable, Sendable {
             }
             dismissals[first.finding] = nil
         }
-        let number = Finding.number(of: finding.signal, on: finding.link)
-        dismissals[number] = Dismissal(finding: number, at: now, until: max(until, finding.lastSeen))
+        dismissals[finding.number] = Dismissal(finding: finding.number, at: now, until: max(until, finding.lastSeen))
         return true
     }
 

@@ -16,12 +16,14 @@ package final class AttestedRequests {
     private let challenges: Challenges
     private let issuer: TokenIssuer
     private let devices: DeviceChecks
+    private let abuse: any AbuseWatch
 
     package init(
         platforms: PlatformAdapters, installs: InstallRepository, classifier: Classifier, replays: ReplayGuard,
-        challenges: Challenges, issuer: TokenIssuer, devices: DeviceChecks
+        challenges: Challenges, issuer: TokenIssuer, devices: DeviceChecks, abuse: any AbuseWatch
     ) {
         self.devices = devices
+        self.abuse = abuse
         self.platforms = platforms
         self.installs = installs
         self.classifier = classifier
@@ -41,6 +43,7 @@ package final class AttestedRequests {
             .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
         try await replays.spend(proof.replayName, under: token)
         try await challenges.consume(challenge, byInstallAt: context)
+        try Judge.screen(abuse.block(on: token.claims.provenance, at: context.now))
         let fresh = try await pending.confirm()
         record.note = fresh.note ?? record.note
         if fresh.isDeviceMarked == true {

@@ -97,7 +97,7 @@ package final class EndpointLimits {
 
     /// The narrowest share first, so that one site cannot use up the fleet's. A refused one gives back what it took.
     func chargeUnattested(_ context: RequestContext) async throws(Failure) {
-        let site = context.client.bytes.prefix(6).hex
+        let site = context.client.network.description
         let shares: [(bucket: StoreKey.RateBucket, rate: Rate)] = [
             (.address(site, kind: "unattested"), limits.unattested.share(oneIn: 20, atLeast: 10)),
             (.unattested(kind: "pace"), limits.enrollments.share(oneIn: 2, atLeast: 1)),

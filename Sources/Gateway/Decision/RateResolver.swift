@@ -51,7 +51,8 @@ package final class RateResolver {
             }
         }
         // A guesser may share the owner's network too. Every value must be the owner's, or it could be a guess itself.
-        let owner = guarding.allSatisfy { given[$0]?.owner != nil } ? guarding.first.flatMap { given[$0]?.owner } : nil
+        let owners = guarding.compactMap { given[$0] }.map(\.owner)
+        let owner = owners.contains(nil) ? nil : owners.first ?? nil
         let client = principal?.rateKey ?? ""
         let draws = zip(charges, given).map { charge, given -> RateDraw in
             func inTable(_ subject: String?) -> RateDraw {

@@ -41,14 +41,26 @@ package struct EnrollEndpoint: PathEndpoint {
         record.claimedApp = Self.app(namedBy: fields, on: adapter.platform, in: context.snapshot.policy)
         let isUnattested = adapter.platform == .unattested
         if !isUnattested { try await limits.chargeUnproven(context) }
-        let (proof, binding) = try steps.verifyProof(of: context, for: .enroll)
-        let pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
-        if isUnattested {
-            try await steps.spend(withoutEvidence: binding.challenge, context)
-        } else {
-            try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
+        let proof: Proof
+        let pending: Pending<Enrolment>
+        do throws(Failure) {
+            let (proved, binding) = try steps.verifyProof(of: context, for: .enroll)
+            proof = proved
+            pending = try await adapter.verify(enrolment: fields, binding: binding, context, note: &record.note)
+            if isUnattested {
+                try await steps.spend(withoutEvidence: binding.challenge, context)
+            } else {
+                try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
+            }
+        } catch {
+            // Only a sound one is kept apart from its address's limit.
+            if isUnattested, error.code != .rateLimited, error.kind != .outage {
+                try await limits.chargeUnproven(context)
+            }
+            throw error
         }
 
+        try steps.screen(enrolmentOf: pending.soFar?.install, context)
         var enrolment = try await pending.confirm()
         record.note = enrolment.fresh.note ?? record.note
         try await devices.check(&enrolment, fields, proof, at: context.now, &record)

@@ -32,15 +32,18 @@ package struct GrantEndpoint: PathEndpoint {
     private let reads: ReadOnlyResolver
     private let rates: RateLimiter
     private let grants: Grants
+    private let abuse: any AbuseWatch
 
     package init(
-        bodies: BodyReader, tokens: TokenAuthenticator, reads: ReadOnlyResolver, rates: RateLimiter, grants: Grants
+        bodies: BodyReader, tokens: TokenAuthenticator, reads: ReadOnlyResolver, rates: RateLimiter, grants: Grants,
+        abuse: any AbuseWatch
     ) {
         self.bodies = bodies
         self.tokens = tokens
         self.reads = reads
         self.rates = rates
         self.grants = grants
+        self.abuse = abuse
     }
 
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
@@ -50,6 +53,7 @@ package struct GrantEndpoint: PathEndpoint {
         guard let app = principal.app, app.level >= .signed else {
             throw Failure(.proofMissing, "proof_level", "expected proof signed, saw \(principal.app?.level ?? .none)")
         }
+        abuse.count(requestBy: app, context)
         let match = try context.snapshot.policy.routes.match(wanted.intended)
         guard let caps = match.strictest.requirements.grants else {
             throw Failure(.grantNotAllowed, "route", "expected a target whose route has `grants`")

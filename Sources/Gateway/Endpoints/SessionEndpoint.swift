@@ -47,6 +47,7 @@ package struct SessionEndpoint: PathEndpoint {
             request.evidence == nil
             ? try request.adapter.renewalWithoutEvidence(of: install, context, note: &record.note) : .asStored
         try await spend(request, context)
+        try steps.screen(renewalOf: install, at: context.now)
 
         var fresh: FreshFacts?
         do throws(Failure) { fresh = try await request.evidence?.confirm() } catch {
@@ -62,7 +63,7 @@ package struct SessionEndpoint: PathEndpoint {
             at: context.now)
         // Do not ask a phone to enrol again while it cannot get a verdict, since its new install would rank lower.
         let couldEnrol = renewal == .asStored && (fresh?.isUnread == false || request.evidence == nil)
-        if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, at: context.now) }
+        if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, context) }
         let token = try await steps.issueToken(
             to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
         return reply(token.json)

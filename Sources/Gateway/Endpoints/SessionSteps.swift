@@ -52,9 +52,18 @@ package final class SessionSteps {
         try await challenges.consume(challenge, byInstallAt: context)
     }
 
-    /// Throws if a block covers it.
+    /// Throws if a block covers it, before a vendor's quota is spent on it.
+    func screen(enrolmentOf install: Install?, _ context: RequestContext) throws(Failure) {
+        try Judge.screen(abuse.block(onEnrolmentOf: install, context))
+    }
+
+    /// Likewise.
+    func screen(renewalOf install: Install, at now: Timestamp) throws(Failure) {
+        try Judge.screen(abuse.block(on: install.provenance, at: now))
+    }
+
     func count(_ enrolment: inout Enrolment, _ context: RequestContext) async throws(Failure) {
-        try Judge.screen(try await abuse.count(enrolmentOf: &enrolment.install, context))
+        try await abuse.count(enrolmentOf: &enrolment.install, context)
     }
 
     /// The challenge alone keeps the proof from passing twice, so a flood that is refused leaves nothing in the store.
@@ -64,8 +73,10 @@ package final class SessionSteps {
     }
 
     /// Throws when enrolling again could give the install a better tier than renewing can.
-    func checkEvidenceIsCurrent(of install: Install, at now: Timestamp) async throws(Failure) {
-        try await classifier.checkEvidenceIsCurrent(of: install, at: now)
+    func checkEvidenceIsCurrent(of install: Install, _ context: RequestContext) async throws(Failure) {
+        // A block that spares it now would refuse its new install.
+        guard abuse.block(onEnrolmentOf: install, context) == nil else { return }
+        try await classifier.checkEvidenceIsCurrent(of: install, at: context.now)
     }
 
     func issueToken(
@@ -75,7 +86,7 @@ package final class SessionSteps {
         let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
         abuse.noteFacts(of: install, at: context.now)
         abuse.review(claims, at: context.now)
-        try Judge.screen(claims.block)
+
         try await classifier.publishBan(of: claims)
         observations.note(claims, context)
         let offer = await seals.offer(for: proof, at: claims.statedAt, note: &record.note)

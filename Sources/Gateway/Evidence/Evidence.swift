@@ -6,10 +6,16 @@ import Store
 package struct Pending<Value> {
     package let confirm: () async throws(Failure) -> Value
 
-    package init(confirm: @escaping () async throws(Failure) -> Value) { self.confirm = confirm }
+    /// What is established already, where confirming only adds to that.
+    let soFar: Value?
+
+    package init(soFar: Value? = nil, confirm: @escaping () async throws(Failure) -> Value) {
+        self.soFar = soFar
+        self.confirm = confirm
+    }
 
     /// For evidence with nothing left to confirm.
-    package init(known value: Value) { confirm = { value } }
+    package init(known value: Value) { self.init(soFar: value) { value } }
 }
 
 /// Facts from new evidence.
@@ -41,7 +47,7 @@ package struct FreshFacts {
 
 /// What enrolment established.
 package struct Enrolment {
-    var install: Install
+    package var install: Install
     /// The facts that its kinds of evidence carry, which replace those of an install that enrols again.
     var fresh: FreshFacts
     /// Stores what the platform keeps beside the install.

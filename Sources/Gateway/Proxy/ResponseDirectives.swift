@@ -73,7 +73,7 @@ package final class ResponseDirectives {
             record.note = "X-Attest-Report is ignored, since the request did not show an install's key"
             return
         }
-        abuse.report(app.claims, as: label, at: context.now)
+        abuse.report(app.claims.id, of: app.claims.app, as: label, at: context.now)
     }
 
     private func take(

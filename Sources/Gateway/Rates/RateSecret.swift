@@ -20,8 +20,10 @@ package final class RateSecret {
         wrappers = secrets.map {
             (StoreKey.digest("rate id " + $0, size: 9), ("rate key " + $0).sha256)
         }
-        let routes = policy.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
-        isUsed = routes.flatMap(\.requirements.rateLimits).contains { ![.install, .user, .route].contains($0.key) }
+
+        isUsed = policy.routes.withRules.flatMap(\.requirements.rateLimits).contains {
+            ![.install, .user, .route].contains($0.key)
+        }
     }
 
     /// Wraps it for new keys even while no request needs it.

@@ -100,7 +100,7 @@ package final class SignIns {
         // Most responses name the same user again, and cost this one read.
         if let latest = install.users.last, latest.id == signIn.user, signIn.at - latest.lastSeen < .hours(1),
             install.unnamedUser == nil, signIn.stepUp == nil, !signIn.isSanctioned, !isRetry,
-            install.knows(signIn.values, of: signIn.user)
+            install.knows(signIn.values, of: signIn.user), !signIn.isProved || install.provedUsers.last == latest
         {
             memory.noteRecorded(signIn)
             return nil

@@ -89,11 +89,11 @@ extension SupportActions {
         var uncounted: [String] = []
         if block.link.kind == "attestation_key", block.covers(enrolmentAt: completeFrom - .milliseconds(1)) {
             uncounted.append(
-                "Installs that enrolled before \(completeFrom), under an earlier release or by import, are refused too and are not counted."
+                "Installs that enrolled before \(completeFrom), under an earlier release or by import, are not counted."
             )
             if !block.knowsEarlierInstalls {
                 uncounted.append(
-                    "Those of earlier releases are known by their serials, which the next attempt under this key will show."
+                    "Those of release 0.2.0 are not refused until the next attempt under this key shows their serials."
                 )
             }
         } else if block.covers(enrolmentAt: completeFrom - .milliseconds(1)) {
@@ -101,14 +101,12 @@ extension SupportActions {
                 "No network is known of installs that enrolled before \(completeFrom), so they are neither refused nor counted."
             )
         }
-        var json = block.json
-        let more = JSON.of([
-            "dry_run": isPreview, "installs": covered.count, "suspected": suspected,
-            "unsuspected": covered.count - suspected, "spared": all.count - covered.count,
-            "usual_per_day": usual * 86400 / max(86400, (now - week).seconds), "uncounted": uncounted,
-        ])
-        for member in more.members ?? [] { json[member.name] = member.value }
-        return json
+        return block.json.adding(
+            .of([
+                "dry_run": isPreview, "installs": covered.count, "suspected": suspected,
+                "unsuspected": covered.count - suspected, "spared": all.count - covered.count,
+                "usual_per_day": usual * 86400 / max(86400, (now - week).seconds), "uncounted": uncounted,
+            ]))
     }
 
     /// False if no such block is in force.
@@ -151,6 +149,10 @@ extension SupportActions {
         try await store.confirmed {
             try await installs.abuse.catchUp(at: now)
             installs.abuse.report(id, of: install.app, as: label, at: now)
+            guard let known = InstallID(id), abuse.findings.signals(on: known, at: now).has(.reported) else {
+                throw InvalidAction(
+                    "an earlier report of this install was dismissed, and it is still quiet; revoke it instead")
+            }
             try await installs.abuse.catchUp(at: now)
             try await record(.reported, [.install(id)])
         }

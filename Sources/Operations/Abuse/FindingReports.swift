@@ -83,15 +83,14 @@ package struct FindingReports {
         let known = Dictionary(members.map { ($0.install.description, $0) }) { first, _ in first }
         return try await installs.summaries(of: installs.records(of: members.map(\.install))).map { summary in
             let install = summary.record.install
-            var row = summary.json
+
             let member = known[install.id]
-            let more = JSON.of([
-                "network": member?.network?.description,
-                "user": install.users.last?.id,
-                "signals": member.map { state.findings.signals(on: $0.install, at: now).names },
-            ])
-            for member in more.members ?? [] { row[member.name] = member.value }
-            return row
+            return summary.json.adding(
+                .of([
+                    "network": member?.network?.description,
+                    "user": install.users.last?.id,
+                    "signals": member.map { state.findings.signals(on: $0.install, at: now).names },
+                ]))
         }
     }
 
@@ -176,7 +175,7 @@ package struct FindingReports {
                     "past_share": busy.pastShare,
                 ]))
         }
-        let routes = installs.policy.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
+        let routes = installs.policy.routes.withRules
         let acting = routes.filter { !$0.requirements.onSignal.all.isEmpty }
         func isEnforced(_ route: Route) -> Bool { route.requirements.enforcedShare(under: relaxation) == 10000 }
         return .of([

@@ -90,7 +90,7 @@ struct Coverage: Sendable {
         guard chosen.isEmpty else { return { _ in true } }
         guard let candidate else { return { $0.requirements.enforcedShare < 10000 || hasTraffic($0.name) } }
         let next = Demands(candidate)
-        let routes = live.routes.all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }
+        let routes = live.routes.withRules
         let shares = Dictionary(routes.map { ($0.name, $0.requirements.enforcedShare) }) { first, _ in first }
         return { next[$0.name] != demands[$0.name] || $0.requirements.enforcedShare > shares[$0.name] ?? 0 }
     }

@@ -28,9 +28,9 @@ package struct SupportSearch {
         var story = (history ?? UserHistory(user: id)).json
         story["installs"] = try await installs.loop.map(story["installs"].array ?? []) { entry in
             guard let record = try await installs.store.install(entry["id"].string ?? ""),
-                var row = try await installs.summaries(of: [record]).first?.json
+                var row = try await installs.summaries(of: [record]).first?.json.adding(entry)
             else { return entry }
-            for member in entry.members ?? [] { row[member.name] = member.value }
+
             row["is_latest_user"] = (record.install.latestUser?.digest == StoreKey.digest(id)).json
             return row
         }.json

@@ -90,7 +90,8 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
         }
         if !install.serials.isEmpty { verdict = verdict?.orPending(at: context.now) }
         guard verdict != nil || !install.serials.isEmpty else { throw absence }
-        return Pending { [install, fresh, absence, verdict] () async throws(Failure) in
+        return Pending(soFar: Enrolment(install, fresh: fresh)) {
+            [install, fresh, absence, verdict] () async throws(Failure) in
             var all = fresh
             if let play = try await verdict?.confirm() {
                 all.facts.values.merge(play.facts.values) { $1 }

@@ -28,9 +28,11 @@ struct SignedRequestsEnrollEndpoint: PathEndpoint {
             if let given = try fields.optionalText("sessionId") { given } else { try fields.text("session_id") }
         let challenge = try Challenge(session, for: .signedRequests)
         try await parts.limits.chargeUnproven(context)
-        let enrolment = try adapter.verify(
+        var enrolment = try adapter.verify(
             attestation: attestation, over: challenge.nonce.sha256, apps: apps, at: context.now)
         try await parts.challenges.consume(challenge)
+        try Judge.screen(parts.abuse.block(onEnrolmentOf: enrolment.install, context))
+        try await parts.abuse.count(enrolmentOf: &enrolment.install, context)
         parts.limits.noteEnrolled(context)
         let install = try await parts.installs.add(enrolment, at: context.now)
         _ = try await parts.classifier.classify(install, at: context.now, &record)

@@ -7,14 +7,13 @@ package struct Provenance: Equatable, Sendable {
     package var key: UInt64 = 0
     /// Stands for the network, in six bytes, under a key of that day. Zero if it is not known.
     package var networkTag: UInt64 = 0
-    /// Names the signals that enrolment raised, in a way that only the gateway can read.
+    /// Names the signals that enrolment raised, in a way that only the gateway can read. Zero after a few seconds.
     package var stamp: UInt32 = 0
 
     package init() {}
 
     package var claim: String {
-        // A client must not learn from its token whether it is suspected.
-        let stamp = stamp == 0 ? .random(in: 1...UInt32.max) : stamp
+
         var bytes = Bytes(bigEndian: UInt64(max(0, enrolledAt.milliseconds)), count: 6)
         bytes += Bytes(bigEndian: networkTag, count: 6) + Bytes(bigEndian: UInt64(stamp), count: 4)
         return (key == 0 ? bytes : bytes + Bytes(bigEndian: key, count: 8)).base64URL

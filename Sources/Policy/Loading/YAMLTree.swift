@@ -138,7 +138,8 @@ struct YAMLTree {
         let lines = bytes.filter { $0 != 0 }.split(separator: 10, omittingEmptySubsequences: false)
         let line = lines.dropFirst(error.position.line - 1).first ?? []
         if line.prefix(while: \.isBlank).contains(9) || error.problem.contains("tab") {
-            return "a tab is used for indentation; indent with spaces"
+            return line.allSatisfy(\.isBlank)
+                ? "this blank line holds a tab; take it out" : "a tab is used for indentation; indent with spaces"
         }
         // A line that is no key and no comment runs on into the next, and the parser stops only there.
         let nearby = lines.prefix(error.position.line).suffix(2).map(\.text)

@@ -29,6 +29,8 @@ package final class RouteTable: Sendable {
     private static let unnamedMethod: String = ""
 
     package let all: [Route]
+    /// Each route, followed by its GraphQL rules.
+    package var withRules: [Route] { all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) } }
     let index: RouteIndex
     /// Empty when no route has `hosts`, and every host is served.
     let servedHosts: Set<String>

@@ -34,6 +34,11 @@ package enum JSON: Equatable, Sendable {
         }
     }
 
+    /// This object with the members of another, which replace those of the same name.
+    package func adding(_ other: JSON) -> JSON {
+        (other.members ?? []).reduce(into: self) { $0[$1.name] = $1.value }
+    }
+
     package var string: String? { if case .string(let value) = self { value } else { nil } }
     package var int: Int? { if case .int(let value) = self { value } else { nil } }
     package var bool: Bool? { if case .bool(let value) = self { value } else { nil } }

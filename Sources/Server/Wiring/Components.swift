@@ -101,7 +101,7 @@ struct Components {
         reads = ReadOnlyResolver(installs: installs, classifier: classifier)
         installParts = InstallParts(
             bodies: bodies, limits: limits, challenges: challenges, installs: installs, classifier: classifier,
-            issuer: issuer)
+            issuer: issuer, abuse: abuse)
 
         sealSecrets = SealSecrets(
             policy.session, keys: configuration.tokenKeys, store: store, cache: services.sealSecrets)
@@ -117,7 +117,7 @@ struct Components {
             replays: replays, challenges: challenges, bodies: bodies, issuer: issuer,
             attestedRequests: AttestedRequests(
                 platforms: platforms, installs: installs, classifier: classifier, replays: replays,
-                challenges: challenges, issuer: issuer, devices: devices))
+                challenges: challenges, issuer: issuer, devices: devices, abuse: abuse))
         let byGrant = GrantAuthenticator(
             grants: grants, bodies: bodies, platforms: platforms, installs: installs, classifier: classifier,
             issuer: issuer)
@@ -151,7 +151,7 @@ struct Components {
             SessionEndpoint(
                 bodies: bodies, limits: limits, platforms: platforms, installs: installs, devices: devices, steps: steps
             ),
-            GrantEndpoint(bodies: bodies, tokens: tokens, reads: reads, rates: rates, grants: grants),
+            GrantEndpoint(bodies: bodies, tokens: tokens, reads: reads, rates: rates, grants: grants, abuse: abuse),
             KeysEndpoint(configuration.tokenKeys),
         ] + platforms.withEndpoints.flatMap { $0.endpoints(installParts) }
     }

@@ -20,7 +20,7 @@ extension Policy {
                 "forward auth brings no body, so it refuses the route \($0.name); give that route `proof: dpop`"
             }
         }
-        for route in routes.all where signals.enabled.isDisjoint(with: route.requirements.onSignal.all) {
+        for route in routes.withRules where signals.enabled.isDisjoint(with: route.requirements.onSignal.all) {
             guard !route.requirements.onSignal.all.isEmpty else { continue }
             found.append("`on_signal` has no effect on the route \(route.name), since `signals` turns those off")
         }
