@@ -46,7 +46,7 @@ class Redis:
     def feed(self, name: str, items: list[bytes]) -> None:
         batch = self.client.pipeline()
         for item in items:
-            batch.xadd("attestgate:f:" + name, {"e": item}, maxlen=FEED_CAPACITY)
+            batch.xadd("attestgate:f:{attestgate:revocations}" + name, {"e": item}, maxlen=FEED_CAPACITY)
         batch.execute()
 
     def add_installs(self, documents: dict[str, str]) -> None:
