@@ -97,6 +97,23 @@ struct RateLimitTests {
         }
     }
 
+    @Test func anOwnerWhoSendsOnlyOneOfTheLimitedValuesIsSpared() async throws {
+        try await withPipeline {
+            $0.routes = """
+                - path: /login
+                  rate_limit:
+                    - {by: body.email, rate: 9/h, count: [401]}
+                    - {by: body.username, rate: 9/h, count: [401]}
+                    - {by: network, rate: 3/h, count: [401]}
+                """
+        } test: { fixture async throws in
+            let owner = try await fixture.iPhone().enroll()
+            _ = try await owner.call(login("ann", as: "user-1"))
+            #expect(try await guesses(4, at: "ann", fixture) == 3)
+            #expect(try await owner.call(login("ann", as: "user-1")).outcome == "200")
+        }
+    }
+
     @Test func countsAndOwnersOutlastAKeyRotationOnEveryReplica() async throws {
         try await withPipeline {
             ($0.routes, $0.store) = (Self.guarded, .redis)

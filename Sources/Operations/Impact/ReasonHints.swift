@@ -43,6 +43,8 @@ extension RefusalCode {
             "A sealed proof where none is taken. The client library then signs. See `session.sealed_methods`."
         case (.requestMismatch, "method_override"), (.requestMismatch, "late_method_override"):
             "The request overrides its method where no proof covers that. Send the real method, or set `method_override`."
+        case (.requestMismatch, "late_graphql_part"):
+            "A large upload must send `operations` and `map` before its files."
         case (.requestMismatch, "body_hash"): "The body is not the one that its grant was made for."
         case (.counterStale, _):
             "Assertions arrive out of order, or the app is cloned. Send them in turn, or set `counter_window`."
@@ -60,6 +62,10 @@ extension RefusalCode {
             "Another site's page sends this caller's cookie. If it is yours, list it in `cors`."
         case (.callerInvalid, "algorithm"), (.callerInvalid, "unusable_key"):
             "The issuer signs in a way that the gateway cannot check. Read one detail, and change the issuer's key."
+        case (.callerInvalid, "signer"): "The JWT is from a load balancer that the caller does not list."
+        case (.callerInvalid, "claim"):
+            "The JWT lacks a value that the caller asks of a claim. A refusal's detail names it."
+        case (.callerInvalid, "incomplete"): "The caller has several conditions, and sent only some of its credentials."
         case (.callerInvalid, "not_yet_valid"):
             "The JWT starts in the future. Compare the issuer's clock with the gateway's."
         case (.rateLimited, "per_address"):
