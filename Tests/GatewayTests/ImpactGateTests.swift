@@ -255,7 +255,8 @@ struct ImpactGateTests {
             #expect(try await android.call(get("/a"), .attested).status == 200)
             #expect(try await fixture.gate().told() == "")
             fixture.mock.with { $0.outages[.decode] = .status(503) }
-            #expect(try await fixture.outcome(fixture.android().enrolment()) == "vendor_unavailable")
+            let chainless = try fixture.android { $0.sendsChain = false }
+            #expect(try await fixture.outcome(chainless.enrolment()) == "vendor_unavailable")
             #expect(try await fixture.gate().told().hasPrefix("no route sees 33.33% of all phones"))
         }
     }

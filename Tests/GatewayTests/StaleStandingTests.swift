@@ -36,7 +36,8 @@ struct StaleStandingTests {
             let app = try await fixture.android { $0.tokens = .none }.enroll()
             app.android.tokens = .standard
             fixture.mock.with { $0.outages[.decode] = .status(503) }
-            #expect(try await fixture.outcome(app.renewal(withEvidence: true)) == "vendor_unavailable")
+            try await app.renew(withEvidence: true)
+            #expect(try await app.outcomes("/a") == ["vendor_unavailable"])
         }
     }
 
