@@ -160,10 +160,10 @@ struct DeviceMarkTests {
 
     @Test func theGrapheneOSExampleAdmitsOnlyItsOwnBootKeys() async throws {
         let example = try File.readText(projectRoot + "/policies/grapheneos.yaml")
-        let rules = try #require(example.firstRange(of: "tiers:")).lowerBound
-        let key = try #require(example.firstMatch(of: /[0-9a-f]{64}(?=")(?!.*\])/).flatMap { Bytes(hex: String($0.0)) })
+        let rules = try #require(example.firstRange(of: "extend_tiers:")).lowerBound
+        let key = try #require(example.firstMatch(of: /[0-9a-f]{64}(?="\]\})/).flatMap { Bytes(hex: String($0.0)) })
         try await withPipeline {
-            $0.top = String(example[rules...].split(separator: "\nroutes:")[0]) + "    apple: any"
+            $0.top = String(example[rules...].split(separator: "\nroutes:")[0])
             $0.routes = "- {path: /**}"
         } test: { fixture async throws in
             for (bootKey, isLocked, outcome) in [

@@ -101,6 +101,7 @@ struct RateLimitTests {
         try await withPipeline {
             $0.routes = """
                 - path: /login
+                  tier: debug
                   rate_limit:
                     - {by: body.email, rate: 9/h, count: [401]}
                     - {by: body.username, rate: 9/h, count: [401]}

@@ -133,7 +133,7 @@ class ApiHandler(BaseHTTPRequestHandler):
 
     def open_websocket(self, headers):
         key = hashlib.sha1((headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11").encode()).digest()
-        text = json.dumps({"x-attest-proof": headers.get("x-attest-proof")}).encode()
+        text = json.dumps({name: headers.get(name) for name in ("x-attest-proof", "x-attest-status")}).encode()
         upgrade = {
             "Upgrade": "websocket",
             "Connection": "Upgrade",
@@ -283,9 +283,10 @@ class Sending:
         return self.phone.ask("result", id=self.id)
 
     def outcome(self, seeing="proof"):
-        """The error; or an `X-Attest-` header as the API saw it, or else the request's status there."""
+        """The error; or an `X-Attest-` header as the API saw it on a verified request, or else its status there."""
         result = self.result()
         if "error" in result or result["status"] not in ("200", "101"):
             return result.get("error") or result["status"]
         headers = json.loads(result["body"])
-        return headers.get(f"x-attest-{seeing}") or headers.get("x-attest-status", "bare")
+        status = headers.get("x-attest-status", "bare")
+        return headers.get(f"x-attest-{seeing}", status) if status == "verified" else status
