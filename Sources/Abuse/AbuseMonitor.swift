@@ -65,22 +65,21 @@ package final class AbuseMonitor: AbuseWatch {
 
     package func count(enrolmentOf install: inout Install, _ context: RequestContext) async throws(Failure) {
         guard let id = InstallID(install.id), let platform = Platform(rawValue: install.platform) else { return }
-        let (network, key, now) = (context.client.network, install.attestationKey.map(Link.attestationKey), context.now)
+        let (network, key, now) = (context.clientNetwork, install.attestationKey.map(Link.attestationKey), context.now)
         let entry = Enrolled(install: id, at: now, network: network, key: key?.number ?? 0)
         let secret = try await fromStore { try await state.networkKeys.key(at: now, in: store) }
         // A replica that is behind leaves the look to the link's next enrolment, which takes this one in.
         if try await fromStore({ try await state.enrolments.add(entry, on: platform, through: store) }) {
-            lookForSurges(after: entry, of: install, on: platform, isNetworkKnown: context.clientNetwork != nil)
+            lookForSurges(after: entry, of: install, on: platform)
         }
         noteFacts(of: install, at: now)
-        install.provenance.networkTag = NetworkKeys.tag(of: network, under: secret)
+        install.provenance.networkTag = network.map { NetworkKeys.tag(of: $0, under: secret) } ?? 0
         if case let signals = state.findings.signals(on: id, at: now), !signals.isEmpty {
             install.provenance.stamp = Stamp(for: id, under: secret).naming(signals)
         }
     }
 
-    private func lookForSurges(after entry: Enrolled, of install: Install, on platform: Platform, isNetworkKnown: Bool)
-    {
+    private func lookForSurges(after entry: Enrolled, of install: Install, on platform: Platform) {
         func raise(_ cause: EnrolmentLedger.Cause?, as signal: Signal, on link: Link) {
             // Oldest first, and only one of them need say why.
             for (index, entry) in (cause?.entries ?? []).reversed().enumerated() {
@@ -100,7 +99,7 @@ package final class AbuseMonitor: AbuseWatch {
                 : state.enrolments.surge(.sharedKey, at: key, on: platform, at: entry.at)
             raise(cause, as: .sharedKey, on: key)
         }
-        if settings.enabled.has(.crowdedNetwork), isNetworkKnown, let network = entry.network.map(Link.network) {
+        if settings.enabled.has(.crowdedNetwork), let network = entry.network.map(Link.network) {
             raise(
                 state.enrolments.surge(.crowdedNetwork, at: network, on: platform, at: entry.at), as: .crowdedNetwork,
                 on: network)

@@ -261,19 +261,22 @@ struct BlockTests {
 
     @Test func aBlockCutsAnOpenStream() async throws {
         try await withGateway { fixture in
+            let ends = Collected<Bool>()
             let api = try await fixture.serve { exchange in
                 exchange.begin(ResponseHead(status: 200))
                 exchange.write("data".slice)
                 try await exchange.flush()
                 await Loops.peers.sleep(.seconds(5))
+                ends.add(true)
                 exchange.end(trailers: nil)
+                try await exchange.flush()
             }
             try await fixture.reload { $0.upstream = "\"http://\(api.endpoint)\"" }
             let (request, client) = (try await fixture.iPhone().enroll().sign(get("/a")), fixture.client)
             let stream = Task { try await client.send(request).status }
             try await eventually("the request") { try await fixture.series(.inFlight).first?["value"].int == 1 }
             _ = try await block(fixture, "network", "127.0.0.1")
-            #expect((try? await stream.value) == nil)
+            #expect((try? await stream.value) == nil && ends.items.isEmpty)
         }
     }
 

@@ -103,6 +103,9 @@ struct SignalTests {
             try await fixture.settle()
             #expect(try await fixture.findings() == [])
             for _ in 0..<16 { try await fixture.android(under: leaked, at: "12.0.0.1").enroll() }
+            let busiest = try await fixture.admin("GET", "/api/abuse").json["busiest"].array?.first ?? .null
+            guard case .double(let past) = busiest["past_share"] else { throw OperatorError(busiest.serialized) }
+            #expect(busiest["link"]["value"].string == leaked.digest && past < 0.15)
             #expect(try await fixture.findings().map { $0["link"]["value"].string } == [leaked.digest])
         }
     }

@@ -58,7 +58,9 @@ def matching(objects, selector, kinds):
 @pytest.mark.parametrize("values", [CHART / "values.yaml", EVERYTHING, *EXAMPLES], ids=lambda path: path.stem)
 def test_the_chart_lints_and_its_policy_passes_check(stack, secrets, values):
     run("helm", "lint", "--strict", CHART, "--values", values)
-    objects = render("--values", values)
+    # An example may leave its store's authority for the user to add.
+    authority = rf"files.redis-ca\.pem={stack.simulation / 'apple-root.pem'}"
+    objects = render("--values", values, "--set-file", authority)
     assert objects["ConfigMap", "attestgate-check"]["data"] == objects["ConfigMap", "attestgate"]["data"]
     assert "is valid" in check(stack, secrets, objects)
 

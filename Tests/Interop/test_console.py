@@ -228,8 +228,9 @@ def test_each_role_in_a_real_browser(stack):
         query.send_keys(MARKUP + "\n")
         page.shows("#story", "Banned since", "expected tier strong, saw debug", "only observed")
         page.act("Lift the ban", "appeal upheld")
-        WebDriverWait(browser, 20, 0.1).until(lambda _: page.text("#story .actions") == "Ban")
+        WebDriverWait(browser, 20, 0.1).until(lambda _: page.text("#story .actions").endswith("Ban"))
         page.click("#story", phone.install_id[:10])
+        page.shows("#story", "Revoke")
         page.act("Make an exception", "old phone")
         page.shows("#story", "exception until")
         assert phone.obtain_token(proxy).json["tier"] == "strong"

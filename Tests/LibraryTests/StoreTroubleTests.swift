@@ -323,7 +323,10 @@ struct StoreTroubleTests {
                 front.rewrite.withLock { $0 = { $0 } }
                 _ = try await call()
                 front.rewrite.withLock {
-                    $0 = { $0.replacing(/^(:-?\d+\r\n|\$-1\r\n|\*0\r\n|\*4\r\n(\$-1\r\n){4})/, with: answer + "\r\n") }
+                    $0 = {
+                        $0.replacing(
+                            /^((\*1\r\n)?:-?\d+\r\n|\$-1\r\n|\*0\r\n|\*4\r\n(\$-1\r\n){4})/, with: answer + "\r\n")
+                    }
                 }
                 await #expect(throws: StoreUnavailable.self) { _ = try await call() }
             }

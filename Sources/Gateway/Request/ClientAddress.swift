@@ -25,8 +25,8 @@ extension RequestContext {
     /// The client's network. Nil behind a load balancer that the policy does not list, whose own is nobody's.
     package var clientNetwork: Network? {
         let address = client
-        let isRelay = request.headers["x-forwarded-for"] != nil && !isFromTrustedProxy && address.isPrivate
-        return isRelay && !address.isLoopback ? nil : address.network
+        return request.headers["x-forwarded-for"] != nil && address.isPrivate && !address.isLoopback && isRelayed
+            ? nil : address.network
     }
 
     /// Whether `client` says that it forwards the request for someone else.
