@@ -200,7 +200,8 @@ package final class FindingBook: Sendable {
     func areInSurges(_ installs: [InstallID], otherThan signal: Signal, on link: Link) -> [Bool] {
         let number = Finding.number(of: signal, on: link)
         return state.withLock { state in
-            installs.map { install in Self.surges.contains { (state.marks[State.mark($0, install)] ?? number) & ~1 != number }
+            installs.map { install in
+                Self.surges.contains { (state.marks[State.mark($0, install)] ?? number) & ~1 != number }
             }
         }
     }
