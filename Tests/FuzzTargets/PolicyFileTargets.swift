@@ -62,7 +62,9 @@ extension FuzzTarget {
               /b;c/%41/{rest+}: {$ref: "#/paths/~1a~1%7Bid%7D"}
             """
         let json = #"{"swagger": "2.0", "basePath": "/v2", "paths": {"/a/": {"put": {}}, "/a?b": {"put": {}}}}"#
-        return FuzzTarget(name: "openapi", seeds: [yaml.bytes, json.bytes]) { bytes in
+        // It leaves nothing for a last route, without being spelled like one.
+        let everything = "openapi: 3.1.0\npaths: {'/{*a}/': {x-amazon-apigateway-any-method: {}}}"
+        return FuzzTarget(name: "openapi", seeds: [yaml.bytes, json.bytes, everything.bytes]) { bytes in
             guard let routes = try? OpenAPIRoutes(path: "api.yaml", reading: { _ in bytes }) else { return false }
             let written = routes.entries.map { JSON.of(["name": $0.name, "methods": $0.method, "path": $0.path]) }
             let text =

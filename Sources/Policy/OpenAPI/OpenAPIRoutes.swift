@@ -19,7 +19,7 @@ package struct OpenAPIRoutes {
     package private(set) var notes: [String] = []
 
     /// Whether no request is left for a route below these.
-    package var takesEverything: Bool { entries.contains { $0.method == nil && $0.path == "/**" } }
+    package private(set) var takesEverything: Bool = false
 
     /// `read` gives a file's text in UTF-8. `basePath` replaces that of the description's servers.
     package init(path: String, basePath: String? = nil, reading read: @escaping (String) throws -> Bytes) throws {
@@ -39,21 +39,23 @@ package struct OpenAPIRoutes {
             }
         }
         guard drafts.count < RouteTable.maximumRoutes else { throw OpenAPIOperation.tooMany(in: path) }
-        keepReachable(drafts.sorted(by: Draft.goesAhead))
+        try keepReachable(drafts.sorted(by: Draft.goesAhead))
         if !files.flaws.isEmpty { notes += files.flaws.description.pieces("\n") }
         if case let shared = entries.reduce(0, { $0 + $1.alsoServes.count }), shared > 0 {
             notes.append("operations that share another's route: \(shared). A comment on that route names them")
         }
     }
 
-    private mutating func keepReachable(_ drafts: [Draft]) {
+    private mutating func keepReachable(_ drafts: [Draft]) throws {
+        let selectors = drafts.map { ($0.pattern, $0.method) } + [(try PathPattern("/**"), nil)]
         let table = RouteTable(
-            drafts.enumerated().map { index, draft in
+            selectors.enumerated().map { index, selector in
                 Route(
-                    name: draft.name, position: Position(file: "", line: index, column: 1), path: draft.pattern,
-                    methods: draft.method.map { $0 == "GET" ? ["GET", "HEAD"] : [$0] }, hosts: nil,
+                    name: "\(index)", position: Position(file: "", line: index, column: 1), path: selector.0,
+                    methods: selector.1.map { $0 == "GET" ? ["GET", "HEAD"] : [$0] }, hosts: nil,
                     requirements: Route.Requirements(), forwarding: Route.Forwarding())
             })
+        takesEverything = table.shadow(of: drafts.count) != nil
         var entryOfDraft: [Int] = []
         for (index, draft) in drafts.enumerated() {
             // A GET route also takes HEAD, which is no reason to keep it.
