@@ -83,7 +83,6 @@ package struct FindingReports {
         let known = Dictionary(members.map { ($0.install.description, $0) }) { first, _ in first }
         return try await installs.summaries(of: installs.records(of: members.map(\.install))).map { summary in
             let install = summary.record.install
-
             let member = known[install.id]
             return summary.json.adding(
                 .of([
@@ -95,10 +94,10 @@ package struct FindingReports {
     }
 
     private static func mostCommon(_ values: [some Hashable & CustomStringConvertible]) -> JSON {
-        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted {
-            ($1.value, $0.key.description) < ($0.value, $1.key.description)
-        }.prefix(20)
-            .map { JSON.of(["value": $0.key.description, "installs": $0.value]) }.json
+        // Only those that are shown are written out, since there may be 100,000.
+        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted { $0.value > $1.value }.prefix(20)
+            .map { (text: $0.key.description, count: $0.value) }.sorted { ($1.count, $0.text) < ($0.count, $1.text) }
+            .map { JSON.of(["value": $0.text, "installs": $0.count]) }.json
     }
 
     /// The link's enrolments from well before the finding until now, members apart from the others.
