@@ -13,6 +13,7 @@ package struct FindingReports {
     private static let sampleOfOne: Int = 2000
     private static let sampleOfAll: Int = 6000
     private static let memberPage: Int = 100
+    private static let mostShown: Int = 20
 
     private let installs: InstallService
     private let now: Timestamp
@@ -50,8 +51,12 @@ package struct FindingReports {
         let page = finding.members.reversed().dropFirst(cursor).prefix(Self.memberPage)
         json["members"] = try await rows(of: page.map { ($0.install, $0.at, $0.network) }).json
         json["cursor"] = cursor + page.count < finding.members.count ? String(cursor + page.count).json : .null
-        json["networks"] = Self.mostCommon(finding.members.compactMap(\.network))
-        json["network_count"] = Set(finding.members.compactMap(\.network)).count.json
+        // By number, and only those that are shown are written out, since there may be 100,000.
+        var networks: [UInt64: Int] = [:]
+        for member in finding.members { if let network = member.network { networks[network.id, default: 0] += 1 } }
+        let busiest = networks.sorted { $0.value > $1.value }.prefix(Self.mostShown)
+        json["networks"] = Self.ranked(busiest.map { (Network(id: $0.key)?.description ?? "", $0.value) })
+        json["network_count"] = networks.count.json
         json["models"] = Self.mostCommon(sample.compactMap { $0.device?.model })
         json["top_users"] = Self.mostCommon(sample.flatMap { $0.install.users.map(\.id) })
         json["timeline"] = try await timeline(of: finding).json
@@ -93,10 +98,12 @@ package struct FindingReports {
         }
     }
 
-    private static func mostCommon(_ values: [some Hashable & CustomStringConvertible]) -> JSON {
-        // Only those that are shown are written out, since there may be 100,000.
-        Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).sorted { $0.value > $1.value }.prefix(20)
-            .map { (text: $0.key.description, count: $0.value) }.sorted { ($1.count, $0.text) < ($0.count, $1.text) }
+    private static func mostCommon(_ values: [String]) -> JSON {
+        ranked(Dictionary(values.map { ($0, 1) }, uniquingKeysWith: +).map { ($0.key, $0.value) })
+    }
+
+    private static func ranked(_ counts: [(text: String, count: Int)]) -> JSON {
+        counts.sorted { ($1.count, $0.text) < ($0.count, $1.text) }.prefix(mostShown)
             .map { JSON.of(["value": $0.text, "installs": $0.count]) }.json
     }
 
