@@ -3,17 +3,18 @@ import Primitives
 /// What a rule needs to know of one GraphQL document.
 struct Document: Sendable {
     /// The SHA-256 of its text in hex, which is also its id as an automatic persisted query.
-    let digest: String
+    /// Nil unless it was asked for.
+    let digest: String?
     /// How often each root field would run, over all operations. Directives and type conditions are not evaluated.
     private(set) var rootFields: [String: Int] = [:]
 
-    init(_ text: String, budget: inout Budget) throws(Unreadable) {
+    init(_ text: String, withDigest: Bool = true, budget: inout Budget) throws(Unreadable) {
         let bytes = text.slice
         guard bytes.count <= Limits.text else { throw Unreadable("the document is too large") }
         let parsed = try DocumentParser(parsing: bytes, budget: budget)
         guard !parsed.operations.isEmpty else { throw Unreadable("the document has no operation") }
         budget = parsed.budget
-        digest = bytes.sha256.hex
+        digest = withDigest ? bytes.sha256.hex : nil
         for operation in parsed.operations {
             // A server merges fields with one response key and enters each fragment once, which also ends a cycle.
             var seen: Set<DocumentParser.Selection> = []

@@ -41,10 +41,15 @@ struct DocumentParser {
         guard try accept(mark) else { throw .syntax }
     }
 
-    @discardableResult private mutating func name() throws(Unreadable) -> ByteSlice {
-        guard case .name(let name) = token else { throw .syntax }
-        try advance()
-        return name
+    @discardableResult private mutating func name() throws(Unreadable) -> Range<Int> {
+        let place = lexer.place
+        guard try accept(.name) else { throw .syntax }
+        return place
+    }
+
+    private mutating func word() throws(Unreadable) -> String {
+        let place = try name()
+        return lexer.text(at: place)
     }
 
     private mutating func descend() throws(Unreadable) {
@@ -55,7 +60,7 @@ struct DocumentParser {
     private mutating func definition() throws(Unreadable) {
         selections = []
         _ = try accept(.string)
-        let keyword = token == .punctuator("{") ? "query" : try name().text
+        let keyword = token == .punctuator("{") ? "query" : try word()
         switch keyword {
         case "query", "mutation", "subscription":
             if case .name = token { try advance() }
@@ -64,8 +69,8 @@ struct DocumentParser {
             try selectionSet(isTopLevel: true)
             operations.append((keyword, selections))
         case "fragment":
-            let fragment = try name().text
-            guard try name().text == "on" else { throw .syntax }
+            let fragment = try word()
+            guard try word() == "on" else { throw .syntax }
             try name()
             try directives()
             try selectionSet(isTopLevel: true)
@@ -89,7 +94,7 @@ struct DocumentParser {
     private mutating func field(isTopLevel: Bool) throws(Unreadable) {
         let key = try name()
         let field = try accept(":") ? try name() : key
-        if isTopLevel { selections.append(.field(name: field.text, responseKey: key.text)) }
+        if isTopLevel { selections.append(.field(name: lexer.text(at: field), responseKey: lexer.text(at: key))) }
         try arguments()
         try directives()
         if token == .punctuator("{") { try selectionSet(isTopLevel: false) }
@@ -97,9 +102,9 @@ struct DocumentParser {
 
     private mutating func fragment(isTopLevel: Bool) throws(Unreadable) {
         if case .name = token {
-            let word = try name().text
-            guard word == "on" else {
-                if isTopLevel { selections.append(.spread(word)) }
+            let named = try word()
+            guard named == "on" else {
+                if isTopLevel { selections.append(.spread(named)) }
                 return try directives()
             }
             try name()

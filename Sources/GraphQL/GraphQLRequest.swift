@@ -63,14 +63,14 @@ private struct FieldCount {
     /// Servers differ on which place wins, so the document of each one counts.
     mutating func add(entryFrom places: [Parameters]) throws(Unreadable) {
         var documents: [Document] = []
+        let ids = places.flatMap(\.ids)
         for text in places.flatMap(\.documents) {
             // Long strings and comments are few tokens, and every entry of a batch reads a shared document again.
             try budget.spend(text.utf8.count / 64)
-            documents.append(try Document(text, budget: &budget))
+            documents.append(try Document(text, withDigest: !ids.isEmpty, budget: &budget))
         }
-        let ids = places.flatMap(\.ids)
         for id in ids {
-            let sent = documents.first { id == $0.digest || id == "sha256:" + $0.digest }
+            let sent = documents.first { id == $0.digest || id == $0.digest.map { "sha256:" + $0 } }
             let isAutomatic = recent != nil && places.contains { $0.hash == id }
             if isAutomatic, let sent { recent?.add(sent) }
             guard let named = persisted?[id] ?? sent ?? (isAutomatic ? recent?.document(withDigest: id) : nil) else {

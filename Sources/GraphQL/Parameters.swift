@@ -99,9 +99,9 @@ struct Parameters {
 }
 
 extension JSON {
-    init(request text: some ByteSource) throws(Unreadable) {
+    init(request text: some ByteSource, outlining unread: String? = nil) throws(Unreadable) {
         guard text.slice.count <= Limits.text else { throw Unreadable("the request's JSON is too large") }
-        guard let json = try? JSON(parsingTyped: text, maximumDepth: Limits.depth) else {
+        guard let json = try? JSON(parsingTyped: text, maximumDepth: Limits.depth, outlining: unread) else {
             throw Unreadable("the request's JSON is invalid, repeats a name or nests too deeply")
         }
         self = json

@@ -14,7 +14,9 @@ package final class RecentDocuments {
     func document(withDigest digest: String) -> Document? { documents.value(for: digest) }
 
     func add(_ document: Document) {
-        guard document.rootFields.keys.reduce(0, { $0 + $1.utf8.count }) <= Self.maximumSize else { return }
-        documents.insert(document, for: document.digest)
+        guard let digest = document.digest,
+            document.rootFields.keys.reduce(0, { $0 + $1.utf8.count }) <= Self.maximumSize
+        else { return }
+        documents.insert(document, for: digest)
     }
 }

@@ -23,7 +23,7 @@ struct RequestBody {
         try type.requireUTF8()
         switch (type.kind, type.parameters["boundary"]) {
         case ("application/json", nil), ("application/graphql+json", nil):
-            let json = try JSON(request: body)
+            let json = try JSON(request: body, outlining: "variables")
             entries = try Self.entries(in: json)
             isBatch = json.array != nil
         case ("application/graphql", nil):
@@ -55,7 +55,7 @@ struct RequestBody {
         for part in parts {
             if part.name == "operations" || part.name == "map" {
                 guard seen.insert(part.name).inserted else { throw Unreadable("a parameter is repeated") }
-                let json = try JSON(request: part.text())
+                let json = try JSON(request: part.text(), outlining: part.name == "map" ? nil : "variables")
                 if part.name == "map" { try Self.check(map: json) } else { entries = try Self.entries(in: json) }
             } else {
                 fields.append(JSON.Member(part.name, Parameters.reads(part.name) ? .string(try part.text()) : .null))

@@ -37,6 +37,14 @@ package struct Epoch: Equatable, Sendable {
 
 package enum ProofOutcome: Sendable { case spent, replayed, epochEnded }
 
+/// What came of spending a proof together with its challenge. Nothing after the step that failed was done.
+package enum Redemption: Equatable, Sendable {
+    /// How long each rate asks to wait.
+    case limited([TimeSpan])
+    case proof(ProofOutcome)
+    case challenge(wasLive: Bool)
+}
+
 package enum CounterOutcome: Equatable, Sendable {
     case advanced
     /// Also recorded on the install.
@@ -52,7 +60,7 @@ package enum WorkQueue: String, Sendable {
     case deviceMarks = "due_marks"
 }
 
-/// The gateway's memory. Each operation is one atomic step on one key, and throws only `StoreUnavailable`.
+/// The gateway's memory. Each step is atomic, on one key, and throws only `StoreUnavailable`.
 package protocol Store: ListStore, FeedStore, RateStore {
     /// The epoch as last seen, without asking.
     var knownEpoch: Epoch? { get }
@@ -70,11 +78,15 @@ package protocol Store: ListStore, FeedStore, RateStore {
     func sweep() async throws
     func close() async
 
-    func addChallenge(_ name: String, ttl: TimeSpan) async throws
+    /// Draws first, and gives the waits instead where a rate has no room.
+    func addChallenge(_ name: String, ttl: TimeSpan, drawing draws: [RateDraw]) async throws -> [TimeSpan]?
     /// True for one caller only, while the challenge lives and its epoch lasts.
     func consumeChallenge(_ name: String) async throws -> Bool
     /// With `epoch`, the proof counts as spent only if that epoch still lasts.
     func spendProof(_ name: String, in epoch: String?, ttl: TimeSpan) async throws -> ProofOutcome
+    /// Draws, spends the proof and consumes the challenge, in that order.
+    func redeem(proof: String, in epoch: String?, ttl: TimeSpan, challenge: String, drawing draws: [RateDraw])
+        async throws -> Redemption
     /// Accepts a value above all earlier ones, or an unused one among the last `window`. Keeps the install for `ttl` more.
     func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws -> CounterOutcome
 
@@ -112,6 +124,10 @@ package protocol Store: ListStore, FeedStore, RateStore {
 }
 
 extension Store {
+    package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
+        _ = try await addChallenge(name, ttl: ttl, drawing: [])
+    }
+
     package func unrevokeInstall(_ id: String, ttl: TimeSpan) async throws -> Bool {
         try await unrevokeInstall(id, ttl: ttl, announcing: true)
     }

@@ -3,17 +3,16 @@
 from .rig import Figures
 
 TITLES = {
-    "none": ("proof: none", "nginx as a plain proxy"),
-    "none_tls_http2": ("proof: none, TLS and HTTP/2", "nginx doing the same"),
-    "token": ("proof: token", "nginx as a plain proxy"),
-    "sealed": ("sealed, with replay protection", "HAProxy checking one JWT"),
-    "signed": ("proof: signed, with replay protection", "HAProxy checking one JWT"),
+    "none": ("proof: none", "nginx", "nginx as a plain proxy"),
+    "token": ("proof: token", "nginx", "nginx as a plain proxy"),
+    "sealed": ("sealed, with replay protection", "haproxy_jwt", "HAProxy checking one JWT"),
+    "signed": ("proof: signed, with replay protection", "haproxy_two_jwts", "HAProxy checking a token and a proof"),
 }
 
 
 def draw(peers: Figures) -> str:
     costs = {name: figure["median"] for name, figure in peers["cpu_us"].items()}
-    rows = [(title, costs[name], peer, costs[peers["ratios"][name]["peer"]]) for name, (title, peer) in TITLES.items()]
+    rows = [(title, costs[name], theirs, costs[peer]) for name, (title, peer, theirs) in TITLES.items()]
     scale = 380 / max(max(ours, theirs) for _, ours, _, theirs in rows)
     parts = ['<text x="16" y="26" font-weight="bold">CPU microseconds per request (median; shorter is better)</text>']
     for index, (title, ours, peer, theirs) in enumerate(rows):

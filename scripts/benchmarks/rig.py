@@ -32,6 +32,8 @@ MEASURED_ROUTES: list[dict[str, Any]] = [
 ]
 
 Figures = dict[str, Any]
+# Each takes one measurement of its row.
+Steps = dict[str, Callable[[], float]]
 Result = TypeVar("Result")
 
 
@@ -108,6 +110,24 @@ class Rig(Stack):
         self.public_urls[gateway.port] = PUBLIC_URL
         return gateway
 
+    def proxy(self, upstream: int, listen: str = "", settings: str = "") -> Process:
+        """nginx as a plain proxy, with upstream keep-alive. `listen` follows its address."""
+        port = free_port()
+        server = f"""upstream api {{ server 127.0.0.1:{upstream}; keepalive 128; keepalive_requests 100000000; }}
+            server {{ listen 127.0.0.1:{port} {listen}; {settings}
+                location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }} }}"""
+        return self.nginx(server, port, ALONE)
+
+    def body_reader(self) -> int:
+        """The port of an upstream that answers only once it has a request's whole body."""
+        port = free_port()
+        server = f"""upstream api {{ server 127.0.0.1:{self.upstream}; keepalive 128; keepalive_requests 100000000; }}
+            server {{ listen 127.0.0.1:{port}; client_max_body_size 0; client_body_buffer_size 2m;
+                location / {{ proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection "";
+                    proxy_pass_request_body off; proxy_set_header Content-Length ""; }} }}"""
+        self.nginx(server, port, BESIDE)
+        return port
+
     def rotating(self, name: str, tokens: list[str], header: str = "X-Attest-Token") -> Path:
         """A wrk script that sends each token in turn."""
         listed = self.write(name + ".txt", "\n".join(tokens))
@@ -120,8 +140,15 @@ class Rig(Stack):
             function request() n = n % #all + 1; return all[n] end""",
         )
 
-    def wrk(self, port: int, path: str, script: Path | None = None, refused: bool = False) -> int:
-        options = ["-t1", f"-c{CONNECTIONS}", f"-d{self.seconds}s", *(["-s", script] if script else [])]
+    def wrk(
+        self,
+        port: int | None,
+        path: str,
+        script: Path | None = None,
+        refused: bool = False,
+        connections: int = CONNECTIONS,
+    ) -> int:
+        options = ["-t1", f"-c{connections}", f"-d{self.seconds}s", *(["-s", script] if script else [])]
         text = run(*BESIDE, "wrk", *options, f"http://127.0.0.1:{port}{path}")
         total, failed = (
             int((re.findall(pattern, text) or [0])[0]) for pattern in [r"(\d+) requests in", r"3xx responses: (\d+)"]
@@ -130,7 +157,7 @@ class Rig(Stack):
             raise RuntimeError(f"unexpected answers:\n{text}")
         return total
 
-    def h2load(self, port: int) -> int:
+    def h2load(self, port: int | None) -> int:
         text = run(
             *BESIDE, "h2load", f"-c{CONNECTIONS}", "-m1", f"-D{self.seconds}", f"https://127.0.0.1:{port}/public/a"
         )

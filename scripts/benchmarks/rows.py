@@ -4,7 +4,6 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import jwt
@@ -12,7 +11,7 @@ import jwt
 from harness.phone import Request
 from harness.processes import BINARY, run
 
-from .rig import ALONE, INSTALLS, PUBLIC_URL, SEALING, WARM_UP, Rig, behind_fillers, cost
+from .rig import ALONE, INSTALLS, PUBLIC_URL, SEALING, WARM_UP, Rig, Steps, behind_fillers, cost
 
 NAMES = ["none", "none_with_log", "refusal", "token", "signed", "signed_on_sqlite", "apple_enrolment", "none_tls_http2"]
 
@@ -32,7 +31,7 @@ class GatewayRows:
             logging.process.log.write_text("")
             return cost(logging.process, lambda _: rig.wrk(logging.port, "/public/a"))
 
-        self.steps: dict[str, Callable[[], float]] = {
+        self.steps: Steps = {
             "none": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/public/a")),
             "none_with_log": logged,
             "refusal": lambda: cost(plain.process, lambda _: rig.wrk(plain.port, "/a", refused=True)),
@@ -59,13 +58,19 @@ class TracingRows:
                 raise RuntimeError("not every span was exported")
             return measured
 
-        self.steps: dict[str, Callable[[], float]] = {"none_traced": traced}
+        self.steps: Steps = {"none_traced": traced}
 
 
-def sealed_step(rig: Rig) -> Callable[[], float]:
+def sealed(rig: Rig) -> Steps:
     """On a gateway of its own, so that the other rows show sealing off, and the first release can run them."""
     gateway = rig.realistic(session=SEALING)
-    return lambda: rig.load_cost(gateway, "sealed", warm_up=WARM_UP)
+    return {"sealed": lambda: rig.load_cost(gateway, "sealed", warm_up=WARM_UP)}
+
+
+def without_signals(rig: Rig) -> Steps:
+    """Sealed proofs are the cheapest that signals count."""
+    gateway = rig.realistic(session=SEALING, signals=False)
+    return {"sealed_without_signals": lambda: rig.load_cost(gateway, "sealed", warm_up=WARM_UP)}
 
 
 class CallerRows:
@@ -86,7 +91,7 @@ class CallerRows:
         tokens = ["Bearer " + jwt.encode(claims | {"sub": f"user-{n}"}, signer, "RS256") for n in range(INSTALLS)]
         with_key = rig.rotating("api-keys", [api_key], "X-Api-Key")
         with_jwt = rig.rotating("jwts", tokens, "Authorization")
-        self.steps: dict[str, Callable[[], float]] = {
+        self.steps: Steps = {
             "api_key": lambda: cost(gateway.process, lambda _: rig.wrk(gateway.port, "/job/a", with_key)),
             "jwt": lambda: cost(gateway.process, lambda _: rig.wrk(gateway.port, "/site/a", with_jwt)),
         }

@@ -41,8 +41,9 @@ package final class AttestedRequests {
         let binding = Binding(challenge, key: proof.key, requestHash: evidence.requestHash)
         let pending = try platforms.adapter(for: stored.install)
             .verify(evidence: evidence.text, of: stored.install, binding: binding, context, note: &record.note)
-        try await replays.spend(proof.replayName, under: token)
-        try await challenges.consume(challenge, byInstallAt: context)
+        let user = await classifier.beginReadingUser(of: stored.install)
+        try await replays.spend(proof.replayName, under: token, consuming: challenge)
+        await challenges.giveBack(challenge, context)
         try Judge.screen(abuse.block(on: token.claims.provenance, at: context.now))
         let fresh = try await pending.confirm()
         record.note = fresh.note ?? record.note
@@ -50,7 +51,8 @@ package final class AttestedRequests {
             try await devices.refuseUnlessLifted(stored.install, at: context.now, &record)
         }
         let install = try await installs.renew(stored, with: fresh, at: context.now)
-        let claims = try await classifier.classify(install, at: context.now, &record)
+        context.install = install
+        let claims = try await classifier.classify(install, user: user, at: context.now, &record)
         // The upstream's copy of the token must agree with the headers beside it.
         let replacement =
             try claims.tier == token.claims.tier

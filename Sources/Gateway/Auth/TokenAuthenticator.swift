@@ -109,10 +109,9 @@ package final class TokenAuthenticator: Authenticator {
             if let (evidence, proof) = checked.attestation {
                 return .app(try await attestedRequests.confirm(evidence, proof, claim.token, context, &record))
             }
-            try await replays.spend(checked.replayName, under: claim.token)
-            if let nonce = checked.nonce {
-                try await challenges.consume(Challenge(nonce, for: .request), byInstallAt: context)
-            }
+            let challenge = try checked.nonce.map { nonce throws(Failure) in try Challenge(nonce, for: .request) }
+            try await replays.spend(checked.replayName, under: claim.token, consuming: challenge)
+            if let challenge { await challenges.giveBack(challenge, context) }
         }
         var app = claim.app
         app.upstreamToken = try issuer.upstreamToken(inPlaceOf: claim.token)

@@ -7,6 +7,8 @@ package struct Challenge {
         case enroll, session, request
         /// Enrolment for signing every request, which calls it a session id.
         case signedRequests = "init"
+
+        var isForEnrolment: Bool { self == .enroll || self == .signedRequests }
     }
 
     let purpose: Purpose
@@ -30,6 +32,16 @@ package struct Challenge {
 
     /// The purpose is part of the name, so presenting a challenge for another consumes nothing.
     var name: String { purpose.rawValue + ":" + text }
+
+    /// Throws unless the store found it.
+    func require(_ wasLive: Bool) throws(Failure) {
+        guard wasLive else {
+            throw Failure(
+                .challengeInvalid, "not_live",
+                "expected a live \(purpose.rawValue) challenge, saw one that is unknown, used, expired or of an earlier epoch"
+            )
+        }
+    }
 }
 
 /// What platform evidence must cover.

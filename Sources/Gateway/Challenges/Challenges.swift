@@ -15,15 +15,18 @@ package final class Challenges {
     }
 
     package func issue(for purpose: Challenge.Purpose, to context: RequestContext) async throws(Failure) -> Challenge {
-        try await limits.chargeChallenge(for: purpose, in: store.knownEpoch, context)
+        let rates = limits.rates(ofChallengeFor: purpose, in: store.knownEpoch, context)
         let challenge = Challenge(newFor: purpose)
-        try await fromStore { try await store.addChallenge(challenge.name, ttl: lifetime) }
+        let waits = try await fromStore {
+            try await store.addChallenge(challenge.name, ttl: lifetime, drawing: rates.map(\.draw))
+        }
+        if let waits { throw rates.refusal(waiting: waits) }
+        limits.noteIssued(for: purpose, context)
         return challenge
     }
 
-    /// For an enrolled install, whose address then gets the challenge back.
-    func consume(_ challenge: Challenge, byInstallAt context: RequestContext) async throws(Failure) {
-        try await consume(challenge)
+    /// An enrolled install has used it, so its address gets it back.
+    func giveBack(_ challenge: Challenge, _ context: RequestContext) async {
         await limits.refundChallenge(for: challenge.purpose, context)
     }
 
@@ -35,12 +38,6 @@ package final class Challenges {
     }
 
     package func consume(_ challenge: Challenge) async throws(Failure) {
-        let wasLive = try await fromStore { try await store.consumeChallenge(challenge.name) }
-        guard wasLive else {
-            throw Failure(
-                .challengeInvalid, "not_live",
-                "expected a live \(challenge.purpose.rawValue) challenge, saw one that is unknown, used, expired or of an earlier epoch"
-            )
-        }
+        try challenge.require(await fromStore { try await store.consumeChallenge(challenge.name) })
     }
 }

@@ -50,27 +50,28 @@ package final class EndpointLimits {
 
     // MARK: Challenges
 
-    func chargeChallenge(for purpose: Challenge.Purpose, in epoch: Epoch?, _ context: RequestContext)
-        async throws(Failure)
-    {
-        // The address first, so that one address cannot use up the fleet's enrolments.
-        try await chargeAddress(of: context, bucket: Self.bucket(for: purpose))
-        if purpose == .enroll || purpose == .signedRequests {
-            try await chargeEnrolment(context)
-        } else if purpose == .session,
-            revocations.hasEpochChanged(within: tokenLifetime, of: context.now, seeing: epoch)
-        {
-            try await rates.charge(.renewals, at: limits.renewals, reason: "renewals", spread: .seconds(10))
+    /// What a new challenge is charged to.
+    func rates(ofChallengeFor purpose: Challenge.Purpose, in epoch: Epoch?, _ context: RequestContext) -> [FleetRate] {
+        let ofAddress = rate(of: context, kind: Self.bucket(for: purpose))
+        if purpose.isForEnrolment {
+            // An address that leaves most of its challenges unused draws only on the first half of the fleet's allowance.
+            let counts = use.update(context.client.subscriber, at: context.now)
+            let rate = counts.issued <= 2 * counts.used ? limits.enrollments : limits.enrollments.withHalfTheBurst
+            return [ofAddress, enrolments(at: rate)]
         }
+        guard purpose == .session, revocations.hasEpochChanged(within: tokenLifetime, of: context.now, seeing: epoch)
+        else { return [ofAddress] }
+        return [
+            ofAddress, FleetRate(bucket: .renewals, rate: limits.renewals, reason: "renewals", spread: .seconds(10)),
+        ]
     }
 
-    /// An address that leaves most of its challenges unused draws only on the first half of the fleet's allowance.
-    private func chargeEnrolment(_ context: RequestContext) async throws(Failure) {
-        let address = context.client.subscriber
-        let counts = use.update(address, at: context.now)
-        let rate = counts.issued <= 2 * counts.used ? limits.enrollments : limits.enrollments.withHalfTheBurst
-        try await rates.charge(.enrollments, at: rate, reason: "enrollments", spread: .seconds(10))
-        use.update(address, at: context.now) { $0.issued += 1 }
+    private func enrolments(at rate: Rate) -> FleetRate {
+        FleetRate(bucket: .enrollments, rate: rate, reason: "enrollments", spread: .seconds(10))
+    }
+
+    func noteIssued(for purpose: Challenge.Purpose, _ context: RequestContext) {
+        if purpose.isForEnrolment { use.update(context.client.subscriber, at: context.now) { $0.issued += 1 } }
     }
 
     package func noteEnrolled(_ context: RequestContext) {
@@ -79,13 +80,13 @@ package final class EndpointLimits {
 
     /// For a challenge that an enrolled install has used.
     func refundChallenge(for purpose: Challenge.Purpose, _ context: RequestContext) async {
-        await rates.refund(.address(context.client.subscriber, kind: Self.bucket(for: purpose)), at: limits.perAddress)
+        await rates.refund(rate(of: context, kind: Self.bucket(for: purpose)))
     }
 
     /// Undoes all that an `enroll` challenge was charged.
     func refundEnrolment(_ context: RequestContext) async {
         await refundChallenge(for: .enroll, context)
-        await rates.refund(.enrollments, at: limits.enrollments)
+        await rates.refund(enrolments(at: limits.enrollments))
         use.update(context.client.subscriber, at: context.now) { $0.issued = max(0, $0.issued - 1) }
     }
 
@@ -95,51 +96,44 @@ package final class EndpointLimits {
 
     // MARK: Installs without evidence
 
-    /// The narrowest share first, so that one site cannot use up the fleet's. A refused one gives back what it took.
+    /// A site has a share, so that it cannot use up the fleet's.
     func chargeUnattested(_ context: RequestContext) async throws(Failure) {
         let site = context.client.network.description
-        let shares: [(bucket: StoreKey.RateBucket, rate: Rate)] = [
-            (.address(site, kind: "unattested"), limits.unattested.share(oneIn: 20, atLeast: 10)),
-            (.unattested(kind: "pace"), limits.enrollments.share(oneIn: 2, atLeast: 1)),
-            (.unattested(kind: "new"), limits.unattested),
-        ]
-        for (index, share) in shares.enumerated() {
-            do {
-                try await rates.charge(share.bucket, at: share.rate, reason: "unattested", spread: .seconds(10))
-            } catch {
-                for taken in shares[..<index] { await rates.refund(taken.bucket, at: taken.rate) }
-                throw error
-            }
-        }
+        try await rates.charge(
+            unattested(.address(site, kind: "unattested"), at: limits.unattested.share(oneIn: 20, atLeast: 10)),
+            unattested(.unattested(kind: "pace"), at: limits.enrollments.share(oneIn: 2, atLeast: 1)),
+            unattested(.unattested(kind: "new"), at: limits.unattested))
     }
 
-    /// Each renewal has a proof stored and a token signed, and anyone can have thousands of these installs.
-    func chargeUnattestedRenewal() async throws(Failure) {
-        try await rates.charge(
-            .unattested(kind: "renewals"), at: limits.renewals.share(oneIn: 5, atLeast: 1), reason: "unattested",
-            spread: .seconds(10))
+    private func unattested(_ bucket: StoreKey.RateBucket, at rate: Rate) -> FleetRate {
+        FleetRate(bucket: bucket, rate: rate, reason: "unattested", spread: .seconds(10))
     }
 
     // MARK: Calls
 
     /// For an enrolment, or a renewal that fails. They are counted apart from challenges, so that the limit means enrolments.
     package func chargeUnproven(_ context: RequestContext) async throws(Failure) {
-        try await chargeAddress(of: context, bucket: "call")
+        try await rates.charge(rate(of: context, kind: "call"))
     }
 
-    func chargeRenewal(of installID: String) async throws(Failure) {
-        try await rates.charge(
-            .renewal(install: installID), at: limits.perAddress, reason: "per_install", spread: .seconds(5))
+    func rates(ofRenewalBy installID: String, on platform: Platform) -> [FleetRate] {
+        guard platform == .unattested else { return [renewals(of: installID)] }
+        // Each renewal has a proof stored and a token signed, and anyone can have thousands of these installs.
+        let shared = unattested(.unattested(kind: "renewals"), at: limits.renewals.share(oneIn: 5, atLeast: 1))
+        return [renewals(of: installID), shared]
     }
 
     /// For a replayed renewal, which may be anyone's.
-    func refundRenewal(of installID: String) async {
-        await rates.refund(.renewal(install: installID), at: limits.perAddress)
+    func refundRenewal(of installID: String) async { await rates.refund(renewals(of: installID)) }
+
+    private func renewals(of installID: String) -> FleetRate {
+        FleetRate(
+            bucket: .renewal(install: installID), rate: limits.perAddress, reason: "per_install", spread: .seconds(5))
     }
 
-    private func chargeAddress(of context: RequestContext, bucket: String) async throws(Failure) {
-        try await rates.charge(
-            .address(context.client.subscriber, kind: bucket), at: limits.perAddress, reason: "per_address",
+    private func rate(of context: RequestContext, kind: String) -> FleetRate {
+        FleetRate(
+            bucket: .address(context.client.subscriber, kind: kind), rate: limits.perAddress, reason: "per_address",
             spread: .seconds(5))
     }
 }

@@ -35,7 +35,8 @@ package final class RateResolver {
         let guarding = charges.indices.filter { charges[$0].key.value != nil && charges[$0].statuses != nil }
         var install: Install?
         if let id = principal?.app?.claims.id, !guarding.isEmpty || charges.contains(where: { $0.key == .user }) {
-            install = try await installs.install(id)?.install
+            if context.install == nil { context.install = try await installs.install(id)?.install }
+            install = context.install
             context.user = install?.users.last?.id
         }
         let secret = charges.contains(where: \.needsSecret) ? try await secrets.secret() : []

@@ -50,7 +50,7 @@ package struct EnrollEndpoint: PathEndpoint {
             if isUnattested {
                 try await steps.spend(withoutEvidence: binding.challenge, context)
             } else {
-                try await steps.spend(proof, and: binding.challenge, isEnrolled: false, context)
+                try await steps.spend(proof, and: binding.challenge)
             }
         } catch {
             // Only a sound one is kept apart from its address's limit.

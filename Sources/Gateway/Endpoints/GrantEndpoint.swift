@@ -59,7 +59,8 @@ package struct GrantEndpoint: PathEndpoint {
             throw Failure(.grantNotAllowed, "route", "expected a target whose route has `grants`")
         }
         try await refuseIfDenied(principal, on: match, context)
-        try await rates.charge(.grants(install: app.claims.id), at: Self.ratePerInstall, reason: "grants")
+        try await rates.charge(
+            FleetRate(bucket: .grants(install: app.claims.id), rate: Self.ratePerInstall, reason: "grants"))
 
         let lifetime = min(wanted.lifetime ?? caps.maxLifetime, caps.maxLifetime)
         let grant = Grant(

@@ -46,6 +46,7 @@ package struct SessionEndpoint: PathEndpoint {
         let renewal =
             request.evidence == nil
             ? try request.adapter.renewalWithoutEvidence(of: install, context, note: &record.note) : .asStored
+        let user = await steps.beginReadingUser(of: install)
         try await spend(request, context)
         try steps.screen(renewalOf: install, at: context.now)
 
@@ -65,21 +66,21 @@ package struct SessionEndpoint: PathEndpoint {
         let couldEnrol = renewal == .asStored && (fresh?.isUnread == false || request.evidence == nil)
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, context) }
         let token = try await steps.issueToken(
-            to: renewed, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
+            to: renewed, user: user, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
         return reply(token.json)
     }
 
     private func spend(_ request: Verified, _ context: RequestContext) async throws(Failure) {
         let id = request.stored.install.id
-        try await limits.chargeRenewal(of: id)
-        if request.adapter.platform == .unattested { try await limits.chargeUnattestedRenewal() }
-        do { try await steps.spend(request.proof, and: request.challenge, isEnrolled: true, context) } catch {
+        let rates = limits.rates(ofRenewalBy: id, on: request.adapter.platform)
+        do { try await steps.spend(request.proof, and: request.challenge, charging: rates) } catch {
             if error.code == .proofReplayed {
                 await limits.refundRenewal(of: id)
                 try await limits.chargeUnproven(context)
             }
             throw error
         }
+        await limits.refundChallenge(for: .session, context)
     }
 
     private func verify(_ fields: RequestFields, _ context: RequestContext, _ record: inout RequestRecord)

@@ -43,14 +43,13 @@ package final class SessionSteps {
         return (proof, Binding(try Challenge(proof.nonce, for: purpose), key: proof.key))
     }
 
-    func spend(_ proof: Proof, and challenge: Challenge, isEnrolled: Bool, _ context: RequestContext)
-        async throws(Failure)
-    {
+    func spend(_ proof: Proof, and challenge: Challenge, charging rates: [FleetRate] = []) async throws(Failure) {
         try issuer.requireSigner()
-        try await replays.spend(proof.replayName, in: nil, for: challenges.lifetime)
-        guard isEnrolled else { return try await challenges.consume(challenge) }
-        try await challenges.consume(challenge, byInstallAt: context)
+        try await replays.spend(
+            proof.replayName, in: nil, for: challenges.lifetime, consuming: challenge, charging: rates)
     }
+
+    func beginReadingUser(of install: Install) async -> UserReading { await classifier.beginReadingUser(of: install) }
 
     /// Throws if a block covers it, before a vendor's quota is spent on it.
     func screen(enrolmentOf install: Install?, _ context: RequestContext) throws(Failure) {
@@ -80,10 +79,11 @@ package final class SessionSteps {
     }
 
     func issueToken(
-        to install: Install, by proof: Proof, withoutVerdict: Bool, _ context: RequestContext,
+        to install: Install, user: UserReading? = nil, by proof: Proof, withoutVerdict: Bool, _ context: RequestContext,
         _ record: inout RequestRecord
     ) async throws(Failure) -> TokenReply {
-        let claims = try await classifier.classify(install, withoutVerdict: withoutVerdict, at: context.now, &record)
+        let claims = try await classifier.classify(
+            install, user: user, withoutVerdict: withoutVerdict, at: context.now, &record)
         abuse.noteFacts(of: install, at: context.now)
         abuse.review(claims, at: context.now)
 

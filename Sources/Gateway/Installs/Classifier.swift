@@ -22,8 +22,14 @@ package final class Classifier {
         self.readsUserHistory = readsUserHistory
     }
 
+    /// For a later `classify`, so that a request need not wait for the store once more.
+    func beginReadingUser(of install: Install) async -> UserReading {
+        await UserReading(of: install, in: installs, withHistory: readsUserHistory, withSanction: true)
+    }
+
     package func classify(
-        _ install: Install, withoutVerdict: Bool = false, at now: Timestamp, _ record: inout RequestRecord
+        _ install: Install, user begun: UserReading? = nil, withoutVerdict: Bool = false, at now: Timestamp,
+        _ record: inout RequestRecord
     )
         async throws(Failure) -> InstallClaims
     {
@@ -31,7 +37,8 @@ package final class Classifier {
             throw Failure(.installUnknown, "app_removed", "the policy no longer has the app \(install.app)")
         }
         let adapter = try platforms.adapter(for: install)
-        let (counting, facts) = try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now)
+        let user = if let begun, begun.isFor(install) { begun } else { await beginReadingUser(of: install) }
+        let (counting, facts) = try await judgedFacts(of: install, user: user, withoutVerdict: withoutVerdict, at: now)
         let claims = InstallClaims(
             id: install.id, app: install.app, platform: adapter.platform,
             tier: (try? judge.tier(for: facts, on: adapter.platform, of: install.app)) ?? "none",
@@ -41,7 +48,7 @@ package final class Classifier {
         claims.device = DeviceLabel(Facts(install.facts), on: adapter.platform)
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)
-        claims.sanction = try await fromStore { try await installs.bans.sanction(on: install) }
+        claims.sanction = try await user.sanction()
         try Judge.screen(claims.sanction)
         if judge.tiers[claims.tier] == nil { _ = try judge.tier(for: facts, on: adapter.platform, of: install.app) }
         return claims
@@ -90,19 +97,17 @@ package final class Classifier {
         async throws(Failure)
         -> Facts
     {
-        try await judgedFacts(of: install, withoutVerdict: withoutVerdict, at: now).judged
+        let user = await UserReading(of: install, in: installs, withHistory: readsUserHistory, withSanction: false)
+        return try await judgedFacts(of: install, user: user, withoutVerdict: withoutVerdict, at: now).judged
     }
 
     /// Evidence that was withheld or revoked no longer counts for an install. What it said against it still does.
-    private func judgedFacts(of install: Install, withoutVerdict: Bool, at now: Timestamp) async throws(Failure)
+    private func judgedFacts(of install: Install, user: UserReading, withoutVerdict: Bool, at now: Timestamp)
+        async throws(Failure)
         -> (counting: Facts, judged: Facts)
     {
-        var history: UserHistory?
-        if readsUserHistory, let user = install.users.last { history = try await installs.history(of: user.id) }
-        var ofUser: TierException?
-        if install.mayHaveUserException {
-            ofUser = try await fromStore { try await installs.exceptions.exception(on: install) }
-        }
+        let history = try await user.history()
+        let ofUser = try await user.exception()
         func withHistory(_ evidence: Facts) -> Facts {
             var facts = evidence
             if facts.exception != nil || ofUser != nil {

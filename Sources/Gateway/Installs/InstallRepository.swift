@@ -1,4 +1,5 @@
 import HTTP
+import Net
 import Policy
 import Primitives
 import Store
@@ -11,12 +12,15 @@ package final class InstallRepository {
     private let store: any Store
     private let retention: Policy.Retention
     private let platforms: PlatformAdapters
+    let loop: EventLoop
     package let bans: UserBans
     package let exceptions: UserExceptions
 
     package init(
-        store: any Store, retention: Policy.Retention, platforms: PlatformAdapters, revocations: RevocationCache? = nil
+        store: any Store, retention: Policy.Retention, platforms: PlatformAdapters, revocations: RevocationCache? = nil,
+        on loop: EventLoop
     ) {
+        self.loop = loop
         bans = UserBans(store: store, revocations: revocations)
         exceptions = UserExceptions(store: store, revocations: revocations)
         self.store = store
@@ -100,7 +104,24 @@ package final class InstallRepository {
         guard hasChanged || fresh != nil && !isRoutine || now - record.install.renewedAt >= interval else {
             return install
         }
-        if let user = install.unnamedUser {
+        var later = record.install
+        (later.renewedAt, later.attestedAt) = (install.renewedAt, install.attestedAt)
+        guard later == install else { return try await write(install, over: record, at: now, change) }
+        // Nobody waits for times alone. If they are lost, the install's evidence only looks older than it is.
+        await SideTask(on: loop) { [self, later] in
+            try await write(later, over: record, at: now) {
+                ($0.renewedAt, $0.attestedAt) = (max($0.renewedAt, now), max($0.attestedAt, later.attestedAt))
+            }
+        }
+        return install
+    }
+
+    private func write(
+        _ renewed: Install, over record: InstallRecord, at now: Timestamp, _ change: (inout Install) -> Void
+    )
+        async throws(Failure) -> Install
+    {
+        if let user = renewed.unnamedUser {
             try await fromStore {
                 try await UnlistedInstalls(ofUser: user.digest, in: store).add(
                     [record.install.id], for: retention.installs, at: now)

@@ -97,11 +97,12 @@ package final class ResponseDirectives {
             stepUp: mayStepUp ? seconds.map { .seconds(min($0, Self.longestStepUp.seconds)) } : nil,
             isProved: request.provedApp?.isProvedByKey == true, isSanctioned: app.claims.sanction != nil,
             values: (200..<300).contains(status) ? context.rates?.signInValues ?? [] : [])
-        return await save(signIn, of: app.claims, request, &record)
+        return await save(signIn, of: app.claims, on: context.install, request, &record)
     }
 
     private func save(
-        _ signIn: SignIn, of claims: InstallClaims, _ request: Authorized, _ record: inout RequestRecord
+        _ signIn: SignIn, of claims: InstallClaims, on known: Install?, _ request: Authorized,
+        _ record: inout RequestRecord
     ) async -> Judge.ReplyFinding {
         let isFamiliar = claims.sanction == nil && signIns.memory.isRecorded(signIn.user, on: claims.id)
         // The facts count users.
@@ -110,7 +111,7 @@ package final class ResponseDirectives {
         var isRetry = false
         while true {
             do throws(Failure) {
-                let sanction = try await fromStore { try await signIns.record(signIn, isRetry: isRetry) }
+                let sanction = try await fromStore { try await signIns.record(signIn, on: known, isRetry: isRetry) }
                 return sanction.map(Judge.ReplyFinding.sanctioned) ?? .clear
             } catch {
                 record.note = "the user could not be recorded yet: \(error)"

@@ -1,28 +1,47 @@
+import Net
 import Policy
 import Primitives
 import Store
 
-/// Rates that the whole fleet shares.
+/// One of the gateway's own rates, which the whole fleet shares.
+struct FleetRate {
+    let bucket: StoreKey.RateBucket
+    let rate: Rate
+    let reason: String
+    /// Keeps those who wait from returning together.
+    var spread: TimeSpan = .zero
+
+    var draw: RateDraw { RateDraw(bucket.name, count: rate.count, period: rate.period) }
+}
+
+extension Array where Element == FleetRate {
+    /// For the first that asks to wait.
+    func refusal(waiting waits: [TimeSpan]) -> Failure {
+        let index = waits.firstIndex { $0 > .zero } ?? 0
+        return Failure(
+            .rateLimited, self[index].reason, "expected at most \(self[index].rate)",
+            retryAfter: waits[index] + .milliseconds(.random(in: 0...self[index].spread.milliseconds)))
+    }
+}
+
+/// Charges and refunds the gateway's own rates.
 package final class RateLimiter {
     private let store: any Store
+    private let loop: EventLoop
 
-    package init(store: any Store) { self.store = store }
-
-    /// Throws `rate_limited` when the rate is used up. `spread` keeps those who wait from returning together.
-    func charge(_ bucket: StoreKey.RateBucket, at rate: Rate, reason: String, spread: TimeSpan = .zero)
-        async throws(Failure)
-    {
-        let wait = try await fromStore {
-            try await store.rateLimit(bucket.name, count: rate.count, period: rate.period)
-        }
-        guard let wait else { return }
-        throw Failure(
-            .rateLimited, reason, "expected at most \(rate)",
-            retryAfter: wait + .milliseconds(.random(in: 0...spread.milliseconds)))
+    package init(store: any Store, on loop: EventLoop) {
+        self.store = store
+        self.loop = loop
     }
 
-    /// A refund that fails costs only the allowance that it would have restored.
-    func refund(_ bucket: StoreKey.RateBucket, at rate: Rate) async {
-        try? await store.refund([RateDraw(bucket.name, count: rate.count, period: rate.period)])
+    /// Charges all or none. Throws `rate_limited` when one is used up.
+    func charge(_ rates: FleetRate...) async throws(Failure) {
+        let waits = try await fromStore { try await store.draw(rates.map(\.draw)) }
+        if let waits { throw rates.refusal(waiting: waits) }
+    }
+
+    /// Nobody waits for the store's answer: a refund that fails costs only the allowance that it would have restored.
+    func refund(_ rates: FleetRate...) async {
+        await SideTask(on: loop) { [store] in try await store.refund(rates.map(\.draw)) }
     }
 }

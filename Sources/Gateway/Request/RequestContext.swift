@@ -1,6 +1,7 @@
 import HTTP
 import Policy
 import Primitives
+import Store
 
 /// What a request asked, and when. Nothing here changes while it is served, but that its body is read, and that
 /// it may be evicted.
@@ -34,6 +35,20 @@ package final class RequestContext {
     /// Its user, where something has learnt that on the way. For the log.
     package internal(set) var user: String?
 
+    /// Its install, where a step has read that already.
+    var install: Install? {
+        get { heldInstall?.value }
+        set { heldInstall = newValue.map(HeldInstall.init) }
+    }
+
+    /// Most requests have none, and an install is large.
+    private final class HeldInstall {
+        let value: Install
+
+        init(_ value: Install) { self.value = value }
+    }
+
+    private var heldInstall: HeldInstall?
     private var openedBody: RequestBody?
     private let serial: UInt64
 

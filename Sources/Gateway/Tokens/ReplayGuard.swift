@@ -24,15 +24,22 @@ package final class ReplayGuard {
         self.clocks = clocks
     }
 
-    /// `proof` is a proof's `replayName`, here and below.
+    /// `proof` is a proof's `replayName`, here and below. Its challenge is consumed only if it is new itself.
     @inline(__always)
-    func spend(_ proof: String, under token: Token) async throws(Failure) {
+    func spend(_ proof: String, under token: Token, consuming challenge: Challenge? = nil) async throws(Failure) {
         let now = clocks.wall()
         try requireRemembered(under: token, at: now)
         try allowance.charge(token.claims.id, at: ratePerInstall, now: clocks.monotonic())
         let isUnattested = token.claims.holder == nil
         if isUnattested { try allowance.charge(Self.unattested, at: rateOfUnattested, now: clocks.monotonic()) }
-        do { try await spend(proof, in: token.epoch, for: token.expires - now + Self.clockAllowance) } catch {
+        let span = token.expires - now + Self.clockAllowance
+        do throws(Failure) {
+            if let challenge {
+                try await spend(proof, in: token.epoch, for: span, consuming: challenge)
+            } else {
+                try require(await fromStore { try await store.spendProof(proof, in: token.epoch, ttl: span) })
+            }
+        } catch {
             if error.code == .proofReplayed { allowance.refund(token.claims.id, at: ratePerInstall) }
             if error.code == .proofReplayed, isUnattested { allowance.refund(Self.unattested, at: rateOfUnattested) }
             throw error
@@ -48,10 +55,25 @@ package final class ReplayGuard {
         }
     }
 
-    /// With `epoch`, the proof passes only while that epoch lasts.
+    /// With `epoch`, the proof passes only while that epoch lasts. Nothing is spent unless `rates` have room.
+    func spend(
+        _ proof: String, in epoch: String?, for span: TimeSpan, consuming challenge: Challenge,
+        charging rates: [FleetRate] = []
+    ) async throws(Failure) {
+        let redemption = try await fromStore {
+            try await store.redeem(
+                proof: proof, in: epoch, ttl: span, challenge: challenge.name, drawing: rates.map(\.draw))
+        }
+        switch redemption {
+        case .limited(let waits): throw rates.refusal(waiting: waits)
+        case .proof(let outcome): try require(outcome)
+        case .challenge(let wasLive): try challenge.require(wasLive)
+        }
+    }
+
     @inline(__always)
-    func spend(_ proof: String, in epoch: String?, for span: TimeSpan) async throws(Failure) {
-        switch try await fromStore({ try await store.spendProof(proof, in: epoch, ttl: span) }) {
+    private func require(_ outcome: ProofOutcome) throws(Failure) {
+        switch outcome {
         case .spent: return
         case .replayed: throw Failure(.proofReplayed, "jti", "expected a new jti, saw one that this key has used")
         case .epochEnded: throw .epochEnded

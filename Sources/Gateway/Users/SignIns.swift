@@ -94,17 +94,21 @@ package final class SignIns {
     }
 
     /// Gives the ban that stands against the reply. A retry completes whatever an earlier attempt began.
-    func record(_ signIn: SignIn, isRetry: Bool) async throws -> Sanction? {
+    /// `known` is the install as this request has read it.
+    func record(_ signIn: SignIn, on known: Install? = nil, isRetry: Bool) async throws -> Sanction? {
+        // Most responses name the same user again, and cost one read at most.
+        func isNothingNew(on install: Install) -> Bool {
+            guard let latest = install.users.last, latest.id == signIn.user, signIn.at - latest.lastSeen < .hours(1),
+                install.unnamedUser == nil, signIn.stepUp == nil, !signIn.isSanctioned, !isRetry,
+                install.knows(signIn.values, of: signIn.user), !signIn.isProved || install.provedUsers.last == latest
+            else { return false }
+            memory.noteRecorded(signIn)
+            return true
+        }
+        if let known, isNothingNew(on: known) { return nil }
         guard let stored = try await store.install(signIn.installID) else { return try await sanction(of: signIn.user) }
         let install = stored.install
-        // Most responses name the same user again, and cost this one read.
-        if let latest = install.users.last, latest.id == signIn.user, signIn.at - latest.lastSeen < .hours(1),
-            install.unnamedUser == nil, signIn.stepUp == nil, !signIn.isSanctioned, !isRetry,
-            install.knows(signIn.values, of: signIn.user), !signIn.isProved || install.provedUsers.last == latest
-        {
-            memory.noteRecorded(signIn)
-            return nil
-        }
+        if isNothingNew(on: install) { return nil }
         let ofUser = try await sanction(of: signIn.user)
         let ofInstall = try await bans.sanction(on: install)
         if signIn.isLate, install.latestUser.map({ $0.lastSeen > signIn.at }) == true { return ofUser }

@@ -25,7 +25,7 @@ class HTTP1Channel: Channel {
         try await connection.awaitInput(until: deadline)
     }
 
-    final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: connection.output) }
+    final func write(_ bytes: ByteSlice) { writer?.write(bytes, into: connection.output) { connection.write($0) } }
 
     final func end(trailers: Headers?) {
         writer?.end(trailers: trailers, into: connection.output)

@@ -15,6 +15,8 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
 
     private let context: ServerContext
     private var keepsAlive: Bool = false
+    /// The client has said that it will send nothing more, so closing at once loses it nothing.
+    private var isLastOfClient: Bool = false
     private var isBetweenRequests: Bool = true
     private var idleSince: Deadline = .longAgo
     private var served: Int = 0
@@ -62,6 +64,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         } while keepsAlive && writer?.isComplete == true && decoder.isDone && !connection.isClosed
         guard writer?.hasEnded == true else { return abort() }
         try? await connection.flush(sendTimeout: sendTimeout)
+        if isLastOfClient, connection.input.isEmpty, !connection.isSecure { return connection.close() }
         await connection.closeGracefully(discarding: decoder.isDone ? .brief : context.discardLimit)
     }
 
@@ -151,7 +154,9 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         decoder = .body(of: head)
         served = served + 1
         connection.heldByProtocol = head.footprint
-        keepsAlive = head.wantsKeepAlive && !context.isOverLimit
+        let wantsMore = head.wantsKeepAlive
+        keepsAlive = wantsMore && !context.isOverLimit
+        isLastOfClient = !wantsMore && !head.hasBody && !head.isWebSocket
     }
 
     func begin(_ head: ResponseHead) {

@@ -77,19 +77,24 @@ package struct MessageWriter {
     }
 
     package mutating func write(_ bytes: ByteSlice, into out: OutputBuffer) {
+        write(bytes, into: out) { out.add(bytes: $0) }
+    }
+
+    /// `pass` puts the body's own bytes after what `out` holds.
+    mutating func write(_ bytes: ByteSlice, into out: OutputBuffer, pass: (ByteSlice) -> Void) {
         guard !bytes.isEmpty, !hasEnded else { return }
         switch framing {
         case .sized(let remaining):
             // Never more than was announced: the excess would be read as another message.
-            out.add(bytes: bytes.prefix(remaining))
+            pass(bytes.prefix(remaining))
             framing = .sized(remaining: max(0, remaining - bytes.count))
         case .chunked:
             out.add(text: String(bytes.count, radix: 16))
             out.endLine()
-            out.add(bytes: bytes)
+            pass(bytes)
             out.endLine()
         case .untilClose:
-            out.add(bytes: bytes)
+            pass(bytes)
         }
     }
 

@@ -215,13 +215,21 @@ package final class Connection: SocketDelegate {
 
     private func send(in batch: SocketBatch?) {
         guard !output.isEmpty else { return }
-        output.withUnsafeBytes { plain in
-            guard let tls else { return transmit(plain, in: batch) }
-            tls.encrypt(plain)
-            tls.takeCiphertext { transmit($0, in: batch) }
-        }
+        output.withUnsafeBytes { send($0, in: batch) }
         // An idle connection keeps only a small buffer.
         output.removeAll(keepingCapacityUpTo: 4096)
+    }
+
+    private func send(_ plain: UnsafeRawBufferPointer, in batch: SocketBatch?) {
+        guard let tls else { return transmit(plain, in: batch) }
+        tls.encrypt(plain)
+        tls.takeCiphertext { transmit($0, in: batch) }
+    }
+
+    /// Adds to `output`. A large piece with nothing before it leaves at once instead, which spares copying it.
+    package func write(_ piece: ByteSlice) {
+        guard piece.count > Self.smallOutput, output.isEmpty else { return output.add(bytes: piece) }
+        piece.withUnsafeBytes { send($0, in: nil) }
     }
 
     /// Leaves a little `output` for the end of the loop's turn. Writes that leave together wake their readers less

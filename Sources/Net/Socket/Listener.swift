@@ -16,6 +16,7 @@ package struct Listener: Sendable {
         let descriptor = shim_stream_socket(address.family)
         var enabled: Int32 = 1
         setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &enabled, 4)
+        setsockopt(descriptor, Int32(IPPROTO_TCP), TCP_NODELAY, &enabled, 4)
         guard address.withPointer({ bind(descriptor, $0, $1) }) == 0, listen(descriptor, 4096) == 0 else {
             let fix =
                 shim_errno() == EADDRINUSE ? "stop what uses that port, or choose another" : "choose another address"

@@ -18,8 +18,10 @@ final class SocketBatch {
 
     var hasRing: Bool { ring != nil }
 
-    private var nextBuffer: UnsafeMutableRawBufferPointer {
-        UnsafeMutableRawBufferPointer(start: memory + transfers.count * Self.stride, count: Self.bufferSize)
+    private var nextBuffer: UnsafeMutableRawBufferPointer { buffer(transfers.count) }
+
+    private func buffer(_ number: Int) -> UnsafeMutableRawBufferPointer {
+        UnsafeMutableRawBufferPointer(start: memory + number * Self.stride, count: Self.bufferSize)
     }
 
     /// True once it is full, which calls for `receive`.
@@ -30,12 +32,21 @@ final class SocketBatch {
 
     /// Reads from the readable sockets, and hands each what it got.
     func receive() {
+        defer { readable.removeAll(keepingCapacity: true) }
         // Since it was added, a socket may have been paused, or closed and its descriptor given to another.
+        guard hasRing else {
+            // One buffer serves them all, and stays in the processor's cache.
+            for socket in readable where socket.takeReadiness() {
+                var transfer = Transfer(descriptor: socket.descriptor, buffer: buffer(0))
+                transfer.perform(.receive)
+                socket.received(transfer)
+            }
+            return
+        }
         readable.removeAll { !$0.takeReadiness() }
         for socket in readable { transfers.append(Transfer(descriptor: socket.descriptor, buffer: nextBuffer)) }
         perform(.receive)
         for index in readable.indices { readable[index].received(transfers[index]) }
-        readable.removeAll(keepingCapacity: true)
         transfers.removeAll(keepingCapacity: true)
     }
 

@@ -18,6 +18,8 @@ final class TCPSocket {
     /// The memory of the queued writes. Each is kept whole until its last byte has left.
     private(set) var heldBytes: Int = 0
     private var isReading: Bool = false
+    /// libuv watches it. That ends only once it is ready and not wanted, since most pauses are over before then.
+    private var isWatched: Bool = false
     /// It is among the readable sockets of the loop's batch.
     private var isReady: Bool = false
     private unowned(unsafe) let loop: EventLoop
@@ -29,20 +31,20 @@ final class TCPSocket {
     init(on loop: EventLoop) {
         self.loop = loop
         uv_tcp_init(loop.handle, handle)
-        uv_tcp_nodelay(handle, 1)
         handle.pointee.data = Unmanaged.passRetained(self).toOpaque()
     }
 
+    /// It has its listener's `TCP_NODELAY`.
     func adopt(_ accepted: AcceptedSocket) -> Bool {
         guard uv_tcp_open(handle, accepted.descriptor) == 0 else {
             accepted.close()
             return false
         }
-        uv_tcp_nodelay(handle, 1)
         return true
     }
 
     func connect(to address: SocketAddress) throws {
+        uv_tcp_nodelay(handle, 1)
         let request = UnsafeMutablePointer<uv_connect_t>.allocate(capacity: 1)
         let status = address.withPointer { pointer, _ in
             uv_tcp_connect(request, handle, pointer) { request, status in
@@ -61,18 +63,20 @@ final class TCPSocket {
     func keepAlive(after silence: TimeSpan) { if !isClosed { uv_tcp_keepalive(handle, 1, UInt32(silence.seconds)) } }
 
     func setReading(_ wanted: Bool) {
-        guard wanted != isReading, !isClosed else { return }
         isReading = wanted
-        guard wanted else {
-            _ = uv_read_stop(stream)
-            return
-        }
+        guard wanted, !isWatched, !isClosed else { return }
+        isWatched = true
         // Given no buffer, libuv only says that the socket is ready.
         let allocate: uv_alloc_cb = { _, _, buffer in buffer?.pointee = uv_buf_init(nil, 0) }
         uv_read_start(stream, allocate) { handle, _, _ in withOwner(handle, as: TCPSocket.self) { $0.becameReady() } }
     }
 
     private func becameReady() {
+        guard isReading else {
+            isWatched = false
+            uv_read_stop(stream)
+            return
+        }
         guard !isReady else { return }
         isReady = true
         if loop.batch.add(readable: self) { loop.receive() }

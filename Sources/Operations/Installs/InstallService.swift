@@ -34,7 +34,7 @@ package struct InstallService {
         self.loop = loop
         judge = Judge(policy)
         self.clock = clock
-        installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms)
+        installs = InstallRepository(store: store, retention: policy.retention, platforms: platforms, on: loop)
         classifier = Classifier(policy, platforms: platforms, installs: installs, readsUserHistory: true)
     }
 

@@ -70,9 +70,11 @@ package struct PathPattern: Sendable {
 
     /// Whether it matches the path, or one that the path lies under.
     func matchesStart(of segments: [ByteSlice], as reading: PathNormalization) -> Bool {
-        let own = parts(reading)
-        return Self.matches(segments, own.dropLast(own.last == .literal([]) ? 1 : 0) + [.any])
+        Self.matches(segments, Self.opened(parts(reading)))
     }
+
+    /// The same parts, followed by `**`.
+    static func opened(_ parts: [Part]) -> [Part] { parts.dropLast(parts.last == .literal([]) ? 1 : 0) + [.any] }
 
     /// Whether this matches every path that `other` does, once both are read leniently.
     func covers(_ other: PathPattern) -> Bool {

@@ -1,9 +1,25 @@
 import Primitives
 
-/// A tree of the routes' leading segments, so that a path is compared only with the routes that could match it.
+/// A tree of the routes' leading segments and hosts, so that a request is compared only with the routes that could match.
 /// It may offer a route that does not match, and never leaves out one that does.
 final class RouteIndex: Sendable {
-    private typealias Entry = (position: Int, parts: ArraySlice<PathPattern.Part>)
+    private typealias Entry = (position: Int, hosts: Set<String>?, parts: ArraySlice<PathPattern.Part>)
+
+    /// Positions of routes, in order.
+    private struct Positions {
+        var ofAnyHost: [Int] = []
+        var byHost: [String: [Int]] = [:]
+
+        mutating func add(_ position: Int, for hosts: Set<String>?) {
+            guard let hosts else { return ofAnyHost.last == position ? () : ofAnyHost.append(position) }
+            for host in hosts where byHost[host]?.last != position { byHost[host, default: []].append(position) }
+        }
+
+        func lower(_ best: inout Int, on host: String?, _ accepts: (Int) -> Bool) {
+            if let host, !byHost.isEmpty, let named = byHost[host] { RouteIndex.lower(&best, to: named, accepts) }
+            RouteIndex.lower(&best, to: ofAnyHost, accepts)
+        }
+    }
 
     /// Bounds the tree's size. A longer pattern is filed as if `**` followed.
     private static let maximumDepth: Int = 16
@@ -12,29 +28,34 @@ final class RouteIndex: Sendable {
     /// In the order of their keys. The keys are hashes already, and a dictionary would hash them again.
     private let children: [(key: UInt64, index: RouteIndex)]
     private let anyChild: RouteIndex?
-    /// The positions, in order, of the routes whose patterns end here, and of those that go on with `**`.
-    private let ending: [Int]
-    private let open: [Int]
+    /// The routes whose patterns end here, and those that go on with `**`.
+    private let ending: Positions
+    private let open: Positions
 
     /// Each pattern is filed under every one of its readings, so one tree serves them all.
-    convenience init(_ routes: [Route]) {
-        self.init(routes.enumerated().flatMap { at, route in route.path.readings.map { (at, $0[...]) } }, depth: 0)
+    convenience init(_ routes: [Route], byHost: Bool = true, withAllUnderThem: Bool = false) {
+        let entries = routes.enumerated().flatMap { at, route in
+            route.path.readings.map {
+                Entry(at, byHost ? route.hosts : nil, (withAllUnderThem ? PathPattern.opened($0) : $0)[...])
+            }
+        }
+        self.init(entries, depth: 0)
     }
 
     private init(_ entries: [Entry], depth: Int) {
-        var ending: [Int] = []
-        var open: [Int] = []
+        var ending = Positions()
+        var open = Positions()
         var deeper: [UInt64: [Entry]] = [:]
-        for (position, parts) in entries {
+        for (position, hosts, parts) in entries {
             switch parts.first {
             case nil:
-                if ending.last != position { ending.append(position) }
+                ending.add(position, for: hosts)
             case let part where part == .any || depth == Self.maximumDepth:
-                if open.last != position { open.append(position) }
+                open.add(position, for: hosts)
             case .literal(let segment):
-                deeper[Self.key(for: segment), default: []].append((position, parts.dropFirst()))
+                deeper[Self.key(for: segment), default: []].append((position, hosts, parts.dropFirst()))
             default:
-                deeper[Self.anySegment, default: []].append((position, parts.dropFirst()))
+                deeper[Self.anySegment, default: []].append((position, hosts, parts.dropFirst()))
             }
         }
         self.ending = ending
@@ -44,21 +65,23 @@ final class RouteIndex: Sendable {
     }
 
     /// The lowest position among the routes that could match and that `accepts` takes.
-    func first(for segments: [ByteSlice], where accepts: (Int) -> Bool) -> Int? {
+    func first(for segments: [ByteSlice], on host: String? = nil, where accepts: (Int) -> Bool) -> Int? {
         var best = Int.max
-        search(segments, depth: 0, best: &best, accepts)
+        search(segments, on: host, depth: 0, best: &best, accepts)
         return best == .max ? nil : best
     }
 
     /// Deeper routes go first. They usually stand earlier in the policy, and then rule out the wider ones unseen.
-    private func search(_ segments: [ByteSlice], depth: Int, best: inout Int, _ accepts: (Int) -> Bool) {
+    private func search(
+        _ segments: [ByteSlice], on host: String?, depth: Int, best: inout Int, _ accepts: (Int) -> Bool
+    ) {
         if depth == segments.count {
-            Self.lower(&best, to: ending, accepts)
+            ending.lower(&best, on: host, accepts)
         } else {
-            child(for: segments[depth])?.search(segments, depth: depth + 1, best: &best, accepts)
-            anyChild?.search(segments, depth: depth + 1, best: &best, accepts)
+            child(for: segments[depth])?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
+            anyChild?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
         }
-        Self.lower(&best, to: open, accepts)
+        open.lower(&best, on: host, accepts)
     }
 
     private func child(for segment: ByteSlice) -> RouteIndex? {

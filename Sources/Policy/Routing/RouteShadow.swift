@@ -5,17 +5,22 @@ extension RouteTable {
     /// With `methods`, only requests with those count.
     func shadow(of position: Int, for methods: Set<String>? = nil) -> Route? {
         let route = all[position]
-        var earlier: Set<Int> = []
-        _ = index.first(for: PathNormalization.all.segments(of: route.path.text.slice)) { candidate in
-            if candidate < position, all[candidate].path.covers(route.path) { earlier.insert(candidate) }
-            return candidate >= position
+        let segments = PathNormalization.all.segments(of: route.path.text.slice)
+        var first: Route?
+        func isTaken(_ method: String?, on host: String?) -> Bool {
+            let found = index.first(for: segments, on: host) {
+                $0 >= position || all[$0].applies(toMethod: method, host: host) && all[$0].path.covers(route.path)
+            }
+            guard let found, found < position else { return false }
+            if first.map({ all[found].position < $0.position }) ?? true { first = all[found] }
+            return true
         }
-        let wider = earlier.sorted().map { all[$0] }
         let methods: [String?] = (methods ?? route.methods).map(Array.init) ?? [nil]
-        let hosts: [String?] = route.hosts.map(Array.init) ?? (servedHosts.isEmpty ? [nil] : Array(servedHosts))
-        let takers = methods.flatMap { method in
-            hosts.map { host in wider.first { $0.applies(toMethod: method, host: host) } }
+        let hosts = route.hosts ?? servedHosts
+        let isShadowed = methods.allSatisfy { method in
+            route.hosts == nil && hosts.isEmpty
+                ? isTaken(method, on: nil) : hosts.allSatisfy { isTaken(method, on: $0) }
         }
-        return takers.contains { $0 == nil } ? nil : takers.compactMap { $0 }.min { $0.position < $1.position }
+        return isShadowed ? first : nil
     }
 }

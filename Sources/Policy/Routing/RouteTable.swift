@@ -37,6 +37,9 @@ package final class RouteTable: Sendable {
     private let namedMethods: Set<String>
     /// GraphQL servers are mounted at a path, and answer for all that lies under it.
     private let mounted: [Route]
+    private let mountedIndex: RouteIndex
+    /// Of the routes that name methods, whatever their hosts.
+    private let methodIndex: RouteIndex
     /// No route refuses anything, all forward alike, and none adds a prefix that a path could climb out of.
     private let isObservingOnly: Bool
     /// The same while every route is overridden.
@@ -58,6 +61,8 @@ package final class RouteTable: Sendable {
         servedHosts = named.isEmpty ? [] : Set(named + publicHosts)
         namedMethods = Set(routes.flatMap { $0.methods ?? [] })
         mounted = routes.filter { $0.graphQL != nil && !$0.path.endsOpen }
+        mountedIndex = RouteIndex(mounted, withAllUnderThem: true)
+        methodIndex = RouteIndex(routes.filter { $0.methods != nil }, byHost: false)
         normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }
     }
 
@@ -129,13 +134,9 @@ package final class RouteTable: Sendable {
             else { return }
             found.append(route)
         }
-        func addMounts(above segments: [ByteSlice]) {
-            for route in mounted
-            where route.path.matchesStart(of: segments, as: reading) && route.applies(toMethod: method, host: host) {
-                add(route)
-            }
+        for route in mounts(above: segments, on: host, as: reading) where route.applies(toMethod: method, host: host) {
+            add(route)
         }
-        addMounts(above: segments)
         for shorter in PathShortenings.all(of: segments) {
             for reading in [reading, reading.union(.dropTrailingSlash)] {
                 let dropsSlash = reading.contains(.dropTrailingSlash) && shorter.last?.isEmpty == true
@@ -144,6 +145,19 @@ package final class RouteTable: Sendable {
             }
         }
         return found
+    }
+
+    private func mounts(above segments: [ByteSlice], on host: String?, as reading: PathNormalization) -> [Route] {
+        guard !mounted.isEmpty else { return [] }
+        var offered: Set<Int> = []
+        _ = mountedIndex.first(for: segments, on: host) {
+            offered.insert($0)
+            return false
+        }
+        return offered.sorted().compactMap {
+            let route = mounted[$0]
+            return route.path.matchesStart(of: segments, as: reading) ? route : nil
+        }
     }
 
     private static func goAlike(_ first: Route?, _ second: Route?) -> Bool {
@@ -164,7 +178,7 @@ package final class RouteTable: Sendable {
         let segments = PathNormalization().segments(of: path)
         let isPlain = PathNormalization(affecting: path).union(normalizations).isEmpty
         guard isPlain, mounted.isEmpty, PathShortenings.all(of: segments).isEmpty else { return true }
-        return index.first(for: segments) { all[$0].methods != nil } != nil
+        return methodIndex.first(for: segments) { _ in true } != nil
     }
 
     /// Whether some method has no route for the path as sent.
@@ -189,7 +203,7 @@ package final class RouteTable: Sendable {
     private func isServed(_ host: String?) -> Bool { servedHosts.isEmpty || host.map(servedHosts.contains) == true }
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {
-        let position = index.first(for: segments) {
+        let position = index.first(for: segments, on: host) {
             all[$0].path.matches(segments, as: reading) && all[$0].applies(toMethod: method, host: host)
         }
         return position.map { all[$0] }

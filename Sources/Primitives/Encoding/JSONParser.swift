@@ -9,20 +9,28 @@ extension JSON {
 
     /// For JSON that holds what people have typed. JavaScript writes half an emoji as a lone surrogate, which is read as
     /// the replacement character.
-    package init(parsingTyped bytes: some ByteSource, maximumDepth: Int) throws {
+    /// Under a member named `unread`, all is checked and only the outline kept: an object is empty, and a list holds nulls.
+    package init(parsingTyped bytes: some ByteSource, maximumDepth: Int, outlining unread: String? = nil) throws {
         var parser = JSONParser(bytes: bytes.slice, maximumDepth: maximumDepth)
         parser.allowsLoneSurrogates = true
+        parser.unread = unread
         self = try parser.whole()
     }
 }
 
 struct JSONParser {
     var allowsLoneSurrogates: Bool = false
+    var unread: String?
     var index: Int
     /// Where the object begins that has repeated a name.
     private(set) var repeatingObject: Int?
     private let bytes: ByteSlice
     private let maximumDepth: Int
+    /// False while values are only checked.
+    private var keeps: Bool = true
+    /// Hashes of the names so far, in the open objects that are only checked.
+    private var names: [UInt64] = []
+    private var unescaped: OutputBuffer?
 
     init(bytes: ByteSlice, maximumDepth: Int) {
         self.maximumDepth = maximumDepth
@@ -53,21 +61,21 @@ struct JSONParser {
 
     private mutating func token(_ character: Unicode.Scalar) -> Bool { peek() != nil && accept(character) }
 
-    private mutating func word(_ word: String) -> Bool {
-        guard bytes[index...].starts(with: word.utf8) else { return false }
-        index += word.utf8.count
+    private mutating func word(_ word: StaticString) -> Bool {
+        guard bytes[index...].starts(withText: word) else { return false }
+        index += word.utf8CodeUnitCount
         return true
     }
 
     mutating func value(depth: Int) throws -> JSON {
         guard depth <= maximumDepth else { throw Malformed("JSON nests deeper than \(maximumDepth)") }
         guard let first = peek() else { throw invalid }
-        if accept("\"") { return .string(try string()) }
+        if accept("\"") { return keeps ? .string(try string { $0.text }) : try string { _ in .null } }
         if accept("{") { return try object(depth: depth) }
         if accept("[") { return try array(depth: depth) }
         if first.isDigit || first.is("-") { return try number() }
-        if word("true") { return .bool(true) }
-        if word("false") { return .bool(false) }
+        if first.is("t"), word("true") { return .bool(true) }
+        if first.is("f"), word("false") { return .bool(false) }
         if word("null") { return .null }
         throw invalid
     }
@@ -77,30 +85,67 @@ struct JSONParser {
         if token("}") { return .object([]) }
         var members: [JSON.Member] = []
         if depth == 0 { members.reserveCapacity(8) }
+        let firstName = names.count
         repeat {
             guard token("\"") else { throw invalid }
-            let name = try string()
-            guard token(":") else { throw invalid }
-            members.append(JSON.Member(name, try value(depth: depth + 1)))
+            if keeps { members.append(try member(depth: depth + 1)) } else { try skipMember(depth: depth + 1) }
         } while token(",")
         guard token("}") else { throw invalid }
-        let repeats =
-            members.count > 12
-            ? Set(members.map(\.name)).count < members.count
-            : members.indices.contains { last in (0..<last).contains { members[$0].isNamed(members[last].name) } }
-        guard !repeats else {
+        guard keeps ? !Self.repeatsName(members) : !repeatsName(from: firstName) else {
             repeatingObject = start
             throw Malformed("a JSON object repeats a name")
         }
-        return .object(members)
+        return keeps ? .object(members) : .null
     }
 
+    private mutating func member(depth: Int) throws -> JSON.Member {
+        let name = try string { $0.text }
+        guard token(":") else { throw invalid }
+        guard let unread, name == unread, let first = peek(), first.is("{") || first.is("[") else {
+            return JSON.Member(name, try value(depth: depth))
+        }
+        keeps = false
+        defer { keeps = true }
+        let count = try value(depth: depth).int ?? 0
+        return JSON.Member(name, first.is("{") ? .object([]) : .array(Array(repeating: .null, count: count)))
+    }
+
+    /// Two names with one hash count as the same, which errs on the side of refusing.
+    private mutating func skipMember(depth: Int) throws {
+        let hash = try string { name in
+            name.indices.reduce(0xcbf2_9ce4_8422_2325) { ($0 ^ UInt64(name[$1])) &* 0x100_0000_01b3 }
+        }
+        names.append(hash)
+        guard token(":") else { throw invalid }
+        _ = try value(depth: depth)
+    }
+
+    private static func repeatsName(_ members: [JSON.Member]) -> Bool {
+        members.count > 12
+            ? Set(members.map(\.name)).count < members.count
+            : members.indices.contains { last in (0..<last).contains { members[$0].isNamed(members[last].name) } }
+    }
+
+    /// Also forgets those names.
+    private mutating func repeatsName(from first: Int) -> Bool {
+        let own = first..<names.count
+        defer { names.removeLast(own.count) }
+        guard own.count <= 32 else { return Set(names[own]).count < own.count }
+        return own.contains { last in (first..<last).contains { names[$0] == names[last] } }
+    }
+
+    /// One that is only checked gives its length.
     private mutating func array(depth: Int) throws -> JSON {
         if token("]") { return .array([]) }
         var items: [JSON] = []
-        repeat { items.append(try value(depth: depth + 1)) } while token(",")
+        var count = 0
+        repeat {
+            let item = try value(depth: depth + 1)
+            if keeps { items.append(item) }
+            count += 1
+        } while token(",")
         guard token("]") else { throw invalid }
-        return .array(items)
+        return keeps ? .array(items) : .int(count)
     }
 
     private mutating func digits() throws {
@@ -117,6 +162,7 @@ struct JSONParser {
             _ = accept("+") || accept("-")
             try digits()
         }
+        guard keeps else { return .null }
         if let whole = bytes[start..<index].decimal { return .int(whole) }
         let text = bytes[start..<index].text
         if let whole = Int(text) { return .int(whole) }
@@ -124,41 +170,52 @@ struct JSONParser {
         return .double(value)
     }
 
-    /// The usual string: ASCII, without an escape.
-    private mutating func plainString() -> String? {
+    /// Reads a string after its opening quote, and gives `use` its UTF-8.
+    @inline(__always) private mutating func string<Value>(_ use: (Span<UInt8>) -> Value) throws -> Value {
+        // The usual one is ASCII, without an escape.
         let start = index - bytes.startIndex
-        let found: (text: String, count: Int)? = bytes.withSpan { all in
+        let found: (value: Value, count: Int)? = bytes.withSpan { all in
             let end = all.endOfPlainJSON(from: start)
-            return end < all.count && all[end].is("\"") ? (all.extracting(start..<end).text, end - start) : nil
+            return end < all.count && all[end].is("\"") ? (use(all.extracting(start..<end)), end - start) : nil
         }
-        index += found.map { $0.count + 1 } ?? 0
-        return found?.text
+        guard let found else { return try unescapedString().withSpan(use) }
+        index += found.count + 1
+        return found.value
     }
 
-    private mutating func string() throws -> String {
-        if let text = plainString() { return text }
-        var unescaped = Bytes()
+    private mutating func unescapedString() throws -> String {
+        let text = unescaped ?? OutputBuffer()
+        unescaped = text
+        text.removeAll(keepingCapacityUpTo: .max)
         while true {
-            let start = index
-            index = bytes[start...].firstIndex { $0 < 0x20 || $0.is("\"") || $0.is("\\") } ?? bytes.endIndex
-            let run = bytes[start..<index]
+            let start = index - bytes.startIndex
+            index += bytes.withSpan { all in
+                var end = all.endOfPlainJSON(from: start)
+                while end < all.count, all[end] >= 0x80 {
+                    while end < all.count, all[end] >= 0x80 { end += 1 }
+                    end = all.endOfPlainJSON(from: end)
+                }
+                text.add(all.extracting(start..<end))
+                return end - start
+            }
             if accept("\"") {
-                guard let text = String(validating: unescaped + run, as: UTF8.self)
-                else { throw Malformed("a JSON string is not UTF-8") }
-                return text
+                guard let whole = text.validText else { throw Malformed("a JSON string is not UTF-8") }
+                return whole
             }
             guard accept("\\") else { throw invalid }
-            unescaped += run
-            unescaped += String(try escape()).utf8
+            UTF8.encode(try escape()) { text.add(byte: $0) }
         }
     }
 
-    private static let escapes: [(Unicode.Scalar, Unicode.Scalar)] = [
-        ("\"", "\""), ("\\", "\\"), ("/", "/"), ("b", "\u{8}"), ("f", "\u{c}"), ("n", "\n"), ("r", "\r"), ("t", "\t"),
-    ]
-
     private mutating func escape() throws -> Unicode.Scalar {
-        for (letter, meaning) in Self.escapes where accept(letter) { return meaning }
+        if accept("n") { return "\n" }
+        if accept("\"") { return "\"" }
+        if accept("\\") { return "\\" }
+        if accept("/") { return "/" }
+        if accept("t") { return "\t" }
+        if accept("r") { return "\r" }
+        if accept("b") { return "\u{8}" }
+        if accept("f") { return "\u{c}" }
         var code = try codeUnit()
         // Not before another code unit, which some readers would swallow.
         if allowsLoneSurrogates, (0xd800..<0xe000).contains(code),
@@ -176,9 +233,12 @@ struct JSONParser {
 
     private mutating func codeUnit() throws -> UInt32 {
         guard accept("u") else { throw invalid }
-        let digits = bytes[index...].prefix(4).compactMap(\.hexValue)
-        guard digits.count == 4 else { throw invalid }
+        var code: UInt32 = 0
+        for at in index..<index + 4 {
+            guard at < bytes.endIndex, let digit = bytes[at].hexValue else { throw invalid }
+            code = code << 4 | UInt32(digit)
+        }
         index += 4
-        return digits.reduce(0) { $0 << 4 | UInt32($1) }
+        return code
     }
 }

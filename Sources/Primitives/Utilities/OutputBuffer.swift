@@ -14,6 +14,8 @@ package final class OutputBuffer {
 
     package var isEmpty: Bool { count == 0 }
     package var bytes: Bytes { withUnsafeBytes(Bytes.init) }
+    /// Nil unless the bytes are UTF-8.
+    var validText: String? { withUnsafeBytes { String(validating: $0.bindMemory(to: UInt8.self), as: UTF8.self) } }
 
     /// `body` must not add to this buffer.
     package func withUnsafeBytes<Value>(_ body: (UnsafeRawBufferPointer) -> Value) -> Value {
@@ -49,8 +51,10 @@ package final class OutputBuffer {
     package func add(decimal value: Int) {
         guard value >= 0 else { return add(text: String(value)) }
         if value >= 10 { add(decimal: value / 10) }
-        Swift.withUnsafeBytes(of: UInt8(ascii: "0") + UInt8(value % 10)) { add(unsafe: $0) }
+        add(byte: UInt8(ascii: "0") + UInt8(value % 10))
     }
+
+    func add(byte: UInt8) { Swift.withUnsafeBytes(of: byte) { add(unsafe: $0) } }
 
     /// Appends CRLF.
     package func endLine() { add("\r\n") }

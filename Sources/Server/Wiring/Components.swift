@@ -77,7 +77,7 @@ struct Components {
         }
 
         bodies = BodyReader(policy.limits, heldBytes: services.heldBodies, on: state.loop)
-        rates = RateLimiter(store: store)
+        rates = RateLimiter(store: store, on: state.loop)
         rateSecret = RateSecret(policy, derivedFrom: configuration.tokenKeys.derivedSecrets, store: store)
         limits = EndpointLimits(policy, rates: rates, revocations: services.revocations, use: services.challengeUse)
         challenges = Challenges(store: store, limits: limits, lifetime: policy.session.challengeTTL)
@@ -89,7 +89,8 @@ struct Components {
             policy, keys: configuration.tokenKeys, cache: tokenCache.upstreamTokens, store: store,
             revocations: services.revocations)
         installs = InstallRepository(
-            store: store, retention: policy.retention, platforms: platforms, revocations: services.revocations)
+            store: store, retention: policy.retention, platforms: platforms, revocations: services.revocations,
+            on: state.loop)
         signIns = SignIns(
             store: store, retention: policy.retention, memory: services.signIns, revocations: services.revocations,
             abuse: abuse, clock: services.clock, log: services.log)

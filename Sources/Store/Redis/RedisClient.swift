@@ -147,7 +147,7 @@ final class RedisClient {
 }
 
 extension RedisCommand {
-    fileprivate init(_ name: String, _ key: String, _ arguments: [String]) {
+    init(_ name: String, _ key: String, _ arguments: [String]) {
         self.init(name, key)
         for argument in arguments { add(argument) }
     }

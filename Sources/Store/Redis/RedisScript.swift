@@ -218,18 +218,20 @@ struct RedisScript {
         """)
 
     /// GCRA, with all times in microseconds. A value is the time at which its allowance is full again; one from a clock
-    /// that was far ahead is dropped. Each key's member, period and cost follow the named arguments. Gives the waits.
+    /// that was far ahead is dropped. The first `count` keys are rates, whose member, period and cost follow the named
+    /// arguments. Each further key has a command: its name, the number of its other arguments, and those. Gives the
+    /// waits, and if all are zero, the commands' replies up to the first that is null.
     static let drawRates: RedisScript = RedisScript(
-        taking: "now, skew, is_trial",
+        taking: "now, skew, is_trial, count",
         """
-        now = tonumber(now)
+        now, count = tonumber(now), tonumber(count)
         local stored, full_at, waits, is_taken = {}, {}, {}, is_trial == '0'
-        for i, name in ipairs(KEYS) do
-          local member, period = ARGV[3 * i + 1], tonumber(ARGV[3 * i + 2])
+        for i = 1, count do
+          local name, member, period = KEYS[i], ARGV[3 * i + 2], tonumber(ARGV[3 * i + 3])
           if member == '' then stored[i] = redis.call('GET', name) else stored[i] = redis.call('HGET', name, member) end
           local time = tonumber(stored[i] or '0')
           if time - now > period + tonumber(skew) then time = 0 end
-          full_at[i] = math.max(time, now) + tonumber(ARGV[3 * i + 3])
+          full_at[i] = math.max(time, now) + tonumber(ARGV[3 * i + 4])
           waits[i] = math.max(0, full_at[i] - period - now)
           if waits[i] > 0 then is_taken = false end
         end
@@ -246,15 +248,22 @@ struct RedisScript {
           end
           if kept > \(RateDraw.maximumMembers) then redis.call('HDEL', name, all[least]) end
         end
-        for i, name in ipairs(KEYS) do
-          local member, time = ARGV[3 * i + 1], string.format('%.0f', full_at[i])
+        for i = 1, count do
+          local name, member, time = KEYS[i], ARGV[3 * i + 2], string.format('%.0f', full_at[i])
           if member == '' then
             redis.call('SET', name, time, 'PX', string.format('%.0f', (full_at[i] - now) / 1000 + 1000))
           else
             redis.call('HSET', name, member, time)
-            redis.call('PEXPIRE', name, string.format('%.0f', ARGV[3 * i + 2] / 1000 + 1000))
+            redis.call('PEXPIRE', name, string.format('%.0f', ARGV[3 * i + 3] / 1000 + 1000))
             if not stored[i] then make_room(name, member) end
           end
+        end
+        local at = 3 * count + 5
+        for i = count + 1, #KEYS do
+          local last = at + 1 + tonumber(ARGV[at + 1])
+          waits[i] = redis.call(ARGV[at], KEYS[i], unpack(ARGV, at + 2, last))
+          if not waits[i] then break end
+          at = last + 1
         end
         return waits
         """)

@@ -6,7 +6,7 @@ package final class RedisStore: Store {
 
     let client: RedisClient
     let prefix: String
-    private let proofPrefix: String
+    let proofPrefix: String
     let clock: WallClock
 
     package init(_ settings: RedisTarget, tls: TLSClient? = nil, on loop: EventLoop, clock: @escaping WallClock) {
@@ -49,50 +49,7 @@ package final class RedisStore: Store {
         }
     }
 
-    // MARK: Single use
-
-    package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
-        let key = prefix + "c:" + name
-        let expiry = clock() + ttl
-        var written: Epoch?
-        // If this very write reveals a new epoch, the challenge is written again for that one.
-        for _ in 0..<2 {
-            var first: Epoch?
-            let outcome = try await client.run(on: key, epochChecked: true, resending: true) { epoch, _ in
-                (first, written) = (first ?? epoch, epoch)
-                return RedisCommand("SET", key, "\(epoch.id) \(expiry.milliseconds)", "PX", ttl.argument)
-            }
-            // The first write could still arrive, and bring the challenge back after its use. So nobody is given it.
-            if outcome.epoch == first { try outcome.requireSentOnce() }
-            if outcome.epoch == written { return }
-        }
-    }
-
-    package func consumeChallenge(_ name: String) async throws -> Bool {
-        let key = prefix + "c:" + name
-        let outcome = try await client.run(on: key, epochChecked: true, resending: true) { _, _ in
-            RedisCommand("GETDEL", key)
-        }
-        guard let (issuedIn, expiry) = try outcome.reply.stringOrNull()?.text.cut(at: " ") else {
-            try outcome.requireSentOnce()
-            return false
-        }
-        return issuedIn == outcome.epoch.id && Int(expiry) ?? 0 > clock().milliseconds
-    }
-
-    /// A second attempt that finds no key shows that nobody has spent the proof in this epoch, the first included.
-    package func spendProof(_ name: String, in expected: String?, ttl: TimeSpan) async throws -> ProofOutcome {
-        let key = proofPrefix + name
-        var sentIn: String?
-        let outcome = try await client.run(on: key, epochChecked: true, resending: true) { epoch, _ in
-            sentIn = epoch.id
-            return RedisCommand(settingIfAbsent: key, ttl: ttl.argument)
-        }
-        if let expected, expected != outcome.epoch.id || expected != sentIn { return .epochEnded }
-        guard try outcome.reply.stringOrNull() == nil else { return .spent }
-        try outcome.requireSentOnce()
-        return .replayed
-    }
+    // MARK: Installs
 
     package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws
         -> CounterOutcome
@@ -105,8 +62,6 @@ package final class RedisStore: Store {
         case let highest: .stale(highest: UInt32(highest))
         }
     }
-
-    // MARK: Installs
 
     private func installKey(_ id: String) -> String { prefix + "i:" + id }
 

@@ -65,9 +65,17 @@ final class Database: @unchecked Sendable {
 
     deinit { close() }
 
+    private var realPath: String { sqlite3_db_filename(handle, "main").map { String(cString: $0) } ?? path }
+
+    /// For the whole process.
+    func keepTemporaryFilesBeside() throws {
+        let directory = realPath.prefix(through: realPath.lastIndex(of: "/") ?? realPath.startIndex)
+        try execute("PRAGMA temp_store_directory = '\(directory.map { $0 == "'" ? "''" : String($0) }.joined())'")
+    }
+
     /// Closes the store's files to other users. Gives those that stay open, as they belong to someone else.
     func makeFilesPrivate() -> [String] {
-        let real = sqlite3_db_filename(handle, "main").map { String(cString: $0) } ?? path
+        let real = realPath
         return [real, real + "-wal", real + "-shm", path + ".lock"].filter { !File.makePrivate($0) }
     }
 

@@ -5,6 +5,7 @@ import Synchronization
 /// Runs operations on the database's own thread. All that gathered during one commit share the next transaction.
 final class GroupCommitter: Sendable {
     enum Need: Comparable {
+        /// Leaves the store's own file as it is.
         case read
         /// Survives `kill -9`. A power cut may lose it, but then the epoch changes too.
         case write

@@ -3,22 +3,7 @@ import Primitives
 /// Each allowance is a row with the time, in microseconds, at which it is whole again. The row expires then.
 extension SQLiteStore {
     package func draw(_ draws: [RateDraw]) async throws -> [TimeSpan]? {
-        try await perform(.write) { db, now in
-            let present = now.milliseconds * 1000
-            let stored = try draws.map { try db.entry($0.row, at: now)?.value.slice.decimal }
-            let wholeAt = zip(draws, stored).map { draw, stored -> Int in
-                // Only a clock that has gone back leaves a time so far ahead, and it would refuse everyone until then.
-                let latest = present + (draw.period + ClockWatch.tolerance).milliseconds * 1000
-                return max(stored.flatMap { $0 > latest ? nil : $0 } ?? 0, present) + draw.cost
-            }
-            let waits = zip(draws, wholeAt).map { max(0, $1 - $0.period.milliseconds * 1000 - present) }
-            if let waits = waits.asWaits { return waits }
-            for (index, draw) in draws.enumerated() {
-                if draw.member != nil, stored[index] == nil { try db.makeRoom(among: draw.members) }
-                try db.put(draw, wholeAt: wholeAt[index])
-            }
-            return nil
-        }
+        try await perform(.write) { db, now in try db.draw(draws, at: now) }
     }
 
     package func refund(_ draws: [RateDraw]) async throws {
@@ -42,6 +27,23 @@ extension RateDraw {
 }
 
 extension Database {
+    func draw(_ draws: [RateDraw], at now: Timestamp) throws -> [TimeSpan]? {
+        let present = now.milliseconds * 1000
+        let stored = try draws.map { try entry($0.row, at: now)?.value.slice.decimal }
+        let wholeAt = zip(draws, stored).map { draw, stored -> Int in
+            // Only a clock that has gone back leaves a time so far ahead, and it would refuse everyone until then.
+            let latest = present + (draw.period + ClockWatch.tolerance).milliseconds * 1000
+            return max(stored.flatMap { $0 > latest ? nil : $0 } ?? 0, present) + draw.cost
+        }
+        let waits = zip(draws, wholeAt).map { max(0, $1 - $0.period.milliseconds * 1000 - present) }
+        if let waits = waits.asWaits { return waits }
+        for (index, draw) in draws.enumerated() {
+            if draw.member != nil, stored[index] == nil { try makeRoom(among: draw.members) }
+            try put(draw, wholeAt: wholeAt[index])
+        }
+        return nil
+    }
+
     fileprivate func put(_ draw: RateDraw, wholeAt: Int) throws {
         try put(draw.row, String(wholeAt).bytes, until: Timestamp(milliseconds: wholeAt / 1000) + .seconds(1))
     }

@@ -11,7 +11,7 @@ package final class SQLiteStore: Store, Sendable {
     }
 
     private let committer: GroupCommitter
-    private let clock: ClockWatch
+    let clock: ClockWatch
     private let opened: Epoch
     private let lock: Mutex<File?>
     /// Those that other users can read, and that this one cannot close.
@@ -38,6 +38,7 @@ package final class SQLiteStore: Store, Sendable {
         opened = try database.withWriteLock { try database.prepare(startingEpoch: held != nil, at: clock()) }
         openFiles = database.makeFilesPrivate()
         try database.execute("PRAGMA synchronous = NORMAL")
+        try database.attachProofs(spillingBesideStore: held != nil)
         let watch = ClockWatch(clock)
         committer = try GroupCommitter(database) { watch.now() }
         self.clock = watch
@@ -51,7 +52,7 @@ package final class SQLiteStore: Store, Sendable {
         return try await committer.perform(need) { try body($0, now) }
     }
 
-    private var current: Epoch {
+    var current: Epoch {
         let steps = clock.stepsBack
         return steps == 0 ? opened : Epoch(id: "\(opened.id)-\(steps)", lostAt: opened.lostAt)
     }
@@ -78,6 +79,7 @@ package final class SQLiteStore: Store, Sendable {
         try await perform(.write) { db, now in
             try db.sweep(at: now, limit: 2000)
             try db.sweepFeeds(at: now)
+            try db.sweepProofs(from: .random(in: .min ... .max), looking: 2000, at: now)
             // Only the oldest are looked at, since `at` has no index and requests wait behind this.
             try db.change(
                 "DELETE FROM revocations WHERE sequence IN (SELECT sequence FROM revocations ORDER BY sequence LIMIT 2000) AND at < ?",
@@ -93,28 +95,7 @@ package final class SQLiteStore: Store, Sendable {
         lock.withLock { $0 = nil }
     }
 
-    // MARK: Single use
-
-    package func addChallenge(_ name: String, ttl: TimeSpan) async throws {
-        try await perform(.write) { [self] db, now in try db.put("c:" + name, current.id.bytes, until: now + ttl) }
-    }
-
-    package func consumeChallenge(_ name: String) async throws -> Bool {
-        try await perform(.write) { [self] db, now in
-            try db.change(
-                "DELETE FROM entries WHERE name = ? AND value = ? AND expires > ?", "c:" + name, current.id.bytes, now)
-        }
-    }
-
-    package func spendProof(_ name: String, in epoch: String?, ttl: TimeSpan) async throws -> ProofOutcome {
-        try await perform(.write) { [self] db, now in
-            // Where the clock has jumped on while this waited, an earlier use may have been swept.
-            guard clock.latest < now + ttl, epoch ?? current.id == current.id else { return .epochEnded }
-            return try db.change(
-                "INSERT INTO entries VALUES (?1, x'', ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3",
-                "p:" + name, now + ttl, now) ? .spent : .replayed
-        }
-    }
+    // MARK: Installs
 
     package func advanceCounter(of id: String, to value: UInt32, window: Int, ttl: TimeSpan) async throws
         -> CounterOutcome
@@ -138,8 +119,6 @@ package final class SQLiteStore: Store, Sendable {
             return .advanced
         }
     }
-
-    // MARK: Installs
 
     package func install(_ id: String) async throws -> InstallRecord? {
         let row = try await perform(.read) { db, now in

@@ -1,0 +1,96 @@
+"""What requests and commands ask of the stores: round trips, bytes written, and time for a million installs."""
+
+import asyncio
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from harness.processes import BINARY, free_port
+
+from .resources import write_keys
+from .rig import BESIDE, MEASURED_ROUTES, Figures, Rig, behind_fillers, verdict
+
+# Seconds to Redis and back. Far above all else that a request takes.
+DISTANCE = 0.05
+
+
+@contextmanager
+def distant(port: int | None) -> Iterator[int]:
+    """Gives a port that leads to this one, with each answer delayed."""
+    loop = asyncio.new_event_loop()
+
+    async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
+        with suppress(OSError):
+            while data := await source.read(1 << 16):
+                loop.call_later(delay, sink.write, data)
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(reader, far_writer, 0), carry(far_reader, writer, DISTANCE))
+
+    near = free_port()
+    loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", near))
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    try:
+        yield near
+    finally:
+        loop.call_soon_threadsafe(loop.stop)
+
+
+def round_trips(rig: Rig) -> Figures:
+    """One after another, the challenge's included. The API names a user in each reply."""
+    upstream = free_port()
+    rig.nginx(
+        f"server {{ listen 127.0.0.1:{upstream}; add_header X-Attest-User ann; return 200 ok; }}", upstream, BESIDE
+    )
+    routes = behind_fillers([{"path": "/attested/**", "proof": "attested"}, *MEASURED_ROUTES])
+    trips = {}
+    with distant(rig.redis().port) as port:
+        gateway = rig.realistic(upstream=upstream, store=f"redis://127.0.0.1:{port}", routes=routes)
+        for scenario, platform in [("attested", "apple"), ("attested", "android"), ("renew", "both")]:
+            report = rig.load(
+                gateway.port, scenario, platform=platform, connections=1, installs=1, warm_up="1s", duration="2s"
+            )
+            latency = report["latency_ms"]["p50"]
+            trips[f"{scenario}_{platform}"] = round(latency / 1000 / DISTANCE)
+        gateway.process.kill()
+    return trips | verdict({"at most 4 round trips": max(trips.values()) <= 4})
+
+
+def written(rig: Rig) -> Figures:
+    """Bytes that the gateway writes to files for each signed request on SQLite. Sockets are sent to, not written."""
+    gateway = rig.realistic(store="sqlite:written.db")
+    readings: list[int] = []
+
+    def read() -> None:
+        readings.append(int(Path(f"/proc/{gateway.process.child.pid}/io").read_text().split("wchar:")[1].split()[0]))
+
+    count = rig.load(gateway.port, "signed", read)["operations"]
+    read()
+    each = round((readings[1] - readings[0]) / count)
+    return {"requests": count, "bytes_each": each} | verdict({"at most 4 KB for each request": each <= 4000})
+
+
+def transfer(rig: Rig, count: int) -> Figures:
+    """Seconds to import, export and list so many installs, and a tenth of them."""
+    keys = write_keys(rig.path / "keys.csv", count)
+    fewer = rig.write("fewer.csv", "".join(keys.open().readlines()[: count // 10 + 1]))
+
+    def seconds(policy: Path, *words: object) -> float:
+        began = time.monotonic()
+        command = [BINARY, "installs", *map(str, words), "--policy", str(policy)]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=900)
+        return round(time.monotonic() - began, 2)
+
+    figures: Figures = {}
+    for kind in ("redis", "sqlite"):
+        for file in (fewer, keys):
+            store = f"redis://127.0.0.1:{rig.redis().port}" if kind == "redis" else f"sqlite:{file.stem}.db"
+            policy = rig.policy(9, free_port(), store=store)
+            for command in (["import", file], ["export"], ["list"]):
+                figures.setdefault(f"{kind}_{command[0]}", []).append(seconds(policy, *command))
+    # A tenth is noise.
+    return figures | verdict({f"{name} at most 11 times as long": b / a <= 12.1 for name, (a, b) in figures.items()})
