@@ -36,7 +36,7 @@ package final class DeviceMarkWriter {
     package func run() async throws {
         while isNeeded, isCurrent(), let id = try await store.leaseDue(for: Self.lease, in: .deviceMarks) {
             let bucket = StoreKey.RateBucket.deviceMarks
-            if let wait = try await store.rateLimit(bucket.name, count: Self.rate.count, period: Self.rate.period) {
+            if let wait = try await store.wait(for: bucket, at: Self.rate) {
                 return try await store.schedule(id, at: clock() + wait, in: .deviceMarks)
             }
             try await write(id)

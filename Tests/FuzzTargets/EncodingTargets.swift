@@ -34,6 +34,14 @@ extension FuzzTarget {
     static func json(_ evidence: SeedEvidence) -> FuzzTarget {
         let odd = #"{"a":[-0,1.5e-3,9223372036854775808,true,false,null,{}],"\u00e9":"\ud83d\ude00\n\/é"}"#
         return FuzzTarget(name: "json", seeds: [evidence.enrolment.encoded, evidence.verdict.encoded, odd.bytes]) {
+            let wrapped = #"{"v":["#.bytes + $0 + "]}".bytes
+            let whole = try? JSON(parsingTyped: wrapped, maximumDepth: 32)
+            let outline = try? JSON(parsingTyped: wrapped, maximumDepth: 32, outlining: "v")
+            // Only a number that no Double holds is refused by one and not by the other.
+            let hasNumber = $0.contains(where: \.isDigit)
+            try require(
+                whole == nil ? outline == nil || hasNumber : whole?["v"].array?.count == outline?["v"].array?.count,
+                "its outline is of something else")
             guard let value = try? JSON(parsing: $0) else { return false }
             let written = value.encoded
             try require((try? JSON(parsing: written)) == value, "it reads back as something else")

@@ -69,6 +69,23 @@ struct ImpactGateTests {
         #expect(try await verdict(onReplacing: old, with: new) == "")
     }
 
+    @Test func aCandidateMayAddARootButNotDropOne() async throws {
+        try await withPipeline {
+            $0.routes = Self.routes
+        } test: { fixture in
+            try fixture.scratch.write("root.pem", Simulation().googleRoot.certificate.pem)
+            let without = fixture.setup
+            var with = without
+            with.top = "extra_roots: {google: root.pem}"
+            for (live, candidate) in [(without, with), (with, without)] {
+                try await fixture.reload(candidate: candidate) { $0.top = live.top }
+                _ = try await fixture.iPhone().enroll().call(get("/a"))
+                let told = try await fixture.gate(ofCandidate: true).told()
+                #expect(told.contains("the candidate changes extra_roots") == (candidate.top == without.top), "\(told)")
+            }
+        }
+    }
+
     @Test func aCandidateThatDropsOneOfTwoAppIDsLosesOnlyItsInstalls() async throws {
         try await withPipeline {
             $0.routes = Self.routes

@@ -171,6 +171,21 @@ struct GraphQLTests {
         }
     }
 
+    @Test func variablesAreCheckedThoughNotKept() {
+        let wide = (0..<40).map { #""n\#($0)": {"n\#($0)": 1}"# }.joined(separator: ",")
+        for value in ["{\(wide)}", #"[{"a": 1e999}, {"a": "é\n", "query": "{other}"}]"#] {
+            #expect(read(#"{"variables": {"a": \#(value), "b": 1}, "id": 7}"#) == Self.paid)
+        }
+        #expect(read(#"{"id": 7, "variables": [[1, 2, 3], []]}"#) == .rootFields(["mutation.pay": 2], operations: 2))
+        let deep = String(repeating: "[", count: 70) + String(repeating: "]", count: 70)
+        for value in [
+            #"{"a": 1, "\u0061": 2}"#, #"{"a": {"b": 1}, "a": 2}"#, #"{\#(wide), "n7": 1}"#, #""\x""#, "\"\t\"", "01",
+            "[1,]", "nul", "1 /* } */", deep,
+        ] {
+            expect(read(#"{"id": 7, "variables": {"v": \#(value)}}"#), unreadable: "invalid")
+        }
+    }
+
     @Test func whatAUserTypesChangesNothing() {
         let deep = String(repeating: "[", count: 50) + String(repeating: "]", count: 50)
         for value in [#""cut \ud83d""#, #""\ude00 cut""#, deep] {

@@ -70,9 +70,10 @@ func newInstall(_ id: String = Bytes.random(32).base64URL) -> Install {
 struct StoreContractTests {
     @Test(arguments: Backing.available) func meetsTheContract(backing: Backing) async throws {
         try await withStore(backing) { one, two, clock, _ in
-            let contract = Contract(one: one, two: two, clock: clock)
+            let contract = Contract(one: one, two: two, replica: backing == .sqlite ? one : two, clock: clock)
             for clause in [
-                contract.challenges, contract.proofs, contract.counters, contract.installs, contract.values,
+                contract.challenges, contract.proofs, contract.redemptions, contract.counters, contract.installs,
+                contract.values,
                 contract.rates, contract.severalRates, contract.tablesOfRates, contract.queue, contract.lists,
                 contract.liftedRevocations, contract.feeds,
             ] {
@@ -86,6 +87,8 @@ struct StoreContractTests {
 private struct Contract {
     let one: any Store
     let two: any Store
+    /// Another gateway, where there can be one.
+    let replica: any Store
     let clock: TestClock
     let day = TimeSpan.days(1)
 
@@ -106,12 +109,39 @@ private struct Contract {
     func proofs() async throws {
         let epoch = try await one.epoch().id
         #expect(
-            try await race { store, _ in try await store.spendProof("p", in: epoch, ttl: day) }.count { $0 == .spent }
+            try await race { _, n in try await [one, replica][n % 2].spendProof("p", in: epoch, ttl: day) }.count {
+                $0 == .spent
+            }
                 == 1)
         #expect(
             try await [one.spendProof("p", in: nil, ttl: day), one.spendProof("q", in: "older", ttl: day)] == [
                 .replayed, .epochEnded,
             ])
+    }
+
+    /// No step is taken after one that fails.
+    func redemptions() async throws {
+        let epoch = try await one.epoch().id
+        let (twice, other) = (RateDraw("twice", count: 2, period: day), RateDraw("other", count: 9, period: day))
+        func redeem(_ proof: String, _ challenge: String, _ draws: [RateDraw] = []) async throws -> Redemption {
+            try await replica.redeem(proof: proof, in: epoch, ttl: day, challenge: challenge, drawing: draws)
+        }
+        #expect(try await one.addChallenge("a", ttl: day, drawing: [other, twice]) == nil)
+        for name in ["b", "raced"] { try await one.addChallenge(name, ttl: day) }
+        #expect(try await redeem("first", "a", [twice]) == .challenge(wasLive: true))
+        #expect(try await one.addChallenge("refused", ttl: day, drawing: [other, twice]) == [.zero, .hours(12)])
+        #expect(try await redeem("second", "b", [twice]) == .limited([.hours(12)]))
+        #expect(try await redeem("first", "b") == .proof(.replayed))
+        #expect(try await one.spendProof("first", in: nil, ttl: day) == .replayed)
+        #expect(try await redeem("second", "b", [other]) == .challenge(wasLive: true))
+        for name in ["a", "refused"] { #expect(try await redeem("for " + name, name) == .challenge(wasLive: false)) }
+        #expect(
+            try await one.redeem(proof: "old", in: "older", ttl: day, challenge: "c", drawing: [])
+                == .proof(.epochEnded))
+        let raced = try await race { _, n in
+            try await [one, replica][n % 2].redeem(proof: "raced", in: epoch, ttl: day, challenge: "raced", drawing: [])
+        }
+        #expect(raced.filter { $0 != .proof(.replayed) } == [.challenge(wasLive: true)])
     }
 
     func counters() async throws {

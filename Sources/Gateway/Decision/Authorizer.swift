@@ -68,17 +68,17 @@ package final class Authorizer {
     private let apps: AppAuthenticators
     private let callers: CallerAuthenticator
     private let graphQL: GraphQLInspector
-    private let overrides: OverrideInspector
+    private let bodyMethods: BodyMethodInspector
     private let resolver: LiveResolver
     private let abuse: any AbuseWatch
 
     package init(
         judge: Judge, apps: AppAuthenticators, callers: CallerAuthenticator, graphQL: GraphQLInspector,
-        overrides: OverrideInspector, resolver: LiveResolver, abuse: any AbuseWatch
+        bodyMethods: BodyMethodInspector, resolver: LiveResolver, abuse: any AbuseWatch
     ) {
         self.callers = callers
         self.graphQL = graphQL
-        self.overrides = overrides
+        self.bodyMethods = bodyMethods
         self.judge = judge
         self.apps = apps
         self.resolver = resolver
@@ -87,14 +87,14 @@ package final class Authorizer {
 
     /// Whether the request's body bears on what it must satisfy.
     func readsBody(of context: RequestContext, on match: borrowing RouteMatch) -> Bool {
-        match.graphQLRoute != nil || overrides.mayMatter(context, on: match)
+        match.graphQLRoute != nil || bodyMethods.mayMatter(context, on: match)
     }
 
     /// Adds the routes and rules that the body brings in. Gives an answer if the client must first send more.
     func readBody(of context: RequestContext, into match: inout RouteMatch, _ record: inout RequestRecord)
         async throws(Failure) -> Response?
     {
-        if overrides.mayMatter(context, on: match) { match = try await overrides.inspect(context, on: match) }
+        if bodyMethods.mayMatter(context, on: match) { match = try await bodyMethods.inspect(context, on: match) }
         guard let route = match.graphQLRoute else { return nil }
         var operation = try await graphQL.read(context, on: route, countingRuns: match.countsRuns)
         if route.requirements.enforcedShare(under: context.relaxation) > 0, let answer = operation.requestForDocument {

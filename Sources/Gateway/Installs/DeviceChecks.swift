@@ -97,11 +97,7 @@ package final class DeviceChecks {
     }
 
     private func mayRecheck(_ id: String) async throws(Failure) -> Bool {
-        let rate = Self.recheckRate
-        return try await fromStore {
-            try await store.rateLimit(
-                StoreKey.RateBucket.deviceCheck(install: id).name, count: rate.count, period: rate.period)
-        } == nil
+        try await fromStore { try await store.wait(for: .deviceCheck(install: id), at: Self.recheckRate) } == nil
     }
 
     private func ask(_ memory: any DeviceMemory, about device: DeviceRecord, _ record: inout RequestRecord) async

@@ -50,8 +50,8 @@ package final class InstallRepository {
     /// Whether users sign in on the install by this request. It is so twenty times an hour, since each reaches the API.
     func takesSignIn(_ request: RequestHead, on id: String) async throws(Failure) -> Bool {
         guard try await install(id)?.install.signInRequest == request.signInDigest else { return false }
-        let bucket = StoreKey.RateBucket.signIn(install: id)
-        return try await fromStore { try await store.rateLimit(bucket.name, count: 20, period: .hours(1)) } == nil
+        let rate = Rate(count: 20, period: .hours(1))
+        return try await fromStore { try await store.wait(for: .signIn(install: id), at: rate) } == nil
     }
 
     func history(of user: String) async throws(Failure) -> UserHistory? {

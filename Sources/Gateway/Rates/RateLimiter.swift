@@ -45,3 +45,10 @@ package final class RateLimiter {
         await SideTask(on: loop) { [store] in try await store.refund(rates.map(\.draw)) }
     }
 }
+
+extension Store {
+    /// For work that is put off or left out, where a request would be refused. Nil admits it.
+    package func wait(for bucket: StoreKey.RateBucket, at rate: Rate) async throws -> TimeSpan? {
+        try await rateLimit(bucket.name, count: rate.count, period: rate.period)
+    }
+}

@@ -23,6 +23,10 @@ final class RequestBody: BodySource {
     private var reserved: Int = 0
     private var charged: Int = 0
 
+    /// Large pieces that follow `held` during a `hold`. They are joined to it together, so that each is copied once.
+    private var unjoined: (pieces: [ByteSlice], count: Int) = ([], 0)
+    private var heldCount: Int { held.count + unjoined.count }
+
     private var checks: [any BodyCheck] = []
     /// While there are checks, the latest piece waits until another follows or the whole has passed.
     private var keptBack: ByteSlice?
@@ -38,7 +42,10 @@ final class RequestBody: BodySource {
         async throws(Failure)
     {
         isHolding = true
-        defer { isHolding = false }
+        defer {
+            isHolding = false
+            join()
+        }
         do { try await read(upTo: limit, until: deadline, reserve: reserve) } catch { throw .ofTransfer(error) }
     }
 
@@ -47,7 +54,7 @@ final class RequestBody: BodySource {
     func stopHolding() -> Bool {
         guard isHolding else { return false }
         isHolding = false
-        held = []
+        (held, unjoined) = ([], ([], 0))
         exchange.interruptRead()
         return true
     }
@@ -58,18 +65,31 @@ final class RequestBody: BodySource {
         charge(0)
     }
 
-    private func recount() { charge(max(0, held.count - reserved) + (keptBack?.count ?? 0)) }
+    private func recount() { charge(max(0, heldCount - reserved) + (keptBack?.count ?? 0)) }
 
     private func charge(_ bytes: Int) {
         if bytes != charged { exchange.charge(bytes - Swift.exchange(&charged, with: bytes)) }
     }
 
-    /// An array would double, and only the bytes are counted.
     private func keep(_ bytes: ByteSlice) {
-        if !held.isEmpty, case let needed = held.count + bytes.count, needed > held.capacity {
-            held.reserveCapacity(max(needed, min(needed * 3 / 2, exchange.request.contentLength ?? .max)))
+        unjoined.pieces.append(bytes)
+        unjoined.count += bytes.count
+        // A small piece, or a chunk, could keep a far larger buffer than is counted.
+        if bytes.count < 32 << 10 || exchange.request.contentLength == nil { join() }
+    }
+
+    /// An array would double, and only the bytes are counted.
+    private func join() {
+        guard unjoined.count > 0 else {
+            unjoined.pieces = []
+            return
         }
-        held += bytes
+        if case let needed = heldCount, needed > held.capacity {
+            let ample = min(needed * 3 / 2, exchange.request.contentLength ?? .max)
+            held.reserveCapacity(held.isEmpty ? needed : max(needed, ample))
+        }
+        for piece in unjoined.pieces { held += piece }
+        unjoined = ([], 0)
     }
 
     private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Bool) async throws {
@@ -77,7 +97,7 @@ final class RequestBody: BodySource {
             exchange.begin(ResponseHead(status: 100))
             hasSentContinue = true
         }
-        while !isWhole, held.count <= limit {
+        while !isWhole, heldCount <= limit {
             switch try exchange.poll() {
             case .data(let bytes):
                 keep(bytes)

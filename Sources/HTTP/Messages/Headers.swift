@@ -245,7 +245,8 @@ package struct Headers: Sendable {
     package mutating func removeHopByHop(keeping: StaticString? = nil) {
         guard fields.contains(where: \.kind.isForOneHop) else { return }
         var named: Set<Bytes> = []
-        for field in fields where field.kind == .connection && !has(field, value: "keep-alive") {
+        for field in fields
+        where field.kind == .connection && !has(field, value: "keep-alive") && !has(field, value: "close") {
             for item in storage[field.value].split(separator: UInt8(ascii: ",")).map(\.trimmed)
             where keeping.map(item.equalsIgnoringCase) != true {
                 named.insert(item.map(\.lowercased))

@@ -86,12 +86,13 @@ package final class HTTPServer: Sendable {
             var turn = 0
             let hasRoom = { shares.mayAccept(home.settings) }
             let acceptor = Acceptor(listener, on: first.loop, hasRoom: hasRoom) { socket in
-                for count in [shares.open, clients] { _ = count.acquire(limit: .max) }
+                _ = (shares.open.acquire(limit: .max), clients.acquire(limit: .max))
                 turn = (turn + 1) % loopServers.count
                 let loopServer = loopServers[turn]
-                Task.detached(executorPreference: loopServer.loop) {
+                loopServer.loop.start {
                     await loopServer.value.serve(socket)
-                    for count in [clients, shares.open] { count.release() }
+                    clients.release()
+                    shares.open.release()
                 }
             }
             return LoopBound(acceptor, on: first.loop)

@@ -62,6 +62,11 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         return quota.count == 2 && quota[1] > 0 ? max(1, min(cores, (quota[0] + quota[1] - 1) / quota[1])) : cores
     }
 
+    /// The one whose thread this is.
+    static var current: EventLoop? {
+        pthread_getspecific(threadKey).map { Unmanaged.fromOpaque($0).takeUnretainedValue() }
+    }
+
     var isCurrent: Bool { pthread_getspecific(Self.threadKey) == Unmanaged.passUnretained(self).toOpaque() }
 
     /// Ask on the loop.
@@ -81,8 +86,11 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
         if isCurrent {
             jobs.add(job)
         } else {
-            fromOtherThreads.withLock { $0.append(job) }
-            uv_async_send(wakeUp)
+            let isFirst = fromOtherThreads.withLock {
+                $0.append(job)
+                return $0.count == 1
+            }
+            if isFirst { uv_async_send(wakeUp) }
         }
     }
 
@@ -90,6 +98,11 @@ package final class EventLoop: TaskExecutor, @unchecked Sendable {
     package func spawn(_ body: @escaping () async -> Void) {
         assert(isCurrent)
         spareTasks.run(body, on: self)
+    }
+
+    /// The same from anywhere.
+    package func start(_ body: @escaping @Sendable () async -> Void) {
+        if isCurrent { spawn(body) } else { Task.detached(executorPreference: self) { await body() } }
     }
 
     /// Runs `body` on this loop, from anywhere, and waits for its result.

@@ -61,20 +61,25 @@ package final class WorkerThread<Item: Sendable>: @unchecked Sendable {
         doorbell.deallocate()
     }
 
-    /// False when the queue is full or stopped.
+    /// False when the queue is full or stopped. A loop wakes the thread at the end of its turn, once for all its items.
     package func submit(_ item: Item, weight: Int = 1) -> Bool {
-        state.withLock { state in
-            guard !state.isStopped, state.weight + weight <= capacity else { return false }
-            if state.items.isEmpty { uv_sem_post(doorbell) }
+        let isFirst: Bool? = state.withLock { state in
+            guard !state.isStopped, state.weight + weight <= capacity else { return nil }
             state.items.append(item)
             state.weight += weight
-            return true
+            return state.items.count == 1
         }
+        guard isFirst == true else { return isFirst != nil }
+        if let loop = EventLoop.current { loop.atEndOfTurn(ring) } else { ring() }
+        return true
     }
+
+    /// Never under the lock, for which the woken thread would spin.
+    private func ring() { uv_sem_post(doorbell) }
 
     /// The thread ends once it has done what is queued.
     package func stop() {
         state.withLock { $0.isStopped = true }
-        uv_sem_post(doorbell)
+        ring()
     }
 }

@@ -140,11 +140,20 @@ package final class Connection: SocketDelegate {
     @inline(__always)
     package func awaitInput(until deadline: Deadline) async throws -> Bool {
         if let endCause { throw endCause }
-        keepReading()
+        let hasMore = socket.mayReceiveAtOnce && receiveAtOnce()
+        if !hasMore { keepReading() }
         reportHeld()
         // There may have been no room for what it holds.
         if let endCause { throw endCause }
+        if hasMore { return true }
         return await readable.wait(until: deadline)
+    }
+
+    private func receiveAtOnce() -> Bool {
+        guard input.isEmpty, tls == nil, onInput == nil, let more = socket.receiveAtOnce() else { return false }
+        input = more[...]
+        socket.setReading(!isInputFull)
+        return true
     }
 
     /// Reading has stopped, and more may wait in the kernel.

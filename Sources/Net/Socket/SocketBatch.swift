@@ -1,7 +1,7 @@
 /// Gathers the receives, or the sends, of one loop's sockets, so that a system call serves many of them.
 final class SocketBatch {
     private static let capacity: Int = 16
-    private static let bufferSize: Int = 64 << 10
+    static let bufferSize: Int = 64 << 10
     /// Buffers that began a power of two apart would compete for the same few lines of the processor's cache.
     private static let stride: Int = bufferSize + 1088
 

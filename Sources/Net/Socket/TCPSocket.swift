@@ -13,6 +13,9 @@ protocol SocketDelegate: AnyObject {
 
 /// libuv's TCP handle. It keeps itself and its delegate alive until `close`.
 final class TCPSocket {
+    /// About 200 microseconds' worth, after which other sockets have their turn.
+    private static let longestBurst: Int = 7
+
     var delegate: (any SocketDelegate)?
     private(set) var isClosed: Bool = false
     /// The memory of the queued writes. Each is kept whole until its last byte has left.
@@ -22,6 +25,8 @@ final class TCPSocket {
     private var isWatched: Bool = false
     /// It is among the readable sockets of the loop's batch.
     private var isReady: Bool = false
+    /// How many more reads may go past the loop, while each finds as much as it can take.
+    private var burst: Int = 0
     private unowned(unsafe) let loop: EventLoop
     private let handle: UnsafeMutablePointer<uv_tcp_t> = .allocate(capacity: 1)
     private var stream: UnsafeMutablePointer<uv_stream_t> {
@@ -89,6 +94,7 @@ final class TCPSocket {
     }
 
     func received(_ transfer: Transfer) {
+        burst = transfer.result == transfer.buffer.count ? Self.longestBurst : 0
         if transfer.result > 0 {
             delegate?.received(UnsafeRawBufferPointer(start: transfer.buffer.baseAddress, count: transfer.result))
         } else if transfer.result == 0 {
@@ -96,6 +102,20 @@ final class TCPSocket {
         } else if case let code = Int32(-transfer.result), code != EAGAIN, code != EINTR {
             delegate?.ended(SocketError(code: uv_translate_sys_error(code)))
         }
+    }
+
+    var mayReceiveAtOnce: Bool { burst > 0 }
+
+    /// More of a fast stream, read with no wait and no copy. Nil leaves the socket, and any failure, to the loop.
+    func receiveAtOnce() -> Bytes? {
+        guard mayReceiveAtOnce, !isClosed else { return nil }
+        let size = SocketBatch.bufferSize
+        let bytes = Bytes(unsafeUninitializedCapacity: size) { room, count in
+            count = max(0, recv(descriptor, room.baseAddress, size, 0))
+        }
+        burst = bytes.count == size ? burst - 1 : 0
+        // A short read must not hold memory that nobody counts.
+        return bytes.isEmpty ? nil : bytes.count == size ? bytes : bytes.withSpan { Bytes(copying: $0) }
     }
 
     var descriptor: uv_os_fd_t {

@@ -27,7 +27,9 @@ extension RefusalCode {
         case .proofInvalid, .bindingMismatch, .evidenceInvalid:
             "Usually a forgery. If many clients get it, read one refusal's detail."
         case .requestMismatch: "Something changes requests after they are signed. Check interceptors and proxies."
-        case .proofReplayed, .counterStale:
+        case .counterStale:
+            "Assertions arrive out of order, or the app is cloned. Send them in turn, or set `counter_window`."
+        case .proofReplayed:
             "Something sends requests twice. Turn off retries in proxies before the gateway."
         case .appMismatch:
             "Check `app_ids`, `package`, `certificates` and `origins`. A refusal's detail gives both values."
@@ -46,13 +48,16 @@ extension RefusalCode {
             "Servers could read the value that a rate limit goes by in two ways. Have the app send it once, as text."
         case .grantInvalid: "Give the route's `grants` a longer `max_lifetime` or more `max_uses`."
         case .grantNotAllowed: "Add `grants` to the route."
-        case .originNotAllowed: "Add the site to `origins`."
+        case .originNotAllowed:
+            "Add the site to the route's `cors.origins`, or for enrolment to the app's `web.origins`."
         case .bodyUnavailable: "The proxy sends no body. Give the route `proof: dpop`."
         case .bodyTooLarge: "Raise `limits.max_signed_body`, or use a grant for large uploads."
         case .noRoute: "Add a route for these requests, or one for /** at the end."
         case .pathAmbiguous: "The path has an encoded slash or a dot segment. Widen the route to ** if apps send it."
         case .attestationPaused: "Raise the app's `rollout`."
-        case .requestMalformed, .methodNotAllowed, .requestTimeout, .headersTooLarge:
+        case .headersTooLarge: "Large cookies or tokens. Raise `limits.max_header_size`."
+        case .requestTimeout: "Slow networks. Raise `limits.header_timeout` or `limits.body_timeout`."
+        case .requestMalformed, .methodNotAllowed:
             "The request itself is faulty. Read one refusal's detail."
         case .internalError, .overloaded, .storeUnavailable, .vendorUnavailable, .upstreamUnavailable, .upstreamTimeout:
             "A fault of the service, and no verdict on these clients. See the alerts and the log."

@@ -46,8 +46,7 @@ extension RefusalCode {
         case (.requestMismatch, "late_graphql_part"):
             "A large upload must send `operations` and `map` before its files."
         case (.requestMismatch, "body_hash"): "The body is not the one that its grant was made for."
-        case (.counterStale, _):
-            "Assertions arrive out of order, or the app is cloned. Send them in turn, or set `counter_window`."
+
         case (.timestampStale, "clock"):
             "These phones' clocks are over five minutes off. The app should correct by `Date`."
         case (.challengeInvalid, "malformed"): "The proof's `nonce` is no challenge for this purpose. Check the client."
@@ -88,13 +87,11 @@ extension RefusalCode {
         case (.grantInvalid, "scope"), (.grantInvalid, "malformed"):
             "The grant was not made for this method, host and target. Check the client and proxies."
         case (.grantInvalid, "epoch"): "The store may have lost count of its uses. The app must ask for a new grant."
-        case (.originNotAllowed, _):
-            "Add the site to the route's `cors.origins`, or for enrolment to the app's `web.origins`."
+
         case (.noRoute, "no_endpoint"): "The gateway has no such path under /attest/. Check the client's base URL."
         case (.noRoute, "no_upstream"): "This policy serves forward auth only. Send requests through the proxy."
         case (.pathAmbiguous, "method_overrides"): "The request names too many methods to override its own with."
-        case (.headersTooLarge, _): "Large cookies or tokens. Raise `limits.max_header_size`."
-        case (.requestTimeout, _): "Slow networks. Raise `limits.header_timeout` or `limits.body_timeout`."
+
         case (.requestMalformed, "dialect"):
             "The proxy does not describe the request. Check its `dialect` and configuration."
         default: nil

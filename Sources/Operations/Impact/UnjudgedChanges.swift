@@ -35,6 +35,7 @@ enum UnjudgedChanges {
             ("alerts.fraud_metric", next.alerts.fraudMetric < live.alerts.fraudMetric),
             ("vendors", urls(of: live.vendors) != urls(of: next.vendors)),
             ("vendors' roots", !areAlike(roots(of: live.vendors), roots(of: next.vendors))),
+            ("extra_roots", !keepsAll(live.extraRoots, in: next.extraRoots)),
         ]
     }
 
@@ -93,6 +94,12 @@ enum UnjudgedChanges {
 
     private static func roots(of vendors: Policy.Vendors) -> [FileReference?] {
         vendors.appleAttestationRoots + vendors.appleReceiptRoots + vendors.googleRoots
+    }
+
+    /// One more root refuses nobody.
+    private static func keepsAll(_ live: Policy.ExtraRoots, in next: Policy.ExtraRoots) -> Bool {
+        [(live.apple, next.apple), (live.appleReceipts, next.appleReceipts), (live.google, next.google)]
+            .allSatisfy { before, after in before.allSatisfy { root in after.contains { areAlike([root], [$0]) } } }
     }
 
     private static func urls(of vendors: Policy.Vendors) -> [HTTPURL?] {

@@ -25,7 +25,7 @@ package struct InstallSummary: Sendable {
         let more = JSON.of([
             "facts": facts.json, "exception_tier": facts.exception?.tier, "exception_until": facts.exception?.until,
         ])
-        return .object((json.members ?? []) + (more.members ?? []))
+        return json.adding(more)
     }
 }
 
@@ -56,6 +56,6 @@ package struct InstallDetails: Sendable {
             "step_up_until": stepUpUntil, "user_banned_at": userBannedAt,
             "device_mark": deviceMark?.rawValue, "verdict_pending_at": summary.facts.verdictPendingAt,
         ])
-        return .object((summary.fullJSON.members ?? []) + (more.members ?? []) + platformMembers)
+        return .object((summary.fullJSON.adding(more).members ?? []) + platformMembers)
     }
 }

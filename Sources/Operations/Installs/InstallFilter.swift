@@ -75,19 +75,4 @@ extension InstallService {
         return (found, cursor)
     }
 
-    /// Some banned users, and the cursor for more. One whose history is gone is known only by a digest.
-    package func bans(after cursor: String?) async throws -> (bans: [JSON], cursor: String?) {
-        var (names, cursor) = ([String](), cursor)
-        for _ in 0..<100 {
-            let found = try await store.scan(.values, prefix: StoreKey.banPrefix, after: cursor)
-            (names, cursor) = (names + found.names, found.cursor)
-            if names.count >= 100 || cursor == nil { break }
-        }
-        let bans = try await loop.map(names.map { String($0.dropFirst(StoreKey.banPrefix.count)) }) { digest -> JSON? in
-            guard let time = try await UserBans(store: store).bannedAt(digest: digest) else { return nil }
-            let user = try await UserHistory.load(digest: digest, from: store)?.user
-            return JSON.of(["user": user, "user_digest": digest, "banned_at": time])
-        }
-        return (bans.compactMap { $0 }, cursor)
-    }
 }

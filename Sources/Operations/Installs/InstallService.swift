@@ -46,17 +46,33 @@ package struct InstallService {
 
     /// Some installs, in no order, and the cursor for more.
     package func page(after cursor: String?) async throws -> (records: [InstallRecord], cursor: String?) {
-        var ids: [String] = []
-        var cursor = cursor
-        // A scan of Redis may pass over many other keys before it finds one.
-        for _ in 0..<100 {
-            let found = try await store.scan(.installs, prefix: "", after: cursor)
-            ids += found.names
-            cursor = found.cursor
-            if ids.count >= 100 || cursor == nil { break }
-        }
+        let (ids, cursor) = try await names(in: .installs, after: cursor)
         let records = try await loop.map(ids) { try await store.install($0) }.compactMap { $0 }
         return (records.map(withoutExpiredUsers), cursor)
+    }
+
+    /// About a hundred. A scan of Redis may pass over many other keys before it finds one.
+    private func names(in keyspace: Keyspace, prefix: String = "", after cursor: String?) async throws -> (
+        names: [String], cursor: String?
+    ) {
+        var (names, cursor) = ([String](), cursor)
+        for _ in 0..<100 {
+            let found = try await store.scan(keyspace, prefix: prefix, after: cursor)
+            (names, cursor) = (names + found.names, found.cursor)
+            if names.count >= 100 || cursor == nil { break }
+        }
+        return (names, cursor)
+    }
+
+    /// Some banned users, and the cursor for more. One whose history is gone is known only by a digest.
+    package func bans(after cursor: String?) async throws -> (bans: [JSON], cursor: String?) {
+        let (names, cursor) = try await names(in: .values, prefix: StoreKey.banPrefix, after: cursor)
+        let bans = try await loop.map(names.map { String($0.dropFirst(StoreKey.banPrefix.count)) }) { digest -> JSON? in
+            guard let time = try await UserBans(store: store).bannedAt(digest: digest) else { return nil }
+            let user = try await UserHistory.load(digest: digest, from: store)?.user
+            return JSON.of(["user": user, "user_digest": digest, "banned_at": time])
+        }
+        return (bans.compactMap { $0 }, cursor)
     }
 
     func withoutExpiredUsers(_ record: InstallRecord) -> InstallRecord {

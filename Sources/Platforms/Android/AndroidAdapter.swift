@@ -78,7 +78,7 @@ final class AndroidAdapter: PlatformAdapter, PlatformService, PlatformRecords {
             }
         }
         var verdict: Pending<FreshFacts>?
-        if let token = request.integrityToken, android.credentials != nil || android.classicKeys != nil {
+        if let token = request.integrityToken, android.readsVerdicts {
             let spender: DecodeBudget.Spender = install.serials.isEmpty ? .unproven : .attestedKey
             verdict = try verdicts.verify(
                 token, app: app.name, android, from: spender, under: .init(in: fresh.facts), binding: binding, context)

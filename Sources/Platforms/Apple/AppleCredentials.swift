@@ -29,8 +29,9 @@ final class AppleCredentials: Sendable {
         }
     }
 
-    /// For when Apple has refused it.
-    func forgetToken() { kept.withLock { $0 = nil } }
+    func forgetToken(ifRefusedIn reply: VendorReply) {
+        if reply.status == 401 || reply.isBadRequest(about: "authorization") { kept.withLock { $0 = nil } }
+    }
 }
 
 extension VendorReply {

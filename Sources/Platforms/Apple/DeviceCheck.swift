@@ -97,7 +97,7 @@ struct DeviceCheck: DeviceMemory {
                 url: (dependencies.policy.vendors.appleDeviceCheckURL?.origin ?? usual) + "/v1/" + method,
                 headers: [("Authorization", "Bearer " + token), ("Content-Type", "application/json")],
                 body: body.encoded, timeout: timeout))
-        if reply.status == 401 || reply.isBadRequest(about: "authorization") { key.forgetToken() }
+        key.forgetToken(ifRefusedIn: reply)
         return reply
     }
 

@@ -115,8 +115,7 @@ struct ReceiptRefresher {
             try await store.schedule(id, at: max(now, breaker.retryAt) + Self.lease.jittered, in: .receipts)
             return await dependencies.loop.sleep(.milliseconds(10))
         }
-        let bucket = StoreKey.RateBucket.receipts(app: install.app)
-        if let wait = try await store.rateLimit(bucket.name, count: rate.count, period: rate.period) {
+        if let wait = try await store.wait(for: .receipts(app: install.app), at: rate) {
             try await store.schedule(id, at: now + wait, in: .receipts)
             return await dependencies.loop.sleep(min(wait, .seconds(1)))
         }
@@ -164,7 +163,7 @@ struct ReceiptRefresher {
         let headers = [("Authorization", try credentials.token(at: now)), ("Content-Type", "application/octet-stream")]
         let reply = try await vendors.send(
             VendorRequest(url: url, headers: headers, body: receipt.base64.bytes, timeout: .seconds(10)))
-        if reply.status == 401 { credentials.forgetToken() }
+        credentials.forgetToken(ifRefusedIn: reply)
         return reply
     }
 

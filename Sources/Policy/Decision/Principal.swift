@@ -133,8 +133,8 @@ package struct CallerPrincipal {
     }
 }
 
-/// Whom a request is from.
-package enum Principal {
+/// Whom a request is from. It is copied at each step, which a box makes cheap.
+package indirect enum Principal {
     case app(AppPrincipal)
     case caller(CallerPrincipal)
 

@@ -30,6 +30,7 @@ struct JSONParser {
     private var keeps: Bool = true
     /// Hashes of the names so far, in the open objects that are only checked.
     private var names: [UInt64] = []
+    private var nameCount: Int = 0
     private var unescaped: OutputBuffer?
 
     init(bytes: ByteSlice, maximumDepth: Int) {
@@ -44,13 +45,19 @@ struct JSONParser {
         return json
     }
 
-    private var invalid: Malformed { Malformed("invalid JSON at byte \(index - bytes.startIndex)") }
+    private var invalid: Malformed { Self.invalid(at: index - bytes.startIndex) }
+    @inline(never) private static func invalid(at offset: Int) -> Malformed {
+        Malformed("invalid JSON at byte \(offset)")
+    }
     private var current: UInt8? { index < bytes.endIndex ? bytes[index] : nil }
 
     /// The next byte that is not white space.
-    mutating func peek() -> UInt8? {
-        while let byte = current, byte.isBlank || byte == 10 || byte == 13 { index += 1 }
-        return current
+    @inline(__always) mutating func peek() -> UInt8? {
+        while let byte = current {
+            guard byte <= 0x20, byte.isBlank || byte == 10 || byte == 13 else { return byte }
+            index += 1
+        }
+        return nil
     }
 
     private mutating func accept(_ character: Unicode.Scalar) -> Bool {
@@ -59,10 +66,15 @@ struct JSONParser {
         return true
     }
 
-    private mutating func token(_ character: Unicode.Scalar) -> Bool { peek() != nil && accept(character) }
+    @inline(__always) private mutating func token(_ character: Unicode.Scalar) -> Bool {
+        guard peek()?.is(character) == true else { return false }
+        index += 1
+        return true
+    }
 
     private mutating func word(_ word: StaticString) -> Bool {
-        guard bytes[index...].starts(withText: word) else { return false }
+        let start = index - bytes.startIndex
+        guard bytes.withSpan({ $0.extracting(droppingFirst: start).starts(withText: word) }) else { return false }
         index += word.utf8CodeUnitCount
         return true
     }
@@ -85,7 +97,7 @@ struct JSONParser {
         if token("}") { return .object([]) }
         var members: [JSON.Member] = []
         if depth == 0 { members.reserveCapacity(8) }
-        let firstName = names.count
+        let firstName = nameCount
         repeat {
             guard token("\"") else { throw invalid }
             if keeps { members.append(try member(depth: depth + 1)) } else { try skipMember(depth: depth + 1) }
@@ -115,7 +127,8 @@ struct JSONParser {
         let hash = try string { name in
             name.indices.reduce(0xcbf2_9ce4_8422_2325) { ($0 ^ UInt64(name[$1])) &* 0x100_0000_01b3 }
         }
-        names.append(hash)
+        if nameCount < names.count { names[nameCount] = hash } else { names.append(hash) }
+        nameCount += 1
         guard token(":") else { throw invalid }
         _ = try value(depth: depth)
     }
@@ -128,8 +141,8 @@ struct JSONParser {
 
     /// Also forgets those names.
     private mutating func repeatsName(from first: Int) -> Bool {
-        let own = first..<names.count
-        defer { names.removeLast(own.count) }
+        let own = first..<nameCount
+        nameCount = first
         guard own.count <= 32 else { return Set(names[own]).count < own.count }
         return own.contains { last in (first..<last).contains { names[$0] == names[last] } }
     }
@@ -148,9 +161,11 @@ struct JSONParser {
         return keeps ? .array(items) : .int(count)
     }
 
-    private mutating func digits() throws {
-        guard current?.isDigit == true else { throw invalid }
-        while current?.isDigit == true { index += 1 }
+    @inline(__always) private mutating func digits() throws {
+        var end = index
+        while end < bytes.endIndex, bytes[end].isDigit { end += 1 }
+        guard end > index else { throw invalid }
+        index = end
     }
 
     private mutating func number() throws -> JSON {

@@ -12,11 +12,17 @@ package struct IPAddress: Hashable, Sendable, CustomStringConvertible {
 
     package init?(bytes: Bytes) {
         guard bytes.count == 4 || bytes.count == 16 else { return nil }
-        let isMapped = bytes.starts(with: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff])
+        let isMapped = bytes.count == 16 && bytes.starts(with: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff])
         self.bytes = isMapped ? Bytes(bytes.suffix(4)) : bytes
+        description = Self.text(of: self.bytes)
+    }
+
+    /// Each connection's address is written, and `inet_ntop` goes through `sprintf`.
+    private static func text(of bytes: Bytes) -> String {
+        guard bytes.count == 16 else { return "\(bytes[0]).\(bytes[1]).\(bytes[2]).\(bytes[3])" }
         var text = [CChar](repeating: 0, count: 64)
-        inet_ntop(self.bytes.count == 4 ? AF_INET : AF_INET6, self.bytes, &text, 64)
-        description = text.prefix { $0 != 0 }.map { UInt8($0) }.text
+        inet_ntop(AF_INET6, bytes, &text, 64)
+        return text.prefix { $0 != 0 }.map { UInt8($0) }.text
     }
 
     package init?(_ text: String) {

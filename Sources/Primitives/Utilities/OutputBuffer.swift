@@ -18,8 +18,9 @@ package final class OutputBuffer {
     var validText: String? { withUnsafeBytes { String(validating: $0.bindMemory(to: UInt8.self), as: UTF8.self) } }
 
     /// `body` must not add to this buffer.
-    package func withUnsafeBytes<Value>(_ body: (UnsafeRawBufferPointer) -> Value) -> Value {
-        withExtendedLifetime(self) { body(UnsafeRawBufferPointer(start: start, count: count)) }
+    @inline(__always) package func withUnsafeBytes<Value>(_ body: (UnsafeRawBufferPointer) -> Value) -> Value {
+        defer { withExtendedLifetime(self) {} }
+        return body(UnsafeRawBufferPointer(start: start, count: count))
     }
 
     @inline(__always) package func add(unsafe piece: UnsafeRawBufferPointer) {

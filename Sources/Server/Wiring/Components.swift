@@ -130,7 +130,7 @@ struct Components {
         Authorizer(
             judge: configuration.snapshot.judge, apps: apps, callers: callers,
             graphQL: GraphQLInspector(persisted: configuration.persistedOperations, bodies: bodies),
-            overrides: OverrideInspector(configuration.policy, bodies: bodies),
+            bodyMethods: BodyMethodInspector(configuration.policy, bodies: bodies),
             resolver: LiveResolver(
                 reads: reads,
                 rates: RateResolver(store: state.store, secrets: rateSecret, installs: installs, bodies: bodies),

@@ -81,6 +81,9 @@ package final class StatsCollector: TelemetrySink {
             self.labels = labels
             self.basis = basis
         }
+
+        /// In place, since a copy counts eleven strings twice.
+        @inline(never) func has(_ other: borrowing Labels) -> Bool { labels == other }
     }
 
     /// Stands for requests that match no route.
@@ -251,8 +254,9 @@ package final class StatsCollector: TelemetrySink {
         batched += 1
     }
 
-    private func cell(for labels: Labels) -> Cell {
-        for known in recent where known.labels == labels { return known }
+    private func cell(for labels: borrowing Labels) -> Cell {
+        for known in recent where known.has(labels) { return known }
+        let labels = copy labels
         let cell = cells[labels] ?? newCell(labels)
         recent = [cell] + recent.prefix(3)
         return cell

@@ -3,7 +3,7 @@ import Policy
 import Primitives
 
 /// Looks for `_method` in the body of a POST, where running another method would get round a route or a seal.
-package final class OverrideInspector {
+package final class BodyMethodInspector {
     /// So much of a body is read before it is judged. The rest is watched as it streams.
     private static let heldSize: Int = 64 << 10
 
