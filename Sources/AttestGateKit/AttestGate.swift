@@ -89,6 +89,10 @@ public actor AttestGate {
         self.user = user
     }
 
+        /// The ID that `attestgate installs show` takes, for the present user. It is read from storage, and is nil before
+    /// enrolment or while storage is locked.
+    public var installID: String? { try? store.installID() }
+
     /// Forgets the present user's key. The next request enrols a new one.
     public func reset() throws {
         abandon(with: CancellationError())

@@ -86,6 +86,7 @@ typealias Fields = [String: String]
         case "user": await gate.setUser(command["user"])
         case "enable": await gate.setEnabled(command["on"] == "1")
         case "retry_now": await gate.retryNow()
+                case "install_id": return await gate.installID.map { ["install_id": $0] } ?? [:]
         case "watch":
             let states = await gate.states()
             Task { [phone] in

@@ -71,6 +71,11 @@ struct InstallStore: Sendable {
         if record != stored { try write(record, to: "install.\(slot)") }
     }
 
+        /// An install without evidence is the one in use for as long as it is stored.
+    func installID() throws -> String? {
+        try unattested()?.signer(on: platform).thumbprint ?? load().install?.installID
+    }
+
     func forget() throws {
         try delete("install.\(slot)")
         try forgetUnattested()
