@@ -80,6 +80,7 @@ class Driver(private val simulator: String) {
             "enable" -> app!!.gate.setEnabled(command["on"] == "1")
             "retry_now" -> app!!.gate.retryNow()
             "reattest" -> app!!.gate.reattest()
+            "install_id" -> return app!!.gate.blocking().installId()?.let { mapOf("install" to it) }.orEmpty()
             "state" -> {
                 val state = app!!.gate.state.value
                 val tier = if (state is State.Ready) mapOf("tier" to state.tier) else emptyMap()

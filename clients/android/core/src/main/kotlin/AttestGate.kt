@@ -119,6 +119,24 @@ internal constructor(
         scope.launch { orNull { forgetUsers() } }
     }
 
+    /**
+     * The present user's install, as the API and `attestgate installs show` name it, for a support screen. It needs no
+     * network. Null before the install has enrolled, and while the device cannot read its key.
+     */
+    public suspend fun installId(): String? {
+        val store =
+            synchronized(lock) {
+                session?.let {
+                    return it.signer.thumbprint
+                }
+                if (user in usersToForget) return null
+                InstallStore(configuration, platform, user)
+            }
+        return withContext(scheduler.background) {
+            orNull { store.enrolledAlias?.let { Signer(platform, it).thumbprint } }
+        }
+    }
+
     /** Waits until the keys of each [reset] so far are deleted. */
     public suspend fun awaitReset(): Unit = rethrowingCause { withContext(scheduler.background) { forgetUsers() } }
 

@@ -29,6 +29,9 @@ public class BlockingAttestGate internal constructor(private val gate: AttestGat
     /** As [AttestGate.awaitReset]. */
     @Throws(IOException::class) public fun awaitReset(): Unit = block { gate.awaitReset() }
 
+    /** As [AttestGate.installId]. */
+    @Throws(IOException::class) public fun installId(): String? = block { gate.installId() }
+
     /** As [AttestGate.prepare]. */
     @JvmOverloads
     @Throws(IOException::class)

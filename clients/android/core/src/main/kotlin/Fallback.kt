@@ -146,12 +146,14 @@ internal class Fallback(
     private fun newKey(pace: Pace, inSoftware: Boolean): Signer {
         val alias = newAlias(inSoftware)
         store.unattested?.let { store.deleteKey(it.alias) }
+        store.unconfirmed = alias
         store.unattested = UnattestedInstall(alias, pace)
         guarded("keystore") { platform.keysOf(alias).generate(alias, ByteArray(32)) }
         return Signer.working(platform, alias)
     }
 
     private fun keep(token: Token, signer: Signer, pace: Pace): Session {
+        orNull { if (store.unconfirmed == signer.alias) store.unconfirmed = null }
         store.token = token
         return enroller.session(token, signer, pace)
     }

@@ -49,6 +49,15 @@ internal class InstallStore(private val configuration: Configuration, private va
         get() = read("unattested-$slot")?.let(UnattestedInstall::decode)
         set(value) = write("unattested-$slot", value?.encode())
 
+    /** The key of [unattested], while the gateway has not been heard to take it. */
+    var unconfirmed: String?
+        get() = read("unconfirmed-$slot")
+        set(value) = write("unconfirmed-$slot", value)
+
+    /** The key that signs once there is a token. */
+    val enrolledAlias: String?
+        get() = unattested?.alias?.takeIf { it != unconfirmed } ?: alias
+
     /** Gives the time since when the device has failed to give evidence. */
     fun noteFailing(): Timestamp =
         read("failing-$slot")?.let(Timestamp::decode)
@@ -59,6 +68,7 @@ internal class InstallStore(private val configuration: Configuration, private va
         unattested?.let {
             unattested = null
             deleteKey(it.alias)
+            unconfirmed = null
         }
         if (read("failing-$slot") != null) write("failing-$slot", null)
     }
