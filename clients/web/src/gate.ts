@@ -1,8 +1,9 @@
 import { AttestGateError, refusalIn } from "./errors.js";
 import { Failure } from "./failure.js";
 import { type AttestGateOptions, type AttestGateState, report, settingsFrom } from "./options.js";
+import { canSendStreams, type Outgoing, outgoingFrom } from "./outgoing.js";
 import { browserPlatform, type Platform } from "./platform.js";
-import { type Client, type Outgoing, RequestAttempts } from "./sending.js";
+import { type Client, RequestAttempts } from "./sending.js";
 import { Sessions } from "./sessions.js";
 import { digest, targetOf } from "./signer.js";
 import { RetryBudget } from "./timing.js";
@@ -46,12 +47,28 @@ export class AttestGate {
   readonly fetch = async (input: RequestInfo | URL, init?: AttestGateRequestInit): Promise<Response> => {
     const request = new Request(input, init);
     if (!this.covers(request.url)) return this.client.platform.fetch(request);
-    return this.send(await outgoingFrom(request, init)).catch(rethrowCause);
+    if (init?.body instanceof ReadableStream && !canSendStreams(request.url)) {
+      throw new AttestGateError("stream_unsupported");
+    }
+    const outgoing = await outgoingFrom(request, init?.body);
+    return this.send({ ...outgoing, isAttested: init?.attested, isSafeToRepeat: init?.safeToRepeat }).catch(
+      rethrowCause,
+    );
   };
 
   /** What the client is doing now. */
   get state(): AttestGateState {
     return this.client.sessions.state;
+  }
+
+  /** The token's tier, while the state is `ready`. */
+  get tier(): string | undefined {
+    return this.client.sessions.tier;
+  }
+
+  /** The present user's install, as `attestgate installs show` takes it. It needs no network. Null before enrolment. */
+  installId(): Promise<string | null> {
+    return this.client.sessions.installId();
   }
 
   /** Gets a token in the background, so that the first request need not wait. */
@@ -86,7 +103,9 @@ export class AttestGate {
   ): Promise<Record<string, string>> {
     const request = new Request(input, init);
     if (!this.covers(request.url)) return {};
-    const outgoing = { ...(await outgoingFrom(request, init)), isReusable: init?.reusable, maySeal: false };
+    // Whatever sends a form chooses its boundary, so its bytes cannot be signed.
+    const known = init?.body instanceof FormData ? { request } : await outgoingFrom(request, init?.body);
+    const outgoing = { ...known, isAttested: init?.attested, isReusable: init?.reusable, maySeal: false };
     return new RequestAttempts(this.client, outgoing).prepare().catch(rethrowCause);
   }
 
@@ -104,7 +123,7 @@ export class AttestGate {
     const endpoint = new URL("/attest/v1/grant", url);
     const request = new Request(endpoint, { method: "POST", headers: { "Content-Type": "application/json" }, body });
     try {
-      const response = await this.send({ ...(await outgoingFrom(request, { safeToRepeat: true })), maySeal: false });
+      const response = await this.send({ ...(await outgoingFrom(request)), isSafeToRepeat: true, maySeal: false });
       if (!response.ok) throw new TypeError(`${endpoint} answered ${response.status}, and not as a gateway does`);
       return { "X-Attest-Grant": (await response.json()).grant };
     } catch (error) {
@@ -144,10 +163,4 @@ export class AttestGate {
       await attempts.resolve(refusal);
     }
   }
-}
-
-/** Encodes the body once, so that a form's boundary is the same in what is signed and what is sent. */
-async function outgoingFrom(request: Request, init?: AttestGateRequestInit): Promise<Outgoing> {
-  const body = init?.body instanceof ReadableStream ? undefined : await request.blob();
-  return { request, body, isAttested: init?.attested, isSafeToRepeat: init?.safeToRepeat };
 }

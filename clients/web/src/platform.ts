@@ -21,7 +21,7 @@ export interface Platform {
   /** Runs `work`, if possible while no other tab runs any of that name. */
   exclusively<Value>(name: string, work: () => Promise<Value>): Promise<Value>;
   generateKey(): Promise<CryptoKeyPair>;
-  sign(key: CryptoKey, data: Uint8Array<ArrayBuffer>): Promise<ArrayBuffer>;
+  sign(key: CryptoKey, data: BufferSource): Promise<ArrayBuffer>;
   /** A Turnstile token that carries `cData`. */
   evidence(cData: string, signal: AbortSignal): Promise<string>;
   /** Milliseconds on the user's clock, which counts sleep and outlasts the page. */

@@ -2,6 +2,7 @@ import type { Session } from "./enroller.js";
 import type { RefusedError } from "./errors.js";
 import { Failure } from "./failure.js";
 import { report, type Settings } from "./options.js";
+import type { Outgoing } from "./outgoing.js";
 import type { Platform } from "./platform.js";
 import type { Sessions } from "./sessions.js";
 import { requestHash } from "./signer.js";
@@ -15,19 +16,8 @@ export interface Client {
   budget: RetryBudget;
   /** Ends sealing. A sealed request starts no step-up, and the second factor may be sent after a renewal. */
   wasAskedToStepUp?: boolean;
-}
-
-/** A request whose bytes are final. */
-export interface Outgoing {
-  request: Request;
-  /** Undefined for a stream, which is neither signed nor sent again. */
-  body?: Blob;
-  isAttested?: boolean;
-  isSafeToRepeat?: boolean;
-  /** Asks for the token alone, with no proof. */
-  isReusable?: boolean;
-  /** False if the gateway takes no seal here, or if the client will not see the reply. */
-  maySeal?: boolean;
+  /** The standard sends each character of a header as one byte, but WebKitGTK sends UTF-8. Only a refusal tells. */
+  sendsUtf8Headers?: boolean;
 }
 
 const MAXIMUM_ATTEMPTS = 4;
@@ -45,6 +35,8 @@ export class RequestAttempts {
   private mustSign: boolean;
   private maySeal: boolean;
   private isSealed = false;
+  private readonly firstAssumedUtf8: boolean;
+  private assumesUtf8: boolean;
   private session?: Session;
   /** Why the latest attempt went without a token or without evidence. */
   private failure?: Failure;
@@ -56,6 +48,7 @@ export class RequestAttempts {
     this.needsEvidence = outgoing.isAttested ?? false;
     this.mustSign = client.settings.requiresToken;
     this.maySeal = outgoing.maySeal ?? true;
+    this.firstAssumedUtf8 = this.assumesUtf8 = client.sendsUtf8Headers ?? false;
   }
 
   /** Credentials, or else `X-Attest-Unavailable`. */
@@ -95,6 +88,11 @@ export class RequestAttempts {
     return this.outgoing.isSafeToRepeat ?? IDEMPOTENT.includes(this.outgoing.request.method);
   }
 
+  private get mayTryOtherEncoding(): boolean {
+    const authorization = this.outgoing.request.headers.get("authorization") ?? "";
+    return this.assumesUtf8 === this.firstAssumedUtf8 && /[\x80-\xff]/.test(authorization);
+  }
+
   private get signedBody(): Blob | undefined {
     const { body } = this.outgoing;
     return body && body.size <= this.client.settings.maximumSignedBody ? body : undefined;
@@ -115,7 +113,7 @@ export class RequestAttempts {
     this.session = session;
     let headers: Record<string, string> = { "X-Attest-Token": session.token.text };
     if (isReusable) return headers;
-    const rh = this.signedBody && (await requestHash(request, this.signedBody));
+    const rh = this.signedBody && (await requestHash(request, this.signedBody, this.assumesUtf8));
     let nonce: string | undefined;
     if (this.needsEvidence && rh) {
       try {
@@ -167,6 +165,8 @@ export class RequestAttempts {
     if (this.isSealed && refusal.code === "proof_invalid") {
       session.seal = undefined;
       this.maySeal = false;
+    } else if (refusal.code === "request_mismatch" && this.mayTryOtherEncoding) {
+      this.client.sendsUtf8Headers = this.assumesUtf8 = !this.assumesUtf8;
     } else if (refusal.action === "refresh") sessions.discard(session);
     else if (refusal.action === "reattest") sessions.discard(session, { evidence: true });
     else if (refusal.action === "enroll") sessions.discard(session, { forget: session.signer.thumbprint });

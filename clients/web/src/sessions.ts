@@ -49,6 +49,16 @@ export class Sessions {
     return this.session ? "ready" : this.attempt ? "working" : this.cooldown ? "failed" : "idle";
   }
 
+  get tier(): string | undefined {
+    return this.session?.token.tier;
+  }
+
+  async installId(): Promise<string | null> {
+    if (this.session) return this.session.signer.thumbprint;
+    const install = await this.store.install().catch(() => undefined);
+    return install?.stage === "enrolled" ? install.thumbprint : null;
+  }
+
   start(): void {
     if (!this.session) this.begin();
   }

@@ -21,10 +21,9 @@ export function targetOf(url: string): string {
 }
 
 /** The protocol's `rh`. */
-export async function requestHash(request: Request, body: Blob): Promise<string> {
+export async function requestHash(request: Request, body: Blob, hasUtf8Headers: boolean): Promise<string> {
   const head = `${request.method}\n${targetOf(request.url)}\n${request.headers.get("authorization") ?? ""}\n`;
-  // Each character of a header is one byte on the wire.
-  const bytes = Uint8Array.from(head, (character) => character.charCodeAt(0));
+  const bytes = hasUtf8Headers ? utf8(head) : Uint8Array.from(head, (character) => character.charCodeAt(0));
   return digest(await new Blob([bytes, body]).arrayBuffer());
 }
 

@@ -96,7 +96,8 @@ const COMMANDS = {
   user: (command, gate) => gate.setUser(command.user),
   enable: (command, gate) => gate.setEnabled(command.on === "1"),
   retry_now: (_, gate) => gate.retryNow(),
-  state: (_, gate) => ({ state: gate.state }),
+  state: (_, gate) => ({ state: gate.state, ...(gate.tier && { tier: gate.tier }) }),
+  install_id: async (_, gate) => ({ install: (await gate.installId()) ?? "" }),
 };
 
 for await (const line of createInterface({ input: process.stdin })) {

@@ -1,6 +1,5 @@
-"""The web client in real Chromium, on a page of another origin than the gateway's."""
+"""The web client in Chromium, Firefox and WebKit, on a page of another origin than the gateway's."""
 
-import email.policy
 import functools
 import shutil
 import threading
@@ -8,9 +7,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from client_rig import TURNSTILE
-from selenium import webdriver
+from forms import parts_of
 
-from harness.processes import BINARY, ROOT, free_port, run, tool, wait_for
+from harness.browser import GECKODRIVER, chromium, firefox, webkit
+from harness.processes import BINARY, ROOT, free_port, run, wait_for
+
+pytestmark = pytest.mark.slow
+BROWSERS = {"chromium": chromium, "firefox": firefox, "webkit": webkit}
 
 # Notes what the page sends, and makes `gate`.
 START = """
@@ -34,6 +37,10 @@ class Page:
         self.browser = browser
         self.origin = origin
         self.options = {"gateway": gateway.url, "widgetScript": widget}
+
+    @property
+    def engine(self):
+        return {"chrome": "chromium", "MiniBrowser": "webkit"}.get(self.browser.name, self.browser.name)
 
     def run(self, script, given=None):
         return self.browser.execute_script(f"return (async (given) => {{ {script} }})(arguments[0])", given)
@@ -59,19 +66,16 @@ class Files(SimpleHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    options = webdriver.ChromeOptions()
-    options.binary_location = tool("chromium")
-    # No name resolves, so the browser can reach nothing but loopback.
-    for flag in ["--headless", "--no-sandbox", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]:
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(tool("chromedriver"))) as driver:
-        yield driver
+@pytest.fixture(scope="module", params=list(BROWSERS))
+def browser(request, need):
+    if request.param == "firefox":
+        need(str(GECKODRIVER))
+    with BROWSERS[request.param]() as started:
+        yield started
 
 
 @pytest.fixture
-def page(chromium, script_tools, simulation, gateway, tmp_path):
+def page(browser, script_tools, simulation, gateway, tmp_path):
     """Each test has an origin of its own, and so empty storage."""
     shutil.copytree(ROOT / "clients/web/dist", tmp_path / "dist")
     (tmp_path / "index.html").write_text("<!doctype html><title>Shop</title><div id=turnstile></div>")
@@ -87,7 +91,7 @@ def page(chromium, script_tools, simulation, gateway, tmp_path):
         ]
         gateway.site = {"origins": [origin], "turnstile": TURNSTILE}
         gateway.start(routes=[route | {"tier": "low", "cors": {"origins": [origin]}} for route in routes])
-        yield Page(chromium, origin, gateway, f"http://127.0.0.1:{simulation.vendors}/turnstile/api.js")
+        yield Page(browser, origin, gateway, f"http://127.0.0.1:{simulation.vendors}/turnstile/api.js")
         site.shutdown()
 
 
@@ -99,26 +103,16 @@ def test_a_page_seals_until_it_is_reloaded(page, gateway):
 
 
 def test_a_page_enrols_calls_uploads_and_reloads(page, api, gateway):
-    assert not page.open().has_widget
+    assert [page.open().has_widget, page.run("return gate.installId()")] == [False, None]
     proof, install = page.call("/dpop").split()
+    assert page.run("return [gate.state, gate.tier]") == ["ready", "low"]
     assert [proof, page.call("/attested", method="POST", body="ż")] == ["signed", f"attested {install}"]
     awkward = ["/a b/ż|[x]?q=a b&it's={ż}%zz#fragment", "/a?"]
     assert {page.call(path, headers={"Authorization": "Bearer é"}) for path in awkward} == {f"signed {install}"}
 
-    upload = """
-        const body = new FormData();
-        body.set("note", "zażółć");
-        body.set("file", new File([Uint8Array.from({ length: 25600 }, (_, index) => index)], "a.bin"));
-        const viaRequest = await gate.fetch(new Request(given + "/request", { method: "PUT", body }));
-        return [await call("/attested", { method: "POST", body }), viaRequest.status];"""
-    assert page.run(upload, gateway.url) == [f"attested {install}", 200]
-    for form in api.arrivals[-2:]:
-        head = f"Content-Type: {form.headers['content-type']}\r\n\r\n".encode()
-        parts = email.message_from_bytes(head + form.body, policy=email.policy.HTTP).iter_parts()
-        assert [part.get_payload(decode=True) for part in parts] == ["zażółć".encode(), bytes(range(256)) * 100]
     assert page.count("/enroll") == 1
 
-    page.open(maximumSignedBody=2)
+    assert page.open(maximumSignedBody=2).run("return gate.installId()") == install
     assert page.call("/dpop", method="POST", body="large") == f"dpop {install}"
     assert [page.run("return sent.length"), page.has_widget] == [1, False]
     gateway.restart()
@@ -130,6 +124,32 @@ def test_a_page_enrols_calls_uploads_and_reloads(page, api, gateway):
     ]
 
 
+def test_every_body_arrives_whole_or_is_not_sent(page, api, gateway):
+    upload = """
+        const body = new FormData();
+        body.set('no"te', "zażółć\\ngęślą");
+        body.set("file", new File([Uint8Array.from({ length: 25600 }, (_, index) => index)], 'ż".bin'));
+        body.set("blob", new Blob(["{}"], { type: "application/json" }));
+        body.set("unpicked", new File([], ""));
+        const init = { method: "POST", body };
+        await fetch(given + "/open", init);
+        await call("/attested", init);
+        await gate.fetch(new Request(given + "/dpop", init));
+        await fetch(given + "/dpop", { ...init, headers: await gate.headers(given + "/dpop", init) });"""
+    page.open().run(upload, gateway.url)
+    # WebKit cannot read such a form out of a `Request`.
+    proofs = [None, "attested", "dpop" if page.engine == "webkit" else "signed", "dpop"]
+    assert [each.headers.get("x-attest-proof") for each in api.arrivals] == proofs
+    own, *others = map(parts_of, api.arrivals)
+    assert own[1] == ("file", "ż%22.bin", "application/octet-stream", bytes(range(256)) * 100)
+    assert others == [own] * 3
+
+    # Chromium streams, but only over HTTP/2.
+    stream = "return call('/dpop', { method: 'POST', body: new Blob(['text']).stream(), duplex: 'half' })"
+    expected = "TypeError undefined" if page.engine == "chromium" else "AttestGateError stream_unsupported"
+    assert [page.run(stream), len(api.arrivals)] == [expected, 4]
+
+
 def test_a_copied_request_is_refused_and_the_key_cannot_be_copied(page, gateway, api):
     assert page.open().call().startswith("signed")
     headers = page.run("return [...sent.at(-1).headers].map((header) => header.join(': '))")
@@ -139,8 +159,8 @@ def test_a_copied_request_is_refused_and_the_key_cannot_be_copied(page, gateway,
     export = """
         const done = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
         const values = await done((await done(indexedDB.open("attestgate"))).transaction("values").objectStore("values").getAll());
-        return crypto.subtle.exportKey("jwk", values.find((value) => value.keys).keys.privateKey).catch((error) => error.message);"""
-    assert "not extractable" in page.run(export)
+        return crypto.subtle.exportKey("jwk", values.find((value) => value.keys).keys.privateKey).catch((error) => error.name);"""
+    assert page.run(export) == "InvalidAccessError"
 
 
 def test_tabs_that_start_together_share_one_enrolment(page):
@@ -159,7 +179,7 @@ def test_tabs_that_start_together_share_one_enrolment(page):
 
 def test_evicted_or_forbidden_storage(page, gateway):
     outcomes = [page.open().call()]
-    page.browser.execute_cdp_cmd("Storage.clearDataForOrigin", {"origin": page.origin, "storageTypes": "all"})
+    page.run("await new Promise((done) => (indexedDB.deleteDatabase('attestgate').onsuccess = done))")
     gateway.restart()
     outcomes += [page.call(), page.open().call()]
     forbid = "indexedDB.open = navigator.locks.request = () => { throw new DOMException('', 'SecurityError') };"
@@ -181,6 +201,7 @@ def test_a_page_gets_typed_errors(page, api, raw_server):
     assert [page.call("/moved"), api.at("/elsewhere")] == ["AttestGateError redirected", []]
 
 
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True, scope="module")
 def test_an_operator_sees_the_browser(page, gateway, tmp_path):
     install = page.open().call().split()[1]
     policy = ["--policy", gateway.real.policy]
