@@ -28,6 +28,7 @@ actor AttestGateBridge {
     private static let maximumRequests: Int = 1024
 
     private let start: Start
+    private let events: RecentEvents = RecentEvents()
     private var gate: AttestGate?
     private var requests: [String: PendingRequest] = [:]
 
@@ -35,8 +36,13 @@ actor AttestGateBridge {
 
     func call(_ method: String, _ fields: Fields) async throws -> Fields {
         guard method != "start" else {
-            gate = try gate ?? start(Self.configuration(fields), fields["accessGroup"])
-            return [:]
+            let after = await events.count
+            if gate == nil {
+                var configuration = try Self.configuration(fields)
+                configuration.onEvent = events.listener()
+                gate = start(configuration, fields["accessGroup"])
+            }
+            return ["number": String(after)]
         }
         guard let gate else { throw Misuse(method: method) }
         let id = fields["id"] ?? ""
@@ -44,6 +50,12 @@ actor AttestGateBridge {
         case "prepare": return await begin(try Self.request(fields), as: id, on: gate)
         case "resolve": return await resolve(id, with: fields)
         case "finish": finish(id)
+        case "locate": return ["url": fields["url"].flatMap { URL(string: $0) }?.absoluteString ?? ""]
+        case "headers": return try await Self.headers(fields, from: gate)
+        case "grant": return try await Self.grant(fields, from: gate)
+        case "installId": return await gate.installID.map { ["id": $0] } ?? [:]
+        case "state": return await Self.state(of: gate, otherThan: fields)
+        case "event": return await events.first(after: Int(fields["number"] ?? "") ?? 0)
         case "setUser": await gate.setUser(fields["user"])
         case "setEnabled": await gate.setEnabled(fields["enabled"] == "true")
         case "retryNow": await gate.retryNow()
@@ -114,7 +126,89 @@ actor AttestGateBridge {
     }
 }
 
+/// The latest events, numbered, so that each script can read them at its own pace.
+private actor RecentEvents {
+    private static let capacity: Int = 256
+
+    private(set) var count: Int = 0
+    private var kept: [AttestGateEvent] = []
+    private var readers: [CheckedContinuation<Void, Never>] = []
+
+    /// The library calls it on any thread. The stream keeps the order.
+    nonisolated func listener() -> @Sendable (AttestGateEvent) -> Void {
+        let (stream, sink) = AsyncStream.makeStream(
+            of: AttestGateEvent.self, bufferingPolicy: .bufferingNewest(Self.capacity))
+        Task { for await event in stream { await add(event) } }
+        return { sink.yield($0) }
+    }
+
+    func first(after number: Int) async -> [String: String] {
+        while count <= number { await withCheckedContinuation { readers.append($0) } }
+        let unread = kept.suffix(count - number)
+        let event = unread[unread.startIndex]
+        var fields = ["number": String(count - unread.count + 1), "kind": event.kind.rawValue]
+        fields["detail"] = event.detail
+        fields["durationMillis"] = milliseconds(event.duration)
+        return fields
+    }
+
+    private func add(_ event: AttestGateEvent) {
+        count += 1
+        kept.append(event)
+        if kept.count > Self.capacity { kept.removeFirst() }
+        for reader in readers { reader.resume() }
+        readers = []
+    }
+}
+
+private func milliseconds(_ seconds: TimeInterval) -> String { String(Int(seconds * 1000)) }
+
 extension AttestGateBridge {
+    /// A request that cannot be resent is never sealed, so the library need not see its reply.
+    private static func headers(_ fields: Fields, from gate: AttestGate) async throws -> Fields {
+        var request = try request(fields)
+        request.canBeResent = false
+        do {
+            guard fields["reusable"] == "true" else { return try await gate.prepare(request).headers }
+            return try await gate.headers(for: URLRequest(url: request.url), reusable: true)
+        } catch { return describe(error) }
+    }
+
+    private static func grant(_ fields: Fields, from gate: AttestGate) async throws -> Fields {
+        let described = try request(fields)
+        var later = URLRequest(url: described.url)
+        later.httpMethod = described.method
+        let lifetime = fields["lifetimeSeconds"].flatMap { TimeInterval($0) }
+        let uses = fields["uses"].flatMap { Int($0) } ?? 1
+        do {
+            guard let path = fields["file"] else {
+                let hash = fields["bodySha256"].flatMap { Data(base64Encoded: $0) }
+                return try await gate.grant(for: later, bodySHA256: hash, lifetime: lifetime, uses: uses)
+            }
+            guard FileManager.default.isReadableFile(atPath: path) else { return ["error": "file_unreadable"] }
+            return try await gate.grant(
+                for: later, fromFile: URL(fileURLWithPath: path), lifetime: lifetime, uses: uses)
+        } catch { return describe(error) }
+    }
+
+    private static func state(of gate: AttestGate, otherThan known: Fields) async -> Fields {
+        await gate.states().map { describe($0) }.first { $0 != known } ?? known
+    }
+
+    private static func describe(_ state: AttestGateState) -> Fields {
+        switch state {
+        case .idle: ["state": "idle"]
+        case .enrolling: ["state": "enrolling"]
+        case .renewing: ["state": "renewing"]
+        case .waiting(let seconds): ["state": "waiting", "waitMillis": milliseconds(seconds)]
+        case .ready(let tier): ["state": "ready", "tier": tier ?? ""]
+        // A state keeps only the text of the transport's error.
+        case .failed(.failed(let detail)) where detail.contains("URLError"):
+            ["state": "failed", "error": "network", "detail": detail]
+        case .failed(let error): describe(error).merging(["state": "failed"]) { $1 }
+        }
+    }
+
     private static func request(_ fields: Fields) throws -> AttestGateRequest {
         guard let method = fields["method"], let url = fields["url"].flatMap({ URL(string: $0) }) else {
             throw Misuse(method: "prepare")
@@ -154,7 +248,7 @@ extension AttestGateBridge {
     private static func fields(of refusal: AttestGateRefusal) -> Fields {
         var fields = ["error": refusal.code, "action": refusal.action]
         fields["requestId"] = refusal.requestID
-        fields["retryAfterMillis"] = refusal.retryAfter.map { String(Int($0 * 1000)) }
+        fields["retryAfterMillis"] = refusal.retryAfter.map(milliseconds)
         return fields
     }
 

@@ -1,0 +1,1 @@
+../../clients/bridge/AttestGateBridge.swift
