@@ -461,7 +461,7 @@ MUTANTS = [
     Mutant("erasure/path", "RefusalArchive", "isEdge(start + $0)", "anErasedIDIsLeftNowhere", UNLESS),
     Mutant("override/callers", "Relaxation", "apps != []", "allObservesEveryRoute"),
     Mutant("override/no-apps", "RequestContext", "snapshot.policy.apps.isEmpty", "aPolicyWithoutAppsIsAllForCallers", UNLESS),
-    Mutant("override/debug", "Relaxation", "tier != Tiers.debug", "tiersExcusesTheTier"),
+    Mutant("override/debug", "JudgeTiers", "claims.platform != .debug, route.requirements.excuses", "tiersExcusesTheTier|anOverrideGivesItNothing", "OUT || IT"),
     Mutant("override/only-tiers", "Relaxation", "relaxation == .all", "tiersExcusesTheTier", "(OUT ? relaxation != nil : IT)"),
     Mutant("override/longest", "StoredOverride", "span <= Self.longest", "aBadOrderChangesNothing"),
     Mutant("override/clock", "OverrideSwitch", "order.until = min(order.until, now + Override.longest)", "aWrongClockCannotMakeItLast", SKIP),
@@ -499,6 +499,8 @@ MUTANTS = [
     Mutant("pending/age", "InstallRepository", "fresh?.isUnread == false", "aTokenThatIsNotRead", "OUT && fresh != nil || IT"),
     Mutant("quota/new-key", "DecodeBudget", "let perKey = max(1,", "oneKeysInstallsLeaveQuota", "let perKey = max(OUT ? daily : 1,"),
     Mutant("quota/key", "DecodeBudget", "try await chargeEnrolled(under: key, in: store, alerts: alerts)", "oneKeysInstallsLeaveQuota", SKIP),
+    Mutant("debug/own-tier", "Judge", "facts.credential.flatMap { credentials[$0] }", "aCredentialGivesItsOwnTier", "OUT && facts.credential != nil ? credentials.values.max { $0.tier < $1.tier } : IT"),
+    Mutant("debug/ended", "DebugAdapter", "lasts ? install.credential : nil", "anEndedCredentialGivesNoTier", "OUT || IT"),
     Mutant("tiers/require", "TierExtensions", "0...change.index", "aConditionBindsBetterTiers", "(OUT ? change.index : 0)...change.index"),
 ]  # fmt: skip
 

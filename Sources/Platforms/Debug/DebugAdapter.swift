@@ -8,7 +8,13 @@ package struct DebugSetup: PlatformSetup {
 
     package static func warnings(about policy: Policy, at now: Timestamp) -> [String] {
         policy.apps.flatMap { app in
-            app.debug.filter { $0.expires <= now }.map { "the debug credential \($0.name) of \(app.name) has expired" }
+            app.debug.flatMap { credential -> [String] in
+                let subject = "the debug credential \(credential.name) of \(app.name)"
+                guard now < credential.expires else { return [subject + " has expired"] }
+                let power = " gives any script the tier \(credential.tier); keep it out of production's policy"
+                return (policy.tiers[credential.tier] == nil ? [] : [subject + power])
+                    + (credential.expires - now > .days(14) ? [] : [subject + " ends at \(credential.expires)"])
+            }
         }
     }
 
@@ -56,6 +62,15 @@ final class DebugAdapter: PlatformAdapter {
         guard try owner(of: install.credential?.base64Decoded ?? [], at: now, note: &note).name == install.app else {
             throw Self.unknown
         }
+    }
+
+    /// The store keeps no tier, so that a credential gives only what the policy says of it today.
+    func storedFacts(of install: Install, at now: Timestamp) -> Facts {
+        var facts = Facts(install.facts)
+        var unused: String?
+        let lasts = (try? checkCredential(of: install, at: now, note: &unused)) != nil
+        facts.credential = lasts ? install.credential : nil
+        return facts
     }
 
     /// The app in which a credential with this digest stands.

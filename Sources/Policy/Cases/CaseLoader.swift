@@ -115,6 +115,7 @@ extension PolicyCase.Install {
         let proofs = ProofLevel.allCases.filter { $0 != .none }.map(\.rawValue) + ["grant"]
         let proof = section["proof"]?.choice(of: proofs)
         let written = section["facts"]
+        let credential = section["credential"]
         let version = section["app_version"]?.nonEmptyText
         let age = section["attestation_age"]?.durationOrZero
         let hasSteppedUp = section["step_up"]?.flag
@@ -139,10 +140,22 @@ extension PolicyCase.Install {
             }
         }
         if facts.signedVersion == nil { facts.statedVersion = version }
+        if platform == .debug {
+            facts.credential = Self.credential(of: app, in: section)?.sha256.base64URL
+        } else {
+            credential?.report("only a debug install has a credential", fix: "write `platform: debug`")
+        }
         self.init(
             app: app.name, platform: platform, facts: facts, proof: proof.flatMap(ProofLevel.init),
             bringsGrant: proof == "grant", attestationAge: age ?? .zero, hasSteppedUp: hasSteppedUp ?? false)
         signals = SignalSet(of: raised)
+    }
+
+    /// Where no credential has a tier, it makes no difference which one is meant.
+    private static func credential(of app: App, in section: Section) -> App.DebugCredential? {
+        guard section["credential"] != nil || app.debug.contains(where: { $0.tier != Tiers.debug }) else { return nil }
+        let name = choice("credential", of: app.debug.map(\.name), in: section)
+        return app.debug.filter { $0.name == name }.max { $0.expires < $1.expires }
     }
 
     /// The key may be left out where there is only one to choose.

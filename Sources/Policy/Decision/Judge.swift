@@ -20,11 +20,17 @@ package final class Judge: Sendable {
     private let minVersions: [(app: String, platform: Platform, version: Version)]
     private let appNames: [String]
     private let unattestedApps: [String]
+    /// By digest.
+    private let credentials: [String: App.DebugCredential]
+    private let credentialTerms: Set<String>
 
     package init(_ policy: Policy) {
         tiers = policy.tiers
         appNames = policy.apps.map(\.name)
         unattestedApps = policy.apps.filter(\.takesUnattested).map(\.name)
+        let debug = policy.apps.flatMap(\.debug)
+        credentials = Dictionary(debug.map { ($0.sha256.base64URL, $0) }) { first, _ in first }
+        credentialTerms = Set(debug.map(\.terms))
         minVersions = policy.apps.flatMap { app in
             app.releases.compactMap { entry in entry.release.minVersion.map { (app.name, entry.platform, $0) } }
         }
@@ -189,8 +195,13 @@ package final class Judge: Sendable {
 
     package func hasApp(_ name: String) -> Bool { appNames.contains(name) }
 
-    /// The best tier whose conditions the facts meet.
+    package func credential(in facts: Facts) -> App.DebugCredential? { facts.credential.flatMap { credentials[$0] } }
+
+    /// The best tier whose conditions the facts meet, or that an exception or a debug credential names.
     package func tier(for facts: Facts, on platform: Platform, of app: String) throws(Failure) -> String {
+        if platform == .debug, let named = credential(in: facts)?.tier {
+            return facts.exception.flatMap { tiers.tier($0.tier, reaches: named) ? $0.tier : nil } ?? named
+        }
         if let tier = tiers.tier(for: facts, on: platform) { return tier }
         // Weak evidence must not fare worse than none.
         if unattestedApps.contains(app) { return Tiers.unproven }
@@ -207,7 +218,7 @@ package final class Judge: Sendable {
         return tiers.tier(for: second, on: platform).map { !tiers.tier($0, reaches: better) } ?? true
     }
 
-    /// Throws for a token whose app or tier this policy does not have.
+    /// Throws for a token whose app, tier or debug credential this policy does not have.
     package func checkKnown(_ claims: InstallClaims) throws(Failure) {
         guard hasApp(claims.app) else {
             throw Failure(.tokenInvalid, "app_removed", "the policy no longer has the app \(claims.app)")
@@ -217,6 +228,9 @@ package final class Judge: Sendable {
         }
         guard tiers.names.contains(claims.tier) else {
             throw Failure(.tokenExpired, "tier_removed", "the policy no longer has the tier \(claims.tier)")
+        }
+        if let terms = claims.credentialTerms, !credentialTerms.contains(terms) {
+            throw Failure(.tokenExpired, "credential_changed", "its debug credential has changed, or left the policy")
         }
     }
 }

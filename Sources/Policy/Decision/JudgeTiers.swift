@@ -43,7 +43,7 @@ extension Judge {
     func checkTier(of claims: InstallClaims, _ input: borrowing Input, on route: Route) throws(Stop) -> String? {
         let needed = route.requirements.tier
         if tiers.tier(claims.tier, reaches: needed) { return nil }
-        if route.requirements.excuses(claims.tier, under: input.relaxation) { return nil }
+        if claims.platform != .debug, route.requirements.excuses(claims.tier, under: input.relaxation) { return nil }
         let leastStepUp: Route.StepUp = claims.tier == Tiers.unproven ? .anyInstall : .lowerTiers
         let mayStepUp = route.requirements.stepUp >= leastStepUp && claims.tier != Tiers.debug
         if mayStepUp, case .stepUpUser(let user?) = try require(.stepUp, in: input) { return user }

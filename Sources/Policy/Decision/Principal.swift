@@ -26,6 +26,8 @@ package final class InstallClaims {
     package var hasException: Bool
     /// Google has yet to give its first verdict.
     package var isVerdictPending: Bool
+    /// For a debug install, the `terms` of its credential when it was judged.
+    package var credentialTerms: String?
 
     package init(
         id: String, app: String, platform: Platform, tier: String, attestedAt: Timestamp, version: String?,
@@ -56,7 +58,7 @@ package final class InstallClaims {
         copy.factsReadAt = factsReadAt
         copy.sanction = sanction
         (copy.provenance, copy.standing) = (provenance, standing)
-        copy.device = device
+        (copy.device, copy.credentialTerms) = (device, credentialTerms)
         (copy.hasException, copy.isVerdictPending) = (hasException, isVerdictPending)
         return copy
     }

@@ -14,6 +14,6 @@ extension Route.Requirements {
 
     /// Whether an install of this tier is excused from the route's.
     func excuses(_ tier: String, under relaxation: Relaxation?) -> Bool {
-        relaxation == .tiers && tier != Tiers.debug && tier != Tiers.unproven
+        relaxation == .tiers && tier != Tiers.unproven
     }
 }

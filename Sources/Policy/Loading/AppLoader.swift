@@ -1,7 +1,7 @@
 import Primitives
 
 extension App {
-    static func all(_ value: Value) -> [App] {
+    static func all(_ value: Value, tiers: Tiers) -> [App] {
         let identities = Identities()
         return value.named.map { name, value in
             var app = App(name: name)
@@ -10,7 +10,7 @@ extension App {
                 app.android = section["android"]?.section { Android($0, identities) }
                 app.web = section["web"]?.section { Web($0, identities) }
                 app.debug = (section["debug"]?.items(allowingNone: true) ?? []).compactMap {
-                    $0.section { DebugCredential($0, identities) }
+                    $0.section { DebugCredential($0, identities, tiers: tiers) }
                 }
                 section.read("unattested", into: &app.takesUnattested, \.flag)
                 if value.entries.isEmpty {
@@ -145,14 +145,15 @@ extension App.Web {
 }
 
 extension App.DebugCredential {
-    fileprivate init?(_ section: Section, _ identities: Identities) {
+    fileprivate init?(_ section: Section, _ identities: Identities, tiers: Tiers) {
         let name = section.require("name", example: "ci")?.identifier
         let expires = section.require("expires", example: "2027-06-01")?.date
+        let tier = section.whole.context.readingRules { section["tier"]?.choice(of: tiers.names) }
         guard let value = section.require("sha256", example: "DIGEST"), let digest = value.secretDigest, let name,
             let expires
         else { return nil }
         identities.claim(digest.hex, by: value)
-        self.init(name: name, sha256: digest, expires: expires)
+        self.init(name: name, sha256: digest, expires: expires, tier: tier ?? Tiers.debug)
     }
 }
 

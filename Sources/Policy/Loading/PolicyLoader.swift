@@ -91,10 +91,13 @@ extension Policy {
         callers = top["callers"].map { Caller.all($0, in: self) } ?? []
         admin?.singleSignOn?.checkCaller(among: callers, errors: &top.whole.context.errors)
         let example = "{shop: {apple: {app_ids: [TEAMID.com.example.shop]}}}"
-        apps = (top["callers"] == nil ? top.require("apps", example: example) : top["apps"]).map(App.all) ?? []
         top.whole.context.readingRules {
             tiers = top["tiers"].map(Tiers.init) ?? .standard
             if let list = top["extend_tiers"] { tiers = tiers.extended(by: list) }
+        }
+        let appList = top["callers"] == nil ? top.require("apps", example: example) : top["apps"]
+        apps = appList.map { App.all($0, tiers: tiers) } ?? []
+        top.whole.context.readingRules {
             if upstreams.isEmpty, let fact = [Fact.userInstalls, .installUsers].first(where: tiers.mention) {
                 (top["extend_tiers"] ?? top["tiers"])?.report(
                     "forward auth sees no reply, so `\(fact.rawValue)` would always be 0",

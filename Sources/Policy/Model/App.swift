@@ -81,6 +81,10 @@ package struct App: Sendable {
         package let name: String
         package let sha256: Bytes
         package let expires: Timestamp
+        package let tier: String
+
+        /// Changes with anything that a token rests on, so that a token can say under which terms it was given.
+        package var terms: String { "\(sha256.hex) \(expires.seconds) \(tier)".sha256.prefix(12).base64URL }
     }
 
     package let name: String

@@ -120,6 +120,14 @@ package struct Facts: Equatable, Sendable {
         set { values[Self.statedVersionName] = newValue.map { [$0] } }
     }
 
+    private static let credentialName: String = "debug_credential"
+
+    /// The digest of a debug install's credential, while that lasts. Each policy reads its own tier from it.
+    package var credential: String? {
+        get { values[Self.credentialName]?.first }
+        set { values[Self.credentialName] = newValue.map { [$0] } }
+    }
+
     /// Stored beside the facts.
     package static let verdictPendingName: String = "verdict_pending"
 

@@ -171,11 +171,16 @@ extension Command {
             .lowerTiers: ", or a lower one after step-up",
             .anyInstall: ", or after step-up a lower one, also without evidence",
         ]
+        // Those that reach this route's tier with no phone.
+        let credentials = policy.apps.filter { requirements.apps?.contains($0.name) ?? true }.flatMap(\.debug)
+            .filter { policy.tiers[$0.tier] != nil && policy.tiers.tier($0.tier, reaches: requirements.tier) }
+            .filter { $0.expires > .now }.map { "the credential \($0.name) has tier \($0.tier)" }
         let checked: [(String, String?)] = [
             (
                 "tier",
                 "\(requirements.tier) or better" + (afterStepUp[requirements.stepUp] ?? "")
             ),
+            ("debug", credentials.isEmpty ? nil : credentials.joined(separator: ", ")),
             ("mode", requirements.mode),
             ("apps", requirements.apps.map { $0.isEmpty ? "none" : $0.joined(separator: ", ") }),
             ("callers", requirements.callers.isEmpty ? nil : requirements.callers.map(\.name).joined(separator: ", ")),

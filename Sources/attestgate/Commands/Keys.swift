@@ -60,18 +60,25 @@ extension Command {
         summary: "Make a credential for simulators and CI, and its line for the policy",
         options: [
             Option("name", "NAME", "What logs call it (default ci)"),
-            Option("expires", "DATE", "When it ends (default in 90 days)"), .json,
+            Option("expires", "DATE", "When it ends (default in 90 days)"),
+            Option("tier", "NAME", "The tier of its installs, for staging (default debug)"), .json,
         ]
     ) { arguments in
         let name = arguments.operands.first ?? arguments["name"] ?? "ci"
         let credential = "agd_" + Bytes.random(32).base64URL
         let expires =
             try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
+        let tier = try arguments.parsed("tier", "a tier's name, such as standard") { name in
+            !name.isEmpty && name.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) } ? name : nil
+        }
         guard expires > .now else { throw UsageError("--expires is in the past") }
         guard !arguments.has("json") else {
             return say(
-                JSON.of(["credential": credential, "name": name, "sha256": credential.sha256.hex, "expires": expires])
-                    .serialized)
+                JSON.of([
+                    "credential": credential, "name": name, "sha256": credential.sha256.hex, "expires": expires,
+                    "tier": tier,
+                ])
+                .serialized)
         }
         say(
             """
@@ -81,7 +88,7 @@ extension Command {
 
             Add this under the app's `debug:` in the policy:
 
-              - {name: \(name.json.serialized), sha256: "\(credential.sha256.hex)", expires: \(expires.description.replacing("T00:00:00Z", with: ""))}
+              - {name: \(name.json.serialized), sha256: "\(credential.sha256.hex)", expires: \(expires.description.replacing("T00:00:00Z", with: ""))\(tier.map { ", tier: " + $0 } ?? "")}
             """)
     }
 }
