@@ -55,6 +55,9 @@ package struct HTTPClient: Sendable {
         try await fetch(request, timeout)
     }
 
+    /// For a reply that is streamed. Only on the client's own loop, and nil where it has no socket.
+    package func relay(timeout: TimeSpan) -> Relay? { upstream.map { Relay(to: $0.value, timeout: timeout) } }
+
     package func close() async { try? await upstream?.use { $0.retire() } }
 }
 

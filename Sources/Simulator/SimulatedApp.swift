@@ -23,7 +23,11 @@ package final class SimulatedApp {
     package var statedVersion: JSON = .null
     /// Its `device`, with `manufacturer`, `model` and `os_version`.
     package var statedDevice: JSON = .null
-    package private(set) var installID: String = ""
+    /// `X-Attest-DPoP` leaves `DPoP` to the API.
+    package var proofHeader: StaticString = "DPoP"
+    package var installID: String = ""
+    /// How long the token lasted when it came.
+    package private(set) var lifetime: TimeSpan = .zero
     package private(set) var tier: String = ""
     /// Whether it sends `epk` as it enrols and renews.
     package var asksForSeal: Bool = false
@@ -52,7 +56,7 @@ package final class SimulatedApp {
     package func prove(_ request: Request, _ claims: JSON = .object([])) throws -> Request {
         let header = JSON.of(["typ": "dpop+jwt", "alg": "ES256", "jwk": device.sessionKey.p256?.jwk])
         return request.with(
-            "DPoP", try JWS.sign(header: header, payload: payload(for: request, claims), with: device.sessionKey))
+            proofHeader, try JWS.sign(header: header, payload: payload(for: request, claims), with: device.sessionKey))
     }
 
     private func payload(for request: Request, _ claims: JSON) -> JSON {
@@ -104,6 +108,7 @@ package final class SimulatedApp {
         installID = answer["install_id"].string ?? ""
         token = answer["access_token"].string ?? ""
         tier = answer["tier"].string ?? ""
+        lifetime = .seconds(max(0, min(answer["expires_in"].int ?? 0, 86400)))
         let recipient = answer["seal"] == .null ? nil : ephemeralKey.take()
         seal = try recipient.map { try SimulatedSeal(answer["seal"], openingWith: $0) }
     }
@@ -127,7 +132,7 @@ package final class SimulatedApp {
         var request = request.with("X-Attest-Token", token)
         var all = JSON.of(["ath": tokenHash])
         guard level != .token else { return request }
-        let hash = Self.hash(of: request)
+        let hash = level == .dpop ? "" : Self.hash(of: request)
         if level != .dpop { all["rh"] = hash.json }
         if level == .attested {
             let challenge = if let given = claims["nonce"].string { given } else { try await challenge("request") }
@@ -150,7 +155,7 @@ package final class SimulatedApp {
     }
 
     private static func hash(of request: Request) -> String {
-        let authorization = request.head.headers["authorization"] ?? []
+        let authorization = request.head.headers.joined("authorization") ?? []
         return ("\(request.head.method)\n".bytes + request.head.target + [10] + authorization + [10] + request.body)
             .sha256.base64URL
     }

@@ -9,7 +9,7 @@ extension Command {
         [
             [serve, demo, initialize, check, test, explain, impact, search, audit], inspect, installs, userActions,
             abuse, fleet,
-            [keygen, apiKey, account, debugCredential], simulate, [load, completions, manPage],
+            [keygen, apiKey, account, debugCredential], [call], simulate, [load, completions, manPage],
         ].flatMap { $0 }
 }
 
@@ -38,7 +38,7 @@ struct Main {
             exit(141)
         } catch {
             if !(error is Failed) { complain(error is PolicyError ? "\(error)" : "attestgate: \(error)") }
-            exit(1)
+            exit((error as? Failed)?.status ?? 1)
         }
         exit(0)
     }

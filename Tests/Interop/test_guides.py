@@ -1,22 +1,24 @@
-"""The guides are one exercise. This pastes their commands into one shell, and compares what they print."""
+"""The guides are two exercises. This pastes the commands of each into one shell, and compares what they print."""
 
 import os
 import re
 import signal
 import subprocess
+import sysconfig
 
 import pytest
 
 from harness.processes import ROOT, SEARCH_PATH, is_listening
 
 GUIDES = ROOT / "docs/guides"
-PORTS = [5514, 6390, 8080, 8081, 9000, 9100, 9901, 9902]
+PORTS = [5514, 6390, 8000, 8080, 8081, 9000, 9100, 9901, 9902]
+FIRST_PAGES = ["protect-an-api.md", "develop.md"]
 END_OF_STEP = "--- end of step ---"
 STEP = re.compile(r"```sh\n(?P<commands>.*?)```\n(?:\n```text\n(?P<output>.*?)```)?", re.DOTALL)
 
 
-def guides_in_order():
-    pages = [GUIDES / "protect-an-api.md"]
+def guides_in_order(first):
+    pages = [GUIDES / first]
     while following := re.search(r"^Next: \[.*\]\((.*)\)", pages[-1].read_text(), re.MULTILINE):
         pages.append(GUIDES / following[1])
     return pages
@@ -35,7 +37,8 @@ def paste(steps, directory):
         shell = subprocess.Popen(
             ["bash", "-ec", script],
             cwd=directory,
-            env=os.environ | {"PATH": SEARCH_PATH},
+            env=os.environ
+            | {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), SEARCH_PATH]), "XDG_STATE_HOME": str(directory)},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -50,15 +53,16 @@ def paste(steps, directory):
 
 
 def test_every_guide_is_part_of_the_exercise():
-    assert sorted(guides_in_order()) == sorted(GUIDES.glob("*.md"))
+    assert sorted(page for first in FIRST_PAGES for page in guides_in_order(first)) == sorted(GUIDES.glob("*.md"))
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("fixed-ports")
-def test_the_commands_print_what_the_guides_say(tmp_path):
+@pytest.mark.parametrize("first", FIRST_PAGES)
+def test_the_commands_print_what_the_guides_say(tmp_path, first):
     if busy := [port for port in PORTS if is_listening(port)]:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the guides need the ports {busy}")
-    steps = [step for page in guides_in_order() for step in STEP.finditer(page.read_text())]
+    steps = [step for page in guides_in_order(first) for step in STEP.finditer(page.read_text())]
     printed = paste(steps, tmp_path)
     wrong = [
         f"$ {step['commands']}expected:\n{step['output'] or ''}printed:\n{text}"

@@ -68,9 +68,9 @@ package final class DebugDevice: SimulatedDevice {
     package var evidenceMember: String? { nil }
     private let credential: String
 
-    package init(credential: String) throws {
+    package init(credential: String, sessionKey: PrivateKey? = nil) throws {
         self.credential = credential
-        sessionKey = try PrivateKey(generating: .p256)
+        self.sessionKey = try sessionKey ?? PrivateKey(generating: .p256)
     }
 
     package func enrolment(challenge: String) throws -> JSON {

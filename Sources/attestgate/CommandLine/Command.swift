@@ -4,17 +4,19 @@ import Primitives
 struct Command: Sendable {
     struct Option: Sendable {
         let name: String
+        let short: Character?
         /// Nil for a switch.
         let value: String?
         let help: String
 
-        init(_ name: String, _ value: String? = nil, _ help: String) {
+        init(_ name: String, short: Character? = nil, _ value: String? = nil, _ help: String) {
             self.name = name
+            self.short = short
             self.value = value
             self.help = help
         }
 
-        var usage: String { "--" + name + (value.map { " " + $0 } ?? "") }
+        var usage: String { (short.map { "-\($0), " } ?? "") + "--" + name + (value.map { " " + $0 } ?? "") }
 
         static let policy: Option = Option("policy", "FILE", "The policy file")
         static let json: Option = Option("json", nil, "Print JSON")
@@ -46,8 +48,10 @@ struct UsageError: Error, CustomStringConvertible {
     init(_ description: String) { self.description = description }
 }
 
-/// The command has said what went wrong. Exits with 1.
-struct Failed: Error {}
+/// The command has said what went wrong.
+struct Failed: Error {
+    var status: Int32 = 1
+}
 
 /// What was given to a command.
 struct Arguments: Sendable {
@@ -57,6 +61,12 @@ struct Arguments: Sendable {
     init(_ words: ArraySlice<String>, for command: Command) throws {
         var rest = words
         while let word = rest.popFirst() {
+            if word.count > 1, word.hasPrefix("-"), !word.hasPrefix("--"),
+                command.options.contains(where: { $0.short != nil })
+            {
+                try read(letters: word.dropFirst(), then: &rest, for: command)
+                continue
+            }
             // An install's id may itself start with two dashes.
             guard word.hasPrefix("--"), word.utf8.count != 43 || word.base64Decoded == nil else {
                 operands.append(word)
@@ -85,6 +95,21 @@ struct Arguments: Sendable {
         guard operands.count >= needed.count else { throw UsageError("\(needed[operands.count]) is missing") }
         guard operands.count <= command.operands.count || command.operands.last?.contains("...") == true else {
             throw UsageError("unexpected \(operands[command.operands.count].redacted)")
+        }
+    }
+
+    /// As in `-i`, `-X POST`, `-XPOST` and `-iXPOST`.
+    private mutating func read(letters: Substring, then rest: inout ArraySlice<String>, for command: Command) throws {
+        var letters = letters
+        while let letter = letters.popFirst() {
+            guard let option = command.options.first(where: { $0.short == letter }) else {
+                throw UsageError("unknown option -\(letter)")
+            }
+            guard let value = option.value == nil ? "" : letters.isEmpty ? rest.popFirst() : String(letters) else {
+                throw UsageError("\(option.usage) lacks its value")
+            }
+            values[option.name, default: []].append(value)
+            if option.value != nil { return }
         }
     }
 

@@ -25,7 +25,9 @@ extension Command {
             for option in command.options { say(".TP\n.B \(escape(option.usage))\n\(escape(option.help)).") }
         }
         say(".SH SIGNALS\nSIGHUP reloads the policy, keys and certificates. SIGTERM drains and exits.")
-        say(".SH EXIT STATUS\n0 for success, 1 for a failure, 2 for a wrong command line.")
+        say(
+            ".SH EXIT STATUS\n0 for success, 1 for a failure, 2 for a wrong command line, 3 when call gets no whole reply."
+        )
     }
 
     static let completions: Command = Command(

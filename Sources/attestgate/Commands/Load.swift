@@ -99,14 +99,13 @@ extension Command {
 
     private static func devices(from arguments: Arguments) throws -> @Sendable (Int) throws -> any SimulatedDevice {
         guard let simulation = try arguments["simulation"].map(Simulation.init(from:)) else {
-            // From the environment, since a command line is visible to every user of the machine.
             guard
-                let credential = environmentVariable("ATTESTGATE_DEBUG_CREDENTIAL")
+                let credential = try Arguments.debugCredential()
                     ?? (arguments["scenario"] == "none" ? "" : nil)
             else {
                 throw UsageError("give --simulation, or set ATTESTGATE_DEBUG_CREDENTIAL")
             }
-            return { _ in try DebugDevice(credential: credential.trimmed) }
+            return { _ in try DebugDevice(credential: credential) }
         }
         let usual = arguments["scenario"] == LoadScenario.signedRequests.rawValue ? [true] : [true, false]
         let isApple =

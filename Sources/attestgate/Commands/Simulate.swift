@@ -46,6 +46,7 @@ extension Command {
             summary: "Enrol one simulated phone, renew, and call the API",
             options: [
                 Option("url", "URL", "The gateway (default http://127.0.0.1:8080)"),
+                .authority,
                 Option("device", "KIND", "apple (default), android, classic, rooted, browser, debug or unattested"),
                 Option("app", "NAME", "The app of a device without evidence (default shop)"),
                 Option("web-origin", "URL", "The browser's page (default \(SimulatedBrowser.origin))"),
@@ -57,7 +58,8 @@ extension Command {
                 Option("method", "METHOD", "The call's method (default GET)"),
                 Option("path", "PATH", "The call's target (default /items); repeat it for more, up to a refusal"),
                 Option("body", "TEXT", "The call's body. JSON is sent as application/json"),
-                Option("header", "LINE", "A header of the call, as 'Name: value'; may be repeated"),
+                Option(
+                    "header", "LINE", "A header of the call, such as Authorization, as 'Name: value'; may be repeated"),
                 Option("manufacturer", "NAME", "The maker that the phone states"),
                 Option("model", "NAME", "The model that it states"),
                 Option("os-version", "VERSION", "The version of its system, such as 14 or 18.2"),
@@ -115,18 +117,9 @@ extension Command {
         let user = try arguments.parsed("user", "text on one line") { $0.isHeaderValue ? $0 : nil }
         let stepUp = try arguments.number("step-up", in: 1...2_592_000)
         let body = arguments["body"]?.bytes ?? []
-        var headers = try arguments.all("header").map { line -> (name: String, value: String) in
-            guard line.isHeaderValue, let (name, value) = line.cut(at: ":"), !name.isEmpty, !name.contains(" ") else {
-                throw UsageError("--header takes 'Name: value' on one line")
-            }
-            return (name, value.trimmed)
-        }
-        if !headers.contains(where: { $0.name.lowercased() == "content-type" }), (try? JSON(parsing: body)) != nil {
-            headers.append(("Content-Type", "application/json"))
-        }
-        return (arguments.has("headers") ? targets.suffix(1) : targets).map { target in
-            let method = arguments["method"]?.uppercased() ?? "GET"
-            let request = Request(method, target, headers: headers, body: body)
+        let method = try arguments.method("method") ?? "GET"
+        return try (arguments.has("headers") ? targets.suffix(1) : targets).map { target in
+            let request = try arguments.request(method, target, body: body)
             return request.with("X-Sample-User", user).with("X-Sample-Step-Up", stepUp.map(String.init))
         }
     }
@@ -136,36 +129,46 @@ extension Command {
         return try PrivateKey(pem: File.read(path))
     }
 
-    @Sendable private static func runPhone(_ arguments: Arguments) async throws {
-        let simulation = try Simulation(from: arguments.operands[0])
-        let kind = try arguments.choice("device") ?? DeviceKind.apple
-        guard !arguments.has("key") || [.android, .classic, .rooted, .unattested].contains(kind) else {
-            throw UsageError("--key needs --device android, classic, rooted or unattested")
+    private static func device(_ kind: DeviceKind, _ arguments: Arguments) throws -> any SimulatedDevice {
+        let directory = arguments.operands[0]
+        guard !arguments.has("key") || ![.apple, .browser].contains(kind) else {
+            throw UsageError("--key needs --device android, classic, rooted, debug or unattested")
         }
-        let android = try SimulatedAndroid(simulation, sessionKey: arguments["key"].map(keptKey))
-        if kind == .classic { android.tokens = .classic }
-        if kind == .rooted { android.root() }
+        let key = try arguments["key"].map(keptKey)
         let system = try arguments.parsed("os-version", "a version such as 14 or 18.2") { text -> [Int]? in
             let parts = text.pieces(".").map { Int($0) ?? -1 }
             return parts.count <= 3 && parts.allSatisfy((0...99).contains) ? parts : nil
         }
-        if let system { android.osVersion = (system + [0, 0]).prefix(3).reduce(0) { $0 * 100 + $1 } }
-        let iPhone = try SimulatedIPhone(simulation)
-        if let version = arguments["os-version"] { iPhone.osVersion = version }
+        switch kind {
+        case .debug:
+            let credential = try Arguments.debugCredential(orIn: directory + "/debug-credential")
+            return try DebugDevice(
+                credential: credential ?? Simulation(from: directory).debugCredential, sessionKey: key)
+        case .unattested: return try UnattestedDevice(app: arguments["app"] ?? "shop", sessionKey: key)
+        case .apple:
+            let iPhone = try SimulatedIPhone(Simulation(from: directory))
+            if let version = arguments["os-version"] { iPhone.osVersion = version }
+            return iPhone
+        case .browser:
+            let browser = try SimulatedBrowser(Simulation(from: directory))
+            if let page = try arguments.url("web-origin") { browser.hostname = page.endpoint.host }
+            return browser
+        case .android, .classic, .rooted:
+            let android = try SimulatedAndroid(Simulation(from: directory), sessionKey: key)
+            if kind == .classic { android.tokens = .classic }
+            if kind == .rooted { android.root() }
+            if let system { android.osVersion = (system + [0, 0]).prefix(3).reduce(0) { $0 * 100 + $1 } }
+            return android
+        }
+    }
+
+    @Sendable private static func runPhone(_ arguments: Arguments) async throws {
+        let kind = try arguments.choice("device") ?? DeviceKind.apple
+        let device = try device(kind, arguments)
         let page = try arguments.url("web-origin")
-        let browser = try SimulatedBrowser(simulation)
-        if let page { browser.hostname = page.endpoint.host }
-        let device: any SimulatedDevice =
-            switch kind {
-            case .apple: iPhone
-            case .debug: try DebugDevice(credential: simulation.debugCredential)
-            case .browser: browser
-            case .unattested: try UnattestedDevice(app: arguments["app"] ?? "shop", sessionKey: android.sessionKey)
-            case .android, .classic, .rooted: android
-            }
         device.defect = try arguments.choice("defect")
         let url = try arguments.url("url") ?? HTTPURL(endpoint: HostPort(host: "127.0.0.1", port: 8080))
-        var client = try await HTTPClient(url, on: EventLoop())
+        var client = try await HTTPClient(url, on: EventLoop(), tls: arguments.authorities())
         if kind == .browser { client = client.onPage(at: page?.origin ?? SimulatedBrowser.origin) }
         let app = SimulatedApp(device, client, origin: url.origin)
         app.statedDevice = .of([
