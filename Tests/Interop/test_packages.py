@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -60,6 +61,45 @@ def test_the_demo_script_takes_an_installed_binary_where_there_is_no_swift(tmp_p
     }.items():
         (tmp_path / name).symlink_to(program)
     assert b"Every outcome is right" in subprocess.check_output(ROOT / "scripts/demo", env={"PATH": str(tmp_path)})
+
+
+def test_the_c_shims_compile_for_arm64(tmp_path):
+    # The libraries' headers are this system's, which on Debian are the same for both architectures.
+    own = ["/usr/include", "/usr/include/" + run("gcc", "-print-multiarch").strip()]
+    clang = [Path(shutil.which("swift")).resolve().with_name("clang"), "--target=aarch64-linux-gnu", "-nostdlibinc"]
+    clang += ["-isystem", "/usr/aarch64-linux-gnu/include", *(f"-idirafter{folder}" for folder in own)]
+    # Swift compiles a shim only where it is used.
+    clang += [
+        "-femit-all-decls",
+        "-Wall",
+        "-Werror",
+        "-Wno-unused-function",
+        "-I",
+        ROOT / "Sources/System/CHeap/include",
+    ]
+    sources = [*ROOT.glob("Sources/System/*/shim.h"), *ROOT.glob("Sources/System/*/*.c")]
+    assert {source.parent for source in sources} == set((ROOT / "Sources/System").iterdir())
+    for source in sources:
+        run(*clang, "-c", "-x", "c", source, "-o", tmp_path / "shim.o")
+        assert "AArch64" in run("readelf", "--file-header", tmp_path / "shim.o")
+
+
+def test_a_published_tag_holds_the_package_alone_and_never_changes(tmp_path):
+    remote, package = tmp_path / "remote", tmp_path / "package"
+    run("git", "init", "--bare", remote)
+    package.mkdir()
+
+    def publish(*tag_and_branch):
+        run(ROOT / "scripts/publish-tree", "package", remote, *tag_and_branch, cwd=tmp_path)
+        return run("git", "-C", remote, "ls-tree", "-r", "--name-only", tag_and_branch[0]).split()
+
+    (package / "old").touch()
+    assert publish("1.0.0", "main") == publish("1.0.0", "main") == ["old"]
+    (package / "old").rename(package / "new")
+    with pytest.raises(RuntimeError, match="1.0.0 exists, with other files"):
+        publish("1.0.0", "main")
+    assert publish("1.1.0", "main") == publish("flutter-v1.1.0") == ["new"]
+    assert run("git", "-C", remote, "log", "--format=%s", "main") == "Release 1.1.0\nRelease 1.0.0\n"
 
 
 def test_actionlint_accepts_the_workflows(need):
