@@ -125,7 +125,7 @@ class ApiHandler(BaseHTTPRequestHandler):
         self.close_connection = True
         if self.path.endswith("/slow"):
             self.server.release.wait(30)
-        if "sec-websocket-key" in headers:
+        if "sec-websocket-key" in headers and self.path not in self.server.answers:
             return self.open_websocket(headers)
         if answer := self.server.answers.get(self.path, (200, {})):
             body = json.dumps(headers).encode()

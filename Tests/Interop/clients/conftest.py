@@ -17,10 +17,15 @@ def swift(_):
     return [ROOT / ".build/debug/ClientDriver"]
 
 
+@functools.cache
+def build_kotlin(need):
+    """Gives the class path."""
+    need(str(ROOT / ".tools/kotlin/libexec/kotlin/bin/kotlinc"))
+    return run(ROOT / "scripts/build-kotlin").strip()
+
+
 def kotlin(need):
-    need("kotlinc")
-    class_path = run(ROOT / "scripts/build-kotlin").strip()
-    return ["java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.driver.DriverKt"]
+    return ["java", "-XX:TieredStopAtLevel=1", "-cp", build_kotlin(need), "attestgate.driver.DriverKt"]
 
 
 @functools.cache
@@ -42,6 +47,11 @@ DRIVERS = {"swift": swift, "kotlin": kotlin, "web": web}
 @pytest.fixture(scope="session")
 def script_tools(need):
     return build_script_clients(need)
+
+
+@pytest.fixture(scope="session")
+def kotlin_class_path(need):
+    return build_kotlin(need)
 
 
 def pytest_generate_tests(metafunc):

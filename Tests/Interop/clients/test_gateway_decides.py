@@ -50,7 +50,7 @@ def test_the_store_is_down_and_comes_back(phone, gateway, simulation):
     gateway.start(store=f"redis://127.0.0.1:{redis.port}")
     assert phone.launch(user="first").call() == "signed"
     redis.kill()
-    app = phone.launch()
+    app = phone.launch(user="second")
     for _ in range(12):
         assert [app.call("/open/a"), app.call()] == ["unverified", "refused store_unavailable"]
         phone.wait(25)
@@ -99,7 +99,7 @@ def test_a_waiting_request_times_out_or_is_cancelled_on_its_own(phone, api):
 def test_release_day(phone, gateway):
     gateway.start(limits={"enrollments": "1/h"})
     assert phone.launch(user="first").call() == "signed"
-    app = phone.launch(token_wait=600, timeout=20)
+    app = phone.launch(user="second", token_wait=600, timeout=20)
     assert [app.many(20, "/open/a"), app.call(), phone.count("key")] == [{"unverified"}, "refused rate_limited", 1]
     asked = phone.count(CHALLENGE)
     app.do("retry_now")
@@ -109,7 +109,7 @@ def test_release_day(phone, gateway):
 def test_paced_enrolment_goes_on_in_the_background(phone, gateway):
     gateway.start(limits={"enrollments": "1/s"})
     assert phone.launch(user="first").call() == "signed"
-    app = phone.launch()
+    app = phone.launch(user="second")
 
     def is_verified():
         phone.wait(25)

@@ -71,7 +71,7 @@ def test_kotlin_a_body_that_breaks_never_arrives_as_a_whole_one(phone, api, limi
 
 
 def test_kotlin_a_duplex_body_is_left_alone(phone, api):
-    assert ready(phone).call("/dpop/a", "POST", b"small", "duplex") == "dpop"
+    assert ready(phone, http2=True).call("/dpop/a", "POST", b"small", "duplex") == "dpop"
     assert api.at("/dpop/a")[0].body == b"small"
 
 
@@ -212,19 +212,3 @@ def test_all_calls_go_through_the_apps_own_client(phone):
 def test_kotlin_from_java(phone):
     result = phone.launch().result(via="java")
     assert [result["status"], result["detail"]] == ["200", "strong [X-Attest-Token] true false"]
-
-
-def test_kotlin_websocket_recipe(phone, gateway):
-    app = ready(phone)
-    gateway.restart()
-    assert app.call("/socket", via="websocket") == "signed"
-
-
-def test_kotlin_grpc_recipe(phone, gateway, api):
-    api.answers["/dpop/Say"] = (200, {"Content-Type": "application/grpc"})
-    app = ready(phone)
-    gateway.restart()
-    assert app.call("/dpop/Say", via="grpc") == "refused token_expired"
-    # The API is no gRPC server, so only what reaches it counts.
-    app.result("/dpop/Say", via="grpc")
-    assert [(each.headers["x-attest-proof"], each.body[5:]) for each in api.at("/dpop/Say")] == [("dpop", b"hello")]

@@ -120,7 +120,7 @@ def test_kotlin_a_first_launch_during_googles_outage(phone, offer, simulation, r
             # Another phone shows the gateway that Google is down.
             assert platform(phone.launch(user="other")) == "android"
             phone.fail("evidence", "outage")
-        app = phone.launch(token_wait=600, timeout=600, retry_budget=0)
+        app = phone.launch(user="new", token_wait=600, timeout=600, retry_budget=0)
         assert [app.call("/login", seeing="tier"), app.call()] == ["low", "refused vendor_unavailable"]
         assert pay(app, attested=True) == ["android", "low", "signed"]
         install = app.call("/login", seeing="install")

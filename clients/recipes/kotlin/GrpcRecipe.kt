@@ -11,20 +11,23 @@ import io.grpc.CallOptions
 import io.grpc.Channel
 import io.grpc.ClientCall
 import io.grpc.ClientInterceptor
-import io.grpc.CompositeCallCredentials
 import io.grpc.ForwardingClientCall.SimpleForwardingClientCall
 import io.grpc.ForwardingClientCallListener.SimpleForwardingClientCallListener
 import io.grpc.Metadata
 import io.grpc.MethodDescriptor
 import io.grpc.Status
+import java.nio.ByteBuffer
 import java.util.concurrent.Executor
+import kotlinx.coroutines.CompletableDeferred
 import kotlinx.coroutines.CoroutineScope
 import kotlinx.coroutines.Dispatchers
 import kotlinx.coroutines.launch
 
 /**
- * For grpc-java and grpc-kotlin, on `dpop` routes. [origin] is where the channel connects, as an `https` URL. Messages
- * are not signed. A refusal is cured and becomes the cause of the call's status, and the app may then call again.
+ * For grpc-java and grpc-kotlin. [origin] is where the channel connects, as an `https` URL. A call's one message is
+ * signed, with the login in its metadata or its call credentials. A stream of messages or a compressed one is not,
+ * which only `dpop` routes allow. A refusal is cured and becomes the cause of the call's status, and the app may then
+ * call again.
  */
 class AttestGateGrpcInterceptor(private val gate: AttestGate, private val origin: String) : ClientInterceptor {
     override fun <Input, Output> interceptCall(
@@ -32,36 +35,66 @@ class AttestGateGrpcInterceptor(private val gate: AttestGate, private val origin
         options: CallOptions,
         next: Channel,
     ): ClientCall<Input, Output> {
-        val signing =
-            Signing(
-                OutgoingRequest(
-                    "POST",
-                    "$origin/${method.fullMethodName}",
-                    body = SignedBody.UNSIGNED,
-                    canBeResent = false,
-                )
-            )
-        val credentials = options.credentials?.let { CompositeCallCredentials(it, signing) } ?: signing
+        val signing = Signing("$origin/${method.fullMethodName}", options.credentials)
+        if (!method.type.clientSendsOneMessage()) signing.body.complete(SignedBody.UNSIGNED)
         return object :
-            SimpleForwardingClientCall<Input, Output>(next.newCall(method, options.withCallCredentials(credentials))) {
-            override fun start(listener: Listener<Output>, headers: Metadata) =
+            SimpleForwardingClientCall<Input, Output>(next.newCall(method, options.withCallCredentials(signing))) {
+            override fun start(listener: Listener<Output>, headers: Metadata) {
+                signing.headers = headers
                 super.start(Resolving(listener, signing), headers)
+            }
+
+            override fun sendMessage(message: Input) {
+                if (!signing.body.isCompleted) {
+                    val bytes = method.streamRequest(message).use { it.readBytes() }
+                    // On the wire, a flag for compression and the length come first.
+                    val frame = ByteBuffer.allocate(5 + bytes.size).put(0).putInt(bytes.size).put(bytes)
+                    signing.body.complete(SignedBody.of(frame.array()))
+                }
+                super.sendMessage(message)
+            }
+
+            override fun halfClose() {
+                signing.body.complete(SignedBody.EMPTY)
+                super.halfClose()
+            }
         }
     }
 
-    /** Call credentials may take their time, so no thread of the app's waits for a token. */
-    private inner class Signing(private val request: OutgoingRequest) : CallCredentials() {
+    /** Call credentials run after every interceptor, and may take their time, so no thread waits for a token. */
+    private inner class Signing(private val url: String, private val login: CallCredentials?) : CallCredentials() {
+        val body = CompletableDeferred<SignedBody>()
+        @Volatile var headers = Metadata()
         @Volatile var prepared: PreparedRequest? = null
 
         override fun applyRequestMetadata(info: RequestInfo, executor: Executor, applier: MetadataApplier) {
+            val signer =
+                object : MetadataApplier() {
+                    override fun apply(added: Metadata) = sign(added, applier)
+
+                    override fun fail(status: Status) = applier.fail(status)
+                }
+            if (login == null) signer.apply(Metadata()) else login.applyRequestMetadata(info, executor, signer)
+        }
+
+        private fun sign(added: Metadata, applier: MetadataApplier) {
+            val logins = listOf(headers, added).flatMap { it.getAll(key("authorization")) ?: emptyList() }
+            val isCompressed = headers.containsKey(key("grpc-encoding"))
             CoroutineScope(Dispatchers.Default).launch {
                 val signed =
-                    runCatching { gate.prepare(request) }
+                    runCatching {
+                            val covered = if (isCompressed) SignedBody.UNSIGNED else body.await()
+                            gate.prepare(
+                                OutgoingRequest("POST", url, logins.joinToString(", "), covered, canBeResent = false)
+                            )
+                        }
                         .getOrElse {
                             return@launch applier.fail(Status.UNAVAILABLE.withCause(it))
                         }
                 prepared = signed
-                applier.apply(Metadata().apply { for ((name, value) in signed.headers) put(key(name), value) })
+                val all = Metadata().apply { merge(added) }
+                for ((name, value) in signed.headers) all.put(key(name), value)
+                applier.apply(all)
             }
         }
 
@@ -71,6 +104,7 @@ class AttestGateGrpcInterceptor(private val gate: AttestGate, private val origin
     private inner class Resolving<Output>(private val app: ClientCall.Listener<Output>, private val signing: Signing) :
         SimpleForwardingClientCallListener<Output>(app) {
         override fun onClose(status: Status, trailers: Metadata) {
+            signing.body.cancel()
             val refusal = RefusedException.from { trailers[key(it)] }
             val prepared = signing.prepared
             if (refusal == null || prepared == null) return app.onClose(status, trailers)

@@ -16,10 +16,10 @@ interface Payments {
     @POST("payments") suspend fun pay(@Body payment: RequestBody, @Tag attested: Attested = Attested): ResponseBody
 }
 
-/** The service at [baseUrl], signed by [gate]. */
-fun payments(gate: AttestGate, baseUrl: String): Payments =
+/** The service at [baseUrl], signed by [gate] after the interceptors of the app's own client. */
+fun payments(gate: AttestGate, baseUrl: String, http: OkHttpClient): Payments =
     Retrofit.Builder()
         .baseUrl(baseUrl)
-        .client(OkHttpClient.Builder().attestGate(gate).build())
+        .client(http.newBuilder().attestGate(gate).build())
         .build()
         .create(Payments::class.java)

@@ -7,13 +7,20 @@ import attestgate.Device
 import attestgate.Platform
 import attestgate.State
 import attestgate.attestGate
+import attestgate.sample.Check
+import attestgate.sample.Checks
+import attestgate.sample.EndpointLog
 import java.io.File
 import java.net.URLDecoder
 import java.net.URLEncoder
 import java.util.concurrent.atomic.AtomicInteger
 import kotlin.system.exitProcess
 import okhttp3.Cache
+import okhttp3.ConnectionPool
+import okhttp3.Dispatcher
+import okhttp3.Interceptor
 import okhttp3.OkHttpClient
+import okhttp3.Protocol
 
 typealias Fields = Map<String, String>
 
@@ -29,7 +36,7 @@ fun main(arguments: Array<String>) {
     exitProcess(0)
 }
 
-class App(val gate: AttestGate, val http: OkHttpClient)
+class App(val gate: AttestGate, val http: OkHttpClient, val checks: (url: String) -> List<Check>)
 
 class Driver(private val simulator: String) {
     private lateinit var phone: SimulatedPhone
@@ -68,7 +75,9 @@ class Driver(private val simulator: String) {
                     .listFiles()
                     .orEmpty()
                     .filter { it.extension == "" }
-                    .associate { it.name to it.readText() }
+                    // The client may delete one meanwhile.
+                    .mapNotNull { runCatching { it.name to it.readText() }.getOrNull() }
+                    .toMap()
             "store" -> phone.files.write(command.getValue("name"), command["value"])
             "launch" -> return mapOf("app" to apps.size.toString()).also { apps += launch(command) }
             "send" -> return mapOf("id" to sendings.size.toString()).also { sendings += Sending(app!!, phone, command) }
@@ -116,13 +125,36 @@ class Driver(private val simulator: String) {
                 options["version"]?.toLong()
             }
         platform.statedDevice = Device("Simulated", "Phone 1", "16")
-        val gate = AttestGate(builder.build(), platform, plain.newBuilder().addInterceptor(phone).build())
-        val http = OkHttpClient.Builder().attestGate(gate).addInterceptor(phone).eventListener(ConnectionLog(phone))
-        options["late_authorization"]?.let { value ->
-            http.addInterceptor { it.proceed(it.request().newBuilder().header("Authorization", value).build()) }
+        fun login(value: String) = Interceptor {
+            it.proceed(it.request().newBuilder().header("Authorization", value).build())
+        }
+        // As in an app, the client's own calls share the app's connections and its login.
+        val endpoints = EndpointLog()
+        val shared =
+            plain
+                .newBuilder()
+                .connectionPool(ConnectionPool())
+                .apply { if ("http2" in options) protocols(listOf(Protocol.H2_PRIOR_KNOWLEDGE)) }
+                .build()
+        val own =
+            shared.newBuilder().addInterceptor(phone).addInterceptor(endpoints).addInterceptor(login("Bearer own"))
+        val gate = AttestGate(builder.build(), platform, own.build())
+        val http = shared.newBuilder().attestGate(gate).addInterceptor(phone).eventListener(ConnectionLog(phone))
+        options["late_authorization"]?.let { http.addInterceptor(login(it)) }
+        options["network_authorization"]?.let { http.addNetworkInterceptor(login(it)) }
+        options["authenticator"]?.let { value ->
+            http.authenticator { _, response ->
+                response.request
+                    .takeIf { it.header("Authorization") != value }
+                    ?.newBuilder()
+                    ?.header("Authorization", value)
+                    ?.build()
+            }
         }
         if ("cache" in options) http.cache(Cache(File(phone.directory, "http.cache"), 1L shl 20))
-        return App(gate, http.build().apply { dispatcher().maxRequestsPerHost = 64 })
+        val client = http.dispatcher(Dispatcher().apply { maxRequestsPerHost = 64 }).build()
+        val checks = HashMap<String, List<Check>>()
+        return App(gate, client) { url -> checks.getOrPut(url) { Checks(gate, client, url, endpoints) { true }.all } }
     }
 }
 

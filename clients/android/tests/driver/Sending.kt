@@ -2,30 +2,35 @@ package attestgate.driver
 
 import attestgate.*
 import attestgate.recipes.AttestGateGrpcInterceptor
-import attestgate.recipes.signWebSockets
+import attestgate.recipes.signedWebSockets
+import io.grpc.CallCredentials
 import io.grpc.CallOptions
+import io.grpc.Metadata
 import io.grpc.MethodDescriptor
 import io.grpc.StatusRuntimeException
 import io.grpc.netty.NettyChannelBuilder
 import io.grpc.stub.ClientCalls
+import io.grpc.stub.MetadataUtils
 import java.io.File
 import java.io.IOException
 import java.io.InputStream
 import java.io.InterruptedIOException
 import java.net.UnknownHostException
 import java.util.concurrent.CompletableFuture
+import java.util.concurrent.Executor
 import kotlin.concurrent.thread
 import kotlinx.coroutines.runBlocking
 import okhttp3.Call
 import okhttp3.Callback
-import okhttp3.OkHttpClient
 import okhttp3.Request
 import okhttp3.RequestBody
+import okhttp3.RequestBody.Companion.asRequestBody
+import okhttp3.RequestBody.Companion.toRequestBody
 import okhttp3.Response
 import okhttp3.WebSocket
 import okhttp3.WebSocketListener
 import okio.BufferedSink
-import okio.Okio
+import okio.source
 
 /** One `send` command. What an app may call from its main thread is called from a thread of that name. */
 class Sending(private val app: App, private val phone: SimulatedPhone, private val command: Fields) {
@@ -49,6 +54,10 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
             "java" -> onMain { JavaApp.send(gate, request) }
             "grpc" -> onMain { callGrpc() }
             "websocket" -> openWebSocket()
+            "sample" ->
+                onMain {
+                    mapOf("outcome" to app.checks(command.getValue("url"))[command.getValue("check").toInt() - 1].run())
+                }
             else -> enqueue()
         }
     }
@@ -91,13 +100,13 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
         )
     }
 
-    private fun Response.fields() = use { mapOf("status" to code().toString(), "body" to body()!!.string()) }
+    private fun Response.fields() = use { mapOf("status" to code.toString(), "body" to body!!.string()) }
 
     private fun request(): Request {
         val body =
             when (command["body"]) {
-                "bytes" -> RequestBody.create(null, file!!.readBytes())
-                "file" -> RequestBody.create(null, file!!)
+                "bytes" -> file!!.readBytes().toRequestBody()
+                "file" -> file!!.asRequestBody()
                 null -> null
                 else -> StreamBody(file!!, command.getValue("body"), phone)
             }
@@ -129,7 +138,7 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
         val body = command["rh"]?.let(SignedBody::requestHash) ?: file?.let { SignedBody.of(it) } ?: SignedBody.EMPTY
         val outgoing =
             OutgoingRequest(
-                request.method(),
+                request.method,
                 command.getValue("url"),
                 "Bearer user",
                 body,
@@ -154,11 +163,11 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
 
                 override fun onFailure(webSocket: WebSocket, t: Throwable, response: Response?) = fail(t)
             }
-        OkHttpClient.Builder().signWebSockets(gate).build().newWebSocket(request, listener)
+        app.http.signedWebSockets(gate).newWebSocket(request, listener)
     }
 
     private fun callGrpc(): Fields {
-        val url = request.url()
+        val url = request.url
         val text =
             object : MethodDescriptor.Marshaller<String> {
                 override fun stream(value: String) = value.byteInputStream()
@@ -168,18 +177,34 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
         val method =
             MethodDescriptor.newBuilder(text, text)
                 .setType(MethodDescriptor.MethodType.UNARY)
-                .setFullMethodName(url.encodedPath().drop(1))
+                .setFullMethodName(url.encodedPath.drop(1))
                 .build()
+        val login =
+            Metadata().apply { put(Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER), "Bearer user") }
+        val credentials =
+            object : CallCredentials() {
+                override fun applyRequestMetadata(info: RequestInfo, executor: Executor, applier: MetadataApplier) =
+                    applier.apply(login)
+
+                override fun thisUsesUnstableApi() = Unit
+            }
+        val options =
+            when (command["grpc"]) {
+                "credentials" -> CallOptions.DEFAULT.withCallCredentials(credentials)
+                "gzip" -> CallOptions.DEFAULT.withCompression("gzip")
+                else -> CallOptions.DEFAULT
+            }
         val channel =
-            NettyChannelBuilder.forAddress(url.host(), url.port())
+            NettyChannelBuilder.forAddress(url.host, url.port)
                 .usePlaintext()
-                .intercept(AttestGateGrpcInterceptor(gate, "http://${url.host()}:${url.port()}"))
+                // The interceptor that is added first runs last.
+                .intercept(
+                    MetadataUtils.newAttachHeadersInterceptor(if (options.credentials == null) login else Metadata())
+                )
+                .intercept(AttestGateGrpcInterceptor(gate, "http://${url.host}:${url.port}"))
                 .build()
         try {
-            return mapOf(
-                "status" to "200",
-                "body" to ClientCalls.blockingUnaryCall(channel, method, CallOptions.DEFAULT, "hello"),
-            )
+            return mapOf("status" to "200", "body" to ClientCalls.blockingUnaryCall(channel, method, options, "hello"))
         } catch (failure: StatusRuntimeException) {
             throw failure.cause as? IOException ?: IOException(failure)
         } finally {
@@ -190,18 +215,19 @@ class Sending(private val app: App, private val phone: SimulatedPhone, private v
 
 /** A body that writes nothing the second time, as a spent stream does. [kind] says what it tells OkHttp. */
 class StreamBody(private val file: File, private val kind: String, private val phone: SimulatedPhone) : RequestBody() {
-    private val source = Okio.source(file)
+    private val source = file.source()
 
     override fun contentType() = null
 
     override fun contentLength() = if (kind == "sized_stream") file.length() else -1
 
-    /** As OkHttp has from 3.14 on. */
-    fun isDuplex() = kind == "duplex"
+    override fun isDuplex() = kind == "duplex"
 
     override fun writeTo(sink: BufferedSink) {
         phone.note("body")
         sink.writeAll(source)
+        // OkHttp leaves it to a duplex body to end itself.
+        if (kind == "duplex") sink.close()
         if (kind == "broken_stream") throw IOException("simulated").also { sink.close() }
     }
 }

@@ -24,7 +24,7 @@ import okhttp3.OkHttpClient
 import okhttp3.Protocol
 import okhttp3.Request
 import okhttp3.Response
-import okhttp3.ResponseBody
+import okhttp3.ResponseBody.Companion.toResponseBody
 
 val plain = OkHttpClient()
 
@@ -60,7 +60,7 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
         }
 
     private fun ask(target: String) =
-        plain.newCall(Request.Builder().url("$simulator/device/$target").build()).execute().use { it.body()!!.string() }
+        plain.newCall(Request.Builder().url("$simulator/device/$target").build()).execute().use { it.body!!.string() }
 
     private fun ByteArray.encoded() = Base64.getUrlEncoder().withoutPadding().encodeToString(this)
 
@@ -132,7 +132,7 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
     /** The phone's faults, in front of the real network. */
     override fun intercept(chain: Interceptor.Chain): Response {
         val request = chain.request().newBuilder().header("X-App-Client", "own").build()
-        val path = request.url().encodedPath()
+        val path = request.url.encodedPath
         request.header("X-Attest-DPoP")?.let { events += "proof:$path:$it" }
         return when (val error = enter(path)) {
             null -> chain.proceed(request)
@@ -144,7 +144,7 @@ class SimulatedPhone(private val simulator: String, val directory: File) :
                     .protocol(Protocol.HTTP_1_1)
                     .code(error.toInt())
                     .message("")
-                    .body(ResponseBody.create(null, ""))
+                    .body("".toResponseBody())
                     .build()
         }
     }

@@ -74,7 +74,7 @@ internal class FaultyPhone(val time: SimulatedTime, val random: Random, private 
     }
 
     suspend fun send(request: Request): Response {
-        val path = request.url().encodedPath()
+        val path = request.url.encodedPath
         val isOwn = path.startsWith("/attest/v1")
         fun hit(fault: Fault) = has(fault).also { if (it) disturbed += path }
         fun later(code: String, action: String, seconds: Int) =
@@ -95,7 +95,7 @@ internal class FaultyPhone(val time: SimulatedTime, val random: Random, private 
         gateway.isGoogleDown = isOwn && has(Fault.GOOGLE_DOWN)
         val response = gateway.answer(request)
         if (hit(Fault.REPLY_LOST)) throw IOException("the reply was lost")
-        return if (!isOwn && response.code() == 200 && hit(Fault.API_DOWN))
+        return if (!isOwn && response.code == 200 && hit(Fault.API_DOWN))
             request.refuse("upstream_timeout", "retry_if_safe")
         else response
     }

@@ -5,9 +5,9 @@ import attestgate.sha256
 import okhttp3.Protocol
 import okhttp3.Request
 import okhttp3.Response
-import okhttp3.ResponseBody
+import okhttp3.ResponseBody.Companion.toResponseBody
 import okio.Buffer
-import okio.ByteString
+import okio.ByteString.Companion.decodeBase64
 
 internal fun Request.reply(status: Int, body: String = "", vararg headers: Pair<String, String>): Response =
     Response.Builder()
@@ -15,7 +15,7 @@ internal fun Request.reply(status: Int, body: String = "", vararg headers: Pair<
         .protocol(Protocol.HTTP_1_1)
         .code(status)
         .message("")
-        .body(ResponseBody.create(null, body))
+        .body(body.toResponseBody())
         .apply { headers.forEach { header(it.first, it.second) } }
         .build()
 
@@ -55,12 +55,12 @@ internal class ModelGateway(private val now: () -> Long) {
     fun forgetInstalls() = installs.clear()
 
     fun answer(request: Request): Response {
-        val body = Buffer().also { request.body()?.writeTo(it) }.readUtf8()
-        val parts = request.header("X-Attest-DPoP")?.split(".")?.map { ByteString.decodeBase64(it)!!.utf8() }
+        val body = Buffer().also { request.body?.writeTo(it) }.readUtf8()
+        val parts = request.header("X-Attest-DPoP")?.split(".")?.map { it.decodeBase64()!!.utf8() }
         val key = parts?.let { it[0].substringAfter("\"jwk\":").dropLast(1).sha256().base64Url() }.orEmpty()
         val claims = parts?.get(1).orEmpty()
         check(parts == null || proofs.add(claims.field("jti")!!)) { "a proof was sent twice" }
-        return when (val path = request.url().encodedPath()) {
+        return when (val path = request.url.encodedPath) {
             "/attest/v1/challenge" ->
                 request.reply(200, """{"challenge":"${"c${count++}".also { challenges[it] = now() }}"}""")
             "/attest/v1/enroll",
@@ -68,9 +68,7 @@ internal class ModelGateway(private val now: () -> Long) {
             else -> {
                 val refusal = judge(request, body, key, claims).takeIf { !path.startsWith("/observed") }
                 refusal
-                    ?: request.reply(200).also {
-                        arrivals.getOrPut(path, ::mutableListOf) += "${request.method()} $body"
-                    }
+                    ?: request.reply(200).also { arrivals.getOrPut(path, ::mutableListOf) += "${request.method} $body" }
             }
         }
     }
@@ -110,7 +108,7 @@ internal class ModelGateway(private val now: () -> Long) {
 
     private fun judge(request: Request, body: String, key: String, claims: String): Response? {
         val text = request.header("X-Attest-Token") ?: return request.refuse("credentials_missing", "refresh")
-        val hash = "${request.method()}\n${request.url().encodedPath()}\n\n$body".sha256().base64Url()
+        val hash = "${request.method}\n${request.url.encodedPath}\n\n$body".sha256().base64Url()
         check(claims.field("rh") in setOf(hash, null) && claims.field("ath") == text.sha256().base64Url()) {
             "a proof is for another request"
         }
@@ -119,7 +117,7 @@ internal class ModelGateway(private val now: () -> Long) {
         if (key !in installs) return request.refuse("install_unknown", "enroll")
         if (installs.getValue(key).isPending) return request.refuse("vendor_unavailable", "retry", 60)
         if (token.tier != "standard") return request.refuse("tier_insufficient", "stop")
-        if (!request.url().encodedPath().startsWith("/attested")) return null
+        if (!request.url.encodedPath.startsWith("/attested")) return null
         val evidence =
             request.header("X-Attest-Evidence") ?: return request.refuse("evidence_required", "attest_request")
         check(evidence == "request.${claims.field("nonce")}.$key.$hash".sha256().base64Url()) {

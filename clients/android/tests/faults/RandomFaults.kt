@@ -14,6 +14,7 @@ import kotlinx.coroutines.delay
 import okhttp3.OkHttpClient
 import okhttp3.Request
 import okhttp3.RequestBody
+import okhttp3.RequestBody.Companion.toRequestBody
 import okio.Buffer
 import okio.BufferedSink
 
@@ -118,8 +119,7 @@ private class Launch(private val phone: FaultyPhone, private val number: Int) {
         val method = listOf("GET", "POST", "PUT").random(random)
         val text = if (method == "GET") "" else "body of $path"
         val body =
-            if (method == "GET") null
-            else if (random.nextInt(10) == 0) OneShotBody(text) else RequestBody.create(null, text)
+            if (method == "GET") null else if (random.nextInt(10) == 0) OneShotBody(text) else text.toRequestBody()
         val request =
             Request.Builder().url("https://api.test$path").method(method, body).apply {
                 if (route != "enforced" && random.nextInt(4) == 0) attested()

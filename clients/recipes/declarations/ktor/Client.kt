@@ -1,4 +1,4 @@
 // The parts of Ktor that the recipe calls, for type checking.
 package io.ktor.client
 
-class HttpClient
+class HttpClient(val sendPipeline: io.ktor.client.request.HttpSendPipeline)

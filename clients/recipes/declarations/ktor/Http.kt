@@ -3,14 +3,20 @@ package io.ktor.http
 
 class HttpMethod(val value: String)
 
+class ContentType
+
 class URLBuilder {
     fun buildString(): String = TODO()
 }
 
-open class Headers {
-    operator fun get(name: String): String? = TODO()
+interface Headers {
+    operator fun get(name: String): String?
 }
 
-class HeadersBuilder : Headers() {
-    operator fun set(name: String, value: String): Unit = TODO()
+interface HeadersBuilder {
+    fun getAll(name: String): List<String>?
+
+    operator fun set(name: String, value: String)
+
+    fun remove(name: String)
 }

@@ -11,8 +11,6 @@ import kotlinx.coroutines.ensureActive
 import kotlinx.coroutines.flow.MutableStateFlow
 import kotlinx.coroutines.flow.StateFlow
 import kotlinx.coroutines.launch
-import kotlinx.coroutines.sync.Mutex
-import kotlinx.coroutines.sync.withLock
 import kotlinx.coroutines.withContext
 import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.OkHttpClient
@@ -67,11 +65,10 @@ internal constructor(
 
     internal val scope = CoroutineScope(SupervisorJob() + scheduler.background)
     private val current = MutableStateFlow<State>(State.Idle)
-    private val forgetting = Mutex()
+    private val users = Users(configuration, platform)
 
     // The rest is guarded by this lock, which is never held while the device is called.
     private val lock = Any()
-    private var user = configuration.user
     private var isEnabled = configuration.isEnabled
     private var session: Session? = null
     private var lastToken: String? = null
@@ -79,7 +76,6 @@ internal constructor(
     private var attempt: Attempt? = null
     private var cooldown: Cooldown? = null
     private var betterTierAskedAt: Long? = null
-    private val usersToForget = mutableListOf<String?>()
 
     /** What the client is doing now. */
     public val state: StateFlow<State>
@@ -99,13 +95,12 @@ internal constructor(
 
     /**
      * Switches to this user's own key, which is enrolled if it is new. Requests that are waiting fail. For sign-out,
-     * pass null: the key is kept for the user's return.
+     * pass null: the key is kept for the user's return. The choice is stored, for the next launch.
      */
-    public fun setUser(user: String?): Unit =
-        synchronized(lock) {
-            if (user != this.user) abandon()
-            this.user = user
-        }
+    public fun setUser(user: String?) {
+        synchronized(lock) { if (users.choose(user)) abandon() }
+        scope.launch { orNull { users.settle() } }
+    }
 
     /**
      * Forgets the present user's key, and the next request enrols a new one. The key is deleted in the background;
@@ -114,31 +109,25 @@ internal constructor(
     public fun reset() {
         synchronized(lock) {
             abandon()
-            usersToForget += user
+            users.forgetPresent()
         }
-        scope.launch { orNull { forgetUsers() } }
+        scope.launch { orNull { users.settle() } }
     }
 
     /**
      * The present user's install, as the API and `attestgate installs show` name it, for a support screen. It needs no
      * network. Null before the install has enrolled, and while the device cannot read its key.
      */
-    public suspend fun installId(): String? {
-        val store =
-            synchronized(lock) {
-                session?.let {
-                    return it.signer.thumbprint
-                }
-                if (user in usersToForget) return null
-                InstallStore(configuration, platform, user)
+    public suspend fun installId(): String? =
+        synchronized(lock) { session }?.signer?.thumbprint
+            ?: withContext(scheduler.background) {
+                orNull { users.settle().enrolledAlias?.let { Signer(platform, it).thumbprint } }
             }
-        return withContext(scheduler.background) {
-            orNull { store.enrolledAlias?.let { Signer(platform, it).thumbprint } }
-        }
-    }
 
     /** Waits until the keys of each [reset] so far are deleted. */
-    public suspend fun awaitReset(): Unit = rethrowingCause { withContext(scheduler.background) { forgetUsers() } }
+    public suspend fun awaitReset() {
+        rethrowingCause { withContext(scheduler.background) { users.settle() } }
+    }
 
     /**
      * A switch for the app's remote configuration. While off, the client calls neither the device nor the gateway's
@@ -260,14 +249,12 @@ internal constructor(
         }
 
     /** The gateway paused attestation in answer to a request's challenge. */
-    internal fun pause(failure: Failure) {
-        val paused =
-            synchronized(lock) {
-                abandon(failure)
-                coolDown(failure)
-                user
-            }
-        InstallStore(configuration, platform, paused).recordPause(failure.retryAfter ?: 0)
+    internal suspend fun pause(failure: Failure) {
+        synchronized(lock) {
+            abandon(failure)
+            coolDown(failure)
+        }
+        orNull { users.settle().recordPause(failure.retryAfter ?: 0) }
     }
 
     /** An answer from the gateway shows that the device is online again. */
@@ -300,14 +287,6 @@ internal constructor(
         current.value = State.Idle
     }
 
-    /** Each attempt does this first, so a key that could not be deleted yet is still never used again. */
-    private suspend fun forgetUsers(): Unit = forgetting.withLock {
-        for (user in synchronized(lock) { usersToForget.toList() }) {
-            InstallStore(configuration, platform, user).run { locked { forget() } }
-            synchronized(lock) { usersToForget.remove(user) }
-        }
-    }
-
     private fun moveUpIfDue() {
         if (session?.moveUp?.let { platform.time.elapsed() >= it.dueAt } == true) begin(Need.BetterTier)
     }
@@ -316,16 +295,19 @@ internal constructor(
         val now = platform.time.elapsed()
         if (!isEnabled || attempt != null || cooldown?.let { now < it.until } == true) return
         val started = Attempt(now)
-        val store = InstallStore(configuration, platform, user)
-        val enroller =
-            Enroller(this, store, overriding ?: need, lastToken, retries = cooldown == null) { state, failure ->
-                update(started, state, failure)
-            }
+        val needed = overriding ?: need
+        val formerToken = lastToken
+        val retries = cooldown == null
         started.job =
             scope.launch(start = CoroutineStart.LAZY) {
                 val result =
                     try {
-                        forgetUsers()
+                        val store = users.settle()
+                        ensureActive()
+                        val enroller =
+                            Enroller(this@AttestGate, store, needed, formerToken, retries) { state, failure ->
+                                update(started, state, failure)
+                            }
                         Result.success(enroller.obtainSession())
                     } catch (failure: Throwable) {
                         ensureActive()

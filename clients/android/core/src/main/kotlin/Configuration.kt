@@ -1,14 +1,27 @@
 package attestgate
 
 import okhttp3.HttpUrl
+import okhttp3.HttpUrl.Companion.toHttpUrl
 
 /** How an app talks to its gateway. Make one with [Builder]. */
 public class Configuration private constructor(builder: Builder) {
     /** Whether new keys are made in StrongBox. */
     public val usesStrongBox: Boolean = builder.usesStrongBox
 
-    internal val gateway: HttpUrl = HttpUrl.get(builder.gateway)
+    internal val gateway: HttpUrl = builder.gateway.toHttpUrl()
+
+    /** The same for each way of writing the gateway's URL. */
+    internal val gatewaySpelling: String =
+        gateway
+            .newBuilder()
+            .username("")
+            .password("")
+            .query(null)
+            .fragment(null)
+            .encodedPath(gateway.encodedPath.trimEnd('/').ifEmpty { "/" })
+            .toString()
     internal val user: String? = builder.user
+    internal val namesUser: Boolean = builder.namesUser
     internal val debugCredential: String? = builder.debugCredential
     internal val isEnabled: Boolean = builder.isEnabled
     internal val requiresToken: Boolean = builder.requiresToken
@@ -21,7 +34,7 @@ public class Configuration private constructor(builder: Builder) {
     internal val storesToken: Boolean = builder.storesToken
     internal val reattestAfterMillis: Long = builder.reattestAfterMillis
     private val listener: AttestGateEventListener? = builder.listener
-    private val origins: List<String> = (builder.otherOrigins + builder.gateway).map { HttpUrl.get(it).origin }
+    private val origins: List<String> = (builder.otherOrigins + builder.gateway).map { it.toHttpUrl().origin }
 
     internal fun covers(url: HttpUrl): Boolean = url.origin in origins
 
@@ -34,6 +47,7 @@ public class Configuration private constructor(builder: Builder) {
     public class Builder(internal val gateway: String) {
         internal var otherOrigins: List<String> = emptyList()
         internal var user: String? = null
+        internal var namesUser: Boolean = false
         internal var debugCredential: String? = null
         internal var isEnabled: Boolean = true
         internal var requiresToken: Boolean = false
@@ -51,8 +65,11 @@ public class Configuration private constructor(builder: Builder) {
         /** Other origins behind the same gateway. Credentials go to these and the gateway, and nowhere else. */
         public fun otherOrigins(origins: List<String>): Builder = apply { otherOrigins = origins.toList() }
 
-        /** Names whose key to use from the start; see [AttestGate.setUser]. */
-        public fun user(user: String?): Builder = apply { this.user = user }
+        /** Names whose key to use from the start, as [AttestGate.setUser] does. By default it is the last user's. */
+        public fun user(user: String?): Builder = apply {
+            this.user = user
+            namesUser = true
+        }
 
         /** From `attestgate debug-credential`. An app that is not debuggable ignores it. */
         public fun debugCredential(credential: String?): Builder = apply { debugCredential = credential }

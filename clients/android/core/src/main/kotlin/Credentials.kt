@@ -11,9 +11,9 @@ import okhttp3.Request
  * once is left unread and unsigned. If the body is sent apart from the request, use [AttestGate.prepare].
  */
 public suspend fun AttestGate.headers(request: Request, reusable: Boolean = false): Map<String, String> {
-    if (!configuration.covers(request.url())) return emptyMap()
+    if (!configuration.covers(request.url)) return emptyMap()
     if (reusable) {
-        val wait = Wait(this, request.url(), Resend())
+        val wait = Wait(this, request.url, Resend())
         return try {
             mapOf("X-Attest-Token" to wait.session().token.text)
         } catch (failure: IOException) {
@@ -22,18 +22,13 @@ public suspend fun AttestGate.headers(request: Request, reusable: Boolean = fals
     }
     val body =
         withContext(scheduler.background) {
-            request.body()?.let {
+            request.body?.let {
                 if (it.mayBeReadOnce) SignedBody.UNSIGNED
                 else HeldBody.of(it, configuration.maximumSignedBody) { false }.signed
             }
         }
     return prepare(
-            OutgoingRequest(
-                request.method(),
-                request.url().toString(),
-                request.authorization,
-                body ?: SignedBody.EMPTY,
-            ),
+            OutgoingRequest(request.method, request.url.toString(), request.authorization, body ?: SignedBody.EMPTY),
             Resend(maySeal = false),
         )
         .headers
@@ -49,12 +44,12 @@ public suspend fun AttestGate.grant(
     lifetimeSeconds: Long? = null,
     uses: Int = 1,
 ): Map<String, String> {
-    val url = request.url()
+    val url = request.url
     if (!configuration.covers(url)) return emptyMap()
     val base =
         if (url.origin == configuration.gateway.origin) configuration.gateway
         else url.newBuilder().encodedPath("/").query(null).build()
-    val later = mapOf("method" to request.method(), "target" to url.target, "body_sha256" to bodySha256?.base64Url())
+    val later = mapOf("method" to request.method, "target" to url.target, "body_sha256" to bodySha256?.base64Url())
     val body = json(later + mapOf("expires_in" to lifetimeSeconds, "uses" to uses))
     // No user is waiting for a background transfer, so wait the full timeout for a token.
     val history = Resend(mustSign = true, maySeal = false)
@@ -81,7 +76,7 @@ public suspend fun AttestGate.grantForFile(
 
 /** Sends a signed request to one of the gateway's endpoints, and gives the answer's body. */
 private suspend fun AttestGate.deliver(request: Request, body: String, first: Resend): String {
-    val outgoing = OutgoingRequest(request.method(), request.url().toString(), body = SignedBody.of(body.toByteArray()))
+    val outgoing = OutgoingRequest(request.method, request.url.toString(), body = SignedBody.of(body.toByteArray()))
     val send: suspend (Map<String, String>) -> Reply = { headers ->
         api.send(request.newBuilder().apply { for ((name, value) in headers) header(name, value) }.build())
     }

@@ -4,12 +4,12 @@ import java.io.File
 import java.io.IOException
 import java.security.MessageDigest
 import okhttp3.HttpUrl
-import okio.ByteString
+import okio.ByteString.Companion.toByteString
 
 internal const val HOUR: Long = 3_600_000
 internal const val DAY: Long = 24 * HOUR
 
-internal fun ByteArray.base64Url(): String = ByteString.of(*this).base64Url().trimEnd('=')
+internal fun ByteArray.base64Url(): String = toByteString().base64Url().trimEnd('=')
 
 internal fun ByteArray.sha256(): ByteArray = MessageDigest.getInstance("SHA-256").digest(this)
 
@@ -23,10 +23,10 @@ internal fun File.sha256(prefix: ByteArray = ByteArray(0)): ByteArray {
 }
 
 internal val HttpUrl.origin: String
-    get() = "${scheme()}://${if (':' in host()) "[${host()}]" else host()}:${port()}"
+    get() = "${scheme}://${if (':' in host) "[${host}]" else host}:${port}"
 
 internal val HttpUrl.target: String
-    get() = encodedPath() + (encodedQuery()?.let { "?$it" } ?: "")
+    get() = encodedPath + (encodedQuery?.let { "?$it" } ?: "")
 
 internal fun isIdempotent(method: String): Boolean = method in setOf("GET", "HEAD", "PUT", "DELETE", "OPTIONS")
 

@@ -4,16 +4,16 @@ import java.io.IOException
 import java.net.SocketTimeoutException
 import kotlinx.coroutines.withTimeoutOrNull
 import okhttp3.HttpUrl
-import okhttp3.MediaType
+import okhttp3.MediaType.Companion.toMediaType
 import okhttp3.OkHttpClient
 import okhttp3.Request
-import okhttp3.RequestBody
+import okhttp3.RequestBody.Companion.toRequestBody
 import okhttp3.Response
 
 /** What is kept of a response from one of the gateway's endpoints. */
 internal class Reply(response: Response) {
     val refusal: RefusedException? = response.refusal()
-    val isSuccessful: Boolean = response.code() == 200
+    val isSuccessful: Boolean = response.code == 200
     val body: String = response.peekBody(65536).string()
 }
 
@@ -31,6 +31,12 @@ internal class GatewayApi(
             .apply {
                 interceptors().removeAll { it is GatingInterceptor }
                 networkInterceptors().removeAll { it is SigningInterceptor }
+            }
+            .addNetworkInterceptor { chain ->
+                // A signed call was signed without the login that the app's own interceptors may add.
+                val request = chain.request()
+                val isSigned = request.header("X-Attest-Token") != null
+                chain.proceed(if (isSigned) request.newBuilder().removeHeader("Authorization").build() else request)
             }
             .build()
 
@@ -61,7 +67,7 @@ internal class GatewayApi(
         val proof =
             signer.proof(
                 "POST",
-                bare.url(),
+                bare.url,
                 mapOf("nonce" to challenge, "app_version" to platform.appVersion, "epk" to sealRequest?.jwk),
             )
         val request = bare.newBuilder().header("X-Attest-DPoP", proof)
@@ -99,5 +105,5 @@ internal class GatewayApi(
 internal fun post(base: HttpUrl, endpoint: String, json: String): Request =
     Request.Builder()
         .url(base.newBuilder().addPathSegments("attest/v1/$endpoint").build())
-        .post(RequestBody.create(MediaType.parse("application/json"), json))
+        .post(json.toRequestBody("application/json".toMediaType()))
         .build()

@@ -3,7 +3,6 @@ package attestgate
 import java.io.Closeable
 import java.io.IOException
 import java.io.InterruptedIOException
-import java.lang.reflect.Method
 import java.net.ProtocolException
 import java.util.concurrent.CountDownLatch
 import java.util.concurrent.TimeUnit
@@ -11,10 +10,11 @@ import java.util.concurrent.atomic.AtomicBoolean
 import kotlin.concurrent.thread
 import okhttp3.MediaType
 import okhttp3.RequestBody
+import okhttp3.RequestBody.Companion.toRequestBody
 import okio.Buffer
 import okio.BufferedSink
-import okio.Okio
 import okio.Pipe
+import okio.buffer
 
 /** A body that has been read at most once. Send [body] in its place, so that the bytes hashed are the bytes sent. */
 internal class HeldBody private constructor(val body: RequestBody?, val signed: SignedBody, val canBeResent: Boolean) :
@@ -33,7 +33,7 @@ internal class HeldBody private constructor(val body: RequestBody?, val signed: 
         /** Keeps up to [limit] bytes in memory. A longer body is streamed, unsigned. */
         fun of(body: RequestBody, limit: Long, isCancelled: () -> Boolean): HeldBody {
             val length = body.contentLength()
-            if (body is PipedBody || body.says(IS_DUPLEX) || length > limit) return untouched(body)
+            if (body is PipedBody || body.isDuplex() || length > limit) return untouched(body)
             if (length >= 0) {
                 val bytes = Buffer().also(body::writeTo).readByteArray()
                 if (bytes.size.toLong() != length)
@@ -50,21 +50,12 @@ internal class HeldBody private constructor(val body: RequestBody?, val signed: 
         }
 
         private fun whole(body: RequestBody, bytes: ByteArray) =
-            HeldBody(RequestBody.create(body.contentType(), bytes), SignedBody.of(bytes), canBeResent = true)
+            HeldBody(bytes.toRequestBody(body.contentType()), SignedBody.of(bytes), canBeResent = true)
     }
 }
 
 internal val RequestBody.mayBeReadOnce: Boolean
-    get() = contentLength() < 0 || says(IS_ONE_SHOT) || says(IS_DUPLEX)
-
-// OkHttp has these from 3.14 on. They are found by name, since the core also runs on older versions.
-private const val IS_ONE_SHOT = "isOneShot"
-private const val IS_DUPLEX = "isDuplex"
-
-private fun RequestBody.says(question: String): Boolean {
-    val method: Method = runCatching { javaClass.getMethod(question) }.getOrNull() ?: return false
-    return runCatching { method.apply { isAccessible = true }.invoke(this) }.getOrNull() == true
-}
+    get() = contentLength() < 0 || isOneShot() || isDuplex()
 
 /**
  * A body can only be told to write all of itself, so it writes on a thread of its own, into a pipe that can be read in
@@ -72,7 +63,7 @@ private fun RequestBody.says(question: String): Boolean {
  */
 private class PipedBody(private val original: RequestBody, private val isCancelled: () -> Boolean) :
     RequestBody(), Closeable {
-    private val pipe = Pipe(PIECE).apply { source().timeout().timeout(POLL_MILLISECONDS, TimeUnit.MILLISECONDS) }
+    private val pipe = Pipe(PIECE).apply { source.timeout().timeout(POLL_MILLISECONDS, TimeUnit.MILLISECONDS) }
     private val unsent = Buffer()
     private val written = CountDownLatch(1)
     private val isSpent = AtomicBoolean()
@@ -81,15 +72,15 @@ private class PipedBody(private val original: RequestBody, private val isCancell
 
     init {
         thread(name = "attestgate body", isDaemon = true) {
-            failure = runCatching { Okio.buffer(pipe.sink()).also(original::writeTo).close() }.exceptionOrNull()
-            runCatching { pipe.sink().close() }
+            failure = runCatching { pipe.sink.buffer().also(original::writeTo).close() }.exceptionOrNull()
+            runCatching { pipe.sink.close() }
             written.countDown()
         }
     }
 
     /** The whole body, or null if it is longer than [limit]. */
     fun readUpTo(limit: Long): ByteArray? {
-        while (unsent.size() <= limit) if (!readMore()) return unsent.readByteArray()
+        while (unsent.size <= limit) if (!readMore()) return unsent.readByteArray()
         return null
     }
 
@@ -98,7 +89,7 @@ private class PipedBody(private val original: RequestBody, private val isCancell
         while (true) {
             if (isCancelled()) throw IOException("Canceled")
             try {
-                if (pipe.source().read(unsent, PIECE) >= 0) return true
+                if (pipe.source.read(unsent, PIECE) >= 0) return true
                 if (written.await(POLL_MILLISECONDS, TimeUnit.MILLISECONDS)) break
             } catch (silence: InterruptedIOException) {
                 if (Thread.currentThread().isInterrupted) throw silence
@@ -112,8 +103,7 @@ private class PipedBody(private val original: RequestBody, private val isCancell
 
     override fun contentType(): MediaType? = original.contentType()
 
-    /** Overrides OkHttp's method of this name, where it has one. */
-    fun isOneShot(): Boolean = true
+    override fun isOneShot(): Boolean = true
 
     override fun writeTo(sink: BufferedSink) {
         if (isSpent.getAndSet(true)) throw ProtocolException("the body can be read only once")
@@ -123,7 +113,7 @@ private class PipedBody(private val original: RequestBody, private val isCancell
         } while (runCatching(::readMore).getOrElse { throw NotSentException(it as? IOException ?: IOException(it)) })
     }
 
-    override fun close() = pipe.source().close()
+    override fun close() = pipe.source.close()
 
     private companion object {
         const val PIECE = 64 * 1024L

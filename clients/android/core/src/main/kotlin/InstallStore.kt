@@ -5,7 +5,7 @@ import kotlin.math.abs
 import kotlin.random.Random
 import kotlinx.coroutines.delay
 import kotlinx.coroutines.withTimeoutOrNull
-import okio.ByteString
+import okio.ByteString.Companion.decodeBase64
 
 /**
  * What one user's client keeps between launches. The names of the items must not change, and every form of their texts
@@ -13,7 +13,18 @@ import okio.ByteString
  */
 internal class InstallStore(private val configuration: Configuration, private val platform: Platform, user: String?) {
     val credential: String? = configuration.debugCredential.takeIf { platform.isDebuggable }
-    private val slot: String = "${configuration.gateway} ${credential != null} ${user.orEmpty()}".sha256().base64Url()
+
+    /** Earlier releases named the slot by the URL as the app wrote it, so an install under another spelling is kept. */
+    private val slot: String by lazy {
+        val usual = configuration.gatewaySpelling
+        val slots =
+            setOf(configuration.gateway.toString(), usual, usual.trimEnd('/') + "/").associateWith {
+                "$it ${credential != null} ${user.orEmpty()}".sha256().base64Url()
+            }
+        slots.values.singleOrNull()
+            ?: slots.values.find { slot -> listOf("key", "next", "unattested").any { read("$it-$slot") != null } }
+            ?: slots.getValue(usual)
+    }
     private val pauseName: String = "pause-" + configuration.gateway.origin.sha256().base64Url()
 
     /** Something that has failed [count] times in a row, and is tried again after a growing wait. */
@@ -76,8 +87,7 @@ internal class InstallStore(private val configuration: Configuration, private va
     /** A token can always be asked for again, so storage errors are ignored. */
     var token: Token?
         get() = orNull {
-            val encrypted =
-                if (configuration.storesToken) read("token-$slot")?.let { ByteString.decodeBase64(it) } else null
+            val encrypted = if (configuration.storesToken) read("token-$slot")?.decodeBase64() else null
             encrypted?.let { Token.decode(String(guarded("keystore") { platform.keys.decrypt(it.toByteArray()) })) }
         }
         set(value) {

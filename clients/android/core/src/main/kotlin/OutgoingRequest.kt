@@ -4,6 +4,7 @@ import java.io.File
 import java.io.FileNotFoundException
 import java.io.IOException
 import okhttp3.HttpUrl
+import okhttp3.HttpUrl.Companion.toHttpUrl
 
 /** What the signature covers of a request's body. */
 public class SignedBody private constructor(private val digest: (prefix: ByteArray, limit: Long) -> String?) {
@@ -58,7 +59,7 @@ constructor(
     /** False if the body can be read only once. If it is refused it fails, but the client recovers for the next one. */
     public val canBeResent: Boolean = true,
 ) {
-    internal val httpUrl: HttpUrl = HttpUrl.get(url)
+    internal val httpUrl: HttpUrl = url.toHttpUrl()
 
     /** From the text as given, since OkHttp's parser escapes characters that another stack may send as they are. */
     private val target: String =

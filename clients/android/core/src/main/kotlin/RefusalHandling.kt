@@ -2,6 +2,8 @@ package attestgate
 
 import java.io.IOException
 
+internal const val MAXIMUM_ATTEMPTS: Int = 4
+
 /** Obeys one refusal of a request. */
 internal class RefusalHandling(
     private val gate: AttestGate,
@@ -100,7 +102,6 @@ internal class RefusalHandling(
     }
 
     private companion object {
-        const val MAXIMUM_ATTEMPTS = 4
 
         /** How long a refusal is held back, while an install without evidence tries to move up. */
         const val MOVE_UP_WAIT = 10_000L

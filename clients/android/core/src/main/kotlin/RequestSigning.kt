@@ -13,7 +13,7 @@ internal class Wait(private val gate: AttestGate, url: HttpUrl, history: Resend)
     private val limit: Long =
         when {
             mustSign -> configuration.timeoutMillis - history.waited
-            configuration.pathsThatNeverWait.any { url.encodedPath().startsWith(it) } -> 0
+            configuration.pathsThatNeverWait.any { url.encodedPath.startsWith(it) } -> 0
             else -> minOf(configuration.timeoutMillis - history.waited, configuration.tokenWaitMillis)
         }
 

@@ -14,7 +14,7 @@ import javax.crypto.KeyAgreement
 import javax.crypto.Mac
 import javax.crypto.spec.GCMParameterSpec
 import javax.crypto.spec.SecretKeySpec
-import okio.ByteString
+import okio.ByteString.Companion.decodeBase64
 
 /** Makes proofs with the key that came with one token, in place of the session key. It is never stored. */
 internal class Seal(private val key: SecretKeySpec, private val methods: Set<String>) {
@@ -90,7 +90,7 @@ internal class SealRequest private constructor(private val keys: KeyPair) {
     }
 
     private fun decode(text: String): ByteArray =
-        ByteString.decodeBase64(text)?.toByteArray() ?: throw IOException("not base64url")
+        text.decodeBase64()?.toByteArray() ?: throw IOException("not base64url")
 
     companion object {
         private val OFFER = Regex(""""seal"\s*:\s*\{[^\}]*\}""")

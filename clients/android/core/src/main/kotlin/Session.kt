@@ -1,6 +1,6 @@
 package attestgate
 
-import okio.ByteString
+import okio.ByteString.Companion.decodeBase64
 
 /** What lets requests be signed. */
 internal class Session(
@@ -59,7 +59,7 @@ internal data class Token(
     /** When the install last gave evidence, on the user's clock. */
     val evidenceAt: Long?
         get() {
-            val claims = text.split(".").getOrNull(1)?.let { ByteString.decodeBase64(it) }?.utf8() ?: return null
+            val claims = text.split(".").getOrNull(1)?.decodeBase64()?.utf8() ?: return null
             val issued = orNull { claims.member("iat") }?.toLongOrNull() ?: return null
             val attested = orNull { claims.member("attested_at") }?.toLongOrNull() ?: return null
             return askedAt.date - (issued - attested) * 1000

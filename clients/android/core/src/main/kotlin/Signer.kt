@@ -19,7 +19,7 @@ internal class Signer(private val platform: Platform, val alias: String) {
             mapOf(
                 "jti" to UUID.randomUUID().toString(),
                 "htm" to method,
-                "htu" to url.origin + url.encodedPath(),
+                "htu" to url.origin + url.encodedPath,
                 "iat" to platform.time.date() / 1000,
             )
         return json(usual + claims).toByteArray().base64Url()

@@ -9,7 +9,7 @@ import java.security.spec.InvalidKeySpecException
 import java.security.spec.PKCS8EncodedKeySpec
 import java.security.spec.X509EncodedKeySpec
 import java.util.UUID
-import okio.ByteString
+import okio.ByteString.Companion.decodeBase64
 
 /** Keys in the app's own storage. Only an install without evidence has one, and only if the Keystore is broken. */
 internal class SoftwareKeys(private val storage: Storage) : SessionKeys {
@@ -41,7 +41,7 @@ internal class SoftwareKeys(private val storage: Storage) : SessionKeys {
     private fun <Key> read(alias: String, half: Int, decode: KeyFactory.(ByteArray) -> Key?): Key? {
         val text = guarded("storage") { storage.read(alias) }?.split(" ")?.getOrNull(half) ?: return null
         return try {
-            ByteString.decodeBase64(text)?.let { KeyFactory.getInstance("EC").decode(it.toByteArray()) }
+            text.decodeBase64()?.let { KeyFactory.getInstance("EC").decode(it.toByteArray()) }
         } catch (_: InvalidKeySpecException) {
             null
         }

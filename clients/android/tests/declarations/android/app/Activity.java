@@ -1,4 +1,10 @@
-// Only what the client calls, for type checking without the SDK.
+// Only what the client and the sample call, for type checking without the SDK.
 package android.app;
 
-public abstract class Activity extends android.content.Context {}
+public class Activity extends android.content.Context {
+    protected native void onCreate(android.os.Bundle savedInstanceState);
+    protected native void onDestroy();
+    public final native Application getApplication();
+    public final native void runOnUiThread(Runnable action);
+    public native void setContentView(android.view.View view);
+}

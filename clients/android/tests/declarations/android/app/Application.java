@@ -1,7 +1,8 @@
-// Only what the client calls, for type checking without the SDK.
+// Only what the client and the sample call, for type checking without the SDK.
 package android.app;
 
-public abstract class Application extends android.content.Context {
+public class Application extends android.content.Context {
+    public native void onCreate();
     public interface ActivityLifecycleCallbacks {
         void onActivityCreated(Activity activity, android.os.Bundle savedInstanceState);
         void onActivityStarted(Activity activity);

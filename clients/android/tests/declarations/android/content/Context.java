@@ -2,10 +2,10 @@
 package android.content;
 
 public abstract class Context {
-    public abstract Context getApplicationContext();
-    public abstract android.content.pm.ApplicationInfo getApplicationInfo();
-    public abstract java.io.File getNoBackupFilesDir();
-    public abstract String getPackageName();
-    public abstract android.content.pm.PackageManager getPackageManager();
-    public abstract <T> T getSystemService(Class<T> serviceClass);
+    public native Context getApplicationContext();
+    public native android.content.pm.ApplicationInfo getApplicationInfo();
+    public native java.io.File getNoBackupFilesDir();
+    public native String getPackageName();
+    public native android.content.pm.PackageManager getPackageManager();
+    public native <T> T getSystemService(Class<T> serviceClass);
 }

@@ -1,0 +1,6 @@
+// Only what the sample calls, for type checking without the SDK.
+package android.app;
+
+public class KeyguardManager {
+    public native boolean isKeyguardLocked();
+}
