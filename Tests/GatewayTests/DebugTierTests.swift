@@ -24,7 +24,7 @@ struct DebugTierTests {
 
             let path = try fixture.writePolicy()
             let explained = try await attestgate("explain", "--policy", path, "GET", "/a", "--install", app.installID)
-            for line in ["the credential simulator has tier standard", "`tier: strong`", "It passes this route."] {
+            for line in ["the credential simulator has tier standard", "Not strong", "It passes this route."] {
                 #expect(explained.output.contains(line), "\(explained.output)")
             }
             let checked = try await attestgate("check", "--policy", path)

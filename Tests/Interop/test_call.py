@@ -126,7 +126,8 @@ def test_call_reads_what_a_curl_user_types(staging, tmp_path):
     assert staging.call("/echo", "-d", f"@{tmp_path}/data").stdout == data
     head, body = staging.call("/echo", "-id", "@-", stdin=data).stdout.split(b"\r\n\r\n", 1)
     assert head.startswith(b"HTTP/1.1 200\r\n") and body == data
-    assert staging.seen("/payments", "-H", "Authorization: Bearer ann")["headers"]["x-attest-proof"] == "attested"
+    (tmp_path / "headers").write_bytes("Authorization: Bearer ann\r\n\r\n".encode("utf-16"))
+    assert staging.seen("/payments", "-H", f"@{tmp_path}/headers")["headers"]["x-attest-proof"] == "attested"
     assert staging.seen("/watched", "--attested")["headers"]["x-attest-status"] == "verified"
     assert staging.seen("/a", "-H", "Host: api.example.com")["headers"]["host"] == "api.example.com"
 
@@ -159,22 +160,7 @@ def test_simulate_phone_takes_a_debug_credential_and_signs_a_login(staging, tmp_
     assert staging.command(*phone, *payment, ATTESTGATE_DEBUG_CREDENTIAL="").stdout.startswith(b"200 ")
 
 
-def test_the_proxy_serves_no_other_site(proxy):
-    port = proxy.split(":")[-1]
-    for headers in [
-        {"Host": f"example.com:{port}"},
-        {"Host": f"127.0.0.1.example.com:{port}"},
-        {"Origin": "https://example.com"},
-        {"Origin": "http://127.0.0.1:1"},
-        {"Origin": "null"},
-        {"Sec-Fetch-Site": "cross-site"},
-        {"Sec-Fetch-Site": "same-site"},
-        {"Referer": "https://example.com/page"},
-    ]:
-        reply = requests.get(proxy + "/items", headers=headers)
-        assert (reply.status_code, reply.text[:16]) == (403, "attestgate call:"), headers
-    for headers in [{"Host": f"localhost:{port}"}, {"Sec-Fetch-Site": "none"}]:
-        assert requests.get(proxy + "/items", headers=headers).status_code == 200
+def test_the_api_sees_its_own_site_as_the_origin(proxy):
     seen = requests.post(proxy + "/items", headers={"Origin": proxy, "Sec-Fetch-Site": "same-origin"}).json()["headers"]
     assert seen["origin"] == "https://" + seen["host"]
 

@@ -141,9 +141,6 @@ package struct Tiers: Equatable, Sendable {
     package func why(not name: String, for facts: Facts, on platform: Platform) -> (
         reason: String, detail: String, remedy: Remedy?
     ) {
-        guard platform != .debug else {
-            return ("platform", "\(name) is closed to debug, unless the credential has `tier: \(name)`", nil)
-        }
         guard let missed = self[name]?.unmetConditions(of: facts, on: platform) else {
             return (
                 platform == .unattested ? "unattested" : "platform", "\(name) is closed to \(platform.rawValue)", nil

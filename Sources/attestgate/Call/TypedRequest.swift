@@ -31,9 +31,12 @@ extension Arguments {
         if let json = try? JSON(parsing: body), json.members != nil || json.array != nil {
             usual = usual.filter { $0.name != "Content-Type" } + [("Content-Type", "application/json")]
         }
-        let lines = try all("header").flatMap { line in
-            line.hasPrefix("@")
-                ? try Self.contents(of: line).text.split(whereSeparator: \.isNewline).map(String.init) : [line]
+        let lines = try all("header").flatMap { line -> [String] in
+            guard line.hasPrefix("@") else { return [line] }
+            do {
+                let text = try File.readText(line == "@-" ? "/dev/stdin" : String(line.dropFirst()))
+                return text.split(whereSeparator: \.isNewline).map(\.trimmed).filter { !$0.isEmpty }
+            } catch { throw UsageError("\(error)") }
         }
         var given: [(name: String, value: String)] = []
         for line in lines {
