@@ -181,11 +181,14 @@ package final class CandidateComparison: TelemetrySink {
     private func reclassified(_ principal: Principal, _ context: RequestContext) async throws(Failure) -> Principal? {
         guard var app = principal.app else { return principal }
         guard try await identities.confirm(app.claims, context) else { return nil }
-        if judge.tiers != context.snapshot.judge.tiers || app.claims.tier == Tiers.unproven {
+        if judge.tiers != context.snapshot.judge.tiers || app.claims.tier == Tiers.unproven
+            || app.claims.platform == .debug
+        {
             guard let answer = await read(.facts, about: principal, at: context.now) else { return nil }
             if case .failed(let failure) = answer { throw failure }
             guard case .facts(let facts) = answer else { return nil }
             app.claims = app.claims.with(tier: try judge.tier(for: facts, on: app.claims.platform, of: app.claims.app))
+            app.claims.credentialTerms = nil
         }
         try judge.checkKnown(app.claims)
         return .app(app)

@@ -65,4 +65,54 @@ struct DebugTierTests {
             #expect(seen == ["tier_insufficient", "200"])
         }
     }
+
+    // MARK: Tokens
+
+    @Test func aTokenEndsWithItsCredentialsLine() async throws {
+        try await withPipeline {
+            $0.credential(tier: "standard")
+        } test: { fixture in
+            let app = try await fixture.debug().enroll()
+            try await fixture.reload()
+            var seen = [try await fixture.why(app.sign(get("/a")))]
+            try await fixture.reload { $0.credential(tier: "low") }
+            seen.append(try await fixture.why(app.sign(get("/a"))))
+            try await app.renew()
+            seen += try await [fixture.why(app.sign(get("/a"))), fixture.why(app.sign(get("/low/a")))]
+            let digest = simulation.debugCredential.sha256
+            try await fixture.reload { $0.edit = { $0.replacing(digest.hex, with: digest.sha256.hex) } }
+            seen.append(try await fixture.why(app.sign(get("/low/a"))))
+            let changed = "token_expired credential_changed"
+            #expect(seen == ["200", changed, "tier_insufficient platform", "200", changed])
+        }
+    }
+
+    @Test func aCandidateJudgesByItsOwnCredential() async throws {
+        try await withPipeline {
+            $0.credential(tier: "standard")
+        } test: { fixture in
+            var candidate = fixture.setup
+            candidate.credential(tier: "low")
+            try await fixture.reload(candidate: candidate)
+            let app = try await fixture.debug().enroll()
+            for path in ["/a", "/low/a"] { _ = try await app.call(get(path)) }
+            try await eventually("the comparisons") {
+                try await fixture.series(.candidateRequests).reduce(0) { $0 + ($1["value"].int ?? 0) } == 2
+            }
+            let found = try await fixture.series(.candidateDifferences).map { $0["code"].string }
+            #expect(found == ["tier_insufficient"])
+        }
+    }
+
+    @Test func aTokenDoesNotOutlastItsCredential() async throws {
+        try await withPipeline { fixture in
+            let end = Timestamp(seconds: fixture.clock.read().seconds + 60)
+            try await fixture.reload { $0.credential("expires: \(end), tier: standard") }
+            let app = try await fixture.debug().enroll()
+            let before = try await fixture.why(app.sign(get("/a")))
+            fixture.clock.advance(.seconds(61))
+            let after = try await fixture.why(app.sign(get("/a")))
+            #expect([before, after] == ["200", "token_expired expired"])
+        }
+    }
 }

@@ -509,6 +509,8 @@ MUTANTS = [
     Mutant("quota/new-key", "DecodeBudget", "let perKey = max(1,", "oneKeysInstallsLeaveQuota", "let perKey = max(OUT ? daily : 1,"),
     Mutant("quota/key", "DecodeBudget", "try await chargeEnrolled(under: key, in: store, alerts: alerts)", "oneKeysInstallsLeaveQuota", SKIP),
     Mutant("debug/own-tier", "Judge", "facts.credential.flatMap { credentials[$0] }", "aCredentialGivesItsOwnTier", "OUT && facts.credential != nil ? credentials.values.max { $0.tier < $1.tier } : IT"),
+    Mutant("debug/changed", "Judge", "!credentialTerms.contains(terms)", "aTokenEndsWithItsCredentialsLine", UNLESS),
+    Mutant("debug/outlasts", "TokenIssuer", "span = min(span, end - now)", "aTokenDoesNotOutlastItsCredential", SKIP),
     Mutant("debug/ended", "DebugAdapter", "lasts ? install.credential : nil", "anEndedCredentialGivesNoTier", "OUT || IT"),
     Mutant("tiers/require", "TierExtensions", "0...change.index", "aConditionBindsBetterTiers", "(OUT ? change.index : 0)...change.index"),
 ]  # fmt: skip

@@ -45,6 +45,7 @@ package final class Classifier {
             attestedAt: install.attestedAt,
             version: Facts(install.facts).appVersion, isWithoutVerdict: withoutVerdict, statedAt: now, facts: facts)
         claims.provenance = install.provenance
+        claims.credentialTerms = judge.credential(in: facts)?.terms
         claims.device = DeviceLabel(Facts(install.facts), on: adapter.platform)
         record.claims = claims
         try adapter.checkEvidenceRemains(of: install, facts: counting, note: &record.note)

@@ -43,6 +43,8 @@ package final class TokenIssuer {
     private let keys: TokenKeys
     private let issuer: String
     private let lifetime: TimeSpan
+    /// When each debug credential ends, by its terms.
+    private let credentialEnds: [String: Timestamp]
     private let store: any Store
     private let revocations: RevocationCache
     private let cache: UpstreamTokenCache
@@ -55,6 +57,7 @@ package final class TokenIssuer {
         self.cache = cache
         issuer = policy.publicURLs.first?.origin ?? "attestgate"
         lifetime = policy.session.ttl
+        credentialEnds = Dictionary(policy.apps.flatMap(\.debug).map { ($0.terms, $0.expires) }, uniquingKeysWith: min)
         self.store = store
         self.revocations = revocations
     }
@@ -72,6 +75,7 @@ package final class TokenIssuer {
             revocations.hasEpochChanged(within: lifetime, of: now, seeing: store.knownEpoch)
             ? lifetime.jittered : lifetime
         if let exception = claims.facts?.exception { span = min(span, exception.until - now) }
+        if let end = claims.credentialTerms.flatMap({ credentialEnds[$0] }) { span = min(span, end - now) }
         if claims.isVerdictPending { span = min(span, Self.pendingLifetime) }
         let token = try await keys.mint(
             claims, issuer: issuer, expires: now + .seconds(span.seconds), binding: (key.thumbprint, epoch),

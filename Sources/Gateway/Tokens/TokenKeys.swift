@@ -41,6 +41,7 @@ final class Token {
         claims.device = DeviceLabel(claim: payload["device"])
         claims.hasException = payload["exception"].bool == true
         claims.isVerdictPending = payload["verdict_pending"].bool == true
+        claims.credentialTerms = payload["debug"].string
         keyThumbprint = thumbprint
         self.expires = Timestamp(seconds: expires)
         self.epoch = epoch
@@ -133,6 +134,7 @@ package struct TokenKeys: Sendable {
             "device": binding == nil ? nil : claims.device?.claim,
             "exception": binding != nil && claims.hasException ? true : nil,
             "verdict_pending": binding != nil && claims.isVerdictPending ? true : nil,
+            "debug": binding == nil ? nil : claims.credentialTerms,
         ])
         return JSON.of(["alg": "ES256", "typ": "JWT", "kid": keyID]).encoded.base64URL + "." + payload.encoded.base64URL
     }

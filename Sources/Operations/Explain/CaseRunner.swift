@@ -101,6 +101,9 @@ package struct CaseRunner {
 
     private func principal(of install: PolicyCase.Install, on route: Route) throws(Failure) -> AppPrincipal {
         if !install.bringsGrant { try policy.checkCanVerify(route.requirements.proof) }
+        if let credential = judge.credential(in: install.facts), credential.expires <= now {
+            throw Failure(.evidenceInvalid, "credential_expired", "the credential \(credential.name) has expired")
+        }
         let best: ProofLevel = install.facts.canRenewEvidence(on: install.platform) ? .attested : .signed
         let level = install.bringsGrant ? .token : min(best, install.proof ?? max(route.requirements.proof, .token))
         let claims = InstallClaims(
