@@ -50,7 +50,9 @@ let package = Package(
         system("CSQLite", pkgConfig: "sqlite3", apt: "libsqlite3-dev", brew: "sqlite"),
 
         module("AttestGateKit", []),
-        module("Primitives", ["COpenSSL", "CPOSIX"]),
+        .target(
+            name: "Primitives", dependencies: ["COpenSSL", "CPOSIX"], swiftSettings: settings,
+            linkerSettings: [.linkedLibrary("iconv", .when(platforms: [.macOS]))]),
         module("AppAttest", ["Primitives"]),
         module("PlayIntegrity", ["Primitives"]),
         module("KeyAttestation", ["Primitives"]),

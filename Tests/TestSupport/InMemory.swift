@@ -57,7 +57,7 @@ final class MemoryUpstream: UpstreamClient {
         func send(_ head: RequestHead, body: Relay.Body, for client: (any Exchange)?) async throws -> ResponseHead {
             let bytes =
                 switch body {
-                case .held(let bytes): bytes
+                case .held(let pieces): Bytes(pieces.joined())
                 case .streamed(let source): try await source.collect(limit: 1 << 30, until: .never)
                 }
             let exchange = MemoryExchange(head, body: bytes)

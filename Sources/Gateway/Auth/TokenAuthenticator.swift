@@ -126,12 +126,12 @@ package final class TokenAuthenticator: Authenticator {
     ) async throws(Failure) -> Fingerprint? {
         guard let claimed, context.bringsBody || needs.proof >= .signed else { return nil }
         let isEmpty = context.bringsBody && !context.exchange.hasRequestBody
-        let body = isEmpty ? [] : try await bodies.wholeBody(of: context, identity: token.claims.holder)
+        let body = isEmpty ? [] : try await bodies.piecesOfWholeBody(of: context, identity: token.claims.holder)
         let hash = Proof.requestHash(of: context.request, body: body)
         guard hash.isSpelled(inBase64: claimed) else {
             throw Failure(
                 .requestMismatch, "rh",
-                "expected rh \(hash.bytes.base64URL) over the method, target, Authorization and \(body.count) body bytes, saw \(claimed.clipped())"
+                "expected rh \(hash.bytes.base64URL) over the method, target, Authorization and \(context.body.heldCount) body bytes, saw \(claimed.clipped())"
             )
         }
         return hash

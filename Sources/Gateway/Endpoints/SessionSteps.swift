@@ -36,7 +36,7 @@ package final class SessionSteps {
         let proof = try proofs.verify(presented, of: context, token: nil)
         try seals.checkRequest(in: proof)
         if let claimed = proof.requestHash,
-            !Proof.requestHash(of: context.request, body: context.body.held).isSpelled(inBase64: claimed)
+            !Proof.requestHash(of: context.request, body: context.body.heldPieces).isSpelled(inBase64: claimed)
         {
             throw Failure(.requestMismatch, "rh", "expected rh over this request, saw \(claimed.clipped())")
         }

@@ -122,8 +122,8 @@ package final class Forwarder: Responder {
         }
         if body.hasSentContinue { head.headers.remove("expect") }
         guard let whole = try body.takeWhole() else { return .streamed(body) }
-        if whole.isEmpty, !isChunked { head.settleAsEmpty() }
-        if head.hasBody, body.share != nil { head.contentLength = whole.count }
+        if body.heldCount == 0, !isChunked { head.settleAsEmpty() }
+        if head.hasBody, body.share != nil { head.contentLength = body.heldCount }
         return .held(whole)
     }
 }

@@ -19,6 +19,13 @@ package final class BodyReader {
     package func wholeBody(of context: RequestContext, limit: Int? = nil, identity: String? = nil) async throws(Failure)
         -> Bytes
     {
+        try await piecesOfWholeBody(of: context, limit: limit, identity: identity).isEmpty ? [] : context.body.heldBytes
+    }
+
+    /// The same without a copy.
+    func piecesOfWholeBody(of context: RequestContext, limit: Int? = nil, identity: String?) async throws(Failure)
+        -> [ByteSlice]
+    {
         guard context.bringsBody else { throw .bodyUnavailable }
         guard context.exchange.hasRequestBody else { return [] }
         let body = context.body
@@ -30,12 +37,12 @@ package final class BodyReader {
                 return true
             }
         }
-        guard max(declared, body.held.count) <= limit else {
+        guard max(declared, body.heldCount) <= limit else {
             throw Failure(.bodyTooLarge, "body_size", "expected a body of at most \(limit) bytes, saw more")
         }
         guard body.isWhole else { throw Failure(HTTPFault.tooSlow) }
         body.dropTrailers()
-        return body.held
+        return body.heldPieces
     }
 
     /// The whole of a body of up to `limit` bytes, and of a longer one what arrives within a second, or with
@@ -47,7 +54,7 @@ package final class BodyReader {
             try reserve(count, for: context, identity: nil)
             return true
         }
-        return context.body.held
+        return context.body.heldBytes
     }
 
     private func reserve(_ count: Int, for context: RequestContext, identity: String?) throws(Failure) {

@@ -11,7 +11,7 @@ protocol BodyCheck {
 
 /// A request's body, of which the beginning or the whole may be held. What is held is still forwarded.
 final class RequestBody: BodySource {
-    private(set) var held: Bytes = []
+    private var held: HeldBytes
     private(set) var isWhole: Bool
     private(set) var hasSentContinue: Bool = false
     private(set) var trailers: Headers?
@@ -23,18 +23,20 @@ final class RequestBody: BodySource {
     private var reserved: Int = 0
     private var charged: Int = 0
 
-    /// Large pieces that follow `held` during a `hold`. They are joined to it together, so that each is copied once.
-    private var unjoined: (pieces: [ByteSlice], count: Int) = ([], 0)
-    private var heldCount: Int { held.count + unjoined.count }
-
     private var checks: [any BodyCheck] = []
     /// While there are checks, the latest piece waits until another follows or the whole has passed.
     private var keptBack: ByteSlice?
 
     init(of exchange: any Exchange) {
         self.exchange = exchange
-        isWhole = !exchange.request.hasBody
+        let request = exchange.request
+        isWhole = !request.hasBody
+        held = HeldBytes(declared: request.contentLength)
     }
+
+    var heldCount: Int { held.count }
+    var heldPieces: [ByteSlice] { held.pieces }
+    var heldBytes: Bytes { held.whole() }
 
     /// Reads until the body is whole, more than `limit` is held, or the deadline passes. With none, it takes what is here.
     /// `reserve` says whether it has added a piece to `share`.
@@ -42,10 +44,7 @@ final class RequestBody: BodySource {
         async throws(Failure)
     {
         isHolding = true
-        defer {
-            isHolding = false
-            join()
-        }
+        defer { isHolding = false }
         do { try await read(upTo: limit, until: deadline, reserve: reserve) } catch { throw .ofTransfer(error) }
     }
 
@@ -54,7 +53,7 @@ final class RequestBody: BodySource {
     func stopHolding() -> Bool {
         guard isHolding else { return false }
         isHolding = false
-        (held, unjoined) = ([], ([], 0))
+        held = HeldBytes(declared: nil)
         exchange.interruptRead()
         return true
     }
@@ -71,27 +70,6 @@ final class RequestBody: BodySource {
         if bytes != charged { exchange.charge(bytes - Swift.exchange(&charged, with: bytes)) }
     }
 
-    private func keep(_ bytes: ByteSlice) {
-        unjoined.pieces.append(bytes)
-        unjoined.count += bytes.count
-        // A small piece, or a chunk, could keep a far larger buffer than is counted.
-        if bytes.count < 32 << 10 || exchange.request.contentLength == nil { join() }
-    }
-
-    /// An array would double, and only the bytes are counted.
-    private func join() {
-        guard unjoined.count > 0 else {
-            unjoined.pieces = []
-            return
-        }
-        if case let needed = heldCount, needed > held.capacity {
-            let ample = min(needed * 3 / 2, exchange.request.contentLength ?? .max)
-            held.reserveCapacity(held.isEmpty ? needed : max(needed, ample))
-        }
-        for piece in unjoined.pieces { held += piece }
-        unjoined = ([], 0)
-    }
-
     private func read(upTo limit: Int, until deadline: Deadline?, reserve: (Int) throws(Failure) -> Bool) async throws {
         if !isWhole, exchange.request.expectsContinue, !hasSentContinue {
             exchange.begin(ResponseHead(status: 100))
@@ -100,7 +78,7 @@ final class RequestBody: BodySource {
         while !isWhole, heldCount <= limit {
             switch try exchange.poll() {
             case .data(let bytes):
-                keep(bytes)
+                held.add(bytes)
                 // It is counted even if it is refused, since it is kept until the request ends.
                 defer { recount() }
                 if try reserve(bytes.count) { reserved += bytes.count }
@@ -123,14 +101,14 @@ final class RequestBody: BodySource {
     func require(_ check: any BodyCheck) { checks.append(check) }
 
     /// The whole body, if all of it is held and sound, so that it need not be streamed.
-    func takeWhole() throws(Failure) -> Bytes? {
+    func takeWhole() throws(Failure) -> [ByteSlice]? {
         guard isWhole, trailers == nil else { return nil }
         for var check in checks {
-            try check.add(held[...])
+            for piece in held.pieces { try check.add(piece) }
             try check.finish()
         }
         checks = []
-        return held
+        return held.pieces
     }
 
     func poll() throws -> BodyPart? {
@@ -150,10 +128,7 @@ final class RequestBody: BodySource {
     }
 
     private func nextPart() throws -> BodyPart? {
-        guard held.isEmpty else {
-            defer { held = [] }
-            return .data(held[...])
-        }
+        if let piece = held.take() { return .data(piece) }
         return isWhole ? .end(trailers: trailers) : try exchange.poll()
     }
 

@@ -78,7 +78,7 @@ package final class SealVerifier {
                 .proofInvalid, "seal_secret",
                 "the token's seal comes from another secret; `session.seal_secret` has changed, or differs by replica")
         }
-        let key = secret.key(forTokenWithHash: token.hash)
+        let key = secret.key(forTokenWithHash: token.hash.bytes.base64URL)
         token.sealKey = key
         return key
     }

@@ -42,7 +42,7 @@ struct PresentedProof {
             throw Failure(
                 .proofInvalid, "htu", "expected htu \(expected), saw \(claims.url.prefix { $0 != "?" }.clipped())")
         }
-        if let token, claims.tokenHash != token.hash, claims.tokenHash?.base64Decoded?.base64URL != token.hash {
+        if let token, !token.hash.isSpelled(inBase64: claims.tokenHash ?? "") {
             throw Failure(.proofInvalid, "ath", "expected ath to be the hash of this token, saw another or none")
         }
         return claims

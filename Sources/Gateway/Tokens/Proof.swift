@@ -61,7 +61,7 @@ struct Proof {
     }
 
     /// The `rh` of a request.
-    static func requestHash(of request: RequestHead, body: Bytes) -> Fingerprint {
+    static func requestHash(of request: RequestHead, body: [ByteSlice]) -> Fingerprint {
         Fingerprint {
             $0.add(text: request.method)
             $0.add(text: "\n")
@@ -69,7 +69,7 @@ struct Proof {
             $0.add(text: "\n")
             if let login = request.headers.joined("authorization") { $0.add(bytes: login) }
             $0.add(text: "\n")
-            $0.add(bytes: body[...])
+            for piece in body { $0.add(bytes: piece) }
         }
     }
 }

@@ -4,7 +4,7 @@ import Primitives
 /// Checks proofs by session keys, for one loop.
 package final class ProofVerifier {
     /// An imported key takes about 3 KiB.
-    private static let cacheSize: Int = 4000
+    private static let cacheSize: Int = 2000
     /// Importing a key costs about five times what one use of it saves. So only one miss in this many imports its
     /// key: busy keys soon get in, and more installs than the cache holds do not churn it.
     private static let missesPerImport: Int = 16

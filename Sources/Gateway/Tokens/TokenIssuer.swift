@@ -19,7 +19,7 @@ struct TokenReply {
 
 /// Bounds how many of one loop's tokens hold their upstream's token whole. The others keep only its signature.
 package final class UpstreamTokenCache {
-    private static let capacity: Int = 10000
+    private static let capacity: Int = 5000
 
     private var holders: [Token] = []
     private var oldest: Int = 0

@@ -10,7 +10,7 @@ final class Token {
     let expires: Timestamp
     let epoch: String
     /// What a proof's `ath` must be.
-    let hash: String
+    let hash: Fingerprint
     /// The state of the revocation cache against which it last passed.
     var clearedGeneration: Int = -1
     /// The changes of exceptions that its claims have been held against, and when the exception found then ends.
@@ -26,7 +26,7 @@ final class Token {
     var upstreamToken: Bytes?
     var upstreamSignature: Bytes?
 
-    fileprivate init(payload: JSON, hash: String, keyIndex: Int) throws {
+    fileprivate init(payload: JSON, hash: Fingerprint, keyIndex: Int) throws {
         self.keyIndex = keyIndex
         guard let id = payload["sub"].string, let app = payload["aud"].string, let tier = payload["tier"].string,
             let platform = payload["platform"].string.flatMap(Platform.init), let issued = payload["iat"].int,
@@ -152,7 +152,7 @@ package struct TokenKeys: Sendable {
         guard P256Verifier(publicKeys[index]).map(jws.isSigned) == true else {
             throw Failure(.tokenInvalid, "bad_signature", "expected the signature of key \(ids[index]), saw another")
         }
-        return try reading { try Token(payload: jws.payload(), hash: compact.sha256.base64URL, keyIndex: index) }
+        return try reading { try Token(payload: jws.payload(), hash: Fingerprint(of: compact), keyIndex: index) }
     }
 
     private func reading<Value>(_ read: () throws -> Value) throws(Failure) -> Value {

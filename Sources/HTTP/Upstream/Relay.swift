@@ -4,7 +4,8 @@ import Primitives
 /// Carries one request to an upstream and its response back, streaming both ways. `finish` must follow.
 package final class Relay {
     package enum Body {
-        case held(Bytes)
+        /// In the pieces in which it came.
+        case held([ByteSlice])
         case streamed(any BodySource)
     }
 
@@ -124,11 +125,11 @@ package final class Relay {
             call.begin(head, for: client)
         }
         switch body {
-        case .held(let bytes) where bytes.count > Self.shortBody:
+        case .held(let pieces) where pieces.reduce(0, { $0 + $1.count }) > Self.shortBody:
             // A server may answer, and stop reading, before a long body is all sent.
             startUpload(of: body, to: call)
-        case .held(let bytes):
-            if !bytes.isEmpty { call.write(bytes[...]) }
+        case .held(let pieces):
+            for piece in pieces where !piece.isEmpty { call.write(piece) }
             call.end(trailers: nil)
             if !call.flushSoon() { try? await call.flush() }
         case .streamed:
@@ -169,7 +170,7 @@ package final class Relay {
             do {
                 switch body {
                 case .streamed(let source): try await copy(from: source, to: call, isUpload: true)
-                case .held(let bytes): try await send(bytes, to: call)
+                case .held(let pieces): try await send(pieces, to: call)
                 }
                 upload = .none
             } catch is WriteFailure {
@@ -182,11 +183,16 @@ package final class Relay {
     }
 
     /// Sends a piece at a time, since the connection copies what the server does not take at once.
-    private func send(_ body: Bytes, to call: any ClientStream) async throws {
-        for start in stride(from: 0, to: body.count, by: Self.shortBody) {
-            call.write(body[start...].prefix(Self.shortBody))
-            if start + Self.shortBody >= body.count { call.end(trailers: nil) }
-            try await flush(call)
+    private func send(_ pieces: [ByteSlice], to call: any ClientStream) async throws {
+        var left = pieces.reduce(0) { $0 + $1.count }
+        for piece in pieces {
+            for start in stride(from: piece.startIndex, to: piece.endIndex, by: Self.shortBody) {
+                let part = piece[start...].prefix(Self.shortBody)
+                left -= part.count
+                call.write(part)
+                if left == 0 { call.end(trailers: nil) }
+                try await flush(call)
+            }
         }
     }
 
@@ -285,7 +291,7 @@ package final class Relay {
         head.hasBody = !body.isEmpty
         head.contentLength = body.isEmpty && head.isIdempotent ? nil : body.count
         do {
-            let response = try await send(head, body: .held(body), for: nil)
+            let response = try await send(head, body: .held([body[...]]), for: nil)
             let bytes = try await call?.collect(limit: limit, until: loop.now + timeout) ?? []
             await finish(for: nil)
             return Response(status: response.status, headers: response.headers, body: bytes)

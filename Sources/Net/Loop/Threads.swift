@@ -3,9 +3,15 @@ import CUV
 import Primitives
 import Synchronization
 
+#if canImport(Darwin)
+    private typealias ThreadID = pthread_t?
+#else
+    private typealias ThreadID = pthread_t
+#endif
+
 /// Starts a thread that nobody joins.
 package func startThread(_ body: @escaping @Sendable () -> Void) throws {
-    let thread = UnsafeMutablePointer<pthread_t>.allocate(capacity: 1)
+    let thread = UnsafeMutablePointer<ThreadID>.allocate(capacity: 1)
     defer { thread.deallocate() }
     var options = uv_thread_options_t()
     options.flags = UV_THREAD_HAS_STACK_SIZE.rawValue

@@ -57,7 +57,7 @@ package final class SHA256 {
         withUnsafeMutableBytes(of: &words) { require(shim_sha256_end(&input.state, $0.baseAddress)) }
     }
 
-    package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
         withUnsafeBytes(of: words) { body($0.assumingMemoryBound(to: UInt8.self).span) }
     }
 
@@ -65,8 +65,7 @@ package final class SHA256 {
 
     /// Whether `text` is this value in base64, in either alphabet, padded or not.
     package func isSpelled(inBase64 text: String) -> Bool {
-        guard let decoded = text.withSpan({ $0.base64Decoded }) else { return false }
-        return withSpan { $0.equals(decoded[...]) }
+        withSpan { own in text.withSpan { $0.isBase64(of: own) } }
     }
 
     @inlinable package static func == (left: Fingerprint, right: Fingerprint) -> Bool { left.words == right.words }

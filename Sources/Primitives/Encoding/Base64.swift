@@ -60,15 +60,17 @@ private func decode(_ text: Span<UInt8>, values: Span<UInt8>, into bytes: inout 
 /// With `canonical`, unused final bits must be zero, so that each value has one spelling.
 private func decode(_ text: Span<UInt8>, values: Bytes, canonical: Bool) -> Bytes? {
     guard text.count % 4 != 1 else { return nil }
-    var out = Bytes(zeros: (text.count + 3) / 4 * 3 + 1)
-    let seen = out.withUnsafeMutableBytes { room in
-        var bytes = room.mutableBytes
-        return values.withSpan { decode(text, values: $0, into: &bytes) }
-    }
     let count = text.count * 3 / 4
-    guard seen < 64, !canonical || out[count] == 0 else { return nil }
-    out.removeLast(out.count - count)
-    return out
+    var isSound = false
+    let out = Bytes(unsafeUninitializedCapacity: (text.count + 3) / 4 * 3 + 1) { room, filled in
+        let raw = UnsafeMutableRawBufferPointer(room)
+        raw[count] = 0
+        var bytes = raw.mutableBytes
+        isSound = values.withSpan { decode(text, values: $0, into: &bytes) } < 64
+        isSound = isSound && (!canonical || raw[count] == 0)
+        filled = count
+    }
+    return isSound ? out : nil
 }
 
 extension Span where Element == UInt8 {
@@ -77,10 +79,25 @@ extension Span where Element == UInt8 {
 
     /// Reads either alphabet, padded or not.
     var base64Decoded: Bytes? {
+        unpaddedCount.flatMap { decode(extracting(first: $0), values: eitherValues, canonical: false) }
+    }
+
+    /// Whether it reads as these bytes. It takes no allocation.
+    func isBase64(of bytes: Span<UInt8>) -> Bool {
+        guard let length = unpaddedCount, length == (bytes.count * 4 + 2) / 3 else { return false }
+        return withUnsafeTemporaryAllocation(byteCount: bytes.count + 4, alignment: 1) { room in
+            var out = room.mutableBytes
+            guard eitherValues.withSpan({ decode(extracting(first: length), values: $0, into: &out) }) < 64 else {
+                return false
+            }
+            return bytes.withUnsafeBytes { room.prefix($0.count).elementsEqual($0) }
+        }
+    }
+
+    private var unpaddedCount: Int? {
         var padding = 0
         while padding < Swift.min(2, count), self[count - 1 - padding].is("=") { padding += 1 }
-        guard padding == 0 || count.isMultiple(of: 4) else { return nil }
-        return decode(extracting(droppingLast: padding), values: eitherValues, canonical: false)
+        return padding == 0 || count.isMultiple(of: 4) ? count - padding : nil
     }
 }
 

@@ -71,6 +71,6 @@ extension Timestamp: CustomStringConvertible {
         var parts = parts
         var text = [CChar](repeating: 0, count: 40)
         let count = strftime(&text, text.count, format, &parts)
-        return text.prefix(count).map(UInt8.init(bitPattern:)).text
+        return text.prefix(count).map(UInt8.init(truncatingIfNeeded:)).text
     }
 }

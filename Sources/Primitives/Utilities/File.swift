@@ -26,7 +26,7 @@ package func systemUserName() -> String? { getpwuid(getuid()).map { String(cStri
 package func systemHostName() -> String {
     var name = [CChar](repeating: 0, count: 256)
     gethostname(&name, name.count - 1)
-    return name.prefix { $0 != 0 }.map(UInt8.init(bitPattern:)).text
+    return name.prefix { $0 != 0 }.map(UInt8.init(truncatingIfNeeded:)).text
 }
 
 /// An open file. All calls block, so none is made on an event loop that serves requests.

@@ -30,7 +30,15 @@
 // Swift cannot call variadic functions or expand these macros.
 static inline int shim_errno(void) { return errno; }
 static inline int shim_open(const char *path, int flags, mode_t mode) { return open(path, flags | O_CLOEXEC, mode); }
-static inline int shim_lock_file(int descriptor) { return flock(descriptor, LOCK_EX | LOCK_NB); }
+static inline int shim_lock_file(int descriptor) {
+#ifdef __linux__
+    return flock(descriptor, LOCK_EX | LOCK_NB);
+#else
+    // Here a `flock` would keep out the lock on the first byte, which `shim_set_write_lock` takes.
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = 1, .l_len = 1};
+    return fcntl(descriptor, F_OFD_SETLK, &lock);
+#endif
+}
 static inline int shim_stream_socket(int family) {
     int descriptor = socket(family, SOCK_STREAM, 0);
     if (descriptor >= 0) {

@@ -123,7 +123,8 @@ final class SigningClient {
         }
         request = request.with("Host", settings.authority)
         var isHeld = false
-        if case .held(let bytes) = body {
+        if case .held(let pieces) = body {
+            let bytes = Bytes(pieces.joined())
             (request.body, isHeld) = (bytes, true)
             request.head.hasBody = !bytes.isEmpty
             request.head.contentLength = bytes.isEmpty ? nil : bytes.count

@@ -78,7 +78,7 @@ final class SigningProxy: HTTPHandler {
                 heldBytes += bytes.count
                 held += bytes.count
                 body += bytes
-            case .end: return .held(body)
+            case .end: return .held([body[...]])
             case nil:
                 guard try await exchange.awaitBody(until: loop.now + Self.bodyTimeout) else { throw HTTPFault.tooSlow }
             }

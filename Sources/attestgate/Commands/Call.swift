@@ -44,7 +44,7 @@ extension Command {
             let client = try await SigningClient(draft, on: loop)
             let printer = ReplyPrinter(for: request.head, includesHead: arguments.has("include"))
             let refusal: Refusal?
-            do { refusal = try await client.send(request.head, body: .held(request.body), to: printer) } catch {
+            do { refusal = try await client.send(request.head, body: .held([request.body[...]]), to: printer) } catch {
                 throw printer.fault ?? report(error, of: client, printingTo: printer)
             }
             guard let refusal else { return }
