@@ -9,7 +9,7 @@ from harness.processes import Workspace, tool
 from harness.stack import Stack
 
 # These files, and the client scenarios in any other language than Swift, need other toolchains or a browser.
-SLOW_CLIENT_FILES = ["test_client_libraries", "test_bridges", "test_chromium", "test_quick_starts"]
+SLOW_CLIENT_FILES = ["test_client_libraries", "test_bridges"]
 # These scenarios' timeouts are real.
 SLOW_SCENARIOS = ("test_a_slow_enrolment_", "test_slow_evidence_", "test_swift_a_slow_attested_")
 

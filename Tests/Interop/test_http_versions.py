@@ -274,7 +274,7 @@ def test_okhttp_gets_an_answer_that_came_during_its_upload(stack, need):
     api = free_port()
     stack.nginx(f"server {{ listen 127.0.0.1:{api}; client_max_body_size 0; return 401; }}", api)
     gateway = stack.gateway(api)
-    jars = "/usr/share/java/okhttp.jar:/usr/share/java/okio.jar"
+    jars = f"{ROOT}/.tools/okhttp/*:{ROOT}/.tools/kotlin/libexec/kotlin/lib/kotlin-stdlib.jar"
     java = [need("java"), "-cp", jars, Path(__file__).with_name("EarlyRefusal.java")]
     for path, answer in [("/dpop/a", "403 credentials_missing"), ("/public/a", "401 null")]:
         printed = run(*java, gateway.url + path, 200_000, 5 << 20, timeout=120)

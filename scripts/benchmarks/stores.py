@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.processes import BINARY, free_port
+from harness.processes import BINARY, free_port, is_listening, wait_for
 
 from .resources import write_keys
 from .rig import BESIDE, MEASURED_ROUTES, Figures, Rig, behind_fillers, verdict
@@ -20,24 +20,30 @@ DISTANCE = 0.05
 @contextmanager
 def distant(port: int | None) -> Iterator[int]:
     """Gives a port that leads to this one, with each answer delayed."""
-    loop = asyncio.new_event_loop()
 
     async def carry(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
-        with suppress(OSError):
+        with suppress(OSError, asyncio.CancelledError):
             while data := await source.read(1 << 16):
-                loop.call_later(delay, sink.write, data)
+                asyncio.get_running_loop().call_later(delay, sink.write, data)
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(carry(reader, far_writer, 0), carry(far_reader, writer, DISTANCE))
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(carry(reader, far_writer, 0), carry(far_reader, writer, DISTANCE))
 
-    near = free_port()
-    loop.run_until_complete(asyncio.start_server(serve, "127.0.0.1", near))
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+    async def listen() -> None:
+        async with await asyncio.start_server(serve, "127.0.0.1", near):
+            await asyncio.to_thread(is_over.wait)
+
+    near, is_over = free_port(), threading.Event()
+    thread = threading.Thread(target=lambda: asyncio.run(listen()))
+    thread.start()
     try:
+        wait_for("the relay", lambda: is_listening(near))
         yield near
     finally:
-        loop.call_soon_threadsafe(loop.stop)
+        is_over.set()
+        thread.join()
 
 
 def round_trips(rig: Rig) -> Figures:
