@@ -14,7 +14,7 @@ import pytest
 from test_differential import make_reply, read_message
 
 from harness import hpack, http2
-from harness.processes import free_port, run, wait_for
+from harness.processes import ROOT, free_port, run, wait_for
 
 SEEDS = range(1, 501)
 METHODS = ["GET", "GET", "HEAD", "POST", "POST", "PUT", "DELETE", "OPTIONS", "PROPFIND"]
