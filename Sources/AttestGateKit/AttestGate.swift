@@ -34,7 +34,9 @@ public actor AttestGate {
     /// How far the gateway's clock is ahead of the user's; used only when every request is signed with App Attest.
     private(set) var clockError: TimeInterval = 0
 
-    private var user: String?
+    private var profiles: ProfileStore
+    /// Whose session and attempt these are.
+    private var slot: Profile.Slot?
     private var isEnabled: Bool
     private var session: Session?
     private var lastToken: String?
@@ -53,7 +55,7 @@ public actor AttestGate {
     public init(_ configuration: AttestGateConfiguration, platform: AttestGatePlatform) {
         self.configuration = configuration
         self.platform = platform
-        user = configuration.user
+        profiles = ProfileStore(configuration, platform)
         isEnabled = configuration.isEnabled
         budget = RetryBudget(capacity: configuration.retryBudget)
     }
@@ -82,21 +84,25 @@ public actor AttestGate {
     private func removeObserver(_ id: UUID) { observers[id] = nil }
 
     /// Switches to this user's own key, which is enrolled if it is new. Requests that are waiting are cancelled.
-    /// For sign-out, pass nil: the key is kept for the user's return.
+    /// For sign-out, pass nil: the key is kept for the user's return. The choice holds for later launches, and for the
+    /// app's extensions.
     public func setUser(_ user: String?) {
-        guard user != self.user else { return }
-        abandon(with: CancellationError())
-        self.user = user
+        profiles.choose(user)
+        _ = try? presentProfile()
+        profiles.save()
     }
 
-        /// The ID that `attestgate installs show` takes, for the present user. It is read from storage, and is nil before
+    /// The ID that `attestgate installs show` takes, for the present user. It is read from storage, and is nil before
     /// enrolment or while storage is locked.
-    public var installID: String? { try? store.installID() }
+    public var installID: String? { try? openStore().installID() }
+
+    /// The largest body that is signed, for a stack that has to read a body first.
+    public nonisolated var maximumSignedBody: Int { configuration.maximumSignedBody }
 
     /// Forgets the present user's key. The next request enrols a new one.
     public func reset() throws {
         abandon(with: CancellationError())
-        do { try store.forget() } catch { throw configuration.publicError(error) }
+        do { try openStore().forget() } catch { throw configuration.publicError(error) }
     }
 
     /// A switch for the app's remote configuration. While off, the client calls neither the device nor the gateway's
@@ -138,6 +144,7 @@ public actor AttestGate {
     /// attempt, so that a slow one does not delay each request anew.
     func session(within limit: TimeInterval, waitsForRetries: Bool) async throws -> Session {
         guard isEnabled else { throw Failure.unavailable("disabled") }
+        if configuration.isExtension { _ = try? presentProfile() }
         let now = platform.time.elapsed
         if let session, now < session.expiresAt {
             moveUpIfDue()
@@ -185,7 +192,7 @@ public actor AttestGate {
     /// The gateway paused attestation in answer to a request's challenge.
     func pause(_ failure: Failure) {
         abandon(with: failure)
-        store.recordPause(failure.retryAfter ?? 0)
+        try? openStore().recordPause(failure.retryAfter ?? 0)
         coolDown(after: failure)
     }
 
@@ -227,9 +234,33 @@ public actor AttestGate {
         for waiter in chosen { waiter.continuation.resume(with: result) }
     }
 
+    // MARK: Storage
+
+    /// Drops whatever belongs to another install than the profile's.
+    private func presentProfile() throws -> Profile {
+        let profile = try profiles.present()
+        if let slot, slot != profile.slot { abandon(with: CancellationError()) }
+        slot = profile.slot
+        return profile
+    }
+
+    private func openStore() throws -> InstallStore {
+        InstallStore(configuration, platform, slot: try presentProfile().slot)
+    }
+
     // MARK: Attempts
 
-    private var store: InstallStore { InstallStore(configuration, platform, user: user) }
+    private func makeEnroller(for id: UUID) throws -> Enroller {
+        let profile = try presentProfile()
+        profiles.save()
+        var configuration = configuration
+        configuration.appVersion = profile.appVersion
+        return Enroller(
+            configuration: configuration, platform: platform,
+            store: InstallStore(configuration, platform, slot: profile.slot), assertions: assertions,
+            retries: cooldown == nil
+        ) { await self.update($0, failure: $1, for: id) }
+    }
 
     private func moveUpIfDue() {
         if let dueAt = session?.moveUp?.dueAt, platform.time.elapsed >= dueAt { begin(.betterTier) }
@@ -239,13 +270,11 @@ public actor AttestGate {
         let now = platform.time.elapsed
         guard isEnabled, attempt == nil, now >= cooldown?.until ?? -.infinity else { return }
         let id = UUID()
-        let enroller = Enroller(
-            configuration: configuration, platform: platform, store: store, assertions: assertions,
-            retries: cooldown == nil
-        ) { await self.update($0, failure: $1, for: id) }
+        let enroller = Result { try makeEnroller(for: id) }
         let task = Task { [need, lastToken] in
             do {
-                finish(id, .success(try await enroller.obtainSession(for: overriding ?? need, lastToken: lastToken)))
+                finish(
+                    id, .success(try await enroller.get().obtainSession(for: overriding ?? need, lastToken: lastToken)))
             } catch {
                 finish(id, .failure(Failure(error)))
             }

@@ -14,16 +14,17 @@ public struct AttestGateConfiguration: Sendable {
     public var otherOrigins: [URL] = []
     /// How requests are signed.
     public var scheme: Scheme = .session
-    /// Names whose key to use from the start; see `AttestGate.setUser`.
-    public var user: String?
+    /// Names whose key to use from the start. If it is never set, not even to nil, that is whoever the app last ran as;
+    /// see `AttestGate.setUser`.
+    public var user: String? { didSet { userChoice = .named(user) } }
     /// Whether the client starts switched on; see `AttestGate.setEnabled`.
     public var isEnabled: Bool = true
     /// An app extension uses the app's install, and never attests or writes.
-    public var isExtension: Bool = Bundle.main.isExtension
+    public var isExtension: Bool = Bundle.main.needsApp
     /// The app's bundle ID, by which the gateway finds its `rollout`.
-    public var bundleID: String? = Bundle.main.containingAppID
-    /// The build number, which the gateway compares with `min_version`.
-    public var appVersion: String? = Bundle.main.object(forInfoDictionaryKey: "CFBundleVersion") as? String
+    public var bundleID: String? = (Bundle.main.needsApp ? Bundle.main.app : Bundle.main).bundleIdentifier
+    /// The app's build number, also in an extension, which the gateway compares with `min_version`.
+    public var appVersion: String? = Bundle.main.app.object(forInfoDictionaryKey: "CFBundleVersion") as? String
 
     /// Fails a request that cannot be signed. Otherwise it goes with `X-Attest-Unavailable`, and the gateway decides.
     public var requiresToken: Bool = false
@@ -56,6 +57,7 @@ public struct AttestGateConfiguration: Sendable {
     public var onEvent: (@Sendable (AttestGateEvent) -> Void)?
 
     var credential: String?
+    private(set) var userChoice: UserChoice = .stored
 
     /// The defaults, for the gateway at this URL.
     public init(gatewayURL: URL) { gateway = gatewayURL }
@@ -79,14 +81,5 @@ public struct AttestGateConfiguration: Sendable {
         let cause = Failure(error).error
         guard case AttestGateError.refused(let refusal) = cause, refusal.action == "upgrade" else { return cause }
         return AttestGateUpgradeRequired(refusal: refusal)
-    }
-}
-
-extension Bundle {
-    fileprivate var isExtension: Bool { bundlePath.hasSuffix(".appex") }
-
-    /// An extension's ID is its app's with one more part.
-    fileprivate var containingAppID: String? {
-        isExtension ? bundleIdentifier?.split(separator: ".").dropLast().joined(separator: ".") : bundleIdentifier
     }
 }

@@ -64,6 +64,8 @@ public protocol AttestGateStorage: Sendable {
 
 /// Sends one request once, and follows no redirect.
 public protocol AttestGateTransport: Sendable {
+    /// The `Authorization` that it adds to a request that has none, which the signature has to cover.
+    var defaultAuthorization: String? { get }
     /// Gives the whole reply, whatever its status.
     func send(_ request: URLRequest) async throws -> (Data, HTTPURLResponse)
     /// The same, with the file as the request's body.
@@ -71,6 +73,9 @@ public protocol AttestGateTransport: Sendable {
 }
 
 extension AttestGateTransport {
+    /// None.
+    public var defaultAuthorization: String? { nil }
+
     /// Sends the file as a body stream.
     public func upload(_ request: URLRequest, fromFile file: URL) async throws -> (Data, HTTPURLResponse) {
         var request = request.adding(["Content-Length": String(try file.fileSize)])

@@ -8,7 +8,7 @@ typealias Fields = [String: String]
 @main @MainActor final class Driver {
     private let simulation: Simulation
     private var phone: SimulatedPhone
-    private var apps: [AttestGate] = []
+    private var apps: [(gate: AttestGate, network: FaultyNetwork)] = []
     private var sendings: [Task<Fields, Never>] = []
 
     static func main() async throws {
@@ -41,7 +41,7 @@ typealias Fields = [String: String]
         let id = Int(command["id"] ?? "") ?? 0
         switch command["do"] {
         case "phone":
-            for app in apps { await app.setEnabled(false) }
+            for app in apps { await app.gate.setEnabled(false) }
             phone = SimulatedPhone(simulation)
         case "device": phone.with { $0.kind = command["kind"]! }
         case "fail": phone.with { $0.faults[call] = .init(error: command["error"]!, times: Int(command["times"]!)!) }
@@ -61,20 +61,22 @@ typealias Fields = [String: String]
         case "stored": return phone.with { $0.stored }.mapValues { String(decoding: $0, as: UTF8.self) }
         case "store": phone.with { $0.stored[command["name"]!] = command["value"].map { Data($0.utf8) } }
         case "launch":
-            var platform = AttestGatePlatform(
-                appAttest: phone, keys: phone, storage: phone, http: FaultyNetwork(phone: phone), time: phone)
+            let network = FaultyNetwork(phone: phone, authorization: command["session_authorization"])
+            var platform = AttestGatePlatform(appAttest: phone, keys: phone, storage: phone, http: network, time: phone)
             platform.sealing = SimulatedSealing()
             platform.softwareKeys = SimulatedSoftwareKeys(phone: phone)
             platform.statedDevice = AttestGateDevice(manufacturer: "Simulated", model: "Phone 1", osVersion: "16")
-            apps.append(AttestGate(configuration(command), platform: platform))
+            apps.append((AttestGate(configuration(command), platform: platform), network))
             return ["app": String(apps.count - 1)]
         case "send":
-            let sending = Sending(gate: apps[Int(command["app"]!)!], phone: phone, command: command)
+            let app = apps[Int(command["app"]!)!]
+            let sending = Sending(gate: app.gate, network: app.network, command: command)
             sendings.append(Task { await sending.outcome() })
             return ["id": String(sendings.count - 1)]
+        case "bridge": return try await BridgeServer(simulation).start()
         case "cancel": sendings[id].cancel()
         case "result": return await sendings[id].value
-        default: return try await control(apps[Int(command["app"]!)!], command)
+        default: return try await control(apps[Int(command["app"]!)!].gate, command)
         }
         return [:]
     }
@@ -86,7 +88,7 @@ typealias Fields = [String: String]
         case "user": await gate.setUser(command["user"])
         case "enable": await gate.setEnabled(command["on"] == "1")
         case "retry_now": await gate.retryNow()
-                case "install_id": return await gate.installID.map { ["install_id": $0] } ?? [:]
+        case "install_id": return await gate.installID.map { ["install": $0] } ?? [:]
         case "watch":
             let states = await gate.states()
             Task { [phone] in
@@ -111,7 +113,7 @@ typealias Fields = [String: String]
         }
         for (name, value) in options {
             switch name {
-            case "user": configuration.user = value
+            case "user": configuration.user = value.isEmpty ? nil : value
             case "version": configuration.appVersion = value
             case "enabled": configuration.isEnabled = value == "1"
             case "requires_token": configuration.requiresToken = value == "1"

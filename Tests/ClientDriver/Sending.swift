@@ -4,11 +4,11 @@ import Primitives
 /// One `send` command.
 @MainActor struct Sending {
     let gate: AttestGate
-    let phone: SimulatedPhone
+    let network: FaultyNetwork
     let command: Fields
 
     func outcome() async -> Fields {
-        phone.note("caller")
+        network.phone.note("caller")
         do { return try await send() } catch { return ["error": Self.name(of: error)] }
     }
 
@@ -30,7 +30,7 @@ import Primitives
     private func send() async throws -> Fields {
         var request = URLRequest(url: URL(string: command["url"]!)!)
         request.httpMethod = command["method"]
-        request.setValue("Bearer user", forHTTPHeaderField: "Authorization")
+        if command["bare"] != "1" { request.setValue("Bearer user", forHTTPHeaderField: "Authorization") }
         let file = command["file"].map { URL(fileURLWithPath: $0) }
         let isAttested = command["attested"] == "1"
         switch (command["body"], file) {
@@ -57,9 +57,9 @@ import Primitives
 
     /// With `twice`, the stack beneath sends the same bytes again, as some do when a connection drops.
     private func sendThroughInterceptors(_ request: URLRequest) async throws -> (Data, HTTPURLResponse) {
-        let network = FaultyNetwork(phone: phone)
+
         let sendsTwice = command["twice"] == "1"
-        let signing = AttestGateSigningInterceptor(gate)
+        let signing = AttestGateSigningInterceptor(gate, session: network.session)
         return try await AttestGateGatingInterceptor(gate).intercept(request) { request in
             try await signing.intercept(request) { signed in
                 if sendsTwice { _ = try await network.send(signed) }
@@ -73,7 +73,7 @@ import Primitives
         Data, HTTPURLResponse
     ) {
         var outgoing = AttestGateRequest(
-            request, body: command["rh"].map { .requestHash($0) } ?? file.map { .file($0) })!
+            request, body: command["rh"].map { .requestHash($0) } ?? file.map { .file($0) }, session: network.session)!
         outgoing.isAttested = isAttested
         var resend: AttestGateResend?
         while true {
@@ -81,7 +81,7 @@ import Primitives
             var signed = request
             if let file { signed.httpBody = try Data(contentsOf: file) }
             for (name, value) in prepared.headers { signed.setValue(value, forHTTPHeaderField: name) }
-            let reply = try await FaultyNetwork(phone: phone).send(signed)
+            let reply = try await network.send(signed)
             guard let refusal = AttestGateRefusal(header: reply.1.value(forHTTPHeaderField:)) else { return reply }
             switch await gate.resolve(refusal, for: prepared) {
             case .resend(let next): resend = next

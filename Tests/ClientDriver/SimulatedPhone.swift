@@ -166,15 +166,27 @@ struct SimulatedSoftwareKeys: AttestGateKeys {
 
 /// The real network through the app's own session, with the phone's faults in front of it.
 struct FaultyNetwork: AttestGateTransport {
-    private static let session: URLSession = {
-        let configuration = URLSessionConfiguration.ephemeral
-        configuration.httpAdditionalHeaders = ["X-App-Client": "own"]
-        configuration.httpMaximumConnectionsPerHost = 32
-        return URLSession(configuration: configuration)
-    }()
+    private static let shared: URLSession = makeSession(authorization: nil)
 
     let phone: SimulatedPhone
-    private let real = AttestGateURLSessionTransport(session: session)
+    let session: URLSession
+    private let real: AttestGateURLSessionTransport
+
+    var defaultAuthorization: String? { real.defaultAuthorization }
+
+    init(phone: SimulatedPhone, authorization: String? = nil) {
+        self.phone = phone
+        session = authorization.map(Self.makeSession) ?? Self.shared
+        real = AttestGateURLSessionTransport(session: session)
+    }
+
+    private static func makeSession(authorization: String?) -> URLSession {
+        let configuration = URLSessionConfiguration.ephemeral
+        configuration.httpAdditionalHeaders = ["X-App-Client": "own"]
+        configuration.httpAdditionalHeaders?["authorization"] = authorization
+        configuration.httpMaximumConnectionsPerHost = 32
+        return URLSession(configuration: configuration)
+    }
 
     func send(_ request: URLRequest) async throws -> (Data, HTTPURLResponse) {
         try await disturbing(request) { try await real.send(request) }

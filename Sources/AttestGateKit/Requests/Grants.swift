@@ -13,7 +13,8 @@ extension AttestGate {
         body["expires_in"] = lifetime.flatMap { Int(exactly: $0.rounded(.down)) }
         let base = origin.origin == configuration.gateway.origin ? configuration.gateway : origin
         let asking = try GatewayAPI.request(to: base, "attest/v1/grant", body)
-        guard let outgoing = AttestGateRequest(asking) else { return [:] }
+        guard var outgoing = AttestGateRequest(asking) else { return [:] }
+        outgoing.authorization = platform.http.defaultAuthorization
 
         // No user is waiting for a background transfer, so wait the full timeout for a token.
         let history = AttestGateResend(mustSign: true, maySeal: false)

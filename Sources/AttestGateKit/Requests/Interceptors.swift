@@ -21,12 +21,17 @@ public struct AttestGateGatingInterceptor: AttestGateInterceptor {
 /// Signs each attempt afresh, and obeys refusals. Put it last, after whatever sets `Authorization`.
 public struct AttestGateSigningInterceptor: AttestGateInterceptor {
     private let gate: AttestGate
+    private let session: URLSession?
 
-    /// Signs with this client.
-    public init(_ gate: AttestGate) { self.gate = gate }
+    /// Signs with this client. Pass the `session` at the chain's end, if it has `Authorization` in its
+    /// `httpAdditionalHeaders`.
+    public init(_ gate: AttestGate, session: URLSession? = nil) {
+        self.gate = gate
+        self.session = session
+    }
 
     /// Passes the request on signed, once for each attempt.
     public func intercept(_ request: URLRequest, next: AttestGateNext) async throws -> (Data, HTTPURLResponse) {
-        try await gate.send(request, through: next)
+        try await gate.send(request, session: session, through: next)
     }
 }

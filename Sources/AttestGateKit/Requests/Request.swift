@@ -38,12 +38,14 @@ public struct AttestGateRequest: Sendable {
         isSafeToRepeat = ["GET", "HEAD", "PUT", "DELETE", "OPTIONS"].contains(method)
     }
 
-    /// Pass `body` if it is sent apart from the request, as by an upload task. Nil for a request with no URL.
-    public init?(_ request: URLRequest, body: Body? = nil) {
+    /// Pass `body` if it is sent apart from the request, as by an upload task. Pass the `session` that sends it,
+    /// if that has `Authorization` in its `httpAdditionalHeaders`. Nil for a request with no URL.
+    public init?(_ request: URLRequest, body: Body? = nil, session: URLSession? = nil) {
         guard let url = request.url else { return nil }
         let isStreamed = request.httpBodyStream != nil
         self.init(
-            method: request.method, url: url, authorization: request.value(forHTTPHeaderField: "Authorization"),
+            method: request.method, url: url,
+            authorization: request.value(forHTTPHeaderField: "Authorization") ?? session?.defaultAuthorization,
             body: body ?? (isStreamed ? .unsigned : .data(request.httpBody ?? Data())))
         canBeResent = !isStreamed
         isForCacheOnly = request.cachePolicy == .returnCacheDataDontLoad

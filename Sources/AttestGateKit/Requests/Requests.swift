@@ -11,7 +11,10 @@ extension AttestGate {
     public nonisolated func data(for request: URLRequest, attested: Bool = false, safeToRepeat: Bool = false)
         async throws -> (Data, HTTPURLResponse)
     {
-        try await follow(request, file: nil, attested: attested, safeToRepeat: safeToRepeat) { request, _ in
+        try await follow(
+            request, file: nil, attested: attested, safeToRepeat: safeToRepeat,
+            defaultAuthorization: platform.http.defaultAuthorization
+        ) { request, _ in
             try await platform.http.send(request)
         }
     }
@@ -20,17 +23,26 @@ extension AttestGate {
     public nonisolated func upload(for request: URLRequest, fromFile file: URL, attested: Bool = false) async throws
         -> (Data, HTTPURLResponse)
     {
-        try await follow(request, file: file, attested: attested, safeToRepeat: false) { request, file in
+        try await follow(
+            request, file: file, attested: attested, safeToRepeat: false,
+            defaultAuthorization: platform.http.defaultAuthorization
+        ) { request, file in
             guard let file else { return try await platform.http.send(request) }
             return try await platform.http.upload(request, fromFile: file)
         }
     }
 
     /// As `data`, through the app's own `next`, which must neither change the request nor follow redirects.
-    public nonisolated func send(_ request: URLRequest, attested: Bool = false, through next: AttestGateNext)
+    /// Pass the `session` that it sends with, if that has `Authorization` in its `httpAdditionalHeaders`.
+    public nonisolated func send(
+        _ request: URLRequest, attested: Bool = false, session: URLSession? = nil, through next: AttestGateNext
+    )
         async throws -> (Data, HTTPURLResponse)
     {
-        try await follow(request, file: nil, attested: attested, safeToRepeat: false) { request, _ in
+        try await follow(
+            request, file: nil, attested: attested, safeToRepeat: false,
+            defaultAuthorization: session?.defaultAuthorization
+        ) { request, _ in
             try await next(request)
         }
     }
@@ -51,7 +63,8 @@ extension AttestGate {
     private typealias Sender = (URLRequest, _ file: URL?) async throws -> (Data, HTTPURLResponse)
 
     private nonisolated func follow(
-        _ request: URLRequest, file: URL?, attested: Bool, safeToRepeat: Bool, _ send: Sender
+        _ request: URLRequest, file: URL?, attested: Bool, safeToRepeat: Bool, defaultAuthorization: String?,
+        _ send: Sender
     ) async throws -> (Data, HTTPURLResponse) {
         var request = request
         var file = file
@@ -61,6 +74,7 @@ extension AttestGate {
             signs = signs && configuration.covers(request.url)
             let result: (Data, HTTPURLResponse)
             if signs, var outgoing = AttestGateRequest(request, body: file.map { .file($0) }) {
+                outgoing.authorization = outgoing.authorization ?? defaultAuthorization
                 outgoing.isAttested = attested
                 outgoing.isSafeToRepeat = outgoing.isSafeToRepeat || safeToRepeat
                 result = try await perform(outgoing) {

@@ -1,5 +1,7 @@
 /// URLSession, with redirects handed back so that each hop can be signed afresh.
 public final class AttestGateURLSessionTransport: AttestGateTransport {
+    /// From the session's `httpAdditionalHeaders`.
+    public let defaultAuthorization: String?
     private let session: URLSession
     private let ownsSession: Bool
 
@@ -7,6 +9,7 @@ public final class AttestGateURLSessionTransport: AttestGateTransport {
     public init(configuration: URLSessionConfiguration = .default) {
         session = URLSession(configuration: configuration, delegate: RedirectStopper(), delegateQueue: nil)
         ownsSession = true
+        defaultAuthorization = session.defaultAuthorization
     }
 
     /// Sends through the app's session, whose delegate still answers authentication challenges, as for pinning.
@@ -15,6 +18,7 @@ public final class AttestGateURLSessionTransport: AttestGateTransport {
     public init(session: URLSession) {
         self.session = session
         ownsSession = false
+        defaultAuthorization = session.defaultAuthorization
     }
 
     deinit { if ownsSession { session.finishTasksAndInvalidate() } }
@@ -46,6 +50,14 @@ public final class AttestGateURLSessionTransport: AttestGateTransport {
         for try await reply in replies { return reply }
         task.cancel()
         throw URLError(.cancelled)
+    }
+}
+
+extension URLSession {
+    /// What it sends as `Authorization` with a request that has none.
+    var defaultAuthorization: String? {
+        configuration.httpAdditionalHeaders?.first { ($0.key as? String)?.lowercased() == "authorization" }?.value
+            as? String
     }
 }
 

@@ -1,6 +1,9 @@
 extension Data {
-    var base64URL: String {
-        let swapped = base64EncodedData().compactMap { byte -> UInt8? in
+    var base64URL: String { base64EncodedData().urlSafe }
+
+    /// This base64 text in the URL alphabet, without padding.
+    var urlSafe: String {
+        let swapped = compactMap { byte -> UInt8? in
             switch Unicode.Scalar(byte) {
             case "+": UInt8(ascii: "-")
             case "/": UInt8(ascii: "_")
@@ -46,6 +49,14 @@ extension URL {
     var origin: String? {
         guard let scheme = scheme?.lowercased(), let host = host?.lowercased() else { return nil }
         return "\(scheme)://\(host.contains(":") ? "[\(host)]" : host):\(port ?? (scheme == "https" ? 443 : 80))"
+    }
+
+    /// One text for all spellings of a base URL: in lower case but for the path, with no default port or last slash.
+    var normalised: String {
+        let usualPort = scheme?.lowercased() == "https" ? ":443" : ":80"
+        let origin = origin ?? ""
+        return (origin.hasSuffix(usualPort) ? String(origin.dropLast(usualPort.count)) : origin)
+            + encodedPath.split(separator: "/").map { "/" + $0 }.joined()
     }
 
     /// As it is sent.

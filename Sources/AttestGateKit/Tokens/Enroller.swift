@@ -111,42 +111,41 @@ struct Enroller: Sendable {
             let signer = try? Signer(install.sessionKey ?? Data(), keys: platform.keys),
             signer.thumbprint == token.keyThumbprint
         {
-            return session(with: token, askedAt: askedAt, install, signer, api)
+            return session(with: token, askedAt: askedAt, .attested(install), signer, api)
         }
         guard let install = try store.unattested(), let signer = try? install.signer(on: platform),
             signer.thumbprint == token.keyThumbprint
         else { return nil }
-        return session(with: token, askedAt: askedAt, install, signer, api)
+        return session(with: token, askedAt: askedAt, .unattested(install), signer, api)
     }
 
     /// Asks `endpoint` for a token, and stores the install as the one to use from now on.
     func session(
-        from endpoint: String, _ body: [String: String], challenge: String, _ install: Install, _ signer: Signer,
+        from endpoint: String, _ body: [String: String], challenge: String, _ install: AnyInstall, _ signer: Signer,
         _ api: GatewayAPI
     ) async throws -> Session {
         let (token, seal) = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
         // The token is valid even if this write fails, and the next attempt repeats it.
-        try? store.update { record in
-            if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
-            record.install = install
-            // The time is worked out anew from each token, and a second's difference is not worth a write.
-            let shift = token.evidenceAt?.timeIntervalSince(record.evidenceAt ?? .distantPast) ?? 0
-            if abs(shift) > 60 { record.evidenceAt = token.evidenceAt }
-        }
+        try? store.confirm(install, by: token)
         store.keep(token)
         var session = session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)
         session.seal = seal
         return session
     }
 
-    func session(
-        with token: Token, askedAt: TimeInterval, _ install: Install, _ signer: Signer, _ api: GatewayAPI
+    private func session(
+        with token: Token, askedAt: TimeInterval, _ stored: AnyInstall, _ signer: Signer, _ api: GatewayAPI
     ) -> Session {
-        Session(
+        let (install, moveUp): (Install, Session.MoveUp?) =
+            switch stored {
+            case .attested(let install): (install, nil)
+            case .unattested(let install):
+                (Install(installID: signer.thumbprint, sessionKey: signer.handle), times(toMoveUp: install))
+            }
+        return Session(
             install: install, token: (token.text, signer), tier: token.tier,
             renewAt: askedAt + token.life * platform.time.jitter(in: 0.7...0.85),
-            expiresAt: askedAt + token.life * 0.97,
-            bucket: api.bucket)
+            expiresAt: askedAt + token.life * 0.97, bucket: api.bucket, moveUp: moveUp)
     }
 
     func sessionWithoutToken(_ install: Install) -> Session {

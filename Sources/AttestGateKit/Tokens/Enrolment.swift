@@ -41,7 +41,9 @@ extension Enroller {
         candidate.enrolment = InstallStore.Enrolment(installID: id, challenge: challenge, body: body)
         try store.update { $0.candidate = candidate }
         let install = Install(installID: id, attestKeyID: candidate.attestKeyID, sessionKey: signer.handle)
-        do { return try await session(from: "enroll", body, challenge: challenge, install, signer, api) } catch let
+        do {
+            return try await session(from: "enroll", body, challenge: challenge, .attested(install), signer, api)
+        } catch let
             refusal as AttestGateRefusal where !refusal.asksForRetry
         {
             if !isDebug { try store.recordKeyFailure() }
@@ -62,7 +64,8 @@ extension Enroller {
             installID: enrolment.installID, attestKeyID: candidate.attestKeyID, sessionKey: signer.handle)
         do {
             return try await session(
-                from: "session", ["install_id": install.installID], challenge: challenge, install, signer, api)
+                from: "session", ["install_id": install.installID], challenge: challenge, .attested(install), signer,
+                api)
         } catch let refusal as AttestGateRefusal where !refusal.asksForRetry {
             guard refusal.action == "enroll" else {
                 // The gateway knows the install, so a renewal handles this refusal.
@@ -72,7 +75,7 @@ extension Enroller {
         }
         do {
             return try await session(
-                from: "enroll", enrolment.body, challenge: enrolment.challenge, install, signer, api)
+                from: "enroll", enrolment.body, challenge: enrolment.challenge, .attested(install), signer, api)
         } catch let refusal as AttestGateRefusal where !refusal.asksForRetry || refusal.code == "challenge_invalid" {
             return nil
         }

@@ -4,7 +4,7 @@ extension Enroller {
     private static let patienceWithInstall: TimeInterval = 600
 
     func bestSession(for need: Need, _ plan: inout Plan, _ api: GatewayAPI) async throws -> Session {
-        guard configuration.scheme == .session, configuration.credential == nil else {
+        guard configuration.scheme == .session, !store.isDebug else {
             return try await attestedSession(&plan, api)
         }
         let earlier = try store.unattested()
@@ -62,6 +62,7 @@ extension Enroller {
         }
         guard need == .betterTier else { return renewed }
         var install = install
+        install.installID = renewed.install.installID
         if let better = try await moveUp(&install, &plan, api) { return better }
         renewed.moveUp = times(toMoveUp: install)
         return renewed
@@ -92,7 +93,7 @@ extension Enroller {
         return install.pace.waitLeft(on: platform.time, isUrgent: isUrgent)
     }
 
-    private func times(toMoveUp install: UnattestedInstall) -> Session.MoveUp {
+    func times(toMoveUp install: UnattestedInstall) -> Session.MoveUp {
         let now = platform.time.elapsed
         return Session.MoveUp(
             dueAt: now + waitToMoveUp(install, isUrgent: false), earliestAt: now + waitToMoveUp(install, isUrgent: true)
@@ -107,7 +108,8 @@ extension Enroller {
                 await report(.renewing, nil)
                 let challenge = try await api.challenge(for: "session")
                 return try await session(
-                    from: "session", ["install_id": signer.thumbprint], challenge: challenge, install, signer, api)
+                    from: "session", ["install_id": signer.thumbprint], challenge: challenge, .unattested(install),
+                    signer, api)
             }
         } catch let refusal as AttestGateRefusal where refusal.action == "enroll" { return nil }
     }
@@ -136,7 +138,8 @@ extension Enroller {
             // Stored first, since the reply may be lost.
             try store.keep(install)
             return try await session(
-                from: "enroll", ["platform": "unattested", "app": offer], challenge: challenge, install, signer, api)
+                from: "enroll", ["platform": "unattested", "app": offer], challenge: challenge, .unattested(install),
+                signer, api)
         }
     }
 
@@ -147,23 +150,4 @@ extension Enroller {
         return (UnattestedInstall(sessionKey: signer.handle, isInSoftware: isInSoftware, pace: pace), signer)
     }
 
-    private func session(
-        from endpoint: String, _ body: [String: String], challenge: String, _ install: UnattestedInstall,
-        _ signer: Signer, _ api: GatewayAPI
-    ) async throws -> Session {
-        let (token, seal) = try await api.token(from: endpoint, body, challenge: challenge, signer: signer)
-        store.keep(token)
-        var session = session(with: token, askedAt: token.askedAt.elapsed, install, signer, api)
-        session.seal = seal
-        return session
-    }
-
-    func session(
-        with token: Token, askedAt: TimeInterval, _ install: UnattestedInstall, _ signer: Signer, _ api: GatewayAPI
-    ) -> Session {
-        let keys = Install(installID: signer.thumbprint, sessionKey: signer.handle)
-        var session = session(with: token, askedAt: askedAt, keys, signer, api)
-        session.moveUp = times(toMoveUp: install)
-        return session
-    }
 }

@@ -45,93 +45,114 @@ struct InstallStore: Sendable {
         let seconds: TimeInterval
     }
 
-    /// Orders a cancelled attempt's last write before the `forget` that follows its cancellation.
-    private static let writing: NSLock = NSLock()
-
     private let configuration: AttestGateConfiguration
     private let platform: AttestGatePlatform
+    private let items: StoredItems
     private let slot: String
+    /// Whether the install is a debug credential's.
+    let isDebug: Bool
 
-    init(_ configuration: AttestGateConfiguration, _ platform: AttestGatePlatform, user: String?) {
+    init(_ configuration: AttestGateConfiguration, _ platform: AttestGatePlatform, slot: Profile.Slot) {
         self.configuration = configuration
         self.platform = platform
-        slot =
-            platform.keys.sha256("\(configuration.gateway) \(configuration.credential != nil) \(user ?? "")".data)
-            .base64URL
+        items = StoredItems(configuration, platform)
+        self.slot = platform.keys.sha256("\(slot.gateway) \(slot.isDebug) \(slot.user ?? "")".data).base64URL
+        isDebug = slot.isDebug
     }
 
     // MARK: The install and its token
 
-    func load() throws -> Record { try read("install.\(slot)") ?? Record() }
+    func load() throws -> Record { try items.read("install.\(slot)") ?? Record() }
 
     func update(_ change: (inout Record) -> Void) throws {
         let stored = try load()
         var record = stored
         change(&record)
-        if record != stored { try write(record, to: "install.\(slot)") }
+        if record != stored { try items.write(record, to: "install.\(slot)") }
     }
 
-        /// An install without evidence is the one in use for as long as it is stored.
+    /// Notes that the gateway has given this install a token.
+    func confirm(_ install: AnyInstall, by token: Token) throws {
+        switch install {
+        case .attested(let install):
+            try update { record in
+                if record.candidate?.enrolment?.installID == install.installID { record.candidate = nil }
+                record.install = install
+                // The time is worked out anew from each token, and a second's difference is not worth a write.
+                let shift = token.evidenceAt?.timeIntervalSince(record.evidenceAt ?? .distantPast) ?? 0
+                if abs(shift) > 60 { record.evidenceAt = token.evidenceAt }
+            }
+        case .unattested(var install):
+            guard install.installID == nil else { return }
+            install.installID = token.keyThumbprint
+            try keep(install)
+        }
+    }
+
+    /// An install without evidence is the one in use for as long as it is stored. An App Attest key's ID is stored as Apple
+    /// spells it, in plain base64.
     func installID() throws -> String? {
-        try unattested()?.signer(on: platform).thumbprint ?? load().install?.installID
+        try unattested()?.installID ?? load().install.map { Data($0.installID.utf8).urlSafe }
     }
 
     func forget() throws {
-        try delete("install.\(slot)")
+        try items.delete("install.\(slot)")
         try forgetUnattested()
         forgetToken()
     }
 
     /// A token can always be asked for again, so storage errors are ignored.
-    var token: Token? { configuration.storesToken ? try? read("token.\(slot)") : nil }
+    var token: Token? { configuration.storesToken ? try? items.read("token.\(slot)") : nil }
 
-    func keep(_ token: Token) { if configuration.storesToken { try? write(token, to: "token.\(slot)") } }
+    func keep(_ token: Token) { if configuration.storesToken { try? items.write(token, to: "token.\(slot)") } }
 
-    func forgetToken() { if configuration.storesToken { try? delete("token.\(slot)") } }
+    func forgetToken() { if configuration.storesToken { try? items.delete("token.\(slot)") } }
 
     // MARK: Without evidence
 
-    func unattested() throws -> UnattestedInstall? { try read("unattested.\(slot)") }
+    func unattested() throws -> UnattestedInstall? { try items.read("unattested.\(slot)") }
 
-    func keep(_ install: UnattestedInstall) throws { try write(install, to: "unattested.\(slot)") }
+    func keep(_ install: UnattestedInstall) throws { try items.write(install, to: "unattested.\(slot)") }
 
     /// Gives the time since when the device has failed to give evidence.
     func noteFailing() throws -> Timestamp {
-        if let since: Timestamp = try read("failing.\(slot)") { return since }
+        if let since: Timestamp = try items.read("failing.\(slot)") { return since }
         let now = platform.time.now
-        try write(now, to: "failing.\(slot)")
+        try items.write(now, to: "failing.\(slot)")
         return now
     }
 
     /// Most devices have neither item, so they are spared the writes.
     func forgetUnattested() throws {
-        if try unattested() != nil { try delete("unattested.\(slot)") }
-        if try read("failing.\(slot)") as Timestamp? != nil { try delete("failing.\(slot)") }
+        if try unattested() != nil { try items.delete("unattested.\(slot)") }
+        if try items.read("failing.\(slot)") as Timestamp? != nil { try items.delete("failing.\(slot)") }
     }
 
     // MARK: Rollout
 
     /// The random number from 0 to 99 that `rollout` is compared with. It is drawn once.
     func bucket() throws -> Int? {
-        if let known: [Int] = try read("bucket"), let bucket = known.first, (0..<100).contains(bucket) { return bucket }
+        if let known: [Int] = try items.read("bucket"), let bucket = known.first, (0..<100).contains(bucket) {
+            return bucket
+        }
         guard !configuration.isExtension else { return nil }
         let drawn = min(Int(platform.time.jitter(in: 0...100)), 99)
-        try write([drawn], to: "bucket")
+        try items.write([drawn], to: "bucket")
         return drawn
     }
 
     /// What is left of the gateway's last pause: zero once it is over, and nil if a token has come since.
     var pauseLeft: TimeInterval? {
-        guard let pause: Pause = try? read(pauseName) else { return nil }
+        guard let pause: Pause = try? items.read(pauseName) else { return nil }
         return max(pause.seconds - platform.time.age(of: pause.since), 0)
     }
 
     func recordPause(_ seconds: TimeInterval) {
         forgetToken()
-        try? write(Pause(since: platform.time.now, seconds: seconds), to: pauseName)
+        try? items.write(Pause(since: platform.time.now, seconds: seconds), to: pauseName)
     }
 
-    func endPause() { try? delete(pauseName) }
+    func endPause() { try? items.delete(pauseName) }
 
     private var pauseName: String { "pause." + (configuration.gateway.origin ?? "") }
 
@@ -148,35 +169,12 @@ struct InstallStore: Sendable {
     }
 
     func recordKeyFailure() throws {
-        try write(recentKeyFailures() + [platform.time.date.timeIntervalSince1970], to: "new-keys")
+        try items.write(recentKeyFailures() + [platform.time.date.timeIntervalSince1970], to: "new-keys")
     }
 
     private func recentKeyFailures() throws -> [TimeInterval] {
-        let all: [TimeInterval] = try read("new-keys") ?? []
+        let all: [TimeInterval] = try items.read("new-keys") ?? []
         return all.filter { abs(platform.time.date.timeIntervalSince1970 - $0) < 86400 }
     }
 
-    // MARK: Items
-
-    /// An item that cannot be decoded counts as absent.
-    private func read<Value: Decodable>(_ name: String) throws -> Value? {
-        do { return try platform.storage.read(name).flatMap { try? JSONDecoder().decode(Value.self, from: $0) } } catch
-        {
-            throw Failure.device("storage", error)
-        }
-    }
-
-    private func write(_ value: some Encodable, to name: String) throws {
-        try put(JSONEncoder().encode(value), at: name)
-    }
-
-    private func delete(_ name: String) throws { try put(nil, at: name) }
-
-    private func put(_ value: Data?, at name: String) throws {
-        guard !configuration.isExtension else { return }
-        Self.writing.lock()
-        defer { Self.writing.unlock() }
-        if value != nil { try Task.checkCancellation() }
-        do { try platform.storage.write(value, to: name) } catch { throw Failure.device("storage", error) }
-    }
 }

@@ -18,7 +18,8 @@ extension Enroller {
             }
             let signer = try Signer(install.sessionKey ?? Data(), keys: platform.keys)
             return try await session(
-                from: "session", ["install_id": install.installID], challenge: challenge, install, signer, api)
+                from: "session", ["install_id": install.installID], challenge: challenge, .attested(install), signer,
+                api)
         } catch {
             try revise(&plan, after: error, install, asserted: asserts)
             throw RetryAtOnce(cause: error)
@@ -66,7 +67,7 @@ extension Enroller {
             install.sessionKey = signer.handle
             if install.sessionKey != stored.sessionKey { try store.update { $0.install = install } }
             let body = ["install_id": install.installID, "assertion": assertion]
-            return try await session(from: "session", body, challenge: challenge, install, signer, api)
+            return try await session(from: "session", body, challenge: challenge, .attested(install), signer, api)
         }
     }
 }

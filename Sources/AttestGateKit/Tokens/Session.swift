@@ -30,6 +30,12 @@ struct Install: Codable, Sendable {
     var sessionKey: Data?
 }
 
+/// An install as it is stored, with evidence or without.
+enum AnyInstall: Sendable {
+    case attested(Install)
+    case unattested(UnattestedInstall)
+}
+
 /// A token as the gateway gave it.
 struct Token: Codable, Sendable {
     let text: String

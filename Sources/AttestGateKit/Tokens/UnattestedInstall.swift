@@ -3,6 +3,8 @@ struct UnattestedInstall: Codable, Sendable {
     let sessionKey: Data
     let isInSoftware: Bool
     var pace: Pace
+    /// Nil until the gateway is known to have it.
+    var installID: String?
 
     func signer(on platform: AttestGatePlatform) throws -> Signer {
         guard let keys = isInSoftware ? platform.softwareKeys : platform.keys else { throw Signer.DeadKey() }
