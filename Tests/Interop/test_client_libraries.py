@@ -1,78 +1,144 @@
-"""How the client libraries are built and packaged. Their scenarios are in clients/."""
+"""How the Swift client is packaged, and what compiles against it. Its scenarios are in clients/."""
 
 import os
+import plistlib
 import re
+import shutil
 import subprocess
-import zipfile
-from xml.etree import ElementTree
 
 import pytest
 
 from harness.processes import ROOT, run
 
+VERSION = (ROOT / "VERSION").read_text().strip()
+KIT = ROOT / "Sources/AttestGateKit"
+SAMPLE = ROOT / "clients/samples/ios/Sources"
+# What a new Xcode 26 project turns on: Approachable Concurrency, and the main actor by default.
+XCODE_26 = ["-default-isolation", "MainActor"] + [
+    word
+    for feature in ("NonisolatedNonsendingByDefault", "InferIsolatedConformances", "MemberImportVisibility")
+    for word in ("-enable-upcoming-feature", feature)
+]
+
+
+def swiftc(modules, *arguments):
+    run("swiftc", "-swift-version", 6, "-warnings-as-errors", "-parse-as-library", "-I", modules, *arguments)
+
+
+def emit_module(modules, name, *more):
+    swiftc(modules, "-emit-module", "-module-name", name, "-o", modules / f"{name}.swiftmodule", *more)
+
+
+def declare(modules, folder):
+    for declarations in sorted((ROOT / "clients" / folder).glob("*.swift")):
+        emit_module(modules, declarations.stem, declarations)
+
+
+def examples():
+    code = "\n".join(re.findall(r"```swift\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL))
+    assert "AttestGate.start" in code
+    return code
+
 
 @pytest.fixture(scope="module")
-def class_path(need):
-    """Also compiles the Android layer, the recipes and the manual's examples."""
-    need("kotlinc")
-    return run(ROOT / "scripts/build-kotlin").strip()
+def apple_sdk(tmp_path_factory):
+    modules = tmp_path_factory.mktemp("sdk")
+    declare(modules, "apple-declarations")
+    return modules
 
 
-def test_kotlin_under_random_faults(class_path):
-    summary = run("java", "-XX:TieredStopAtLevel=1", "-cp", class_path, "attestgate.faults.RandomFaultsKt", 1, 10_000)
-    assert summary.startswith("10000 launches")
-
-
-def test_gradle_publishes_the_kotlin_core(class_path):
-    published = ROOT / ".build/kotlin/repository/attestgate/core"
-    (pom,) = published.glob("*/*.pom")
-    assert pom.parent.name == (ROOT / "VERSION").read_text().strip()
-    versions = {
-        dependency.findtext("{*}artifactId"): dependency.findtext("{*}version")
-        for dependency in ElementTree.parse(pom).iterfind(".//{*}dependency")
-    }
-    assert set(versions) == {"okhttp", "kotlin-stdlib", "kotlinx-coroutines-core-jvm"}
-    assert [int(part) for part in versions["okhttp"].split(".")] >= [4, 9, 2]
-    assert str(pom.with_suffix(".jar")) in class_path
-    with zipfile.ZipFile(pom.with_suffix(".jar")) as jar:
-        assert b"isOneShot" in jar.read("META-INF/proguard/attestgate.pro")
-
-
-def test_an_app_with_clashing_names_builds_on_the_client_only_package(tmp_path):
-    package = tmp_path / "attestgate"
-    run(ROOT / "scripts/client-package", package)
-    git = ["git", "-C", package, "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Release"]):
-        run(*git, *command)
-    app = tmp_path / "app"
-    run("cp", "-R", ROOT / "clients/name-clashes", app)
-    environment = os.environ | {"CLIENT_PACKAGE_URL": package.as_uri(), "PKG_CONFIG_LIBDIR": str(tmp_path)}
-    built = subprocess.run(["swift", "build"], cwd=app, env=environment, capture_output=True, text=True, timeout=600)
-    assert built.returncode == 0 and "warning" not in built.stdout + built.stderr, built.stdout + built.stderr
-
-
-def test_the_apple_layer_the_recipes_and_the_manual_type_check(tmp_path):
-    def swiftc(*arguments):
-        run("swiftc", "-swift-version", 6, "-warnings-as-errors", "-parse-as-library", "-I", tmp_path, *arguments)
-
-    def module(name, *more):
-        swiftc("-emit-module", "-module-name", name, "-o", tmp_path / f"{name}.swiftmodule", *more)
-
-    for folder in ("apple-declarations", "recipes/declarations"):
-        for declarations in sorted((ROOT / "clients" / folder).glob("*.swift")):
-            module(declarations.stem, declarations)
+@pytest.fixture(scope="module")
+def modules(apple_sdk, tmp_path_factory):
+    """The SDK, the recipes' libraries, and the client as it is built for release."""
+    modules = shutil.copytree(apple_sdk, tmp_path_factory.mktemp("modules"), dirs_exist_ok=True)
+    declare(modules, "recipes/declarations")
     features = ["-enable-upcoming-feature", "NonisolatedNonsendingByDefault"]
-    module("AttestGateKit", "-wmo", *features, *(ROOT / "Sources/AttestGateKit").rglob("*.swift"))
+    emit_module(modules, "AttestGateKit", "-wmo", *features, *KIT.rglob("*.swift"))
+    return modules
 
+
+def test_a_fresh_app_with_clashing_names_takes_the_package_by_version(apple_sdk, tmp_path):
+    package = tmp_path / "attestgate-swift"
+    git = ["git", "-C", package, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    app = shutil.copytree(ROOT / "clients/name-clashes", tmp_path / "app")
+    (app / "Sources/QuickStart").mkdir()
+    (app / "Sources/QuickStart/Manual.swift").write_text(examples())
+    environment = os.environ | {
+        "CLIENT_PACKAGE_URL": package.as_uri(),
+        "CLIENT_VERSION": VERSION,
+        "PKG_CONFIG_LIBDIR": str(tmp_path),
+    }
+
+    def build():
+        command = ["swift", "build", "-Xswiftc", f"-I{apple_sdk}"]
+        built = subprocess.run(command, cwd=app, env=environment, capture_output=True, text=True, timeout=600)
+        output = built.stdout + built.stderr
+        assert built.returncode == 0 and "warning" not in output, output
+
+    run(ROOT / "scripts/client-package", package)
+    for command in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Release"], ["tag", VERSION]):
+        run(*git, *command)
+    build()
+    assert f'"version" : "{VERSION}"' in (app / "Package.resolved").read_text()
+    (manifest,) = (app / ".build/debug").glob("*AttestGateKit.*/PrivacyInfo.xcprivacy")
+    assert plistlib.loads(manifest.read_bytes())["NSPrivacyTracking"] is False
+
+    # A second run gives the very package that has just compiled.
+    (package / "Sources/AttestGateKit/Outdated.swift").write_text("outdated")
+    (package / "README.md").write_text("The team's own")
+    run(ROOT / "scripts/client-package", package)
+    assert run(*git, "status", "--porcelain").strip() == "?? README.md"
+    assert not any(path.is_symlink() for path in package.rglob("*"))
+    build()
+
+
+def test_the_package_is_not_written_over_other_files(tmp_path):
+    (tmp_path / "LICENSE").write_text("another's")
+    with pytest.raises(RuntimeError, match="holds other files"):
+        run(ROOT / "scripts/client-package", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["another's"]
+
+
+@pytest.mark.parametrize(
+    "settings", [[], XCODE_26, ["-swift-version", 5, *XCODE_26]], ids=["swift-6", "xcode-26", "xcode-26-swift-5"]
+)
+def test_the_recipes_the_manual_and_the_sample_compile(modules, tmp_path, settings):
     manual = tmp_path / "Manual.swift"
-    manual.write_text("\n".join(re.findall(r"```swift\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL)))
-    assert "AttestGate.start" in manual.read_text()
-    swiftc("-typecheck", "-wmo", manual, *(ROOT / "clients/recipes/swift").glob("*.swift"))
+    manual.write_text(examples())
+    sources = [manual, SAMPLE / "Checks.swift", *(ROOT / "clients/recipes/swift").glob("*.swift")]
+    # Data races are found only after type checking.
+    swiftc(modules, *settings, "-emit-sil", "-wmo", "-module-name", "App", "-o", tmp_path / "App.sil", *sources)
 
-    # Built for release, the client has no way to take a debug credential.
+
+def test_the_samples_screen_parses(tmp_path):
+    swiftc(tmp_path, "-parse", SAMPLE / "SampleApp.swift")
+
+
+def test_a_release_build_takes_no_debug_credential(modules, tmp_path):
     careless = tmp_path / "Careless.swift"
     careless.write_text(
         'import AttestGateKit\nfunc set(_ c: inout AttestGateConfiguration) { c.debugCredential = "x" }'
     )
     with pytest.raises(RuntimeError, match="has no member 'debugCredential'"):
-        module("Careless", careless)
+        swiftc(modules, "-typecheck", careless)
+
+
+def test_an_extension_finds_its_app_and_a_watchkit_one_attests(tmp_path):
+    def bundle(path, version, point=None):
+        info = {"CFBundleVersion": version} | ({"NSExtension": {"NSExtensionPointIdentifier": point}} if point else {})
+        (tmp_path / path).mkdir(parents=True)
+        (tmp_path / path / "Info.plist").write_bytes(plistlib.dumps(info))
+        return tmp_path / path
+
+    bundles = [
+        bundle("Shop.app", "130"),
+        bundle("Shop.app/PlugIns/Share.appex", "1", "com.apple.share-services"),
+        bundle("Shop.app/Watch/Watch.app", "131"),
+        bundle("Shop.app/Watch/Watch.app/PlugIns/Code.appex", "2", "com.apple.watchkit"),
+    ]
+    (tmp_path / "main.swift").write_text("""@_exported import Foundation
+        for bundle in CommandLine.arguments.dropFirst().map({ Bundle(path: $0)! }) {
+            print(bundle.needsApp, bundle.app.object(forInfoDictionaryKey: "CFBundleVersion")!)
+        }""")
+    run("swiftc", "-wmo", tmp_path / "main.swift", KIT / "Support/Bundles.swift", "-o", tmp_path / "bundles")
+    assert run(tmp_path / "bundles", *bundles).splitlines() == ["false 130", "true 130", "false 131", "false 131"]

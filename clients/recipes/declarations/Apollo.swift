@@ -5,7 +5,7 @@ import Foundation
     import FoundationNetworking
 #endif
 
-public struct HTTPResponse: Sendable { public let response: HTTPURLResponse }
+public struct HTTPResponse: Sendable, ~Copyable { public let response: HTTPURLResponse }
 
 public protocol HTTPInterceptor: Sendable {
     typealias NextHTTPInterceptorFunction = @Sendable (URLRequest) async throws -> HTTPResponse

@@ -11,10 +11,14 @@ public final class HTTPBody: Sendable {
     public let iterationBehavior: IterationBehavior
 
     public init(_ data: Data) { fatalError() }
-}
+    public init(_ stream: AsyncThrowingStream<ArraySlice<UInt8>, any Error>, length: Length) { fatalError() }
+    public func makeAsyncIterator() -> Iterator { fatalError() }
 
-extension Data {
-    public init(collecting body: HTTPBody, upTo maxBytes: Int) async throws { fatalError() }
+    public struct Iterator {
+        private let produceNext: () async throws -> ArraySlice<UInt8>?
+
+        public mutating func next() async throws -> ArraySlice<UInt8>? { fatalError() }
+    }
 }
 
 public protocol ClientMiddleware: Sendable {

@@ -2,19 +2,22 @@ import Apollo
 import AttestGateKit
 
 /// For Apollo iOS 2. Put it last among the HTTP interceptors, and have the session follow no redirect.
-public struct AttestGateApolloInterceptor: HTTPInterceptor {
+public nonisolated struct AttestGateApolloInterceptor: HTTPInterceptor {
     private let gate: AttestGate
     private let isQuery: Bool
+    private let session: URLSession?
 
     /// A query, unlike a mutation, may be sent again after an outage.
-    public init(_ gate: AttestGate, isQuery: Bool) {
+    /// Pass Apollo's `session`, if it has `Authorization` in its `httpAdditionalHeaders`.
+    public init(_ gate: AttestGate, isQuery: Bool, session: URLSession? = nil) {
         self.gate = gate
         self.isQuery = isQuery
+        self.session = session
     }
 
     /// Signs each attempt, and obeys refusals.
     public func intercept(request: URLRequest, next: NextHTTPInterceptorFunction) async throws -> HTTPResponse {
-        guard var outgoing = AttestGateRequest(request) else { return try await next(request) }
+        guard var outgoing = AttestGateRequest(request, session: session) else { return try await next(request) }
         outgoing.isSafeToRepeat = isQuery
         var resend: AttestGateResend?
         while true {

@@ -2,7 +2,7 @@ import AttestGateKit
 import GRPCCore
 
 /// For gRPC Swift 2, on `dpop` routes. Messages are not signed. A refusal is cured, and the app may then call again.
-public struct AttestGateGRPCInterceptor: ClientInterceptor {
+public nonisolated struct AttestGateGRPCInterceptor: ClientInterceptor {
     private let gate: AttestGate
     private let origin: URL
 
@@ -15,7 +15,7 @@ public struct AttestGateGRPCInterceptor: ClientInterceptor {
     /// Signs the call.
     public func intercept<Input: Sendable, Output: Sendable>(
         request: StreamingClientRequest<Input>, context: ClientContext,
-        next: (StreamingClientRequest<Input>, ClientContext) async throws -> StreamingClientResponse<Output>
+        next: @concurrent (StreamingClientRequest<Input>, ClientContext) async throws -> StreamingClientResponse<Output>
     ) async throws -> StreamingClientResponse<Output> {
         let url = origin.appendingPathComponent(context.descriptor.fullyQualifiedMethod)
         var outgoing = AttestGateRequest(method: "POST", url: url, body: .unsigned)

@@ -1,13 +1,21 @@
 import AttestGateKit
 
-extension URLSession {
-    /// Opens a WebSocket with a signed handshake. Give its URL as `https`, and have the session follow no redirect.
-    public func webSocket(to url: URL, signedBy gate: AttestGate) async throws -> URLSessionWebSocketTask {
+nonisolated extension URLSession {
+    /// Opens a WebSocket with a signed handshake, which has these `headers` too. Have the session follow no redirect.
+    public func webSocket(to url: URL, headers own: [String: String] = [:], signedBy gate: AttestGate) async throws
+        -> URLSessionWebSocketTask
+    {
+        let isPlain = ["http", "ws"].contains(url.scheme?.lowercased())
         var address = URLComponents(url: url, resolvingAgainstBaseURL: true)
-        address?.scheme = url.scheme == "http" ? "ws" : "wss"
-        guard let socketURL = address?.url else { throw URLError(.badURL) }
-        let opened = try await gate.perform(AttestGateRequest(method: "GET", url: url)) { headers in
-            var handshake = URLRequest(url: socketURL)
+        var request = URLRequest(url: url)
+        for (name, value) in own { request.setValue(value, forHTTPHeaderField: name) }
+        address?.scheme = isPlain ? "http" : "https"
+        request.url = address?.url
+        guard let outgoing = AttestGateRequest(request, session: self) else { throw URLError(.badURL) }
+        address?.scheme = isPlain ? "ws" : "wss"
+        request.url = address?.url
+        let opened = try await gate.perform(outgoing) { headers in
+            var handshake = request
             for (name, value) in headers { handshake.setValue(value, forHTTPHeaderField: name) }
             let task = webSocketTask(with: handshake)
             task.resume()
@@ -20,7 +28,7 @@ extension URLSession {
     }
 }
 
-extension URLSessionWebSocketTask {
+nonisolated extension URLSessionWebSocketTask {
     /// A ping is answered, or fails, only once the handshake is over. Its handler may be called twice.
     fileprivate func pingError() async -> (any Error)? {
         let (results, sink) = AsyncStream.makeStream(of: (any Error)?.self)
