@@ -4,8 +4,8 @@ version: 0.3.0
 publish_to: none
 
 environment:
-  sdk: ^3.7.0
-  flutter: ">=3.29.0"
+  sdk: ^3.9.0
+  flutter: ">=3.35.0"
 
 dependencies:
   crypto: ^3.0.0

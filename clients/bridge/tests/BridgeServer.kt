@@ -1,5 +1,6 @@
 // The Kotlin bridge on a simulated phone, behind a loopback port: POST /METHOD, with a form each way.
-// Its arguments are the port, the URL of `attestgate simulate vendors`, and a directory for the phone's files.
+// POST /phone starts over with a new phone, whose files go to `directory`, and POST /log gives the `calls` since then.
+// Its arguments are the port and the URL of `attestgate simulate vendors`.
 package attestgate.bridge
 
 import attestgate.AttestGate
@@ -13,10 +14,15 @@ import java.net.InetAddress
 import java.net.InetSocketAddress
 import java.net.URLDecoder
 import java.net.URLEncoder
+import java.util.concurrent.ConcurrentLinkedQueue
 import java.util.concurrent.Executors
+import java.util.concurrent.atomic.AtomicReference
 import kotlinx.coroutines.runBlocking
 
 private class SimulatedHost(private val phone: SimulatedPhone) : Host {
+    val bridge = Bridge()
+    val calls = ConcurrentLinkedQueue<String>()
+
     override fun start(configuration: Configuration, cloudProjectNumber: Long?) =
         AttestGate(configuration, Platform("com.example.shop", phone, phone, phone, phone, isDebuggable = true) { 1 })
             .start()
@@ -25,18 +31,28 @@ private class SimulatedHost(private val phone: SimulatedPhone) : Host {
 }
 
 fun main(arguments: Array<String>) {
-    val host = SimulatedHost(SimulatedPhone(arguments[1], File(arguments[2])))
+    val current = AtomicReference<SimulatedHost>()
     val server = HttpServer.create(InetSocketAddress(InetAddress.getLoopbackAddress(), arguments[0].toInt()), 0)
     server.executor = Executors.newCachedThreadPool()
     server.createContext("/") { exchange ->
         val form = String(exchange.requestBody.readBytes())
-        // The tests read here what crosses the bridge.
-        println("${exchange.requestURI.path} $form")
         val fields =
             form.split("&").filter(String::isNotEmpty).associate {
                 it.substringBefore("=") to URLDecoder.decode(it.substringAfter("=", ""), "UTF-8")
             }
-        val answer = runBlocking { Bridge.shared.call(exchange.requestURI.path.drop(1), fields, host) }
+        val host = current.get()
+        val answer =
+            when (val method = exchange.requestURI.path.drop(1)) {
+                "phone" -> {
+                    current.set(SimulatedHost(SimulatedPhone(arguments[1], File(fields.getValue("directory")))))
+                    emptyMap()
+                }
+                "log" -> mapOf("calls" to host.calls.joinToString("\n"))
+                else -> {
+                    host.calls += "/$method $form"
+                    runBlocking { host.bridge.call(method, fields, host) }
+                }
+            }
         exchange.sendResponseHeaders(200, 0)
         exchange.responseBody.use { body ->
             body.write(

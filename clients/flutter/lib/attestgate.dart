@@ -12,6 +12,7 @@ export 'src/gate.dart' show AttestGate;
 export 'src/http_client.dart';
 export 'src/messages.dart' show OutgoingRequest, Reply, Transport;
 export 'src/options.dart';
+export 'src/state.dart' show AttestGateEvent, AttestGateState, AttestGateStateName;
 
 const MethodChannel _channel = MethodChannel('attestgate');
 

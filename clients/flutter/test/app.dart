@@ -1,4 +1,4 @@
-// Sends the requests that Tests/Interop/clients/test_bridges.py lists, and prints what came of each.
+// Takes the steps that Tests/Interop/clients/test_bridges.py lists, and prints what came of each.
 import 'dart:convert';
 import 'dart:io';
 
@@ -36,31 +36,97 @@ class FileRequest extends http.BaseRequest {
   }
 }
 
-Future<String> outcome(AttestGate gate, Map<String, Object?> given) async {
-  final client = AttestGateClient(gate, attested: given['attested'] == true);
-  final url = Uri.parse(given['url'] as String);
-  final request = FileRequest(given['method'] as String, url, given['body'] as String?, given['file'] as String?);
-  request.headers['Authorization'] = 'Bearer user';
+final List<String> events = [];
+final List<String> states = [];
+
+String describe(AttestGateState state) => '${state.name.name} ${state.tier ?? state.error?.code ?? ''}'.trim();
+
+/// What the step saw, once that includes [until].
+Future<List<String>> heard(List<String> list, Object? until) async {
+  for (var tries = 0; tries < 2000 && !list.contains(until); tries++) {
+    await Future<void>.delayed(const Duration(milliseconds: 5));
+  }
+  return [...list];
+}
+
+Future<String> send(AttestGate gate, http.BaseRequest request, {required bool attested}) async {
+  final client = AttestGateClient(gate, attested: attested);
   try {
-    final response = await client.send(request);
+    final response = await client.send(request..headers['Authorization'] = 'Bearer user');
     await response.stream.drain<void>();
     return '${response.statusCode}';
-  } on AttestGateException catch (error) {
-    return '${'${error.runtimeType}'.replaceAll('Exception', '')} ${error.code}';
   } finally {
     client.close();
   }
 }
 
+Future<Object?> take(AttestGate gate, Map<String, Object?> step) async {
+  late final url = Uri.parse(step['url'] as String);
+  late final method = step['method'] as String;
+  final file = step['file'] as String?;
+  late final body = file == null ? null : File(file).readAsBytesSync();
+  final attested = step['attested'] == true;
+  switch (step['do']) {
+    case 'fetch':
+      return send(gate, FileRequest(method, url, step['body'] as String?, file), attested: attested);
+    case 'headers':
+      final reusable = step['reusable'] == true;
+      return gate.headers(
+        url,
+        method: method,
+        authorization: 'Bearer user',
+        body: body ?? [],
+        attested: attested,
+        reusable: reusable,
+      );
+    case 'grant':
+      final lifetime = Duration(seconds: step['lifetime'] as int? ?? 60);
+      return gate.grant(
+        url,
+        method: method,
+        body: body,
+        file: step['path'] as String?,
+        lifetime: lifetime,
+        uses: step['uses'] as int? ?? 1,
+      );
+    case 'install_id':
+      return gate.installId();
+    case 'state':
+      return describe(await gate.state());
+    case 'states':
+      return heard(states, step['until']);
+    case 'events':
+      return heard(events, step['until']);
+    case 'listen':
+      gate.states.map(describe).listen(states.add);
+    case 'user':
+      await gate.setUser(step['user'] as String?);
+  }
+  return null;
+}
+
 Future<void> main() async {
   final input = jsonDecode(await utf8.decodeStream(stdin)) as Map<String, Object?>;
   bridgeUrl = input['bridge'] as String;
-  final gateway = Uri.parse(input['gateway'] as String);
   final gate = await startAttestGate(
-    AttestGateOptions(gateway, tokenWait: const Duration(seconds: 20), maximumSignedBody: 100000),
+    AttestGateOptions(
+      Uri.parse(input['gateway'] as String),
+      tokenWait: const Duration(seconds: 20),
+      maximumSignedBody: 100000,
+      onEvent: (event) => events.add('${event.kind} ${event.detail ?? ''}'.trim()),
+    ),
   );
-  final outcomes = [
-    for (final request in input['requests'] as List<Object?>) await outcome(gate, request as Map<String, Object?>),
-  ];
-  print(jsonEncode({'outcomes': outcomes}));
+  final outcomes = <Object?>[];
+  for (final step in input['steps'] as List<Object?>) {
+    try {
+      outcomes.add(await take(gate, step as Map<String, Object?>));
+    } on AttestGateException catch (error) {
+      outcomes.add('${'${error.runtimeType}'.replaceAll('Exception', '')} ${error.code}');
+    }
+  }
+  // The calls that wait for events never end.
+  await Future.wait(finishing);
+  print(jsonEncode(outcomes));
+  await stdout.flush();
+  exit(0);
 }

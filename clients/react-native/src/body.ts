@@ -1,3 +1,4 @@
+import { encodeForm, type FormFile } from "./form";
 import type { Bytes, Platform } from "./platform";
 
 /** A body as it is sent. */
@@ -8,10 +9,8 @@ export interface Encoded {
 }
 
 /** React Native's way to put a file in a form. */
-interface FilePart {
+interface FilePart extends FormFile {
   uri: string;
-  name?: string;
-  type?: string;
 }
 
 /** Text as UTF-8, and bytes as they are, one after the other. */
@@ -34,7 +33,7 @@ export async function encodeBody(body: BodyInit, platform: Platform): Promise<En
   }
   if (body instanceof ArrayBuffer) return { bytes: new Uint8Array(body.slice(0)) };
   if (ArrayBuffer.isView(body)) return { bytes: new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice() };
-  if (body instanceof FormData) return encodeForm(body, platform);
+  if (body instanceof FormData) return readForm(body, platform);
   if ("getReader" in body) return { bytes: await readStream(body) };
   return { bytes: await readBlob(body), type: body.type || undefined };
 }
@@ -57,25 +56,17 @@ async function readBlob(blob: Blob): Promise<Bytes> {
   });
 }
 
-/** Escapes a name as the HTML standard's form encoding does. */
-function quoted(name: string): string {
-  return `"${name.replace(/["\r\n]/g, encodeURIComponent)}"`;
-}
-
 /** React Native would build the form in native code, where its bytes cannot be hashed. */
-async function encodeForm(form: FormData, platform: Platform): Promise<Encoded> {
-  const boundary = `attestgate-${[1, 2, 3].map(() => Math.random().toString(36).slice(2)).join("")}`;
-  const parts: (string | Uint8Array)[] = [];
-  for (const [name, value] of form.entries() as Iterable<[string, string | File | FilePart]>) {
-    parts.push(`--${boundary}\r\nContent-Disposition: form-data; name=${quoted(name)}`);
-    if (typeof value === "object" && value !== null) {
-      const type = value.type?.replace(/[\r\n]/g, "") || "application/octet-stream";
-      parts.push(`; filename=${quoted(value.name ?? "blob")}\r\nContent-Type: ${type}\r\n\r\n`);
-      parts.push(await ("uri" in value ? platform.readFile(value.uri) : readBlob(value)), "\r\n");
-    } else {
-      parts.push(`\r\n\r\n${value}\r\n`);
-    }
+async function readForm(form: FormData, platform: Platform): Promise<Encoded> {
+  const fields: [string, string | File | FilePart][] = [];
+  form.forEach((value, name) => {
+    fields.push([name, typeof value === "object" && value !== null ? value : String(value)]);
+  });
+  const { type, parts } = encodeForm(fields);
+  const pieces: (string | Uint8Array)[] = [];
+  for (const part of parts) {
+    if (typeof part === "string") pieces.push(part);
+    else pieces.push(await ("uri" in part ? platform.readFile(part.uri) : readBlob(part)));
   }
-  parts.push(`--${boundary}--\r\n`);
-  return { bytes: concatenate(parts), type: `multipart/form-data; boundary=${boundary}` };
+  return { bytes: concatenate(pieces), type };
 }

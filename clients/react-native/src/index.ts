@@ -2,11 +2,14 @@ import { requireNativeModule } from "expo";
 import { fetch } from "expo/fetch";
 import { CryptoDigestAlgorithm, digest } from "expo-crypto";
 import { File } from "expo-file-system";
-import { AttestGate, type AttestGateOptions } from "./gate";
+import { AttestGate } from "./gate";
+import type { AttestGateOptions } from "./options";
 import type { Fields } from "./platform";
 
 export { AttestGateError, RefusedError, StepUpRequiredError, UnavailableError, UpgradeRequiredError } from "./errors";
-export type { AttestGate, AttestGateOptions, AttestGateRequestInit } from "./gate";
+export type { AttestGate } from "./gate";
+export type { AttestGateOptions, AttestGateRequestInit, GrantOptions } from "./options";
+export type { AttestGateEvent, AttestGateState } from "./state";
 
 interface NativeModule {
   callBridge(method: string, fields: Fields): Promise<Fields>;

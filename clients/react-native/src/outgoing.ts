@@ -30,13 +30,27 @@ export async function outgoingFrom(input: RequestInfo | URL, init: RequestInit, 
   const headers = new Headers(init.headers ?? request?.headers);
   const takesBody = method !== "GET" && method !== "HEAD";
   if (init.body != null && !takesBody) throw new TypeError(`A ${method} request cannot have a body`);
+  // React Native's `Request` cannot read a form back, but keeps the body that it was given.
+  const given = init.body ?? (takesBody ? (request as { _bodyInit?: BodyInit } | undefined)?._bodyInit : undefined);
   let body: Encoded | undefined;
-  if (init.body != null) body = await encodeBody(init.body, platform);
+  if (given != null) body = await encodeBody(given, platform);
   else if (request && takesBody) body = { bytes: new Uint8Array(await request.arrayBuffer()) };
   // React Native apps often name the multipart type themselves, and count on the boundary being added.
   const type = headers.get("content-type");
-  if (body?.type && (!type || init.body instanceof FormData)) headers.set("content-type", body.type);
+  if (body?.type && (!type || given instanceof FormData)) headers.set("content-type", body.type);
   return { method, ...locate(new URL(request?.url ?? String(input))), headers, body: body?.bytes };
+}
+
+/** What a `Request` says of how it is sent, unless `init` says otherwise. */
+export function optionsFrom<Init extends RequestInit>(input: RequestInfo | URL, init: Init): Init {
+  const request = input instanceof Request ? input : undefined;
+  return {
+    ...init,
+    // An app has no origin, so React Native takes `same-origin` for `include`. Expo's `fetch` may refuse it.
+    credentials: (init.credentials ?? request?.credentials) === "omit" ? "omit" : "include",
+    redirect: init.redirect ?? request?.redirect,
+    signal: init.signal ?? request?.signal,
+  };
 }
 
 /** The next hop, by the Fetch standard's rules. Undefined if the response is no redirect. */
@@ -57,7 +71,10 @@ export function redirected(request: Outgoing, response: Response): Outgoing | un
 /** The protocol's `rh`. */
 export async function requestHash(request: Outgoing, platform: Platform): Promise<string> {
   const head = `${request.method}\n${request.target}\n${request.headers.get("authorization")?.trim() ?? ""}\n`;
-  const hash = new Uint8Array(await platform.sha256(concatenate([head, request.body ?? ""])));
-  const base64 = btoa(String.fromCharCode(...hash));
-  return base64.replace(/\+/g, "-").replace(/\//g, "_").replace(/=/g, "");
+  const hash = await sha256Base64(concatenate([head, request.body ?? ""]), platform);
+  return hash.replace(/\+/g, "-").replace(/\//g, "_").replace(/=/g, "");
+}
+
+export async function sha256Base64(bytes: Bytes, platform: Platform): Promise<string> {
+  return btoa(String.fromCharCode(...new Uint8Array(await platform.sha256(bytes))));
 }

@@ -1,18 +1,25 @@
-// Sends the requests that Tests/Interop/clients/test_bridges.py lists, and prints what came of each.
+// Takes the steps that Tests/Interop/clients/test_bridges.py lists, and prints what came of each.
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import Module, { createRequire } from "node:module";
+import { setTimeout as delay } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 
-const { bridge, gateway, requests } = JSON.parse(readFileSync(0, "utf8"));
+const { bridge, gateway, steps } = JSON.parse(readFileSync(0, "utf8"));
+
+const finishing = [];
 
 async function callBridge(method, fields) {
-  const response = await fetch(`${bridge}/${method}`, { method: "POST", body: new URLSearchParams(fields) });
-  return Object.fromEntries(new URLSearchParams(await response.text()));
+  const calling = fetch(`${bridge}/${method}`, { method: "POST", body: new URLSearchParams(fields) });
+  if (method === "finish") finishing.push(calling);
+  return Object.fromEntries(new URLSearchParams(await (await calling).text()));
 }
 
 const standIns = {
   expo: { requireNativeModule: () => ({ callBridge }) },
-  "expo/fetch": { fetch },
+  "expo/fetch": {
+    fetch: (url, init) => fetch(url, { ...init, headers: [...init.headers, ["x-cookies", init.credentials]] }),
+  },
   "expo/config-plugins": { withEntitlementsPlist: (_, change) => change({ modResults: {} }) },
   "expo-crypto": {
     CryptoDigestAlgorithm: { SHA256: "sha256" },
@@ -29,13 +36,18 @@ const standIns = {
 const load = Module._load;
 Module._load = (name, ...rest) => standIns[name] ?? load(name, ...rest);
 const require = createRequire(import.meta.url);
+// React Native's own classes, from Debian's node-whatwg-fetch.
+const { Headers, Request } = require("/usr/share/nodejs/whatwg-fetch");
+Object.assign(globalThis, { Headers, Request });
 const { startAttestGate, AttestGateError } = require("../dist/index.js");
 
 /** Holds any value, as React Native's does. */
 class NativeForm extends FormData {
   constructor(entries) {
     super();
-    this.entries = () => entries;
+    this.forEach = (visit) => {
+      for (const [name, value] of entries) visit(value, name);
+    };
   }
 }
 
@@ -52,14 +64,44 @@ const BODIES = {
     ]),
 };
 
-const gate = startAttestGate({ gateway, tokenWaitMs: 20_000, maximumSignedBody: 100_000 });
+const events = [];
+const states = [];
+const onEvent = ({ kind, detail }) => events.push(`${kind} ${detail ?? ""}`.trim());
+const gate = startAttestGate({ gateway, tokenWaitMs: 20_000, maximumSignedBody: 100_000, onEvent });
+const describe = (state) => `${state.name} ${state.tier ?? state.error?.code ?? ""}`.trim();
 
-async function outcome({ url, method, body, file, attested }) {
+async function statusOf(sending) {
+  const response = await sending;
+  await response.text();
+  return String(response.status);
+}
+
+/** What the step saw, once that includes `until`. */
+async function heard(list, until) {
+  for (let tries = 0; tries < 2000 && !list.includes(until); tries++) await delay(5);
+  return [...list];
+}
+
+const STEPS = {
+  fetch: ({ url }, init) => statusOf(gate.fetch(url, init)),
+  request: ({ url }, init) => statusOf(gate.fetch(new Request(url, { ...init, credentials: "omit" }))),
+  headers: ({ url, reusable }, init) => gate.headers(url, { ...init, reusable }),
+  grant: ({ url, method, path, lifetime, uses }, { body }) =>
+    gate.grant(url, { method, body, file: path && pathToFileURL(path).href, expiresInSeconds: lifetime, uses }),
+  install_id: () => gate.installId(),
+  state: async () => describe(await gate.state()),
+  listen: () => gate.addStateListener((state) => states.push(describe(state))) && null,
+  states: ({ until }) => heard(states, until),
+  events: ({ until }) => heard(events, until),
+  user: ({ user }) => gate.setUser(user),
+  plugin: () => require("../app.plugin.js")({}).modResults,
+};
+
+async function outcome(step) {
+  const { method, body, file, attested } = step;
   try {
     const init = { method, headers: { Authorization: "Bearer user" }, body: BODIES[body]?.(file), attested };
-    const response = await gate.fetch(url, init);
-    await response.text();
-    return String(response.status);
+    return await STEPS[step.do](step, init);
   } catch (error) {
     if (!(error instanceof AttestGateError)) throw error;
     return `${error.name.replace(/Error$/, "")} ${error.code}`;
@@ -67,5 +109,7 @@ async function outcome({ url, method, body, file, attested }) {
 }
 
 const outcomes = [];
-for (const request of requests) outcomes.push(await outcome(request));
-console.log(JSON.stringify({ outcomes, entitlements: require("../app.plugin.js")({}).modResults }));
+for (const step of steps) outcomes.push(await outcome(step));
+// The calls that wait for events never end.
+await Promise.all(finishing);
+process.stdout.write(JSON.stringify(outcomes), () => process.exit());

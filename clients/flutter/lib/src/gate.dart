@@ -1,16 +1,14 @@
 import 'dart:convert';
 import 'dart:math';
 
-import 'errors.dart';
+import 'bridge.dart';
 import 'messages.dart';
 import 'options.dart';
-
-/// One call to the native library.
-typedef Bridge = Future<Map<String, String>> Function(String method, Map<String, String> fields);
+import 'state.dart';
 
 /// Signs requests with the native library's help. Keys, enrolment and recovery are that library's.
 class AttestGate {
-  AttestGate._(this._options, this._bridge, this._sha256);
+  AttestGate._(this._options, this._bridge, this._sha256) : _stateListeners = StateListeners(_bridge);
 
   static const Set<String> _idempotent = {'GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS'};
   static const List<String> _refusalHeaders = [
@@ -24,6 +22,7 @@ class AttestGate {
   final AttestGateOptions _options;
   final Bridge _bridge;
   final List<int> Function(List<int> bytes) _sha256;
+  final StateListeners _stateListeners;
 
   /// The bridge outlives a restarted isolate, so ids must not repeat.
   final int _idPrefix = Random().nextInt(1 << 32);
@@ -35,8 +34,7 @@ class AttestGate {
     required Bridge bridge,
     required List<int> Function(List<int> bytes) sha256,
   }) async {
-    final gate = AttestGate._(options, bridge, sha256);
-    await gate._call('start', {
+    final started = await bridge.obey('start', {
       'gateway': options.gateway,
       'cloudProjectNumber': options.cloudProjectNumber,
       'accessGroup': options.accessGroup,
@@ -51,23 +49,79 @@ class AttestGate {
       'returnsUpstreamErrors': options.returnsUpstreamErrors,
       'debugCredential': options.debugCredential,
     });
-    return gate;
+    if (options.onEvent case final onEvent?) eventsAfter(started['number']!, bridge).listen(onEvent);
+    return AttestGate._(options, bridge, sha256);
+  }
+
+  /// What the client is doing now.
+  Future<AttestGateState> state() async => stateFrom(await _bridge('state', {}));
+
+  /// The present state, and then each change.
+  Stream<AttestGateState> get states => _stateListeners.stream;
+
+  /// The present user's install, as `attestgate installs show` takes it. It needs no network. Null before enrolment.
+  Future<String?> installId() async => (await _bridge.obey('installId'))['id'];
+
+  /// The headers for one request that something else sends, such as an image, a web view or a WebSocket. They cover
+  /// the request's [authorization] header and its [body]. With [reusable] they are the token alone, which `token`
+  /// routes take until it expires.
+  Future<Map<String, String>> headers(
+    Uri url, {
+    String method = 'GET',
+    String? authorization,
+    List<int> body = const [],
+    bool attested = false,
+    bool reusable = false,
+  }) async {
+    url = url.replace(scheme: url.scheme.replaceFirst(RegExp('^ws'), 'http'));
+    method = method.toUpperCase();
+    if (!_covers(url)) return {};
+    return _bridge.obey('headers', {
+      'method': method,
+      'url': url.origin + url.path,
+      'rh': body.length <= _options.maximumSignedBody ? _requestHash(method, url, authorization, body) : null,
+      'attested': attested,
+      'reusable': reusable,
+    });
+  }
+
+  /// The headers for a request that the system sends later, as in a background transfer. Its route needs `grants`.
+  ///
+  /// The grant is tied to [body], or to the file at the path [file], which is hashed as a stream in native code.
+  Future<Map<String, String>> grant(
+    Uri url, {
+    required String method,
+    List<int>? body,
+    String? file,
+    Duration? lifetime,
+    int uses = 1,
+  }) async {
+    if (!_covers(url)) return {};
+    return _bridge.obey('grant', {
+      'method': method.toUpperCase(),
+      'url': url,
+      'bodySha256': body == null ? null : base64.encode(_sha256(body)),
+      'file': file,
+      'lifetimeSeconds': lifetime?.inSeconds,
+      'uses': uses,
+    });
   }
 
   /// Switches to this user's own key. For sign-out pass null: the key is kept for the user's return.
-  Future<void> setUser(String? user) => _call('setUser', {'user': user});
+  Future<void> setUser(String? user) => _bridge.obey('setUser', {'user': user});
 
   /// Forgets the present user's key. The next request enrols a new one.
-  Future<void> reset() => _call('reset');
+  Future<void> reset() => _bridge.obey('reset');
 
   /// While off, the device is not asked for anything, and requests go with `X-Attest-Unavailable: disabled`.
-  Future<void> setEnabled(bool enabled) => _call('setEnabled', {'enabled': enabled});
+  Future<void> setEnabled(bool enabled) => _bridge.obey('setEnabled', {'enabled': enabled});
 
   /// Ends the back-off after a failure, as for a "Try again" button.
-  Future<void> retryNow() => _call('retryNow');
+  Future<void> retryNow() => _bridge.obey('retryNow');
 
   /// Shows the Play dialog that an exception's `remedy` names. If it gives true, send the request again.
-  Future<bool> showRemedy(String remedy) async => (await _call('showRemedy', {'remedy': remedy}))['repaired'] == 'true';
+  Future<bool> showRemedy(String remedy) async =>
+      (await _bridge.obey('showRemedy', {'remedy': remedy}))['repaired'] == 'true';
 
   /// Signs [request], sends it through [transport], and obeys refusals. Each redirect is signed afresh; one beyond
   /// [maxRedirects], or one that needs a streamed body again, is given to the app.
@@ -86,11 +140,10 @@ class AttestGate {
     try {
       for (var hops = 0; ; hops++) {
         // After a redirect to another origin nothing is signed, since that server chooses the URL.
-        isCovered &= [_options.gateway, ..._options.otherOrigins].any((url) => url.origin == request.url.origin);
-        final reply =
-            await (isCovered
-                ? _sendSigned(request, body, transport, attested, safeToRepeat)
-                : transport(_sending(request, body, {})));
+        isCovered &= _covers(request.url);
+        final reply = await (isCovered
+            ? _sendSigned(request, body, transport, attested, safeToRepeat)
+            : transport(_sending(request, body, {})));
         final next = hops < maxRedirects ? _redirected(request, reply) : null;
         final keepsBody = next?.method == request.method;
         if (next == null || keepsBody && !body.isWhole) return reply.response;
@@ -113,11 +166,13 @@ class AttestGate {
   ) async {
     final id = '$_idPrefix.${_requests++}';
     try {
-      var credentials = await _call('prepare', {
+      var credentials = await _bridge.obey('prepare', {
         'id': id,
         'method': request.method,
         'url': request.url.origin + request.url.path,
-        'rh': body.isWhole ? _requestHash(request, body) : null,
+        'rh': body.isWhole
+            ? _requestHash(request.method, request.url, request.headers['authorization'], body.bytes)
+            : null,
         'attested': attested,
         'safeToRepeat': safeToRepeat ?? _idempotent.contains(request.method),
         'canBeResent': body.isWhole,
@@ -127,7 +182,7 @@ class AttestGate {
         if (reply.header('x-attest-error') == null) return reply;
         var isDelivered = false;
         try {
-          credentials = await _call('resolve', {
+          credentials = await _bridge.obey('resolve', {
             'id': id,
             for (final name in _refusalHeaders) name: reply.header(name),
           });
@@ -139,23 +194,18 @@ class AttestGate {
       }
     } finally {
       // The response does not depend on this call, and the bridge drops unfinished requests by itself.
-      _call('finish', {'id': id}).ignore();
+      _bridge.obey('finish', {'id': id}).ignore();
     }
   }
 
-  String _requestHash(OutgoingRequest request, HeldBody body) {
-    final target = '${request.url}'.substring(request.url.origin.length);
-    final head = '${request.method}\n$target\n${request.headers['authorization']?.trim() ?? ''}\n';
-    return base64Url.encode(_sha256(utf8.encode(head) + body.bytes)).replaceAll('=', '');
-  }
+  bool _covers(Uri url) =>
+      (url.isScheme('http') || url.isScheme('https')) &&
+      [_options.gateway, ..._options.otherOrigins].any((each) => each.origin == url.origin);
 
-  Future<Map<String, String>> _call(String method, [Map<String, Object?> values = const {}]) async {
-    final answer = await _bridge(method, {
-      for (final entry in values.entries)
-        if (entry.value != null) entry.key: '${entry.value}',
-    });
-    if (answer['error'] case final code?) throw exceptionFrom(code, answer);
-    return answer;
+  String _requestHash(String method, Uri url, String? authorization, List<int> body) {
+    final target = (url.path.isEmpty ? '/' : url.path) + (url.hasQuery ? '?${url.query}' : '');
+    final head = '$method\n$target\n${authorization?.trim() ?? ''}\n';
+    return base64Url.encode(_sha256(utf8.encode(head) + body)).replaceAll('=', '');
   }
 }
 

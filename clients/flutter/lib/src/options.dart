@@ -1,3 +1,5 @@
+import 'state.dart';
+
 /// How an app talks to its gateway. What is left out has the native library's default.
 class AttestGateOptions {
   /// Options for the gateway at this public URL.
@@ -16,6 +18,7 @@ class AttestGateOptions {
     this.returnsUpstreamErrors = false,
     this.maximumSignedBody = 1 << 20,
     this.debugCredential,
+    this.onEvent,
   });
 
   /// The gateway's public URL.
@@ -59,4 +62,7 @@ class AttestGateOptions {
 
   /// For simulators and CI. A release build ignores it, but it stays readable in the app.
   final String? debugCredential;
+
+  /// Told what the client does.
+  final void Function(AttestGateEvent event)? onEvent;
 }

@@ -1,0 +1,1 @@
+../../../../android/android/src/main/AndroidManifest.xml

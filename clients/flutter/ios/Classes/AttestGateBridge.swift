@@ -1,1 +1,0 @@
-../../../bridge/AttestGateBridge.swift

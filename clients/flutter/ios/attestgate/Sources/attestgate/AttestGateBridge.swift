@@ -1,0 +1,1 @@
+../../../../../bridge/AttestGateBridge.swift

@@ -1,0 +1,1 @@
+../../android/core/src/main/resources/META-INF/proguard/attestgate.pro
