@@ -39,16 +39,19 @@ repositories {
 fun fetch(type: String, vararg modules: String): FileCollection =
     configurations.detachedConfiguration(*modules.map { dependencies.create("$it@$type") }.toTypedArray())
 
+// The oldest Kotlin does not run on a JDK from 25 on. There a newer one writes code for the oldest.
+val isNewJdk = JavaVersion.current().majorVersion.toInt() >= 25
+val compilerVersion = if (isNewJdk) "2.3.20" else kotlinVersion
 val compiler =
     fetch(
         "jar",
-        "org.jetbrains.kotlin:kotlin-compiler:$kotlinVersion",
-        "org.jetbrains.kotlin:kotlin-reflect:$kotlinVersion",
-        "org.jetbrains.kotlin:kotlin-script-runtime:$kotlinVersion",
+        "org.jetbrains.kotlin:kotlin-compiler:$compilerVersion",
+        "org.jetbrains.kotlin:kotlin-reflect:$compilerVersion",
+        "org.jetbrains.kotlin:kotlin-script-runtime:$compilerVersion",
+        "org.jetbrains.kotlin:kotlin-stdlib:$compilerVersion",
         "org.jetbrains.intellij.deps:trove4j:1.0.20200330",
         "org.jetbrains:annotations:13.0",
-        standardLibrary,
-        coroutines,
+        if (isNewJdk) "org.jetbrains.kotlinx:kotlinx-coroutines-core-jvm:1.8.0" else coroutines,
     )
 val libraries = fetch("jar", standardLibrary, coroutines, okHttp, "com.squareup.okio:okio-jvm:3.6.0")
 
@@ -64,7 +67,9 @@ fun compile(module: String, against: FileCollection): TaskProvider<Jar> {
             classpath = compiler
             mainClass = "org.jetbrains.kotlin.cli.jvm.K2JVMCompiler"
             jvmArgs("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-            args("-Xexplicit-api=strict", "-Xjdk-release=1.8", "-Xjvm-default=all-compatibility")
+            args("-language-version", "2.0", "-api-version", "2.0", "-Xsuppress-version-warnings")
+            args("-Xexplicit-api=strict", "-Xjdk-release=1.8")
+            args(if (isNewJdk) "-jvm-default=enable" else "-Xjvm-default=all-compatibility")
             args("-no-stdlib", "-no-reflect", "-module-name", "attestgate-$module", "-d", classes, sources)
             if (option("strict") != null) args("-Werror")
             argumentProviders.add(CommandLineArgumentProvider { listOf("-classpath", against.asPath) })

@@ -13,7 +13,9 @@ import io.ktor.client.plugins.plugin
 import io.ktor.client.request.HttpRequestBuilder
 import io.ktor.client.request.HttpSendPipeline
 import io.ktor.client.request.setBody
+import io.ktor.http.URLBuilder
 import io.ktor.http.content.OutgoingContent
+import io.ktor.http.takeFrom
 import io.ktor.util.AttributeKey
 import io.ktor.utils.io.ByteReadChannel
 import io.ktor.utils.io.ByteWriteChannel
@@ -24,6 +26,7 @@ import io.ktor.utils.io.writer
 import kotlinx.coroutines.CoroutineScope
 import kotlinx.coroutines.Dispatchers
 import kotlinx.io.readByteArray
+import okhttp3.HttpUrl.Companion.toHttpUrl
 
 /**
  * Signs every request of a Ktor 3 client, on any engine, after all of its plugins. An upload is kept in memory and
@@ -60,8 +63,7 @@ fun HttpClient.signWith(gate: AttestGate, maximumSignedBody: Long = 1L shl 20) {
         val outgoing =
             OutgoingRequest(
                 context.method.value,
-                // Ktor writes a WebSocket's URL with `ws` or `wss`.
-                context.url.buildString().replaceFirst(Regex("^ws"), "http"),
+                context.url.escape(),
                 context.headers.getAll("Authorization")?.joinToString(","),
                 body,
                 canBeResent = body !== SignedBody.UNSIGNED,
@@ -98,6 +100,16 @@ private val STREAMS = AttributeKey<Unit>("attestgate streams")
 
 private val HttpRequestBuilder.signing: Signing
     get() = attributes.computeIfAbsent(SIGNING) { Signing(attributes.contains(STREAMS)) }
+
+/** Ktor leaves spaces and the like for the engine to escape. Done here, the URL that is given back is the one sent. */
+private fun URLBuilder.escape(): String {
+    val scheme = protocol.name
+    fun withHttp() = buildString().replaceFirst(Regex("^ws"), "http")
+    val escaped = withHttp().toHttpUrl().toString()
+    encodedParameters.clear()
+    takeFrom(scheme + "://" + escaped.substringAfter("://"))
+    return withHttp()
+}
 
 private fun OutgoingContent.signed(): SignedBody =
     when (this) {

@@ -5,9 +5,17 @@ class HttpMethod(val value: String)
 
 class ContentType
 
-class URLBuilder {
+class URLProtocol(val name: String)
+
+interface ParametersBuilder {
+    fun clear()
+}
+
+class URLBuilder(val protocol: URLProtocol, val encodedParameters: ParametersBuilder) {
     fun buildString(): String = TODO()
 }
+
+fun URLBuilder.takeFrom(urlString: String): URLBuilder = TODO()
 
 interface Headers {
     operator fun get(name: String): String?
