@@ -15,7 +15,7 @@ public class Request: Hashable, @unchecked Sendable {
     public var interceptor: (any RequestInterceptor)? { fatalError() }
     public var response: HTTPURLResponse? { fatalError() }
 
-    public func adapt(using adapter: any RequestAdapter) -> Self { self }
+    public func interceptor(_ interceptor: any RequestInterceptor) -> Self { self }
     public func hash(into hasher: inout Hasher) {}
     public static func == (lhs: Request, rhs: Request) -> Bool { fatalError() }
 }
@@ -56,7 +56,7 @@ extension RequestInterceptor {
     public func retry(_ request: Request, for session: Session, dueTo error: any Error, completion: @escaping @Sendable (RetryResult) -> Void) {}
 }
 
-public final class Interceptor: RequestInterceptor {
+open class Interceptor: RequestInterceptor, @unchecked Sendable {
     public init(adapters: [any RequestAdapter], retriers: [any RequestRetrier]) {}
     public func adapt(_ urlRequest: URLRequest, using state: RequestAdapterState, completion: @escaping @Sendable (Result<URLRequest, any Error>) -> Void) {}
 }

@@ -61,8 +61,12 @@ public nonisolated final class AttestGateAlamofireInterceptor: RequestIntercepto
             (request as? DataRequest)?.validate { _, response, _ in Self.validate(response) }
             (request as? DownloadRequest)?.validate { _, response, _ in Self.validate(response) }
             guard signsLater else { return sign(urlRequest, of: request, in: state.session, completion) }
+            // Alamofire keeps only the lists of an `Interceptor` that it adds to, and so would lose a subclass's code.
+            if let own = request.interceptor as? Interceptor, type(of: own) != Interceptor.self {
+                _ = request.interceptor(own)
+            }
+            _ = request.interceptor(LastAdapter(signer: self))
             // This attempt's adapters are fixed, so it starts over. A retry would use up one of the app's own.
-            _ = request.adapt(using: LastAdapter(signer: self))
             state.session.cleanup(after: request)
             state.session.readyToPerform(request: request)
         }
@@ -145,7 +149,7 @@ public nonisolated final class AttestGateAlamofireInterceptor: RequestIntercepto
 private nonisolated protocol BeforeAlamofire511 {}
 
 nonisolated extension BeforeAlamofire511 {
-    fileprivate func adapt(using adapter: any RequestAdapter) -> Self { self }
+    fileprivate func interceptor(_ interceptor: any RequestInterceptor) -> Self { self }
     fileprivate func readyToPerform(request: Request) {}
 }
 
