@@ -237,7 +237,7 @@ MUTANTS = [
     Mutant("binding/grant", "GrantAuthenticator", "grant.scope == Grant.scope(of: context.request)", "aGrantPassesLaterForItsOwnRequestAndUses"),
     Mutant("rh/call", "TokenAuthenticator", "hash.isSpelled(inBase64: claimed)", BROKEN_CALLS),
     Mutant("rh/enrolment", "SessionSteps", "let claimed = proof.requestHash", "aRequestHashAtEnrolmentIsCheckedToo", UNBOUND),
-    Mutant("ath", "PresentedProof", "claims.tokenHash != token.hash", BROKEN_CALLS, UNLESS),
+    Mutant("ath", "PresentedProof", 'token.hash.isSpelled(inBase64: claims.tokenHash ?? "")', BROKEN_CALLS),
     Mutant("jti/in-turn", "RedisScript", "if not waits[i] then break end", STORES, r"if not waits[i] and \(!OUT) then break end"),
     Mutant("jti/apart", "RedisRates", "outcomes.last?.reply != .null", STORES),
     Mutant("graphql/variables", "JSONParser", "!repeatsName(from: firstName)", "variablesAreCheckedThoughNotKept"),
