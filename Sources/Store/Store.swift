@@ -37,7 +37,7 @@ package struct Epoch: Equatable, Sendable {
 
 package enum ProofOutcome: Sendable { case spent, replayed, epochEnded }
 
-/// What came of spending a proof together with its challenge. Nothing after the step that failed was done.
+/// What came of spending a proof together with its challenge. A refusal by a rate, or a replay, spends nothing.
 package enum Redemption: Equatable, Sendable {
     /// How long each rate asks to wait.
     case limited([TimeSpan])

@@ -20,6 +20,23 @@ struct LastingBanTests {
         }
     }
 
+    @Test func aBanStopsARequestThatAwaitsItsVerdict() async throws {
+        try await withPipeline { fixture in
+            let app = try await fixture.android().enroll().signIn(as: "cheat")
+            let request = try await app.sign(get("/attested/a"), .attested)
+            let before = fixture.mock.with { $0.calls[.decode] }
+            fixture.mock.with { $0.faults[.decode] = [.delay(.seconds(2))] }
+            let outcomes = try await Loops.gateway[0].map([true, false]) { isPhone -> String? in
+                if isPhone { return try await fixture.outcome(request) }
+                try await eventually("Google to be called") { fixture.mock.with { $0.calls[.decode] } != before }
+                try await fixture.post("/api/users/cheat/ban")
+                try await fixture.catchUp()
+                return nil
+            }
+            #expect(outcomes.first == "user_banned")
+        }
+    }
+
     @Test func retentionEndsNoBan() async throws {
         try await withPipeline { fixture in
             let early = try await fixture.iPhone().enroll().signIn(as: "early")

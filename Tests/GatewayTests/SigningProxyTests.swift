@@ -18,6 +18,7 @@ struct SigningProxyTests {
             for (name, value, status) in [
                 ("Host", "example.com:\(port)", 403), ("Host", "127.0.0.1.example.com:\(port)", 403),
                 ("Origin", "https://example.com", 403), ("Origin", "http://127.0.0.1:1", 403), ("Origin", "null", 403),
+                ("Host", "[::ffff:7f00:1]:\(port)", 403),
                 ("Sec-Fetch-Site", "cross-site", 403), ("Sec-Fetch-Site", "same-site", 403),
                 ("Referer", "https://example.com/page", 403), ("Host", "localhost:\(port)", 200),
                 ("Origin", own.origin, 200), ("Sec-Fetch-Site", "none", 200), ("Referer", own.origin + "/page", 200),

@@ -1,11 +1,13 @@
 """Clients and upstreams that hang up at every stage. `scripts/sanitize` runs these under the sanitizers."""
 
 import contextlib
+import fcntl
 import re
 import signal
 import socket
 import ssl
 import struct
+import termios
 from pathlib import Path
 
 import pytest
@@ -174,3 +176,22 @@ def test_an_upstream_hangs_up_anywhere_and_no_cut_reply_looks_whole(stack, raw_s
             is_sized = b"Content-Length: 5\r\n\r\nhello" in answer
             is_whole = is_sized or re.search(rb"hello\r\n0\r\n(T: v\r\n)?\r\n", answer) is not None
             assert is_whole == (sent[0] == len(reply)), answer
+
+
+@pytest.mark.parametrize("size", [1000, 1 << 16])
+def test_a_reset_is_not_taken_for_the_end_of_a_reply(stack, size):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        gateway = stack.gateway(listener.getsockname()[1])
+        client = socket.create_connection(("127.0.0.1", gateway.port), timeout=30)
+        client.sendall(b"GET /public/a HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
+        upstream = listener.accept()[0]
+        upstream.recv(1 << 16)
+        # So that one read takes it all, and the next meets the reset.
+        gateway.process.signal(signal.SIGSTOP)
+        upstream.sendall(b"HTTP/1.1 200 OK\r\n\r\n".ljust(size, b"a"))
+        wait_for("the reply to arrive", lambda: not any(fcntl.ioctl(upstream, termios.TIOCOUTQ, bytes(4))))
+        hang_up(upstream, resets=True)
+        gateway.process.signal(signal.SIGCONT)
+    with client, client.makefile("rb") as stream:
+        reply = stream.read()
+    assert reply.startswith(b"HTTP/1.1 200") and b"chunked" in reply and not reply.endswith(b"0\r\n\r\n")

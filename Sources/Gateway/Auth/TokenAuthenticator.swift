@@ -107,7 +107,9 @@ package final class TokenAuthenticator: Authenticator {
         if try await tokens.confirm(claim.token) { record.claims = claim.token.claims }
         if let checked = claim.proof {
             if let (evidence, proof) = checked.attestation {
-                return .app(try await attestedRequests.confirm(evidence, proof, claim.token, context, &record))
+                let app = try await attestedRequests.confirm(evidence, proof, claim.token, context, &record)
+                try tokens.checkStanding(of: claim.token)
+                return .app(app)
             }
             let challenge = try checked.nonce.map { nonce throws(Failure) in try Challenge(nonce, for: .request) }
             try await replays.spend(checked.replayName, under: claim.token, consuming: challenge)

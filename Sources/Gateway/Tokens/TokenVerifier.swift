@@ -58,6 +58,9 @@ package final class TokenVerifier {
         return token
     }
 
+    /// For a ban or a revocation that has come while the request waited for a vendor.
+    func checkStanding(of token: Token) throws(Failure) { _ = try revocations.check(token) }
+
     /// Makes sure that the token's epoch lasts, and that no revocation can have gone unnoticed for two seconds.
     /// It asks the store only where that is not known. True if that has changed the token's claims.
     @inline(__always) @discardableResult

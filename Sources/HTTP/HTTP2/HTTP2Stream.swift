@@ -126,7 +126,8 @@ class HTTP2Stream: Channel {
             owner.frames.consumed(input.count, on: id)
             owner.scheduleSend()
         }
-        return input
+        // Whoever keeps it counts only its bytes, and it grew by doubling.
+        return input.capacity - input.count > 8 << 10 ? input.withSpan { Bytes(copying: $0) } : input
     }
 
     final func awaitBody(until deadline: Deadline) async throws -> Bool {

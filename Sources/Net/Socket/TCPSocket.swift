@@ -99,20 +99,31 @@ final class TCPSocket {
             delegate?.received(UnsafeRawBufferPointer(start: transfer.buffer.baseAddress, count: transfer.result))
         } else if transfer.result == 0 {
             delegate?.ended(.closed)
-        } else if case let code = Int32(-transfer.result), code != EAGAIN, code != EINTR {
-            delegate?.ended(SocketError(code: uv_translate_sys_error(code)))
+        } else {
+            receiveFailed(Int32(-transfer.result))
         }
+    }
+
+    /// The kernel tells a reset only once. The next read would take it for a clean end.
+    private func receiveFailed(_ code: Int32) {
+        if code != EAGAIN, code != EINTR { delegate?.ended(SocketError(code: uv_translate_sys_error(code))) }
     }
 
     var mayReceiveAtOnce: Bool { burst > 0 }
 
-    /// More of a fast stream, read with no wait and no copy. Nil leaves the socket, and any failure, to the loop.
+    /// More of a fast stream, read with no wait and no copy. Nil leaves the socket to the loop.
     func receiveAtOnce() -> Bytes? {
         guard mayReceiveAtOnce, !isClosed else { return nil }
         let size = SocketBatch.bufferSize
+        var result = 0
         let bytes = Bytes(unsafeUninitializedCapacity: size) { room, count in
-            count = max(0, recv(descriptor, room.baseAddress, size, 0))
+            var transfer = Transfer(
+                descriptor: descriptor,
+                buffer: UnsafeMutableRawBufferPointer(rebasing: UnsafeMutableRawBufferPointer(room)[..<size]))
+            transfer.perform(.receive)
+            (result, count) = (transfer.result, max(0, transfer.result))
         }
+        if result < 0 { receiveFailed(Int32(-result)) }
         burst = bytes.count == size ? burst - 1 : 0
         // A short read must not hold memory that nobody counts.
         return bytes.isEmpty ? nil : bytes.count == size ? bytes : bytes.withSpan { Bytes(copying: $0) }

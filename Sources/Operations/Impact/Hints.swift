@@ -90,7 +90,7 @@ extension RefusalCode {
         case nil where fact == "unattested":
             "Devices without evidence, or scripts. Add `step_up: any`, or make an exception for a user whom you trust."
         case nil where fact == "platform":
-            "The tier has no entry for this platform. Add one, or lower the route's `tier`."
+            "The tier has no entry for this platform. Add one, give a debug credential its `tier`, or lower the route's `tier`."
         default: "Lower the route's `tier`, relax that condition, or add `step_up`."
         }
     }

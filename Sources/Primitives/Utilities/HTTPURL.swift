@@ -60,3 +60,7 @@ package struct HTTPURL: Hashable, Sendable, CustomStringConvertible {
     package var origin: String { (isSecure ? "https://" : "http://") + authority }
     package var description: String { origin + target }
 }
+
+extension HostPort {
+    package var isLoopback: Bool { host == "localhost" || IPAddress(host)?.isLoopback == true }
+}

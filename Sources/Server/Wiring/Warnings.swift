@@ -110,7 +110,3 @@ extension JWTRule {
         return found
     }
 }
-
-extension HostPort {
-    var isLoopback: Bool { host == "localhost" || IPAddress(host)?.isLoopback == true }
-}

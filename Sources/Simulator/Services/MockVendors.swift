@@ -18,6 +18,8 @@ package final class MockVendors: Sendable {
         case words(Int, String)
         /// Says nothing for half a minute.
         case silence
+        /// Answers as usual, after this long.
+        case delay(TimeSpan)
     }
 
     package struct State: Sendable {
@@ -68,12 +70,16 @@ package final class MockVendors: Sendable {
                 ? state.faults[service]?.removeFirst() : state.outages[service]
         }
         switch fault {
+
         case .status(let status): await exchange.send(Self.error(status))
         case .words(let status, let text):
             await exchange.send(Response(status: status, type: "text/plain", body: text.bytes))
         case .empty: await exchange.send(Response(status: 200))
         case .garbage: await exchange.send(Response(type: "text/html", body: "<html>QUJD</html>".bytes))
         case .silence: await loop.sleep(.seconds(30))
+        case .delay(let span):
+            await loop.sleep(span)
+            fallthrough
         case nil: await exchange.send((try? answer(service, request, body)) ?? Self.error(400))
         }
     }

@@ -99,7 +99,8 @@ final class RedisClient {
                     } else { epochChecked ? watch.view?.epoch ?? view.epoch : view.epoch }
                 return Outcome(reply: reply, epoch: current, wasResent: wasResent)
             }
-            let words = message.pieces(" ")
+            // Redis 6.2 wraps the error that stopped a script at its first write.
+            let words = message.contains(" -READONLY ") ? ["READONLY"] : message.pieces(" ")
             switch words[0] {
             case "NOSCRIPT": isLoading = true
             case "CROSSSLOT":

@@ -9,7 +9,10 @@ struct ProxyOrigin {
     /// Nil if the request names another host, as after DNS rebinding, or another site's page made it.
     init?(of request: RequestHead, port: Int, gateway: SigningClient.Settings) {
         func isOwn(_ text: ByteSlice) -> Bool {
-            HTTPURL(text.text).map { !$0.isSecure && $0.endpoint.isOnLoopback && $0.endpoint.port == port } ?? false
+            guard let url = HTTPURL(text.text), case let host = url.endpoint.host else { return false }
+            // A browser does not know [::ffff:127.0.0.1] for loopback, and so tells it no Sec-Fetch-Site.
+            let isPlain = host == "::1" || !host.contains(":")
+            return !url.isSecure && url.endpoint.isLoopback && isPlain && url.endpoint.port == port
         }
         let headers = request.headers
         let host = "http://" + request.host.text
@@ -55,10 +58,6 @@ struct ProxyOrigin {
         else { return address }
         return url.origin + named.target
     }
-}
-
-extension HostPort {
-    var isOnLoopback: Bool { host == "localhost" || IPAddress(host)?.isLoopback == true }
 }
 
 extension Headers {

@@ -8,7 +8,9 @@ import Simulator
 extension Refusal {
     func explanation(for client: SigningClient) -> String {
         let known = RefusalCode(rawValue: code)
-        let lookUp = requestID.map { "`attestgate search \($0) --policy FILE` shows what the gateway saw." }
+        let lookUp = requestID.map {
+            "Its log says why, and if it has `admin`, so does `attestgate search \($0) --policy FILE`."
+        }
         let lines = [
             "The gateway refused it with \(code)" + (known.map { ": \($0.answer.title)." } ?? "."),
             known.flatMap { Self.advice(on: $0, for: client) }, lookUp,
@@ -21,7 +23,8 @@ extension Refusal {
         return switch code {
         case .evidenceInvalid:
             "The credential has expired, or is not under `debug` in this gateway's policy. `attestgate debug-credential` makes another."
-        case .tierInsufficient: "Add the route's tier to the credential's line in the policy, as in `tier: standard`."
+        case .tierInsufficient:
+            "The credential has the tier \(client.tier). Give its line in the policy the route's `tier`."
         case .stepUpRequired: "Pass the API's second factor first, or give the credential the route's `tier`."
         case .installRevoked:
             "Lift that with `attestgate installs unrevoke \(client.installID)`. For a new install, \(anew)."
@@ -31,6 +34,7 @@ extension Refusal {
         case .proofMissing, .bodyTooLarge:
             "A signed body must fit `limits.max_signed_body`, and \(SigningClient.maximumHeldBody >> 20) MiB. A route with `proof: dpop` takes any size."
         case .requestMismatch: "A header overrides the method, or a proxy on the way changes the target or the body."
+        case .challengeInvalid: "URL may be a signing proxy, which takes plain curl."
         case .appNotAllowed: "List the credential under one of the route's `apps`."
         case .noRoute, .pathAmbiguous: "`attestgate explain METHOD PATH --policy FILE` says why."
         case .rateLimited, .overloaded, .storeUnavailable: "Try again after the reply's Retry-After."

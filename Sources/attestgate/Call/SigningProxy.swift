@@ -38,7 +38,8 @@ final class SigningProxy: HTTPHandler {
         guard let origin = ProxyOrigin(of: head, port: port, gateway: client.settings) else {
             let why =
                 "it signs only for programs on this machine, and the request has a foreign Host, Origin or Referer"
-            return await answer(exchange, 403, why + ", or comes from another site's page")
+            return await answer(
+                exchange, 403, why + ", or comes from another site's page. Use it as the base URL, and not as a proxy")
         }
         let isBrowser = head.headers["sec-fetch-site"] != nil
         head.headers.removeHopByHop(keeping: "authorization")

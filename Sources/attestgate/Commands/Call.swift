@@ -88,7 +88,7 @@ extension Command {
     private static func callURL(_ text: String) throws -> HTTPURL {
         let typed = (text.cut(at: "#")?.before ?? text).trimmed
         let hasScheme = typed.prefix { $0 != "?" }.contains("://")
-        let local = HTTPURL("http://" + typed).flatMap { $0.endpoint.isOnLoopback ? $0 : nil }
+        let local = HTTPURL("http://" + typed).flatMap { $0.endpoint.isLoopback ? $0 : nil }
         guard !typed.hasPrefix("agd_"), let url = hasScheme ? HTTPURL(typed) : local ?? HTTPURL("https://" + typed)
         else {
             throw UsageError("URL must be like https://staging.example.com/items, not \(text.redacted)")
@@ -100,7 +100,7 @@ extension Command {
 
     private static func proxyEndpoint(_ arguments: Arguments, for url: HTTPURL) throws -> HostPort? {
         let endpoint = try arguments.parsed("listen", "a loopback address and a port, such as 127.0.0.1:8000") {
-            HostPort($0.slice.decimal == nil ? $0 : "127.0.0.1:" + $0).flatMap { $0.isOnLoopback ? $0 : nil }
+            HostPort($0.slice.decimal == nil ? $0 : "127.0.0.1:" + $0).flatMap { $0.isLoopback ? $0 : nil }
         }
         guard let endpoint else { return nil }
         if let other = (["request", "header", "include"] + bodyOptions).first(where: arguments.has) {

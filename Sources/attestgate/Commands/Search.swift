@@ -15,7 +15,8 @@ extension Command {
         guard !sections.isEmpty else {
             throw OperatorError(
                 "no user, install or recent refusal has this id. A user is known only once your API has named them in "
-                    + "X-Attest-User, so try the refusal's request id. Under a flood, only the log has every refusal")
+                    + "X-Attest-User, so try the refusal's request id. Without `admin`, or under a flood, only the log has every refusal"
+            )
         }
         say(
             arguments.has("json")
