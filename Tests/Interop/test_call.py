@@ -135,7 +135,7 @@ def test_call_reads_what_a_curl_user_types(staging, tmp_path):
 def test_the_exit_status_says_who_refused(staging):
     assert staging.call("/payments").returncode == 0
     for done, status, words in [
-        (staging.call("/vault"), 1, "tier_insufficient: This device or build is not trusted enough.\nAdd the route's"),
+        (staging.call("/vault"), 1, "tier_insufficient: This device or build is not trusted enough.\nThe credential"),
         (staging.call("/a", ATTESTGATE_DEBUG_CREDENTIAL="agd_other"), 1, "is not under `debug`"),
         (staging.call("/a", "-d", "@-", stdin=bytes(2 << 20)), 1, "body_too_large"),
         (staging.call("/a", ATTESTGATE_DEBUG_CREDENTIAL=""), 2, "set ATTESTGATE_DEBUG_CREDENTIAL"),

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import re
 import signal
 import socket
@@ -188,6 +189,7 @@ def test_a_reset_is_not_taken_for_the_end_of_a_reply(stack, size):
         upstream.recv(1 << 16)
         # So that one read takes it all, and the next meets the reset.
         gateway.process.signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, gateway.process.child.pid, os.WSTOPPED)
         upstream.sendall(b"HTTP/1.1 200 OK\r\n\r\n".ljust(size, b"a"))
         wait_for("the reply to arrive", lambda: not any(fcntl.ioctl(upstream, termios.TIOCOUTQ, bytes(4))))
         hang_up(upstream, resets=True)
