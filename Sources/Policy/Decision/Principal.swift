@@ -4,12 +4,17 @@ import Primitives
 package final class InstallClaims {
     package let id: String
     package let app: String
+    // The small ones stand together, which keeps the whole within 256 bytes.
     package let platform: Platform
+    /// It renewed without its vendor's verdict, so the stored one does not count.
+    package let isWithoutVerdict: Bool
+    /// Support has made an exception for it or its user. `facts.exception` says which, and this needs no store.
+    package var hasException: Bool
+    /// Google has yet to give its first verdict.
+    package var isVerdictPending: Bool
     package let tier: String
     package let attestedAt: Timestamp
     package let version: String?
-    /// It renewed without its vendor's verdict, so the stored one does not count.
-    package let isWithoutVerdict: Bool
     /// A deletion ends only the claims that were made before it.
     package let statedAt: Timestamp
     /// The facts behind the tier. A token does not carry them, so they are kept here once read.
@@ -22,10 +27,6 @@ package final class InstallClaims {
     /// The version as a metric may show it, once known.
     package var versionLabel: String?
     package var device: DeviceLabel?
-    /// Support has made an exception for it or its user. `facts.exception` says which, and this needs no store.
-    package var hasException: Bool
-    /// Google has yet to give its first verdict.
-    package var isVerdictPending: Bool
     /// For a debug install, the `terms` of its credential when it was judged.
     package var credentialTerms: String?
 

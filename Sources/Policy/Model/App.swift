@@ -84,7 +84,7 @@ package struct App: Sendable {
         package let tier: String
 
         /// Changes with anything that a token rests on, so that a token can say under which terms it was given.
-        package var terms: String { "\(sha256.hex) \(expires.seconds) \(tier)".sha256.prefix(12).base64URL }
+        package var terms: String { "\(sha256.hex) \(expires.seconds) \(tier)".sha256.prefix(9).base64URL }
     }
 
     package let name: String

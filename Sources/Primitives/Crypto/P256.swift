@@ -24,7 +24,11 @@ public struct P256PublicKey: Hashable, Sendable {
         guard jwk["kty"].string == "EC", jwk["crv"].string == "P-256", jwk["d"] == .null,
             let x = jwk["x"].string?.base64Decoded, let y = jwk["y"].string?.base64Decoded, x.count == 32
         else { return nil }
-        self.init(point: [4] + x + y)
+        var point = Bytes()
+        // A worker keeps one for each active install, and a sum would take more room.
+        point.reserveCapacity(65)
+        for part in [[4], x, y] { point += part }
+        self.init(point: point)
     }
 
     /// The DER SubjectPublicKeyInfo.
