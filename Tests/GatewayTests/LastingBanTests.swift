@@ -26,14 +26,11 @@ struct LastingBanTests {
             let request = try await app.sign(get("/attested/a"), .attested)
             let before = fixture.mock.with { $0.calls[.decode] }
             fixture.mock.with { $0.faults[.decode] = [.delay(.seconds(2))] }
-            let outcomes = try await Loops.peers.map([true, false]) { isPhone -> String? in
-                if isPhone { return try await fixture.outcome(request) }
-                try await eventually("Google to be called") { fixture.mock.with { $0.calls[.decode] } != before }
-                try await fixture.post("/api/users/cheat/ban")
-                try await fixture.catchUp()
-                return nil
-            }
-            #expect(outcomes.first == "user_banned")
+            let outcome = Task { try await fixture.outcome(request) }
+            try await eventually("Google to be called") { fixture.mock.with { $0.calls[.decode] } != before }
+            try await fixture.post("/api/users/cheat/ban")
+            try await fixture.catchUp()
+            #expect(try await outcome.value == "user_banned")
         }
     }
 
