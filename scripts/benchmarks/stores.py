@@ -25,6 +25,7 @@ def distant(port: int | None) -> Iterator[int]:
         with suppress(OSError, asyncio.CancelledError):
             while data := await source.read(1 << 16):
                 asyncio.get_running_loop().call_later(delay, sink.write, data)
+        sink.close()
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)

@@ -15,7 +15,9 @@ extension SQLiteStore {
     }
 
     package func spendProof(_ name: String, in epoch: String?, ttl: TimeSpan) async throws -> ProofOutcome {
-        try await perform(epoch == nil ? .write : .read) { [self] db, now in try spend(name, in: epoch, ttl: ttl, db, at: now) }
+        try await perform(epoch == nil ? .write : .read) { [self] db, now in
+            try spend(name, in: epoch, ttl: ttl, db, at: now)
+        }
     }
 
     package func redeem(proof: String, in epoch: String?, ttl: TimeSpan, challenge: String, drawing draws: [RateDraw])
@@ -42,10 +44,14 @@ extension SQLiteStore {
         let digest = proof.hashValue
         // Each proof pays for a look at four others, so about a quarter of the rows are expired ones.
         if digest.isMultiple(of: 64) { try db.sweepProofs(from: digest, looking: 256, at: now) }
-        var isNew = try db.change("INSERT INTO proofs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3", digest, now + ttl, now)
+        var isNew = try db.change(
+            "INSERT INTO proofs VALUES (?1, ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3", digest,
+            now + ttl, now)
         // One that is tied to no epoch must outlast a restart.
         if isNew, epoch == nil {
-            isNew = try db.change("INSERT INTO entries VALUES (?1, x'', ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3", "p:" + proof, now + ttl, now)
+            isNew = try db.change(
+                "INSERT INTO entries VALUES (?1, x'', ?2) ON CONFLICT DO UPDATE SET expires = ?2 WHERE expires <= ?3",
+                "p:" + proof, now + ttl, now)
         }
         return isNew ? .spent : .replayed
     }
