@@ -229,7 +229,7 @@ extension AttestGateBridge {
             switch (name, Double(value)) {
             case ("otherOrigins", _): configuration.otherOrigins = lines.compactMap { URL(string: $0) }
             case ("pathsThatNeverWait", _): configuration.pathsThatNeverWait = lines
-            case ("user", _): configuration.user = value
+            case ("user", _): configuration.user = value.isEmpty ? nil : value
             case ("enabled", _): configuration.isEnabled = value == "true"
             case ("requiresToken", _): configuration.requiresToken = value == "true"
             case ("returnsUpstreamErrors", _): configuration.returnsUpstreamErrors = value == "true"

@@ -93,9 +93,9 @@ class Bridge {
             "installId" -> return fieldsOf("id" to gate.installId())
             "state" -> return gate.state.map { describe(it) }.first { it != fields }
             "event" -> return events.firstAfter(fields.getValue("number").toLong())
-            "setUser" -> gate.setUser(fields["user"])
+            "setUser" -> gate.apply { setUser(fields["user"]) }.awaitReset()
             "setEnabled" -> gate.setEnabled(fields["enabled"].toBoolean())
-            "reset" -> gate.awaitReset()
+            "reset" -> gate.apply { reset() }.awaitReset()
             "retryNow" -> gate.retryNow()
             "showRemedy" ->
                 return mapOf(
@@ -192,7 +192,7 @@ private fun configuration(settings: Fields): Configuration.Builder {
         when (name) {
             "otherOrigins" -> builder.otherOrigins(value.lines().filter(String::isNotEmpty))
             "pathsThatNeverWait" -> builder.pathsThatNeverWait(value.lines().filter(String::isNotEmpty))
-            "user" -> builder.user(value)
+            "user" -> builder.user(value.ifEmpty { null })
             "enabled" -> builder.enabled(value.toBoolean())
             "requiresToken" -> builder.requiresToken(value.toBoolean())
             "returnsUpstreamErrors" -> builder.returnsUpstreamErrors(value.toBoolean())

@@ -85,7 +85,11 @@ extension AttestGate {
             } else {
                 result = try await send(request, file)
             }
-            guard let following = request.following(result.1) else { return result }
+            guard var following = request.following(result.1) else { return result }
+            // The session adds its login to any request that has no such header.
+            let isLeaving =
+                following.url?.origin != request.url?.origin && !(signs && configuration.covers(following.url))
+            if isLeaving, defaultAuthorization != nil { following.setValue("", forHTTPHeaderField: "Authorization") }
             if following.method != request.method { file = nil }
             request = following
         }

@@ -56,7 +56,7 @@ struct InstallStore: Sendable {
         self.configuration = configuration
         self.platform = platform
         items = StoredItems(configuration, platform)
-        self.slot = platform.keys.sha256("\(slot.gateway) \(slot.isDebug) \(slot.user ?? "")".data).base64URL
+        self.slot = slot.name
         isDebug = slot.isDebug
     }
 

@@ -4,9 +4,23 @@ struct Profile: Codable, Equatable, Sendable {
     /// What an install's items are named after.
     struct Slot: Codable, Equatable, Sendable {
         /// The gateway's URL as the app first spelled it.
-        var gateway: String
+        let gateway: String
         var isDebug: Bool
-        var user: String?
+        // Only digests, since the Keychain outlasts the app and a user's name may be an address.
+        private let usualName: String
+        private let debugName: String
+
+        init(gateway: String, isDebug: Bool, user: String?, _ platform: AttestGatePlatform) {
+            func name(_ isDebug: Bool) -> String {
+                platform.keys.sha256("\(gateway) \(isDebug) \(user ?? "")".data).base64URL
+            }
+            self.gateway = gateway
+            self.isDebug = isDebug
+            usualName = name(false)
+            debugName = name(true)
+        }
+
+        var name: String { isDebug ? debugName : usualName }
     }
 
     var slot: Slot
@@ -42,7 +56,9 @@ struct ProfileStore: Sendable {
 
     mutating func choose(_ user: String?) {
         choice = .named(user)
-        profile?.slot.user = user
+        guard let old = profile?.slot else { return }
+        let slot = Profile.Slot(gateway: old.gateway, isDebug: old.isDebug, user: user, platform)
+        profile?.slot = slot
     }
 
     /// The install works without this write, so a failure is left for the next call to mend.
@@ -55,27 +71,30 @@ struct ProfileStore: Sendable {
     }
 
     private func resolved() throws -> Profile {
-        var slot = Profile.Slot(gateway: "", isDebug: configuration.credential != nil, user: stored?.slot.user)
-        if case .named(let user) = choice { slot.user = user }
-        slot.gateway = try stored?.slot.gateway ?? spellingInUse(for: slot)
-        guard configuration.isExtension, let stored else {
+        guard let stored else {
+            return Profile(slot: try slotInUse(by: choice.user), appVersion: configuration.appVersion)
+        }
+        var slot = stored.slot
+        if case .named(let user) = choice {
+            slot = Profile.Slot(gateway: slot.gateway, isDebug: slot.isDebug, user: user, platform)
+        }
+        guard configuration.isExtension else {
+            slot.isDebug = configuration.credential != nil
             return Profile(slot: slot, appVersion: configuration.appVersion)
         }
-        slot.isDebug = stored.slot.isDebug
         // The extension's is the later one if the app was updated and has not been opened since.
         let versions = [stored.appVersion, configuration.appVersion].compactMap { $0 }
         return Profile(slot: slot, appVersion: versions.max { $0.compare($1, options: .numeric) == .orderedAscending })
     }
 
     /// A release that stored no profile may have left an install under another spelling.
-    private func spellingInUse(for slot: Profile.Slot) throws -> String {
-        let own = "\(configuration.gateway)"
+    private func slotInUse(by user: String?) throws -> Profile.Slot {
         let usual = configuration.gateway.normalised
-        return try [own, usual, usual + "/"].first { spelling in
-            var slot = slot
-            slot.gateway = spelling
-            return try InstallStore(configuration, platform, slot: slot).load() != InstallStore.Record()
-        } ?? own
+        let slots = ["\(configuration.gateway)", usual, usual + "/"].map {
+            Profile.Slot(gateway: $0, isDebug: configuration.credential != nil, user: user, platform)
+        }
+        return try slots.first { try InstallStore(configuration, platform, slot: $0).load() != InstallStore.Record() }
+            ?? slots[0]
     }
 }
 
@@ -84,4 +103,6 @@ enum UserChoice: Sendable {
     /// Whoever the app last ran as.
     case stored
     case named(String?)
+
+    var user: String? { if case .named(let user) = self { user } else { nil } }
 }

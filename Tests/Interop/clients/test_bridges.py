@@ -240,6 +240,12 @@ def test_the_app_is_told_the_state_the_events_and_the_install(app, api, gateway)
     assert [failed, events[0]] == ["failed paused", "token_failed paused"]
 
 
+def test_a_reset_forgets_the_install(app, api):
+    first, _, forgotten, second = app.send(app.request("/a"), {"do": "reset"}, {"do": "install_id"}, app.request("/a"))
+    assert [first, forgotten, second] == ["200", None, "200"]
+    assert len({each.headers["x-attest-install"] for each in api.arrivals}) == 2
+
+
 @pytest.mark.parametrize("command", ["react-native"], indirect=True, scope="session")
 def test_react_natives_headers_suit_the_systems_stack(app, gateway, request):
     target = {"swift": "/a?ids%5B%5D=it's", "kotlin": "/a?ids[]=it%27s"}[request.node.callspec.params["bridge"]]

@@ -51,6 +51,15 @@ def test_a_launch_goes_on_as_the_last_user(phone):
     assert [phone.launch().call(seeing="install"), phone.count("key")] == [bo, 3]
 
 
+@pytest.mark.native
+def test_the_last_users_name_is_not_stored(phone):
+    install = phone.launch(user="ann@example.com").call(seeing="install")
+    assert install_id(phone.launch()) == install
+    stored = str(phone.ask("stored"))
+    assert "127.0.0.1" in stored or "user-" in stored
+    assert "ann@" not in stored
+
+
 def test_kotlin_a_reset_straight_after_a_launch_is_the_last_users(phone):
     bo, _ = (phone.launch(user=user).call(seeing="install") for user in ("bo", "ann"))
     phone.fail("read", "stall")

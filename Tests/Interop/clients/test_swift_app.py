@@ -1,7 +1,7 @@
 """An Apple app, its later launches and its extensions use one install; and what its own URLSession adds is signed."""
 
 import pytest
-from client_rig import ENROLL, digest
+from client_rig import ENROLL, Api, digest
 
 
 def install(app, path="/a"):
@@ -107,6 +107,17 @@ def test_swift_an_install_without_evidence_has_an_id_once_it_is_enrolled(phone, 
     assert [install(app), app.do("install_id")] == ["network", {}]
     phone.heal()
     assert {"install": install(phone.launch())} == phone.launch(extension=True).do("install_id")
+
+
+def test_swift_the_sessions_authorization_follows_no_redirect_elsewhere(phone, api):
+    app = phone.launch(session_authorization="Bearer session")
+    with Api() as other, Api() as third:
+        api.answers["/a"] = (302, {"Location": other.url + "/b"})
+        other.answers["/b"] = (302, {"Location": "/c"})
+        other.answers["/c"] = (302, {"Location": third.url + "/d"})
+        assert app.result("/a", bare=True)["status"] == "200"
+    logins = [each.headers.get("authorization", "") for each in api.arrivals + other.arrivals + third.arrivals]
+    assert logins == ["Bearer session", "", "", ""]
 
 
 def test_swift_an_authorization_that_the_session_adds_is_signed(phone, api):

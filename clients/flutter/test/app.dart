@@ -101,6 +101,8 @@ Future<Object?> take(AttestGate gate, Map<String, Object?> step) async {
       gate.states.map(describe).listen(states.add);
     case 'user':
       await gate.setUser(step['user'] as String?);
+    case 'reset':
+      await gate.reset();
   }
   return null;
 }

@@ -26,7 +26,8 @@ export class AttestGate {
     const { tokenWaitMs, timeoutMs, maximumSignedBody, onEvent, ...rest } = options;
     this.origins = [options.gateway, ...(options.otherOrigins ?? [])].map((url) => new URL(url).origin);
     this.maximumSignedBody = maximumSignedBody ?? 1 << 20;
-    this.bridge = new Bridge({ ...rest, tokenWaitMillis: tokenWaitMs, timeoutMillis: timeoutMs }, platform);
+    const user = "user" in options ? (options.user ?? "") : undefined;
+    this.bridge = new Bridge({ ...rest, user, tokenWaitMillis: tokenWaitMs, timeoutMillis: timeoutMs }, platform);
     this.stateListeners = new StateListeners(this.bridge);
     if (onEvent) void reportEvents(this.bridge, onEvent);
   }

@@ -10,8 +10,8 @@ export interface AttestGateOptions {
   accessGroup?: string;
   /** More origins behind the same gateway. Credentials go nowhere else. */
   otherOrigins?: string[];
-  /** Whose key to use from the start. */
-  user?: string;
+  /** Whose key to use from the start. Left out, it is whoever the app last ran as; null or undefined is nobody. */
+  user?: string | null | undefined;
   /** False starts the client switched off. */
   enabled?: boolean;
   /** Fails a request that cannot be signed. Otherwise it goes with `X-Attest-Unavailable`. */

@@ -94,6 +94,7 @@ const STEPS = {
   states: ({ until }) => heard(states, until),
   events: ({ until }) => heard(events, until),
   user: ({ user }) => gate.setUser(user),
+  reset: () => gate.reset(),
   plugin: () => require("../app.plugin.js")({}).modResults,
 };
 

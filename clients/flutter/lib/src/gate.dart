@@ -39,7 +39,7 @@ class AttestGate {
       'cloudProjectNumber': options.cloudProjectNumber,
       'accessGroup': options.accessGroup,
       'otherOrigins': options.otherOrigins.join('\n'),
-      'user': options.user,
+      'user': options.user == AttestGateOptions.lastUser ? null : options.user ?? '',
       'enabled': options.enabled,
       'requiresToken': options.requiresToken,
       'tokenWaitMillis': options.tokenWait?.inMilliseconds,

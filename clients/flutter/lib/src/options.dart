@@ -8,7 +8,7 @@ class AttestGateOptions {
     this.cloudProjectNumber,
     this.accessGroup,
     this.otherOrigins = const [],
-    this.user,
+    this.user = lastUser,
     this.enabled = true,
     this.requiresToken = false,
     this.tokenWait,
@@ -33,7 +33,10 @@ class AttestGateOptions {
   /// More origins behind the same gateway. Credentials go nowhere else.
   final List<Uri> otherOrigins;
 
-  /// Whose key to use from the start.
+  /// Stands for whoever the app last ran as.
+  static const String lastUser = '\u0000';
+
+  /// Whose key to use from the start. Null is nobody.
   final String? user;
 
   /// False starts the client switched off.

@@ -124,7 +124,7 @@ internal constructor(
                 orNull { users.settle().enrolledAlias?.let { Signer(platform, it).thumbprint } }
             }
 
-    /** Waits until the keys of each [reset] so far are deleted. */
+    /** Waits until each [reset] and [setUser] so far has reached storage. */
     public suspend fun awaitReset() {
         rethrowingCause { withContext(scheduler.background) { users.settle() } }
     }

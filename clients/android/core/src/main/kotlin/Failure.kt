@@ -33,12 +33,15 @@ internal class Failure(
         fun unavailable(reason: String, retryAfter: Long? = null): Failure =
             Failure(reason, UnavailableException(reason), retryAfter)
 
+        fun ofDevice(reason: String, cause: Throwable): Failure =
+            Failure(reason, UnavailableException(reason).apply { initCause(cause) })
+
         fun of(error: IOException): Failure =
             when (error) {
                 is Failure -> error
                 is RefusedException -> refused(error)
                 is UnavailableException -> Failure(error.reason, error)
-                is DeadKeyException -> Failure("keystore", error)
+                is DeadKeyException -> ofDevice("keystore", error)
                 is UnknownHostException,
                 is ConnectException,
                 is NoRouteToHostException -> Failure("offline", error)
@@ -67,8 +70,7 @@ internal inline fun <Value> guarded(reason: String, call: () -> Value): Value =
     } catch (failure: DeadKeyException) {
         throw failure
     } catch (failure: Throwable) {
-        throw failure as? Failure
-            ?: Failure(reason, failure as? IOException ?: UnavailableException(reason).apply { initCause(failure) })
+        throw failure as? Failure ?: Failure.ofDevice(reason, failure)
     }
 
 /** For work that the client can do without. */

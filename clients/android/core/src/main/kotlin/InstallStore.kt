@@ -11,19 +11,14 @@ import okio.ByteString.Companion.decodeBase64
  * What one user's client keeps between launches. The names of the items must not change, and every form of their texts
  * must stay readable, or every phone would enrol again.
  */
-internal class InstallStore(private val configuration: Configuration, private val platform: Platform, user: String?) {
+internal class InstallStore(private val configuration: Configuration, private val platform: Platform, owner: Owner) {
     val credential: String? = configuration.debugCredential.takeIf { platform.isDebuggable }
 
-    /** Earlier releases named the slot by the URL as the app wrote it, so an install under another spelling is kept. */
     private val slot: String by lazy {
-        val usual = configuration.gatewaySpelling
-        val slots =
-            setOf(configuration.gateway.toString(), usual, usual.trimEnd('/') + "/").associateWith {
-                "$it ${credential != null} ${user.orEmpty()}".sha256().base64Url()
-            }
-        slots.values.singleOrNull()
-            ?: slots.values.find { slot -> listOf("key", "next", "unattested").any { read("$it-$slot") != null } }
-            ?: slots.getValue(usual)
+        val slots = owner.slots(isDebug = credential != null)
+        slots.singleOrNull()
+            ?: slots.find { slot -> listOf("key", "next", "unattested").any { read("$it-$slot") != null } }
+            ?: owner.usualSlot(isDebug = credential != null)
     }
     private val pauseName: String = "pause-" + configuration.gateway.origin.sha256().base64Url()
 

@@ -9,18 +9,20 @@ import kotlinx.coroutines.sync.withLock
  */
 internal class Users(private val configuration: Configuration, private val platform: Platform) {
     private val name = "user-" + configuration.gatewaySpelling.sha256().base64Url()
+    private val nobody = Owner(configuration, null)
     private val settling = Mutex()
 
     // The rest is guarded by this object's lock, which is never held while the device is called.
-    private var user = configuration.user
+    private var user = Owner(configuration, configuration.user)
     private var isNamed = configuration.namesUser
     private var isKnown = isNamed
     private var isStored = false
-    private val toForget = mutableListOf<Lazy<String?>>()
+    private val toForget = mutableListOf<Lazy<Owner>>()
 
     /** True if what was begun for another user must end. */
     @Synchronized
-    fun choose(chosen: String?): Boolean {
+    fun choose(named: String?): Boolean {
+        val chosen = Owner(configuration, named)
         val isChange = isKnown && chosen != user
         user = chosen
         isNamed = true
@@ -50,7 +52,8 @@ internal class Users(private val configuration: Configuration, private val platf
     /** This process knows its user even if that fails, and tries again later. */
     private fun storeChoice() {
         val chosen = synchronized(this) { if (isStored || toForget.any { !it.isInitialized() }) return else user }
-        orNull { if (stored() != chosen) guarded("storage") { platform.storage.write(name, chosen) } } ?: return
+        val text = chosen.takeIf { it != nobody }?.text
+        orNull { if (stored() != chosen) guarded("storage") { platform.storage.write(name, text) } } ?: return
         synchronized(this) { isStored = user == chosen }
     }
 
@@ -62,5 +65,5 @@ internal class Users(private val configuration: Configuration, private val platf
         }
     }
 
-    private fun stored(): String? = guarded("storage") { platform.storage.read(name) }
+    private fun stored(): Owner = guarded("storage") { platform.storage.read(name) }?.let(Owner::parse) ?: nobody
 }
