@@ -12,7 +12,7 @@ RUN scripts/build && install -s .build/release/attestgate /attestgate && scripts
 FROM debian:12-slim
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-       ca-certificates curl libcurl4 libsqlite3-0 libssl3 libstdc++6 libyaml-0-2 \
+       ca-certificates curl libcurl4 libsqlite3-0 libssl3 libyaml-0-2 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home attestgate \
     && install -d -o attestgate /var/lib/attestgate
