@@ -10,6 +10,7 @@ from . import (
     abuse,
     buffers,
     chart,
+    commands,
     compare,
     console,
     fairness,
@@ -65,7 +66,7 @@ def main() -> int:
         "overload": lambda rig: overload.measure(rig, options.store, options.protocol),
         "round_trips": stores.round_trips,
         "written": stores.written,
-        "transfer": lambda rig: stores.transfer(rig, options.installs),
+        "commands": lambda rig: commands.measure(rig, options.installs),
         "console": lambda rig: console.measure(rig, options.rounds),
         "fairness": fairness.measure,
         "findings": lambda rig: findings.measure(rig, options.installs),
@@ -83,7 +84,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=int, default=3, help="for each measurement (default 3)")
     parser.add_argument("--rows", nargs="+", metavar="ROW", help="for peers: only these, such as sealed or memory")
     parser.add_argument("--crowd", type=int, default=50_000, help="for peers: many installs (default 50000)")
-    parser.add_argument("--installs", type=int, default=1_000_000, help="for findings and transfer (default 1000000)")
+    parser.add_argument("--installs", type=int, default=1_000_000, help="for findings and commands (default 1000000)")
     parser.add_argument("--store", choices=overload.STORES, help="for overload (default both)")
     parser.add_argument("--protocol", choices=list(overload.PROTOCOLS), help="for overload (default both)")
     parser.add_argument("--minutes", type=float, default=10, help="for abuse and buffers (default 10)")

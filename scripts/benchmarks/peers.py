@@ -30,6 +30,9 @@ TARGETS = [
     ("apple_enrolment", "p384_verification", 3, 2),
     ("none_tls_http2", "nginx_tls_http2", 1.2, 1),
     ("refusal", "none", 1, 0.6),
+    ("forward_auth", "token", 1, 0.7),
+    ("challenge", "token", 1.15, 1),
+    ("key_set", "none", 1, 0.6),
     ("none_traced", "none", 1.03, 1.01),
     ("api_key", "token", 1.15, 1),
     ("jwt", "token", 1.15, 1),
@@ -80,7 +83,8 @@ def small_requests(rig: Rig) -> Steps:
 def chosen_steps(rig: Rig, crowd: int, only: list[str] | None) -> Steps:
     """In an order that keeps each row near its peer. Servers are started only until every row has one."""
     groups: list[Callable[[Rig], Steps]] = [small_requests, sealed, without_signals]
-    groups += [shapes.transfers, shapes.graphql, shapes.rates_and_users, scale.host_steps, scale.route_steps]
+    groups += [shapes.transfers, shapes.graphql, shapes.rates_and_users, shapes.answers]
+    groups += [scale.host_steps, scale.route_steps]
     groups += [lambda rig: CallerRows(rig).steps | TracingRows(rig).steps | scale.install_steps(rig, crowd)]
     wanted = set(only or []) - {"memory"} | {peer for name, peer, _, _ in TARGETS if name in (only or [])}
     steps: Steps = {}

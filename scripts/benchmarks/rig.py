@@ -128,14 +128,19 @@ class Rig(Stack):
         self.nginx(server, port, BESIDE)
         return port
 
-    def rotating(self, name: str, tokens: list[str], header: str = "X-Attest-Token") -> Path:
-        """A wrk script that sends each token in turn."""
+    def rotating(
+        self, name: str, tokens: list[str], header: str = "X-Attest-Token", beside: dict[str, str] | None = None
+    ) -> Path:
+        """A wrk script that sends each token in turn, with the headers `beside` it."""
+        others = "".join(f'["{key}"] = "{value}", ' for key, value in (beside or {}).items())
         listed = self.write(name + ".txt", "\n".join(tokens))
         return self.write(
             name + ".lua",
             f"""local all, n = {{}}, 0
             function init()
-              for token in io.lines("{listed}") do all[#all + 1] = wrk.format(nil, nil, {{["{header}"] = token}}) end
+              for token in io.lines("{listed}") do
+                all[#all + 1] = wrk.format(nil, nil, {{{others}["{header}"] = token}})
+              end
             end
             function request() n = n % #all + 1; return all[n] end""",
         )

@@ -137,3 +137,22 @@ def rates_and_users(rig: Rig) -> Steps:
     # A user's first reply is recorded, and the row is of the later ones.
     rig.wrk(gateway.port, "/a", tokens)
     return {"rates_and_user_on_sqlite": lambda: cost(gateway.process, lambda _: rig.wrk(gateway.port, "/a", tokens))}
+
+
+def answers(rig: Rig) -> Steps:
+    """What the gateway answers itself: another proxy's question about a token, a challenge and the key set."""
+    port = free_port()
+    gateway = rig.realistic(forward_auth={"listen": f"127.0.0.1:{port}", "dialect": "nginx"})
+    described = {"X-Original-Method": "GET", "X-Original-URI": "/token/a", "X-Forwarded-Host": "api.example.com"}
+    tokens = [rig.phone(gateway.port, PUBLIC_URL).token for _ in range(INSTALLS)]
+    questions = rig.rotating("questions", tokens, beside=described)
+    challenges = posting(rig, "challenges", ['{"purpose":"session"}'])
+
+    def step(port: int, path: str, script: Path | None = None) -> Callable[[], float]:
+        return lambda: cost(gateway.process, lambda _: rig.wrk(port, path, script))
+
+    return {
+        "forward_auth": step(port, "/", questions),
+        "challenge": step(gateway.port, "/attest/v1/challenge", challenges),
+        "key_set": step(gateway.port, "/attest/v1/jwks.json"),
+    }

@@ -1,16 +1,13 @@
-"""What requests and commands ask of the stores: round trips, bytes written, and time for a million installs."""
+"""What requests ask of the stores: round trips, and bytes written."""
 
 import asyncio
-import subprocess
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from harness.processes import BINARY, free_port, is_listening, wait_for
+from harness.processes import free_port, is_listening, wait_for
 
-from .resources import write_keys
 from .rig import BESIDE, MEASURED_ROUTES, Figures, Rig, behind_fillers, verdict
 
 # Seconds to Redis and back. Far above all else that a request takes.
@@ -79,25 +76,3 @@ def written(rig: Rig) -> Figures:
     read()
     each = round((readings[1] - readings[0]) / count)
     return {"requests": count, "bytes_each": each} | verdict({"at most 4 KB for each request": each <= 4000})
-
-
-def transfer(rig: Rig, count: int) -> Figures:
-    """Seconds to import, export and list so many installs, and a tenth of them."""
-    keys = write_keys(rig.path / "keys.csv", count)
-    fewer = rig.write("fewer.csv", "".join(keys.open().readlines()[: count // 10 + 1]))
-
-    def seconds(policy: Path, *words: object) -> float:
-        began = time.monotonic()
-        command = [BINARY, "installs", *map(str, words), "--policy", str(policy)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=900)
-        return round(time.monotonic() - began, 2)
-
-    figures: Figures = {}
-    for kind in ("redis", "sqlite"):
-        for file in (fewer, keys):
-            store = f"redis://127.0.0.1:{rig.redis().port}" if kind == "redis" else f"sqlite:{file.stem}.db"
-            policy = rig.policy(9, free_port(), store=store)
-            for command in (["import", file], ["export"], ["list"]):
-                figures.setdefault(f"{kind}_{command[0]}", []).append(seconds(policy, *command))
-    # A tenth is noise.
-    return figures | verdict({f"{name} at most 11 times as long": b / a <= 12.1 for name, (a, b) in figures.items()})
