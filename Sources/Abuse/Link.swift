@@ -46,6 +46,10 @@ package enum Link: Hashable, Sendable {
         }
     }
 
+    package var isKey: Bool { if case .attestationKey = self { true } else { false } }
+    package var isInstall: Bool { if case .install = self { true } else { false } }
+    package var network: Network? { if case .network(let network) = self { network } else { nil } }
+
     package var kind: String {
         switch self {
         case .attestationKey: "attestation_key"

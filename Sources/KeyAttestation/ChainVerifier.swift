@@ -38,7 +38,7 @@ public struct VerifiedChain: Sendable {
     /// The certificate of the key that signs this phone's attestations. It is counted from the root, because whoever
     /// holds that key can put more certificates below it.
     public var attestationCertificate: Certificate {
-        certificates[max(1, certificates.count - (provisioning == .remote ? 4 : 3))]
+        certificates[attestationIndex(inChainOf: certificates.count, isRemote: provisioning == .remote)]
     }
 
     /// About how many certificates Google has issued to this phone in 30 days. Only remote provisioning says so.

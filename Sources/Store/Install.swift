@@ -96,7 +96,10 @@ package struct InstallRecord: Sendable {
 
     init(id: String, stored: Bytes, counter: Int?, revokedAt: Int?, counterFaults: Int?) throws {
         guard let json = try? JSON(parsing: stored), let install = Install(id: id, document: json) else {
-            throw StoreUnavailable("the stored install \(id) is damaged; restore the store or delete that install")
+            var fault = StoreUnavailable(
+                "the stored install \(id) is damaged; restore the store or delete that install")
+            fault.isDamage = true
+            throw fault
         }
         self.install = install
         self.stored = stored
@@ -110,5 +113,12 @@ package struct InstallRecord: Sendable {
         copy.install = install
         copy.stored = install.document.encoded
         return copy
+    }
+}
+
+extension Store {
+    /// For what must work on a damaged record too, which counts as absent. An outage is thrown.
+    package func readableInstall(_ id: String) async throws -> InstallRecord? {
+        do { return try await install(id) } catch let fault as StoreUnavailable where fault.isDamage { return nil }
     }
 }

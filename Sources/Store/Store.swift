@@ -9,6 +9,8 @@ package struct StoreUnavailable: Error, CustomStringConvertible {
     package let isMisconfigured: Bool
     /// How long the fault has lasted, where that is known.
     package let age: TimeSpan?
+    /// The store answered, with a record that cannot be read.
+    var isDamage: Bool = false
 
     package init(_ description: String, isOverload: Bool = false, isMisconfigured: Bool = false, age: TimeSpan? = nil) {
         self.isMisconfigured = isMisconfigured

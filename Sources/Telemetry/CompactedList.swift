@@ -1,3 +1,4 @@
+import Net
 import Primitives
 import Store
 
@@ -31,9 +32,4 @@ struct CompactedList {
         return try await store.replaceFirst(
             items.count, of: name, startingWith: first, with: .random(Self.tagSize) + merged)
     }
-}
-
-/// Runs work of many milliseconds on another thread, so that the loop goes on serving.
-package func inBackground<Value: Sendable>(_ work: @escaping @Sendable () -> Value) async -> Value {
-    await Task.detached(operation: work).value
 }

@@ -85,7 +85,7 @@ private struct Transcript {
         }
         if case .data(let bytes) = part {
             message.body += bytes
-            writer.write(bytes, into: written)
+            writer.write(bytes, into: written) { written.add(bytes: $0) }
         }
         open = (message, decoder, writer, written)
         return part != nil

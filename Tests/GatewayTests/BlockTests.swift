@@ -259,6 +259,19 @@ struct BlockTests {
         }
     }
 
+    @Test func asManyBlocksAsAStoreHoldsAreImportedAtOnce() async throws {
+        try await withSignals { fixture in
+            let rows = (0...5000).map {
+                #"{"format":1,"block":{"value":"12.\#($0 / 256).\#($0 % 256).0/24","at":1,"actor":"a","aliases":""}}"#
+            }
+            let file = try fixture.scratch.write("blocks.jsonl", rows.joined(separator: "\n"))
+            for told in ["5000 new, 0 already known", "0 new, 5000 already known"] {
+                let result = try await attestgate("installs", "import", file, "--policy", fixture.writePolicy())
+                #expect(result.output == "Imported \(told), 1 bad.\n" && result.errors.contains("5000 blocks already"))
+            }
+        }
+    }
+
     @Test func aBlockCutsAnOpenStream() async throws {
         try await withGateway { fixture in
             let ends = Collected<Bool>()

@@ -33,6 +33,21 @@ struct CommandTests {
         }
     }
 
+    @Test func checkOpensTheCandidate() async throws {
+        try await withPipeline { fixture in
+            let sound = fixture.policyText(fixture.setup)
+            let path = try fixture.scratch.write("live.yaml", sound + "\ncandidate: next.yaml\n")
+            for (candidate, status) in [(nil, 1), ("routes: 7", 1), (sound, 0)] {
+                if let candidate { _ = try fixture.scratch.write("next.yaml", candidate) }
+                for checked in try await [
+                    attestgate("check", "--policy", path), attestgate("check", "--no-secrets", "--policy", path),
+                ] {
+                    #expect(checked.status == status && checked.errors.contains("next.yaml") == (status == 1))
+                }
+            }
+        }
+    }
+
     @Test func initKeygenAndDebugCredentialMakeAPolicyThatWorks() async throws {
         let path = scratch.path + "/p.yaml"
         let key = scratch.path + "/k.pem"

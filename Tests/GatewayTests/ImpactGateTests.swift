@@ -233,6 +233,17 @@ struct ImpactGateTests {
         }
     }
 
+    @Test func aRouteThatWasPublicHasNotBeenJudged() async throws {
+        try await withPipeline {
+            $0.routes = "- {path: /**, proof: none}"
+        } test: { fixture in
+            #expect(try await fixture.outcome(get("/a")) == "200")
+            try await fixture.reload { $0.routes = "- {path: /**}" }
+            let breaches = try await fixture.gate().breaches(maxInstalls: nil, maxOthers: 1)
+            #expect(breaches.first?.hasPrefix("no request was judged by this policy") == true)
+        }
+    }
+
     @Test(arguments: ["proof: attested", "max_attestation_age: 1m"])
     func aRefusalThatSoundsCurableIsFollowedToItsEnd(demand: String) async throws {
         try await withPipeline {

@@ -30,7 +30,8 @@ struct ManualTests {
         let text = try page("policy")
         let blocks = text.split(separator: "```yaml\n").dropFirst().map { String($0.split(separator: "```")[0]) }
         let inputs = PolicyInputs { _ in "a value from the environment" }
-        let keys = try Policy.load(blocks[0].bytes, path: "policy.md", inputs: inputs).keys
+        _ = try Policy.load(blocks[0].bytes, path: "policy.md", inputs: inputs)
+        let keys = Set(try Policy.vocabulary(of: blocks[0].bytes).keyPaths.compactMap { $0.pieces(".").last })
         let facts = Fact.allCases.map(\.rawValue)
         #expect(keys.count > 100 && keys.filter { !facts.contains($0) && !blocks[0].contains($0 + ":") } == [])
         #expect(missing(facts, from: text) == [])

@@ -113,7 +113,7 @@ struct HTTP1Tests {
             head.contentLength = Bool.random(using: &random) ? pieces.joined().count : nil
             let out = OutputBuffer()
             var writer = MessageWriter(head, into: out)
-            for piece in pieces { writer.write(piece, into: out) }
+            for piece in pieces { writer.write(piece, into: out) { out.add(bytes: $0) } }
             writer.end(trailers: nil, into: out)
 
             var input = out.bytes[...]

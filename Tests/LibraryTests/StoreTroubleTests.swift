@@ -126,6 +126,38 @@ struct StoreWaitTests {
         }
     }
 
+    @Test func anOutageIsNotTakenForADamagedInstall() async throws {
+        let server = try await RedisServer()
+        var target = RedisTarget(seeds: [server.endpoint])
+        target.wait = .milliseconds(300)
+        try await withRedis(target) { store in
+            _ = try await store.addInstall(InstallRecord(newInstall("i")), ttl: hour)
+            #expect(try await store.readableInstall("i") != nil)
+            _ = try await server.cli("HSET", "attestgate:i:i", "d", "junk")
+            await #expect(throws: StoreUnavailable.self) { try await store.install("i") }
+            #expect(try await store.readableInstall("i") == nil)
+            try await server.kill()
+            await #expect(throws: StoreUnavailable.self) { try await store.readableInstall("i") }
+        }
+    }
+
+    /// Redis 6.2 words it so when a script writes on a primary that has just become a replica.
+    @Test func aScriptThatFoundItsNodeReadOnlyIsSentAgain() async throws {
+        try await withFront { store, front in
+            _ = try await store.compareAndSwap("v", from: nil, to: [1], ttl: hour)
+            let refused = Collected<String>()
+            front.rewrite.withLock {
+                $0 = { text in
+                    guard refused.items.isEmpty, text == ":0\r\n" else { return text }
+                    refused.add(text)
+                    return "-ERR Error running script (call to f_1): @user_script:3: -READONLY You can't write\r\n"
+                }
+            }
+            let isSwapped = try await store.compareAndSwap("v", from: nil, to: [2], ttl: hour)
+            #expect(!isSwapped && refused.items.count == 1)
+        }
+    }
+
     @Test func aCommandThatMayHaveRunGivesNoVerdict() async throws {
         try await withFront { store, front in
             let epoch = try await store.epoch().id

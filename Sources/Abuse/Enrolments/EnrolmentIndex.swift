@@ -176,7 +176,7 @@ package struct EnrolmentIndex {
         let progress = Progress(try await store.value(StoreKey.filing))
         let tail = try await unfiled(after: progress.position).entries
         let began = progress.began ?? tail.first?.at ?? now
-        let network: Network? = if case .network(let network) = link { network } else { nil }
+        let network = link.network
         let kept = network == nil ? now - retention : Timestamp(day: now.day + 1 - NetworkKeys.days)
         let days = progress.began == nil ? [] : Array(min(max(began, kept, since).day, now.day)...now.day)
         let filed = try await loop.map(days) { day -> [Entry] in

@@ -31,7 +31,8 @@ struct RecentEnrolments {
     /// In chunks, so that neither end is ever copied.
     private var chunks: [[Record]] = []
     private var chains: [UInt64: Chain] = [:]
-    private var deleted: Set<UInt64> = []
+    /// Each with the ordinal from which on no record is its own.
+    private var deleted: [UInt64: Int] = [:]
     private var first: Int = 0
     private(set) var next: Int = 0
     private(set) var withoutNetwork: Int = 0
@@ -47,7 +48,7 @@ struct RecentEnrolments {
         // Neither a repeat of the feed's, nor an install that enrols again, is a new install.
         let link = entry.key != 0 ? entry.key : entry.network?.id ?? 0
         guard !latest(32, of: link).contains(where: { $0.entry.install == entry.install }) else { return }
-        deleted.remove(entry.install.short)
+        deleted[entry.install.short] = nil
         let record = Record(
             install: entry.install, at: entry.at, network: entry.network?.id ?? 0, key: entry.key,
             networkStep: extend(entry.network?.id ?? 0), keyStep: extend(entry.key))
@@ -70,18 +71,14 @@ struct RecentEnrolments {
             chains[link]?.count -= 1
             if chains[link]?.count == 0 { chains[link] = nil }
         }
-        deleted.remove(record.install.short)
         if record.network == 0 { withoutNetwork -= 1 }
         first += 1
         if first % Self.chunkSize == 0 { chunks.removeFirst() }
+        if first % Self.chunkSize == 0 || count == 0 { deleted = deleted.filter { [first] in $0.value > first } }
     }
 
     /// It no longer counts for its links, and no finding takes it in.
-    mutating func delete(_ install: InstallID) {
-        if chunks.contains(where: { $0.contains { $0.install.short == install.short } }) {
-            deleted.insert(install.short)
-        }
-    }
+    mutating func delete(_ install: InstallID) { if count > 0 { deleted[install.short] = next } }
 
     /// Newest first.
     func latest(_ limit: Int, of link: UInt64) -> [Numbered] {
@@ -90,7 +87,7 @@ struct RecentEnrolments {
         var ordinal = next - Int(UInt32(truncatingIfNeeded: next) &- chain.newest)
         while ordinal >= first, found.count < limit {
             let record = self[ordinal]
-            if !deleted.contains(record.install.short) { found.append(Numbered(ordinal: ordinal, entry: record.entry)) }
+            if deleted[record.install.short] == nil { found.append(Numbered(ordinal: ordinal, entry: record.entry)) }
             let step = record.key == link ? record.keyStep : record.networkStep
             guard step != 0 else { break }
             ordinal -= Int(step)

@@ -28,7 +28,7 @@ package struct Authorized {
         if case .allow = decision {
             isProtected = true
         } else {
-            isProtected = !route.isPublic && route.requirements.enforcedShare > 0
+            isProtected = !route.isPublic && route.requirements.areEnforced()
         }
     }
 
@@ -97,7 +97,7 @@ package final class Authorizer {
         if bodyMethods.mayMatter(context, on: match) { match = try await bodyMethods.inspect(context, on: match) }
         guard let route = match.graphQLRoute else { return nil }
         var operation = try await graphQL.read(context, on: route, countingRuns: match.countsRuns)
-        if route.requirements.enforcedShare(under: context.relaxation) > 0, let answer = operation.requestForDocument {
+        if route.requirements.areEnforced(under: context.relaxation), let answer = operation.requestForDocument {
             // To another proxy, a 200 would mean that the request may pass.
             guard context.source != .client else { return answer }
             operation = .unreadable("a persisted id is unknown")

@@ -67,7 +67,7 @@ package final class BodyMethodInspector {
         }
         return stricter.isEmpty
             ? .none
-            : stricter.contains { $0.requirements.enforcedShare(under: context.relaxation) > 0 } ? .enforced : .observed
+            : stricter.contains { $0.requirements.areEnforced(under: context.relaxation) } ? .enforced : .observed
     }
 }
 

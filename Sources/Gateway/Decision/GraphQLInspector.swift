@@ -42,7 +42,7 @@ package final class GraphQLInspector {
         if context.bringsBody || !["GET", "HEAD"].contains(context.request.method) {
             do { body = try await bodies.wholeBody(of: context) } catch {
                 let isRefused =
-                    error.kind == .overload && route.requirements.enforcedShare(under: context.relaxation) > 0
+                    error.kind == .overload && route.requirements.areEnforced(under: context.relaxation)
                 guard error.kind != .brokenRequest, !isRefused else { throw error }
                 // Behind another proxy nothing streams through the gateway.
                 if error.code == .bodyTooLarge, context.source == .client, UploadCheck.applies(to: context.request),
@@ -61,7 +61,7 @@ package final class GraphQLInspector {
     private func readLargeUpload(_ context: RequestContext, on route: Route, countingRuns: Bool) async throws(Failure)
         -> GraphQLReading?
     {
-        let isEnforced = route.requirements.enforcedShare(under: context.relaxation) > 0
+        let isEnforced = route.requirements.areEnforced(under: context.relaxation)
         let start: Bytes
         do { start = try await bodies.start(of: context, limit: Self.startOfUpload, isAwaited: true) } catch {
             guard error.kind != .brokenRequest, !isEnforced else { throw error }

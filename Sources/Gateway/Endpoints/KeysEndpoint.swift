@@ -6,11 +6,11 @@ package struct KeysEndpoint: PathEndpoint {
     package let path: String = "/attest/v1/jwks.json"
     package let methods: [String] = ["GET", "HEAD"]
 
-    private let keys: TokenKeys
+    private var response: Response = Response(status: 200)
 
-    package init(_ keys: TokenKeys) { self.keys = keys }
+    package init(_ keys: TokenKeys) { response = reply(keys.jwks, cacheControl: "max-age=60") }
 
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
-        reply(keys.jwks, cacheControl: "max-age=60")
+        response
     }
 }

@@ -13,7 +13,7 @@ extension Install {
     /// Stands for the attestation certificate, by its serial and its issuer's. Every release has stored those.
     package var certificateNumber: UInt64? {
         guard serials.count >= 3 else { return nil }
-        let index = max(1, serials.count - (hasRemoteKey ? 4 : 3))
+        let index = attestationIndex(inChainOf: serials.count, isRemote: hasRemoteKey)
         return (serials[index] + " " + serials[index + 1]).sha256.prefix(8).bigEndianValue
     }
 

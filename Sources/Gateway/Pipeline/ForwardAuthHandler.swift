@@ -39,7 +39,7 @@ package final class ForwardAuthHandler: HTTPHandler {
     /// The request that the proxy's own asks about.
     private func request(describedBy own: RequestHead) throws(Failure) -> RequestHead {
         let headers = own.headers
-        if let name = headers.pairs.map(\.name).first(where: cannotBeRemoved) {
+        if let name = headers.firstName(where: cannotBeRemoved) {
             throw Failure(
                 .requestMalformed, "identity_header", "the proxy cannot remove the client's \(name.clipped()) header")
         }
@@ -70,16 +70,16 @@ package final class ForwardAuthHandler: HTTPHandler {
         }
     }
 
-    private static let sentByClients: Set<String> = Set(
-        ["token", "dpop", "evidence", "grant", "unavailable"].map { "x-attest-" + $0 })
-    private static let overwritten: Set<String> = Set(IdentityHeaders.names.map { $0.description.lowercased() })
+    private static let sentByClients: [StaticString] = [
+        "x-attest-token", "x-attest-dpop", "x-attest-evidence", "x-attest-grant", "x-attest-unavailable",
+    ]
 
     /// Some versions of Caddy keep a client's header where the gateway's answer has it empty.
-    private func cannotBeRemoved(_ name: String) -> Bool {
-        guard name.bytes.withSpan({ $0.isAttestHeader }), !Self.sentByClients.contains(name.lowercased()) else {
+    private func cannotBeRemoved(_ name: Span<UInt8>) -> Bool {
+        guard name.isAttestHeader, !Self.sentByClients.contains(where: { name.equalsIgnoringCase($0) }) else {
             return false
         }
-        return settings.dialect == .caddy || !Self.overwritten.contains(name.lowercased())
+        return settings.dialect == .caddy || !IdentityHeaders.names.contains { name.equalsIgnoringCase($0) }
     }
 }
 

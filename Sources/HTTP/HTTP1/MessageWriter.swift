@@ -76,12 +76,8 @@ package struct MessageWriter {
         out.endLine()
     }
 
-    package mutating func write(_ bytes: ByteSlice, into out: OutputBuffer) {
-        write(bytes, into: out) { out.add(bytes: $0) }
-    }
-
     /// `pass` puts the body's own bytes after what `out` holds.
-    mutating func write(_ bytes: ByteSlice, into out: OutputBuffer, pass: (ByteSlice) -> Void) {
+    package mutating func write(_ bytes: ByteSlice, into out: OutputBuffer, pass: (ByteSlice) -> Void) {
         guard !bytes.isEmpty, !hasEnded else { return }
         switch framing {
         case .sized(let remaining):

@@ -112,6 +112,10 @@ package struct Headers: Sendable {
         storage.withSpan { bytes in fields.contains { matches(bytes.extracting($0.name)) } }
     }
 
+    package func firstName(where matches: (Span<UInt8>) -> Bool) -> String? {
+        storage.withSpan { bytes in fields.first { matches(bytes.extracting($0.name)) } }.map { storage[$0.name].text }
+    }
+
     package func values(named matches: (Span<UInt8>) -> Bool) -> [ByteSlice] {
         var found: [ByteSlice] = []
         for field in fields where storage.withSpan({ matches($0.extracting(field.name)) }) {

@@ -10,5 +10,10 @@ package func offLoop<Value: Sendable>(_ work: @escaping @Sendable () throws -> V
     }
 }
 
+/// Runs work of many milliseconds on another thread, so that the loop goes on serving.
+package func inBackground<Value: Sendable>(_ work: @escaping @Sendable () -> Value) async -> Value {
+    await Task.detached(operation: work).value
+}
+
 /// Blocks this thread, which must not be a loop's.
 package func sleepThread(_ span: TimeSpan) { uv_sleep(UInt32(span.milliseconds)) }

@@ -36,11 +36,11 @@ package struct BlockOrder: Sendable {
             throw InvalidAction("a block lasts for more than 0s and at most 3650d")
         }
         self.link = link
-        self.span = span ?? (link.kind == "network" ? Self.usualSpanOfNetwork : nil)
+        self.span = span ?? (link.network != nil ? Self.usualSpanOfNetwork : nil)
         self.since = try since.map { text throws(InvalidAction) in
             let text = text.trimmed
             guard
-                let time = Timestamp(rfc3339: text) ?? Timestamp(rfc3339: text + "T00:00:00Z")
+                let time = Timestamp(timeOrDate: text)
                     ?? TimeSpan(text).map({ now - $0 })
             else {
                 throw InvalidAction("`since` takes a time such as 2027-06-01T14:00:00Z, a date, or a span such as 2h")
@@ -87,7 +87,7 @@ extension SupportActions {
         let week = max(completeFrom, now - .days(7))
         let usual = all.count { $0.at >= week && !suspects.contains($0.short) }
         var uncounted: [String] = []
-        if block.link.kind == "attestation_key", block.covers(enrolmentAt: completeFrom - .milliseconds(1)) {
+        if block.link.isKey, block.covers(enrolmentAt: completeFrom - .milliseconds(1)) {
             uncounted.append(
                 "Installs that enrolled before \(completeFrom), under an earlier release or by import, are not counted."
             )

@@ -17,12 +17,14 @@ package struct FindingReports {
 
     private let installs: InstallService
     private let now: Timestamp
+    private let blocks: [Link: [Block]]
     private var state: AbuseState { installs.abuse.state }
 
     package init(in installs: InstallService) async throws {
         self.installs = installs
         now = installs.clock()
         try await installs.abuse.catchUp(at: now)
+        blocks = Dictionary(grouping: installs.abuse.state.blocks, by: \.link)
     }
 
     private var open: [Finding] {
@@ -32,13 +34,15 @@ package struct FindingReports {
     /// Largest first.
     package func list(limit: Int, skipping skipped: Int, of signal: Signal? = nil) async throws -> JSON {
         let all = open.filter { $0.signal == signal ?? $0.signal }
-        var rows: [JSON] = []
         var budget = Self.sampleOfAll
-        for finding in all.dropFirst(skipped).prefix(limit) {
-            let size = min(Self.sampleOfOne, max(20, budget / 2))
-            budget -= min(size, finding.members.count)
-            rows.append(summary(of: finding, sample: try await sample(of: finding, size: size)))
+        let page = all.dropFirst(skipped).prefix(limit).map { finding in
+            let ids = finding.sample(min(Self.sampleOfOne, max(20, budget / 2)))
+            budget -= ids.count
+            return (finding: finding, ids: ids)
         }
+        let read = try await installs.records(of: page.flatMap(\.ids))
+        let records = Dictionary(read.map { ($0.install.id, $0) }) { first, _ in first }
+        let rows = page.map { summary(of: $0.finding, sample: $0.ids.compactMap { records[$0.description] }) }
         return .of(["findings": rows, "total": all.count])
     }
 
@@ -46,7 +50,7 @@ package struct FindingReports {
     package func finding(_ id: String, after cursor: Int = 0) async throws -> JSON? {
         guard let finding = state.findings.finding(id: id, at: now), installs.policy.signals.enabled.has(finding.signal)
         else { return nil }
-        let sample = try await sample(of: finding, size: Self.sampleOfOne)
+        let sample = try await installs.records(of: finding.sample(Self.sampleOfOne))
         var json = summary(of: finding, sample: sample)
         let page = finding.members.reversed().dropFirst(cursor).prefix(Self.memberPage)
         json["members"] = try await rows(of: page.map { ($0.install, $0.at, $0.network) }).json
@@ -72,16 +76,10 @@ package struct FindingReports {
             "label": finding.signal == .reported ? finding.detail : nil,
             "sampled": sample.count < finding.members.count ? sample.count : nil,
             "dropped": finding.dropped > 0 ? finding.dropped : nil,
-            "provisioning": finding.link.kind == "attestation_key"
+            "provisioning": finding.link.isKey
                 ? sample.first.flatMap { Facts($0.install.facts)[.provisioning].first } : nil,
-            "blocks": state.blocks.filter { $0.link == finding.link }.map(\.id),
+            "blocks": blocks[finding.link, default: []].map(\.id),
         ])
-    }
-
-    /// Evenly spread over its members.
-    private func sample(of finding: Finding, size: Int) async throws -> [InstallRecord] {
-        let (all, count) = (finding.members, min(size, finding.members.count))
-        return try await installs.records(of: (0..<count).map { all[$0 * all.count / count].install })
     }
 
     private func rows(of members: [(install: InstallID, at: Timestamp, network: Network?)]) async throws -> [JSON] {
@@ -109,7 +107,7 @@ package struct FindingReports {
 
     /// The link's enrolments from well before the finding until now, members apart from the others.
     private func timeline(of finding: Finding) async throws -> [JSON] {
-        if case .install = finding.link { return [] }
+        guard !finding.link.isInstall else { return [] }
         let steps: [TimeSpan] = [.minutes(1), .minutes(5), .minutes(15), .hours(1), .hours(6), .days(1)]
         let step = steps.first { $0.milliseconds * 24 >= (now - finding.firstSeen).milliseconds } ?? .days(1)
         let start = (now.milliseconds / step.milliseconds - 47) * step.milliseconds
@@ -137,12 +135,11 @@ package struct FindingReports {
     package func link(_ link: Link) async throws -> JSON? {
         let found = try await installs.index.installs(of: link)
         let findings = open.filter { $0.link == link }
-        let blocks = state.blocks.filter { $0.link == link }
+        let blocks = blocks[link, default: []]
         guard !found.entries.isEmpty || !findings.isEmpty || !blocks.isEmpty else { return nil }
-        let network: Network? = if case .network(let network) = link { network } else { nil }
         let page = Array(found.entries.suffix(Self.memberPage))
         let ids = try await installs.index.ids(of: page)
-        let newest = page.reversed().compactMap { entry in ids[entry.short].map { ($0, entry.at, network) } }
+        let newest = page.reversed().compactMap { entry in ids[entry.short].map { ($0, entry.at, link.network) } }
         return .of([
             "kind": link.kind, "value": link.value, "count": found.entries.count, "counted_from": found.completeFrom,
             "installs": try await rows(of: newest), "blocks": blocks.map(\.json),
@@ -158,7 +155,7 @@ package struct FindingReports {
         let hour = TimeSpan.hours(1).milliseconds
         let starts = (-23...1).map { Timestamp(milliseconds: (now.milliseconds / hour + $0) * hour) }
         var suspected = Array(repeating: Set<InstallID>(), count: 24)
-        for finding in open where finding.link.kind != "install" {
+        for finding in open where !finding.link.isInstall {
             for member in finding.members where member.at >= starts[0] {
                 suspected[min(23, (member.at - starts[0]).milliseconds / hour)].insert(member.install)
             }
@@ -200,6 +197,14 @@ package struct FindingReports {
                 ])
             },
         ])
+    }
+}
+
+extension Finding {
+    /// Evenly spread over its members.
+    fileprivate func sample(_ size: Int) -> [InstallID] {
+        let (all, count) = (members, min(size, members.count))
+        return (0..<count).map { all[$0 * all.count / count].install }
     }
 }
 

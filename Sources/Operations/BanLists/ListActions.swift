@@ -26,7 +26,7 @@ extension SupportActions {
             try await store.modifyValue(StoreKey.appliedList(list), ttl: .forever) { _ in [1] }
             return try await revokeAll(ids, markingDevices: markingDevices) { id in
                 // One whose record cannot be read is revoked all the same, and an undo says that it is kept.
-                guard let record = try? await store.install(id) else { return }
+                guard let record = try await store.readableInstall(id) else { return }
                 try await ListHolds(.revoked, of: id, in: store).add(list, isInEffect: record.revokedAt != nil)
                 guard markingDevices else { return }
                 let mark = try await DeviceRecord.load(id, from: store)?.mark

@@ -36,17 +36,14 @@ struct Coverage: Sendable {
     /// The routes and GraphQL rules that check something, in the policy that is in question.
     var guarded: [Route] {
         (candidate ?? live).routes.all.filter { chosen.isEmpty || chosen.contains($0.name) }
-            .flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) }.filter { !$0.checksNothing }
+            .flatMap(\.withRules).filter { !$0.checksNothing }
     }
 
     func basis(of route: String) -> String { candidate?.revision ?? demands.basis(of: route) ?? "" }
 
-    /// The clients that met a route's present demands. An earlier release did not say which demands it judged by.
+    /// The clients that met a route's present demands.
     func cohort(ofInstalls: Bool, on route: String) -> Cohort {
-        let figures = stats.routes[route]
-        return candidate == nil && figures?.tallies.keys.contains(where: Measure.includes) == false
-            ? Cohort(ofInstalls: ofInstalls, in: figures, candidate: "")
-            : Cohort(ofInstalls: ofInstalls, in: figures, on: basis(of: route))
+        Cohort(ofInstalls: ofInstalls, in: stats.routes[route], on: basis(of: route))
     }
 
     func gaps() -> [Gap] {

@@ -1,4 +1,5 @@
 import Gateway
+import Net
 import Policy
 import Primitives
 import Store

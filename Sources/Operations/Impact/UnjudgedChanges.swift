@@ -34,7 +34,7 @@ enum UnjudgedChanges {
             ("signals", next.signals.raiseMore(than: live.signals)),
             ("alerts.fraud_metric", next.alerts.fraudMetric < live.alerts.fraudMetric),
             ("vendors", urls(of: live.vendors) != urls(of: next.vendors)),
-            ("vendors' roots", !areAlike(roots(of: live.vendors), roots(of: next.vendors))),
+            ("vendors' roots", !areAlike(live.vendors.roots, next.vendors.roots)),
             ("extra_roots", !keepsAll(live.extraRoots, in: next.extraRoots)),
         ]
     }
@@ -90,10 +90,6 @@ enum UnjudgedChanges {
         case (.keyFile(let before)?, .keyFile(let after)?): areAlike([before], [after])
         default: false
         }
-    }
-
-    private static func roots(of vendors: Policy.Vendors) -> [FileReference?] {
-        vendors.appleAttestationRoots + vendors.appleReceiptRoots + vendors.googleRoots
     }
 
     /// One more root refuses nobody.

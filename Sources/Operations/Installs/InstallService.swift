@@ -38,6 +38,7 @@ package struct InstallService {
         classifier = Classifier(policy, platforms: platforms, installs: installs, readsUserHistory: true)
     }
 
+    var bans: UserBans { installs.bans }
     var exceptions: UserExceptions { installs.exceptions }
 
     package var explainer: Explainer {
@@ -49,6 +50,19 @@ package struct InstallService {
         let (ids, cursor) = try await names(in: .installs, after: cursor)
         let records = try await loop.map(ids) { try await store.install($0) }.compactMap { $0 }
         return (records.map(withoutExpiredUsers), cursor)
+    }
+
+    /// Calls `body` with every install, a page at a time. Gives their number.
+    package func eachPage(_ body: ([InstallRecord]) async throws -> Void) async throws -> Int {
+        var count: Int = 0
+        var cursor: String? = nil
+        repeat {
+            let found = try await page(after: cursor)
+            try await body(found.records)
+            count = count + found.records.count
+            cursor = found.cursor
+        } while cursor != nil
+        return count
     }
 
     /// About a hundred. A scan of Redis may pass over many other keys before it finds one.
@@ -65,14 +79,15 @@ package struct InstallService {
     }
 
     /// Some banned users, and the cursor for more. One whose history is gone is known only by a digest.
-    package func bans(after cursor: String?) async throws -> (bans: [JSON], cursor: String?) {
+    package func bannedUsers(after cursor: String?) async throws -> (bans: [JSON], cursor: String?) {
         let (names, cursor) = try await names(in: .values, prefix: StoreKey.banPrefix, after: cursor)
-        let bans = try await loop.map(names.map { String($0.dropFirst(StoreKey.banPrefix.count)) }) { digest -> JSON? in
-            guard let time = try await UserBans(store: store).bannedAt(digest: digest) else { return nil }
+        let found = try await loop.map(names.map { String($0.dropFirst(StoreKey.banPrefix.count)) }) {
+            digest -> JSON? in
+            guard let time = try await bans.bannedAt(digest: digest) else { return nil }
             let user = try await UserHistory.load(digest: digest, from: store)?.user
             return JSON.of(["user": user, "user_digest": digest, "banned_at": time])
         }
-        return (bans.compactMap { $0 }, cursor)
+        return (found.compactMap { $0 }, cursor)
     }
 
     func withoutExpiredUsers(_ record: InstallRecord) -> InstallRecord {
@@ -109,7 +124,7 @@ package struct InstallService {
             observed = policy.tiers[summary.tier ?? ""]?.unmetObservedConditions(of: summary.facts, on: platform) ?? []
         }
         var bannedAt: Timestamp?
-        if let user = record.install.latestUser { bannedAt = try await installs.bans.bannedAt(digest: user.digest) }
+        if let user = record.install.latestUser { bannedAt = try await bans.bannedAt(digest: user.digest) }
         return InstallDetails(
             summary: summary, missedTiers: missed, unmetObserved: observed.map(\.description),
             stepUpUntil: record.install.stepUpUntil.flatMap { $0 > clock() ? $0 : nil },
@@ -120,8 +135,7 @@ package struct InstallService {
 
     /// Removes an install, what is kept beside it, and its place in its users' history. It may enrol again.
     func delete(_ id: String) async throws -> Bool {
-        // A damaged record must still be deletable.
-        let install = (try? await store.install(id))?.install
+        let install = try await store.readableInstall(id)?.install
         for user in install?.users ?? [] {
             _ = try await UserHistory.modify(user.id, in: store, retention: policy.retention.history, at: clock()) {
                 $0.installs.removeAll { $0.text == id }
@@ -130,7 +144,7 @@ package struct InstallService {
         for adapter in platforms.records { try await adapter.forget(install: id) }
         // A mark stays on the device, so what could lift it stays too.
         try await DeviceRecord.modify(id, in: store, at: clock()) { $0?.isLasting == true ? $0 : nil }
-        if let install, try await installs.bans.sanction(on: install) != nil {
+        if let install, try await bans.sanction(on: install) != nil {
             try await store.announce(.unbanned, of: id)
         }
         try await ListHolds.clear(of: id, in: store)
@@ -171,14 +185,14 @@ package struct InstallService {
     }
 
     package func installIDs(of user: String) async throws -> [String] {
-        try await installs.bans.installs(of: StoreKey.digest(user)).sorted()
+        try await bans.installs(of: StoreKey.digest(user)).sorted()
     }
 
     /// Removes a user's history and refusals, and their id from each install, the audit log and the store's files.
     /// Their exception ends. The installs stay, and so does a ban. False if nothing held the id.
     func forget(user: String) async throws -> Bool {
         let digest = StoreKey.digest(user)
-        let ids = try await Array(installs.bans.installs(of: digest))
+        let ids = try await Array(bans.installs(of: digest))
         var wasHeld = try await store.value(UserHistory.name(of: user)) != nil
         if try await exceptions.exception(of: digest) != nil {
             wasHeld = try await exceptions.change(to: nil, of: digest, at: clock()).isChange || wasHeld
@@ -193,8 +207,8 @@ package struct InstallService {
             }
             wasHeld = wasHeld || hadUser
             // It may have been shared with this user alone.
-            if hadUser, let changed, try await installs.bans.sanction(on: changed.install) != nil {
-                try await installs.bans.publish(on: id)
+            if hadUser, let changed, try await bans.sanction(on: changed.install) != nil {
+                try await bans.publish(on: id)
             }
         }
         if try await AuditLog(store: store).erase(user: user) { wasHeld = true }

@@ -1,4 +1,5 @@
 import Gateway
+import Net
 import Primitives
 import Store
 import Telemetry

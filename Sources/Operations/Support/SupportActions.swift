@@ -26,7 +26,6 @@ package struct SupportActions {
     let author: AuditEntry.Author
     private let log: Log
     var store: any Store { installs.store }
-    private var bans: UserBans { UserBans(store: store) }
     var now: Timestamp { installs.clock() }
 
     package init(on installs: InstallService, by author: AuditEntry.Author, log: Log) {
@@ -169,8 +168,8 @@ package struct SupportActions {
                 install.facts = facts.values
             }
             guard changed != nil else { return nil }
-            try await store.announce(
-                .allowed, of: id, detail: "\(span > .zero ? exception.until.milliseconds : 0):\(tier)")
+            let announced = span > .zero ? exception : TierException(tier: tier, until: Timestamp(milliseconds: 0))
+            try await store.announce(.allowed, of: id, detail: announced.stored)
             try await record(.allowed, [.install(id)], detail: "tier \(tier) for \(span)")
             return exception
         }
@@ -212,7 +211,7 @@ package struct SupportActions {
     package func ban(_ user: String) async throws -> Int {
         try checkID(of: user)
         return try await store.confirmed {
-            let count = try await bans.change(digest: StoreKey.digest(user), bannedAt: now).installs
+            let count = try await installs.bans.change(digest: StoreKey.digest(user), bannedAt: now).installs
             try await record(.banned, [.user(user)])
             return count
         }
@@ -221,7 +220,9 @@ package struct SupportActions {
     /// False if the user was not banned.
     package func unban(_ user: String) async throws -> Bool {
         try await store.confirmed {
-            guard try await bans.change(digest: StoreKey.digest(user), bannedAt: nil).isChange else { return false }
+            guard try await installs.bans.change(digest: StoreKey.digest(user), bannedAt: nil).isChange else {
+                return false
+            }
             try await record(.unbanned, [.user(user)])
             return true
         }

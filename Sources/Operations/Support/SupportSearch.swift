@@ -22,7 +22,7 @@ package struct SupportSearch {
     /// A user's history, with any ban and the state of each install. Nil if nothing is known.
     package func user(_ id: String) async throws -> JSON? {
         let history = try await UserHistory.load(id, from: installs.store)
-        let bannedAt = try await UserBans(store: installs.store).bannedAt(id)
+        let bannedAt = try await installs.bans.bannedAt(id)
         let exception = try await installs.exceptions.exception(of: StoreKey.digest(id))
         guard history != nil || bannedAt != nil || exception != nil else { return nil }
         var story = (history ?? UserHistory(user: id)).json

@@ -11,7 +11,7 @@ package struct WriteBack {
 
     private let installs: InstallService
     private var store: any Store { installs.store }
-    private var bans: UserBans { UserBans(store: store) }
+    private var bans: UserBans { installs.bans }
 
     /// Works until nothing is in doubt. What a failure leaves undone stays in doubt.
     package static func run(from revocations: RevocationCache, log: Log, to installs: () -> InstallService) async throws

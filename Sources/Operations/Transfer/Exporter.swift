@@ -80,7 +80,7 @@ package struct Exporter {
                 .bytes)
         return try await installs.eachPage { records in
             // The file has no place for a user's ban, so an import revokes the key instead.
-            let bans = try await loop.map(records) { try await UserBans(store: store).sanction(on: $0.install) }
+            let bans = try await loop.map(records) { try await installs.bans.sanction(on: $0.install) }
             let rows = zip(records, bans).map { record, ban in
                 let install = record.install
                 let facts = Facts(record.install.facts)
@@ -101,20 +101,5 @@ package struct Exporter {
         let safe = text.trimmed.utf8.first.map("=+-@'".utf8.contains) == true ? "'" + text : text
         // Quoted also for a semicolon, which is the separator in much of the world.
         return safe.utf8.contains(where: ",;\"".utf8.contains) ? "\"" + safe.replacing("\"", with: "\"\"") + "\"" : safe
-    }
-}
-
-extension InstallService {
-    /// Calls `body` with every install, a page at a time. Gives their number.
-    package func eachPage(_ body: ([InstallRecord]) async throws -> Void) async throws -> Int {
-        var count: Int = 0
-        var cursor: String? = nil
-        repeat {
-            let found = try await page(after: cursor)
-            try await body(found.records)
-            count = count + found.records.count
-            cursor = found.cursor
-        } while cursor != nil
-        return count
     }
 }

@@ -39,8 +39,8 @@ package struct Importer {
     private let clock: WallClock
     private let abuse: AbuseState
     private let defaults: ImportedRow.Defaults
-    private var bans: UserBans { UserBans(store: store) }
-    private var exceptions: UserExceptions { UserExceptions(store: store) }
+    private let bans: UserBans
+    private let exceptions: UserExceptions
 
     package init(into installs: InstallService, defaults: ImportedRow.Defaults) {
         store = installs.store
@@ -48,6 +48,8 @@ package struct Importer {
         loop = installs.loop
         clock = installs.clock
         abuse = installs.abuse.state
+        bans = installs.bans
+        exceptions = installs.exceptions
         self.defaults = defaults
     }
 
@@ -69,7 +71,8 @@ package struct Importer {
                 size += bytes.count
                 isAtEnd = bytes.isEmpty
             }
-            for (row, result) in zip(rows, try await loop.map(rows) { try await attempt($0) }) {
+            let results = try await addingBlocks(among: loop.map(rows) { try await attempt($0) })
+            for (row, result) in zip(rows, results) {
                 summary.count(row, result)
                 if case .failure(let fault) = result { report(.badRow(line: row.line, fault)) }
             }
@@ -87,22 +90,37 @@ package struct Importer {
         }
     }
 
-    /// Says whether the row was new.
+    /// All blocks are one value in the store, so those of a batch go in with one write.
+    private func addingBlocks(among results: [Result<Stored, Malformed>]) async throws -> [Result<Stored, Malformed>] {
+        let blocks = results.enumerated().compactMap { index, result -> (Int, ImportedRow, Block)? in
+            guard let row = try? result.get().row, case .block(let block) = row.content else { return nil }
+            return (index, row, block)
+        }
+        guard !blocks.isEmpty else { return results }
+        var changed = results
+        try await abuse.rule(in: store) { rulings in
+            changed = results
+            var known = Set(rulings.blocks(at: clock()).map(\.number))
+            for (index, row, block) in blocks where block.isInForce(at: clock()) && known.insert(block.number).inserted
+            {
+                changed[index] =
+                    rulings.add(block)
+                    ? .success(Stored(row: row, isNew: true))
+                    : .failure(Malformed("there are \(Rulings.capacity) blocks already"))
+            }
+        }
+        return changed
+    }
+
+    /// Says whether the row was new. A block is left to `addingBlocks`.
     private func add(_ row: ImportedRow) async throws -> Bool {
         switch row.content {
         case .history(let history):
             return try await merge(history)
         case .ban(let digest, let ban):
             return try await bans.change(digest: digest, bannedAt: Timestamp(milliseconds: ban["at"].int ?? 0)).isChange
-        case .block(let block):
-            var (isNew, hasRoom) = (false, true)
-            try await abuse.rule(in: store) { rulings in
-                isNew =
-                    block.isInForce(at: clock()) && !rulings.blocks(at: clock()).contains { $0.number == block.number }
-                if isNew { hasRoom = rulings.add(block) }
-            }
-            guard hasRoom else { throw Malformed("there are \(Rulings.capacity) blocks already") }
-            return isNew
+        case .block:
+            return false
         case .exception(let digest, let exception):
             // One that support has made since stands.
             guard try await exceptions.exception(of: digest) == nil, clock() < exception.until else { return false }

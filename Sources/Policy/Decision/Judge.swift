@@ -91,7 +91,7 @@ package final class Judge: Sendable {
     }
 
     func applyMode(to failure: Failure, _ input: borrowing Input, on route: Route) -> Step {
-        var isEnforced = route.requirements.enforcedShare(under: input.relaxation) > 0 || failure.kind == .brokenRequest
+        var isEnforced = route.requirements.areEnforced(under: input.relaxation) || failure.kind == .brokenRequest
         if isEnforced, route.requirements.isPartlyEnforced, failure.kind != .brokenRequest {
             guard let answer = input.answer(to: .clientAddress) else { return .ask(.clientAddress) }
             if case .address(let address) = answer { isEnforced = route.requirements.isEnforced(for: address) }

@@ -59,7 +59,7 @@ extension Judge {
         after decision: Decision, on route: Route, from client: IPAddress, under relaxation: Relaxation?
     ) -> Bool {
         if case .allow(.caller, _) = decision { return false }
-        guard route.requirements.enforcedShare(under: relaxation) > 0 else { return false }
+        guard route.requirements.areEnforced(under: relaxation) else { return false }
         return !route.requirements.isPartlyEnforced || route.requirements.isEnforced(for: client)
     }
 

@@ -12,6 +12,9 @@ extension Route.Requirements {
         relaxation == .all && apps != [] ? 0 : enforcedShare
     }
 
+    /// Whether any client is held to them.
+    package func areEnforced(under relaxation: Relaxation? = nil) -> Bool { enforcedShare(under: relaxation) > 0 }
+
     /// Whether an install of this tier is excused from the route's.
     func excuses(_ tier: String, under relaxation: Relaxation?) -> Bool {
         relaxation == .tiers && tier != Tiers.unproven

@@ -41,7 +41,7 @@ extension App.Apple {
             let id = item.parse("the ten-character App ID prefix, a dot and the bundle ID") { text -> String? in
                 guard let (prefix, bundle) = text.cut(at: "."), prefix.utf8.count == 10, !bundle.isEmpty,
                     prefix.utf8.allSatisfy({ $0.isDigit || $0.isLetter && $0 != $0.lowercased }),
-                    Self.isBundleName(bundle)
+                    bundle.isPlainName
                 else { return nil }
                 return text
             }
@@ -70,10 +70,6 @@ extension App.Apple {
         }
         expected = section["expect"].map { Condition.all($0, on: .apple) } ?? Condition.usualLaunch
     }
-
-    fileprivate static func isBundleName(_ text: String) -> Bool {
-        !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
-    }
 }
 
 extension App.Apple.DeveloperKey {
@@ -90,7 +86,7 @@ extension App.Android {
         self.init()
         if let value = section.require("package", example: "com.example.shop") {
             package =
-                value.parse("a package name such as com.example.shop") { App.Apple.isBundleName($0) ? $0 : nil } ?? ""
+                value.parse("a package name such as com.example.shop") { $0.isPlainName ? $0 : nil } ?? ""
             identities.claim(package, by: value)
         }
         certificates = section.require("certificates", example: "[\"9D:2A:…\"]")?.items().compactMap(\.digest) ?? []

@@ -20,13 +20,7 @@ extension GraphQLRules {
     }
 
     private static func field(_ item: Value) -> String? {
-        item.parse("query, mutation or subscription, a dot, and a field's name or *") { text in
-            guard let (type, name) = text.cut(at: "."),
-                ["query", "mutation", "subscription"].contains(type.lowercased()),
-                name == "*" || !name.isEmpty && name.utf8.allSatisfy({ $0.isLetter || $0.isDigit || $0.is("_") })
-            else { return nil }
-            return type.lowercased() + "." + name
-        }
+        item.parse("query, mutation or subscription, a dot, and a field's name or *", GraphQLRules.field)
     }
 
     private static func requirements(_ rule: Section, over base: Route.Requirements, in policy: Policy)

@@ -5,7 +5,6 @@ final class LoadContext {
     let inputs: PolicyInputs
     var errors: PolicyError = PolicyError()
     /// Every key that the loader looked for.
-    var keys: Set<String> = []
     /// Kept only when a test asks for it.
     var vocabulary: PolicyVocabulary?
     /// By path. Each is read once, so that all its uses agree.

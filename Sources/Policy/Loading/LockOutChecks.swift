@@ -41,8 +41,8 @@ struct LockOutChecks {
         var checks = LockOutChecks(policy, context: apps.context)
         for (app, entry) in zip(policy.apps, apps.entries) { checks.checkPlatforms(of: app, written: entry.value) }
         guard apps.context.errors.isEmpty else { return }
-        for route in policy.routes.all.flatMap({ [$0] + ($0.graphQL?.rules.map(\.route) ?? []) })
-        where !route.isPublic && route.requirements.enforcedShare > 0 && route.requirements.stepUp != .anyInstall {
+        for route in policy.routes.withRules
+        where !route.isPublic && route.requirements.areEnforced() && route.requirements.stepUp != .anyInstall {
             checks.check(route)
         }
     }

@@ -3,8 +3,6 @@ import Primitives
 extension Policy {
     package struct Loaded {
         package let policy: Policy
-        /// The keys that the loader looked for in the sections that the file has.
-        package let keys: Set<String>
         /// Empty unless secrets may be absent.
         package let unchecked: [UncheckedValue]
     }
@@ -32,7 +30,7 @@ extension Policy {
         guard context.errors.isEmpty else { throw context.errors }
         policy.revision = (context.includedDigest + yaml).sha256.prefix(4).hex
         return Loaded(
-            policy: policy, keys: context.keys, unchecked: context.unchecked.values.sorted { $0.position < $1.position }
+            policy: policy, unchecked: context.unchecked.values.sorted { $0.position < $1.position }
         )
     }
 

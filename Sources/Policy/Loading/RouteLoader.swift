@@ -138,10 +138,7 @@ extension Route.Requirements {
 
     private static func share(_ text: String) -> Int? {
         if let named = ["enforce": 10000, "observe": 0][text.lowercased()] { return named }
-        guard text.hasSuffix("%"), let percent = Double(text.dropLast().trimmed), (0...100).contains(percent) else {
-            return nil
-        }
-        return Int((percent * 100).rounded())
+        return text.percentage.map { Int(($0 * 100).rounded()) }
     }
 
 }

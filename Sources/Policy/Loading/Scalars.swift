@@ -70,8 +70,7 @@ extension Value {
     /// A name that is safe in a header, a metric and a store key.
     var identifier: String? {
         parse("a name of at most 64 letters, digits, dots, dashes and underscores") { text in
-            let isSafe = text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
-            return isSafe && (1...64).contains(text.utf8.count) ? text : nil
+            text.isPlainName && text.utf8.count <= 64 ? text : nil
         }
     }
 
@@ -81,9 +80,7 @@ extension Value {
 
     /// The name of a cookie or a header.
     var token: String? {
-        parse("a name of letters, digits, dots, dashes and underscores") { text in
-            !text.isEmpty && text.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) } ? text : nil
-        }
+        parse("a name of letters, digits, dots, dashes and underscores") { $0.isPlainName ? $0 : nil }
     }
 
     /// A header that is neither the gateway's own nor part of a message's framing.
@@ -144,7 +141,7 @@ extension Value {
 
     /// A bare date means the start of that day, in UTC.
     var date: Timestamp? {
-        parse("a date such as 2027-06-01") { Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z") }
+        parse("a date such as 2027-06-01") { Timestamp(timeOrDate: $0) }
     }
 
     /// A path prefix, without its final slash.
@@ -153,5 +150,16 @@ extension Value {
             guard text.hasPrefix("/"), !text.contains("*"), (try? PathPattern(text)) != nil else { return nil }
             return Bytes(text.hasSuffix("/") ? text.slice.dropLast() : text.slice)
         }
+    }
+}
+
+extension String {
+    /// From `0%` to `100%`.
+    package var percentage: Double? {
+        hasSuffix("%") ? Double(dropLast().trimmed).flatMap { (0...100).contains($0) ? $0 : nil } : nil
+    }
+
+    package var isPlainName: Bool {
+        !isEmpty && utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) }
     }
 }

@@ -3,10 +3,8 @@ import Primitives
 extension Policy.Telemetry {
     mutating func read(_ section: Section) {
         collector = section["otlp"]?.url
-        sample = section["sample"]?.parse("a share from 0% to 100%, such as 1% or 0.1%") { text in
-            guard text.hasSuffix("%"), let percent = Double(text.dropLast().trimmed), (0...100).contains(percent)
-            else { return nil }
-            return percent / 100
+        sample = section["sample"]?.parse("a share from 0% to 100%, such as 1% or 0.1%") {
+            $0.percentage.map { $0 / 100 }
         }
         serviceName = section["service_name"]?.nonEmptyText
         headers = (section["headers"]?.entries ?? []).compactMap { key, value in

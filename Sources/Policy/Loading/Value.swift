@@ -102,7 +102,6 @@ final class Section {
 
     subscript(key: String) -> Value? {
         if !asked.contains(key) { asked.append(key) }
-        whole.context.keys.insert(key)
         let keyPath = whole.keyPath(under: key)
         whole.context.vocabulary?.keyPaths.insert(keyPath)
         var value = entries.first { $0.value.name == key }?.value

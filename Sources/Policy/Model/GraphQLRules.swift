@@ -1,3 +1,5 @@
+import Primitives
+
 /// What a route asks of some GraphQL root fields, beyond what it asks of every request.
 package struct GraphQLRules: Sendable {
     package struct Rule: Sendable {
@@ -22,4 +24,19 @@ package struct GraphQLRules: Sendable {
             return runs == 0 ? nil : RouteMatch.Rule(route: rule.route, runs: runs)
         }
     }
+}
+
+extension GraphQLRules {
+    /// Reads a root field as people write it, such as `Mutation.pay` or `query.*`.
+    package static func field(named text: String) -> String? {
+        guard let (type, name) = text.cut(at: "."), ["query", "mutation", "subscription"].contains(type.lowercased()),
+            name == "*" || !name.isEmpty && name.utf8.allSatisfy({ $0.isLetter || $0.isDigit || $0.is("_") })
+        else { return nil }
+        return type.lowercased() + "." + name
+    }
+}
+
+extension Route {
+    /// It, and the routes that its GraphQL rules make of it.
+    package var withRules: [Route] { [self] + (graphQL?.rules.map(\.route) ?? []) }
 }

@@ -76,6 +76,7 @@ package struct Policy: Sendable {
         package var appleFraudURL: HTTPURL?
         package var appleDeviceCheckURL: HTTPURL?
         package var googleRoots: [FileReference] = []
+        package var roots: [FileReference] { appleAttestationRoots + appleReceiptRoots + googleRoots }
         package var googleDecodeURL: HTTPURL?
         package var googleStatusURL: HTTPURL?
         package var googleMetadataURL: HTTPURL?

@@ -6,13 +6,21 @@ final class RouteIndex: Sendable {
     private typealias Entry = (position: Int, hosts: Set<String>?, parts: ArraySlice<PathPattern.Part>)
 
     /// Positions of routes, in order.
-    private struct Positions {
-        var ofAnyHost: [Int] = []
-        var byHost: [String: [Int]] = [:]
+    private final class Positions: Sendable {
+        private let ofAnyHost: [Int]
+        private let byHost: [String: [Int]]
 
-        mutating func add(_ position: Int, for hosts: Set<String>?) {
-            guard let hosts else { return ofAnyHost.last == position ? () : ofAnyHost.append(position) }
-            for host in hosts where byHost[host]?.last != position { byHost[host, default: []].append(position) }
+        /// Nil for none, which spares most steps of a search their reference counting.
+        init?(_ entries: [Entry]) {
+            guard !entries.isEmpty else { return nil }
+            var (ofAnyHost, byHost) = ([Int](), [String: [Int]]())
+            for (position, hosts, _) in entries {
+                if hosts == nil, ofAnyHost.last != position { ofAnyHost.append(position) }
+                for host in hosts ?? [] where byHost[host]?.last != position {
+                    byHost[host, default: []].append(position)
+                }
+            }
+            (self.ofAnyHost, self.byHost) = (ofAnyHost, byHost)
         }
 
         func lower(_ best: inout Int, on host: String?, _ accepts: (Int) -> Bool) {
@@ -29,8 +37,8 @@ final class RouteIndex: Sendable {
     private let children: [(key: UInt64, index: RouteIndex)]
     private let anyChild: RouteIndex?
     /// The routes whose patterns end here, and those that go on with `**`.
-    private let ending: Positions
-    private let open: Positions
+    private let ending: Positions?
+    private let open: Positions?
 
     /// Each pattern is filed under every one of its readings, so one tree serves them all.
     convenience init(_ routes: [Route], byHost: Bool = true, withAllUnderThem: Bool = false) {
@@ -43,23 +51,23 @@ final class RouteIndex: Sendable {
     }
 
     private init(_ entries: [Entry], depth: Int) {
-        var ending = Positions()
-        var open = Positions()
+        var ending: [Entry] = []
+        var open: [Entry] = []
         var deeper: [UInt64: [Entry]] = [:]
         for (position, hosts, parts) in entries {
             switch parts.first {
             case nil:
-                ending.add(position, for: hosts)
+                ending.append((position, hosts, parts))
             case let part where part == .any || depth == Self.maximumDepth:
-                open.add(position, for: hosts)
+                open.append((position, hosts, parts))
             case .literal(let segment):
                 deeper[Self.key(for: segment), default: []].append((position, hosts, parts.dropFirst()))
             default:
                 deeper[Self.anySegment, default: []].append((position, hosts, parts.dropFirst()))
             }
         }
-        self.ending = ending
-        self.open = open
+        self.ending = Positions(ending)
+        self.open = Positions(open)
         anyChild = deeper.removeValue(forKey: Self.anySegment).map { RouteIndex($0, depth: depth + 1) }
         children = deeper.sorted { $0.key < $1.key }.map { ($0.key, RouteIndex($0.value, depth: depth + 1)) }
     }
@@ -76,12 +84,12 @@ final class RouteIndex: Sendable {
         _ segments: [ByteSlice], on host: String?, depth: Int, best: inout Int, _ accepts: (Int) -> Bool
     ) {
         if depth == segments.count {
-            ending.lower(&best, on: host, accepts)
+            ending?.lower(&best, on: host, accepts)
         } else {
             child(for: segments[depth])?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
             anyChild?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
         }
-        open.lower(&best, on: host, accepts)
+        open?.lower(&best, on: host, accepts)
     }
 
     private func child(for segment: ByteSlice) -> RouteIndex? {

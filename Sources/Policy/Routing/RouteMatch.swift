@@ -51,7 +51,7 @@ package struct RouteMatch: Sendable {
     /// Whether a GraphQL route or one of its rules counts runs.
     package var countsRuns: Bool {
         routes.contains { route in
-            route.graphQL.map { ([route] + $0.rules.map(\.route)).contains(where: \.requirements.hasRate) } ?? false
+            route.graphQL != nil && route.withRules.contains(where: \.requirements.hasRate)
         }
     }
 }

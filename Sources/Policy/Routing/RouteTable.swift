@@ -30,7 +30,7 @@ package final class RouteTable: Sendable {
 
     package let all: [Route]
     /// Each route, followed by its GraphQL rules.
-    package var withRules: [Route] { all.flatMap { [$0] + ($0.graphQL?.rules.map(\.route) ?? []) } }
+    package var withRules: [Route] { all.flatMap(\.withRules) }
     let index: RouteIndex
     /// Empty when no route has `hosts`, and every host is served.
     let servedHosts: Set<String>
@@ -51,7 +51,7 @@ package final class RouteTable: Sendable {
         index = RouteIndex(routes)
         func isObserving(under relaxation: Relaxation?) -> Bool {
             routes.allSatisfy {
-                ($0.checksNothing && $0.graphQL == nil || $0.requirements.enforcedShare(under: relaxation) == 0)
+                ($0.checksNothing && $0.graphQL == nil || !$0.requirements.areEnforced(under: relaxation))
                     && $0.forwarding.goesAlike(routes[0].forwarding) && $0.forwarding.addPrefix.isEmpty
             }
         }

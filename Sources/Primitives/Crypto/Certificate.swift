@@ -117,3 +117,6 @@ package final class LinkChecker: Sendable {
         return true
     }
 }
+
+/// Where an Android chain has the certificate of its attestation key.
+package func attestationIndex(inChainOf count: Int, isRemote: Bool) -> Int { max(1, count - (isRemote ? 4 : 3)) }

@@ -90,7 +90,7 @@ extension Span where Element == UInt8 {
             guard eitherValues.withSpan({ decode(extracting(first: length), values: $0, into: &out) }) < 64 else {
                 return false
             }
-            return bytes.withUnsafeBytes { room.prefix($0.count).elementsEqual($0) }
+            return bytes.equals(room.assumingMemoryBound(to: UInt8.self).span.extracting(first: bytes.count))
         }
     }
 

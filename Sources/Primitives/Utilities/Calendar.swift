@@ -15,6 +15,12 @@ extension Timestamp: CustomStringConvertible {
         self.init(seconds: midnight + hour * 3600 + minute * 60 + second)
     }
 
+    /// A bare date means the start of that day, in UTC.
+    package init?(timeOrDate text: String) {
+        guard let time = Timestamp(rfc3339: text) ?? Timestamp(rfc3339: text + "T00:00:00Z") else { return nil }
+        self = time
+    }
+
     /// Reads a time such as `2026-04-21T18:13:12.153Z` or `2026-04-21T20:13:12+02:00`.
     public init?(rfc3339 text: String) {
         let bytes = text.bytes

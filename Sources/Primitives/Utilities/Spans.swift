@@ -20,7 +20,9 @@ extension Span where Element == UInt8 {
         count == literal.utf8CodeUnitCount && holds(literal, at: 0)
     }
 
-    package func equals(_ other: ByteSlice) -> Bool {
+    package func equals(_ other: ByteSlice) -> Bool { other.withSpan { equals($0) } }
+
+    func equals(_ other: Span<UInt8>) -> Bool {
         count == other.count
             && (isEmpty
                 || withUnsafeBytes { own in

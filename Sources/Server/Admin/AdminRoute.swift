@@ -1,4 +1,5 @@
 import HTTP
+import Net
 import Operations
 import Policy
 import Primitives

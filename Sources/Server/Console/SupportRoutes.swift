@@ -38,7 +38,7 @@ final class SupportRoutes {
                 return .of(["installs": page.installs.map(\.fullJSON), "cursor": page.cursor])
             },
             .api("GET", "/api/bans", .support) { [self] request in
-                let page = try await installs.bans(after: request.query("cursor"))
+                let page = try await installs.bannedUsers(after: request.query("cursor"))
                 return .of(["bans": page.bans, "cursor": page.cursor])
             },
             .api("GET", "/api/installs/*", .support) { [self] in try await SupportSearch(in: installs).install($0.name)
@@ -56,41 +56,42 @@ final class SupportRoutes {
     private var changing: [AdminRoute] {
         [
             .api("POST", "/api/installs/*/revoke", .support) { [self] request in
-                let result = try await actions(request).revoke([request.name], markingDevices: marksDevice(request))[0]
+                let result = try await runtime.actions(request).revoke(
+                    [request.name], markingDevices: marksDevice(request))[0]
                 return result == .unknown
                     ? nil : .of(["revoked": true, "device": result == .revoked ? nil : result.rawValue])
             },
             .api("POST", "/api/installs/*/unrevoke", .support) { [self] in
-                try await actions($0).unrevoke($0.name) ? .of(["unrevoked": true]) : nil
+                try await runtime.actions($0).unrevoke($0.name) ? .of(["unrevoked": true]) : nil
             },
             .api("POST", "/api/installs/*/allow", .support) { [self] request in
                 let (tier, span) = try exceptionTerms(request)
-                return try await actions(request).allow(request.name, tier: tier, for: span).map {
+                return try await runtime.actions(request).allow(request.name, tier: tier, for: span).map {
                     .of(["allowed": true, "tier": $0.tier, "until": $0.until])
                 }
             },
             .api("POST", "/api/users/*/ban", .support) { [self] request in
-                let count = try await actions(request).ban(request.name)
+                let count = try await runtime.actions(request).ban(request.name)
                 return .of([
                     "banned": true, "installs": count, "is_known": try await installs.knows(user: request.name),
                 ])
             },
             .api("POST", "/api/users/*/allow", .support) { [self] request in
                 let (tier, span) = try exceptionTerms(request)
-                let (made, count) = try await actions(request).allow(user: request.name, tier: tier, for: span)
+                let (made, count) = try await runtime.actions(request).allow(user: request.name, tier: tier, for: span)
                 return .of(["allowed": true, "tier": made.tier, "until": made.until, "installs": count])
 
             },
             .api("POST", "/api/users/*/unban", .support) { [self] in
-                .of(["unbanned": true, "was_banned": try await actions($0).unban($0.name)])
+                .of(["unbanned": true, "was_banned": try await runtime.actions($0).unban($0.name)])
             },
             .api("POST", "/api/installs/revoke", .admin) { [self] in try await revokeMany($0) },
             .api("POST", "/api/installs/unrevoke", .admin) { [self] in try await unrevokeMany($0) },
             .api("DELETE", "/api/installs/*", .admin) { [self] in
-                try await actions($0).delete($0.name) ? .of(["deleted": true]) : nil
+                try await runtime.actions($0).delete($0.name) ? .of(["deleted": true]) : nil
             },
             .api("DELETE", "/api/users/*", .admin) { [self] in
-                try await actions($0).forget(user: $0.name) ? .of(["deleted": true]) : nil
+                try await runtime.actions($0).forget(user: $0.name) ? .of(["deleted": true]) : nil
             },
         ]
     }
@@ -101,10 +102,6 @@ final class SupportRoutes {
         var local: [AccessRecord] = []
         for bound in loops { local += try await bound.use(\.state.refusals.recent) }
         return SupportSearch(in: installs, local: local)
-    }
-
-    private func actions(_ request: AdminRequest) throws -> SupportActions {
-        try runtime.actions(request)
     }
 
     private func exceptionTerms(_ request: AdminRequest) throws -> (tier: String, span: TimeSpan) {
@@ -120,7 +117,7 @@ final class SupportRoutes {
 
     private func revokeMany(_ request: AdminRequest) async throws -> JSON {
         let list = try ListRequest(request)
-        let results = try await actions(request).revoke(
+        let results = try await runtime.actions(request).revoke(
             list: list.ids, markingDevices: marksDevice(request), isDryRun: list.isDryRun)
         var reply = list.reply(unknown: results.map { $0 == .unknown })
         reply["revoked"] = results.count { $0 != .unknown }.json
@@ -130,22 +127,10 @@ final class SupportRoutes {
 
     private func unrevokeMany(_ request: AdminRequest) async throws -> JSON {
         let list = try ListRequest(request)
-        let results = try await actions(request).unrevoke(list: list.ids, isDryRun: list.isDryRun)
+        let results = try await runtime.actions(request).unrevoke(list: list.ids, isDryRun: list.isDryRun)
         var reply = list.reply(unknown: results.map { $0 == .unknown })
         reply["unrevoked"] = results.count { $0 == .unrevoked }.json
         reply["kept"] = zip(list.ids, results).filter { $1 == .kept }.map(\.0).json
         return reply
-    }
-}
-
-extension LoopRuntime {
-    var installs: InstallService {
-        InstallService(
-            store: state.store, policy: assembly.configuration.policy, on: state.loop, abuse: assembly.abuse,
-            clock: services.clock)
-    }
-
-    func actions(_ request: AdminRequest) throws -> SupportActions {
-        SupportActions(on: installs, by: try request.author(), log: services.log)
     }
 }

@@ -58,6 +58,7 @@ package final class GatewayServer: Sendable {
                 "address": endpoint.description, "admin": adminEndpoint?.description, "workers": loops.count,
                 "version": attestgateVersion, "io_uring": usesIOURing, "replica": runtime.services.fleet.id,
                 "policy": policy.digest,
+                "forward_auth": forwardAuth.isEmpty ? nil : decisionEndpoints.map(\.description),
             ])
     }
 

@@ -7,6 +7,8 @@ import Store
 
 /// One loop's part of a running gateway: what it keeps, the components of the policy in force, and its jobs.
 final class LoopRuntime {
+    private typealias Job = (interval: TimeSpan, run: () async throws -> Void)
+
     let state: LoopState
     let services: Services
     private(set) var assembly: Assembly
@@ -22,6 +24,16 @@ final class LoopRuntime {
         let previous = assembly
         assembly = Assembly(configuration, state: state, services: services, replacing: previous)
         previous.retire()
+    }
+
+    var installs: InstallService {
+        InstallService(
+            store: state.store, policy: assembly.configuration.policy, on: state.loop, abuse: assembly.abuse,
+            clock: services.clock)
+    }
+
+    func actions(_ request: AdminRequest) throws -> SupportActions {
+        SupportActions(on: installs, by: try request.author(), log: services.log)
     }
 
     /// Repeats background work. A failure is the store's or a vendor's, is reported where it is noticed, and is retried.
@@ -43,23 +55,32 @@ final class LoopRuntime {
     }
 
     /// What one loop does for all. Each platform has a job of its own, so that a slow vendor holds up no other.
-    func startSharedJobs() {
-        every(RevocationCache.interval) { [self] in try await services.revocations.poll(state.store) }
-        every(.milliseconds(100)) { [self] in try await writeBack() }
-        every(.milliseconds(500)) { [self] in try await services.fleet.followOverride(in: state.store) }
-        every(.milliseconds(500)) { [self] in try await services.fleet.report(to: state.store) }
-        every(.milliseconds(100)) { [self] in try await assembly.signIns.recordWaiting() }
-        every(.milliseconds(500)) { [self] in try await assembly.abuse.runBackgroundWork(at: services.clock()) }
-        every(.seconds(1)) { [self] in alertIfStoreMayLoseData() }
-        every(.milliseconds(500)) { [self] in try await CommandLog(store: state.store).collect(into: services.log) }
-        every(.seconds(1)) { [state] in try await state.store.sweep() }
-        every(.milliseconds(500)) { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }
-        every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
-        every(.milliseconds(500)) { [self] in try await assembly.deviceMarks.run() }
-        every(.milliseconds(500)) { [self] in try await assembly.rateSecret.prefetch() }
+    private var sharedJobs: [Job] {
+        let (often, usually) = (TimeSpan.milliseconds(100), TimeSpan.milliseconds(500))
+        var all: [Job] = [
+            (RevocationCache.interval, { [self] in try await services.revocations.poll(state.store) }),
+            (often, { [self] in try await writeBack() }),
+            (usually, { [self] in try await services.fleet.followOverride(in: state.store) }),
+            (usually, { [self] in try await services.fleet.report(to: state.store) }),
+            (often, { [self] in try await assembly.signIns.recordWaiting() }),
+            (usually, { [self] in try await assembly.abuse.runBackgroundWork(at: services.clock()) }),
+            (.seconds(1), { [self] in alertIfStoreMayLoseData() }),
+            (usually, { [self] in try await CommandLog(store: state.store).collect(into: services.log) }),
+        ]
         for index in assembly.platforms.services.indices {
-            every(.milliseconds(500)) { [self] in try await assembly.platforms.services[index].runBackgroundWork() }
+            all.append((usually, { [self] in try await assembly.platforms.services[index].runBackgroundWork() }))
         }
+        return all + [
+            (usually, { [self] in try await assembly.deviceMarks.run() }),
+            (usually, { [self] in try await assembly.rateSecret.prefetch() }),
+            (usually, { [self] in try await assembly.sealSecrets.prefetch(at: services.clock()) }),
+        ]
+    }
+
+    func startSharedJobs() {
+        for job in sharedJobs { every(job.interval, job.run) }
+        every(.seconds(1)) { [state] in try await state.store.sweep() }
+        every(.milliseconds(500)) { [self] in state.loop.spawn { [assembly] in await assembly.refreshCallerKeys() } }
     }
 
     private func writeBack() async throws {
@@ -81,19 +102,8 @@ final class LoopRuntime {
     func catchUp() async throws {
         // Twice, because the first may only join a run that began earlier.
         for _ in 0..<2 {
-            try await services.revocations.poll(state.store)
-            try await writeBack()
-            try await services.fleet.followOverride(in: state.store)
-            try await services.fleet.report(to: state.store)
-            try await assembly.signIns.recordWaiting()
-            try await assembly.abuse.runBackgroundWork(at: services.clock())
-            alertIfStoreMayLoseData()
-            try await CommandLog(store: state.store).collect(into: services.log)
-            for platform in assembly.platforms.services { try await platform.runBackgroundWork() }
-            try await assembly.deviceMarks.run()
+            for job in sharedJobs { try await job.run() }
             await assembly.refreshCallerKeys()
-            try await assembly.rateSecret.prefetch()
-            try await assembly.sealSecrets.prefetch(at: services.clock())
         }
     }
 

@@ -27,8 +27,7 @@ package struct CertificateDates: Sendable {
                 named.append(("callers.\(caller.name).client_certificate.ca", file, false))
             }
         }
-        let vendors = policy.vendors
-        for file in vendors.appleAttestationRoots + vendors.appleReceiptRoots + vendors.googleRoots {
+        for file in policy.vendors.roots {
             named.append(("vendors", file, false))
         }
         let extra = policy.extraRoots

@@ -30,7 +30,7 @@ extension Policy {
     private var rateWarnings: [String] {
         var found: [String] = []
         for route in routes.all {
-            let limits = ([route] + (route.graphQL?.rules.map(\.route) ?? [])).flatMap(\.requirements.rateLimits)
+            let limits = route.withRules.flatMap(\.requirements.rateLimits)
             let readsBody = limits.contains { $0.key.value?.place == .body }
             if !forwardAuth.isEmpty, limits.contains(where: { $0.statuses != nil }) {
                 found.append(
@@ -52,7 +52,7 @@ extension Policy {
     private var callerWarnings: [String] {
         var found: [String] = []
         for route in routes.all {
-            let needs = ([route] + (route.graphQL?.rules.map(\.route) ?? [])).filter { !$0.isPublic }.map(
+            let needs = route.withRules.filter { !$0.isPublic }.map(
                 \.requirements)
             guard route.requirements.apps != [], needs.contains(where: { $0.proof == .attested || $0.tier == "strong" })
             else { continue }

@@ -142,7 +142,7 @@ struct Arguments: Sendable {
 
     func time(_ name: String) throws -> Timestamp? {
         try parsed(name, "a date or an RFC 3339 time") {
-            Timestamp(rfc3339: $0) ?? Timestamp(rfc3339: $0 + "T00:00:00Z")
+            Timestamp(timeOrDate: $0)
         }
     }
 

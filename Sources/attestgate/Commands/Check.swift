@@ -18,6 +18,7 @@ extension Command {
                 throw UsageError("--connect needs the secrets; leave one option out")
             }
             let (configuration, unchecked) = try checkWithoutSecrets(path)
+            if let file = configuration.policy.candidate { _ = try PolicyReader().policyWithoutSecrets(at: file.path) }
             for value in unchecked { say("not checked: \(value)") }
             guard report(on: configuration, at: path) else { throw Failed() }
             return
@@ -30,6 +31,7 @@ extension Command {
             }
             throw Failed()
         }
+        if let file = configuration.policy.candidate { _ = try Candidate(Policy(path: file.path)) }
         let isSound = report(on: configuration, at: path)
         let probes = arguments.has("connect") ? try await configuration.probe(on: EventLoop()) : []
         for probe in probes {

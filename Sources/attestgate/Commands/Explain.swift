@@ -86,11 +86,9 @@ extension Command {
     /// Nil when none is given. One that could match no rule would pass them all.
     private static func rootFields(_ arguments: Arguments) throws -> [String: Int]? {
         let fields = try arguments.all("field").map { text in
-            guard let (type, name) = text.cut(at: "."),
-                ["query", "mutation", "subscription"].contains(type.lowercased()),
-                !name.isEmpty, name.utf8.allSatisfy({ $0.isLetter || $0.isDigit || $0.is("_") })
+            guard let field = GraphQLRules.field(named: text), !field.hasSuffix("*")
             else { throw UsageError("--field takes a name such as mutation.pay, not \(text.redacted)") }
-            return (type.lowercased() + "." + name, 1)
+            return (field, 1)
         }
         return fields.isEmpty ? nil : Dictionary(fields, uniquingKeysWith: +)
     }

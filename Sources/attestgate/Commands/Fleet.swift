@@ -54,7 +54,8 @@ extension Command {
             return "The policy is enforced as written."
         }
         switch relaxation {
-        case .tiers: return "Until \(override.until), every install but a debug one meets each route's tier."
+        case .tiers:
+            return "Until \(override.until), every install but a debug or unproven one meets each route's tier."
         case .all: return "Until \(override.until), every route is observed, but those for callers alone."
         }
     }

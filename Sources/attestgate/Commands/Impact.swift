@@ -50,9 +50,7 @@ extension Command {
 
     /// In percent.
     private static func limit(_ option: String, _ arguments: Arguments) throws -> Double? {
-        try arguments.parsed(option, "a share from 0% to 100%") { text in
-            Double(text.dropLast().trimmed).flatMap { text.hasSuffix("%") && (0...100).contains($0) ? $0 : nil }
-        }
+        try arguments.parsed(option, "a share from 0% to 100%", \.percentage)
     }
 
     /// `names` is how many models, systems and so on to name for each route.

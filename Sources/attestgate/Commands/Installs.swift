@@ -51,28 +51,6 @@ extension Command {
         },
     ]
 
-    /// How much of the policy a command rests on. The variables and secrets of the rest may be absent.
-    enum PolicyNeed { case store, routes, all }
-
-    /// Opens the policy's store, beside any running gateway.
-    static func withInstalls<Value: Sendable>(
-        _ arguments: Arguments, creating: Bool = false, needing need: PolicyNeed = .store,
-        _ work: @escaping @Sendable (InstallService) async throws -> Value
-    ) async throws -> Value {
-        let path = try arguments.required("policy")
-        // Importing and marking devices rest on the apps' own settings.
-        let policy =
-            need == .all || creating || arguments.has("device")
-            ? try Policy(path: path) : try PolicyReader().policyForCommand(at: path, needsRoutes: need == .routes)
-        let loop = try EventLoop()
-        let source = try StoreSource(policy.store, role: .tool(creating: creating)) { .now }
-        return try await loop.run {
-            try await source.withStore(on: loop) {
-                try await work(InstallService(store: $0, policy: policy, on: loop) { .now })
-            }
-        }
-    }
-
     static func unknownInstall(_ id: String) -> OperatorError {
         // An id looks like a key, and anything else that does may be one.
         let shown = id.base64Decoded?.count == 32 ? id : id.redacted

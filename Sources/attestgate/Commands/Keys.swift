@@ -69,7 +69,7 @@ extension Command {
         let expires =
             try arguments.time("expires") ?? Timestamp(seconds: Timestamp.now.seconds / 86400 * 86400) + .days(90)
         let tier = try arguments.parsed("tier", "a tier's name, such as standard") { name in
-            !name.isEmpty && name.utf8.allSatisfy { $0.isLetter || $0.isDigit || "._-".utf8.contains($0) } ? name : nil
+            name.isPlainName ? name : nil
         }
         guard expires > .now else { throw UsageError("--expires is in the past") }
         guard !arguments.has("json") else {

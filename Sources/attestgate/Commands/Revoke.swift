@@ -78,7 +78,9 @@ extension Command {
             try await audited(arguments, on: installs) { actions in
                 var results: [SupportActions.Undone] = []
                 for id in named {
-                    let isKnown = isDryRun ? try await installs.details(of: id) != nil : try await actions.unrevoke(id)
+                    let isKnown =
+                        isDryRun
+                        ? try await SupportSearch(in: installs).install(id) != nil : try await actions.unrevoke(id)
                     results.append(isKnown ? .unrevoked : .unknown)
                 }
                 if !listed.isEmpty { results += try await actions.unrevoke(list: listed, isDryRun: isDryRun) }

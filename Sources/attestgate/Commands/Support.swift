@@ -77,10 +77,11 @@ extension Command {
         },
         Command(name: "users bans", summary: "List the banned users", options: [.policy, .json]) { arguments in
             let bans = try await withInstalls(arguments) { installs in
-                var (bans, cursor) = try await installs.bans(after: nil)
+                var (bans, cursor) = try await installs.bannedUsers(after: nil)
                 while cursor != nil {
-                    let page = try await installs.bans(after: cursor)
-                    (bans, cursor) = (bans + page.bans, page.cursor)
+                    let page = try await installs.bannedUsers(after: cursor)
+                    bans += page.bans
+                    cursor = page.cursor
                 }
                 return bans.sorted { $0["banned_at"].plain > $1["banned_at"].plain }
             }
@@ -96,27 +97,4 @@ extension Command {
                     ? "Unbanned \(user)." : "\(user) was not banned.")
         },
     ]
-
-    /// Opens the policy's store for changes in the name of the system's user. Their log lines go to standard error.
-    static func withActions<Value: Sendable>(
-        _ arguments: Arguments, _ work: @escaping @Sendable (SupportActions) async throws -> Value
-    ) async throws -> Value {
-        try await withInstalls(arguments) { try await audited(arguments, on: $0, work) }
-    }
-
-    static func audited<Value>(
-        _ arguments: Arguments, on installs: InstallService, _ work: (SupportActions) async throws -> Value
-    ) async throws -> Value {
-        let named = ["ATTESTGATE_ACTOR", "SUDO_USER", "USER"].compactMap(environmentVariable).first { !$0.isEmpty }
-        var author = try AuditEntry.Author(
-            name: "\((named ?? systemUserName())?.clipped() ?? "unknown") (command)", reason: arguments["reason"])
-        author.isCommand = true
-        let log = try Log { try? File.standardError.write($0) }
-        let result: Result<Value, any Error>
-        do { result = .success(try await work(SupportActions(on: installs, by: author, log: log))) } catch {
-            result = .failure(error)
-        }
-        await log.flush(on: installs.loop)
-        return try result.get()
-    }
 }

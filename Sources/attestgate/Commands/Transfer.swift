@@ -58,11 +58,18 @@ extension Command {
         _ = try Policy(path: arguments.required("policy"))
         try survey(file, given: columns)
         let summary = try await withInstalls(arguments, creating: true) { installs in
-            let summary = try await importRows(of: file, with: Importer(into: installs, defaults: defaults))
-            let rows = "\(summary.new) new rows and \(summary.known) known ones"
-            try await audited(arguments, on: installs) {
-                try await $0.record(.imported, [.many(rows)], detail: file.path)
+            func audit(_ rows: String) async throws {
+                try await audited(arguments, on: installs) {
+                    try await $0.record(.imported, [.many(rows)], detail: file.path)
+                }
             }
+            let summary: Importer.Summary
+            do { summary = try await importRows(of: file, with: Importer(into: installs, defaults: defaults)) } catch {
+                // The rows before the fault stay.
+                try? await audit("at most a part of the file")
+                throw error
+            }
+            try await audit("\(summary.new) new rows and \(summary.known) known ones")
             return summary
         }
         tell(summary)

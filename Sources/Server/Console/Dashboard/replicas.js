@@ -3,7 +3,7 @@ import {button, clock, fill, make, moment, request, table} from "./elements.js";
 import {action, field, show} from "./support.js";
 
 const EFFECTS = {
-  tiers: "Every install but a debug one meets each route's tier. Proofs, bans and rate limits still hold.",
+  tiers: "Every install but a debug or unproven one meets each route's tier. Proofs, bans and rate limits still hold.",
   all: "Every route is observed, but those for callers alone. Bans and rate limits refuse nobody there.",
 };
 
