@@ -14,7 +14,7 @@ from harness.phone import Request
 from harness.processes import BINARY, free_port, run
 
 from .resources import write_keys
-from .rig import MEASURED_ROUTES, Figures, Rig, filler_routes, verdict
+from .rig import MEASURED_ROUTES, SESSION, Figures, Rig, filler_routes, verdict
 
 # Ten times the work may take eleven times as long, and a tenth is noise.
 MOST_GROWTH = 12.1
@@ -33,9 +33,9 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def command(policy: Path, *words: object) -> float:
-    line = [BINARY, *map(str, words), "--policy", str(policy)]
-    quiet = subprocess.DEVNULL
-    return seconds(partial(subprocess.run, line, check=True, stdout=quiet, stderr=quiet, timeout=900))
+    # Python's own timeout polls, which would show in the quick ones.
+    line = ["timeout", "900", BINARY, *map(str, words), "--policy", str(policy)]
+    return seconds(partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL))
 
 
 def policy_commands(rig: Rig, count: int) -> Times:
@@ -64,8 +64,8 @@ def whole_store(policy: Path, keys: Path) -> Times:
 
 
 def support_commands(rig: Rig, policy: Path, ids: list[str]) -> Times:
-    """`ids` are a ban list. What follows it finds that many revocations, and a long audit log."""
-    listed, one = rig.write("bans.txt", "\n".join(ids)), ids[0]
+    """`ids` after the first are a ban list. What follows it finds that many revocations, and a long audit log."""
+    one, listed = ids[0], rig.write("bans.txt", "\n".join(ids[1:]))
     lines: dict[str, list[object]] = {
         "installs revoke --dry-run": ["--from", listed],
         "installs revoke --from": [listed],
@@ -116,15 +116,14 @@ def admin_calls(port: int, ids: list[str]) -> Times:
 
 def store_work(rig: Rig, store: str, keys: Path, count: int) -> Times:
     """A hundredth of the installs are banned."""
-    policy = rig.policy(9, free_port(), store=store)
+    policy = rig.policy(9, free_port(), store=store, session=SESSION)
     times = whole_store(policy, keys)
     with keys.open() as rows:
         key_ids = [row.split(",")[0] for row in islice(rows, 1, count // 100 + 1)]
     ids = [key_id.rstrip("=").translate(str.maketrans("+/", "-_")) for key_id in key_ids]
-    # A command would take one that starts with a hyphen for an option.
-    ids.sort(reverse=True)
     gateway = rig.measured(store=store)
-    times |= support_commands(rig, policy, ids) | admin_calls(gateway.admin, ids)
+    rig.load(gateway.port, "mix", rate=1000, duration="3s")
+    times |= support_commands(rig, gateway.policy, ids) | admin_calls(gateway.admin, ids)
     gateway.stop()
     return times
 
