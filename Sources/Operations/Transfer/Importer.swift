@@ -28,6 +28,8 @@ package struct Importer {
         let isNew: Bool
     }
 
+    private typealias Batch = (rows: [ImportReader.Row], adding: SideTask<[Result<Stored, Malformed>], any Error>)
+
     package static let maximumIgnoredColumns: Int = 100
     /// Rows go in many at a time, so that they share commits and round trips.
     private static let batchRows: Int = 2000
@@ -58,27 +60,43 @@ package struct Importer {
         try await store.confirmed { try await addAll(reading: read, report: report) }
     }
 
+    /// Two batches are under way at a time, so that the store writes one while the next is read.
     private func addAll(reading read: () throws -> Bytes, report: (Event) -> Void) async throws -> Summary {
         var reader = ImportReader(meanings: defaults.meanings)
         var summary = Summary()
-        var isAtEnd = false
-        while !isAtEnd {
-            var rows: [ImportReader.Row] = []
-            var size = 0
-            while !isAtEnd, rows.count < Self.batchRows, size < Self.batchBytes {
-                let bytes = try read()
-                rows += try reader.rows(adding: bytes)
-                size += bytes.count
-                isAtEnd = bytes.isEmpty
-            }
-            let results = try await addingBlocks(among: loop.map(rows) { try await attempt($0) })
-            for (row, result) in zip(rows, results) {
+        var underWay: [Batch] = []
+        func finishOldest() async throws {
+            let batch = underWay.removeFirst()
+            for (row, result) in zip(batch.rows, try await batch.adding.value()) {
                 summary.count(row, result)
                 if case .failure(let fault) = result { report(.badRow(line: row.line, fault)) }
             }
             report(.progress(rows: summary.new + summary.known + summary.bad))
         }
+        do {
+            var isAtEnd = false
+            while !isAtEnd {
+                var rows: [ImportReader.Row] = []
+                var size = 0
+                while !isAtEnd, rows.count < Self.batchRows, size < Self.batchBytes {
+                    let bytes = try read()
+                    rows += try reader.rows(adding: bytes)
+                    size += bytes.count
+                    isAtEnd = bytes.isEmpty
+                }
+                underWay.append((rows, await SideTask(on: loop) { [rows] in try await add(rows) }))
+                if underWay.count > 1 { try await finishOldest() }
+            }
+            try await finishOldest()
+        } catch {
+            if !underWay.isEmpty { try? await finishOldest() }
+            throw error
+        }
         return summary
+    }
+
+    private func add(_ rows: [ImportReader.Row]) async throws -> [Result<Stored, Malformed>] {
+        try await addingBlocks(among: loop.map(rows) { try await attempt($0) })
     }
 
     private func attempt(_ row: ImportReader.Row) async throws -> Result<Stored, Malformed> {

@@ -73,7 +73,11 @@ extension Int: JSONValue { package var json: JSON { .int(self) } }
 extension Double: JSONValue { package var json: JSON { .double(self) } }
 extension Bool: JSONValue { package var json: JSON { .bool(self) } }
 extension Timestamp: JSONValue { package var json: JSON { .string(description) } }
-extension Array: JSONValue where Element: JSONValue { package var json: JSON { .array(map(\.json)) } }
+
+extension Array: JSONValue where Element: JSONValue {
+    // A key path would be built anew in each call.
+    package var json: JSON { .array(map { $0.json }) }
+}
 
 extension Dictionary: JSONValue where Key == String, Value: JSONValue {
     package var json: JSON { .object(sorted { $0.key < $1.key }.map { JSON.Member($0.key, $0.value.json) }) }

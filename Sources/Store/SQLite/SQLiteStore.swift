@@ -38,6 +38,8 @@ package final class SQLiteStore: Store, Sendable {
         opened = try database.withWriteLock { try database.prepare(startingEpoch: held != nil, at: clock()) }
         openFiles = database.makeFilesPrivate()
         try database.execute("PRAGMA synchronous = NORMAL")
+        // Each commit of an import touches as many pages as usually start a checkpoint, all over the index of ids.
+        if held == nil { try database.execute("PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -65536") }
         try database.attachProofs(spillingBesideStore: held != nil)
         let watch = ClockWatch(clock)
         committer = try GroupCommitter(database) { watch.now() }

@@ -109,12 +109,15 @@ extension Command {
                 ("id", 45), ("app", 14), ("platform", 10), ("tier", 12), ("last_seen", 26), ("revoked_at", 26),
                 ("os_version", 12), ("model", 0),
             ]
+            func line(of row: JSON) -> String {
+                var cells = columns.map { (text: row[$0].plain, width: $1) }
+                while cells.last?.text.isEmpty == true { cells.removeLast() }
+                return cells.dropLast().map { ($0.text + " ").padded(to: $0.width) }.joined() + (cells.last?.text ?? "")
+            }
             if !isJSON { say(columns.map { $0.uppercased().padded(to: $1) }.joined()) }
             _ = try await installs.eachPage { records in
-                let lines = try await installs.summaries(
-                    of: records, where: filter
-                ).map(\.fullJSON).map { row in
-                    isJSON ? row.serialized : columns.map { (row[$0].plain + " ").padded(to: $1) }.joined().trimmed
+                let lines = try await installs.summaries(of: records, where: filter).map {
+                    isJSON ? $0.fullJSON.serialized : line(of: $0.json)
                 }
                 if !lines.isEmpty { try File.standardOutput.write(lines.joined(separator: "\n") + "\n") }
             }
