@@ -41,12 +41,9 @@ package struct NamedValue {
 
     private func values(inBody body: Bytes, under headers: Headers) throws(Unreadable) -> [String] {
         guard !body.isEmpty else { return [] }
-        guard headers.values(spelledLike: "content-encoding").allSatisfy({ $0.equalsIgnoringCase("identity") }) else {
-            throw Unreadable("the body has a content encoding")
-        }
+        guard !headers.hasContentEncoding else { throw Unreadable("the body has a content encoding") }
         let types = headers.values(spelledLike: "content-type")
-        guard types.count <= 1,
-            !headers.values("connection").contains(where: { $0.text.lowercased().contains("content-type") })
+        guard types.count <= 1, !headers.connectionNames("content-type")
         else { throw Unreadable("the body has more than one Content-Type, or Connection names it") }
         let type = try HeaderValue(types.first ?? .nothing, allowing: ["charset", "boundary", "version"])
         let found = try values(inBody: body, of: type)

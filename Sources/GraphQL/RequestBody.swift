@@ -12,12 +12,11 @@ struct RequestBody {
     init(_ body: Bytes, head: RequestHead) throws(Unreadable) {
         guard body.count == head.contentLength ?? body.count else { throw Unreadable("the body is not at hand") }
         guard !body.isEmpty else { return }
-        guard head.headers.values(spelledLike: "content-encoding").allSatisfy({ $0.equalsIgnoringCase("identity") })
-        else { throw Unreadable("the body has a content encoding") }
+        guard !head.headers.hasContentEncoding else { throw Unreadable("the body has a content encoding") }
         let types = head.headers.values(spelledLike: "content-type")
         guard types.count == 1 else { throw Unreadable("the body does not have exactly one Content-Type") }
-        // A proxy drops what `Connection` names, and some servers read a body with no type as a form.
-        guard !head.headers.values("connection").contains(where: { $0.text.lowercased().contains("content-type") })
+        // Some servers read a body with no type as a form.
+        guard !head.headers.connectionNames("content-type")
         else { throw Unreadable("the Connection header names Content-Type") }
         let type = try HeaderValue(types[0], allowing: ["charset", "boundary"])
         try type.requireUTF8()

@@ -60,12 +60,10 @@ package final class SimulatedApp {
     }
 
     private func payload(for request: Request, _ claims: JSON) -> JSON {
-        var payload = JSON.of([
+        JSON.of([
             "jti": Bytes.random(12).base64URL, "htm": request.head.method, "htu": origin + request.head.path.text,
             "iat": Timestamp.now.seconds,
-        ])
-        for claim in claims.members ?? [] { payload[claim.name] = claim.value }
-        return payload
+        ]).adding(claims)
     }
 
     /// A new key for each token that is asked for.

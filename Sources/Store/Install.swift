@@ -96,10 +96,7 @@ package struct InstallRecord: Sendable {
 
     init(id: String, stored: Bytes, counter: Int?, revokedAt: Int?, counterFaults: Int?) throws {
         guard let json = try? JSON(parsing: stored), let install = Install(id: id, document: json) else {
-            var fault = StoreUnavailable(
-                "the stored install \(id) is damaged; restore the store or delete that install")
-            fault.isDamage = true
-            throw fault
+            throw StoreUnavailable.damaged(install: id)
         }
         self.install = install
         self.stored = stored

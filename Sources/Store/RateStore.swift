@@ -12,8 +12,13 @@ package struct RateDraw: Sendable {
     let period: TimeSpan
     /// How long the allowance takes to win this back, in microseconds.
     let cost: Int
+    /// A part of the allowance beyond `period`, which only other draws may take.
+    let reserved: TimeSpan
 
-    package init(_ name: String, member: String? = nil, count: Int, period: TimeSpan, times: Int = 1) {
+    package init(
+        _ name: String, member: String? = nil, count: Int, period: TimeSpan, times: Int = 1, reserved: TimeSpan = .zero
+    ) {
+        self.reserved = reserved
         self.name = name
         self.member = member
         self.period = period

@@ -19,6 +19,12 @@ package struct StoreUnavailable: Error, CustomStringConvertible {
         self.isOverload = isOverload
     }
 
+    static func damaged(install id: String) -> StoreUnavailable {
+        var fault = StoreUnavailable("the stored install \(id) is damaged; restore the store or delete that install")
+        fault.isDamage = true
+        return fault
+    }
+
     static func newerFormat(_ found: String) -> StoreUnavailable {
         StoreUnavailable(
             "the store has format \(found.clipped(to: 20)) and this attestgate reads format \(storeFormat); upgrade attestgate",

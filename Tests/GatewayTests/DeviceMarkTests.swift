@@ -123,7 +123,20 @@ struct DeviceMarkTests {
                 #expect(try await fixture.outcome(app.renewal(withEvidence: kind == .android)) == outcome)
                 #expect(try await isChecked(app, fixture) == (outcome == "200"))
                 if kind == .android { #expect(try await app.call(get("/attested/a"), .attested).outcome == outcome) }
+                // More often than the vendor is asked.
+                for _ in 0..<8 { #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == outcome) }
             }
+        }
+    }
+
+    @Test func aMarkThatAVerdictShowedOutlastsThatRequest() async throws {
+        try await withMarks { fixture async throws in
+            let app = try await Kind.android.install(on: "phone", fixture).enroll()
+            fixture.mock.devices.with { $0.bits["phone"] = [Kind.android.bits.mark: true] }
+            #expect(try await app.call(get("/attested/a"), .attested).outcome == "device_banned")
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "device_banned")
+            #expect(try await fixture.admin("POST", "/api/installs/\(app.installID)/unrevoke").status == 200)
+            #expect(try await fixture.outcome(app.renewal(withEvidence: false)) == "200")
         }
     }
 

@@ -252,6 +252,22 @@ struct EnrolmentTests {
         }
     }
 
+    @Test(arguments: StoreKind.allCases) func anIdleAddressDoesNotRefillTheFleetsAllowance(store: StoreKind)
+        async throws
+    {
+        try await withPipeline {
+            $0.store = store
+            $0.limits = "enrollments: 10/h"
+        } test: { fixture in
+            var outcomes: [String] = []
+            for host in Array(1...10) + [1, 11] {
+                let request = Request(post: "/attest/v1/challenge", .of(["purpose": "enroll"]))
+                outcomes.append(try await fixture.outcome(request, via: fixture.client(at: "12.0.0.\(host)")))
+            }
+            #expect(outcomes == Array(repeating: "200", count: 10) + ["rate_limited", "rate_limited"])
+        }
+    }
+
     @Test func enrolmentIsPacedForTheFleetAndForEachAddress() async throws {
         try await withPipeline {
             $0.store = .redis

@@ -1,3 +1,4 @@
+import Simulator
 import TestSupport
 import Testing
 
@@ -76,6 +77,22 @@ struct LastingBanTests {
                 try await fixture.client.send(get("/public/login", ("X-Sample-User", "cheat"))).outcome == "user_banned"
             )
             #expect(try await fixture.client.send(get("/public/login", ("X-Sample-User", "ann"))).outcome == "200")
+        }
+    }
+
+    @Test func aDamagedInstallKeepsNoBanFromTheOthers() async throws {
+        try await withPipeline {
+            $0.store = .redis
+        } test: { fixture in
+            var apps: [SimulatedApp] = []
+            for _ in 0..<4 { apps.append(try await fixture.iPhone().enroll().signIn(as: "cheat")) }
+            _ = try await fixture.redis?.cli("HSET", "attestgate:i:" + apps[0].installID, "d", "junk")
+            #expect(try await fixture.post("/api/users/cheat/ban").json["installs"].int == 3)
+            try await fixture.catchUp()
+            for app in apps.dropFirst() { #expect(try await app.call(get("/a")).outcome == "user_banned") }
+            #expect(try await fixture.admin("DELETE", "/api/users/cheat").status == 503)
+            #expect(try await fixture.admin("DELETE", "/api/installs/" + apps[0].installID).status == 200)
+            #expect(try await fixture.admin("DELETE", "/api/users/cheat").status == 200)
         }
     }
 

@@ -193,12 +193,14 @@ def test_each_role_in_a_real_browser(stack):
     routes = [
         {"path": "/low/**", "tier": "debug"},
         {"path": "/feed", "mode": "observe"},
+        {"path": "/half", "mode": "50%"},
         {"path": "/**", "tier": "strong"},
     ]
     policy_admin = {"listen": f"127.0.0.1:{port}", "accounts": accounts}
     policy = stack.policy(stack.sample_api(), proxy := free_port(), admin=policy_admin, routes=routes)
-    stack.start(BINARY, "serve", "--policy", policy, port=port)
+    gateway = stack.start(BINARY, "serve", "--policy", policy, port=port)
     phone, other = stack.phone(proxy), stack.phone(proxy)
+    Request("GET", "/half").send(proxy)
     login = phone.sign("GET", "/low/login")
     login.headers["X-Sample-User"] = MARKUP
     assert login.send(proxy).status == phone.sign("GET", "/feed").send(proxy).status == 200
@@ -211,6 +213,7 @@ def test_each_role_in_a_real_browser(stack):
         page = Page(browser, port)
         page.open(viewer, "support")
         page.shows("#routes", "enforcing would refuse", "100%", "of 1 install", "tier_insufficient")
+        page.shows("#routes", "enforced for 50%; in full it would refuse")
         assert [element.text for element in browser.find_elements(By.CSS_SELECTOR, "a, button") if element.text] == [
             "Impact"
         ]
@@ -256,6 +259,15 @@ def test_each_role_in_a_real_browser(stack):
         )
         assert browser.title == "attestgate" and not browser.find_elements(By.TAG_NAME, "img")
         assert browser.get_log("browser") == []
+
+        page.open(support, "support")
+        page.shows("#found", "/noise")
+        browser.execute_script("getSelection().selectAllChildren(document.getElementById('found'))")
+        WebDriverWait(browser, 20, 0.1).until(lambda _: browser.find_elements(By.CSS_SELECTOR, "body.paused"))
+        browser.execute_script("getSelection().empty()")
+        gateway.kill()
+        page.shows("#health", "health unknown")
+        page.shows("#found", "The refusals cannot be read")
 
 
 @pytest.mark.slow

@@ -191,6 +191,24 @@ struct SQLiteFaultTests {
         await gateway.close()
     }
 
+    @Test func aWriteThatFailsTakesNoReadWithIt() async throws {
+        let store = try open()
+        let full = "CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(ABORT, 'full'); END"
+        let python = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
+        try await Child(["python3", "-c", python, path, full]).end()
+        let (loop, epoch) = (Loops.gateway[0], store.knownEpoch?.id)
+        let outcomes = try await loop.run {
+            try await loop.map(Array(0..<20)) { number -> Bool in
+                guard number % 2 == 1 else {
+                    return try await store.spendProof("\(number)", in: epoch, ttl: .hours(1)) == .spent
+                }
+                return (try? await store.increment("n", limit: 99, ttl: .hours(1))) == nil
+            }
+        }
+        #expect(outcomes == Array(repeating: true, count: 20))
+        await store.close()
+    }
+
     @Test func aDamagedForeignOrNewerFileIsRefusedAndLeftAlone() async throws {
         let python = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
         for (script, expected) in [

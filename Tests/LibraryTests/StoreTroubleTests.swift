@@ -131,11 +131,13 @@ struct StoreWaitTests {
         var target = RedisTarget(seeds: [server.endpoint])
         target.wait = .milliseconds(300)
         try await withRedis(target) { store in
-            _ = try await store.addInstall(InstallRecord(newInstall("i")), ttl: hour)
-            #expect(try await store.readableInstall("i") != nil)
-            _ = try await server.cli("HSET", "attestgate:i:i", "d", "junk")
-            await #expect(throws: StoreUnavailable.self) { try await store.install("i") }
-            #expect(try await store.readableInstall("i") == nil)
+            for field in ["d", "c"] {
+                _ = try await store.addInstall(InstallRecord(newInstall(field)), ttl: hour)
+                #expect(try await store.readableInstall(field) != nil)
+                _ = try await server.cli("HSET", "attestgate:i:" + field, field, "junk")
+                await #expect(throws: StoreUnavailable.self) { try await store.install(field) }
+                #expect(try await store.readableInstall(field) == nil)
+            }
             try await server.kill()
             await #expect(throws: StoreUnavailable.self) { try await store.readableInstall("i") }
         }

@@ -1,5 +1,6 @@
 import Primitives
 import Simulator
+import TestSupport
 import Testing
 
 /// The other algorithms are checked against PyJWT's tokens, in Tests/Interop/test_login_services.py.

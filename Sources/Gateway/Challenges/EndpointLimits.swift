@@ -67,7 +67,9 @@ package final class EndpointLimits {
     }
 
     private func enrolments(at rate: Rate) -> FleetRate {
-        FleetRate(bucket: .enrollments, rate: rate, reason: "enrollments", spread: .seconds(10))
+        FleetRate(
+            bucket: .enrollments, rate: rate, reason: "enrollments", spread: .seconds(10),
+            reserved: .milliseconds(limits.enrollments.period.milliseconds - rate.period.milliseconds))
     }
 
     func noteIssued(for purpose: Challenge.Purpose, _ context: RequestContext) {

@@ -50,13 +50,28 @@ package final class DeviceChecks {
         if isMarked == nil, isDue, let device, try await mayRecheck(install.id) {
             isMarked = await ask(memory, about: device, &record)
         }
+        // A mark that was found stands until the vendor says otherwise.
+        if isMarked == nil, checked == ["false"] {
+            let known =
+                if let device { device } else {
+                    try await fromStore { try await DeviceRecord.load(install.id, from: store) }
+                }
+            if known?.mark == .found { isMarked = true }
+        }
         if isMarked == true { try await refuseUnlessLifted(install, at: now, &record) }
         guard isMarked != nil, checked != ["true"] else { return stored }
-        return try await fromStore {
-            try await store.modifyInstall(install.id, startingFrom: stored) {
-                $0.facts[Fact.deviceChecked.rawValue] = ["true"]
+        return try await setChecked(true, on: install.id, startingFrom: stored) ?? stored
+    }
+
+    @discardableResult
+    private func setChecked(_ isChecked: Bool, on id: String, startingFrom known: InstallRecord? = nil)
+        async throws(Failure) -> InstallRecord?
+    {
+        try await fromStore {
+            try await store.modifyInstall(id, startingFrom: known) {
+                $0.facts[Fact.deviceChecked.rawValue] = [String(isChecked)]
             }
-        } ?? stored
+        }
     }
 
     /// A vendor may show a lifted mark for a while longer.
@@ -70,6 +85,7 @@ package final class DeviceChecks {
             }
         }
         guard device?.mark != .lifting, device?.mark != .lifted else { return }
+        try await setChecked(false, on: install.id)
         record.provedInstallID = install.id
         try Judge.screen(.deviceMarked(install: install.id))
     }

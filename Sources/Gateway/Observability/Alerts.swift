@@ -106,7 +106,7 @@ package final class Alerts {
         ]
         log.event("alert", level: "warning", members)
         let head = JSON.of(["id": Bytes.random(12).base64URL, "time": now])
-        await webhook?.deliver(.object((head.members ?? []) + (JSON.of(members).members ?? [])))
+        await webhook?.deliver(head.adding(.of(members)))
     }
 
     /// Whether this replica is the one to raise it. Without the store each one is: a repeated alert beats none.

@@ -24,7 +24,7 @@ package struct CountedValue {
         let text: String?
         if wanted.place == .header {
             let values = HeaderName(wanted.name).values(in: head)
-            let isDropped = head.headers.values("connection").contains { $0.text.lowercased().contains(wanted.name) }
+            let isDropped = head.headers.connectionNames(wanted.name)
             guard values.count <= 1, !isDropped else { throw refusal("it is given twice, or Connection names it") }
             text = values.first?.text
             guard text?.slice == values.first else { throw refusal("it is not UTF-8") }

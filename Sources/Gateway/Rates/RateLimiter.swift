@@ -10,8 +10,10 @@ struct FleetRate {
     let reason: String
     /// Keeps those who wait from returning together.
     var spread: TimeSpan = .zero
+    /// As for a `RateDraw`.
+    var reserved: TimeSpan = .zero
 
-    var draw: RateDraw { RateDraw(bucket.name, count: rate.count, period: rate.period) }
+    var draw: RateDraw { RateDraw(bucket.name, count: rate.count, period: rate.period, reserved: reserved) }
 }
 
 extension Array where Element == FleetRate {

@@ -84,7 +84,8 @@ package final class SignIns {
         var rest = memory.takeWaiting()[...]
         defer { for signIn in rest { memory.postpone(signIn) } }
         while let signIn = rest.first {
-            _ = try await record(signIn, isRetry: true)
+            // A damaged install would hold up all the others.
+            if try await store.readableInstall(signIn.installID) != nil { _ = try await record(signIn, isRetry: true) }
             rest = rest.dropFirst()
         }
     }

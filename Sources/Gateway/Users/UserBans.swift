@@ -61,11 +61,18 @@ package struct UserBans {
         return Set(listed + (try await UnlistedInstalls(ofUser: digest, in: store).load()))
     }
 
+    /// A damaged install cannot renew, and must not keep news from the others.
+    func readableInstalls(of digest: String) async throws -> [String] {
+        var found: [String] = []
+        for id in try await installs(of: digest) where try await store.readableInstall(id) != nil { found.append(id) }
+        return found
+    }
+
     /// Gives the number of installs whose latest user this is.
     @discardableResult
     package func publish(onInstallsOf digest: String) async throws -> Int {
         var count = 0
-        for id in try await installs(of: digest) {
+        for id in try await readableInstalls(of: digest) {
             let (entry, install) = try await standing(of: id)
             let isLatest = install?.latestUser?.digest == digest
             if isLatest { count += 1 }

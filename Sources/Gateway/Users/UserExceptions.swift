@@ -51,7 +51,7 @@ package struct UserExceptions {
     @discardableResult
     package func publish(onInstallsOf digest: String) async throws -> Int {
         var count = 0
-        for id in try await UserBans(store: store).installs(of: digest) {
+        for id in try await UserBans(store: store).readableInstalls(of: digest) {
             if try await publish(on: id)?.latestUser?.digest == digest { count += 1 }
         }
         return count

@@ -15,7 +15,7 @@ package struct MethodScanner {
         // Rack reads a body with no type as a form, and a proxy drops the type if `Connection` names it.
         let mayLackType =
             headers["content-type"]?.isEmpty != false
-            || headers.values("connection").contains { $0.text.lowercased().contains("content-type") }
+            || headers.connectionNames("content-type")
         func has(_ word: String) -> Bool { types.contains { $0.contains(word) } }
 
         if has("/json") || has("+json") && !has("application/grpc") && !has("application/connect") {
@@ -27,9 +27,7 @@ package struct MethodScanner {
         }
         if mayLackType || has("urlencoded") { form = FormMethodScanner() }
         guard form != nil || json != nil || has("multipart/") else { return nil }
-        if headers.values(spelledLike: "content-encoding").contains(where: { !$0.equalsIgnoringCase("identity") }) {
-            found.isUnknown = true
-        }
+        if headers.hasContentEncoding { found.isUnknown = true }
         // Express decodes JSON from UTF-7, and Django a form from any character set.
         let parameters: [String] = types.flatMap { $0.pieces(";") }
         let charsets: [String] = parameters.filter { $0.contains("charset") }
@@ -126,6 +124,15 @@ private struct JSONMethodScanner {
 }
 
 extension Headers {
+    package var hasContentEncoding: Bool {
+        values(spelledLike: "content-encoding").contains { !$0.equalsIgnoringCase("identity") }
+    }
+
+    /// A proxy drops what `Connection` names. `name` is in lower case.
+    package func connectionNames(_ name: String) -> Bool {
+        values("connection").contains { $0.text.lowercased().contains(name) }
+    }
+
     /// Servers in the manner of CGI read `Content_Type` as `Content-Type`.
     package func values(spelledLike name: String) -> [ByteSlice] {
         let wanted = name.bytes

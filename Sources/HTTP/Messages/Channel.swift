@@ -66,16 +66,13 @@ protocol ClientStream: Channel {
 }
 
 extension BodySource {
-    /// Reads the whole body. `reserve` is asked before each piece is kept.
-    package func collect(
-        limit: Int, until deadline: Deadline, reserve: (Int) throws -> Void = { _ in }
-    ) async throws -> Bytes {
+    /// Reads the whole body.
+    package func collect(limit: Int, until deadline: Deadline) async throws -> Bytes {
         var body = Bytes()
         while true {
             switch try poll() {
             case .data(let bytes):
                 guard body.count + bytes.count <= limit else { throw HTTPFault.bodyTooLarge }
-                try reserve(bytes.count)
                 body += bytes
             case .end: return body
             case nil: guard try await awaitBody(until: deadline) else { throw HTTPFault.tooSlow }
@@ -92,13 +89,11 @@ extension Exchange {
     package func flushLater() -> Bool { false }
 
     /// Reads the request's body, first telling a client that waits for `100 Continue` to send it.
-    package func readBody(
-        limit: Int, until deadline: Deadline, reserve: (Int) throws -> Void = { _ in }
-    ) async throws -> Bytes {
+    package func readBody(limit: Int, until deadline: Deadline) async throws -> Bytes {
         guard request.hasBody else { return [] }
         guard request.contentLength ?? 0 <= limit else { throw HTTPFault.bodyTooLarge }
         if request.expectsContinue { begin(ResponseHead(status: 100)) }
-        return try await collect(limit: limit, until: deadline, reserve: reserve)
+        return try await collect(limit: limit, until: deadline)
     }
 
     /// Answers with a whole response. A client that has gone is no error: nobody is left to tell.

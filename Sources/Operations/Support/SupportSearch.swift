@@ -75,15 +75,15 @@ package struct SupportSearch {
         // A refusal names no key or network, so those of its newest installs stand for it.
         let sharers = (link?["installs"].array ?? []).prefix(20).compactMap { $0["id"].string }
         // A short user id would match by chance in many fields.
-        let found = try await archive.search(RefusalQuery(holding: ids.isEmpty ? [query] + sharers : ids), and: local)
-            .found
+        let held = RefusalQuery(holding: ids.isEmpty ? [query] + sharers : ids)
+        let (found, isForFleet) = try await archive.search(held, and: local)
         if ids.isEmpty, let id = found.refusals.first(where: { $0["request_id"].string == query })?["install"].string {
             install = try await self.install(id)
         }
 
         return .of([
             "user": user, "install": install, "link": link, "refusals": found.refusals.map(Self.withCure),
-            "groups": found.groups.map(Self.withCure),
+            "groups": found.groups.map(Self.withCure), "scope": isForFleet ? "fleet" : "replica",
         ])
     }
 }

@@ -4,7 +4,6 @@ import Primitives
 final class LoadContext {
     let inputs: PolicyInputs
     var errors: PolicyError = PolicyError()
-    /// Every key that the loader looked for.
     /// Kept only when a test asks for it.
     var vocabulary: PolicyVocabulary?
     /// By path. Each is read once, so that all its uses agree.

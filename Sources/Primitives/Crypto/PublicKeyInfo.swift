@@ -12,9 +12,10 @@ enum PublicKeyInfo {
             self.name = name
             self.algorithm = algorithm
             self.size = size
-            let kind = element(6, ObjectID(stringLiteral: "1.2.840.10045.2.1").encoded) + element(6, id.encoded)
+            let kind =
+                DER.element([6], ObjectID(stringLiteral: "1.2.840.10045.2.1").encoded) + DER.element([6], id.encoded)
             let point: Bytes = [0, 4] + Bytes(zeros: 2 * size)
-            prefix = Bytes(element(0x30, element(0x30, kind) + element(3, point)).dropLast(2 * size))
+            prefix = Bytes(DER.element([0x30], DER.element([0x30], kind) + DER.element([3], point)).dropLast(2 * size))
         }
     }
 
@@ -48,20 +49,14 @@ enum PublicKeyInfo {
         }
     }
 
-    static func of(pkcs1 key: Bytes) -> Bytes { element(0x30, rsaAlgorithm + element(3, [0] + key)) }
+    static func of(pkcs1 key: Bytes) -> Bytes { DER.element([0x30], rsaAlgorithm + DER.element([3], [0] + key)) }
 
     /// A sequence of numbers, as in an RSA key or an ECDSA signature.
     static func integers(_ numbers: [ByteSlice]) -> Bytes {
         let encoded = numbers.flatMap { number -> Bytes in
             let digits = Bytes(number.drop { $0 == 0 })
-            return element(2, (digits.first ?? 0x80) < 0x80 ? digits : [0] + digits)
+            return DER.element([2], (digits.first ?? 0x80) < 0x80 ? digits : [0] + digits)
         }
-        return element(0x30, encoded)
+        return DER.element([0x30], encoded)
     }
-}
-
-private func element(_ tag: UInt8, _ content: Bytes) -> Bytes {
-    guard content.count >= 128 else { return [tag, UInt8(content.count)] + content }
-    let length = Bytes(Bytes(bigEndian: UInt64(content.count), count: 8).drop { $0 == 0 })
-    return [tag, 0x80 | UInt8(length.count)] + length + content
 }

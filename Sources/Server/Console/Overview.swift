@@ -97,7 +97,8 @@ final class Overview {
 
     private func fleetSample() async -> JSON {
         let now = runtime.state.loop.now
-        guard now >= sampleExpires, runtime.services.revocations.isUp else { return sample }
+        guard now >= sampleExpires else { return sample }
+        guard runtime.services.revocations.isUp else { return .null }
         sampleExpires = now + .seconds(10)
         sample = (try? await readSample()) ?? .null
         return sample

@@ -67,7 +67,8 @@ extension RedisStore {
         waits: [Int], outcomes: [RedisClient.Outcome]
     ) {
         let keys = draws.map(key) + steps.map(\.key)
-        let common = [clock().milliseconds * 1000, Self.replicaSkew.milliseconds * 1000, isTrial ? 1 : 0, draws.count]
+        let slack = Self.replicaSkew + (draws.map(\.reserved).max() ?? .zero)
+        let common = [clock().milliseconds * 1000, slack.milliseconds * 1000, isTrial ? 1 : 0, draws.count]
         let ofRates =
             common.map { String($0) }
             + draws.flatMap { [$0.member ?? "", String($0.period.milliseconds * 1000), String($0.cost)] }

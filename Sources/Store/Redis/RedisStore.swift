@@ -76,9 +76,12 @@ package final class RedisStore: Store {
         }
         guard found.items.count == 4 else { throw found.unexpected }
         return try found[0].stringOrNull().map {
+            guard let counter = try? found[1].number(in: 0...Int(UInt32.max)) else {
+                throw StoreUnavailable.damaged(install: id)
+            }
             // A time that cannot be read lifts no revocation.
-            try InstallRecord(
-                id: id, stored: $0, counter: found[1].number(in: 0...Int(UInt32.max)),
+            return try InstallRecord(
+                id: id, stored: $0, counter: counter,
                 revokedAt: found[2] == .null ? nil : found[2].int ?? 0, counterFaults: found[3].int)
         }
     }

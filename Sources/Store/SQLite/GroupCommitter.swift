@@ -88,7 +88,10 @@ final class GroupCommitter: Sendable {
             for acknowledge in try need == .read ? transact() : database.withWriteLock(transact) { acknowledge() }
         } catch {
             try? database.execute("ROLLBACK")
-            for operation in operations { operation.fail(error) }
+            // On a full disk, what needs no write must go on.
+            let reads = need == .read ? [] : operations.filter { $0.need == .read }
+            for operation in operations where operation.need != .read || reads.isEmpty { operation.fail(error) }
+            if !reads.isEmpty { commit(reads, to: database, at: now) }
         }
         if need == .durableWrite { try? database.execute("PRAGMA synchronous = NORMAL") }
     }

@@ -32,7 +32,7 @@ extension Database {
         let stored = try draws.map { try entry($0.row, at: now)?.value.slice.decimal }
         let wholeAt = zip(draws, stored).map { draw, stored -> Int in
             // Only a clock that has gone back leaves a time so far ahead, and it would refuse everyone until then.
-            let latest = present + (draw.period + ClockWatch.tolerance).milliseconds * 1000
+            let latest = present + (draw.period + draw.reserved + ClockWatch.tolerance).milliseconds * 1000
             return max(stored.flatMap { $0 > latest ? nil : $0 } ?? 0, present) + draw.cost
         }
         let waits = zip(draws, wholeAt).map { max(0, $1 - $0.period.milliseconds * 1000 - present) }

@@ -22,27 +22,28 @@ function cost(block, overview) {
   ];
 }
 
-function made(block) {
+function made(block, earlier) {
   const outcome = make("p.key.refused", make("b", `Blocked. It refuses ${counted(block.installs, "install")}, and every new one.`));
   const undo = button("button", "Undo", () => lift(block.id, {reason: "undone"}).then(() => {
     panel.replaceChildren(make("p.key.verified", make("b", "The block is lifted.")));
     settings.afterChange();
   }, (error) => panel.append(make("p.problem", error.message))));
-  const panel = make("div.action", outcome, undo);
+  // Lifting it would not bring back the one that it replaced.
+  const panel = make("div.action", outcome, !earlier && undo);
   return panel;
 }
 
-function blockForm(shared, query, overview) {
+function blockForm(shared, query, overview, {blocks}) {
   const preview = make("div.preview");
   // What is made is what was shown, even if `since` is a span and time has passed.
-  let shown;
+  let shown, earlier;
   const fields = [
     make("div.terms", field("Installs that enrolled since", "input", {name: "since", value: query.since ?? "", placeholder: "any time; or a date, or 2h"}),
       field("For", "input", {name: "for", value: query.for ?? "", placeholder: shared.kind === "network" ? "30d" : "until lifted"})),
     preview,
   ];
   const form = actionForm("button.danger.solid", "Block", fields, async ({reason}) => {
-    form.replaceWith(made(await request("api/blocks", {...shown, reason})));
+    form.replaceWith(made(await request("api/blocks", {...shown, reason}), earlier));
     amend({block: "", since: "", for: ""});
   });
   const terms = () => ({since: form.elements.since.value.trim() || undefined, for: form.elements.for.value.trim() || undefined});
@@ -54,7 +55,9 @@ function blockForm(shared, query, overview) {
       const block = await request("api/blocks", {...shared, ...asked, dry_run: true});
       if (!isCurrent()) return;
       shown = {...shared, ...asked, since: block.since ?? undefined};
-      preview.replaceChildren(make("div", cost(block, overview)));
+      earlier = blocks.find((known) => known.id === block.id);
+      const replaces = earlier && warning(`This replaces the block by ${earlier.actor}, which holds until ${earlier.until ? moment(earlier.until) : "it is lifted"}.`);
+      preview.replaceChildren(make("div", replaces, cost(block, overview)));
       submit.disabled = false;
     } catch (error) {
       if (isCurrent()) preview.replaceChildren(make("p.problem", error.message));
@@ -73,7 +76,8 @@ function blockForm(shared, query, overview) {
 
 export async function showBlockForm(query) {
   const shared = {kind: /^[0-9a-f]{64}$/i.test(query.block) ? "attestation_key" : "network", value: query.block};
-  await show(`Block the ${KINDS[shared.kind]}`, short(shared), async () => ({actions: [], body: await blockForm(shared, query, await request("api/abuse"))}));
+  await show(`Block the ${KINDS[shared.kind]}`, short(shared), async () =>
+    ({actions: [], body: await blockForm(shared, query, await request("api/abuse"), await request("api/blocks"))}));
   byId("story").querySelector("[name=reason]")?.focus({preventScroll: true});
 }
 

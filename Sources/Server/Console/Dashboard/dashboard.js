@@ -27,8 +27,10 @@ async function refresh(isAsked) {
   // Rows must not move while someone is reading them or is about to click.
   const isInUse = byId("story").open || !getSelection().isCollapsed || byId("found").matches(":hover, :focus-within")
     || document.querySelector("#abuse-view :is(.findings, .members):is(:hover, :focus-within)");
+  const isPaused = !isAsked && Boolean(isInUse);
+  document.body.classList.toggle("paused", isPaused && !byId("story").open);
   const fleet = showFleet().then((tiers) => Object.assign(settings, {tiers}));
-  await Promise.all([fleet, showReplicas(isAdmin), isAsked || !isInUse ? VIEWS[current].show(address().query) : null]).then(() => fill("problem"), report);
+  await Promise.all([fleet, showReplicas(isAdmin), isPaused || VIEWS[current].show(address().query)]).then(() => isPaused || fill("problem"), report);
   clearTimeout(timer);
   timer = setTimeout(refresh, VIEWS[current].everyMilliseconds);
 }

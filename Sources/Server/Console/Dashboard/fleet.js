@@ -1,6 +1,6 @@
 // The panels on health, tiers, the fraud metric and vendors' budgets.
 import {link} from "./address.js";
-import {bar, block, clock, count, counted, fill, make, moment, note, percent, request} from "./elements.js";
+import {bar, block, clock, count, counted, fill, make, moment, note, percent, request, withCode} from "./elements.js";
 import {settings} from "./support.js";
 
 const TONES = ["verified", "public", "unverified", "answered"];
@@ -35,8 +35,9 @@ function tiers(overview) {
 }
 
 function fraud(overview) {
-  const values = Object.entries(overview.fleet ? overview.fleet.fraud_metric : {}).map(([keys, value]) => ({keys: +keys, value}));
-  if (!values.length) return note("No receipt has been refreshed. Set `fraud_metric` for the app to get this.");
+  if (!overview.fleet) return note("The installs cannot be read.");
+  const values = Object.entries(overview.fleet.fraud_metric).map(([keys, value]) => ({keys: +keys, value}));
+  if (!values.length) return note(withCode("No receipt has been refreshed. Set `fraud_metric` for the app to get this."));
   const bins = [[0, 1, "0–1"], [2, 2, "2"], [3, 3, "3"], [4, 5, "4–5"], [6, 10, "6–10"], [11, 25, "11–25"], [26, Infinity, "26+"]]
     .map(([low, high, name]) => ({low, name, value: sum(values.filter((row) => row.keys >= low && row.keys <= high))}));
   const peak = Math.max(...bins.map((bin) => bin.value));
@@ -63,7 +64,11 @@ function quota(overview, metric) {
  * @returns {Promise<string[]>} The names of the policy's tiers.
  */
 export async function showFleet() {
-  const overview = await request("api/overview");
+  const overview = await request("api/overview").catch((error) => {
+    fill("health", make("span.key.refused", "health unknown"));
+    for (const id of ["tiers", "fraud", "quota"]) fill(id, note("The figures cannot be read."));
+    throw error;
+  });
   const metric = (name) => overview.metrics[`attestgate_${name}`] || [];
   fill("health", health(metric));
   fill("tiers", tiers(overview));

@@ -9,7 +9,9 @@ const CLIENTS = [["installs", "install"], ["others", "other client"]];
 const opened = new Set();
 
 const isEnforced = (route) => (route.mode || "enforce") === "enforce";
+const isPartlyEnforced = (route) => !isEnforced(route) && route.mode !== "observe";
 const toneOf = (route) => (isEnforced(route) ? "refused" : "unverified");
+const verbOf = (route) => (isEnforced(route) ? "refuses" : isPartlyEnforced(route) ? `enforced for ${route.mode}; in full it would refuse` : "enforcing would refuse");
 
 /** Every step of the report's time, with the points that fall on it. */
 function steps(report, seconds, points) {
@@ -30,7 +32,9 @@ function traffic(report) {
   });
   const peak = Math.max(0, ...columns.map((column) => column.all));
   if (!peak) return note("No traffic in this time.");
-  const names = {verified: "passed", unverified: "would be refused", refused: "refused"};
+  // The figures do not say which of a partly enforced route's failures were refused.
+  const isMixed = report.routes.some(isPartlyEnforced);
+  const names = {verified: "passed", unverified: isMixed ? "refused or would be" : "would be refused", refused: isMixed ? "refused on enforced routes" : "refused"};
   const legend = Object.entries(names).map(([tone, name], index) =>
     make(`span.dim.key.${tone}`, `${name} ${count(columns.reduce((sum, column) => sum + column.parts[index][1], 0))}`));
   return [
@@ -119,8 +123,7 @@ function senders(route) {
 
 function row(report, route) {
   const demands = route.mode ? `${route.mode} · ${route.proof} · ${route.tier}` : "always enforced";
-  const verdict = make(`span.key.${route.requests_refused ? toneOf(route) : "verified"}`, 
-    `${isEnforced(route) ? "refuses" : "enforcing would refuse"}${route.requests_refused ? "" : " nobody"}`);
+  const verdict = make(`span.key.${route.requests_refused ? toneOf(route) : "verified"}`, `${verbOf(route)}${route.requests_refused ? "" : " nobody"}`);
   return make(
     "div.route",
     make("div.figures", make("div", make("b.name", route.route), note(demands), verdict), shares(route, toneOf(route)), trend(report, route)),

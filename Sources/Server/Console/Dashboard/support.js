@@ -1,7 +1,7 @@
 // Finding a user, an install or a refusal, acting on what is found, and the audit log.
 import {abuseRows, linkPanel} from "./abuse-links.js";
 import {NO_DIALOG, address, amend, link as viewLink, queryText} from "./address.js";
-import {button, byId, clock, count, fill, make, moment, note, request, table, withCode} from "./elements.js";
+import {button, byId, clock, count, counted, fill, make, moment, note, request, table, withCode} from "./elements.js";
 
 /** What the actions need to know. The page sets it. */
 export const settings = {tiers: [], maySearch: false, afterChange: () => {}};
@@ -55,14 +55,19 @@ export function action(spec, label, fields, act) {
   });
 }
 
+// An answer that comes late must not put another install's buttons under the pointer.
+let wanted;
+
 export async function show(title, id, build) {
   const dialog = byId("story");
+  wanted = build;
   let content;
   try {
     content = await build();
   } catch (error) {
     content = {body: make("p.problem", error.message), actions: []};
   }
+  if (wanted !== build) return;
   fill(
     "story", make("div.split", make("h2", `${title} `, make("code", id)), button("button", "Close", () => dialog.close())),
     make("div.actions", content.actions), Object.assign(make("div"), {id: "pending"}), content.body);
@@ -162,7 +167,7 @@ async function listInstalls(filter, cursor, earlier = []) {
 const showListFault = (error) => fill("listed", make("p.problem", `The installs cannot be read: ${error.message}`));
 
 function showNarrowing(only) {
-  const text = Object.entries(only).map((pair) => pair.join(" ").replace("_", " ")).join(", ");
+  const text = Object.entries(only).map(([name, value]) => `${name.replaceAll("_", " ")} ${value}`).join(", ");
   if (text === listedFor) return;
   listedFor = text;
   fill("only", text && make("p", "Only ", make("b", text), " ", viewLink("support", {}, "Show all")));
@@ -175,13 +180,17 @@ export async function showRefusals() {
   const [query, only] = [byId("query").value.trim(), narrowing()];
   showNarrowing(only);
   const asked = listedFor;
-  const recent = () => request(`api/refusals${queryText({...only, q: query})}`);
+  const recent = () => request(`api/refusals${queryText({...only, q: query})}`).catch((error) => {
+    fill("found", note("The refusals cannot be read."));
+    throw error;
+  });
   // Without the store there are no users or installs to find, but this replica still has its own refusals.
-  const found = await (query && !asked ? search(query).catch(recent) : recent());
+  const found = await (query && !asked ? search(query).catch(async (fault) => ({...await recent(), fault})) : recent());
   if (query !== byId("query").value.trim() || asked !== listedFor) return;
   fill(
-    "found", found.user && make("p", "User ", userLink(found.user.user), ` has ${count(found.user.installs.length)} install${found.user.installs.length === 1 ? "" : "s"}.`),
+    "found", found.user && make("p", "User ", userLink(found.user.user), ` has ${counted(found.user.installs.length, "install")}.`),
     found.install && make("p", "Install ", installLink(found.install.id), ` of ${found.install.app} on ${found.install.platform}.`),
+    found.fault && make("p.problem", `Users and installs cannot be searched: ${found.fault.message}`),
     linkPanel(found.link), found.scope === "replica" && make("p.problem", "The store is down, so these are this replica's alone."),
     found.groups.length ? refusalTable(found.groups) : note("No refusal is on record. Under a flood, only the log has every one."));
   return found;

@@ -18,8 +18,7 @@ package final class MockIdentityProvider: Sendable {
 
     /// A token signed with RS256. The members of `header` replace the usual ones, and a null removes one.
     package func token(claims: JSON, header: JSON = .object([])) throws -> String {
-        var whole = JSON.of(["alg": "RS256", "kid": keyID, "typ": "JWT"])
-        for member in header.members ?? [] { whole[member.name] = member.value }
+        let whole = JSON.of(["alg": "RS256", "kid": keyID, "typ": "JWT"]).adding(header)
         return try JWS.sign(header: whole, payload: claims, with: key)
     }
 

@@ -1,13 +1,7 @@
 import Primitives
 
-/// Writes ASN.1.
-package enum DER {
-    package static func element(_ identifier: Bytes, _ content: Bytes) -> Bytes {
-        let length = Bytes(bigEndian: UInt64(content.count), count: 4).drop { $0 == 0 }
-        return identifier + (content.count < 128 ? [UInt8(content.count)] : [0x80 | UInt8(length.count)] + length)
-            + content
-    }
-
+/// What only a simulated vendor writes.
+extension DER {
     package static func sequence(_ parts: Bytes...) -> Bytes { sequence(parts) }
     package static func sequence(_ parts: [Bytes]) -> Bytes { element([0x30], joining(parts)) }
     package static func set(_ parts: [Bytes]) -> Bytes { element([0x31], joining(parts)) }
