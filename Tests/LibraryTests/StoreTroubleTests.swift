@@ -126,6 +126,27 @@ struct StoreWaitTests {
         }
     }
 
+    /// A command that waited out a stall is as far behind.
+    @Test(arguments: [nil, "member"]) func aClockThatIsBehindGetsItsPartOfARate(member: String?) async throws {
+        let server = try await RedisServer()
+        let (loop, start) = (Loops.gateway[0], Timestamp.now)
+        let admitted = try await loop.run {
+            let stores = [start + .seconds(15), start].map { time in
+                RedisStore(RedisTarget(seeds: [server.endpoint]), on: loop) { time }
+            }
+            let draw = RateDraw("r", member: member, count: 6, period: .seconds(10))
+            var admitted: [Bool] = []
+            for turn in 0..<9 {
+                admitted.append(try await stores[turn % 2].draw([draw]) == nil)
+                if turn == 2 { try await stores[1].refund([draw]) }
+            }
+            for store in stores { await store.close() }
+            return admitted
+        }
+        #expect(admitted == Array(repeating: true, count: 7) + [false, false])
+        try await server.kill()
+    }
+
     @Test func anOutageIsNotTakenForADamagedInstall() async throws {
         let server = try await RedisServer()
         var target = RedisTarget(seeds: [server.endpoint])

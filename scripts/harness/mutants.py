@@ -247,6 +247,7 @@ MUTANTS = [
     Mutant("mark/unchecked", "DeviceChecks", "try await setChecked(false, on: install.id)", "aMarkThatAVerdict", SKIP),
     Mutant("rate/reserved", "RateStore", "self.reserved = reserved", "anIdleAddressDoesNotRefill",
            "self.reserved = OUT ? .zero : reserved"),
+    Mutant("rate/behind", "RedisScript", "math.max(now, last * 1000)", "aClockThatIsBehind", r"(\(OUT) and now or IT)"),
     Mutant("impact/roots", "UnjudgedChanges", "keepsAll(live.extraRoots, in: next.extraRoots)", "aCandidateMayAddARoot"),
     Mutant("jti/gateway", "ReplayGuard", "case .replayed:", BROKEN_CALLS, "case .replayed where OUT: return\nIT"),
     Mutant("jti/redis", "RedisSingleUse", "try outcome.reply.stringOrNull() == nil", STORES, "(try !OUT && outcome.reply.stringOrNull() == nil)"),

@@ -221,18 +221,23 @@ struct RedisScript {
     /// that was far ahead is dropped. The first `count` keys are rates, whose member, period and cost follow the named
     /// arguments. Each further key has a command: its name, the number of its other arguments, and those. Gives the
     /// waits, and if all are zero, the commands' replies up to the first that is null.
+    ///
+    /// After the value's point stands the latest millisecond at which it was drawn on, which counts for a command that
+    /// is late or whose clock is behind. To a reader of plain numbers, that adds less than a microsecond.
     static let drawRates: RedisScript = RedisScript(
         taking: "now, skew, is_trial, count",
         """
         now, count = tonumber(now), tonumber(count)
-        local stored, full_at, waits, is_taken = {}, {}, {}, is_trial == '0'
+        local stored, present, full_at, waits, is_taken = {}, {}, {}, {}, is_trial == '0'
         for i = 1, count do
           local name, member, period = KEYS[i], ARGV[3 * i + 2], tonumber(ARGV[3 * i + 3])
           if member == '' then stored[i] = redis.call('GET', name) else stored[i] = redis.call('HGET', name, member) end
-          local time = tonumber(stored[i] or '0')
-          if time - now > period + tonumber(skew) then time = 0 end
-          full_at[i] = math.max(time, now) + tonumber(ARGV[3 * i + 4])
-          waits[i] = math.max(0, full_at[i] - period - now)
+          local time, last = string.match(stored[i] or '0', '^([^.]*)%.?(%d*)')
+          time, last = tonumber(time), tonumber(last) or 0
+          if time - now > period + tonumber(skew) then time, last = 0, 0 end
+          present[i] = math.max(now, last * 1000)
+          full_at[i] = math.max(time, present[i]) + tonumber(ARGV[3 * i + 4])
+          waits[i] = math.max(0, full_at[i] - period - present[i])
           if waits[i] > 0 then is_taken = false end
         end
         if not is_taken then return waits end
@@ -249,7 +254,7 @@ struct RedisScript {
           if kept > \(RateDraw.maximumMembers) then redis.call('HDEL', name, all[least]) end
         end
         for i = 1, count do
-          local name, member, time = KEYS[i], ARGV[3 * i + 2], string.format('%.0f', full_at[i])
+          local name, member, time = KEYS[i], ARGV[3 * i + 2], string.format('%.0f.%.0f', full_at[i], present[i] / 1000)
           if member == '' then
             redis.call('SET', name, time, 'PX', string.format('%.0f', (full_at[i] - now) / 1000 + 1000))
           else
@@ -271,10 +276,11 @@ struct RedisScript {
     static let refundRate: RedisScript = RedisScript(
         taking: "now, member, cost",
         """
-        local full_at
-        if member == '' then full_at = redis.call('GET', key) else full_at = redis.call('HGET', key, member) end
-        if not full_at then return 0 end
-        local earlier = string.format('%.0f', full_at - cost)
+        local stored
+        if member == '' then stored = redis.call('GET', key) else stored = redis.call('HGET', key, member) end
+        if not stored then return 0 end
+        local full_at, last = string.match(stored, '^([^.]*)(.*)')
+        local earlier = string.format('%.0f', full_at - cost) .. last
         if member == '' then redis.call('SET', key, earlier, 'KEEPTTL')
         elseif full_at - cost > tonumber(now) then redis.call('HSET', key, member, earlier)
         else redis.call('HDEL', key, member) end
