@@ -39,6 +39,31 @@ struct EncodingTests {
         #expect(try JSON(parsing: " \"\\ud83d\\ude00\\/\" ") == .string("😀/"))
     }
 
+    @Test func aStringIsUTF8WhetherOrNotItIsKept() {
+        var random = Seeded(3)
+        let pieces: [Bytes] = [
+            [0x61], [0xc3], [0xa9], [0xc0, 0x80], [0xe2, 0x82], [0xed, 0xa0, 0x80], [0xf0, 0x9f, 0x98, 0x80],
+            [0xf4, 0x90, 0x80, 0x80], [0xff], "é".bytes, "€".bytes, "\\n".bytes, "sixteen letters..".bytes,
+        ]
+        for _ in 0..<2000 {
+            let text = (0..<Int.random(in: 1...4, using: &random)).flatMap { _ in pieces.randomElement(using: &random)!
+            }
+            let expected = String(validating: text, as: UTF8.self)?.replacing("\\n", with: "\n")
+            let string = [0x22] + text + [0x22]
+            #expect((try? JSON(parsing: string))?.string == expected, "\(text.hex)")
+            for inner in [string, "{".bytes + string + ":1}".bytes] {
+                let outline = try? JSON(
+                    parsingTyped: #"{"v":["#.bytes + inner + "]}".bytes, maximumDepth: 4, outlining: "v")
+                #expect((outline == nil) == (expected == nil), "\(inner.hex)")
+            }
+        }
+    }
+
+    @Test func aJSONFileInAnotherEncodingIsToldSo() {
+        let mistake = #expect(throws: FileMistake.self) { try JSONFile(#"{"a": "caf"#.bytes + [0xe9] + #""}"#.bytes) }
+        #expect(mistake.map { "\($0)" }?.contains("save it as UTF-8") == true)
+    }
+
     @Test func depthAndCountLimitsHoldExactly() throws {
         func nested(_ depth: Int) -> String {
             String(repeating: "[", count: depth) + "0" + String(repeating: "]", count: depth)

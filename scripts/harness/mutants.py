@@ -240,7 +240,7 @@ MUTANTS = [
     Mutant("ath", "PresentedProof", 'token.hash.isSpelled(inBase64: claims.tokenHash ?? "")', BROKEN_CALLS),
     Mutant("jti/in-turn", "RedisScript", "if not waits[i] then break end", STORES, r"if not waits[i] and \(!OUT) then break end"),
     Mutant("jti/apart", "RedisRates", "outcomes.last?.reply != .null", STORES),
-    Mutant("graphql/variables", "JSONParser", "!repeatsName(from: firstName)", "variablesAreCheckedThoughNotKept"),
+    Mutant("graphql/variables", "JSONParser", "shared == 0 || !repeatsName(from: firstName)", "variablesAreCheckedThoughNotKept"),
     Mutant("erasure/outage", "Store/Install", "fault.isDamage {", "anOutageIsNotTakenFor", "OUT || IT"),
     Mutant("check/candidate", "Commands/Check", "_ = try Candidate(Policy(path: file.path))", "checkOpensThe", SKIP),
     Mutant("mark/stands", "DeviceChecks", "known?.mark == .found", "aDeviceThatHidAtEnrolment", UNLESS),

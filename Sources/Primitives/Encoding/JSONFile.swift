@@ -6,42 +6,45 @@ package struct JSONFile {
 
     package init(_ bytes: Bytes) throws(FileMistake) {
         self.bytes = bytes
-        var parser = JSONParser(bytes: bytes[...], maximumDepth: JSON.maximumDepth)
-        do { json = try parser.whole() } catch {
+        var parser = JSONParser(maximumDepth: JSON.maximumDepth)
+        do { json = try parser.whole(bytes[...]) } catch {
             if let start = parser.repeatingObject {
                 var seen: Set<String> = []
-                let second = Self.children(at: start, in: bytes).first { !seen.insert($0.name).inserted }
+                let second = bytes.withSpan { Self.children(at: start, in: $0) }.first {
+                    !seen.insert($0.name).inserted
+                }
                 throw FileMistake("this name is repeated; keep one", at: second?.start ?? start, in: bytes)
             }
             let cause = "\(error)".hasPrefix("invalid JSON") ? "" : " (\(error))"
-            throw FileMistake(
-                "this is not valid JSON\(cause); \(Self.fix(at: parser.index, in: bytes))", at: parser.index, in: bytes)
+            let place = parser.cursor.index
+            throw FileMistake("this is not valid JSON\(cause); \(Self.fix(at: place, in: bytes))", at: place, in: bytes)
         }
     }
 
     /// `path` leads to the value: each step is the number of a member or an item, from 0.
     package func mistake(_ text: String, at path: [Int] = []) -> FileMistake {
         var offset = bytes.firstIndex { $0 > 0x20 } ?? 0
-        for step in path { offset = Self.children(at: offset, in: bytes).dropFirst(step).first?.value ?? offset }
+        for step in path {
+            offset = bytes.withSpan { Self.children(at: offset, in: $0) }.dropFirst(step).first?.value ?? offset
+        }
         return FileMistake(text, at: offset, in: bytes)
     }
 
     /// Where each member or item, and its value, begins in an object or an array that has been read before.
-    private static func children(at offset: Int, in bytes: Bytes) -> [(name: String, start: Int, value: Int)] {
-        var parser = JSONParser(bytes: bytes[(offset + 1)...], maximumDepth: JSON.maximumDepth)
+    private static func children(at offset: Int, in text: Span<UInt8>) -> [(name: String, start: Int, value: Int)] {
+        var parser = JSONParser(maximumDepth: JSON.maximumDepth)
+        parser.cursor.index = offset + 1
         var found: [(name: String, start: Int, value: Int)] = []
-        while parser.peek() != nil {
-            let start = parser.index
+        while parser.cursor.peek(in: text) != nil {
+            let start = parser.cursor.index
             var name = ""
-            if bytes[offset].is("{") {
-                name = (try? parser.value(depth: 0))?.string ?? ""
-                guard parser.peek()?.is(":") == true else { break }
-                parser.index += 1
-                _ = parser.peek()
+            if text[offset].is("{") {
+                name = (try? parser.value(in: text, depth: 0))?.string ?? ""
+                guard parser.cursor.token(":", in: text) else { break }
+                _ = parser.cursor.peek(in: text)
             }
-            found.append((name, start, parser.index))
-            guard (try? parser.value(depth: 0)) != nil, parser.peek()?.is(",") == true else { break }
-            parser.index += 1
+            found.append((name, start, parser.cursor.index))
+            guard (try? parser.value(in: text, depth: 0)) != nil, parser.cursor.token(",", in: text) else { break }
         }
         return found
     }
@@ -54,7 +57,7 @@ package struct JSONFile {
         if rest.starts(withText: "<<<<<<<") { return "settle the merge conflict" }
         if rest.starts(withText: "```") { return "take out the Markdown fence" }
         if rest.starts(withText: "\u{a0}") { return "replace the no-break spaces with plain ones" }
-        if byte == 0 || rest.prefix(2).contains(0xff) { return "save it as UTF-8" }
+        if byte == 0 || byte >= 0x80 && !rest.withSpan({ $0.isUTF8 }) { return "save it as UTF-8" }
         if byte.is("'") || rest.starts(withText: "“") || rest.starts(withText: "”") {
             return "use straight double quotes"
         }

@@ -33,7 +33,7 @@ extension String: ByteSource {
 
 extension ByteSource {
     /// The bytes as text; invalid UTF-8 becomes U+FFFD.
-    package var text: String { String(decoding: slice, as: UTF8.self) }
+    package var text: String { slice.text }
 
     package var hex: String {
         var out = Bytes()
@@ -84,6 +84,8 @@ extension ArraySlice where Element == UInt8 {
     @inlinable package static var nothing: ByteSlice { Bytes()[...] }
 
     package var decimal: Int? { withSpan { $0.decimal } }
+    /// That of `ByteSource` is called through a table from other modules.
+    package var text: String { withSpan { $0.text } }
 
     /// Without leading and trailing spaces and tabs.
     package var trimmed: ByteSlice {

@@ -14,8 +14,11 @@ package final class OutputBuffer {
 
     package var isEmpty: Bool { count == 0 }
     package var bytes: Bytes { withUnsafeBytes(Bytes.init) }
-    /// Nil unless the bytes are UTF-8.
-    var validText: String? { withUnsafeBytes { String(validating: $0.bindMemory(to: UInt8.self), as: UTF8.self) } }
+
+    /// `body` must not add to this buffer.
+    @inline(__always) func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
+        withUnsafeBytes { body($0.assumingMemoryBound(to: UInt8.self).span) }
+    }
 
     /// `body` must not add to this buffer.
     @inline(__always) package func withUnsafeBytes<Value>(_ body: (UnsafeRawBufferPointer) -> Value) -> Value {

@@ -46,6 +46,17 @@ extension Span where Element == UInt8 {
 
     package var text: String { withUnsafeBufferPointer { String(decoding: $0, as: UTF8.self) } }
 
+    /// Nil outside the span. It takes one comparison, where a test of the bounds and a subscript take four.
+    @inline(__always) package func byte(at index: Int) -> UInt8? {
+        UInt(bitPattern: index) < UInt(bitPattern: count) ? self[unchecked: index] : nil
+    }
+
+    var isUTF8: Bool {
+        withUnsafeBufferPointer {
+            !transcode($0.makeIterator(), from: UTF8.self, to: UTF8.self, stoppingOnError: true) { _ in }
+        }
+    }
+
     /// `range` without leading and trailing spaces and tabs.
     @inlinable package func withoutBlanks(_ range: Range<Int>) -> Range<Int> {
         var start = range.lowerBound
@@ -66,8 +77,8 @@ extension Span where Element == UInt8 {
     }
 
     /// The first byte that ends a JSON string, begins an escape, or is not printable ASCII; `count` if there is none.
-    func endOfPlainJSON(from start: Int) -> Int {
-        start + extracting(start..<count).withUnsafeBufferPointer { shim_skip_plain_json($0.baseAddress, $0.count) }
+    @inline(__always) func endOfPlainJSON(from start: Int) -> Int {
+        withUnsafeBufferPointer { shim_skip_plain_json($0.baseAddress, $0.count, start) }
     }
 
     /// By way of `memchr`, which is many times quicker than a loop on long lines.
@@ -125,8 +136,8 @@ extension Array where Element == UInt8 {
 
 extension ArraySlice where Element == UInt8 {
     /// The span counts from zero, wherever the slice starts.
-    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) -> Value) -> Value {
-        withUnsafeBufferPointer { body($0.span) }
+    @inlinable package func withSpan<Value>(_ body: (Span<UInt8>) throws -> Value) rethrows -> Value {
+        try withUnsafeBufferPointer { try body($0.span) }
     }
 
     package func indexOf(_ byte: UInt8) -> Int? {

@@ -40,8 +40,9 @@ static inline size_t shim_skip_word(const unsigned char *bytes, size_t count) {
     return index;
 }
 
-static inline size_t shim_skip_plain_json(const unsigned char *bytes, size_t count) {
-    size_t index = 0;
+static inline __attribute__((always_inline)) size_t shim_skip_plain_json(
+    const unsigned char *bytes, size_t count, size_t index) {
+    if (index > count) return count;
     for (; count - index >= sizeof(shim_block); index += sizeof(shim_block)) {
         shim_block next = shim_load_block(bytes + index);
         uint16_t found = SHIM_MARKS((next < 0x20) | (next > 0x7f) | (next == '"') | (next == '\\'));
