@@ -85,7 +85,9 @@ package final class SignIns {
         defer { for signIn in rest { memory.postpone(signIn) } }
         while let signIn = rest.first {
             // A damaged install would hold up all the others.
-            if try await store.readableInstall(signIn.installID) != nil { _ = try await record(signIn, isRetry: true) }
+            if let stored = try await store.readableInstall(signIn.installID) {
+                _ = try await apply(signIn, to: stored, isRetry: true)
+            }
             rest = rest.dropFirst()
         }
     }
@@ -108,8 +110,11 @@ package final class SignIns {
         }
         if let known, isNothingNew(on: known) { return nil }
         guard let stored = try await store.install(signIn.installID) else { return try await sanction(of: signIn.user) }
+        return isNothingNew(on: stored.install) ? nil : try await apply(signIn, to: stored, isRetry: isRetry)
+    }
+
+    private func apply(_ signIn: SignIn, to stored: InstallRecord, isRetry: Bool) async throws -> Sanction? {
         let install = stored.install
-        if isNothingNew(on: install) { return nil }
         let ofUser = try await sanction(of: signIn.user)
         let ofInstall = try await bans.sanction(on: install)
         if signIn.isLate, install.latestUser.map({ $0.lastSeen > signIn.at }) == true { return ofUser }

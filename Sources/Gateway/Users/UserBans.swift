@@ -62,9 +62,11 @@ package struct UserBans {
     }
 
     /// A damaged install cannot renew, and must not keep news from the others.
-    func readableInstalls(of digest: String) async throws -> [String] {
-        var found: [String] = []
-        for id in try await installs(of: digest) where try await store.readableInstall(id) != nil { found.append(id) }
+    func readableInstalls(of digest: String) async throws -> [InstallRecord] {
+        var found: [InstallRecord] = []
+        for id in try await installs(of: digest) {
+            if let record = try await store.readableInstall(id) { found.append(record) }
+        }
         return found
     }
 
@@ -72,24 +74,24 @@ package struct UserBans {
     @discardableResult
     package func publish(onInstallsOf digest: String) async throws -> Int {
         var count = 0
-        for id in try await readableInstalls(of: digest) {
-            let (entry, install) = try await standing(of: id)
-            let isLatest = install?.latestUser?.digest == digest
-            if isLatest { count += 1 }
+        for install in try await readableInstalls(of: digest).map(\.install) {
+            let isLatest = install.latestUser?.digest == digest
             // An earlier user's ban decides whether another's leaves the install shared.
-            if isLatest || entry.kind != .unbanned { try await publish(on: id) }
+            if !isLatest, try await sanction(on: install) == nil { continue }
+            if isLatest { count += 1 }
+            try await publish(on: install.id)
         }
         return count
     }
 
     /// Tells every replica whether the install's latest user is banned.
     package func publish(on id: String) async throws {
-        var entry = try await standing(of: id).entry
+        var entry = try await standing(of: id)
         // A ban or a sign-in may cross the announcement, which must not then be the last word.
         for _ in 0..<8 {
             if entry.kind != .unbanned { try await store.announce(.banned, of: id) }
             try await store.announce(entry.kind, of: id, detail: entry.digest)
-            let current = try await standing(of: id).entry
+            let current = try await standing(of: id)
             guard current == entry else {
                 entry = current
                 continue
@@ -102,15 +104,14 @@ package struct UserBans {
 
     /// Whether an entry of the log says what the store does.
     package func agrees(with entry: Revocation) async throws -> Bool {
-        let kind = try await standing(of: entry.subject).entry.kind
+        let kind = try await standing(of: entry.subject).kind
         return entry.kind == .banned ? kind != .unbanned : kind == entry.kind
     }
 
-    private func standing(of id: String) async throws -> (
-        entry: (kind: Revocation.Kind, digest: String?), install: Install?
-    ) {
-        let install = try await store.install(id)?.install
-        guard let install, let sanction = try await sanction(on: install) else { return ((.unbanned, nil), install) }
-        return ((sanction.isShared ? .shared : .held, install.latestUser?.digest), install)
+    private func standing(of id: String) async throws -> (kind: Revocation.Kind, digest: String?) {
+        guard let install = try await store.install(id)?.install, let sanction = try await sanction(on: install) else {
+            return (.unbanned, nil)
+        }
+        return (sanction.isShared ? .shared : .held, install.latestUser?.digest)
     }
 }

@@ -51,8 +51,10 @@ package struct UserExceptions {
     @discardableResult
     package func publish(onInstallsOf digest: String) async throws -> Int {
         var count = 0
-        for id in try await UserBans(store: store).readableInstalls(of: digest) {
-            if try await publish(on: id)?.latestUser?.digest == digest { count += 1 }
+        for stored in try await UserBans(store: store).readableInstalls(of: digest) {
+            if try await publish(on: stored.install.id, startingFrom: stored)?.latestUser?.digest == digest {
+                count += 1
+            }
         }
         return count
     }
@@ -70,8 +72,9 @@ package struct UserExceptions {
     }
 
     @discardableResult
-    private func publish(on id: String) async throws -> Install? {
-        guard let flagged = try await store.modifyInstall(id, { $0.mayHaveUserException = true }) else { return nil }
+    private func publish(on id: String, startingFrom stored: InstallRecord? = nil) async throws -> Install? {
+        let flagged = try await store.modifyInstall(id, startingFrom: stored) { $0.mayHaveUserException = true }
+        guard let flagged else { return nil }
         try await store.announce(.review, of: id)
         return flagged.install
     }
