@@ -141,8 +141,6 @@ package final class Simulation: Sendable {
             """
     }
 
-    package static let deviceCheckSetting: String =
-        "device_check: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8, bit: 0}"
     package static let fraudMetricSetting: String =
         "fraud_metric: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8}"
 }

@@ -48,8 +48,9 @@ def suites():
 @pytest.mark.parametrize("tests", suites())
 def test_suite(workspace, tests):
     filters = [word for test in tests for word in ("--filter", "^" + re.escape(test))]
-    ports = {"ATTESTGATE_TEST_PORTS": f"{PORTS[0]}-{PORTS[-1]}"}
-    runner = workspace.start(*RUNNER, "--no-parallel", *filters, env=ports)
+    # A scratch folder that a loop still holds at the end is never removed by its test.
+    settings = {"ATTESTGATE_TEST_PORTS": f"{PORTS[0]}-{PORTS[-1]}", "TMPDIR": f"{workspace.path}/"}
+    runner = workspace.start(*RUNNER, "--no-parallel", *filters, env=settings)
     try:
         status = runner.child.wait(600)
     finally:

@@ -171,3 +171,8 @@ package struct TestCertificates {
             keyPath: try scratch.write(name + ".key", leaf.key.pem))
     }
 }
+
+extension Simulation {
+    package static let deviceCheckSetting =
+        "device_check: {team_id: \(teamID), key_id: \(appleKeyID), key: AuthKey.p8, bit: 0}"
+}

@@ -24,8 +24,8 @@ package struct ChallengeEndpoint: PathEndpoint {
         let challenge = try await challenges.issue(for: purpose, to: context)
         var offer: String?
         if purpose == .enroll { offer = context.snapshot.policy.unattestedApp(for: try? fields.optionalText("app")) }
-        return reply(
-            .of(["challenge": challenge.text, "expires_in": challenges.lifetime.seconds, "unattested": offer]))
+        let lifetime = challenges.lifetime.seconds
+        return Response(reply: .of(["challenge": challenge.text, "expires_in": lifetime, "unattested": offer]))
     }
 
     /// A client that names no bucket would not know the action `pause`, so it is never paused.

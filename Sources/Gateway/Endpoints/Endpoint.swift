@@ -15,10 +15,12 @@ package protocol PathEndpoint: Endpoint {
 
 extension PathEndpoint {
     package var methods: [String] { ["POST"] }
+}
 
-    package func reply(_ json: JSON, cacheControl: String = "no-store") -> Response {
-        var response = Response(json: json)
-        response.headers.add("Cache-Control", cacheControl)
-        return response
+extension Response {
+    /// An endpoint's answer.
+    package init(reply json: JSON, cacheControl: String = "no-store") {
+        self.init(json: json)
+        headers.add("Cache-Control", cacheControl)
     }
 }

@@ -71,7 +71,7 @@ package struct EnrollEndpoint: PathEndpoint {
         enrolment.install.note(device, beside: enrolment.fresh)
         let install = try await installs.add(enrolment, at: context.now)
         let withoutVerdict = adapter.lacksVerdict(enrolment.fresh, of: install)
-        return reply(
-            try await steps.issueToken(to: install, by: proof, withoutVerdict: withoutVerdict, context, &record).json)
+        let token = try await steps.issueToken(to: install, by: proof, withoutVerdict: withoutVerdict, context, &record)
+        return Response(reply: token.json)
     }
 }

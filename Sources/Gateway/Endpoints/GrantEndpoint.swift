@@ -68,7 +68,7 @@ package struct GrantEndpoint: PathEndpoint {
             issued: context.now, expires: context.now + lifetime, uses: min(wanted.uses, caps.maxUses),
             isWithoutVerdict: app.claims.isWithoutVerdict)
         let secret = try await grants.add(grant)
-        return reply(.of(["grant": secret.base64URL, "expires_in": lifetime.seconds, "uses": grant.uses]))
+        return Response(reply: .of(["grant": secret.base64URL, "expires_in": lifetime.seconds, "uses": grant.uses]))
     }
 
     /// The app learns now, while it can still act, that the route would refuse it. Rates are charged on use.

@@ -6,9 +6,9 @@ package struct KeysEndpoint: PathEndpoint {
     package let path: String = "/attest/v1/jwks.json"
     package let methods: [String] = ["GET", "HEAD"]
 
-    private var response: Response = Response(status: 200)
+    private let response: Response
 
-    package init(_ keys: TokenKeys) { response = reply(keys.jwks, cacheControl: "max-age=60") }
+    package init(_ keys: TokenKeys) { response = Response(reply: keys.jwks, cacheControl: "max-age=60") }
 
     package func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
         response

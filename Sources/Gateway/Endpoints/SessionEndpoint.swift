@@ -67,7 +67,7 @@ package struct SessionEndpoint: PathEndpoint {
         if couldEnrol { try await steps.checkEvidenceIsCurrent(of: renewed, context) }
         let token = try await steps.issueToken(
             to: renewed, user: user, by: request.proof, withoutVerdict: renewal == .withoutVerdict, context, &record)
-        return reply(token.json)
+        return Response(reply: token.json)
     }
 
     private func spend(_ request: Verified, _ context: RequestContext) async throws(Failure) {

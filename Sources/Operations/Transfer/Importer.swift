@@ -76,15 +76,9 @@ package struct Importer {
         do {
             var isAtEnd = false
             while !isAtEnd {
-                var rows: [ImportReader.Row] = []
-                var size = 0
-                while !isAtEnd, rows.count < Self.batchRows, size < Self.batchBytes {
-                    let bytes = try read()
-                    rows += try reader.rows(adding: bytes)
-                    size += bytes.count
-                    isAtEnd = bytes.isEmpty
-                }
-                underWay.append((rows, await SideTask(on: loop) { [rows] in try await add(rows) }))
+                let rows: [ImportReader.Row]
+                (rows, isAtEnd) = try Self.nextBatch(of: &reader, reading: read)
+                underWay.append((rows, await SideTask(on: loop) { try await add(rows) }))
                 if underWay.count > 1 { try await finishOldest() }
             }
             try await finishOldest()
@@ -93,6 +87,20 @@ package struct Importer {
             throw error
         }
         return summary
+    }
+
+    private static func nextBatch(of reader: inout ImportReader, reading read: () throws -> Bytes) throws -> (
+        rows: [ImportReader.Row], isLast: Bool
+    ) {
+        var rows: [ImportReader.Row] = []
+        var size = 0
+        while rows.count < batchRows, size < batchBytes {
+            let bytes = try read()
+            rows += try reader.rows(adding: bytes)
+            guard !bytes.isEmpty else { return (rows, true) }
+            size += bytes.count
+        }
+        return (rows, false)
     }
 
     private func add(_ rows: [ImportReader.Row]) async throws -> [Result<Stored, Malformed>] {

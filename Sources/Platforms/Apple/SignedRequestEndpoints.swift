@@ -10,7 +10,7 @@ struct SignedRequestsInitEndpoint: PathEndpoint {
 
     func answer(_ context: RequestContext, _ record: inout RequestRecord) async throws(Failure) -> Response {
         let challenge = try await challenges.issue(for: .signedRequests, to: context)
-        return reply(.of(["sessionId": challenge.text, "nonce": challenge.nonce]))
+        return Response(reply: .of(["sessionId": challenge.text, "nonce": challenge.nonce]))
     }
 }
 
@@ -36,7 +36,7 @@ struct SignedRequestsEnrollEndpoint: PathEndpoint {
         parts.limits.noteEnrolled(context)
         let install = try await parts.installs.add(enrolment, at: context.now)
         _ = try await parts.classifier.classify(install, at: context.now, &record)
-        return reply(.of(["keyId": install.attestKey?.point.sha256.base64]))
+        return Response(reply: .of(["keyId": install.attestKey?.point.sha256.base64]))
     }
 }
 
