@@ -187,7 +187,8 @@ package final class CandidateComparison: TelemetrySink {
             guard let answer = await read(.facts, about: principal, at: context.now) else { return nil }
             if case .failed(let failure) = answer { throw failure }
             guard case .facts(let facts) = answer else { return nil }
-            app.claims = app.claims.with(tier: try judge.tier(for: facts, on: app.claims.platform, of: app.claims.app))
+            let tier = try judge.tier(for: facts, on: app.claims.platform, of: app.claims.app)
+            app = app.with(app.claims.with(tier: tier))
             app.claims.credentialTerms = nil
         }
         try judge.checkKnown(app.claims)

@@ -57,8 +57,8 @@ package final class AttestedRequests {
         let replacement =
             try claims.tier == token.claims.tier
             ? issuer.upstreamToken(inPlaceOf: token) : issuer.upstreamToken(for: claims, at: context.now)
-        var app = AppPrincipal(claims, level: fresh.isUnread ? .signed : .attested, upstreamToken: replacement)
-        app.hasUnreadEvidence = fresh.isUnread
-        return app
+        return AppPrincipal(
+            claims, level: fresh.isUnread ? .signed : .attested, hasUnreadEvidence: fresh.isUnread,
+            upstreamToken: replacement)
     }
 }

@@ -11,12 +11,10 @@ package final class TokenAuthenticator: Authenticator {
         fileprivate var isSealed: Bool = false
         fileprivate var proof: CheckedProof?
 
-        package var principal: Principal? { .app(app) }
+        package var principal: Principal? { principal(upstreamToken: nil) }
 
-        fileprivate var app: AppPrincipal {
-            var app = AppPrincipal(token.claims, level: level)
-            app.isSealed = isSealed
-            return app
+        fileprivate func principal(upstreamToken: Bytes?) -> Principal {
+            .app(AppPrincipal(token.claims, level: level, isSealed: isSealed, upstreamToken: upstreamToken))
         }
     }
 
@@ -115,9 +113,7 @@ package final class TokenAuthenticator: Authenticator {
             try await replays.spend(checked.replayName, under: claim.token, consuming: challenge)
             if let challenge { await challenges.giveBack(challenge, context) }
         }
-        var app = claim.app
-        app.upstreamToken = try issuer.upstreamToken(inPlaceOf: claim.token)
-        return .app(app)
+        return claim.principal(upstreamToken: try issuer.upstreamToken(inPlaceOf: claim.token))
     }
 
     /// The request's hash, if the proof covers it. Behind a proxy that keeps the body, `rh` cannot be checked and so

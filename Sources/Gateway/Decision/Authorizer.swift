@@ -6,23 +6,27 @@ package struct Authorized {
     enum Status {
         case `public`
         case verified(Principal, stepUpUser: String?)
-        /// Let through by observe mode or an outage rule. `proved` is whom it is known to be from all the same.
-        case unverified(Failure, proved: Principal?)
+        /// Let through by observe mode or an outage rule.
+        case unverified(Failure)
     }
 
     let route: Route
     let status: Status
     /// The reply may be meant for proven clients alone.
     let isProtected: Bool
+    /// The install that the request was proved to be from, whether or not that was enough for the route.
+    let provedApp: AppPrincipal?
     /// The install that an outage let through. Its token holds, and the rest may be a replay.
-    fileprivate(set) var unconfirmed: AppPrincipal?
+    let unconfirmed: AppPrincipal?
 
-    fileprivate init(_ decision: Decision, proved: Principal?, on route: Route) throws(Failure) {
-        self.route = route
+    fileprivate init(_ decision: Decision, proved: Principal?, unconfirmed: AppPrincipal?, on route: Route)
+        throws(Failure)
+    {
         switch decision {
-        case .allowPublic: status = .public
-        case .allow(let principal, let stepUpUser): status = .verified(principal, stepUpUser: stepUpUser)
-        case .allowUnverified(let failure): status = .unverified(failure, proved: proved)
+        case .allowPublic: (status, provedApp) = (.public, nil)
+        case .allow(let principal, let stepUpUser):
+            (status, provedApp) = (.verified(principal, stepUpUser: stepUpUser), principal.app)
+        case .allowUnverified(let failure): (status, provedApp) = (.unverified(failure), proved?.app)
         case .deny(let failure): throw failure
         }
         if case .allow = decision {
@@ -30,15 +34,8 @@ package struct Authorized {
         } else {
             isProtected = !route.isPublic && route.requirements.areEnforced()
         }
-    }
-
-    /// The install that the request was proved to be from, whether or not that was enough for the route.
-    var provedApp: AppPrincipal? {
-        switch status {
-        case .public: nil
-        case .verified(let principal, _): principal.app
-        case .unverified(_, let proved): proved?.app
-        }
+        self.route = route
+        self.unconfirmed = unconfirmed
     }
 
     /// The install that the API is told of. The status says whether that was enough for the route.
@@ -48,7 +45,7 @@ package struct Authorized {
         switch status {
         case .public: .allowPublic
         case .verified(let principal, let stepUpUser): .allow(principal, stepUpUser: stepUpUser)
-        case .unverified(let failure, _): .allowUnverified(failure)
+        case .unverified(let failure): .allowUnverified(failure)
         }
     }
 
@@ -171,10 +168,11 @@ package final class Authorizer {
         record.input = input?.authentication.isUnexamined == true ? nil : input
         record.principal = proved
         record.failure = decision.failure
-        var request = try Authorized(decision, proved: proved, on: route)
+        var unconfirmed: AppPrincipal?
         if decision.failure != nil, case .unconfirmed(.app(let app), _) = record.input?.authentication {
-            request.unconfirmed = AppPrincipal(app.claims, level: .token)
+            unconfirmed = AppPrincipal(app.claims, level: .token)
         }
+        let request = try Authorized(decision, proved: proved, unconfirmed: unconfirmed, on: route)
         record.outcome = request.outcome
         return request
     }

@@ -68,13 +68,17 @@ package final class Pipeline: HTTPHandler {
             await responder.refuse(with: isCutOff ? .evicted : error, context, &record)
         }
         context.releaseBody()
-        for sink in sinks { sink.take(record, of: context) }
+        report(record, of: context)
     }
 
     /// For a request that cannot even be read.
     func refuse(_ context: RequestContext, with failure: Failure) async {
         var record = RequestRecord()
         await responder.refuse(with: failure, context, &record)
+        report(record, of: context)
+    }
+
+    private func report(_ record: borrowing RequestRecord, of context: RequestContext) {
         for sink in sinks { sink.take(record, of: context) }
     }
 }
@@ -96,7 +100,7 @@ extension Pipeline: OverloadControl {
         guard let failure = admission.refusalOnArrival(of: context, isLate: isLate) else { return nil }
         var record = RequestRecord()
         let response = responder.refusal(with: failure, context, &record)
-        for sink in sinks { sink.take(record, of: context) }
+        report(record, of: context)
         return response
     }
 }

@@ -46,7 +46,7 @@ final class IdentityHeaders {
         switch request.status {
         case .public:
             headers.add("X-Attest-Status", "public")
-        case .unverified(let failure, _):
+        case .unverified(let failure):
             headers.add("X-Attest-Status", "unverified")
             headers.add("X-Attest-Reason", failure.code.rawValue)
             // No token, which an API may take as proof that the request passed.
@@ -59,13 +59,16 @@ final class IdentityHeaders {
             headers.add("X-Attest-Caller", principal.caller.name)
             if let subject = principal.subject { headers.add("X-Attest-Subject", subject.percentEncodedForHeader) }
         case .verified(.app(let app), let stepUpUser):
-
-            headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
-            add(app.claims, to: &headers)
-            if let token = app.upstreamToken { headers.add("X-Attest-Token", bytes: token[...]) }
-
+            add(verified: app, to: &headers)
             if let stepUpUser { headers.add("X-Attest-Step-Up-User", stepUpUser) }
         }
+    }
+
+    @inline(never)
+    private func add(verified app: AppPrincipal, to headers: inout Headers) {
+        headers.add(contentsOf: sharedLines(for: app.claims, proof: app.proofName).headers)
+        add(app.claims, to: &headers)
+        app.upstreamToken?.withSpan { headers.add("X-Attest-Token", $0) }
     }
 
     @inline(__always)

@@ -42,7 +42,7 @@ package struct ExpectedURL: CustomStringConvertible {
     private let path: ByteSlice
     private let publicURLs: PublicURLs
 
-    package init(for request: RequestHead, publicURLs: PublicURLs) {
+    package init(for request: borrowing RequestHead, publicURLs: PublicURLs) {
         host = request.host
         path = request.path
         self.publicURLs =

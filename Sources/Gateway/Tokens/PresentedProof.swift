@@ -33,6 +33,13 @@ struct PresentedProof {
     /// The claims, if they name this request's method and URL, and any token.
     func claims(for context: RequestContext, token: Token?) throws(Failure) -> ProofClaims {
         let claims = try Self.reading { try ProofClaims(jws.payload()) }
+        try check(claims, for: context, token: token)
+        return claims
+    }
+
+    /// Out of line, where the claims are read without a copy.
+    @inline(never)
+    private func check(_ claims: borrowing ProofClaims, for context: RequestContext, token: Token?) throws(Failure) {
         guard claims.method == context.request.method else {
             throw Failure(
                 .proofInvalid, "htm", "expected htm \(context.request.method), saw \(claims.method.clipped())")
@@ -45,7 +52,6 @@ struct PresentedProof {
         if let token, !token.hash.isSpelled(inBase64: claims.tokenHash ?? "") {
             throw Failure(.proofInvalid, "ath", "expected ath to be the hash of this token, saw another or none")
         }
-        return claims
     }
 
     static func reading<Value>(_ read: () throws -> Value) throws(Failure) -> Value {

@@ -41,7 +41,7 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
         method = head.method
         isWebSocket = head.isWebSocket
         keepsAlive = false
-        writer = MessageWriter(head, into: connection.output)
+        writer = MessageWriter(head, into: output)
     }
 
     func response(until deadline: Deadline) async throws -> ResponseHead? {
@@ -54,7 +54,7 @@ final class HTTP1ClientConnection: HTTP1Channel, ClientStream {
         }
     }
 
-    private func adopt(_ head: ResponseHead) throws {
+    private func adopt(_ head: borrowing ResponseHead) throws {
         connection.heldByProtocol = head.headers.footprint
         guard head.status != 101 else {
             guard isWebSocket, head.headers.lists(.upgrade, "websocket") else {

@@ -102,7 +102,6 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             let head = takeLoneHead()
         else { return false }
         adopt(head)
-        request = head
         guard let refusal = overload.refusal(of: self, isLate: false) else {
             isBetweenRequests = false
             return false
@@ -138,7 +137,6 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         while true {
             if let head = try parser.request(from: &connection.input) {
                 adopt(head)
-                request = head
                 // Until its reply, nothing else may make the connection count again.
                 if connection.heldByProtocol >= Connection.heldStep { connection.reportHeld() }
                 return true
@@ -150,20 +148,21 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
         }
     }
 
-    private func adopt(_ head: borrowing RequestHead) {
+    private func adopt(_ head: consuming RequestHead) {
         decoder = .body(of: head)
         served = served + 1
         connection.heldByProtocol = head.footprint
         let wantsMore = head.wantsKeepAlive
         keepsAlive = wantsMore && !context.isOverLimit
         isLastOfClient = !wantsMore && !head.hasBody && !head.isWebSocket
+        request = head
     }
 
     func begin(_ head: ResponseHead) {
         guard writer == nil else { return }
         if head.isInterim {
             guard !request.isHTTP10 else { return }
-            _ = MessageWriter(head, mayChunk: false, connection: nil, into: connection.output)
+            _ = MessageWriter(head, mayChunk: false, connection: nil, into: output)
             connection.send()
             return connection.reportHeld()
         }
@@ -175,7 +174,7 @@ final class HTTP1ServerConnection: HTTP1Channel, Exchange, ServedConnection {
             keepsAlive = false
             header = nil
         }
-        writer = MessageWriter(head, mayChunk: !request.isHTTP10, connection: header, into: connection.output)
+        writer = MessageWriter(head, mayChunk: !request.isHTTP10, connection: header, into: output)
     }
 
     /// Whether the rest of an unwanted body is already here, so that the connection can go on.

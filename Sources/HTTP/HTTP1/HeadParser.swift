@@ -56,14 +56,14 @@ package struct HeadParser {
         guard let line = block.withSpan({ StatusLine($0) }) else {
             throw .malformed("the status line is not HTTP/1.1 STATUS")
         }
-        var head = ResponseHead(
-            status: line.status, headers: try Self.headers(in: block, after: line.reason.upperBound))
-        head.reason = line.isPlainOK ? nil : block.buffer[line.reason]
-        head.isHTTP10 = line.isHTTP10
-        _ = try Self.isChunked(head.headers, isHTTP10: head.isHTTP10)
-        head.contentLength = try head.headers.contentLength()
-        head.hasBody = head.allowsBody(answering: method) && head.contentLength != 0
-        return head
+        let headers = try Self.headers(in: block, after: line.reason.upperBound)
+        _ = try Self.isChunked(headers, isHTTP10: line.isHTTP10)
+        let length = try headers.contentLength()
+        return ResponseHead(
+            status: line.status, reason: line.isPlainOK ? nil : block.buffer[line.reason], headers: headers,
+            contentLength: length,
+            hasBody: ResponseHead.allowsBody(status: line.status, answering: method) && length != 0,
+            isHTTP10: line.isHTTP10)
     }
 
     /// Takes trailer fields from `input`, which starts at the CRLF that ends the last chunk's line.
@@ -153,6 +153,8 @@ extension RequestHead {
             target = absolute.target.hasPrefix("/") ? absolute.target.slice : ("/" + absolute.target).slice
         }
         guard target.isOriginForm, method != "CONNECT" else { throw .malformed("the target is not a path and query") }
-        guard host.allSatisfy(\.isHostByte) else { throw .malformed("Host is not a host name") }
+        guard headers.field(.host).map({ headers.value(of: $0, isAll: \.isHostByte) }) ?? true else {
+            throw .malformed("Host is not a host name")
+        }
     }
 }

@@ -99,7 +99,7 @@ private final class HTTP2ClientStream: HTTP2Stream, ClientStream {
         guard let status = block.status, status != 101, !block.isTooLarge, heads.count < Self.maximumWaitingHeads
         else { return abort() }
         var head = ResponseHead(status: status, headers: block.headers)
-        let allowsBody = head.allowsBody(answering: method)
+        let allowsBody = ResponseHead.allowsBody(status: head.status, answering: method)
         head.contentLength = (try? head.headers.contentLength()) ?? (endsStream && allowsBody ? 0 : nil)
         head.hasBody = allowsBody && !endsStream
         hasFinalHead = !head.isInterim

@@ -11,6 +11,7 @@ package protocol BodySource: AnyObject {
     /// The next part if it is here already. After the end, the end again.
     func poll() throws -> BodyPart?
     /// Waits until `poll` is worth calling again. False when the deadline came first.
+    /// What has come may not be counted until `poll`, so no other wait may lie between them.
     func awaitBody(until deadline: Deadline) async throws -> Bool
 }
 
@@ -127,7 +128,7 @@ extension Exchange {
     private func begin(_ response: Response) -> Bool {
         var head = ResponseHead(status: response.status, headers: response.headers)
         head.contentLength = response.status == 204 || response.status == 304 ? nil : response.body.count
-        head.hasBody = !response.body.isEmpty && head.allowsBody(answering: request.method)
+        head.hasBody = !response.body.isEmpty && ResponseHead.allowsBody(status: head.status, answering: request.method)
         begin(head)
         return head.hasBody
     }

@@ -137,6 +137,10 @@ package struct Headers: Sendable {
         storage.withSpan { $0.extracting(field.value).equalsIgnoringCase(value) }
     }
 
+    func value(of field: Field, isAll isAllowed: (UInt8) -> Bool) -> Bool {
+        storage.withSpan { bytes in field.value.allSatisfy { isAllowed(bytes[$0]) } }
+    }
+
     func number(in field: Field) -> Int? { storage.withSpan { $0.extracting(field.value).decimal } }
 
     @inline(__always) private func mayHave(_ kind: Kind) -> Bool { kinds & kind.bit != 0 }
@@ -203,7 +207,7 @@ package struct Headers: Sendable {
         value.withSpan { add(name, $0) }
     }
 
-    @inline(__always) mutating func add(_ name: StaticString, _ value: Span<UInt8>) {
+    @inline(__always) package mutating func add(_ name: StaticString, _ value: Span<UInt8>) {
         name.withUTF8Buffer { addLine($0.span, value) }
     }
 
@@ -241,7 +245,17 @@ package struct Headers: Sendable {
     package mutating func remove(_ name: StaticString) { removeAll { $0.equalsIgnoringCase(name) } }
 
     package mutating func removeAll(named matches: (Span<UInt8>) -> Bool) {
-        storage.withSpan { bytes in fields.removeAll { matches(bytes.extracting($0.name)) } }
+        storage.withSpan { bytes in Self.remove(from: &fields) { matches(bytes.extracting($0.name)) } }
+    }
+
+    /// `removeAll(where:)` ends in a general replacement, which costs more than the search.
+    @inline(__always) private static func remove(from fields: inout [Field], where isUnwanted: (Field) -> Bool) {
+        guard var kept = fields.firstIndex(where: isUnwanted) else { return }
+        for index in kept + 1..<fields.count where !isUnwanted(fields[index]) {
+            fields[kept] = fields[index]
+            kept += 1
+        }
+        while fields.count > kept { _ = fields.popLast() }
     }
 
     /// Removes what concerned only the last hop, including whatever `Connection` names. `TE: trailers` stays.
@@ -257,7 +271,7 @@ package struct Headers: Sendable {
             }
         }
         let wantsTrailers = lists(.te, "trailers")
-        fields.removeAll(where: \.kind.isForOneHop)
+        Self.remove(from: &fields) { $0.kind.isForOneHop }
         if !named.isEmpty {
             fields.removeAll { [storage] in $0.kind == .other && named.contains(storage[$0.name].map(\.lowercased)) }
         }

@@ -59,19 +59,27 @@ package struct ResponseHead: Sendable {
     package var headers: Headers
     /// For a reply to HEAD and for 304, the length that the body would have had.
     package var contentLength: Int?
-    package var hasBody: Bool = true
-    var reason: ByteSlice?
-    var isHTTP10: Bool = false
+    package var hasBody: Bool
+    let reason: ByteSlice?
+    let isHTTP10: Bool
 
     package init(status: Int, headers: Headers = Headers()) {
+        self.init(status: status, reason: nil, headers: headers, contentLength: nil, hasBody: true, isHTTP10: false)
+    }
+
+    init(status: Int, reason: ByteSlice?, headers: Headers, contentLength: Int?, hasBody: Bool, isHTTP10: Bool) {
         self.status = status
+        self.reason = reason
         self.headers = headers
+        self.contentLength = contentLength
+        self.hasBody = hasBody
+        self.isHTTP10 = isHTTP10
     }
 
     var isInterim: Bool { status < 200 && status != 101 }
 
     /// Whether a body may follow at all.
-    func allowsBody(answering method: String) -> Bool {
+    static func allowsBody(status: Int, answering method: String) -> Bool {
         status >= 200 && status != 204 && status != 304 && method != "HEAD"
     }
 }

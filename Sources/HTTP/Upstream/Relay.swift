@@ -21,7 +21,7 @@ package final class Relay {
     package private(set) var hasBegun: Bool = false
 
     private let upstream: Upstream
-    private unowned(unsafe) let loop: EventLoop
+    private let loop: EventLoop
     private let only: Backend?
     private var call: (any ClientStream)?
     /// The connection that is being opened for this request alone.

@@ -20,7 +20,7 @@ package struct Deadline: Comparable, Sendable {
 ///
 /// A waiter has no memory: check the condition, then wait, then check again.
 package final class Waiter {
-    private unowned(unsafe) let loop: EventLoop
+    private let loop: EventLoop
     private let keepsTimer: Bool
     private var suspended: UnsafeContinuation<Bool, Never>?
     private var deadline: Deadline = .never
@@ -42,7 +42,8 @@ package final class Waiter {
         assert(loop.isCurrent && suspended == nil)
         self.deadline = deadline
         if ringsAt.map({ $0 > deadline }) ?? true { setTimer() }
-        return await withUnsafeContinuation { suspended = $0 }
+        // `withUnsafeContinuation` would first ask for the executor that it is already on, which takes a lock.
+        return await _unsafeInheritExecutor_withUnsafeContinuation { suspended = $0 }
     }
 
     package func fire() {

@@ -9,7 +9,7 @@ package final class Connection: SocketDelegate {
     /// What is held is told in whole steps of this size, so that ordinary requests cause no call.
     package static let heldStep: Int = 8 << 10
 
-    package unowned(unsafe) let loop: EventLoop
+    package let loop: EventLoop
     /// What has arrived and is not yet consumed.
     package var input: ByteSlice = .nothing
     /// What `send` will send.
@@ -128,19 +128,21 @@ package final class Connection: SocketDelegate {
 
     // MARK: Reading
 
-    /// Lets go of a large buffer that has been consumed, which an empty slice would keep.
-    @inline(__always) package func dropConsumedInput() {
-        guard case let range = input.indices, range.isEmpty, range.upperBound >= Self.heldStep else { return }
-        input = .nothing
+    /// Counts what is left of a large buffer, or lets go of it, since an empty slice would keep it.
+    @inline(__always) package func settleInput() {
+        guard case let range = input.indices, range.upperBound >= Self.heldStep else { return }
+        if range.isEmpty { input = .nothing }
         reportHeld()
     }
 
     /// Waits for news: more input, the end, or `interrupt`. False when the deadline came first.
-    /// Throws if the connection has already ended.
+    /// Throws if the connection has already ended. With `settling`, the caller will call `settleInput` before it waits
+    /// again, so input that takes no waiting need not be counted in and out.
     @inline(__always)
-    package func awaitInput(until deadline: Deadline) async throws -> Bool {
+    package func awaitInput(until deadline: Deadline, settling: Bool = false) async throws -> Bool {
         if let endCause { throw endCause }
         let hasMore = socket.mayReceiveAtOnce && receiveAtOnce()
+        if hasMore, settling { return true }
         if !hasMore { keepReading() }
         reportHeld()
         // There may have been no room for what it holds.

@@ -17,8 +17,8 @@ struct Transfer {
     mutating func perform(_ direction: Direction) {
         let count =
             direction == .send
-            ? send(descriptor, buffer.baseAddress, buffer.count, 0)
-            : recv(descriptor, buffer.baseAddress, buffer.count, 0)
+            ? shim_send(descriptor, buffer.baseAddress, buffer.count)
+            : shim_receive(descriptor, buffer.baseAddress, buffer.count)
         result = count >= 0 ? count : -Int(shim_errno())
     }
 }

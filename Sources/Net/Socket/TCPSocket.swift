@@ -27,7 +27,7 @@ final class TCPSocket {
     private var isReady: Bool = false
     /// How many more reads may go past the loop, while each finds as much as it can take.
     private var burst: Int = 0
-    private unowned(unsafe) let loop: EventLoop
+    private let loop: EventLoop
     private let handle: UnsafeMutablePointer<uv_tcp_t> = .allocate(capacity: 1)
     private var stream: UnsafeMutablePointer<uv_stream_t> {
         UnsafeMutableRawPointer(handle).assumingMemoryBound(to: uv_stream_t.self)
@@ -143,7 +143,7 @@ final class TCPSocket {
         guard !isClosed else { throw SocketError.closed }
         if queuedBytes == 0, batch?.add(bytes, for: self) == true { return }
         // A failure shows again in the queue.
-        let sent = queuedBytes > 0 ? 0 : max(0, send(descriptor, bytes.baseAddress, bytes.count, 0))
+        let sent = queuedBytes > 0 ? 0 : max(0, shim_send(descriptor, bytes.baseAddress, bytes.count))
         if sent < bytes.count { try queue(UnsafeRawBufferPointer(rebasing: bytes[sent...])) }
     }
 

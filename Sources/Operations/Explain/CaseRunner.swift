@@ -113,9 +113,8 @@ package struct CaseRunner {
             isWithoutVerdict: false, statedAt: now, facts: install.facts)
         claims.standing.signals = install.signals.intersection(policy.signals.enabled)
         let grant = GrantTerms(name: "case", uses: .max, issued: now, expires: now, installEnrolledAt: now)
-        var app = AppPrincipal(claims, level: level, grant: install.bringsGrant ? grant : nil)
-        app.hasUnreadEvidence = claims.isVerdictPending
-        return app
+        return AppPrincipal(
+            claims, level: level, hasUnreadEvidence: claims.isVerdictPending, grant: install.bringsGrant ? grant : nil)
     }
 
     /// What `CallerAuthenticator` finds when the credentials are good for this caller, and for no other.

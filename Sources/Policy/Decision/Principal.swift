@@ -87,23 +87,34 @@ package final class GrantTerms {
     }
 }
 
-/// An install, and how its request showed that it is one.
-package struct AppPrincipal {
-    package var claims: InstallClaims
+/// An install, and how its request showed that it is one. A class, since it is handed on at each step.
+package final class AppPrincipal {
+    package let claims: InstallClaims
     package let level: ProofLevel
     /// The proof was made with the token's seal key, and not with the session key.
-    package var isSealed: Bool = false
+    package let isSealed: Bool
     /// It also brought evidence, which its vendor could not read.
-    package var hasUnreadEvidence: Bool = false
+    package let hasUnreadEvidence: Bool
     package let grant: GrantTerms?
     /// What the upstream can check against the JWKS. The gateway itself refuses it.
-    package var upstreamToken: Bytes?
+    package let upstreamToken: Bytes?
 
-    package init(_ claims: InstallClaims, level: ProofLevel, grant: GrantTerms? = nil, upstreamToken: Bytes? = nil) {
+    package init(
+        _ claims: InstallClaims, level: ProofLevel, isSealed: Bool = false, hasUnreadEvidence: Bool = false,
+        grant: GrantTerms? = nil, upstreamToken: Bytes? = nil
+    ) {
         self.claims = claims
         self.level = level
+        self.isSealed = isSealed
+        self.hasUnreadEvidence = hasUnreadEvidence
         self.grant = grant
         self.upstreamToken = upstreamToken
+    }
+
+    package func with(_ claims: InstallClaims) -> AppPrincipal {
+        AppPrincipal(
+            claims, level: level, isSealed: isSealed, hasUnreadEvidence: hasUnreadEvidence, grant: grant,
+            upstreamToken: upstreamToken)
     }
 
     package var proofName: String { grant != nil ? "grant" : isSealed ? "sealed" : level.rawValue }
@@ -136,10 +147,10 @@ package struct CallerPrincipal {
     }
 }
 
-/// Whom a request is from. It is copied at each step, which a box makes cheap.
-package indirect enum Principal {
+/// Whom a request is from. It is copied at each step, so each case is one reference.
+package enum Principal {
     case app(AppPrincipal)
-    case caller(CallerPrincipal)
+    indirect case caller(CallerPrincipal)
 
     package var app: AppPrincipal? { if case .app(let app) = self { app } else { nil } }
     package var caller: CallerPrincipal? { if case .caller(let caller) = self { caller } else { nil } }

@@ -142,6 +142,13 @@ package final class Route: Sendable {
     /// Nor is there a rate.
     package var checksNothing: Bool { isPublic && requirements.rateLimits.isEmpty }
 
+    /// Out of line, where its members can be read without copying them.
+    @inline(never) func matches(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization)
+        -> Bool
+    {
+        path.matches(segments, as: reading) && applies(toMethod: method, host: host)
+    }
+
     /// A nil method or host stands for one that no route names.
     func applies(toMethod method: String?, host: String?) -> Bool {
         (methods.map { method.map($0.contains) ?? false } ?? true)

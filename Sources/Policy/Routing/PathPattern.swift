@@ -5,6 +5,8 @@ package struct PathPattern: Sendable {
     enum Part: Hashable {
         case literal(ByteSlice)
         case one, any
+
+        var isAny: Bool { if case .any = self { true } else { false } }
     }
 
     package let text: String
@@ -60,7 +62,8 @@ package struct PathPattern: Sendable {
 
     private static func matches(_ segments: [ByteSlice], _ parts: [Part]) -> Bool {
         glob(parts, count: segments.count) { part, index in
-            if case .literal(let literal) = part { literal == segments[index] } else { !segments[index].isEmpty }
+            guard case .literal(let literal) = part else { return !segments[index].isEmpty }
+            return literal.withSpan { $0.equals(segments[index]) }
         }
     }
 
@@ -90,7 +93,7 @@ package struct PathPattern: Sendable {
         var index = 0
         var resume: (next: Int, index: Int)?
         while index < count {
-            if next < parts.count, case .any = parts[next] {
+            if next < parts.count, parts[next].isAny {
                 next += 1
                 if next == parts.count { return true }
                 resume = (next, index)
@@ -105,6 +108,6 @@ package struct PathPattern: Sendable {
                 return false
             }
         }
-        return parts[next...].allSatisfy { $0 == .any }
+        return (next..<parts.count).allSatisfy { parts[$0].isAny }
     }
 }

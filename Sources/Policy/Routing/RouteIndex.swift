@@ -23,7 +23,7 @@ final class RouteIndex: Sendable {
             (self.ofAnyHost, self.byHost) = (ofAnyHost, byHost)
         }
 
-        func lower(_ best: inout Int, on host: String?, _ accepts: (Int) -> Bool) {
+        @inline(never) func lower(_ best: inout Int, on host: String?, _ accepts: (Int) -> Bool) {
             if let host, !byHost.isEmpty, let named = byHost[host] { RouteIndex.lower(&best, to: named, accepts) }
             RouteIndex.lower(&best, to: ofAnyHost, accepts)
         }
@@ -75,26 +75,27 @@ final class RouteIndex: Sendable {
     /// The lowest position among the routes that could match and that `accepts` takes.
     func first(for segments: [ByteSlice], on host: String? = nil, where accepts: (Int) -> Bool) -> Int? {
         var best = Int.max
-        search(segments, on: host, depth: 0, best: &best, accepts)
+        segments.withUnsafeBufferPointer { search($0.span, on: host, best: &best, accepts) }
         return best == .max ? nil : best
     }
 
     /// Deeper routes go first. They usually stand earlier in the policy, and then rule out the wider ones unseen.
     private func search(
-        _ segments: [ByteSlice], on host: String?, depth: Int, best: inout Int, _ accepts: (Int) -> Bool
+        _ segments: Span<ByteSlice>, on host: String?, best: inout Int, _ accepts: (Int) -> Bool
     ) {
-        if depth == segments.count {
+        if segments.isEmpty {
             ending?.lower(&best, on: host, accepts)
         } else {
-            child(for: segments[depth])?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
-            anyChild?.search(segments, on: host, depth: depth + 1, best: &best, accepts)
+            let rest = segments.extracting(droppingFirst: 1)
+            if !children.isEmpty {
+                child(for: Self.key(for: segments[0]))?.search(rest, on: host, best: &best, accepts)
+            }
+            anyChild?.search(rest, on: host, best: &best, accepts)
         }
         open?.lower(&best, on: host, accepts)
     }
 
-    private func child(for segment: ByteSlice) -> RouteIndex? {
-        guard !children.isEmpty else { return nil }
-        let key = Self.key(for: segment)
+    private func child(for key: UInt64) -> RouteIndex? {
         var range = children.indices
         while !range.isEmpty {
             let middle = range.lowerBound + range.count / 2

@@ -66,20 +66,24 @@ package final class RouteTable: Sendable {
         normalizations = routes.reduce([]) { $0.union($1.path.normalizations) }
     }
 
-    package func match(method: String, overrides: Overrides = Overrides(), host: ByteSlice, path: ByteSlice) -> Match {
+    package func match(
+        method: String, overrides: Overrides = Overrides(), host: @autoclosure () -> ByteSlice, path: ByteSlice
+    ) -> Match {
         guard !PathNormalization.hasUnsafeSegments(path),
             !overrides.paths.contains(where: PathNormalization.hasUnsafeSegments)
         else {
             return .ambiguous("the path holds a dot segment, a backslash or a NUL")
         }
-        let host = servedHosts.isEmpty ? nil : Self.hostName(host.text)
+        let host = servedHosts.isEmpty ? nil : Self.hostName(host().text)
         guard isServed(host) else { return .none }
         let segments = PathNormalization().segments(of: path)
         let asSent = first(method: method, host: host, segments: segments, as: [])
         let taken = overrides.paths.reduce(PathNormalization(affecting: path).union(normalizations)) {
             $0.union(PathNormalization(affecting: $1))
         }
-        let isPlainMethod = method.utf8.allSatisfy { !$0.isLetter || $0 != $0.lowercased }
+        let isPlainMethod = method.withSpan { name in
+            name.indices.allSatisfy { !name[$0].isLetter || name[$0] != name[$0].lowercased }
+        }
         if taken.isEmpty, isPlainMethod, overrides.isEmpty {
             guard let asSent else { return .none }
             let others = guards(of: segments, selecting: asSent, method: method, host: host, as: [])
@@ -204,7 +208,7 @@ package final class RouteTable: Sendable {
 
     private func first(method: String, host: String?, segments: [ByteSlice], as reading: PathNormalization) -> Route? {
         let position = index.first(for: segments, on: host) {
-            all[$0].path.matches(segments, as: reading) && all[$0].applies(toMethod: method, host: host)
+            all[$0].matches(method: method, host: host, segments: segments, as: reading)
         }
         return position.map { all[$0] }
     }

@@ -119,11 +119,13 @@ final class LoopRuntime {
 /// Hands each request to the components that are in force as it arrives, which it then keeps.
 final class CurrentHandler: HTTPHandler {
     private let runtime: LoopRuntime
+    private let queue: AdmissionQueue
     /// The place among the policy's `forward_auth`; nil for the proxy itself.
     private let forwardAuthIndex: Int?
 
     init(of runtime: LoopRuntime, forwardAuthIndex: Int? = nil) {
         self.runtime = runtime
+        queue = runtime.state.admissionQueue
         self.forwardAuthIndex = forwardAuthIndex
     }
 
@@ -133,7 +135,7 @@ final class CurrentHandler: HTTPHandler {
     }
 
     var overload: (any OverloadControl)? {
-        guard runtime.state.admissionQueue.isNeeded else { return nil }
+        guard queue.isNeeded else { return nil }
         guard let forwardAuthIndex else { return runtime.assembly.pipeline }
         return runtime.assembly.forwardAuth[forwardAuthIndex]
     }

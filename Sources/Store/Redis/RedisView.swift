@@ -8,7 +8,7 @@ import Primitives
 /// whose marker went into the epoch, so two nodes never accept proofs for the same slot in the same epoch.
 ///
 /// A shard that is down counts with its last marker, and runs no command until that has been read again.
-struct RedisView {
+final class RedisView {
     /// What one refresh found out about one primary.
     private struct NodeStatus {
         let marker: RedisLink.EpochMarker
@@ -99,7 +99,7 @@ struct RedisView {
     }
 
     /// Takes a shard as `previous` had it, or throws the fault's cause.
-    private mutating func doWithout(_ shard: Shard, for fault: RedisFault, after previous: RedisView?) throws {
+    private func doWithout(_ shard: Shard, for fault: RedisFault, after previous: RedisView?) throws {
         let endpoint = shard.link.endpoint
         // Had it lost keys and then given their slots away, their proofs could be spent again in this epoch.
         guard let previous, let old = previous.shards.first(where: { $0.link.endpoint == endpoint }),

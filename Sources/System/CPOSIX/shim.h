@@ -25,6 +25,7 @@
 #include <unistd.h>
 #ifdef __linux__
 #include <sys/inotify.h>
+#include <sys/syscall.h>
 #endif
 
 // Swift cannot call variadic functions or expand these macros.
@@ -46,6 +47,21 @@ static inline int shim_stream_socket(int family) {
         fcntl(descriptor, F_SETFD, FD_CLOEXEC);
     }
     return descriptor;
+}
+// No thread is ever cancelled, and glibc's own functions spend two atomic operations on allowing for it.
+static inline ssize_t shim_send(int descriptor, const void *bytes, size_t count) {
+#ifdef __linux__
+    return syscall(SYS_sendto, (long)descriptor, bytes, count, 0L, NULL, 0L);
+#else
+    return send(descriptor, bytes, count, 0);
+#endif
+}
+static inline ssize_t shim_receive(int descriptor, void *bytes, size_t count) {
+#ifdef __linux__
+    return syscall(SYS_recvfrom, (long)descriptor, bytes, count, 0L, NULL, NULL);
+#else
+    return recv(descriptor, bytes, count, 0);
+#endif
 }
 static inline void shim_ignore_write_signals(void) {
     signal(SIGPIPE, SIG_IGN);

@@ -50,16 +50,10 @@ package final class StatsCollector: TelemetrySink {
         }
 
         /// For counts beside the request's own, which need no tier or version.
-        init(of record: borrowing RequestRecord, candidate: String) {
-            self.init(route: record.routeName ?? StatsCollector.noRoute)
-            (app, platform) = (record.app ?? "", record.platform?.rawValue ?? "")
-            (self.candidate, scope) = (candidate, .shown)
-        }
-
-        init(route: String, candidate: String = "", finding: Finding = .judged) {
-            self.route = route
-            self.candidate = candidate
-            self.finding = finding
+        static func of(_ record: borrowing RequestRecord, candidate: String) -> Labels {
+            Labels(
+                route: record.routeName ?? StatsCollector.noRoute, candidate: candidate, app: record.app ?? "",
+                platform: record.platform?.rawValue ?? "", scope: .shown)
         }
 
         /// Hashing costs more than comparing, so only what varies most takes part.
@@ -125,18 +119,15 @@ package final class StatsCollector: TelemetrySink {
     }
 
     package func take(_ record: borrowing RequestRecord, of context: RequestContext) {
-        var labels = Labels(route: record.routeName ?? Self.noRoute)
+        let route = record.routeName ?? Self.noRoute
         // A request that was never judged, as under overload, says nothing about enforcing.
         guard record.decision != nil || record.endpoint != nil else {
             guard record.failure?.code == .originNotAllowed, context.isPreflightOfAnApp else { return }
-            return takeRefusedPreflight(on: labels.route, of: context)
+            return takeRefusedPreflight(on: route, of: context)
         }
-        if let claims = record.claims {
-            labels.tier = claims.tier
-            labels.version = versions.label(for: claims)
-        }
-        labels.platform = record.platform?.rawValue ?? ""
-        labels.app = record.app ?? ""
+        var labels = Labels(
+            route: route, app: record.app ?? "", platform: record.platform?.rawValue ?? "",
+            tier: record.claims?.tier ?? "", version: versions.label(for: record.claims))
         if case .caller(let principal) = record.principal { labels.caller = principal.caller.name }
         let client = CountedClient(of: record, context)
         if let failure = record.endpoint == nil ? record.decision?.failure : record.failure {
@@ -149,7 +140,7 @@ package final class StatsCollector: TelemetrySink {
         if record.operation != nil, let match = record.match {
             measure(labels, on: match.rules.map(\.route.name), client, context)
         }
-        count(labels, client, context)
+        count(&labels, client, context)
     }
 
     /// A phone that is refused before any route has no install to its name, and must count as one all the same.
@@ -177,7 +168,7 @@ package final class StatsCollector: TelemetrySink {
         }
         var shown = isEntrance ? phone ?? client : client
         shown.device = record.device
-        count(labels, shown, context)
+        count(&labels, shown, context)
     }
 
     /// What a candidate policy made of a request. It is shown under the live route, and measured under the candidate's
@@ -186,11 +177,11 @@ package final class StatsCollector: TelemetrySink {
         _ decision: Decision?, by candidate: String, on match: RouteMatch?, from client: CountedClient,
         _ record: RequestRecord, of context: RequestContext
     ) {
-        var labels = Labels(of: record, candidate: candidate)
+        var labels = Labels.of(record, candidate: candidate)
         if decision == nil { labels.finding = .unchecked }
         if let failure = decision?.failure { labels.note(failure) }
         labels.userAgent = UserAgentKind(refusedWith: decision?.failure, record, context)
-        count(labels, client, context)
+        count(&labels, client, context)
         let names = match.map(Self.names) ?? [Self.noRoute]
         measure(labels, on: names, client, context)
         measureIfUnsupported(labels, on: names, context)
@@ -201,7 +192,7 @@ package final class StatsCollector: TelemetrySink {
         _ outlook: Forecast.Outlook, by candidate: String = "", on match: RouteMatch, _ record: RequestRecord,
         of context: RequestContext
     ) {
-        var labels = Labels(of: record, candidate: candidate)
+        var labels = Labels.of(record, candidate: candidate)
         let client = CountedClient(of: record, context)
         switch outlook {
         case .recovers: return
@@ -209,7 +200,7 @@ package final class StatsCollector: TelemetrySink {
         case .lockedOut(let failure):
             labels.note(failure)
             labels.finding = .lockedOut
-            count(labels, client, context)
+            count(&labels, client, context)
         }
         measure(labels, on: Self.names(in: match), client, context)
     }
@@ -236,11 +227,11 @@ package final class StatsCollector: TelemetrySink {
         labels.scope = .measured
         for route in routes {
             labels.route = route
-            count(labels, client, context)
+            count(&labels, client, context)
         }
     }
 
-    private func count(_ labels: consuming Labels, _ client: CountedClient, _ context: RequestContext) {
+    private func count(_ labels: inout Labels, _ client: CountedClient, _ context: RequestContext) {
         labels.isInstall = client.isInstall
         // Only a request that began in another minute needs the clock read again.
         let now = context.now.minute == minute ? minute : clock().minute
