@@ -90,7 +90,15 @@ def test_a_client_hangs_up_anywhere_in_its_request(stack, encode):
                     connection = socket.create_connection(("127.0.0.1", gateway.port))
                     connection.sendall(make()[:cut])
                     hang_up(connection, resets)
-        assert phone.sign("POST", "/a", b"b").send(gateway.port).outcome == "200"
+        outcomes = []
+
+        def is_judged():
+            outcomes.append(phone.sign("POST", "/a", b"b").send(gateway.port).outcome)
+            return outcomes[-1] != "overloaded"
+
+        # A slow build is still behind with all those connections, and sheds load until it has caught up.
+        wait_for("the backlog to end", is_judged)
+        assert outcomes[-1] == "200"
 
 
 def test_a_client_hangs_up_anywhere_in_a_tls_handshake(stack):
