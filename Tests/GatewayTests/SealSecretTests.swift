@@ -72,6 +72,18 @@ struct SealSecretTests {
         }
     }
 
+    @Test func aReplicaThatHasNotNoticedALossMakesNoSecondSecret() async throws {
+        try await withRedis(session: sealing) { fixture async throws in
+            let app = try await fixture.sealingPhone()
+            let second = try await fixture.addGateway()
+            app.client = second
+            // It now knows the epoch, but not the secret.
+            #expect(try await app.call(get("/a")).status == 200)
+            _ = try await fixture.redis?.cli("flushall")
+            for _ in 0..<2 { #expect(try await fixture.outcome(app.sealed(get("/a")), via: second) == "token_expired") }
+        }
+    }
+
     @Test func aSecretThatCannotBeReadCostsNoToken() async throws {
         try await withRedis(session: sealing) { fixture async throws in
             try await fixture.catchUp()

@@ -258,6 +258,7 @@ MUTANTS = [
     Mutant("seal/override", "SealVerifier", "methods.contains($0.trimmed.uppercased())", "aSealIsRefusedForAnotherMethod"),
     Mutant("seal/override-in-query", "MethodOverrides", "if inAnyQuery", "aSealIsRefusedForAnotherMethod", "IT && !OUT"),
     Mutant("seal/token", "SealSecrets", '"key " + hash', "aSealIsRefusedWithAnotherToken", 'OUT ? "key" : IT'),
+    Mutant("seal/lost-secret", "SealSecrets", "current.id == epoch", "aReplicaThatHasNotNoticedALoss"),
     Mutant("seal/not-given", "SealVerifier", "token.sealSecretID", "aTokenThatCameWithoutASealTakesNone", "OUT ? try await secrets.secret(in: token.epoch, at: token.claims.statedAt).id : IT"),
     Mutant("seal/attested", "TokenAuthenticator", "hash == nil ? .dpop : .signed", "aSealNeverSatisfiesAnAttestedRoute", "OUT ? .attested : IT"),
     Mutant("seal/evidence", "SealVerifier", 'context.request.headers["x-attest-evidence"] == nil', "aSealNeverSatisfiesAnAttestedRoute"),

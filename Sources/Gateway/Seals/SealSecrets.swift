@@ -62,6 +62,9 @@ package final class SealSecrets {
             return SealSecret(stored: stored, outside: outside[keyIndex])
         }
         let stored = try await fromStore { try await readOrMake(name) }
+        // One that was read after a loss of data may not be the one that other replicas have.
+        let current = try await fromStore { try await store.epoch() }
+        guard current.id == epoch else { throw .epochEnded }
         cache.secrets.withLock { $0.insert(stored, for: name) }
         return SealSecret(stored: stored, outside: outside[keyIndex])
     }
